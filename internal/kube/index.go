@@ -1,0 +1,95 @@
+package kube
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// Index finds objects by values derived from them. A cache builds it when it is first asked, and
+// knows it by its name from then on.
+type Index[T Object] struct {
+	Name   string
+	Values func(T) []string
+}
+
+// PodsByNode finds the pods bound to a node, or with "" the unbound ones.
+var PodsByNode = Index[*corev1.Pod]{Name: "node", Values: func(pod *corev1.Pod) []string {
+	return []string{pod.Spec.NodeName}
+}}
+
+type index[T Object] struct {
+	values func(T) []string
+	slots  map[string]map[*slot[T]]struct{}
+}
+
+// By returns the objects that have one of the values, once for each value that they have.
+func (c *Cache[T]) By(by Index[T], values ...string) []T {
+	built := c.index(by)
+	var objects []T
+	c.mu.RLock()
+	for _, value := range values {
+		objects = slices.Grow(objects, len(built.slots[value]))
+		for s := range built.slots[value] {
+			objects = append(objects, s.object)
+		}
+	}
+	c.mu.RUnlock()
+	return sorted(objects)
+}
+
+// Count returns the number of objects that have the value.
+func (c *Cache[T]) Count(by Index[T], value string) int {
+	built := c.index(by)
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return len(built.slots[value])
+}
+
+func (c *Cache[T]) index(by Index[T]) *index[T] {
+	c.mu.RLock()
+	built := c.indexes[by.Name]
+	c.mu.RUnlock()
+	if built != nil {
+		return built
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if built = c.indexes[by.Name]; built == nil {
+		built = &index[T]{values: by.Values, slots: map[string]map[*slot[T]]struct{}{}}
+		for _, s := range c.objects {
+			built.move(s, nil, by.Values(s.object))
+		}
+		c.indexes[by.Name] = built
+	}
+	return built
+}
+
+func (c *Cache[T]) reindex(s *slot[T], old, current T) {
+	for _, built := range c.indexes {
+		var from, to []string
+		if !isNil(old) {
+			from = built.values(old)
+		}
+		if !isNil(current) {
+			to = built.values(current)
+		}
+		if !slices.Equal(from, to) {
+			built.move(s, from, to)
+		}
+	}
+}
+
+func (i *index[T]) move(s *slot[T], from, to []string) {
+	for _, value := range from {
+		if delete(i.slots[value], s); len(i.slots[value]) == 0 {
+			delete(i.slots, value)
+		}
+	}
+	for _, value := range to {
+		if i.slots[value] == nil {
+			i.slots[value] = map[*slot[T]]struct{}{}
+		}
+		i.slots[value][s] = struct{}{}
+	}
+}

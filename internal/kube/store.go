@@ -1,0 +1,155 @@
+package kube
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// How long a write waits to show in the cache. The event is on its way after a write that
+// succeeded; after a refusal it only may be.
+const (
+	afterSuccess = 30 * time.Second
+	afterRefusal = 100 * time.Millisecond
+)
+
+// Store reads a kind from its cache and writes it through the API. A write returns once the cache
+// shows it and the cache's handlers have run, so never write while holding a lock that they take.
+type Store[T Object] struct {
+	*Cache[T]
+	// API makes the calls that pass the cache by, such as a live read.
+	API Resource[T]
+}
+
+// StoreOf returns a store that reads from the shared caches and writes as client.
+func StoreOf[T Object](client *Client, caches *Caches, kind Kind[T]) Store[T] {
+	return Store[T]{Cache: CacheOf(caches, kind), API: For(client, kind)}
+}
+
+// Create stores a new object.
+func (s Store[T]) Create(ctx context.Context, o T) (T, error) {
+	created, err := s.API.Create(ctx, o)
+	if apierrors.IsAlreadyExists(err) && o.GetName() != "" {
+		s.awaitObject(ctx, KeyOf(o), afterRefusal, func(cached T) bool { return !isNil(cached) })
+	}
+	return s.written(ctx, created, err)
+}
+
+// Update replaces an object, or what one of its subresources covers.
+func (s Store[T]) Update(ctx context.Context, o T, subresource ...string) (T, error) {
+	updated, err := s.API.Update(ctx, o, subresource...)
+	s.refused(ctx, o, err)
+	return s.written(ctx, updated, err)
+}
+
+// UpdateStatus replaces an object's status.
+func (s Store[T]) UpdateStatus(ctx context.Context, o T) (T, error) {
+	return s.Update(ctx, o, "status")
+}
+
+// Patch changes an object, or what one of its subresources covers.
+func (s Store[T]) Patch(ctx context.Context, o T, patchType types.PatchType, patch []byte, subresource ...string) (T, error) {
+	patched, err := s.API.Patch(ctx, KeyOf(o), patchType, patch, subresource...)
+	s.refused(ctx, o, err)
+	return s.written(ctx, patched, err)
+}
+
+// Delete deletes this very object, never a successor of its name. Finding it gone is no error.
+// Unless the options say otherwise, dependents go in the background.
+func (s Store[T]) Delete(ctx context.Context, o T, options metav1.DeleteOptions) error {
+	if options.Preconditions == nil {
+		options.Preconditions = metav1.NewUIDPreconditions(string(o.GetUID()))
+	}
+	if options.PropagationPolicy == nil {
+		options.PropagationPolicy = new(metav1.DeletePropagationBackground)
+	}
+	err := s.API.Delete(ctx, KeyOf(o), options)
+	s.deleted(ctx, o, options.GracePeriodSeconds, err)
+	return IgnoreNotFound(err)
+}
+
+// Bind assigns a pod to a node.
+func Bind(ctx context.Context, pods Store[*corev1.Pod], pod *corev1.Pod, node string) error {
+	err := pods.post(ctx, pod, "binding", &corev1.Binding{
+		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID},
+		Target:     corev1.ObjectReference{Kind: "Node", Name: node},
+	})
+	if pods.refused(ctx, pod, err); err == nil {
+		pods.awaitObject(ctx, KeyOf(pod), afterSuccess, func(cached *corev1.Pod) bool {
+			return cached == nil || cached.UID != pod.UID || cached.Spec.NodeName != ""
+		})
+	}
+	return err
+}
+
+// Evict deletes a pod if its disruption budget allows. A refusal is a TooManyRequests error.
+func Evict(ctx context.Context, pods Store[*corev1.Pod], pod *corev1.Pod, options metav1.DeleteOptions) error {
+	options.Preconditions = metav1.NewUIDPreconditions(string(pod.UID))
+	err := pods.post(ctx, pod, "eviction", &policyv1.Eviction{
+		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
+		DeleteOptions: &options,
+	})
+	pods.deleted(ctx, pod, options.GracePeriodSeconds, err)
+	return IgnoreNotFound(err)
+}
+
+func (s Store[T]) post(ctx context.Context, o T, subresource string, body Object) error {
+	request := Request{Method: http.MethodPost, Path: s.API.kind.Path(KeyOf(o), subresource), Object: body, Accept: acceptFor(body, false)}
+	return s.API.client.Do(ctx, request, nil)
+}
+
+func (s Store[T]) written(ctx context.Context, o T, err error) (T, error) {
+	if err == nil {
+		revision := revisionOf(o.GetResourceVersion())
+		_ = s.await(ctx, KeyOf(o), afterSuccess, func() bool { return s.revision >= revision }) // it is written, come what may
+		if o.GetDeletionTimestamp() != nil && len(o.GetFinalizers()) == 0 && graceOf(o) == 0 {
+			// Dropping the last finalizer deletes the object, at a revision that the reply need not tell.
+			s.awaitObject(ctx, KeyOf(o), afterRefusal, func(cached T) bool {
+				return isNil(cached) || cached.GetUID() != o.GetUID() || len(cached.GetFinalizers()) == 0
+			})
+		}
+	}
+	return o, err
+}
+
+func (s Store[T]) deleted(ctx context.Context, o T, grace *int64, err error) {
+	if s.refused(ctx, o, err); err != nil {
+		return
+	}
+	s.awaitObject(ctx, KeyOf(o), afterSuccess, func(cached T) bool {
+		if isNil(cached) || cached.GetUID() != o.GetUID() {
+			return true
+		}
+		return cached.GetDeletionTimestamp() != nil && (grace == nil || graceOf(cached) <= max(*grace, 0))
+	})
+}
+
+// refused lets the cache catch up after an error that says that it was behind.
+func (s Store[T]) refused(ctx context.Context, o T, err error) {
+	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
+		s.awaitObject(ctx, KeyOf(o), afterRefusal, func(cached T) bool {
+			return isNil(cached) || cached.GetResourceVersion() != o.GetResourceVersion()
+		})
+	}
+}
+
+func (s Store[T]) awaitObject(ctx context.Context, key Key, patience time.Duration, done func(cached T) bool) {
+	_ = s.await(ctx, key, patience, func() bool { // the caller has its result, and goes on either way
+		cached, _ := s.Get(key)
+		// The cache shows a change before its handlers have run; the revision moves after them.
+		return done(cached) && (isNil(cached) || revisionOf(cached.GetResourceVersion()) <= s.revision)
+	})
+}
+
+func graceOf(o metav1.Object) int64 {
+	if grace := o.GetDeletionGracePeriodSeconds(); grace != nil {
+		return *grace
+	}
+	return 0
+}

@@ -1,0 +1,178 @@
+package runner
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/record"
+
+	"github.com/miniplane/miniplane/internal/kube"
+)
+
+const (
+	// maxPendingEvents holds the Events of the largest rollout that a part can get ahead by.
+	maxPendingEvents = 1 << 20
+	eventWriters     = 32
+	eventAttempts    = 8
+)
+
+// Event is something that a part has to say about an object.
+type Event struct {
+	About   corev1.ObjectReference
+	Type    string // corev1.EventTypeNormal or corev1.EventTypeWarning
+	Reason  string
+	Message string
+	// Host is the node that reports it, if any.
+	Host string
+}
+
+// Reference names an object for an Event.
+func Reference[T kube.Object](kind kube.Kind[T], o T) corev1.ObjectReference {
+	return corev1.ObjectReference{
+		APIVersion: kind.GroupVersion().String(), Kind: kind.Name,
+		Namespace: o.GetNamespace(), Name: o.GetName(), UID: o.GetUID(), ResourceVersion: o.GetResourceVersion(),
+	}
+}
+
+// Normal records an Event of that type.
+func (r *Runner) Normal(about corev1.ObjectReference, reason, message string) {
+	r.Record(Event{About: about, Type: corev1.EventTypeNormal, Reason: reason, Message: message})
+}
+
+// Warning records an Event of that type.
+func (r *Runner) Warning(about corev1.ObjectReference, reason, message string) {
+	r.Record(Event{About: about, Type: corev1.EventTypeWarning, Reason: reason, Message: message})
+}
+
+// Record has an Event written behind, counted up, combined and thinned out as upstream's are.
+// It never blocks.
+func (r *Runner) Record(e Event) {
+	r.events.add(pendingEvent{Event: e, source: r.Name, at: r.Clock.Now()})
+}
+
+type pendingEvent struct {
+	Event
+	source   string
+	at       time.Time
+	attempts int
+	// result is set once the correlator has counted the Event, which a retry must not repeat.
+	result *record.EventCorrelateResult
+}
+
+// eventWriter queues Events by the object that they are about, so each object's stay in order.
+type eventWriter struct {
+	runner     *Runner
+	queue      *Queue
+	api        kube.Resource[*corev1.Event]
+	correlator *record.EventCorrelator
+
+	mu      sync.Mutex
+	pending map[kube.Key][]pendingEvent
+	count   int
+	stamp   int64
+}
+
+func newEventWriter(r *Runner) *eventWriter {
+	w := &eventWriter{
+		runner:     r,
+		api:        kube.For(r.Client, kube.Events),
+		correlator: record.NewEventCorrelator(r.Clock),
+		pending:    map[kube.Key][]pendingEvent{},
+	}
+	w.queue = r.Named(r.Name+"-events").Queue(eventWriters, w.flush)
+	return w
+}
+
+func (w *eventWriter) add(e pendingEvent) {
+	key := kube.Key{Namespace: e.About.Namespace, Name: e.About.Name}
+	w.mu.Lock()
+	full := w.count >= maxPendingEvents
+	if !full {
+		w.pending[key] = append(w.pending[key], e)
+		w.count++
+	}
+	w.mu.Unlock()
+	if full {
+		w.runner.Metrics.droppedEvents.Inc()
+		return
+	}
+	w.queue.Add(key)
+}
+
+func (w *eventWriter) flush(ctx context.Context, key kube.Key) (time.Duration, error) {
+	w.mu.Lock()
+	events := w.pending[key]
+	delete(w.pending, key)
+	w.count -= len(events)
+	w.mu.Unlock()
+
+	for i := range events {
+		err := w.write(ctx, &events[i])
+		if err == nil || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) || apierrors.IsNotFound(err) {
+			continue // a namespace that is going takes its Events with it
+		}
+		if events[i].attempts++; events[i].attempts >= eventAttempts {
+			w.runner.Metrics.droppedEvents.Inc()
+			w.runner.Log.Warn("an Event could not be written", "reason", events[i].Reason, "about", key, "error", err)
+			continue
+		}
+		w.mu.Lock()
+		w.pending[key] = append(events[i:], w.pending[key]...)
+		w.count += len(events) - i
+		w.mu.Unlock()
+		return 0, err
+	}
+	return 0, nil
+}
+
+func (w *eventWriter) write(ctx context.Context, e *pendingEvent) (err error) {
+	if e.result == nil {
+		if e.result, err = w.correlator.EventCorrelate(w.build(e)); err != nil {
+			e.result = nil
+			return fmt.Errorf("correlating an Event: %w", err)
+		}
+	}
+	if e.result.Skip {
+		return nil
+	}
+	event := e.result.Event
+	if event.Count > 1 {
+		if _, err = w.api.Patch(ctx, kube.KeyOf(event), types.StrategicMergePatchType, e.result.Patch); !apierrors.IsNotFound(err) {
+			return err
+		}
+	}
+	event.ResourceVersion = ""
+	if _, err = w.api.Create(ctx, event); apierrors.IsAlreadyExists(err) && e.attempts > 0 {
+		return nil // the attempt before got through after all
+	}
+	return err
+}
+
+func (w *eventWriter) build(e *pendingEvent) *corev1.Event {
+	// The clock may stand still, and names must differ all the same.
+	w.mu.Lock()
+	w.stamp = max(w.stamp+1, time.Now().UnixNano())
+	suffix := "." + strconv.FormatInt(w.stamp, 16)
+	w.mu.Unlock()
+
+	namespace := e.About.Namespace
+	if namespace == "" {
+		namespace = metav1.NamespaceDefault
+	}
+	const maxName = 253
+	at := metav1.NewTime(e.at)
+	return &corev1.Event{
+		ObjectMeta:     metav1.ObjectMeta{Namespace: namespace, Name: e.About.Name[:min(len(e.About.Name), maxName-len(suffix))] + suffix},
+		InvolvedObject: e.About, Type: e.Type, Reason: e.Reason, Message: e.Message,
+		FirstTimestamp: at, LastTimestamp: at, Count: 1,
+		Source:              corev1.EventSource{Component: e.source, Host: e.Host},
+		ReportingController: e.source, ReportingInstance: e.Host,
+	}
+}
