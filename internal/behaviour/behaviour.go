@@ -1,0 +1,147 @@
+// Package behaviour reads the data that drives the simulation: the miniplane.dev annotations of
+// pods and nodes, and the demand of a Load. The apiserver refuses what does not parse; a reader
+// that meets it all the same, behind another apiserver, takes it as unset.
+package behaviour
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	miniplanev1 "github.com/miniplane/miniplane/api/v1"
+)
+
+// Container is what a simulated container does. The zero value starts at once and runs for ever.
+type Container struct {
+	StartAfter, ReadyAfter, StopAfter time.Duration
+	// Unready and Dead fail the readiness and the liveness probe.
+	Unready, Dead bool
+	// RunFor and ExitCode are nil unless they are set.
+	RunFor   *time.Duration
+	ExitCode *int32
+	// PullFails makes the image impossible to pull.
+	PullFails bool
+	// MilliCPU and Memory are the container's own usage, and nil unless they are set.
+	MilliCPU, Memory *int64
+	Log              string
+}
+
+// Limits on values, far above any use and far below an overflow.
+const (
+	maxDuration = 10 * 365 * 24 * time.Hour
+	maxAmount   = 1e15
+	maxLogBytes = 4096
+)
+
+// A setting is an annotation that aims at a container.
+type setting struct {
+	key   string
+	parse func(c *Container, value string) error
+}
+
+var settings = []setting{
+	{miniplanev1.AnnotationStartAfter, func(c *Container, v string) error { return parseDuration(&c.StartAfter, v) }},
+	{miniplanev1.AnnotationReadyAfter, func(c *Container, v string) error { return parseDuration(&c.ReadyAfter, v) }},
+	{miniplanev1.AnnotationStopAfter, func(c *Container, v string) error { return parseDuration(&c.StopAfter, v) }},
+	{miniplanev1.AnnotationReady, func(c *Container, v string) error { c.Unready = v == "false"; return checkBool(v) }},
+	{miniplanev1.AnnotationLive, func(c *Container, v string) error { c.Dead = v == "false"; return checkBool(v) }},
+	{miniplanev1.AnnotationRunFor, func(c *Container, v string) error {
+		var d time.Duration
+		err := parseDuration(&d, v)
+		if err == nil {
+			c.RunFor = &d
+		}
+		return err
+	}},
+	{miniplanev1.AnnotationExitCode, func(c *Container, v string) error {
+		code, err := strconv.ParseUint(v, 10, 8)
+		if err != nil {
+			return errors.New("must be a number from 0 to 255")
+		}
+		c.ExitCode = new(int32(code))
+		return nil
+	}},
+	{miniplanev1.AnnotationImagePull, func(c *Container, v string) error {
+		if c.PullFails = v == "fail"; !c.PullFails {
+			return errors.New(`must be "fail"`)
+		}
+		return nil
+	}},
+	{miniplanev1.AnnotationCPU, func(c *Container, v string) error { return parseAmount(&c.MilliCPU, v, resource.Milli, "250m") }},
+	{miniplanev1.AnnotationMemory, func(c *Container, v string) error { return parseAmount(&c.Memory, v, 0, "64Mi") }},
+	{miniplanev1.AnnotationLog, func(c *Container, v string) error {
+		if len(v) > maxLogBytes {
+			return fmt.Errorf("must have at most %d bytes", maxLogBytes)
+		}
+		c.Log = v
+		return nil
+	}},
+}
+
+// Of returns the behaviour of one of a pod's containers.
+func Of(pod *corev1.Pod, container string) Container {
+	if len(pod.Annotations) == 0 {
+		return Container{}
+	}
+	var c Container
+	first := len(pod.Spec.Containers) > 0 && pod.Spec.Containers[0].Name == container
+	for _, s := range settings {
+		value, ok := pod.Annotations[container+"."+s.key]
+		if !ok && first {
+			value, ok = pod.Annotations[s.key]
+		}
+		if ok {
+			_ = s.parse(&c, value) // see the package comment
+		}
+	}
+	return c
+}
+
+// FixedIP reports whether a pod asks to keep its address.
+func FixedIP(pod *corev1.Pod) bool { return pod.Annotations[miniplanev1.AnnotationFixedIP] == "true" }
+
+// Fault returns the way in which a node fails, if any.
+func Fault(node *corev1.Node) miniplanev1.NodeFault {
+	return miniplanev1.NodeFault(node.Annotations[miniplanev1.AnnotationFault])
+}
+
+// Silent reports whether a node's fault cuts it off from the cluster.
+func Silent(node *corev1.Node) bool {
+	fault := Fault(node)
+	return fault == miniplanev1.FaultPartition || fault == miniplanev1.FaultDown
+}
+
+func checkBool(value string) error {
+	if value != "true" && value != "false" {
+		return errors.New(`must be "true" or "false"`)
+	}
+	return nil
+}
+
+func parseDuration(into *time.Duration, value string) error {
+	d, err := time.ParseDuration(value)
+	if err != nil || d < 0 || d > maxDuration {
+		return errors.New(`must be a duration from 0s to ten years, such as "30s" or "1h30m"`)
+	}
+	*into = d
+	return nil
+}
+
+func parseAmount(into **int64, value string, scale resource.Scale, example string) error {
+	bad := fmt.Errorf("must be a quantity from 0 to 1P, such as %q", example)
+	// The quantity parser takes as long as an exponent is large.
+	if exponent := strings.IndexAny(value, "eE"); len(value) > 32 || exponent >= 0 && len(value)-exponent > 4 {
+		return bad
+	}
+	q, err := resource.ParseQuantity(value)
+	if err != nil || q.Sign() < 0 || q.AsApproximateFloat64() > maxAmount {
+		return bad
+	}
+	*into = new(q.ScaledValue(scale))
+	return nil
+}

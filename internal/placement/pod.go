@@ -1,0 +1,121 @@
+package placement
+
+import (
+	"cmp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	resourcehelper "k8s.io/component-helpers/resource"
+	schedulinghelper "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+	"k8s.io/component-helpers/storage/ephemeral"
+	"k8s.io/klog/v2"
+)
+
+// Pod is a pod with what placing it needs worked out. It never changes.
+type Pod struct {
+	*corev1.Pod
+	// Requests is the largest of what the pod wants, was allocated and has.
+	Requests Resources
+	Priority int32
+
+	// scoredCPU and scoredMemory count a container without a request as a small one.
+	scoredCPU, scoredMemory int64
+	ports                   []corev1.ContainerPort
+	claims                  []string
+	terms                   []term
+}
+
+// unstatedRequests is what a container without a request counts as in a score.
+var unstatedRequests = corev1.ResourceList{
+	corev1.ResourceCPU:    resource.MustParse("100m"),
+	corev1.ResourceMemory: resource.MustParse("200Mi"),
+}
+
+// NewPod prepares a pod.
+func NewPod(pod *corev1.Pod) *Pod {
+	options := resourcehelper.PodResourcesOptions{UseStatusResources: len(pod.Status.ContainerStatuses) > 0}
+	p := &Pod{
+		Pod:      pod,
+		Requests: ResourcesOf(resourcehelper.PodRequests(pod, options)),
+		Priority: schedulinghelper.PodPriority(pod),
+		claims:   Claims(pod),
+		terms:    termsOf(pod),
+	}
+	scored := p.Requests
+	if len(pod.Spec.Containers)+len(pod.Spec.InitContainers) > 1 || scored.MilliCPU == 0 || scored.Memory == 0 {
+		options.NonMissingContainerRequests = unstatedRequests
+		scored = ResourcesOf(resourcehelper.PodRequests(pod, options))
+	}
+	p.scoredCPU, p.scoredMemory = scored.MilliCPU, scored.Memory
+	for i := range pod.Spec.InitContainers {
+		if c := &pod.Spec.InitContainers[i]; c.RestartPolicy != nil && *c.RestartPolicy == corev1.ContainerRestartPolicyAlways {
+			p.addPorts(c)
+		}
+	}
+	for i := range pod.Spec.Containers {
+		p.addPorts(&pod.Spec.Containers[i])
+	}
+	return p
+}
+
+const anyAddress = "0.0.0.0"
+
+func (p *Pod) addPorts(c *corev1.Container) {
+	for _, port := range c.Ports {
+		if port.HostPort > 0 {
+			port.HostIP, port.Protocol = cmp.Or(port.HostIP, anyAddress), cmp.Or(port.Protocol, corev1.ProtocolTCP)
+			p.ports = append(p.ports, port)
+		}
+	}
+}
+
+// Claims returns the names of the claims that a pod mounts.
+func Claims(pod *corev1.Pod) []string {
+	var names []string
+	for i := range pod.Spec.Volumes {
+		if name := ClaimOf(pod, &pod.Spec.Volumes[i]); name != "" {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// ClaimOf returns the name of the claim behind one of a pod's volumes, or "".
+func ClaimOf(pod *corev1.Pod, volume *corev1.Volume) string {
+	switch {
+	case volume.PersistentVolumeClaim != nil:
+		return volume.PersistentVolumeClaim.ClaimName
+	case volume.Ephemeral != nil:
+		return ephemeral.VolumeClaimName(pod, volume)
+	}
+	return ""
+}
+
+// Finished reports whether a pod has ended, and so takes no room.
+func Finished(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
+// Selects reports whether a pod's node selector and required node affinity match a node.
+func Selects(pod *corev1.Pod, node *corev1.Node) bool {
+	matches, _ := nodeaffinity.GetRequiredNodeAffinity(pod).Match(node) // a term that does not parse matches nothing
+	return matches
+}
+
+// Tolerates reports whether a pod tolerates each of a node's taints that has one of the effects.
+func Tolerates(pod *corev1.Pod, node *corev1.Node, effects ...corev1.TaintEffect) bool {
+	return untolerated(pod, node.Spec.Taints, effects...) == 0
+}
+
+func untolerated(pod *corev1.Pod, taints []corev1.Taint, effects ...corev1.TaintEffect) int32 {
+	var count int32
+	for i := range taints {
+		if slices.Contains(effects, taints[i].Effect) &&
+			!schedulinghelper.TolerationsTolerateTaint(klog.Logger{}, pod.Spec.Tolerations, &taints[i], false) {
+			count++
+		}
+	}
+	return count
+}
