@@ -1,0 +1,160 @@
+package defaults
+
+import (
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	resourcehelper "k8s.io/component-helpers/resource"
+)
+
+// Pod fills in a pod, which gets more than a template does.
+func Pod(pod *corev1.Pod) {
+	spec := &pod.Spec
+	PodSpec(spec)
+	pointer(&spec.EnableServiceLinks, true)
+	if *spec.TerminationGracePeriodSeconds < 0 {
+		*spec.TerminationGracePeriodSeconds = 1
+	}
+	for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
+		for i := range containers {
+			c := &containers[i]
+			for name, limit := range c.Resources.Limits {
+				entry(&c.Resources.Requests, name, limit)
+			}
+			for j := 0; spec.HostNetwork && j < len(c.Ports); j++ {
+				value(&c.Ports[j].HostPort, c.Ports[j].ContainerPort)
+			}
+		}
+	}
+	if spec.Resources != nil && len(spec.Resources.Limits) > 0 {
+		podRequests(pod)
+	}
+	podStatus(&pod.Status)
+}
+
+// podRequests takes the pod's own requests from its containers, or else from its limits.
+func podRequests(pod *corev1.Pod) {
+	own := pod.Spec.Resources
+	for _, list := range []corev1.ResourceList{
+		resourcehelper.AggregateContainerRequests(pod, resourcehelper.PodResourcesOptions{}), own.Limits,
+	} {
+		for name, amount := range list {
+			if resourcehelper.IsSupportedPodLevelResource(name) {
+				entry(&own.Requests, name, amount)
+			}
+		}
+	}
+}
+
+func podStatus(status *corev1.PodStatus) {
+	// Where the two disagree the single address wins, as it is all that old clients write.
+	if status.PodIP != "" && (len(status.PodIPs) == 0 || status.PodIPs[0].IP != status.PodIP) {
+		status.PodIPs = []corev1.PodIP{{IP: status.PodIP}}
+	} else if len(status.PodIPs) > 0 {
+		status.PodIP = status.PodIPs[0].IP
+	}
+	status.AllocatedResources, status.Resources = nil, nil
+	status.NodeAllocatableResourceClaimStatuses, status.VolumeHealth, status.ExtendedResourceClaimStatus = nil, nil, nil
+}
+
+// PodSpec fills in the spec of a pod or of a template.
+func PodSpec(spec *corev1.PodSpec) {
+	value(&spec.RestartPolicy, corev1.RestartPolicyAlways)
+	value(&spec.DNSPolicy, corev1.DNSClusterFirst)
+	value(&spec.SchedulerName, corev1.DefaultSchedulerName)
+	pointer(&spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
+	pointer(&spec.SecurityContext, corev1.PodSecurityContext{})
+	value(&spec.ServiceAccountName, spec.DeprecatedServiceAccount)
+	spec.DeprecatedServiceAccount = spec.ServiceAccountName
+	spec.HostnameOverride, spec.SchedulingGroup, spec.EvictionResponders = nil, nil, nil
+
+	quantities(spec.Overhead)
+	if spec.Resources != nil {
+		quantities(spec.Resources.Requests, spec.Resources.Limits)
+	}
+	for i := range spec.Volumes {
+		volume(&spec.Volumes[i].VolumeSource)
+	}
+	for i := range spec.InitContainers {
+		container(&spec.InitContainers[i])
+	}
+	for i := range spec.Containers {
+		container(&spec.Containers[i])
+	}
+	for i := range spec.EphemeralContainers {
+		container((*corev1.Container)(&spec.EphemeralContainers[i].EphemeralContainerCommon))
+	}
+}
+
+func container(c *corev1.Container) {
+	if c.ImagePullPolicy == "" {
+		c.ImagePullPolicy = pullPolicy(c.Image)
+	}
+	value(&c.TerminationMessagePath, corev1.TerminationMessagePathDefault)
+	value(&c.TerminationMessagePolicy, corev1.TerminationMessageReadFile)
+	quantities(c.Resources.Requests, c.Resources.Limits)
+	c.RestartPolicyRules = nil
+	for i := range c.Ports {
+		value(&c.Ports[i].Protocol, corev1.ProtocolTCP)
+	}
+	for i := range c.VolumeMounts {
+		c.VolumeMounts[i].BindMountOptions = nil
+	}
+	for _, env := range c.Env {
+		if env.ValueFrom != nil {
+			fieldRef(env.ValueFrom.FieldRef)
+			env.ValueFrom.FileKeyRef = nil
+		}
+	}
+	probe(c.StartupProbe)
+	probe(c.LivenessProbe)
+	probe(c.ReadinessProbe)
+	if c.Lifecycle != nil {
+		c.Lifecycle.StopSignal = nil
+		for _, hook := range []*corev1.LifecycleHandler{c.Lifecycle.PostStart, c.Lifecycle.PreStop} {
+			if hook != nil {
+				httpGet(hook.HTTPGet)
+			}
+		}
+	}
+}
+
+// pullPolicy is Always for a well-formed image whose tag is, or stands for, latest.
+func pullPolicy(image string) corev1.PullPolicy {
+	reference, _, pinned := strings.Cut(image, "@")
+	name, tag, tagged := strings.Cut(reference[strings.LastIndexByte(reference, '/')+1:], ":")
+	wellFormed := name != "" && name == strings.ToLower(name) && !strings.Contains(image, " ")
+	if wellFormed && (tag == "latest" || !tagged && !pinned) {
+		return corev1.PullAlways
+	}
+	return corev1.PullIfNotPresent
+}
+
+func probe(p *corev1.Probe) {
+	if p == nil {
+		return
+	}
+	value(&p.TimeoutSeconds, 1)
+	value(&p.PeriodSeconds, 10)
+	value(&p.SuccessThreshold, 1)
+	value(&p.FailureThreshold, 3)
+	httpGet(p.HTTPGet)
+	if p.GRPC != nil {
+		pointer(&p.GRPC.Service, "")
+		p.GRPC.Mode = nil
+	}
+}
+
+func httpGet(get *corev1.HTTPGetAction) {
+	if get != nil {
+		value(&get.Path, "/")
+		value(&get.Scheme, corev1.URISchemeHTTP)
+		get.Protocol = nil
+	}
+}
+
+func fieldRef(ref *corev1.ObjectFieldSelector) {
+	if ref != nil {
+		value(&ref.APIVersion, "v1")
+	}
+}

@@ -1,0 +1,147 @@
+package kinds
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"time"
+
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
+
+	"github.com/miniplane/miniplane/apiserver/internal/defaults"
+	"github.com/miniplane/miniplane/apiserver/internal/resource"
+	"github.com/miniplane/miniplane/apiserver/internal/semantic"
+)
+
+const extensions = "api-extensions"
+
+type (
+	definition      = apiextensionsv1.CustomResourceDefinition
+	mutatingHooks   = registrationv1.MutatingWebhookConfiguration
+	validatingHooks = registrationv1.ValidatingWebhookConfiguration
+	policy          = registrationv1.ValidatingAdmissionPolicy
+	policyBinding   = registrationv1.ValidatingAdmissionPolicyBinding
+)
+
+// CustomResourceDefinitions declares the CustomResourceDefinition.
+var CustomResourceDefinitions = resource.Declare(resource.Spec[*definition]{
+	Names:         in(extensions, cluster(apiextensionsv1.SchemeGroupVersion, "CustomResourceDefinition", "customresourcedefinitions", "crd", "crds")),
+	Rules:         resource.Rules{RequireVersion: true, ReturnDeleted: true},
+	Default:       apiextensionsv1.SetObjectDefaults_CustomResourceDefinition,
+	PrepareCreate: func(o *definition, _ time.Time) { noteStoredVersion(o) },
+	PrepareUpdate: func(o, _ *definition, _ time.Time) { noteStoredVersion(o) },
+	Changed:       specChanged[*definition],
+	PrepareDelete: func(o *definition, now time.Time) {
+		if !apihelpers.CRDHasFinalizer(o, apiextensionsv1.CustomResourceCleanupFinalizer) {
+			o.Finalizers = append(o.Finalizers, apiextensionsv1.CustomResourceCleanupFinalizer)
+		}
+		o.Status.Conditions = append(o.Status.Conditions, apiextensionsv1.CustomResourceDefinitionCondition{
+			Type: apiextensionsv1.Terminating, Status: apiextensionsv1.ConditionTrue, LastTransitionTime: metav1.NewTime(now),
+			Reason: "InstanceDeletionPending", Message: "CustomResourceDefinition marked for deletion; CustomResource deletion will begin soon",
+		})
+	},
+	Status: &resource.Status[*definition]{
+		Prepare: func(o, old *definition, _ time.Time) { keepMetadata(&o.ObjectMeta, &old.ObjectMeta) },
+	},
+})
+
+func noteStoredVersion(crd *definition) {
+	for _, version := range crd.Spec.Versions {
+		if version.Storage && !slices.Contains(crd.Status.StoredVersions, version.Name) {
+			crd.Status.StoredVersions = append(slices.Clip(crd.Status.StoredVersions), version.Name)
+			return
+		}
+	}
+}
+
+// APIServices declares the APIService.
+var APIServices = resource.Declare(resource.Spec[*apiregistrationv1.APIService]{
+	Names:   in(extensions, cluster(apiregistrationv1.SchemeGroupVersion, "APIService", "apiservices")),
+	Rules:   resource.Rules{RequireVersion: true, ValidName: pathSegment},
+	Default: apiregistrationv1.SetObjectDefaults_APIService,
+	Status:  &resource.Status[*apiregistrationv1.APIService]{},
+	Columns: table(
+		text("Service", func(o *apiregistrationv1.APIService) string {
+			if o.Spec.Service == nil {
+				return "Local"
+			}
+			return o.Spec.Service.Namespace + "/" + o.Spec.Service.Name
+		}),
+		text("Available", func(o *apiregistrationv1.APIService) string {
+			for _, condition := range o.Status.Conditions {
+				switch {
+				case condition.Type != apiregistrationv1.Available:
+				case condition.Status == apiregistrationv1.ConditionTrue || condition.Reason == "":
+					return string(condition.Status)
+				default:
+					return fmt.Sprintf("%s (%s)", condition.Status, condition.Reason)
+				}
+			}
+			return "Unknown"
+		}),
+	),
+})
+
+// MutatingWebhookConfigurations declares the MutatingWebhookConfiguration.
+var MutatingWebhookConfigurations = resource.Declare(resource.Spec[*mutatingHooks]{
+	Names:   in(extensions, cluster(registrationv1.SchemeGroupVersion, "MutatingWebhookConfiguration", "mutatingwebhookconfigurations")),
+	Rules:   resource.Rules{RequireVersion: true},
+	Default: defaults.MutatingWebhooks,
+	Changed: func(o, old *mutatingHooks) bool { return !semantic.Equal(o.Webhooks, old.Webhooks) },
+	Columns: table(number("Webhooks", func(o *mutatingHooks) int { return len(o.Webhooks) })),
+})
+
+// ValidatingWebhookConfigurations declares the ValidatingWebhookConfiguration.
+var ValidatingWebhookConfigurations = resource.Declare(resource.Spec[*validatingHooks]{
+	Names:   in(extensions, cluster(registrationv1.SchemeGroupVersion, "ValidatingWebhookConfiguration", "validatingwebhookconfigurations")),
+	Rules:   resource.Rules{RequireVersion: true},
+	Default: defaults.ValidatingWebhooks,
+	Changed: func(o, old *validatingHooks) bool { return !semantic.Equal(o.Webhooks, old.Webhooks) },
+	Columns: table(number("Webhooks", func(o *validatingHooks) int { return len(o.Webhooks) })),
+})
+
+// AdmissionPolicies declares the ValidatingAdmissionPolicy.
+var AdmissionPolicies = resource.Declare(resource.Spec[*policy]{
+	Names:   in(extensions, cluster(registrationv1.SchemeGroupVersion, "ValidatingAdmissionPolicy", "validatingadmissionpolicies")),
+	Rules:   resource.Rules{RequireVersion: true},
+	Default: defaults.AdmissionPolicy,
+	Changed: specChanged[*policy],
+	Status:  &resource.Status[*policy]{},
+	Columns: table(
+		number("Validations", func(o *policy) int { return len(o.Spec.Validations) }),
+		text("ParamKind", func(o *policy) string {
+			if o.Spec.ParamKind == nil {
+				return unset
+			}
+			return o.Spec.ParamKind.APIVersion + "/" + o.Spec.ParamKind.Kind
+		}),
+	),
+})
+
+// AdmissionPolicyBindings declares the ValidatingAdmissionPolicyBinding.
+var AdmissionPolicyBindings = resource.Declare(resource.Spec[*policyBinding]{
+	Names:   in(extensions, cluster(registrationv1.SchemeGroupVersion, "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings")),
+	Rules:   resource.Rules{RequireVersion: true},
+	Default: func(o *policyBinding) { defaults.MatchResources(o.Spec.MatchResources) },
+	Changed: specChanged[*policyBinding],
+	Warnings: func(*policyBinding) []string {
+		return []string{"miniplane stores admission policies but does not enforce them"}
+	},
+	Columns: table(
+		text("PolicyName", func(o *policyBinding) string { return o.Spec.PolicyName }),
+		text("ParamRef", func(o *policyBinding) string {
+			switch ref := o.Spec.ParamRef; {
+			case ref == nil:
+				return unset
+			case ref.Name != "":
+				return path.Join(ref.Namespace, ref.Name)
+			default:
+				return metav1.FormatLabelSelector(ref.Selector)
+			}
+		}),
+	),
+})

@@ -1,0 +1,119 @@
+package kinds
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	flowcontrolv1 "k8s.io/api/flowcontrol/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+
+	"github.com/miniplane/miniplane/apiserver/internal/defaults"
+	"github.com/miniplane/miniplane/apiserver/internal/resource"
+)
+
+// Nothing acts on the kinds for devices and for flow control. They are stored so that manifests apply.
+
+var deviceClasses = resource.Declare(resource.Spec[*resourcev1.DeviceClass]{
+	Names:   cluster(resourcev1.SchemeGroupVersion, "DeviceClass", "deviceclasses"),
+	Rules:   resource.Rules{ReturnDeleted: true},
+	Changed: specChanged[*resourcev1.DeviceClass],
+	Columns: table[*resourcev1.DeviceClass](),
+})
+
+var resourceClaims = resource.Declare(resource.Spec[*resourcev1.ResourceClaim]{
+	Names:   namespaced(resourcev1.SchemeGroupVersion, "ResourceClaim", "resourceclaims"),
+	Rules:   resource.Rules{ReturnDeleted: true},
+	Default: func(o *resourcev1.ResourceClaim) { defaults.DeviceClaim(&o.Spec) },
+	Status:  &resource.Status[*resourcev1.ResourceClaim]{},
+	Columns: table(text("State", func(o *resourcev1.ResourceClaim) string {
+		var states []string
+		if o.DeletionTimestamp != nil {
+			states = append(states, "deleted")
+		}
+		switch {
+		case o.Status.Allocation != nil && len(o.Status.ReservedFor) > 0:
+			states = append(states, "allocated", "reserved")
+		case o.Status.Allocation != nil:
+			states = append(states, "allocated")
+		case o.DeletionTimestamp == nil:
+			states = append(states, "pending")
+		}
+		return strings.Join(states, ",")
+	})),
+})
+
+var resourceClaimTemplates = resource.Declare(resource.Spec[*resourcev1.ResourceClaimTemplate]{
+	Names:   namespaced(resourcev1.SchemeGroupVersion, "ResourceClaimTemplate", "resourceclaimtemplates"),
+	Rules:   resource.Rules{ReturnDeleted: true},
+	Default: func(o *resourcev1.ResourceClaimTemplate) { defaults.DeviceClaim(&o.Spec.Spec) },
+	Columns: table[*resourcev1.ResourceClaimTemplate](),
+})
+
+func sliceNode(o *resourcev1.ResourceSlice) string   { return optional(o.Spec.NodeName, "") }
+func sliceDriver(o *resourcev1.ResourceSlice) string { return o.Spec.Driver }
+
+var resourceSlices = resource.Declare(resource.Spec[*resourcev1.ResourceSlice]{
+	Names:   cluster(resourcev1.SchemeGroupVersion, "ResourceSlice", "resourceslices"),
+	Rules:   resource.Rules{ReturnDeleted: true},
+	Changed: specChanged[*resourcev1.ResourceSlice],
+	Fields:  map[string]func(*resourcev1.ResourceSlice) string{"spec.nodeName": sliceNode, "spec.driver": sliceDriver},
+	Columns: table(text("Node", sliceNode), text("Driver", sliceDriver),
+		text("Pool", func(o *resourcev1.ResourceSlice) string { return o.Spec.Pool.Name })),
+})
+
+var flowSchemas = resource.Declare(resource.Spec[*flowcontrolv1.FlowSchema]{
+	Names:   cluster(flowcontrolv1.SchemeGroupVersion, "FlowSchema", "flowschemas"),
+	Default: defaults.FlowSchema,
+	Changed: specChanged[*flowcontrolv1.FlowSchema],
+	Status:  &resource.Status[*flowcontrolv1.FlowSchema]{},
+	Columns: append(table(
+		text("PriorityLevel", func(o *flowcontrolv1.FlowSchema) string { return o.Spec.PriorityLevelConfiguration.Name }),
+		count("MatchingPrecedence", func(o *flowcontrolv1.FlowSchema) int32 { return o.Spec.MatchingPrecedence }),
+		text("DistinguisherMethod", func(o *flowcontrolv1.FlowSchema) string {
+			if o.Spec.DistinguisherMethod == nil {
+				return none
+			}
+			return fmt.Sprint(o.Spec.DistinguisherMethod.Type)
+		}),
+	), text("MissingPL", func(o *flowcontrolv1.FlowSchema) flowcontrolv1.ConditionStatus {
+		i := slices.IndexFunc(o.Status.Conditions, func(c flowcontrolv1.FlowSchemaCondition) bool {
+			return c.Type == flowcontrolv1.FlowSchemaConditionDangling
+		})
+		if i < 0 {
+			return "?"
+		}
+		return o.Status.Conditions[i].Status
+	})),
+})
+
+type priorityLevel = flowcontrolv1.PriorityLevelConfiguration
+
+var priorityLevels = resource.Declare(resource.Spec[*priorityLevel]{
+	Names:   cluster(flowcontrolv1.SchemeGroupVersion, "PriorityLevelConfiguration", "prioritylevelconfigurations"),
+	Default: defaults.PriorityLevel,
+	Changed: specChanged[*priorityLevel],
+	Status:  &resource.Status[*priorityLevel]{},
+	Columns: table(
+		text("Type", func(o *priorityLevel) flowcontrolv1.PriorityLevelEnablement { return o.Spec.Type }),
+		resource.Column[*priorityLevel]{Name: "NominalConcurrencyShares", Cell: func(o *priorityLevel, _ time.Time) resource.Cell {
+			if o.Spec.Limited == nil {
+				return none
+			}
+			return int64(*o.Spec.Limited.NominalConcurrencyShares)
+		}},
+		queuing("Queues", func(q *flowcontrolv1.QueuingConfiguration) int32 { return q.Queues }),
+		queuing("HandSize", func(q *flowcontrolv1.QueuingConfiguration) int32 { return q.HandSize }),
+		queuing("QueueLengthLimit", func(q *flowcontrolv1.QueuingConfiguration) int32 { return q.QueueLengthLimit }),
+	),
+})
+
+func queuing(name string, part func(*flowcontrolv1.QueuingConfiguration) int32) resource.Column[*priorityLevel] {
+	return resource.Column[*priorityLevel]{Name: name, Cell: func(o *priorityLevel, _ time.Time) resource.Cell {
+		if o.Spec.Limited == nil || o.Spec.Limited.LimitResponse.Queuing == nil {
+			return none
+		}
+		return int64(part(o.Spec.Limited.LimitResponse.Queuing))
+	}}
+}

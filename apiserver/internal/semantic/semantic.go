@@ -1,0 +1,28 @@
+// Package semantic compares API values by meaning: 1Gi equals 1024Mi, and an empty list an absent one.
+package semantic
+
+import (
+	"bytes"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+
+	"github.com/miniplane/miniplane/internal/wire"
+)
+
+// Equal reports whether two values mean the same. Pointers to built-in types, which must not be
+// nil, take a fast path.
+func Equal[T any](a, b T) bool {
+	if first, ok := any(a).(wire.Message); ok && sameBytes(first, any(b).(wire.Message)) {
+		return true
+	}
+	return equality.Semantic.DeepEqual(a, b)
+}
+
+func sameBytes(a, b wire.Message) bool {
+	first, err := a.Marshal()
+	if err != nil {
+		return false
+	}
+	second, err := b.Marshal()
+	return err == nil && bytes.Equal(first, second)
+}
