@@ -1,0 +1,88 @@
+// Package controllers runs the loops that turn wishes into pods: the workload controllers, garbage
+// collection, node lifecycle, volume binding, DNS and the autoscalers. Each is a client of the API,
+// and works against upstream's apiserver too.
+package controllers
+
+import (
+	"fmt"
+	"sync"
+
+	"github.com/miniplane/miniplane/controllers/internal/aggregation"
+	"github.com/miniplane/miniplane/controllers/internal/deployment"
+	"github.com/miniplane/miniplane/controllers/internal/endpoints"
+	"github.com/miniplane/miniplane/controllers/internal/garbagecollector"
+	"github.com/miniplane/miniplane/controllers/internal/inventory"
+	"github.com/miniplane/miniplane/controllers/internal/namespace"
+	"github.com/miniplane/miniplane/controllers/internal/nodelifecycle"
+	"github.com/miniplane/miniplane/controllers/internal/replicaset"
+	"github.com/miniplane/miniplane/controllers/internal/serviceaccount"
+	"github.com/miniplane/miniplane/internal/runner"
+)
+
+// controller is one entry of the list.
+type controller struct {
+	name     string // switches it on and off
+	signer   string // signs its Events and its writes
+	register func(*runner.Runner) error
+}
+
+// list returns every controller. kinds gives the one inventory that they share.
+func list(o Options, kinds func() (*inventory.Inventory, error)) []controller {
+	withKinds := func(register func(*runner.Runner, *inventory.Inventory)) func(*runner.Runner) error {
+		return func(r *runner.Runner) error {
+			shared, err := kinds()
+			if err == nil {
+				register(r, shared)
+			}
+			return err
+		}
+	}
+	return []controller{
+		{"deployment", "deployment-controller", always(deployment.Register)},
+		{"replicaset", "replicaset-controller", always(replicaset.Register)},
+		{"replicationcontroller", "replication-controller", always(replicaset.RegisterReplicationControllers)},
+		{"garbagecollector", "garbage-collector", withKinds(garbagecollector.Register)},
+		{"namespace", "namespace-controller", withKinds(namespace.Register)},
+		{"serviceaccount", "serviceaccount-controller", always(serviceaccount.Register)},
+		{"root-ca-cert-publisher", "root-ca-cert-publisher", serviceaccount.RegisterRootCA},
+		{"clusterrole-aggregation", "clusterrole-aggregation-controller", always(aggregation.Register)},
+		{"endpoint", "endpoint-controller", always(endpoints.RegisterEndpoints)},
+		{"endpointslice", "endpointslice-controller", always(endpoints.RegisterSlices)},
+		{"endpointslicemirroring", "endpointslice-mirroring-controller", always(endpoints.RegisterMirroring)},
+		{"nodelifecycle", "node-controller", always(func(r *runner.Runner) { nodelifecycle.Register(r, o.NodeMonitorGracePeriod) })},
+		{"taint-eviction", "taint-eviction-controller", always(nodelifecycle.RegisterEviction)},
+	}
+}
+
+// always adapts a registration that cannot fail.
+func always(register func(*runner.Runner)) func(*runner.Runner) error {
+	return func(r *runner.Runner) error {
+		register(r)
+		return nil
+	}
+}
+
+// Names lists the controllers, as Options.Enabled knows them.
+func Names() (names []string) {
+	for _, c := range list(Options{}, nil) {
+		names = append(names, c.name)
+	}
+	return names
+}
+
+// Register adds the enabled controllers to a runner.
+func Register(r *runner.Runner, o Options) error {
+	if err := o.complete(); err != nil {
+		return err
+	}
+	kinds := sync.OnceValues(func() (*inventory.Inventory, error) { return inventory.New(r.Named("discovery")) })
+	for _, c := range list(o, kinds) {
+		if o.Enabled != nil && !o.Enabled(c.name) {
+			continue
+		}
+		if err := c.register(r.Named(c.signer)); err != nil {
+			return fmt.Errorf("starting the %s controller: %w", c.name, err)
+		}
+	}
+	return nil
+}

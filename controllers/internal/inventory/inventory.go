@@ -1,0 +1,241 @@
+// Package inventory knows every kind that the apiserver serves, custom ones as they come and go,
+// and keeps a cache of each for the controllers that work on all kinds alike.
+package inventory
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/rest"
+
+	"github.com/miniplane/miniplane/internal/kube"
+	"github.com/miniplane/miniplane/internal/runner"
+)
+
+const (
+	// fillPatience bounds the wait for a new kind's first list, so that one broken kind does not
+	// hide the others. It waits for the network, so it is wall time.
+	fillPatience = 10 * time.Second
+	// secondLook allows for an apiserver whose discovery lags behind its definitions.
+	secondLook = 2 * time.Second
+)
+
+// The kinds whose objects add other kinds.
+var (
+	definitions = schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
+	apiServices = schema.GroupKind{Group: "apiregistration.k8s.io", Kind: "APIService"}
+)
+
+// Kind is one served kind, in its preferred version.
+type Kind struct {
+	kube.Kind[*metav1.PartialObjectMetadata]
+	Namespaced bool
+	// Cache is nil for Events, which are many and own nothing.
+	Cache kube.Metadata
+
+	custom bool
+	stop   func()
+}
+
+// Handler is told of a change to an object, as a cache's handler is.
+type Handler func(kind *Kind, old, current metav1.Object)
+
+// Inventory follows the apiserver's discovery.
+type Inventory struct {
+	runner    *runner.Runner
+	discovery *discovery.DiscoveryClient
+	task      *runner.Task
+	handlers  []Handler
+	refreshed []func()
+
+	view    atomic.Pointer[view]
+	removed sync.Map // of schema.GroupKind
+}
+
+// view is the result of one discovery. It does not change.
+type view struct {
+	kinds  map[schema.GroupKind]*Kind
+	sorted []*Kind
+	err    error
+}
+
+// New returns an inventory, which fills once the runner runs.
+func New(r *runner.Runner) (*Inventory, error) {
+	config := rest.CopyConfig(r.Config)
+	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
+	client, err := discovery.NewDiscoveryClientForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	i := &Inventory{runner: r, discovery: client}
+	i.view.Store(&view{})
+	i.task = r.Task(i.refresh)
+	i.OnChange(func(kind *Kind, _, _ metav1.Object) {
+		if groupKind := kind.GVK().GroupKind(); groupKind == definitions || groupKind == apiServices {
+			i.task.Wake()
+			i.task.WakeAfter(secondLook)
+		}
+	})
+	return i, nil
+}
+
+// OnChange adds a handler for the objects of all kinds. Call it before the runner runs.
+func (i *Inventory) OnChange(handle Handler) { i.handlers = append(i.handlers, handle) }
+
+// OnRefresh has f called after each discovery. Call it before the runner runs.
+func (i *Inventory) OnRefresh(f func()) { i.refreshed = append(i.refreshed, f) }
+
+// Kinds returns the kinds that can be listed, watched and deleted, and an error if some API groups
+// did not answer. There are none before the first discovery.
+func (i *Inventory) Kinds() ([]*Kind, error) {
+	v := i.view.Load()
+	return v.sorted, v.err
+}
+
+// Kind finds a kind by the fields of a reference to it.
+func (i *Inventory) Kind(apiVersion, kind string) (*Kind, bool) {
+	found, ok := i.view.Load().kinds[schema.FromAPIVersionAndKind(apiVersion, kind).GroupKind()]
+	return found, ok
+}
+
+// Removed reports whether a kind went with its definition, and so has no objects any more.
+func (i *Inventory) Removed(apiVersion, kind string) bool {
+	_, removed := i.removed.Load(schema.FromAPIVersionAndKind(apiVersion, kind).GroupKind())
+	return removed
+}
+
+// Object is an object of any kind.
+type Object struct {
+	metav1.Object
+	Kind *Kind
+}
+
+// Dependents returns the objects of all kinds that name the owner.
+func (i *Inventory) Dependents(owner types.UID) (dependents []Object) {
+	for _, kind := range i.view.Load().sorted {
+		if kind.Cache != nil {
+			for _, o := range kind.Cache.Dependents(owner) {
+				dependents = append(dependents, Object{o, kind})
+			}
+		}
+	}
+	return dependents
+}
+
+func (i *Inventory) refresh(ctx context.Context) (time.Duration, error) {
+	lists, err := i.discovery.ServerPreferredResourcesWithContext(ctx)
+	var partial *discovery.ErrGroupDiscoveryFailed
+	if err != nil && !errors.As(err, &partial) {
+		return 0, err
+	}
+	before, after := i.view.Load(), &view{kinds: served(lists), err: err}
+	var dropped, added []*Kind
+	for groupKind, old := range before.kinds {
+		current, ok := after.kinds[groupKind]
+		if ok && current.Kind == old.Kind || !ok && partial != nil && partial.Groups[old.GroupVersion()] != nil {
+			after.kinds[groupKind] = old
+		} else {
+			dropped = append(dropped, old)
+		}
+	}
+	after.sorted = slices.SortedFunc(maps.Values(after.kinds), func(a, b *Kind) int { return strings.Compare(a.String(), b.String()) })
+	for _, kind := range after.sorted {
+		if kind.stop == nil {
+			added = append(added, kind)
+		}
+	}
+
+	i.fill(ctx, added)
+	for _, kind := range added {
+		kind.custom = after.defines(kind)
+		i.removed.Delete(kind.GVK().GroupKind())
+	}
+	i.view.Store(after)
+	for _, kind := range added {
+		i.observe(kind)
+	}
+	for _, kind := range dropped {
+		i.drop(kind, after)
+	}
+	for _, f := range i.refreshed {
+		f()
+	}
+	return 0, err
+}
+
+func served(lists []*metav1.APIResourceList) map[schema.GroupKind]*Kind {
+	kinds := map[schema.GroupKind]*Kind{}
+	for _, list := range discovery.FilteredBy(discovery.SupportsAllVerbs{Verbs: []string{"list", "watch", "delete"}}, lists) {
+		version, err := schema.ParseGroupVersion(list.GroupVersion)
+		if err != nil || version.Group == "events.k8s.io" { // those are the core group's Events once more
+			continue
+		}
+		for _, r := range list.APIResources {
+			kinds[version.WithKind(r.Kind).GroupKind()] = &Kind{Kind: kube.MetadataKind(version.WithResource(r.Name), r.Kind), Namespaced: r.Namespaced}
+		}
+	}
+	return kinds
+}
+
+func (v *view) defines(kind *Kind) bool {
+	crds, ok := v.kinds[definitions]
+	if ok {
+		_, ok = crds.Cache.Lookup(kube.Key{Name: kind.GroupResource().String()})
+	}
+	return ok
+}
+
+func (i *Inventory) fill(ctx context.Context, kinds []*Kind) {
+	for _, kind := range kinds {
+		if kind.stop = func() {}; kind.GroupVersionResource != kube.Events.GroupVersionResource {
+			kind.Cache, kind.stop = i.runner.Caches.Metadata(kind.GroupVersionResource)
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, fillPatience)
+	defer cancel()
+	for _, kind := range kinds {
+		if kind.Cache != nil && errors.Is(kind.Cache.Reach(ctx, 0), context.DeadlineExceeded) {
+			i.runner.Log.Warn("a kind cannot be listed yet; its objects are collected once it can", "resource", kind.GroupResource())
+		}
+	}
+}
+
+func (i *Inventory) observe(kind *Kind) {
+	if kind.Cache == nil {
+		return
+	}
+	release, cancel := kind.stop, kind.Cache.Observe(func(old, current metav1.Object) { i.notify(kind, old, current) })
+	kind.stop = func() {
+		cancel()
+		release()
+	}
+}
+
+// drop ends a kind's watch. If its definition is gone, so are the objects whose end the watch has yet to tell.
+func (i *Inventory) drop(kind *Kind, current *view) {
+	kind.stop()
+	if kind.custom && !current.defines(kind) {
+		i.removed.Store(kind.GVK().GroupKind(), struct{}{})
+		kind.Cache.Observe(func(_, o metav1.Object) {
+			if o != nil {
+				i.notify(kind, o, nil)
+			}
+		})()
+	}
+}
+
+func (i *Inventory) notify(kind *Kind, old, current metav1.Object) {
+	for _, handle := range i.handlers {
+		handle(kind, old, current)
+	}
+}

@@ -1,0 +1,175 @@
+// Package nodelifecycle notices nodes that fall silent, turns their conditions into taints, and
+// evicts the pods that do not tolerate those.
+//
+// Like upstream's controller it judges nodes on a five-second tick, but it sleeps through the ticks
+// at which nothing can be due.
+package nodelifecycle
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/component-helpers/node/topology"
+
+	"github.com/miniplane/miniplane/controllers/internal/podstate"
+	"github.com/miniplane/miniplane/internal/kube"
+	"github.com/miniplane/miniplane/internal/runner"
+)
+
+const (
+	workers       = 32
+	monitorPeriod = 5 * time.Second
+	// startupGrace is the silence allowed of a node that has never reported.
+	startupGrace = time.Minute
+)
+
+type controller struct {
+	*runner.Runner
+	grace time.Duration
+	nodes kube.Store[*corev1.Node]
+	pods  kube.Store[*corev1.Pod]
+
+	monitor *runner.Task
+	taints  *runner.Queue
+	unready *runner.Queue
+	pacer   pacer
+
+	mu    sync.Mutex
+	heard map[string]time.Time
+}
+
+// Register adds the controller, which allows a node grace without a heartbeat.
+func Register(r *runner.Runner, grace time.Duration) {
+	c := &controller{
+		Runner: r, grace: grace, nodes: runner.Store(r, kube.Nodes), pods: runner.Store(r, kube.Pods),
+		heard: map[string]time.Time{},
+	}
+	c.monitor, c.taints, c.unready = r.Task(c.look), r.Queue(workers, c.taint), r.Queue(workers, c.markPodsUnready)
+	c.nodes.OnChange(c.nodeChanged)
+	runner.Store(r, kube.Leases).OnChange(func(old, lease *coordinationv1.Lease) {
+		if lease == nil || lease.Namespace != corev1.NamespaceNodeLease || old != nil && old.Spec.RenewTime.Equal(lease.Spec.RenewTime) {
+			return
+		}
+		if _, ok := c.nodes.Named(lease.Name); ok {
+			c.hear(lease.Name)
+		}
+	})
+}
+
+func (c *controller) hear(node string) {
+	now := c.Clock.Now()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.heard[node] = now
+}
+
+func (c *controller) nodeChanged(old, node *corev1.Node) {
+	if node == nil {
+		c.mu.Lock()
+		delete(c.heard, old.Name)
+		c.mu.Unlock()
+		c.lookSoon()
+		return
+	}
+	c.taints.AddObject(node)
+	if old == nil {
+		c.hear(node.Name)
+		c.lookSoon()
+		if readiness(node) == corev1.ConditionUnknown {
+			c.unready.AddObject(node)
+		}
+		return
+	}
+	was, is := readiness(old), readiness(node)
+	if is != "" && is != corev1.ConditionUnknown && (was != is || !lastReport(old).Equal(lastReport(node))) {
+		c.hear(node.Name)
+	}
+	if was == corev1.ConditionTrue && is != was {
+		c.Normal(runner.Reference(kube.Nodes, node), "NodeNotReady", fmt.Sprintf("Node %s status is now: NodeNotReady", node.Name))
+		c.unready.AddObject(node)
+	}
+	if was != is || evicting(old) != evicting(node) || counted(old) != counted(node) || topology.GetZoneKey(old) != topology.GetZoneKey(node) {
+		c.lookSoon()
+	}
+}
+
+func (c *controller) lookSoon() { c.monitor.WakeAfter(c.UntilTick(monitorPeriod, 0)) }
+
+// look gives up on silent nodes, and then decides which nodes lose their pods.
+func (c *controller) look(ctx context.Context) (time.Duration, error) {
+	now := c.Clock.Now()
+	silent, due := c.silent(now)
+	err := runner.Parallel(silent, func(node *corev1.Node) error {
+		_, err := c.nodes.UpdateStatus(ctx, givenUp(node, now))
+		return kube.IgnoreNotFound(err)
+	})
+	changed, waiting := c.pacer.plan(c.nodes.List(), now)
+	err = errors.Join(err, runner.Parallel(changed, func(node *corev1.Node) error {
+		_, err := c.nodes.Update(ctx, node)
+		if err == nil && evicting(node) {
+			c.pacer.spend(node, now)
+		}
+		return kube.IgnoreNotFound(err)
+	}))
+	if waiting {
+		due = now
+	}
+	if due.IsZero() {
+		return 0, err
+	}
+	return max(due.Truncate(monitorPeriod).Add(monitorPeriod).Sub(c.Clock.Now()), time.Millisecond), err
+}
+
+// silent returns the nodes whose grace is over, and when that of the next will be.
+func (c *controller) silent(now time.Time) (silent []*corev1.Node, due time.Time) {
+	nodes := c.nodes.List()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, node := range nodes {
+		heard, known := c.heard[node.Name]
+		end := heard.Add(c.grace)
+		if readiness(node) == "" {
+			end = heard.Add(startupGrace)
+		}
+		switch {
+		case !known || readiness(node) == corev1.ConditionUnknown:
+		case now.After(end):
+			silent = append(silent, node)
+		case due.IsZero() || end.Before(due):
+			due = end
+		}
+	}
+	return silent, due
+}
+
+func (c *controller) taint(ctx context.Context, key kube.Key) (_ time.Duration, err error) {
+	if node, ok := c.nodes.Get(key); ok {
+		if changed := withConditionTaints(node); changed != node {
+			_, err = c.nodes.Update(ctx, changed)
+		}
+	}
+	return 0, err
+}
+
+// markPodsUnready speaks for a kubelet that cannot, which takes its pods out of their Services.
+func (c *controller) markPodsUnready(ctx context.Context, key kube.Key) (time.Duration, error) {
+	if node, ok := c.nodes.Get(key); !ok || readiness(node) == corev1.ConditionTrue {
+		return 0, nil
+	}
+	return 0, runner.Parallel(c.pods.By(kube.PodsByNode, key.Name), func(pod *corev1.Pod) error {
+		if !podstate.Ready(pod) {
+			return nil
+		}
+		unready := corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionFalse}
+		_, err := c.pods.UpdateStatus(ctx, podstate.WithCondition(pod, unready, c.Clock.Now()))
+		if err == nil {
+			c.Warning(runner.Reference(kube.Pods, pod), "NodeNotReady", "Node is not ready")
+		}
+		return kube.IgnoreNotFound(err)
+	})
+}

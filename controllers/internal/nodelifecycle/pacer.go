@@ -1,0 +1,109 @@
+package nodelifecycle
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/component-helpers/node/topology"
+)
+
+// The pace at which a zone's failed nodes are emptied.
+const (
+	normalInterval    = 10 * time.Second
+	disruptedInterval = 100 * time.Second
+	// A zone is disrupted once this many of its nodes, and this share of them, are not ready.
+	disruptedNodes = 3
+	disruptedShare = 0.55
+	// A disrupted zone of up to this size is not emptied at all.
+	smallZone = 50
+
+	labelExcludeDisruption = "node.kubernetes.io/exclude-disruption"
+)
+
+// pacer hands out NoExecute taints slowly, since many failures at once more likely mean a broken
+// network than broken nodes.
+type pacer struct {
+	mu   sync.Mutex
+	last map[string]time.Time // by zone
+}
+
+type zone struct {
+	size, unready int
+	// next is the node that has been waiting for its taint the longest.
+	next *corev1.Node
+}
+
+func counted(node *corev1.Node) bool {
+	_, excluded := node.Labels[labelExcludeDisruption]
+	return !excluded
+}
+
+// plan returns the nodes whose NoExecute taints change now, and whether any other waits its turn.
+func (p *pacer) plan(nodes []*corev1.Node, now time.Time) (changed []*corev1.Node, waiting bool) {
+	zones, allDown := survey(nodes)
+	if allDown {
+		for _, node := range nodes {
+			if evicting(node) {
+				changed = append(changed, withTaints(node, slices.DeleteFunc(slices.Clone(node.Spec.Taints), evicts)))
+			}
+		}
+		return changed, false
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for name, z := range zones {
+		interval, allowed := z.interval()
+		if z.next == nil || !allowed {
+			continue
+		}
+		waiting = true
+		if !now.Before(p.last[name].Add(interval)) {
+			taint := corev1.Taint{Key: evictionKey(z.next), Effect: corev1.TaintEffectNoExecute, TimeAdded: new(metav1.NewTime(now))}
+			changed = append(changed, withTaints(z.next, append(slices.Clip(z.next.Spec.Taints), taint)))
+		}
+	}
+	return changed, waiting
+}
+
+// spend notes that a node has got its taint.
+func (p *pacer) spend(node *corev1.Node, now time.Time) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.last == nil {
+		p.last = map[string]time.Time{}
+	}
+	p.last[topology.GetZoneKey(node)] = now.Truncate(monitorPeriod)
+}
+
+func survey(nodes []*corev1.Node) (zones map[string]*zone, allDown bool) {
+	zones = map[string]*zone{}
+	var size, unready int
+	for _, node := range nodes {
+		name, ready := topology.GetZoneKey(node), conditionOf(node, corev1.NodeReady)
+		if zones[name] == nil {
+			zones[name] = &zone{}
+		}
+		z, failed := zones[name], ready.Status != corev1.ConditionTrue
+		if counted(node) {
+			z.size, size = z.size+1, size+1
+			if failed {
+				z.unready, unready = z.unready+1, unready+1
+			}
+		}
+		if failed && ready.Status != "" && !evicting(node) &&
+			(z.next == nil || ready.LastTransitionTime.Time.Before(conditionOf(z.next, corev1.NodeReady).LastTransitionTime.Time)) {
+			z.next = node
+		}
+	}
+	return zones, size > 0 && unready == size
+}
+
+func (z *zone) interval() (_ time.Duration, allowed bool) {
+	if z.unready == z.size || z.unready < disruptedNodes || float64(z.unready)/float64(z.size) < disruptedShare {
+		return normalInterval, true
+	}
+	return disruptedInterval, z.size > smallZone
+}

@@ -1,0 +1,135 @@
+// Package ownership settles which objects a controller controls. An owner adopts the orphans that
+// its selector matches, releases what no longer matches, and leaves other owners' objects alone.
+package ownership
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/miniplane/miniplane/controllers/internal/selecting"
+	"github.com/miniplane/miniplane/internal/kube"
+	"github.com/miniplane/miniplane/internal/runner"
+)
+
+// Family is a kind of owner, O, and a kind of dependent, D.
+type Family[O, D kube.Object] struct {
+	Kind       kube.Kind[O]
+	Owners     kube.Store[O]
+	Dependents kube.Store[D]
+	Selector   func(O) *metav1.LabelSelector
+	// Adoptable, if set, must also hold of an orphan.
+	Adoptable func(O, D) bool
+	// Matters, if set, tells the changes to a dependent that its owner has to look at. Changes to
+	// its labels or its controller always matter.
+	Matters func(old, current D) bool
+}
+
+// Follow queues an owner whenever one of its dependents changes, or an orphan that it might adopt.
+func (f Family[O, D]) Follow(queue *runner.Queue) {
+	finder := selecting.NewFinder(f.Owners.Cache, f.Selector)
+	f.Dependents.Observe(func(old, current metav1.Object) {
+		regrouped := old == nil || current == nil ||
+			controllerUID(old) != controllerUID(current) || !maps.Equal(old.GetLabels(), current.GetLabels())
+		if !regrouped && f.Matters != nil && !f.Matters(old.(D), current.(D)) {
+			return
+		}
+		for _, o := range [...]metav1.Object{old, current} {
+			if o == nil {
+				continue
+			}
+			if key, ok := f.Kind.ControllerOf(o); ok {
+				queue.Add(key)
+			} else if regrouped && controllerUID(o) == "" {
+				for _, owner := range finder.Selecting(o) {
+					queue.AddObject(owner)
+				}
+			}
+		}
+	})
+}
+
+// Claim adopts and releases as need be, and returns the owner's dependents. An owner that is being
+// deleted does neither.
+func (f Family[O, D]) Claim(ctx context.Context, owner O) ([]D, error) {
+	selector := selecting.Selector(f.Selector(owner))
+	var strays []D
+	claimed := slices.DeleteFunc(Controlled(f.Dependents.Cache, owner), func(o D) bool {
+		stray := !selector.Matches(labels.Set(o.GetLabels()))
+		if stray {
+			strays = append(strays, o)
+		}
+		return stray
+	})
+	if owner.GetDeletionTimestamp() != nil {
+		return claimed, nil
+	}
+	if err := f.rewire(ctx, strays, owner); err != nil {
+		return nil, err
+	}
+	orphans := f.orphans(owner, selector)
+	if len(orphans) == 0 {
+		return claimed, nil
+	}
+	// The orphans may be this very owner's, set free by a deletion that the cache has yet to show.
+	live, err := f.Owners.API.Get(ctx, kube.KeyOf(owner))
+	if err != nil {
+		return nil, err
+	}
+	if live.GetUID() != owner.GetUID() || live.GetDeletionTimestamp() != nil {
+		return nil, apierrors.NewNotFound(f.Kind.GroupResource(), owner.GetName())
+	}
+	if err := f.rewire(ctx, orphans, owner, f.Kind.ControllerRef(owner)); err != nil {
+		return nil, err
+	}
+	return Controlled(f.Dependents.Cache, owner), nil
+}
+
+func (f Family[O, D]) orphans(owner O, selector labels.Selector) []D {
+	free := kube.Index[D]{Name: "orphans", Values: func(o D) []string {
+		if controllerUID(o) != "" {
+			return nil
+		}
+		return []string{o.GetNamespace()}
+	}}
+	if f.Dependents.Count(free, owner.GetNamespace()) == 0 {
+		return nil
+	}
+	return slices.DeleteFunc(f.Dependents.Select(owner.GetNamespace(), selector), func(o D) bool {
+		return controllerUID(o) != "" || o.GetDeletionTimestamp() != nil || f.Adoptable != nil && !f.Adoptable(owner, o)
+	})
+}
+
+// rewire replaces the objects' references to the owner with the given ones.
+func (f Family[O, D]) rewire(ctx context.Context, objects []D, owner O, refs ...metav1.OwnerReference) error {
+	return runner.Parallel(objects, func(o D) error {
+		changed := o.DeepCopyObject().(D)
+		changed.SetOwnerReferences(append(Without(o.GetOwnerReferences(), owner.GetUID()), refs...))
+		_, err := f.Dependents.Update(ctx, changed)
+		return kube.IgnoreNotFound(err)
+	})
+}
+
+// Controlled returns the cached objects whose controller is the owner.
+func Controlled[D kube.Object](cache *kube.Cache[D], owner metav1.Object) []D {
+	return slices.DeleteFunc(cache.OwnedBy(owner.GetUID()), func(o D) bool {
+		return o.GetNamespace() != owner.GetNamespace() || controllerUID(o) != owner.GetUID()
+	})
+}
+
+// Without returns a copy of refs that names none of the owners.
+func Without(refs []metav1.OwnerReference, owners ...types.UID) []metav1.OwnerReference {
+	return slices.DeleteFunc(slices.Clone(refs), func(ref metav1.OwnerReference) bool { return slices.Contains(owners, ref.UID) })
+}
+
+func controllerUID(o metav1.Object) types.UID {
+	if ref := metav1.GetControllerOfNoCopy(o); ref != nil {
+		return ref.UID
+	}
+	return ""
+}

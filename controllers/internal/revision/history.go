@@ -1,0 +1,165 @@
+// Package revision names pod templates by their hash, and keeps the templates that a StatefulSet
+// or a DaemonSet has had as ControllerRevisions, in the form that `kubectl rollout` reads.
+package revision
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/utils/ptr"
+
+	"github.com/miniplane/miniplane/controllers/internal/ownership"
+	"github.com/miniplane/miniplane/internal/kube"
+	"github.com/miniplane/miniplane/internal/runner"
+)
+
+// Keeper keeps the revisions of one kind of workload.
+type Keeper[T kube.Object] struct {
+	family    ownership.Family[T, *appsv1.ControllerRevision]
+	hashLabel string
+}
+
+// NewKeeper returns a Keeper that puts each revision's hash in the given label, and queues a
+// workload when its revisions change.
+func NewKeeper[T kube.Object](r *runner.Runner, pods ownership.Family[T, *corev1.Pod], hashLabel string, queue *runner.Queue) Keeper[T] {
+	k := Keeper[T]{hashLabel: hashLabel, family: ownership.Family[T, *appsv1.ControllerRevision]{
+		Kind: pods.Kind, Owners: pods.Owners, Selector: pods.Selector, Dependents: runner.Store(r, kube.ControllerRevisions),
+	}}
+	k.family.Follow(queue)
+	return k
+}
+
+// History is a workload's revisions.
+type History struct {
+	// Latest holds the template that the workload has now.
+	Latest *appsv1.ControllerRevision
+	// Earlier holds the others, oldest first.
+	Earlier []*appsv1.ControllerRevision
+	// Collisions is the collision count for the workload's status.
+	Collisions int32
+}
+
+// Record makes the template the owner's latest revision, reusing one that has it already.
+func (k Keeper[T]) Record(ctx context.Context, owner T, template *corev1.PodTemplateSpec, collisions *int32) (History, error) {
+	revisions, err := k.family.Claim(ctx, owner)
+	if err != nil {
+		return History{}, err
+	}
+	slices.SortStableFunc(revisions, func(a, b *appsv1.ControllerRevision) int { return cmp.Compare(a.Revision, b.Revision) })
+	history := History{Earlier: revisions, Collisions: ptr.Deref(collisions, 0)}
+	next := int64(1)
+	if len(revisions) > 0 {
+		next += revisions[len(revisions)-1].Revision
+	}
+	for i, candidate := range slices.Backward(revisions) {
+		if !holds(candidate, template) {
+			continue
+		}
+		if i < len(revisions)-1 {
+			renumbered := *candidate
+			renumbered.Revision = next
+			candidate, err = k.family.Dependents.Update(ctx, &renumbered)
+		}
+		history.Latest, history.Earlier = candidate, slices.Delete(revisions, i, i+1)
+		return history, err
+	}
+	if owner.GetDeletionTimestamp() != nil {
+		history.Latest, err = k.build(owner, template, next, history.Collisions) // it would only be collected
+		return history, err
+	}
+	for ; ; history.Collisions++ {
+		wanted, err := k.build(owner, template, next, history.Collisions)
+		if err != nil {
+			return history, err
+		}
+		if history.Latest, err = k.family.Dependents.Create(ctx, wanted); !apierrors.IsAlreadyExists(err) {
+			return history, err
+		}
+		// One that an earlier workload of this name left behind will be adopted or collected.
+		if taken, ok := k.family.Dependents.Get(kube.KeyOf(wanted)); !ok || holds(taken, template) && k.mayPass(taken) {
+			return history, err
+		}
+	}
+}
+
+// mayPass reports whether a revision belongs to no workload of another kind.
+func (k Keeper[T]) mayPass(revision *appsv1.ControllerRevision) bool {
+	_, ours := k.family.Kind.ControllerOf(revision)
+	return ours || metav1.GetControllerOfNoCopy(revision) == nil
+}
+
+func (k Keeper[T]) build(owner T, template *corev1.PodTemplateSpec, number int64, collisions int32) (*appsv1.ControllerRevision, error) {
+	var content patch
+	content.Spec.Template.Directive, content.Spec.Template.PodTemplateSpec = "replace", *template
+	data, err := sortedJSON(content)
+	if err != nil {
+		return nil, err
+	}
+	hash := Hash(template, &collisions)
+	annotations := maps.Clone(owner.GetAnnotations())
+	delete(annotations, corev1.LastAppliedConfigAnnotation)
+	return &appsv1.ControllerRevision{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: owner.GetNamespace(), Name: Name(owner.GetName(), hash),
+			Labels: labels.Merge(template.Labels, labels.Set{k.hashLabel: hash}), Annotations: annotations,
+			OwnerReferences: []metav1.OwnerReference{k.family.Kind.ControllerRef(owner)},
+		},
+		Data: runtime.RawExtension{Raw: data}, Revision: number,
+	}, nil
+}
+
+// Prune deletes the oldest of the earlier revisions that are not in use, down to the limit.
+func (k Keeper[T]) Prune(ctx context.Context, history History, limit *int32, inUse func(*appsv1.ControllerRevision) bool) error {
+	idle := slices.DeleteFunc(slices.Clone(history.Earlier), inUse)
+	var errs []error
+	for _, old := range idle[:max(len(idle)-max(int(ptr.Deref(limit, 10)), 0), 0)] {
+		errs = append(errs, k.family.Dependents.Delete(ctx, old, metav1.DeleteOptions{}))
+	}
+	return errors.Join(errs...)
+}
+
+// patch is a revision's data: the strategic merge patch that brings its template back.
+type patch struct {
+	Spec struct {
+		Template struct {
+			Directive              string `json:"$patch"`
+			corev1.PodTemplateSpec `json:",inline"`
+		} `json:"template"`
+	} `json:"spec"`
+}
+
+// Template returns the template that a revision holds.
+func Template(revision *appsv1.ControllerRevision) (*corev1.PodTemplateSpec, error) {
+	var content patch
+	if err := json.Unmarshal(revision.Data.Raw, &content); err != nil {
+		return nil, fmt.Errorf("ControllerRevision %s holds no pod template: %w", revision.Name, err)
+	}
+	return &content.Spec.Template.PodTemplateSpec, nil
+}
+
+func holds(revision *appsv1.ControllerRevision, template *corev1.PodTemplateSpec) bool {
+	held, err := Template(revision)
+	return err == nil && equality.Semantic.DeepEqual(held, template)
+}
+
+// sortedJSON orders the keys as kubectl does, which compares a revision's data byte by byte to
+// tell whether a rollback has anything to do.
+func sortedJSON(content patch) ([]byte, error) {
+	generic, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&content)
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(generic)
+}

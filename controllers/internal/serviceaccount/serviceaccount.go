@@ -1,0 +1,70 @@
+// Package serviceaccount gives every namespace what its pods need to reach the API: the default
+// ServiceAccount, and the cluster's certificate authority in a ConfigMap.
+package serviceaccount
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/miniplane/miniplane/internal/kube"
+	"github.com/miniplane/miniplane/internal/runner"
+)
+
+const workers = 8
+
+// Register adds the controller of the default ServiceAccounts.
+func Register(r *runner.Runner) {
+	accounts := runner.Store(r, kube.ServiceAccounts)
+	inEveryNamespace(r, accounts, "default", func(ctx context.Context, meta metav1.ObjectMeta, existing *corev1.ServiceAccount) (err error) {
+		if existing == nil {
+			_, err = accounts.Create(ctx, &corev1.ServiceAccount{ObjectMeta: meta})
+		}
+		return err
+	})
+}
+
+// RegisterRootCA adds the controller of the kube-root-ca.crt ConfigMaps.
+func RegisterRootCA(r *runner.Runner) (err error) {
+	authority := r.Config.CAData
+	if len(authority) == 0 && r.Config.CAFile != "" {
+		if authority, err = os.ReadFile(r.Config.CAFile); err != nil {
+			return fmt.Errorf("reading the cluster's certificate authority: %w", err)
+		}
+	}
+	data := map[string]string{corev1.ServiceAccountRootCAKey: string(authority)}
+	configMaps := runner.Store(r, kube.ConfigMaps)
+	inEveryNamespace(r, configMaps, "kube-root-ca.crt", func(ctx context.Context, meta metav1.ObjectMeta, existing *corev1.ConfigMap) (err error) {
+		if existing == nil {
+			meta.Annotations = map[string]string{"kubernetes.io/description": "The certificate authority that signs the apiserver's certificate."}
+			_, err = configMaps.Create(ctx, &corev1.ConfigMap{ObjectMeta: meta, Data: data})
+		} else if !maps.Equal(existing.Data, data) {
+			_, err = configMaps.Update(ctx, &corev1.ConfigMap{ObjectMeta: existing.ObjectMeta, Data: data})
+		}
+		return err
+	})
+	return nil
+}
+
+// inEveryNamespace calls ensure for the named object of each live namespace, whenever either changes.
+func inEveryNamespace[T kube.Object](r *runner.Runner, store kube.Store[T], name string, ensure func(context.Context, metav1.ObjectMeta, T) error) {
+	namespaces := runner.Store(r, kube.Namespaces)
+	queue := r.Queue(workers, func(ctx context.Context, key kube.Key) (time.Duration, error) {
+		if namespace, ok := namespaces.Get(key); !ok || namespace.DeletionTimestamp != nil {
+			return 0, nil
+		}
+		existing, _ := store.Get(kube.Key{Namespace: key.Name, Name: name})
+		return 0, ensure(ctx, metav1.ObjectMeta{Namespace: key.Name, Name: name}, existing)
+	})
+	runner.Follow(queue, namespaces)
+	store.OnEach(func(o T) {
+		if o.GetName() == name {
+			queue.Add(kube.Key{Name: o.GetNamespace()})
+		}
+	})
+}
