@@ -3,7 +3,10 @@ package resource
 import (
 	"cmp"
 	"context"
+	"maps"
+	"math/rand/v2"
 	"reflect"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,7 +18,7 @@ import (
 )
 
 // Declare turns a declaration into the resource that the server serves. In the result, the
-// functions that were left out do nothing; only Changed and Grace stay nil.
+// functions that were left out do nothing; only Changed, Claims and Grace stay nil.
 func Declare[T Object](s Spec[T]) *Resource {
 	r := &Resource{New: func() Object { return reflect.New(reflect.TypeFor[T]().Elem()).Interface().(Object) }}
 	_, r.Protobuf = r.New().(wire.Message)
@@ -47,6 +50,10 @@ func Declare[T Object](s Spec[T]) *Resource {
 	r.Fields = map[string]func(Object) string{}
 	for name, value := range s.Fields {
 		r.Fields[name] = ofOne(value)
+	}
+	r.ID, r.FieldNames = rand.Uint64(), slices.Sorted(maps.Keys(s.Fields))
+	if s.Claims != nil {
+		r.Claims = ofOne(s.Claims)
 	}
 	r.Columns = columns(s.Columns)
 	r.Status, r.Scale, r.View = s.Status.erased(), s.Scale.erased(), s.View.erased()

@@ -1,0 +1,150 @@
+package registry
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/uuid"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/miniplane/miniplane/apiserver/internal/resource"
+	"github.com/miniplane/miniplane/internal/kube"
+	"github.com/miniplane/miniplane/internal/store"
+)
+
+// Create stores a new object, which has its defaults and its namespace. It takes o over.
+func (r *Registry) Create(ctx context.Context, op Op, o resource.Object) (Result, error) {
+	if o.GetResourceVersion() != "" {
+		return Result{}, errors.New("resourceVersion should not be set on objects to be created")
+	}
+	for {
+		attempt := o
+		if op.Resource.Claims != nil {
+			attempt = o.DeepCopyObject().(resource.Object)
+		}
+		result, err := r.create(ctx, op, attempt)
+		if errors.Is(err, errNameTaken) {
+			return Result{}, apierrors.NewAlreadyExists(op.Resource.GroupResource(), result.Object.GetName())
+		} else if !errors.Is(err, store.ErrConflict) {
+			return result, StoreError(err)
+		}
+	}
+}
+
+var errNameTaken = errors.New("the name is taken")
+
+func (r *Registry) create(ctx context.Context, op Op, o resource.Object) (_ Result, err error) {
+	res, now := op.Resource, r.now()
+	op.Key = kube.KeyOf(o)
+	o.GetObjectKind().SetGroupVersionKind(res.GVK())
+	a := &Admission{Op: op, Operation: admissionv1.Create, Object: o}
+	defer func() { a.finish(err) }()
+	if err := admit(ctx, r.Mutating, a); err != nil {
+		return Result{}, err
+	}
+
+	o = a.Object
+	o.SetNamespace(op.Key.Namespace)
+	o.SetUID(uuid.NewUUID())
+	o.SetCreationTimestamp(metav1.NewTime(now))
+	o.SetDeletionTimestamp(nil)
+	o.SetDeletionGracePeriodSeconds(nil)
+	o.SetSelfLink("")
+	generated := o.GetName() == "" && o.GetGenerateName() != ""
+	if generated {
+		r.generateName(res, o)
+	}
+	a.Key.Name = o.GetName()
+	if res.Changed != nil {
+		o.SetGeneration(1)
+	}
+	if res.Status != nil && !res.KeepStatusOnCreate {
+		res.Status.Copy(o, res.New())
+	}
+	res.PrepareCreate(o, now)
+	errs := apivalidation.ValidateObjectMetaAccessor(o, res.Namespaced, res.ValidName, field.NewPath("metadata"))
+	if err := invalid(res, o, append(errs, res.Validate(o)...)); err != nil {
+		return Result{}, err
+	}
+	for _, warning := range res.Warnings(o) {
+		op.Caller.Warn(warning)
+	}
+	if err := admit(ctx, r.Validating, a); err != nil {
+		return Result{}, err
+	}
+
+	for {
+		result, err := r.insert(ctx, op, o)
+		if !generated || !errors.Is(err, errNameTaken) {
+			return result, err
+		}
+		r.generateName(res, o)
+	}
+}
+
+func (r *Registry) generateName(res *resource.Resource, o resource.Object) {
+	for taken := true; taken; taken = r.Table(res).Get(store.Name(kube.KeyOf(o))) != nil {
+		o.SetName(r.names.next(r.Seed, o.GetNamespace(), o.GetGenerateName()))
+	}
+}
+
+func (r *Registry) insert(ctx context.Context, op Op, o resource.Object) (Result, error) {
+	table, name := r.Table(op.Resource), store.Name(kube.KeyOf(o))
+	result := Result{Object: o, Created: true}
+	if op.DryRun || table.Get(name) != nil {
+		if err := r.Sync(ctx); err != nil {
+			return result, err
+		} else if table.Get(name) != nil {
+			return result, errNameTaken
+		} else if op.DryRun {
+			return result, nil
+		}
+	}
+	data, err := encode(ctx, op.Resource, o)
+	if err != nil {
+		return result, err
+	}
+	write := store.Write{Name: name, Object: data, Stamp: r.stamp(op, "create"), Claim: claims(op.Resource, o, nil)}
+	for {
+		revision, err := table.Commit(ctx, write)
+		switch {
+		case err == nil:
+			o.SetResourceVersion(Version(revision))
+			result.Record = &store.Record{Name: name, Revision: revision, Object: data}
+			return result, nil
+		case errors.Is(err, store.ErrConflict) && table.Get(name) != nil:
+			return result, errNameTaken
+		case !errors.Is(err, store.ErrConflict) || len(write.Claim) > 0:
+			return result, err
+		}
+		// The object that was in the way has gone already.
+	}
+}
+
+// claims returns those that o holds and other does not. Either may be nil.
+func claims(res *resource.Resource, o, other resource.Object) []string {
+	if res.Claims == nil || o == nil {
+		return nil
+	}
+	held := slices.Compact(slices.Sorted(slices.Values(res.Claims(o))))
+	if other != nil {
+		kept := res.Claims(other)
+		held = slices.DeleteFunc(held, func(claim string) bool { return slices.Contains(kept, claim) })
+	}
+	return held
+}
+
+// invalid returns the error for an object's faults, or nil if it has none.
+func invalid(res *resource.Resource, o resource.Object, errs field.ErrorList) error {
+	if len(errs) == 0 {
+		return nil
+	}
+	// Putting the message together takes the square of their number.
+	const maxCauses = 500
+	return apierrors.NewInvalid(res.GVK().GroupKind(), o.GetName(), errs[:min(len(errs), maxCauses)])
+}

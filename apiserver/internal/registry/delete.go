@@ -1,0 +1,167 @@
+package registry
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/miniplane/miniplane/apiserver/internal/resource"
+	"github.com/miniplane/miniplane/internal/store"
+)
+
+// Delete removes an object or, while finalizers or a grace period keep it, marks it as deleted.
+func (r *Registry) Delete(ctx context.Context, op Op, options *metav1.DeleteOptions) (Result, error) {
+	op.Options = options
+	return r.withRecord(ctx, op, func(record *store.Record) (Result, error) {
+		if record == nil {
+			return Result{}, notFound(op)
+		}
+		return r.delete(ctx, op, record, options)
+	})
+}
+
+func (r *Registry) delete(ctx context.Context, op Op, record *store.Record, options *metav1.DeleteOptions) (_ Result, err error) {
+	res := op.Resource
+	old, err := Decode(ctx, res, record)
+	if err != nil {
+		return Result{}, err
+	}
+	if err := checkPreconditions(op, old, options.Preconditions); err != nil {
+		return Result{}, err
+	}
+	a := &Admission{Op: op, Operation: admissionv1.Delete, Old: old}
+	defer func() { a.finish(err) }()
+	if err := admit(ctx, r.Mutating, a); err != nil {
+		return Result{}, err
+	}
+	if err := admit(ctx, r.Validating, a); err != nil {
+		return Result{}, err
+	}
+
+	first := old.GetDeletionTimestamp() == nil
+	o := old // admission is done with it
+	o.SetFinalizers(finalizersFor(res, o, options))
+	if first {
+		res.PrepareDelete(o, r.now())
+	}
+	if res.Grace == nil && len(o.GetFinalizers()) == 0 && !res.Held(o) {
+		return r.remove(ctx, op, record, o)
+	}
+	markDeleted(res, o, options.GracePeriodSeconds, r.now())
+	if !free(res, o) {
+		return r.replace(ctx, op, record, o, o)
+	}
+	if first && !op.DryRun {
+		// Watchers of a kind with a grace period see each object marked before it goes.
+		data, err := encode(ctx, res, o)
+		if err != nil {
+			return Result{}, err
+		}
+		revision, err := r.Table(res).Commit(ctx, store.Write{Name: record.Name, Expect: record.Revision, Object: data, Stamp: r.stamp(op, "delete")})
+		if err != nil {
+			return Result{}, err
+		}
+		record = &store.Record{Name: record.Name, Revision: revision}
+	}
+	return r.remove(ctx, op, record, o)
+}
+
+func checkPreconditions(op Op, o resource.Object, p *metav1.Preconditions) error {
+	switch {
+	case p == nil:
+	case p.UID != nil && *p.UID != o.GetUID():
+		return conflict(op, "the UID in the precondition (%s) does not match the UID in record (%s). The object might have been deleted and then recreated", *p.UID, o.GetUID())
+	case p.ResourceVersion != nil && *p.ResourceVersion != o.GetResourceVersion():
+		return conflict(op, "the ResourceVersion in the precondition (%s) does not match the ResourceVersion in record (%s). The object might have been modified", *p.ResourceVersion, o.GetResourceVersion())
+	}
+	return nil
+}
+
+// finalizersFor returns an object's finalizers, with the one that tells the garbage collector what
+// to do with its dependents.
+func finalizersFor(res *resource.Resource, o resource.Object, options *metav1.DeleteOptions) []string {
+	finalizers := o.GetFinalizers()
+	policy := options.PropagationPolicy
+	if orphan := options.OrphanDependents; orphan != nil && *orphan {
+		policy = new(metav1.DeletePropagationOrphan)
+	} else if orphan != nil {
+		policy = new(metav1.DeletePropagationBackground)
+	}
+	ofCollector := func(f string) bool {
+		return f == metav1.FinalizerOrphanDependents || f == metav1.FinalizerDeleteDependents
+	}
+	var wanted string
+	switch {
+	case policy == nil && (!res.OrphanByDefault || slices.ContainsFunc(finalizers, ofCollector)):
+		return finalizers
+	case policy == nil || *policy == metav1.DeletePropagationOrphan:
+		wanted = metav1.FinalizerOrphanDependents
+	case *policy == metav1.DeletePropagationForeground:
+		wanted = metav1.FinalizerDeleteDependents
+	}
+	finalizers = slices.DeleteFunc(finalizers, func(f string) bool { return ofCollector(f) && f != wanted })
+	if wanted != "" && !slices.Contains(finalizers, wanted) {
+		finalizers = append(finalizers, wanted)
+	}
+	if len(finalizers) == 0 {
+		return nil
+	}
+	return finalizers
+}
+
+// markDeleted starts an object's deletion, or shortens the grace of one that has started.
+func markDeleted(res *resource.Resource, o resource.Object, requested *int64, now time.Time) {
+	if requested != nil && *requested < 0 {
+		requested = new(int64(1))
+	}
+	var grace int64
+	var due time.Time
+	switch marked := o.GetDeletionTimestamp(); {
+	case marked == nil:
+		if res.Grace != nil {
+			grace = res.Grace(o, requested)
+		}
+		if due = now.Add(time.Duration(grace) * time.Second); o.GetGeneration() > 0 {
+			o.SetGeneration(o.GetGeneration() + 1)
+		}
+	case requested == nil || *requested >= graceOf(o):
+		return
+	default:
+		grace = *requested
+		if due = marked.Add(time.Duration(grace-graceOf(o)) * time.Second); due.Before(now) {
+			due, grace = now, min(grace, 1)
+		}
+	}
+	o.SetDeletionTimestamp(&metav1.Time{Time: due})
+	if res.Grace != nil || len(o.GetFinalizers()) > 0 {
+		o.SetDeletionGracePeriodSeconds(&grace)
+	}
+}
+
+func graceOf(o resource.Object) int64 {
+	if grace := o.GetDeletionGracePeriodSeconds(); grace != nil {
+		return *grace
+	}
+	return 0
+}
+
+// free reports whether an object is deleted, and nothing keeps it any longer.
+func free(res *resource.Resource, o resource.Object) bool {
+	return o.GetDeletionTimestamp() != nil && graceOf(o) == 0 && len(o.GetFinalizers()) == 0 && !res.Held(o)
+}
+
+func (r *Registry) remove(ctx context.Context, op Op, record *store.Record, o resource.Object) (Result, error) {
+	if !op.DryRun {
+		revision, err := r.Table(op.Resource).Commit(ctx, store.Write{
+			Name: record.Name, Expect: record.Revision, Stamp: r.stamp(op, "delete"), Release: claims(op.Resource, o, nil),
+		})
+		if err != nil {
+			return Result{}, err
+		}
+		o.SetResourceVersion(Version(revision))
+	}
+	return Result{Object: o, Gone: true}, nil
+}

@@ -1,0 +1,214 @@
+package registry
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"slices"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/miniplane/miniplane/apiserver/internal/resource"
+	"github.com/miniplane/miniplane/internal/store"
+)
+
+// Edit returns the object that an update asks for, with its defaults. It is given the stored one,
+// in the subresource's form, and must not change it. It is called again if the write loses a race.
+type Edit func(old resource.Object) (resource.Object, error)
+
+// Update changes an object, or what the op's subresource covers.
+func (r *Registry) Update(ctx context.Context, op Op, edit Edit) (Result, error) {
+	return r.withRecord(ctx, op, func(record *store.Record) (Result, error) {
+		if record == nil {
+			return Result{}, notFound(op)
+		}
+		return r.update(ctx, op, record, edit)
+	})
+}
+
+// Upsert is Update, but makes a missing object of what edit returns for nil.
+func (r *Registry) Upsert(ctx context.Context, op Op, edit Edit) (Result, error) {
+	return r.withRecord(ctx, op, func(record *store.Record) (Result, error) {
+		if record != nil {
+			return r.update(ctx, op, record, edit)
+		}
+		o, err := edit(nil)
+		if err != nil {
+			return Result{}, err
+		}
+		if o.GetUID() != "" {
+			return Result{}, conflict(op, "uid mismatch: the provided object specified UID %s, and no existing object was found", o.GetUID())
+		}
+		o.SetResourceVersion("")
+		result, err := r.create(ctx, op, o)
+		if errors.Is(err, errNameTaken) {
+			err = store.ErrConflict
+		}
+		return result, err
+	})
+}
+
+// Rewrite changes an object without admission or validation, for what the apiserver itself
+// decides: a binding, a condition, a count. change is called again if the write loses a race.
+func Rewrite[T resource.Object](ctx context.Context, r *Registry, op Op, change func(o T) error) (T, error) {
+	result, err := r.withRecord(ctx, op, func(record *store.Record) (Result, error) {
+		if record == nil {
+			return Result{}, notFound(op)
+		}
+		o, err := Decode(ctx, op.Resource, record)
+		if err != nil {
+			return Result{}, err
+		}
+		if err := change(o.(T)); err != nil {
+			return Result{}, err
+		}
+		return r.replace(ctx, op, record, o, o)
+	})
+	o, _ := result.Object.(T)
+	return o, err
+}
+
+func (r *Registry) update(ctx context.Context, op Op, record *store.Record, edit Edit) (_ Result, err error) {
+	old, err := Decode(ctx, op.Resource, record)
+	if err != nil {
+		return Result{}, err
+	}
+	lens := lensFor(op)
+	shown, err := lens.show(old)
+	if err != nil {
+		return Result{}, err
+	}
+	requested, err := edit(shown)
+	if err != nil {
+		return Result{}, err
+	}
+	if err := checkVersion(op, requested, old); err != nil {
+		return Result{}, err
+	}
+	a := &Admission{Op: op, Operation: admissionv1.Update, Object: requested, Old: shown}
+	defer func() { a.finish(err) }()
+	if err := admit(ctx, r.Mutating, a); err != nil {
+		return Result{}, err
+	}
+
+	keepSystemFields(a.Object, shown)
+	o, err := lens.merge(a.Object, old, r.now())
+	if err != nil {
+		return Result{}, err
+	}
+	if a.Object, err = lens.show(o); err != nil {
+		return Result{}, err
+	}
+	if err := admit(ctx, r.Validating, a); err != nil {
+		return Result{}, err
+	}
+
+	result, err := r.replace(ctx, op, record, o, old)
+	if err == nil && op.Subresource == scale {
+		result.Record = nil
+		result.Object, err = ScaleOf(op.Resource, result.Object)
+	}
+	return result, err
+}
+
+// checkVersion holds an update to the object and the version that it names.
+func checkVersion(op Op, requested, old resource.Object) error {
+	if uid := requested.GetUID(); uid != "" && uid != old.GetUID() && op.Caller.Verb != "patch" {
+		return conflict(op, "Precondition failed: UID in precondition: %s, UID in object meta: %s", uid, old.GetUID())
+	}
+	switch version := requested.GetResourceVersion(); {
+	case version == old.GetResourceVersion():
+	case version != "" && version != "0":
+		return conflict(op, "the object has been modified; please apply your changes to the latest version and try again")
+	case op.Resource.RequireVersion && op.Subresource != scale:
+		return apierrors.NewInvalid(schema.GroupKind{Group: op.Resource.Group, Kind: op.Resource.Plural}, op.Key.Name, field.ErrorList{
+			field.Invalid(field.NewPath("metadata", "resourceVersion"), 0, "must be specified for an update"),
+		})
+	}
+	return nil
+}
+
+// keepSystemFields undoes what a request may not change but need not repeat.
+func keepSystemFields(o, old resource.Object) {
+	o.SetResourceVersion(old.GetResourceVersion())
+	o.SetGeneration(old.GetGeneration())
+	o.SetCreationTimestamp(old.GetCreationTimestamp())
+	o.SetSelfLink("")
+	if o.GetUID() == "" {
+		o.SetUID(old.GetUID())
+	}
+	if deleted := old.GetDeletionTimestamp(); deleted != nil {
+		o.SetDeletionTimestamp(deleted)
+	}
+	if o.GetDeletionGracePeriodSeconds() == nil {
+		o.SetDeletionGracePeriodSeconds(old.GetDeletionGracePeriodSeconds())
+	}
+}
+
+func validateMetadataUpdate(res *resource.Resource, o, old resource.Object) field.ErrorList {
+	path := field.NewPath("metadata")
+	errs := apivalidation.ValidateObjectMetaAccessorUpdate(o, old, path)
+	if !slices.Equal(o.GetFinalizers(), old.GetFinalizers()) {
+		errs = append(errs, apivalidation.ValidateFinalizers(o.GetFinalizers(), path.Child("finalizers"))...)
+	}
+	if name := o.GetGenerateName(); name != "" && name != old.GetGenerateName() {
+		for _, message := range res.ValidName(name, true) {
+			errs = append(errs, field.Invalid(path.Child("generateName"), name, message))
+		}
+	}
+	return errs
+}
+
+// replace stores o in place of a record, unless they are the same. The write that lets go of a
+// deleted object removes it.
+func (r *Registry) replace(ctx context.Context, op Op, record *store.Record, o, old resource.Object) (Result, error) {
+	if free(op.Resource, o) {
+		_, err := r.remove(ctx, op, record, old)
+		return Result{Object: o, Gone: true}, err
+	}
+	keepOwnershipTimes(o, old)
+	data, err := encode(ctx, op.Resource, o)
+	switch {
+	case err != nil || op.DryRun:
+		return Result{Object: o}, err
+	case bytes.Equal(data, record.Object):
+		return Result{Object: o, Record: record}, nil
+	}
+	verb := "update"
+	if _, deleting := op.Options.(*metav1.DeleteOptions); deleting {
+		verb = "delete"
+	}
+	revision, err := r.Table(op.Resource).Commit(ctx, store.Write{
+		Name: record.Name, Expect: record.Revision, Object: data, Stamp: r.stamp(op, verb),
+		Claim: claims(op.Resource, o, old), Release: claims(op.Resource, old, o),
+	})
+	if err != nil {
+		return Result{}, err
+	}
+	o.SetResourceVersion(Version(revision))
+	return Result{Object: o, Record: &store.Record{Name: record.Name, Revision: revision, Object: data}}, nil
+}
+
+// keepOwnershipTimes keeps the old managedFields if new times are all that a write would change.
+func keepOwnershipTimes(o, old resource.Object) {
+	entries, oldEntries := o.GetManagedFields(), old.GetManagedFields()
+	if len(entries) == 0 || len(entries) != len(oldEntries) || o == old {
+		return
+	}
+	for _, entry := range entries {
+		if !slices.ContainsFunc(oldEntries, func(other metav1.ManagedFieldsEntry) bool {
+			return entry.Manager == other.Manager && entry.Operation == other.Operation && entry.APIVersion == other.APIVersion &&
+				entry.Subresource == other.Subresource && entry.FieldsV1.String() == other.FieldsV1.String()
+		}) {
+			return
+		}
+	}
+	if o.SetManagedFields(oldEntries); !equalObjects(o, old) {
+		o.SetManagedFields(entries)
+	}
+}

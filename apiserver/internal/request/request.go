@@ -1,0 +1,156 @@
+// Package request says what an HTTP request asks of the API, and who asks.
+package request
+
+import (
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+
+	"github.com/miniplane/miniplane/internal/identity"
+)
+
+// User is who a request is made as.
+type User struct {
+	Name, UID string
+	Groups    []string
+	Extra     map[string][]string
+}
+
+// In reports whether the user is a member of the group.
+func (u *User) In(group string) bool { return slices.Contains(u.Groups, group) }
+
+// Info is one request, as authorization sees it.
+type Info struct {
+	User *User
+	// Agent is the program or, for our own, the part: "kubectl", "scheduler".
+	Agent string
+	// Verb is an API verb such as list or, outside the resources, the method in lower case.
+	Verb  string
+	Path  string
+	Query url.Values
+
+	// Resource is empty for a path that names none, such as /healthz or /apis/apps/v1.
+	Group, Version, Resource, Subresource string
+	Namespace, Name                       string
+	// Rest is what follows the subresource in the path.
+	Rest []string
+	// OwnAgent is set when the User-Agent is that of one of our parts, whatever the user.
+	OwnAgent bool
+
+	warningsMu sync.Mutex
+	header     http.Header
+}
+
+// Internal returns the Info of the apiserver's own writes.
+func Internal() *Info {
+	return &Info{User: &User{Name: identity.APIServer, Groups: []string{identity.Parts, identity.Masters}}, Agent: "apiserver"}
+}
+
+// Parse reads a request. Warnings go to the response's header.
+func Parse(r *http.Request, response http.Header) *Info {
+	info := &Info{Verb: strings.ToLower(r.Method), Path: r.URL.Path, header: response}
+	agent, _, _ := strings.Cut(r.UserAgent(), "/")
+	info.Agent, info.OwnAgent = strings.CutPrefix(agent, identity.AgentPrefix)
+	if r.URL.RawQuery != "" {
+		info.Query = r.URL.Query()
+	}
+
+	parts := strings.Split(strings.Trim(r.URL.Path, "/"), "/")
+	switch {
+	case parts[0] == "api" && len(parts) >= 2:
+		info.Version, parts = parts[1], parts[2:]
+	case parts[0] == "apis" && len(parts) >= 3:
+		info.Group, info.Version, parts = parts[1], parts[2], parts[3:]
+	default:
+		return info
+	}
+	watchPath := len(parts) > 1 && parts[0] == "watch"
+	if watchPath {
+		parts = parts[1:]
+	}
+	if len(parts) >= 2 && parts[0] == "namespaces" {
+		info.Namespace = parts[1]
+		if len(parts) > 2 && parts[2] != "status" && parts[2] != "finalize" {
+			parts = parts[2:]
+		}
+	}
+	for _, into := range [...]*string{&info.Resource, &info.Name, &info.Subresource} {
+		if len(parts) > 0 {
+			*into, parts = parts[0], parts[1:]
+		}
+	}
+	if info.Rest = parts; info.Resource != "" {
+		info.resolveVerb(r.Method, watchPath)
+	}
+	return info
+}
+
+func (i *Info) resolveVerb(method string, watchPath bool) {
+	switch method {
+	case http.MethodPost:
+		i.Verb = "create"
+	case http.MethodPut:
+		i.Verb = "update"
+	case http.MethodDelete:
+		if i.Name == "" {
+			i.Verb = "deletecollection"
+		}
+	case http.MethodGet, http.MethodHead:
+		switch {
+		case watchPath || i.Name == "" && i.Flag("watch"):
+			i.Verb = "watch"
+		case i.Name == "":
+			i.Verb = "list"
+		default:
+			i.Verb = "get"
+		}
+		// A role that names objects covers a list or watch of exactly one of them.
+		if selector := i.Query.Get("fieldSelector"); i.Name == "" && selector != "" {
+			if parsed, err := fields.ParseSelector(selector); err == nil {
+				if name, _ := parsed.RequiresExactMatch("metadata.name"); !strings.Contains(name, "/") {
+					i.Name = name
+				}
+			}
+		}
+	}
+}
+
+// Flag reads a boolean query parameter as upstream does: anything but "false" and "0" is true.
+func (i *Info) Flag(name string) bool {
+	values := i.Query[name]
+	return len(values) > 0 && values[0] != "0" && !strings.EqualFold(values[0], "false")
+}
+
+// GVR returns the group, version and resource.
+func (i *Info) GVR() schema.GroupVersionResource {
+	return schema.GroupVersionResource{Group: i.Group, Version: i.Version, Resource: i.Resource}
+}
+
+// Key returns the namespace and name. A Namespace is in none, though authorization puts it in itself.
+func (i *Info) Key() types.NamespacedName {
+	if i.Group == "" && i.Resource == "namespaces" {
+		return types.NamespacedName{Name: i.Name}
+	}
+	return types.NamespacedName{Namespace: i.Namespace, Name: i.Name}
+}
+
+// Warn sends the client a warning with the reply, once.
+func (i *Info) Warn(text string) {
+	const maxWarnings, maxLength = 100, 1024
+	if len(text) > maxLength {
+		text = strings.ToValidUTF8(text[:maxLength], "")
+	}
+	warning, err := utilnet.NewWarningHeader(299, "-", strings.Join(strings.Fields(text), " "))
+	i.warningsMu.Lock()
+	defer i.warningsMu.Unlock()
+	if sent := i.header["Warning"]; err == nil && i.header != nil && len(sent) < maxWarnings && !slices.Contains(sent, warning) {
+		i.header["Warning"] = append(sent, warning)
+	}
+}

@@ -1,0 +1,94 @@
+package rest
+
+import (
+	"net/http"
+	"sync"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+
+	"github.com/miniplane/miniplane/apiserver/internal/registry"
+	"github.com/miniplane/miniplane/apiserver/internal/resource"
+	"github.com/miniplane/miniplane/internal/runner"
+)
+
+// deleteOptions reads them from the body or, without one, from the query.
+func deleteOptions(c *Call, res *resource.Resource) (registry.Op, *metav1.DeleteOptions, error) {
+	op, options := c.Op(res), &metav1.DeleteOptions{}
+	body, err := c.Body()
+	if err == nil && len(body) > 0 {
+		err = c.decode(body, metav1.SchemeGroupVersion.WithKind("DeleteOptions"), options, nil)
+	} else if err == nil {
+		if err = metav1.Convert_url_Values_To_v1_DeleteOptions(&c.Query, options, nil); err != nil {
+			err = apierrors.NewBadRequest(err.Error())
+		}
+	}
+	if err != nil {
+		return op, nil, err
+	}
+	if options.TypeMeta = optionsType("DeleteOptions"); len(options.DryRun) == 0 {
+		options.DryRun = c.Query["dryRun"]
+	}
+	op.DryRun = len(options.DryRun) > 0
+	return op, options, invalidOptions(options.Kind, metavalidation.ValidateDeleteOptions(options))
+}
+
+func (a *API) delete(c *Call, res *resource.Resource) error {
+	op, options, err := deleteOptions(c, res)
+	if err != nil {
+		return err
+	}
+	p, err := a.present(c, res, offer{metadata: asMetadata})
+	if err != nil {
+		return err
+	}
+	result, err := a.Registry.Delete(c.Context(), op, options)
+	code := http.StatusOK
+	switch {
+	case err != nil:
+		return err
+	case result.Gone && !res.ReturnDeleted:
+		return c.Succeed(code, &metav1.StatusDetails{Name: c.Name, Group: res.Group, Kind: res.Plural, UID: result.Object.GetUID()})
+	case !result.Gone && options.OrphanDependents != nil && !*options.OrphanDependents:
+		code = http.StatusAccepted
+	}
+	return p.reply(code, item{object: result.Object, record: result.Record})
+}
+
+func (a *API) deleteCollection(c *Call, res *resource.Resource) error {
+	op, options, err := deleteOptions(c, res)
+	if err != nil {
+		return err
+	}
+	listing, filter, err := listOptions(c, res)
+	if err != nil {
+		return err
+	}
+	p, err := a.present(c, res, offer{metadata: asMetadataList})
+	if err != nil {
+		return err
+	}
+	records, listMeta, err := a.page(c, res, listing, filter)
+	if err != nil {
+		return err
+	}
+	items := make([]item, len(records))
+	for i, record := range records {
+		items[i].record = record
+	}
+	var first error
+	var once sync.Once
+	_ = runner.Parallel(items, func(it item) error {
+		one := op
+		one.Key = it.record.Key()
+		if _, err := a.Registry.Delete(c.Context(), one, options); err != nil && !apierrors.IsNotFound(err) {
+			once.Do(func() { first = err })
+		}
+		return nil // a Status holds one error
+	})
+	if first != nil {
+		return first
+	}
+	return p.replyList(items, listMeta)
+}

@@ -1,0 +1,250 @@
+package rest
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/miniplane/miniplane/apiserver/internal/registry"
+	"github.com/miniplane/miniplane/apiserver/internal/resource"
+	"github.com/miniplane/miniplane/internal/store"
+	"github.com/miniplane/miniplane/internal/wire"
+)
+
+// A watch's times are about the connection, so they are wall time.
+const (
+	bookmarkInterval = time.Minute
+	// A watch without a timeout of its own lasts between this and twice as long.
+	defaultWatchTimeout = 30 * time.Minute
+	// A watcher that takes nothing for this long is dropped.
+	stallTimeout = 10 * time.Second
+)
+
+// watcher sends one client the changes that pass its filter.
+type watcher struct {
+	presenter
+	filter    *registry.Filter
+	table     *store.Table
+	bookmarks bool
+	cursor    int64 // every change up to here has been looked at
+
+	control         *http.ResponseController
+	stall           *time.Timer
+	pending, object []byte
+	sentColumns     bool
+	broken          error
+}
+
+func (a *API) watch(c *Call, res *resource.Resource) error {
+	options, filter, err := listOptions(c, res)
+	if err != nil {
+		return err
+	}
+	p, err := a.present(c, res, offer{metadata: asMetadata, stream: true})
+	if err != nil {
+		return err
+	}
+	w := &watcher{
+		presenter: p, filter: filter, table: a.Registry.Table(res), bookmarks: options.AllowWatchBookmarks,
+		control: http.NewResponseController(c.W),
+	}
+	initial, err := w.position(options)
+	if err != nil {
+		return err
+	}
+
+	timeout := defaultWatchTimeout + rand.N(defaultWatchTimeout)
+	if seconds := options.TimeoutSeconds; seconds != nil && *seconds > 0 {
+		timeout = time.Duration(min(*seconds, 1<<30)) * time.Second
+	}
+	ctx, cancel := context.WithTimeout(c.Context(), timeout)
+	defer cancel()
+	w.stall = time.AfterFunc(timeout, func() { _ = w.control.SetWriteDeadline(time.Unix(1, 0)) })
+	w.stall.Stop()
+	if p.isProtobuf() {
+		c.W.Header().Set("Content-Type", p.media+";stream=watch")
+	} else {
+		c.W.Header().Set("Content-Type", p.media)
+	}
+	c.W.WriteHeader(http.StatusOK)
+
+	for i := 0; i < len(initial) && err == nil; i++ {
+		err = w.send(watch.Added, item{record: initial[i]})
+	}
+	if streamed := options.SendInitialEvents; err == nil && streamed != nil && *streamed {
+		err = w.bookmark(map[string]string{metav1.InitialEventsAnnotationKey: "true"})
+	}
+	if err == nil {
+		err = w.follow(ctx)
+	}
+	if err != nil {
+		w.sendError(err)
+	}
+	_ = w.flush() // the watch is over either way
+	return nil
+}
+
+// position sets the cursor, and returns the objects to send as added.
+func (w *watcher) position(options *metav1.ListOptions) (initial []*store.Record, err error) {
+	fromNow := options.ResourceVersion == "" || options.ResourceVersion == "0"
+	withState := fromNow
+	if options.SendInitialEvents != nil {
+		withState = *options.SendInitialEvents
+	}
+	if !fromNow && !withState {
+		w.cursor, err = parseVersion(options.ResourceVersion)
+		return nil, err
+	}
+	if _, err := w.api.reach(w.Context(), options.ResourceVersion); err != nil {
+		return nil, err
+	}
+	view := w.table.Now()
+	if w.cursor = view.Revision; withState {
+		initial, _, err = w.filter.Page(w.Context(), view, "", 0)
+	}
+	return initial, err
+}
+
+// follow sends changes until the watch is over. An error is for the client to hear.
+func (w *watcher) follow(ctx context.Context) error {
+	const batch = 256
+	ticker := time.NewTicker(bookmarkInterval)
+	defer ticker.Stop()
+	contents := w.api.Catalog.contents()
+	for ctx.Err() == nil {
+		reached := w.api.Registry.Store.Revision()
+		changes, grown, err := w.table.After(w.cursor, batch)
+		if err != nil {
+			return apierrors.NewResourceExpired(fmt.Sprintf("too old resource version: %d (%d)", w.cursor, w.table.Floor()))
+		}
+		for _, change := range changes {
+			if err := w.sendChange(change); err != nil {
+				return err
+			}
+			w.cursor = change.Revision
+		}
+		if len(changes) > 0 {
+			continue
+		}
+		w.cursor = max(w.cursor, reached)
+		if w.flush() != nil || contents.byName[w.resource.GVR()] != w.resource {
+			return nil
+		}
+		select {
+		case <-grown:
+		case <-contents.outdated:
+			contents = w.api.Catalog.contents()
+		case <-ticker.C:
+			if err := w.progress(); err != nil {
+				return err
+			}
+		case <-ctx.Done():
+		}
+	}
+	if cause := context.Cause(ctx); apierrors.IsResourceExpired(cause) {
+		return cause
+	} else if w.Context().Err() != nil {
+		return nil
+	}
+	return w.progress()
+}
+
+// progress sends a bookmark of the latest revision that the client has missed nothing before.
+func (w *watcher) progress() error {
+	if reached := w.api.Registry.Store.Revision(); w.table.Latest() <= w.cursor {
+		w.cursor = max(w.cursor, reached)
+	}
+	return w.bookmark(nil)
+}
+
+func (w *watcher) sendChange(change *store.Change) error {
+	was, err := w.filter.Matches(w.Context(), change.Old)
+	if err != nil {
+		return err
+	}
+	switch is, err := w.filter.Matches(w.Context(), change.New); {
+	case err != nil:
+		return err
+	case was && is:
+		return w.send(watch.Modified, item{record: change.New})
+	case is:
+		return w.send(watch.Added, item{record: change.New})
+	case was:
+		return w.send(watch.Deleted, item{record: change.Old, revision: change.Revision})
+	}
+	return nil
+}
+
+func (w *watcher) bookmark(annotations map[string]string) error {
+	if !w.bookmarks {
+		return nil
+	}
+	o := w.resource.New()
+	o.GetObjectKind().SetGroupVersionKind(w.resource.GVK())
+	o.SetResourceVersion(registry.Version(w.cursor))
+	o.SetAnnotations(annotations)
+	if w.as != asTable {
+		return w.send(watch.Bookmark, item{object: o})
+	}
+	// An empty object has no cells, so the row holds its metadata alone.
+	table, _ := w.presenter.table(nil, false) // no items, no error
+	table.ResourceVersion = o.GetResourceVersion()
+	table.Rows = []metav1.TableRow{{Cells: make([]resource.Cell, len(w.resource.Columns))}}
+	table.Rows[0].Object.Object = w.metadata(o)
+	data, err := json.Marshal(table)
+	w.frame(watch.Bookmark, data)
+	return err
+}
+
+func (w *watcher) send(eventType watch.EventType, it item) error {
+	data, err := w.encode(w.object, it, !w.sentColumns)
+	if err != nil {
+		return err
+	}
+	if w.sentColumns = true; w.isProtobuf() {
+		w.object = data
+	}
+	if w.frame(eventType, data); len(w.pending) >= chunkSize {
+		return w.flush()
+	}
+	return nil
+}
+
+func (w *watcher) sendError(err error) {
+	status := StatusOf(err)
+	// A Status always encodes.
+	if w.isProtobuf() {
+		raw, _ := status.Marshal()
+		w.frame(watch.Error, wire.AppendEnvelope(nil, status.APIVersion, status.Kind, raw))
+	} else {
+		data, _ := json.Marshal(status)
+		w.frame(watch.Error, data)
+	}
+}
+
+func (w *watcher) frame(eventType watch.EventType, object []byte) {
+	if w.isProtobuf() {
+		w.pending = wire.AppendEvent(w.pending, string(eventType), object)
+	} else {
+		w.pending = fmt.Appendf(w.pending, "{\"type\":%q,\"object\":%s}\n", eventType, object)
+	}
+}
+
+func (w *watcher) flush() error {
+	if w.broken == nil {
+		w.stall.Reset(stallTimeout)
+		if _, w.broken = w.W.Write(w.pending); w.broken == nil {
+			w.broken = w.control.Flush()
+		}
+		w.stall.Stop()
+	}
+	w.pending = w.pending[:0]
+	return w.broken
+}

@@ -1,0 +1,57 @@
+package pki
+
+import (
+	"crypto/ecdsa"
+
+	"github.com/golang-jwt/jwt/v5"
+)
+
+// Issuer is the issuer of every token, and the audience of those meant for the apiserver.
+const Issuer = "https://kubernetes.default.svc"
+
+// Claims is what a token says. The subject is the user's name.
+type Claims struct {
+	jwt.RegisteredClaims
+	// Groups are the groups of a user that is not a service account.
+	Groups []string `json:"groups,omitempty"`
+	// ServiceAccount is set in a service account's token, in upstream's form.
+	ServiceAccount *ServiceAccountClaims `json:"kubernetes.io,omitempty"`
+}
+
+// ServiceAccountClaims names the objects with which a token ends.
+type ServiceAccountClaims struct {
+	Namespace      string `json:"namespace"`
+	ServiceAccount Bound  `json:"serviceaccount"`
+	Pod            *Bound `json:"pod,omitempty"`
+	Secret         *Bound `json:"secret,omitempty"`
+	Node           *Bound `json:"node,omitempty"`
+}
+
+// Bound is an object that a token is bound to.
+type Bound struct {
+	Name string `json:"name"`
+	UID  string `json:"uid"`
+}
+
+// Token returns a token for a user, which does not expire.
+func (a *Authority) Token(user string, groups ...string) (string, error) {
+	return a.Sign(Claims{RegisteredClaims: jwt.RegisteredClaims{Subject: user, Audience: []string{Issuer}}, Groups: groups})
+}
+
+// Sign returns a token that carries the claims.
+func (a *Authority) Sign(claims Claims) (string, error) {
+	claims.Issuer = Issuer
+	return jwt.NewWithClaims(jwt.SigningMethodES256, claims).SignedString(a.tokenKey)
+}
+
+// Verify returns the claims of a token that this authority signed and that has not expired.
+// The caller checks the audience.
+func (a *Authority) Verify(token string) (*Claims, error) {
+	claims := &Claims{}
+	_, err := jwt.ParseWithClaims(token, claims, func(*jwt.Token) (any, error) { return a.TokenKeyPublic(), nil },
+		jwt.WithValidMethods([]string{jwt.SigningMethodES256.Name}), jwt.WithIssuer(Issuer))
+	return claims, err
+}
+
+// TokenKeyPublic returns the key that tokens are verified with.
+func (a *Authority) TokenKeyPublic() *ecdsa.PublicKey { return &a.tokenKey.PublicKey }

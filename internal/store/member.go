@@ -1,0 +1,185 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/url"
+	"time"
+
+	"go.etcd.io/etcd/client/pkg/v3/transport"
+	"go.etcd.io/etcd/client/pkg/v3/types"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/server/v3/embed"
+	"go.etcd.io/etcd/server/v3/etcdserver"
+	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
+	"go.etcd.io/raft/v3/raftpb"
+	"go.uber.org/zap"
+)
+
+type memberLister interface{ MemberIDs() []types.ID }
+
+// noPeerURL stands for the address of a member that has never had a peer, and so listens nowhere.
+const noPeerURL = "https://127.0.0.1:0"
+
+// MemberOptions configures the etcd member in this process.
+type MemberOptions struct {
+	Name string
+	Dir  string
+	Log  *slog.Logger
+	// NoSync gives up durability for speed.
+	NoSync bool
+	// Quota is the most bytes that objects and their history may take. The default is 8 GiB.
+	Quota int64
+	// CAFile, CertFile and KeyFile are what the member shows its peers, and checks them by.
+	CAFile, CertFile, KeyFile string
+	// Join holds the peer URL of every member by name, this one included, the first time that a
+	// member which was added to a cluster starts.
+	Join map[string]string
+}
+
+// Member is an etcd member in this process. It has no client listener: its apiserver calls it directly.
+type Member struct {
+	options MemberOptions
+	etcd    *embed.Etcd
+	server  *etcdserver.EtcdServer
+	client  *clientv3.Client
+	space   spaceGuard
+}
+
+// StartMember starts the member. It serves once Ready has returned.
+func StartMember(o MemberOptions) (m *Member, err error) {
+	config, err := o.config()
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		// etcd panics on some damaged folders.
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("etcd cannot open %s, which may be damaged: %v", o.Dir, cause)
+		}
+	}()
+	etcd, err := embed.StartEtcd(config)
+	if err != nil {
+		return nil, fmt.Errorf("starting etcd in %s: %w", o.Dir, err)
+	}
+	return &Member{
+		options: o, etcd: etcd, server: etcd.Server, client: v3client.New(etcd.Server),
+		space: spaceGuard{dir: o.Dir, quota: cmp.Or(o.Quota, 8<<30), used: func() int64 { return etcd.Server.Backend().SizeInUse() }},
+	}, nil
+}
+
+func (o MemberOptions) config() (*embed.Config, error) {
+	own, err := url.Parse(cmp.Or(o.Join[o.Name], noPeerURL))
+	if err != nil {
+		return nil, err
+	}
+	c := embed.NewConfig()
+	c.Name, c.Dir, c.UnsafeNoFsync = o.Name, o.Dir, o.NoSync
+	c.ListenClientUrls, c.ListenPeerUrls, c.AdvertiseClientUrls = nil, nil, nil
+	c.AdvertisePeerUrls = []url.URL{*own}
+	c.InitialCluster = o.Name + "=" + own.String()
+	for name, peer := range o.Join {
+		if c.ClusterState = embed.ClusterStateFlagExisting; name != o.Name {
+			c.InitialCluster += "," + name + "=" + peer
+		}
+	}
+	c.PeerTLSInfo = transport.TLSInfo{TrustedCAFile: o.CAFile, CertFile: o.CertFile, KeyFile: o.KeyFile}
+	// Over its own quota etcd refuses even the put that stamps a delete, so spaceGuard keeps the quota.
+	c.QuotaBackendBytes = -1
+	c.MaxRequestBytes = 2 * MaxObjectSize
+	c.MaxTxnOps = 4096
+	c.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.New(logBridge{log: o.Log}))
+	return c, nil
+}
+
+// Ready waits until the member's cluster has a leader and the member has caught up.
+func (m *Member) Ready(ctx context.Context) error {
+	id := uint64(m.server.MemberID())
+	poll := time.NewTicker(time.Millisecond)
+	defer poll.Stop()
+	for {
+		// A lone member would sit out an election timeout before voting for itself. Told to stand
+		// at once, it can keep the slow tick that peers need, and that lets an idle cluster sleep.
+		if m.server.Leader() == 0 && m.Alone() {
+			_ = m.server.Process(ctx, &raftpb.Message{Type: raftpb.MsgTimeoutNow.Enum(), From: &id, To: &id}) // sent again below
+		}
+		select {
+		case <-m.server.ReadyNotify():
+			return nil
+		case <-m.server.StopNotify():
+			return ErrRemoved
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-poll.C:
+		}
+	}
+}
+
+// ErrRemoved means that the member is no longer one of its cluster.
+var ErrRemoved = errors.New("this control node has been removed from its cluster")
+
+// Stopped closes when the member has stopped, as it does by itself when it is removed.
+func (m *Member) Stopped() <-chan struct{} { return m.server.StopNotify() }
+
+// Alone reports whether this is the only member.
+func (m *Member) Alone() bool { return len(m.server.Cluster().(memberLister).MemberIDs()) == 1 }
+
+// Client implements Etcd.
+func (m *Member) Client() *clientv3.Client { return m.client }
+
+// Close stops the member.
+func (m *Member) Close() {
+	_ = m.client.Close() // it reports only that it was cancelled
+	m.etcd.Close()
+}
+
+func (m *Member) current(ctx context.Context) (int64, error) {
+	if m.Alone() {
+		return m.server.KV().Rev(), nil // nobody else can have answered a write
+	}
+	return linearizableRevision(ctx, m)
+}
+
+func (m *Member) attempt(ctx context.Context, request func(context.Context) error) error {
+	if m.Alone() {
+		return unavailable(ctx, request(ctx))
+	}
+	limited, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	deposed, err := m.awaitLeader(limited)
+	if err == nil {
+		// What was sent to a leader that has died is never answered.
+		go func() {
+			select {
+			case <-deposed:
+				cancel()
+			case <-limited.Done():
+			}
+		}()
+		err = request(limited)
+	}
+	if err != nil && limited.Err() != nil {
+		err = fmt.Errorf("it has lost its leader, and needs more than half of the %d control nodes to elect one", len(m.server.Cluster().Members()))
+	}
+	return unavailable(ctx, err)
+}
+
+// awaitLeader waits for a leader, and returns a channel that closes when another takes its place.
+func (m *Member) awaitLeader(ctx context.Context) (<-chan struct{}, error) {
+	for {
+		changed := m.server.LeaderChangedNotify()
+		if m.server.Leader() != 0 {
+			return changed, nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+func (m *Member) room(size int) error { return m.space.check(size) }

@@ -1,0 +1,196 @@
+// Package store keeps objects in etcd, and serves reads and watches from a cache that one etcd
+// watch feeds.
+//
+// etcd is the only truth: a resourceVersion is an etcd revision, every write is a compare-and-swap,
+// and a write is answered once it is durable and the cache shows it. The store knows objects only
+// as bytes.
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// journalSize bounds the history from which traces are served.
+const journalSize = 32 << 20
+
+// Etcd is the cluster that a store uses: a Member in this process, or an External one.
+type Etcd interface {
+	// Client returns the client for keys and watches.
+	Client() *clientv3.Client
+	// current returns a revision that includes every write answered before the call.
+	current(ctx context.Context) (int64, error)
+	// attempt runs a request, and gives up on it when there is no hope of an answer.
+	attempt(ctx context.Context, request func(context.Context) error) error
+	// room returns ErrFull unless so many more bytes may be written.
+	room(size int) error
+}
+
+// Options configures a store.
+type Options struct {
+	Log *slog.Logger
+	// CompactionInterval is how much history etcd keeps, in wall time. The default is five minutes.
+	CompactionInterval time.Duration
+	// Journaled picks the resources whose changes go in the journal.
+	Journaled func(schema.GroupResource) bool
+}
+
+// Store is the objects of one cluster.
+type Store struct {
+	// Journal is the latest changes of all journaled resources together.
+	Journal Log
+
+	etcd    Etcd
+	options Options
+	stop    context.CancelFunc
+	running sync.WaitGroup
+
+	// applying is held while the cache changes.
+	applying sync.Mutex
+	revision atomic.Int64
+	loaded   atomic.Int64 // the revision at which the cache was last read whole
+
+	tablesMu sync.RWMutex
+	tables   map[schema.GroupResource]*Table
+
+	waitersMu sync.Mutex
+	waiters   []waiter
+}
+
+type waiter struct {
+	revision int64
+	wake     chan struct{}
+}
+
+// Open reads everything from etcd, and follows it until Close.
+func Open(ctx context.Context, etcd Etcd, options Options) (*Store, error) {
+	s := &Store{Journal: Log{limit: journalSize}, etcd: etcd, options: options, tables: map[schema.GroupResource]*Table{}}
+	if err := s.load(ctx); err != nil {
+		return nil, fmt.Errorf("reading from etcd: %w", err)
+	}
+	ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
+	s.running.Go(func() { s.follow(ctx) })
+	s.running.Go(func() { s.compactRegularly(ctx) })
+	return s, nil
+}
+
+// Close stops following etcd, which stays open.
+func (s *Store) Close() {
+	s.stop()
+	s.running.Wait()
+}
+
+// Table returns a resource's table.
+func (s *Store) Table(resource schema.GroupResource) *Table {
+	s.tablesMu.RLock()
+	t := s.tables[resource]
+	s.tablesMu.RUnlock()
+	if t != nil {
+		return t
+	}
+	s.tablesMu.Lock()
+	defer s.tablesMu.Unlock()
+	if t = s.tables[resource]; t == nil {
+		t = newTable(s, resource)
+		s.tables[t.resource] = t
+	}
+	return t
+}
+
+func (s *Store) allTables() []*Table {
+	s.tablesMu.RLock()
+	defer s.tablesMu.RUnlock()
+	return slices.Collect(maps.Values(s.tables))
+}
+
+// Revision returns the revision up to which the cache is complete.
+func (s *Store) Revision() int64 { return s.revision.Load() }
+
+// Sync waits until the cache holds every write that was answered before the call, through
+// whichever apiserver.
+func (s *Store) Sync(ctx context.Context) error {
+	revision, err := s.etcd.current(ctx)
+	if err != nil {
+		return err
+	}
+	return s.catchUp(ctx, revision)
+}
+
+// catchUp is Reach for a revision that etcd is known to have.
+func (s *Store) catchUp(ctx context.Context, revision int64) error {
+	if s.Revision() >= revision {
+		return nil
+	}
+	return s.etcd.attempt(ctx, func(ctx context.Context) error { return s.Reach(ctx, revision) })
+}
+
+// Reach waits until the cache has reached a revision.
+func (s *Store) Reach(ctx context.Context, revision int64) error {
+	s.waitersMu.Lock()
+	if s.Revision() >= revision {
+		s.waitersMu.Unlock()
+		return nil
+	}
+	wake := make(chan struct{})
+	s.waiters = append(s.waiters, waiter{revision, wake})
+	s.waitersMu.Unlock()
+
+	// Others' keys in a shared etcd move its revision without an event for us, so we ask.
+	var ask <-chan time.Time
+	if _, shared := s.etcd.(*External); shared {
+		ticker := time.NewTicker(10 * time.Millisecond)
+		defer ticker.Stop()
+		ask = ticker.C
+	}
+	for {
+		select {
+		case <-wake:
+			return nil
+		case <-ask:
+			_ = s.etcd.Client().RequestProgress(clientv3.WithRequireLeader(ctx)) // asked again at the next tick
+		case <-ctx.Done():
+			s.waitersMu.Lock()
+			defer s.waitersMu.Unlock()
+			s.waiters = slices.DeleteFunc(s.waiters, func(w waiter) bool { return w.wake == wake })
+			return ctx.Err()
+		}
+	}
+}
+
+func (s *Store) advance(revision int64) {
+	s.waitersMu.Lock()
+	defer s.waitersMu.Unlock()
+	if revision <= s.Revision() {
+		return
+	}
+	s.revision.Store(revision)
+	s.waiters = slices.DeleteFunc(s.waiters, func(w waiter) bool {
+		if w.revision <= revision {
+			close(w.wake)
+		}
+		return w.revision <= revision
+	})
+}
+
+// Errors of a write or a Sync.
+var (
+	// ErrConflict means that the object, or a claim, was not as the write expected. The cache has
+	// caught up since.
+	ErrConflict = errors.New("the object was changed by another write")
+	// ErrUnavailable means that etcd gave no answer. A write may or may not have been made.
+	ErrUnavailable = errors.New("etcd is unavailable")
+	// ErrFull means that nothing more can be stored until something is deleted.
+	ErrFull = errors.New("no space is left")
+	// ErrTooLarge means that the object is over MaxObjectSize.
+	ErrTooLarge = errors.New("the object is too large to store")
+)
