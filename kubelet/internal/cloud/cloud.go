@@ -1,0 +1,228 @@
+// Package cloud is the simulated cloud: it makes and removes the nodes of each NodeGroup. It runs
+// in the cluster's first kubelet, so that there are nodes whichever controllers are off.
+//
+// Like a real cloud it drains nothing: a group that shrinks loses its highest-numbered nodes at once.
+package cloud
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	miniplanev1 "github.com/miniplane/miniplane/api/v1"
+	"github.com/miniplane/miniplane/internal/kube"
+	"github.com/miniplane/miniplane/internal/machine"
+	"github.com/miniplane/miniplane/internal/runner"
+	"github.com/miniplane/miniplane/kubelet/internal/host"
+)
+
+// annotationRetired, on a group, is the highest number of a node that someone deleted. New nodes
+// are numbered above it, so that a deleted node never seems to return.
+const annotationRetired = miniplanev1.GroupName + "/retired-number"
+
+type cloud struct {
+	r      *runner.Runner
+	host   *host.Host
+	groups kube.Store[*miniplanev1.NodeGroup]
+	nodes  kube.Store[*corev1.Node]
+	// fleets needs no lock: the queue has one worker.
+	fleets map[string]*fleet
+}
+
+// fleet is what the cloud remembers of a group.
+type fleet struct {
+	uid types.UID
+	// made holds the nodes that should exist.
+	made sets.Set[string]
+	// orders holds the time at which each missing node was asked for, oldest first.
+	orders []time.Time
+}
+
+// Register adds the cloud's loop.
+func Register(r *runner.Runner, h *host.Host) {
+	c := &cloud{r: r, host: h, groups: runner.Store(r, kube.NodeGroups), nodes: runner.Store(r, kube.Nodes), fleets: map[string]*fleet{}}
+	queue := r.Queue(1, c.reconcile)
+	runner.Follow(queue, c.groups)
+	c.nodes.OnChange(func(old, current *corev1.Node) {
+		if old != nil && current != nil && machine.Ready(old) == machine.Ready(current) {
+			return
+		}
+		if group, ok := kube.NodeGroups.ControllerOf(cmp.Or(current, old)); ok {
+			queue.Add(group)
+		}
+	})
+}
+
+func (c *cloud) reconcile(ctx context.Context, key kube.Key) (time.Duration, error) {
+	if !c.host.First() {
+		return 0, nil
+	}
+	group, _ := c.groups.Get(key)
+	nodes, strays := c.members(key.Name, group)
+	if err := c.remove(ctx, strays); err != nil || group == nil {
+		delete(c.fleets, key.Name)
+		return 0, err
+	}
+	if group.DeletionTimestamp != nil {
+		return 0, nil // the garbage collector decides about its nodes
+	}
+	group, f, err := c.shrinkByLost(ctx, group, nodes)
+	if err != nil {
+		return 0, err
+	}
+
+	wanted := int(max(group.Spec.Replicas, 0))
+	if surplus := nodes[min(wanted, len(nodes)):]; len(surplus) > 0 {
+		f.made.Delete(names(surplus)...)
+		err = c.remove(ctx, surplus)
+	}
+	arrived, again := f.order(wanted-len(nodes), &group.Spec, c.r.Clock.Now())
+	err = errors.Join(err, c.add(ctx, group, f, nodes, arrived))
+	return again, errors.Join(err, c.report(ctx, group))
+}
+
+// members returns a group's nodes by number, and apart from them those of a deleted group of that name.
+func (c *cloud) members(name string, group *miniplanev1.NodeGroup) (nodes, strays []*corev1.Node) {
+	for _, node := range c.nodes.By(machine.ByGroup, name) {
+		switch {
+		case node.DeletionTimestamp != nil:
+		case group != nil && metav1.IsControlledBy(node, group):
+			nodes = append(nodes, node)
+		default:
+			strays = append(strays, node)
+		}
+	}
+	slices.SortStableFunc(nodes, func(a, b *corev1.Node) int { return machine.Number(a.Name) - machine.Number(b.Name) })
+	return nodes, strays
+}
+
+// shrinkByLost lowers a group's size by the nodes that someone else has deleted.
+func (c *cloud) shrinkByLost(ctx context.Context, group *miniplanev1.NodeGroup, nodes []*corev1.Node) (*miniplanev1.NodeGroup, *fleet, error) {
+	present := sets.New(names(nodes)...)
+	lost, retired := int(group.Status.Replicas)-len(nodes), retiredOf(group) // while no kubelet ran
+	f := c.fleets[group.Name]
+	if f == nil || f.uid != group.UID {
+		f = &fleet{uid: group.UID}
+	} else {
+		gone := f.made.Difference(present)
+		lost = len(gone)
+		for name := range gone {
+			retired = max(retired, machine.Number(name))
+		}
+	}
+	if lost > 0 && int(group.Spec.Replicas) > len(nodes) {
+		group = group.DeepCopy()
+		group.Spec.Replicas = max(group.Spec.Replicas-int32(lost), int32(len(nodes)))
+		metav1.SetMetaDataAnnotation(&group.ObjectMeta, annotationRetired, strconv.Itoa(retired))
+		var err error
+		if group, err = c.groups.Update(ctx, group); err != nil {
+			return nil, nil, err
+		}
+	}
+	f.made, c.fleets[group.Name] = present, f
+	return group, f, nil
+}
+
+// order keeps one order for each missing node. It returns how many are due, and the time to the next.
+func (f *fleet) order(missing int, spec *miniplanev1.NodeGroupSpec, now time.Time) (arrived int, next time.Duration) {
+	missing = min(max(missing, 0), miniplanev1.MaxNodes)
+	if spec.OutOfStock {
+		missing = 0
+	}
+	f.orders = f.orders[:min(missing, len(f.orders))]
+	for len(f.orders) < missing {
+		f.orders = append(f.orders, now)
+	}
+	for _, ordered := range f.orders {
+		if left := ordered.Add(spec.ProvisioningTime.Duration).Sub(now); left > 0 {
+			return arrived, left
+		}
+		arrived++
+	}
+	return arrived, 0
+}
+
+func (c *cloud) add(ctx context.Context, group *miniplanev1.NodeGroup, f *fleet, nodes []*corev1.Node, count int) error {
+	number := retiredOf(group)
+	if len(nodes) > 0 {
+		number = max(number, machine.Number(nodes[len(nodes)-1].Name))
+	}
+	var fresh []*corev1.Node
+	for len(fresh) < count {
+		number++
+		node := machine.OfGroup(group, number)
+		if _, taken := c.nodes.Named(node.Name); taken {
+			continue
+		}
+		// Addresses are taken here, so that they follow the numbers.
+		if _, _, err := c.host.Addresses.Node(ctx, node.Name); err != nil {
+			return err
+		}
+		fresh = append(fresh, node)
+	}
+	made := make([]bool, len(fresh))
+	err := runner.Parallel(fresh, func(node *corev1.Node) error {
+		err := c.host.Create(ctx, node)
+		made[slices.Index(fresh, node)] = err == nil
+		return err
+	})
+	for i, node := range fresh {
+		if made[i] {
+			f.made.Insert(node.Name)
+			f.orders = f.orders[1:]
+		}
+	}
+	if err != nil {
+		c.r.Warning(runner.Reference(kube.NodeGroups, group), "FailedCreate", "Error creating nodes: "+firstOf(err).Error())
+	}
+	return err
+}
+
+func firstOf(err error) error {
+	var joined interface{ Unwrap() []error }
+	if errors.As(err, &joined) {
+		return joined.Unwrap()[0]
+	}
+	return err
+}
+
+func (c *cloud) remove(ctx context.Context, nodes []*corev1.Node) error {
+	return runner.Parallel(nodes, func(node *corev1.Node) error { return c.nodes.Delete(ctx, node, metav1.DeleteOptions{}) })
+}
+
+func (c *cloud) report(ctx context.Context, group *miniplanev1.NodeGroup) error {
+	nodes, _ := c.members(group.Name, group)
+	status := miniplanev1.NodeGroupStatus{ObservedGeneration: group.Generation, Replicas: int32(len(nodes))}
+	for _, node := range nodes {
+		if machine.Ready(node) {
+			status.ReadyReplicas++
+		}
+	}
+	if status == group.Status {
+		return nil
+	}
+	group = group.DeepCopy()
+	group.Status = status
+	_, err := c.groups.UpdateStatus(ctx, group)
+	return err
+}
+
+func retiredOf(group *miniplanev1.NodeGroup) int {
+	return machine.Number(group.Annotations[annotationRetired])
+}
+
+func names(nodes []*corev1.Node) []string {
+	names := make([]string, len(nodes))
+	for i, node := range nodes {
+		names[i] = node.Name
+	}
+	return names
+}

@@ -1,0 +1,55 @@
+package lifecycle
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// restore takes over what an earlier kubelet reported.
+func (p *Pod) restore(status *corev1.PodStatus) {
+	p.startTime, p.ip = status.StartTime.Time, status.PodIP
+	p.reason, p.message = status.Reason, status.Message
+	if status.Phase == corev1.PodSucceeded || status.Phase == corev1.PodFailed || status.Reason == "DeadlineExceeded" {
+		p.stopWithin(p.grace(nil))
+	}
+	for _, reported := range slices.Concat(status.InitContainerStatuses, status.ContainerStatuses, status.EphemeralContainerStatuses) {
+		if c := p.Container(reported.Name); c != nil {
+			p.restoreContainer(c, &reported)
+			p.initialized = p.initialized || c.role == roleApp && c.Current != nil
+		}
+	}
+}
+
+func (p *Pod) restoreContainer(c *Container, status *corev1.ContainerStatus) {
+	c.restarts, c.crashes = status.RestartCount, int(status.RestartCount)
+	if status.Resources != nil {
+		c.allocated = *status.Resources
+	}
+	ended := func(state *corev1.ContainerStateTerminated) *Run {
+		if state == nil {
+			return nil
+		}
+		run := p.newRun(c, state.ContainerID, status.Image, state.StartedAt.Time)
+		run.end(latest(state.FinishedAt.Time, p.startTime), state.ExitCode, state.Reason)
+		return run
+	}
+	c.Previous = ended(status.LastTerminationState.Terminated)
+	switch state := status.State; {
+	case state.Running != nil:
+		run := p.newRun(c, status.ContainerID, status.Image, state.Running.StartedAt.Time)
+		run.started, run.ready = status.Started == nil || *status.Started, status.Ready
+		if run.readiness.passing = run.ready; run.ready {
+			run.log(run.Started, "ready")
+		}
+		c.Current = run
+	case state.Terminated != nil:
+		c.Current = ended(state.Terminated)
+	case state.Waiting != nil:
+		c.Current, c.Previous = c.Previous, nil
+		if c.Current != nil && state.Waiting.Reason == "CrashLoopBackOff" {
+			c.restartAt = c.Current.Finished.Add(backoff(c.crashes))
+			c.crashes++
+		}
+	}
+}

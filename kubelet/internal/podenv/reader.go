@@ -1,0 +1,104 @@
+// Package podenv works out what a container is given: its variables, and the files of its
+// ConfigMap, Secret, downward API and projected volumes.
+package podenv
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/miniplane/miniplane/internal/kube"
+	"github.com/miniplane/miniplane/internal/runner"
+)
+
+// Stores holds the kinds that pods refer to.
+type Stores struct {
+	ConfigMaps kube.Store[*corev1.ConfigMap]
+	Secrets    kube.Store[*corev1.Secret]
+	Claims     kube.Store[*corev1.PersistentVolumeClaim]
+	Volumes    kube.Store[*corev1.PersistentVolume]
+	client     *kube.Client
+}
+
+// NewStores returns a runner's stores.
+func NewStores(r *runner.Runner) *Stores {
+	return &Stores{
+		ConfigMaps: runner.Store(r, kube.ConfigMaps), Secrets: runner.Store(r, kube.Secrets),
+		Claims: runner.Store(r, kube.PersistentVolumeClaims), Volumes: runner.Store(r, kube.PersistentVolumes),
+		client: r.Client,
+	}
+}
+
+// Reader reads on behalf of one pod.
+type Reader struct {
+	*Stores
+	Pod  *corev1.Pod
+	Node *corev1.Node
+	// IP and HostIP are there before the pod's status has them.
+	IP, HostIP string
+	// Need, if set, is told of each object before it is read.
+	Need func(kube.Key)
+}
+
+// read returns an object, or nil if it is optional and missing. A cache may be behind, or narrowed
+// to what the host's pods used a moment ago, so a miss is checked with the apiserver.
+func read[T kube.Object](ctx context.Context, r *Reader, store kube.Store[T], kind kube.Kind[T], key kube.Key, optional *bool) (T, error) {
+	if r.Need != nil {
+		r.Need(key)
+	}
+	if o, ok := store.Get(key); ok {
+		return o, nil
+	}
+	o, err := store.API.Get(ctx, key)
+	switch {
+	case !apierrors.IsNotFound(err):
+		return o, err
+	case isSet(optional):
+		return o, nil
+	}
+	return o, fmt.Errorf("%s %q not found", strings.ToLower(kind.Name), key.Name)
+}
+
+func isSet(flag *bool) bool { return flag != nil && *flag }
+
+func (r *Reader) key(name string) kube.Key { return kube.Key{Namespace: r.Pod.Namespace, Name: name} }
+
+// configMap returns a ConfigMap's data, with or without the binary part.
+func (r *Reader) configMap(ctx context.Context, name string, optional *bool, binary bool) (map[string][]byte, error) {
+	configMap, err := read(ctx, r, r.ConfigMaps, kube.ConfigMaps, r.key(name), optional)
+	if configMap == nil {
+		return nil, err
+	}
+	data := map[string][]byte{}
+	for key, value := range configMap.Data {
+		data[key] = []byte(value)
+	}
+	if binary {
+		maps.Copy(data, configMap.BinaryData)
+	}
+	return data, nil
+}
+
+func (r *Reader) secret(ctx context.Context, name string, optional *bool) (map[string][]byte, error) {
+	secret, err := read(ctx, r, r.Secrets, kube.Secrets, r.key(name), optional)
+	if secret == nil {
+		return nil, err
+	}
+	return secret.Data, nil
+}
+
+// BoundVolume returns the volume behind one of the pod's claims.
+func (r *Reader) BoundVolume(ctx context.Context, claimName string) (*corev1.PersistentVolume, error) {
+	claim, err := read(ctx, r, r.Claims, kube.PersistentVolumeClaims, r.key(claimName), nil)
+	if err != nil {
+		return nil, err
+	}
+	if claim.Status.Phase != corev1.ClaimBound {
+		return nil, fmt.Errorf("PVC %s is not bound", r.key(claimName))
+	}
+	return read(ctx, r, r.Volumes, kube.PersistentVolumes, kube.Key{Name: claim.Spec.VolumeName}, nil)
+}

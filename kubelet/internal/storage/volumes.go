@@ -1,0 +1,216 @@
+package storage
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	volumehelper "k8s.io/component-helpers/storage/volume"
+
+	miniplanev1 "github.com/miniplane/miniplane/api/v1"
+	"github.com/miniplane/miniplane/internal/kube"
+	"github.com/miniplane/miniplane/internal/placement"
+	"github.com/miniplane/miniplane/internal/runner"
+	"github.com/miniplane/miniplane/kubelet/internal/host"
+)
+
+type keeper struct {
+	r       *runner.Runner
+	host    *host.Host
+	folders *Folders
+	claims  kube.Store[*corev1.PersistentVolumeClaim]
+	volumes kube.Store[*corev1.PersistentVolume]
+	classes kube.Store[*storagev1.StorageClass]
+	nodes   kube.Store[*corev1.Node]
+
+	mu sync.Mutex
+	// deleted holds the volumes whose objects have gone, until their folders have too.
+	deleted map[string]*corev1.PersistentVolume
+}
+
+var unboundByClass = kube.Index[*corev1.PersistentVolumeClaim]{Name: "class to provision", Values: func(claim *corev1.PersistentVolumeClaim) []string {
+	if claim.Spec.VolumeName != "" {
+		return nil
+	}
+	return []string{volumehelper.GetPersistentVolumeClaimClass(claim)}
+}}
+
+// Register adds the loops that provision and reclaim a host's volumes.
+func Register(r *runner.Runner, h *host.Host, folders *Folders) {
+	k := &keeper{
+		r: r, host: h, folders: folders, deleted: map[string]*corev1.PersistentVolume{},
+		claims: runner.Store(r, kube.PersistentVolumeClaims), volumes: runner.Store(r, kube.PersistentVolumes),
+		classes: runner.Store(r, kube.StorageClasses), nodes: runner.Store(r, kube.Nodes),
+	}
+	provisioning, reclaiming := r.Queue(16, k.provision), r.Queue(16, k.reclaim)
+	runner.Follow(provisioning, k.claims)
+	k.classes.OnEach(func(class *storagev1.StorageClass) {
+		for _, claim := range k.claims.By(unboundByClass, class.Name) {
+			provisioning.AddObject(claim)
+		}
+	})
+	k.volumes.OnChange(func(old, current *corev1.PersistentVolume) {
+		if current != nil {
+			reclaiming.AddObject(current)
+		} else if old.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete && Provisioned(old) {
+			k.mu.Lock()
+			k.deleted[old.Name] = old
+			k.mu.Unlock()
+			reclaiming.AddObject(old)
+		}
+	})
+}
+
+// provision makes a volume for a claim that the binder has handed to a provisioner.
+func (k *keeper) provision(ctx context.Context, key kube.Key) (time.Duration, error) {
+	claim, ok := k.claims.Get(key)
+	if !ok || claim.Spec.VolumeName != "" || claim.DeletionTimestamp != nil || claim.Annotations[volumehelper.AnnStorageProvisioner] == "" {
+		return 0, nil
+	}
+	class, ok := k.classes.Named(volumehelper.GetPersistentVolumeClaimClass(claim))
+	if !ok || class.Provisioner == placement.NoProvisioner {
+		return 0, nil
+	}
+	mine := k.host.First() && !placement.WaitsForConsumer(class)
+	if selected := claim.Annotations[volumehelper.AnnSelectedNode]; selected != "" {
+		node, ok := k.nodes.Named(selected)
+		if !ok && k.host.First() {
+			return 0, k.reschedule(ctx, claim)
+		}
+		mine = ok && k.host.Runs(node)
+	}
+	volume := volumeFor(claim, class, k.host.Name)
+	if _, exists := k.volumes.Named(volume.Name); exists || !mine {
+		return 0, nil
+	}
+	about := runner.Reference(kube.PersistentVolumeClaims, claim)
+	k.r.Normal(about, "Provisioning", fmt.Sprintf("External provisioner is provisioning volume for claim %q", key))
+	err := k.folders.make(OfVolume(volume))
+	if err == nil {
+		_, err = k.volumes.Create(ctx, volume)
+	}
+	if err != nil && !apierrors.IsAlreadyExists(err) {
+		k.r.Warning(about, "ProvisioningFailed", fmt.Sprintf("failed to provision volume with StorageClass %q: %v", class.Name, err))
+		return 0, err
+	}
+	k.r.Normal(about, "ProvisioningSucceeded", "Successfully provisioned volume "+volume.Name)
+	return 0, nil
+}
+
+// reschedule hands a claim back to the scheduler if the node that it selected is gone.
+func (k *keeper) reschedule(ctx context.Context, claim *corev1.PersistentVolumeClaim) error {
+	_, err := k.nodes.API.Get(ctx, kube.Key{Name: claim.Annotations[volumehelper.AnnSelectedNode]})
+	if err == nil {
+		return errors.New("the selected node is not in the cache yet")
+	}
+	if apierrors.IsNotFound(err) {
+		claim = claim.DeepCopy()
+		delete(claim.Annotations, volumehelper.AnnSelectedNode)
+		_, err = k.claims.Update(ctx, claim)
+	}
+	return err
+}
+
+func volumeFor(claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass, hostName string) *corev1.PersistentVolume {
+	name := "pvc-" + string(claim.UID)
+	policy := corev1.PersistentVolumeReclaimDelete
+	if class.ReclaimPolicy != nil {
+		policy = *class.ReclaimPolicy
+	}
+	return &corev1.PersistentVolume{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{volumehelper.AnnDynamicallyProvisioned: class.Provisioner}},
+		Spec: corev1.PersistentVolumeSpec{
+			Capacity:                      corev1.ResourceList{corev1.ResourceStorage: claim.Spec.Resources.Requests[corev1.ResourceStorage]},
+			AccessModes:                   claim.Spec.AccessModes,
+			VolumeMode:                    claim.Spec.VolumeMode,
+			StorageClassName:              class.Name,
+			MountOptions:                  class.MountOptions,
+			PersistentVolumeReclaimPolicy: policy,
+			ClaimRef:                      new(runner.Reference(kube.PersistentVolumeClaims, claim)),
+			PersistentVolumeSource:        corev1.PersistentVolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/volumes/" + name}},
+			NodeAffinity: &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
+				MatchExpressions: []corev1.NodeSelectorRequirement{{Key: miniplanev1.LabelHost, Operator: corev1.NodeSelectorOpIn, Values: []string{hostName}}},
+			}}}},
+		},
+	}
+}
+
+// reclaim applies the policy of a Released volume, and removes the folder of a deleted one.
+func (k *keeper) reclaim(ctx context.Context, key kube.Key) (time.Duration, error) {
+	k.mu.Lock()
+	deleted := k.deleted[key.Name]
+	delete(k.deleted, key.Name)
+	k.mu.Unlock()
+	if deleted != nil {
+		if err := k.folders.Remove(OfVolume(deleted)); err != nil {
+			k.r.Log.Warn("the folder of a deleted volume could not be removed", "volume", key.Name, "error", err)
+		}
+	}
+
+	volume, ok := k.volumes.Get(key)
+	if !ok || volume.Status.Phase != corev1.VolumeReleased || volume.Spec.ClaimRef == nil || volume.Spec.ClaimRef.UID == "" || !k.keeps(volume) {
+		return 0, nil
+	}
+	switch volume.Spec.PersistentVolumeReclaimPolicy {
+	case corev1.PersistentVolumeReclaimDelete:
+		if err := k.folders.Remove(OfVolume(volume)); err != nil {
+			return 0, k.fail(ctx, volume, "VolumeFailedDelete", err.Error())
+		}
+		return 0, k.volumes.Delete(ctx, volume, metav1.DeleteOptions{})
+	case corev1.PersistentVolumeReclaimRecycle:
+		return 0, k.recycle(ctx, volume)
+	}
+	return 0, nil
+}
+
+// keeps reports whether a volume is this host's to reclaim.
+func (k *keeper) keeps(volume *corev1.PersistentVolume) bool {
+	if affinity := volume.Spec.NodeAffinity; affinity != nil && affinity.Required != nil {
+		for _, term := range affinity.Required.NodeSelectorTerms {
+			for _, requirement := range term.MatchExpressions {
+				if requirement.Key == miniplanev1.LabelHost && requirement.Operator == corev1.NodeSelectorOpIn && len(requirement.Values) > 0 {
+					return requirement.Values[0] == k.host.Name
+				}
+			}
+		}
+	}
+	return k.host.First()
+}
+
+// recycle empties a volume and unbinds it, upon which the binder offers it again.
+func (k *keeper) recycle(ctx context.Context, volume *corev1.PersistentVolume) error {
+	if volume.Spec.HostPath == nil && volume.Spec.NFS == nil {
+		return k.fail(ctx, volume, "VolumeFailedRecycle", "No recycler plugin found for the volume!")
+	}
+	if err := errors.Join(k.folders.Remove(OfVolume(volume)), k.folders.make(OfVolume(volume))); err != nil {
+		return k.fail(ctx, volume, "VolumeFailedRecycle", "Recycle failed: "+err.Error())
+	}
+	volume = volume.DeepCopy()
+	if _, chosen := volume.Annotations[volumehelper.AnnBoundByController]; chosen || Provisioned(volume) {
+		volume.Spec.ClaimRef = nil
+		delete(volume.Annotations, volumehelper.AnnBoundByController)
+	} else {
+		volume.Spec.ClaimRef.UID = "" // it stays reserved for the name that its maker gave
+	}
+	if _, err := k.volumes.Update(ctx, volume); err != nil {
+		return err
+	}
+	k.r.Normal(runner.Reference(kube.PersistentVolumes, volume), "VolumeRecycled", "Volume recycled")
+	return nil
+}
+
+func (k *keeper) fail(ctx context.Context, volume *corev1.PersistentVolume, reason, message string) error {
+	volume = volume.DeepCopy()
+	volume.Status.Phase, volume.Status.Message = corev1.VolumeFailed, message
+	if _, err := k.volumes.UpdateStatus(ctx, volume); err != nil {
+		return err
+	}
+	k.r.Warning(runner.Reference(kube.PersistentVolumes, volume), reason, message)
+	return nil
+}
