@@ -14,6 +14,7 @@ import (
 
 	"github.com/miniplane/miniplane/apiserver/internal/defaults"
 	"github.com/miniplane/miniplane/apiserver/internal/resource"
+	"github.com/miniplane/miniplane/apiserver/internal/validate"
 )
 
 // pathSegment accepts any name that can stand in a URL, such as system:basic-user.
@@ -26,30 +27,36 @@ func pathSegment(name string, prefix bool) []string {
 
 // Roles declares the Role.
 var Roles = resource.Declare(resource.Spec[*rbacv1.Role]{
-	Names: namespaced(rbacv1.SchemeGroupVersion, "Role", "roles"),
-	Rules: resource.Rules{CreateOnUpdate: true, ValidName: pathSegment},
+	Names:    namespaced(rbacv1.SchemeGroupVersion, "Role", "roles"),
+	Rules:    resource.Rules{CreateOnUpdate: true, ValidName: pathSegment},
+	Validate: validate.Role,
 })
 
 // ClusterRoles declares the ClusterRole.
 var ClusterRoles = resource.Declare(resource.Spec[*rbacv1.ClusterRole]{
-	Names: cluster(rbacv1.SchemeGroupVersion, "ClusterRole", "clusterroles"),
-	Rules: resource.Rules{CreateOnUpdate: true, ValidName: pathSegment},
+	Names:    cluster(rbacv1.SchemeGroupVersion, "ClusterRole", "clusterroles"),
+	Rules:    resource.Rules{CreateOnUpdate: true, ValidName: pathSegment},
+	Validate: validate.ClusterRole,
 })
 
 // RoleBindings declares the RoleBinding.
 var RoleBindings = resource.Declare(resource.Spec[*rbacv1.RoleBinding]{
-	Names:   namespaced(rbacv1.SchemeGroupVersion, "RoleBinding", "rolebindings"),
-	Rules:   resource.Rules{CreateOnUpdate: true, ValidName: pathSegment},
-	Default: func(o *rbacv1.RoleBinding) { defaults.Binding(&o.RoleRef, o.Subjects) },
-	Columns: bindingColumns(),
+	Names:          namespaced(rbacv1.SchemeGroupVersion, "RoleBinding", "rolebindings"),
+	Rules:          resource.Rules{CreateOnUpdate: true, ValidName: pathSegment},
+	Default:        func(o *rbacv1.RoleBinding) { defaults.Binding(&o.RoleRef, o.Subjects) },
+	Validate:       validate.RoleBinding,
+	ValidateUpdate: validate.RoleBindingUpdate,
+	Columns:        bindingColumns(),
 })
 
 // ClusterRoleBindings declares the ClusterRoleBinding.
 var ClusterRoleBindings = resource.Declare(resource.Spec[*rbacv1.ClusterRoleBinding]{
-	Names:   cluster(rbacv1.SchemeGroupVersion, "ClusterRoleBinding", "clusterrolebindings"),
-	Rules:   resource.Rules{CreateOnUpdate: true, ValidName: pathSegment},
-	Default: func(o *rbacv1.ClusterRoleBinding) { defaults.Binding(&o.RoleRef, o.Subjects) },
-	Columns: through(func(o *rbacv1.ClusterRoleBinding) *rbacv1.RoleBinding { return (*rbacv1.RoleBinding)(o) }, bindingColumns()),
+	Names:          cluster(rbacv1.SchemeGroupVersion, "ClusterRoleBinding", "clusterrolebindings"),
+	Rules:          resource.Rules{CreateOnUpdate: true, ValidName: pathSegment},
+	Default:        func(o *rbacv1.ClusterRoleBinding) { defaults.Binding(&o.RoleRef, o.Subjects) },
+	Validate:       validate.ClusterRoleBinding,
+	ValidateUpdate: validate.ClusterRoleBindingUpdate,
+	Columns:        through(func(o *rbacv1.ClusterRoleBinding) *rbacv1.RoleBinding { return (*rbacv1.RoleBinding)(o) }, bindingColumns()),
 })
 
 func bindingColumns() []resource.Column[*rbacv1.RoleBinding] {
@@ -75,6 +82,7 @@ var CertificateSigningRequests = resource.Declare(resource.Spec[*signingRequest]
 	Names:         cluster(certificatesv1.SchemeGroupVersion, "CertificateSigningRequest", "certificatesigningrequests", "csr"),
 	Rules:         resource.Rules{ValidName: pathSegment},
 	PrepareUpdate: func(o, old *signingRequest, _ time.Time) { o.Spec = old.Spec },
+	Validate:      validate.SigningRequest,
 	Status: &resource.Status[*signingRequest]{Prepare: func(o, old *signingRequest, now time.Time) {
 		// Only the approval subresource may decide on a request.
 		decision := func(c certificatesv1.CertificateSigningRequestCondition) bool {

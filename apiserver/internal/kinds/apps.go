@@ -17,6 +17,7 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/defaults"
 	"github.com/miniplane/miniplane/apiserver/internal/resource"
 	"github.com/miniplane/miniplane/apiserver/internal/semantic"
+	"github.com/miniplane/miniplane/apiserver/internal/validate"
 )
 
 // scalable declares the scale subresource of a kind whose parts can be pointed at.
@@ -43,14 +44,17 @@ func scalable[T resource.Object](parts func(T) (wanted *int32, observed int32, s
 
 // Deployments declares the Deployment.
 var Deployments = resource.Declare(resource.Spec[*appsv1.Deployment]{
-	Names:   in("all", namespaced(appsv1.SchemeGroupVersion, "Deployment", "deployments", "deploy")),
-	Default: defaults.Deployment,
+	Names:          in("all", namespaced(appsv1.SchemeGroupVersion, "Deployment", "deployments", "deploy")),
+	Default:        defaults.Deployment,
+	Validate:       validate.Deployment,
+	ValidateUpdate: validate.DeploymentUpdate,
 	// Its annotations are copied to its ReplicaSets, so they count as a change.
 	Changed: func(o, old *appsv1.Deployment) bool {
 		return specChanged(o, old) || !maps.Equal(o.Annotations, old.Annotations)
 	},
 	Status: &resource.Status[*appsv1.Deployment]{
-		Prepare: func(o, old *appsv1.Deployment, _ time.Time) { o.Labels = old.Labels },
+		Prepare:  func(o, old *appsv1.Deployment, _ time.Time) { o.Labels = old.Labels },
+		Validate: validate.DeploymentStatus,
 	},
 	Scale: scalable(func(o *appsv1.Deployment) (*int32, int32, *metav1.LabelSelector) {
 		return o.Spec.Replicas, o.Status.Replicas, o.Spec.Selector
@@ -66,10 +70,14 @@ var Deployments = resource.Declare(resource.Spec[*appsv1.Deployment]{
 
 // ReplicaSets declares the ReplicaSet.
 var ReplicaSets = resource.Declare(resource.Spec[*appsv1.ReplicaSet]{
-	Names:   in("all", namespaced(appsv1.SchemeGroupVersion, "ReplicaSet", "replicasets", "rs")),
-	Default: defaults.ReplicaSet,
-	Changed: specChanged[*appsv1.ReplicaSet],
-	Status:  &resource.Status[*appsv1.ReplicaSet]{},
+	Names:          in("all", namespaced(appsv1.SchemeGroupVersion, "ReplicaSet", "replicasets", "rs")),
+	Default:        defaults.ReplicaSet,
+	Validate:       validate.ReplicaSet,
+	ValidateUpdate: validate.ReplicaSetUpdate,
+	Changed:        specChanged[*appsv1.ReplicaSet],
+	Status: &resource.Status[*appsv1.ReplicaSet]{
+		Validate: validate.ReplicaSetStatus,
+	},
 	Scale: scalable(func(o *appsv1.ReplicaSet) (*int32, int32, *metav1.LabelSelector) {
 		return o.Spec.Replicas, o.Status.Replicas, o.Spec.Selector
 	}),
@@ -87,11 +95,14 @@ var ReplicaSets = resource.Declare(resource.Spec[*appsv1.ReplicaSet]{
 
 // ReplicationControllers declares the ReplicationController.
 var ReplicationControllers = resource.Declare(resource.Spec[*corev1.ReplicationController]{
-	Names:   in("all", namespaced(corev1.SchemeGroupVersion, "ReplicationController", "replicationcontrollers", "rc")),
-	Rules:   resource.Rules{OrphanByDefault: true},
-	Default: defaults.ReplicationController,
-	Changed: specChanged[*corev1.ReplicationController],
-	Status:  &resource.Status[*corev1.ReplicationController]{},
+	Names:    in("all", namespaced(corev1.SchemeGroupVersion, "ReplicationController", "replicationcontrollers", "rc")),
+	Rules:    resource.Rules{OrphanByDefault: true},
+	Default:  defaults.ReplicationController,
+	Validate: validate.ReplicationController,
+	Changed:  specChanged[*corev1.ReplicationController],
+	Status: &resource.Status[*corev1.ReplicationController]{
+		Validate: validate.ReplicationControllerStatus,
+	},
 	Scale: scalable(func(o *corev1.ReplicationController) (*int32, int32, *metav1.LabelSelector) {
 		return o.Spec.Replicas, o.Status.Replicas, &metav1.LabelSelector{MatchLabels: o.Spec.Selector}
 	}),
@@ -113,11 +124,15 @@ var ReplicationControllers = resource.Declare(resource.Spec[*corev1.ReplicationC
 
 // StatefulSets declares the StatefulSet.
 var StatefulSets = resource.Declare(resource.Spec[*appsv1.StatefulSet]{
-	Names:   in("all", namespaced(appsv1.SchemeGroupVersion, "StatefulSet", "statefulsets", "sts")),
-	Rules:   resource.Rules{ValidName: apivalidation.NameIsDNSLabel},
-	Default: defaults.StatefulSet,
-	Changed: specChanged[*appsv1.StatefulSet],
-	Status:  &resource.Status[*appsv1.StatefulSet]{},
+	Names:          in("all", namespaced(appsv1.SchemeGroupVersion, "StatefulSet", "statefulsets", "sts")),
+	Rules:          resource.Rules{ValidName: apivalidation.NameIsDNSLabel},
+	Default:        defaults.StatefulSet,
+	Validate:       validate.StatefulSet,
+	ValidateUpdate: validate.StatefulSetUpdate,
+	Changed:        specChanged[*appsv1.StatefulSet],
+	Status: &resource.Status[*appsv1.StatefulSet]{
+		Validate: validate.StatefulSetStatus,
+	},
 	Scale: scalable(func(o *appsv1.StatefulSet) (*int32, int32, *metav1.LabelSelector) {
 		return o.Spec.Replicas, o.Status.Replicas, o.Spec.Selector
 	}),
@@ -141,8 +156,12 @@ var DaemonSets = resource.Declare(resource.Spec[*appsv1.DaemonSet]{
 		}
 		setTemplateGeneration(o, generation)
 	},
-	Changed: specChanged[*appsv1.DaemonSet],
-	Status:  &resource.Status[*appsv1.DaemonSet]{},
+	Validate:       validate.DaemonSet,
+	ValidateUpdate: validate.DaemonSetUpdate,
+	Changed:        specChanged[*appsv1.DaemonSet],
+	Status: &resource.Status[*appsv1.DaemonSet]{
+		Validate: validate.DaemonSetStatus,
+	},
 	Columns: workloadTable(
 		func(o *appsv1.DaemonSet) *corev1.PodTemplateSpec { return &o.Spec.Template },
 		func(o *appsv1.DaemonSet) *metav1.LabelSelector { return o.Spec.Selector },
@@ -167,7 +186,9 @@ func setTemplateGeneration(ds *appsv1.DaemonSet, generation int) {
 
 // ControllerRevisions declares the ControllerRevision.
 var ControllerRevisions = resource.Declare(resource.Spec[*appsv1.ControllerRevision]{
-	Names: namespaced(appsv1.SchemeGroupVersion, "ControllerRevision", "controllerrevisions"),
+	Names:          namespaced(appsv1.SchemeGroupVersion, "ControllerRevision", "controllerrevisions"),
+	Validate:       validate.ControllerRevision,
+	ValidateUpdate: validate.ControllerRevisionUpdate,
 	Columns: table(
 		text("Controller", func(o *appsv1.ControllerRevision) string {
 			owner := metav1.GetControllerOfNoCopy(o)

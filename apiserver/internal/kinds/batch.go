@@ -14,16 +14,21 @@ import (
 
 	"github.com/miniplane/miniplane/apiserver/internal/defaults"
 	"github.com/miniplane/miniplane/apiserver/internal/resource"
+	"github.com/miniplane/miniplane/apiserver/internal/validate"
 )
 
 // Jobs declares the Job.
 var Jobs = resource.Declare(resource.Spec[*batchv1.Job]{
-	Names:         in("all", namespaced(batchv1.SchemeGroupVersion, "Job", "jobs")),
-	Rules:         resource.Rules{OrphanByDefault: true},
-	Default:       defaults.Job,
-	PrepareCreate: selectOwnPods,
-	Changed:       specChanged[*batchv1.Job],
-	Status:        &resource.Status[*batchv1.Job]{},
+	Names:          in("all", namespaced(batchv1.SchemeGroupVersion, "Job", "jobs")),
+	Rules:          resource.Rules{OrphanByDefault: true},
+	Default:        defaults.Job,
+	PrepareCreate:  selectOwnPods,
+	Validate:       validate.Job,
+	ValidateUpdate: validate.JobUpdate,
+	Changed:        specChanged[*batchv1.Job],
+	Status: &resource.Status[*batchv1.Job]{
+		Validate: validate.JobStatus,
+	},
 	Fields: map[string]func(*batchv1.Job) string{
 		"status.successful": func(o *batchv1.Job) string { return strconv.Itoa(int(o.Status.Succeeded)) },
 	},
@@ -92,10 +97,11 @@ func jobDuration(job *batchv1.Job, now time.Time) string {
 
 // CronJobs declares the CronJob.
 var CronJobs = resource.Declare(resource.Spec[*batchv1.CronJob]{
-	Names:   in("all", namespaced(batchv1.SchemeGroupVersion, "CronJob", "cronjobs", "cj")),
-	Default: defaults.CronJob,
-	Changed: specChanged[*batchv1.CronJob],
-	Status:  &resource.Status[*batchv1.CronJob]{},
+	Names:    in("all", namespaced(batchv1.SchemeGroupVersion, "CronJob", "cronjobs", "cj")),
+	Default:  defaults.CronJob,
+	Validate: validate.CronJob,
+	Changed:  specChanged[*batchv1.CronJob],
+	Status:   &resource.Status[*batchv1.CronJob]{},
 	Columns: workloadTable(
 		func(o *batchv1.CronJob) *corev1.PodTemplateSpec { return &o.Spec.JobTemplate.Spec.Template },
 		func(o *batchv1.CronJob) *metav1.LabelSelector { return o.Spec.JobTemplate.Spec.Selector },

@@ -14,6 +14,7 @@ import (
 
 	"github.com/miniplane/miniplane/apiserver/internal/defaults"
 	"github.com/miniplane/miniplane/apiserver/internal/resource"
+	"github.com/miniplane/miniplane/apiserver/internal/validate"
 )
 
 // Namespaces declares the Namespace.
@@ -31,14 +32,18 @@ var Namespaces = resource.Declare(resource.Spec[*corev1.Namespace]{
 		}
 	},
 	PrepareUpdate: func(o, old *corev1.Namespace, _ time.Time) { o.Spec.Finalizers = old.Spec.Finalizers },
+	Validate:      validate.Namespace,
 	PrepareDelete: func(o *corev1.Namespace, _ time.Time) { o.Status.Phase = corev1.NamespaceTerminating },
 	Held:          func(o *corev1.Namespace) bool { return len(o.Spec.Finalizers) > 0 },
-	Status:        &resource.Status[*corev1.Namespace]{},
+	Status: &resource.Status[*corev1.Namespace]{
+		Validate: validate.NamespaceStatus,
+	},
 	Facets: []resource.Facet[*corev1.Namespace]{{
 		Name: "finalize", Verbs: []string{"update"},
 		Take: func(o, requested *corev1.Namespace, _ time.Time) {
 			o.Spec, o.Finalizers = requested.Spec, requested.Finalizers
 		},
+		Validate: validate.NamespaceFinalize,
 	}},
 	Fields: map[string]func(*corev1.Namespace) string{
 		"status.phase": func(o *corev1.Namespace) string { return string(o.Status.Phase) },
@@ -48,15 +53,19 @@ var Namespaces = resource.Declare(resource.Spec[*corev1.Namespace]{
 
 // ConfigMaps declares the ConfigMap.
 var ConfigMaps = resource.Declare(resource.Spec[*corev1.ConfigMap]{
-	Names:   namespaced(corev1.SchemeGroupVersion, "ConfigMap", "configmaps", "cm"),
-	Columns: table(count("Data", func(o *corev1.ConfigMap) int { return len(o.Data) + len(o.BinaryData) })),
+	Names:          namespaced(corev1.SchemeGroupVersion, "ConfigMap", "configmaps", "cm"),
+	Validate:       validate.ConfigMap,
+	ValidateUpdate: validate.ConfigMapUpdate,
+	Columns:        table(count("Data", func(o *corev1.ConfigMap) int { return len(o.Data) + len(o.BinaryData) })),
 })
 
 // Secrets declares the Secret.
 var Secrets = resource.Declare(resource.Spec[*corev1.Secret]{
-	Names:   namespaced(corev1.SchemeGroupVersion, "Secret", "secrets"),
-	Default: defaults.Secret,
-	Fields:  map[string]func(*corev1.Secret) string{"type": func(o *corev1.Secret) string { return string(o.Type) }},
+	Names:          namespaced(corev1.SchemeGroupVersion, "Secret", "secrets"),
+	Default:        defaults.Secret,
+	Validate:       validate.Secret,
+	ValidateUpdate: validate.SecretUpdate,
+	Fields:         map[string]func(*corev1.Secret) string{"type": func(o *corev1.Secret) string { return string(o.Type) }},
 	Columns: table(
 		text("Type", func(o *corev1.Secret) corev1.SecretType { return o.Type }),
 		count("Data", func(o *corev1.Secret) int { return len(o.Data) }),
@@ -77,17 +86,22 @@ var ServiceAccounts = resource.Declare(resource.Spec[*corev1.ServiceAccount]{
 
 // LimitRanges declares the LimitRange.
 var LimitRanges = resource.Declare(resource.Spec[*corev1.LimitRange]{
-	Names:   namespaced(corev1.SchemeGroupVersion, "LimitRange", "limitranges", "limits"),
-	Rules:   resource.Rules{CreateOnUpdate: true},
-	Default: defaults.LimitRange,
+	Names:    namespaced(corev1.SchemeGroupVersion, "LimitRange", "limitranges", "limits"),
+	Rules:    resource.Rules{CreateOnUpdate: true},
+	Default:  defaults.LimitRange,
+	Validate: validate.LimitRange,
 })
 
 // ResourceQuotas declares the ResourceQuota.
 var ResourceQuotas = resource.Declare(resource.Spec[*corev1.ResourceQuota]{
-	Names:   namespaced(corev1.SchemeGroupVersion, "ResourceQuota", "resourcequotas", "quota"),
-	Rules:   resource.Rules{ReturnDeleted: true},
-	Default: defaults.ResourceQuota,
-	Status:  &resource.Status[*corev1.ResourceQuota]{},
+	Names:          namespaced(corev1.SchemeGroupVersion, "ResourceQuota", "resourcequotas", "quota"),
+	Rules:          resource.Rules{ReturnDeleted: true},
+	Default:        defaults.ResourceQuota,
+	Validate:       validate.ResourceQuota,
+	ValidateUpdate: validate.ResourceQuotaUpdate,
+	Status: &resource.Status[*corev1.ResourceQuota]{
+		Validate: validate.ResourceQuotaStatus,
+	},
 	Columns: table(
 		text("Request", func(o *corev1.ResourceQuota) string { return quotaUse(o, false) }),
 		text("Limit", func(o *corev1.ResourceQuota) string { return quotaUse(o, true) }),
@@ -107,18 +121,22 @@ func quotaUse(quota *corev1.ResourceQuota, limits bool) string {
 
 // Leases declares the Lease.
 var Leases = resource.Declare(resource.Spec[*coordinationv1.Lease]{
-	Names:   namespaced(coordinationv1.SchemeGroupVersion, "Lease", "leases"),
-	Rules:   resource.Rules{CreateOnUpdate: true, RequireVersion: true},
-	Default: func(o *coordinationv1.Lease) { o.Spec.Strategy, o.Spec.PreferredHolder = nil, nil },
-	Columns: table(text("Holder", func(o *coordinationv1.Lease) string { return optional(o.Spec.HolderIdentity, "") })),
+	Names:    namespaced(coordinationv1.SchemeGroupVersion, "Lease", "leases"),
+	Rules:    resource.Rules{CreateOnUpdate: true, RequireVersion: true},
+	Default:  func(o *coordinationv1.Lease) { o.Spec.Strategy, o.Spec.PreferredHolder = nil, nil },
+	Validate: validate.Lease,
+	Columns:  table(text("Holder", func(o *coordinationv1.Lease) string { return optional(o.Spec.HolderIdentity, "") })),
 })
 
 // PodDisruptionBudgets declares the PodDisruptionBudget.
 var PodDisruptionBudgets = resource.Declare(resource.Spec[*policyv1.PodDisruptionBudget]{
-	Names:   namespaced(policyv1.SchemeGroupVersion, "PodDisruptionBudget", "poddisruptionbudgets", "pdb"),
-	Rules:   resource.Rules{RequireVersion: true, ValidName: pathSegment},
-	Changed: specChanged[*policyv1.PodDisruptionBudget],
-	Status:  &resource.Status[*policyv1.PodDisruptionBudget]{},
+	Names:    namespaced(policyv1.SchemeGroupVersion, "PodDisruptionBudget", "poddisruptionbudgets", "pdb"),
+	Rules:    resource.Rules{RequireVersion: true, ValidName: pathSegment},
+	Validate: validate.DisruptionBudget,
+	Changed:  specChanged[*policyv1.PodDisruptionBudget],
+	Status: &resource.Status[*policyv1.PodDisruptionBudget]{
+		Validate: validate.DisruptionBudgetStatus,
+	},
 	Columns: table(
 		text("Min Available", func(o *policyv1.PodDisruptionBudget) string { return optional(o.Spec.MinAvailable, "N/A") }),
 		text("Max Unavailable", func(o *policyv1.PodDisruptionBudget) string { return optional(o.Spec.MaxUnavailable, "N/A") }),

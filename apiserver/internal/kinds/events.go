@@ -11,12 +11,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/miniplane/miniplane/apiserver/internal/resource"
+	"github.com/miniplane/miniplane/apiserver/internal/validate"
 )
 
 // Events declares the Event of the core group, as which all events are stored.
 var Events = resource.Declare(resource.Spec[*corev1.Event]{
-	Names: namespaced(corev1.SchemeGroupVersion, "Event", "events", "ev"),
-	Rules: resource.Rules{CreateOnUpdate: true, ValidName: pathSegment},
+	Names:    namespaced(corev1.SchemeGroupVersion, "Event", "events", "ev"),
+	Rules:    resource.Rules{CreateOnUpdate: true, ValidName: pathSegment},
+	Validate: validate.Event,
 	Fields: withReference("involvedObject", func(o *corev1.Event) *corev1.ObjectReference { return &o.InvolvedObject },
 		map[string]func(*corev1.Event) string{
 			"reason":             func(o *corev1.Event) string { return o.Reason },
@@ -28,8 +30,10 @@ var Events = resource.Declare(resource.Spec[*corev1.Event]{
 })
 
 var eventsView = resource.Declare(resource.Spec[*eventsv1.Event]{
-	Names: namespaced(eventsv1.SchemeGroupVersion, "Event", "events", "ev"),
-	Rules: resource.Rules{CreateOnUpdate: true, ValidName: pathSegment},
+	Names:          namespaced(eventsv1.SchemeGroupVersion, "Event", "events", "ev"),
+	Rules:          resource.Rules{CreateOnUpdate: true, ValidName: pathSegment},
+	Validate:       validate.StrictEvent,
+	ValidateUpdate: validate.StrictEventUpdate,
 	View: &resource.View[*eventsv1.Event]{
 		Of: Events,
 		FromStored: func(_ context.Context, stored resource.Object) (*eventsv1.Event, error) {

@@ -15,6 +15,7 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/defaults"
 	"github.com/miniplane/miniplane/apiserver/internal/resource"
 	"github.com/miniplane/miniplane/apiserver/internal/semantic"
+	"github.com/miniplane/miniplane/apiserver/internal/validate"
 )
 
 const extensions = "api-extensions"
@@ -29,12 +30,14 @@ type (
 
 // CustomResourceDefinitions declares the CustomResourceDefinition.
 var CustomResourceDefinitions = resource.Declare(resource.Spec[*definition]{
-	Names:         in(extensions, cluster(apiextensionsv1.SchemeGroupVersion, "CustomResourceDefinition", "customresourcedefinitions", "crd", "crds")),
-	Rules:         resource.Rules{RequireVersion: true, ReturnDeleted: true},
-	Default:       apiextensionsv1.SetObjectDefaults_CustomResourceDefinition,
-	PrepareCreate: func(o *definition, _ time.Time) { noteStoredVersion(o) },
-	PrepareUpdate: func(o, _ *definition, _ time.Time) { noteStoredVersion(o) },
-	Changed:       specChanged[*definition],
+	Names:          in(extensions, cluster(apiextensionsv1.SchemeGroupVersion, "CustomResourceDefinition", "customresourcedefinitions", "crd", "crds")),
+	Rules:          resource.Rules{RequireVersion: true, ReturnDeleted: true},
+	Default:        apiextensionsv1.SetObjectDefaults_CustomResourceDefinition,
+	PrepareCreate:  func(o *definition, _ time.Time) { noteStoredVersion(o) },
+	PrepareUpdate:  func(o, _ *definition, _ time.Time) { noteStoredVersion(o) },
+	Validate:       validate.Definition,
+	ValidateUpdate: validate.DefinitionUpdate,
+	Changed:        specChanged[*definition],
 	PrepareDelete: func(o *definition, now time.Time) {
 		if !apihelpers.CRDHasFinalizer(o, apiextensionsv1.CustomResourceCleanupFinalizer) {
 			o.Finalizers = append(o.Finalizers, apiextensionsv1.CustomResourceCleanupFinalizer)
@@ -45,7 +48,8 @@ var CustomResourceDefinitions = resource.Declare(resource.Spec[*definition]{
 		})
 	},
 	Status: &resource.Status[*definition]{
-		Prepare: func(o, old *definition, _ time.Time) { keepMetadata(&o.ObjectMeta, &old.ObjectMeta) },
+		Prepare:  func(o, old *definition, _ time.Time) { keepMetadata(&o.ObjectMeta, &old.ObjectMeta) },
+		Validate: validate.DefinitionStatus,
 	},
 })
 
@@ -60,10 +64,11 @@ func noteStoredVersion(crd *definition) {
 
 // APIServices declares the APIService.
 var APIServices = resource.Declare(resource.Spec[*apiregistrationv1.APIService]{
-	Names:   in(extensions, cluster(apiregistrationv1.SchemeGroupVersion, "APIService", "apiservices")),
-	Rules:   resource.Rules{RequireVersion: true, ValidName: pathSegment},
-	Default: apiregistrationv1.SetObjectDefaults_APIService,
-	Status:  &resource.Status[*apiregistrationv1.APIService]{},
+	Names:    in(extensions, cluster(apiregistrationv1.SchemeGroupVersion, "APIService", "apiservices")),
+	Rules:    resource.Rules{RequireVersion: true, ValidName: pathSegment},
+	Default:  apiregistrationv1.SetObjectDefaults_APIService,
+	Validate: validate.APIService,
+	Status:   &resource.Status[*apiregistrationv1.APIService]{},
 	Columns: table(
 		text("Service", func(o *apiregistrationv1.APIService) string {
 			if o.Spec.Service == nil {
@@ -88,20 +93,22 @@ var APIServices = resource.Declare(resource.Spec[*apiregistrationv1.APIService]{
 
 // MutatingWebhookConfigurations declares the MutatingWebhookConfiguration.
 var MutatingWebhookConfigurations = resource.Declare(resource.Spec[*mutatingHooks]{
-	Names:   in(extensions, cluster(registrationv1.SchemeGroupVersion, "MutatingWebhookConfiguration", "mutatingwebhookconfigurations")),
-	Rules:   resource.Rules{RequireVersion: true},
-	Default: defaults.MutatingWebhooks,
-	Changed: func(o, old *mutatingHooks) bool { return !semantic.Equal(o.Webhooks, old.Webhooks) },
-	Columns: table(number("Webhooks", func(o *mutatingHooks) int { return len(o.Webhooks) })),
+	Names:    in(extensions, cluster(registrationv1.SchemeGroupVersion, "MutatingWebhookConfiguration", "mutatingwebhookconfigurations")),
+	Rules:    resource.Rules{RequireVersion: true},
+	Default:  defaults.MutatingWebhooks,
+	Validate: validate.MutatingWebhooks,
+	Changed:  func(o, old *mutatingHooks) bool { return !semantic.Equal(o.Webhooks, old.Webhooks) },
+	Columns:  table(number("Webhooks", func(o *mutatingHooks) int { return len(o.Webhooks) })),
 })
 
 // ValidatingWebhookConfigurations declares the ValidatingWebhookConfiguration.
 var ValidatingWebhookConfigurations = resource.Declare(resource.Spec[*validatingHooks]{
-	Names:   in(extensions, cluster(registrationv1.SchemeGroupVersion, "ValidatingWebhookConfiguration", "validatingwebhookconfigurations")),
-	Rules:   resource.Rules{RequireVersion: true},
-	Default: defaults.ValidatingWebhooks,
-	Changed: func(o, old *validatingHooks) bool { return !semantic.Equal(o.Webhooks, old.Webhooks) },
-	Columns: table(number("Webhooks", func(o *validatingHooks) int { return len(o.Webhooks) })),
+	Names:    in(extensions, cluster(registrationv1.SchemeGroupVersion, "ValidatingWebhookConfiguration", "validatingwebhookconfigurations")),
+	Rules:    resource.Rules{RequireVersion: true},
+	Default:  defaults.ValidatingWebhooks,
+	Validate: validate.ValidatingWebhooks,
+	Changed:  func(o, old *validatingHooks) bool { return !semantic.Equal(o.Webhooks, old.Webhooks) },
+	Columns:  table(number("Webhooks", func(o *validatingHooks) int { return len(o.Webhooks) })),
 })
 
 // AdmissionPolicies declares the ValidatingAdmissionPolicy.

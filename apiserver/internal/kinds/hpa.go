@@ -10,16 +10,18 @@ import (
 
 	"github.com/miniplane/miniplane/apiserver/internal/defaults"
 	"github.com/miniplane/miniplane/apiserver/internal/resource"
+	"github.com/miniplane/miniplane/apiserver/internal/validate"
 )
 
 type autoscaler = autoscalingv2.HorizontalPodAutoscaler
 
 // HorizontalPodAutoscalers declares the HorizontalPodAutoscaler in the version that is stored.
 var HorizontalPodAutoscalers = resource.Declare(resource.Spec[*autoscaler]{
-	Names:   in("all", namespaced(autoscalingv2.SchemeGroupVersion, "HorizontalPodAutoscaler", "horizontalpodautoscalers", "hpa")),
-	Default: defaults.HorizontalPodAutoscaler,
-	Status:  &resource.Status[*autoscaler]{},
-	Columns: autoscalerColumns(),
+	Names:    in("all", namespaced(autoscalingv2.SchemeGroupVersion, "HorizontalPodAutoscaler", "horizontalpodautoscalers", "hpa")),
+	Default:  defaults.HorizontalPodAutoscaler,
+	Validate: validate.HorizontalPodAutoscaler,
+	Status:   &resource.Status[*autoscaler]{},
+	Columns:  autoscalerColumns(),
 })
 
 func autoscalerColumns() []resource.Column[*autoscaler] {

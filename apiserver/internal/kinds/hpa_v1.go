@@ -10,10 +10,12 @@ import (
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
 	"github.com/miniplane/miniplane/apiserver/internal/defaults"
 	"github.com/miniplane/miniplane/apiserver/internal/resource"
+	"github.com/miniplane/miniplane/apiserver/internal/validate"
 )
 
 // What version 1 has no field for travels in annotations, so that a client of that version loses
@@ -28,8 +30,9 @@ const (
 type autoscalerV1 = autoscalingv1.HorizontalPodAutoscaler
 
 var autoscalersV1 = resource.Declare(resource.Spec[*autoscalerV1]{
-	Names:   in("all", namespaced(autoscalingv1.SchemeGroupVersion, "HorizontalPodAutoscaler", "horizontalpodautoscalers", "hpa")),
-	Default: func(o *autoscalerV1) { o.Spec.MinReplicas = ptr.To(ptr.Deref(o.Spec.MinReplicas, 1)) },
+	Names:    in("all", namespaced(autoscalingv1.SchemeGroupVersion, "HorizontalPodAutoscaler", "horizontalpodautoscalers", "hpa")),
+	Default:  func(o *autoscalerV1) { o.Spec.MinReplicas = ptr.To(ptr.Deref(o.Spec.MinReplicas, 1)) },
+	Validate: func(o *autoscalerV1) field.ErrorList { return validate.HorizontalPodAutoscaler(autoscalerToV2(o)) },
 	Status: &resource.Status[*autoscalerV1]{Copy: func(dst, src *autoscalerV1) {
 		dst.Status, dst.Annotations = src.Status, maps.Clone(dst.Annotations)
 		for _, key := range []string{carriedCurrentMetrics, carriedConditions} {

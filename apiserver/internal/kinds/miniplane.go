@@ -10,12 +10,14 @@ import (
 
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
 	"github.com/miniplane/miniplane/apiserver/internal/resource"
+	"github.com/miniplane/miniplane/apiserver/internal/validate"
 )
 
 // Loads declares the Load.
 var Loads = resource.Declare(resource.Spec[*miniplanev1.Load]{
-	Names:   namespaced(miniplanev1.SchemeGroupVersion, "Load", "loads"),
-	Changed: specChanged[*miniplanev1.Load],
+	Names:    namespaced(miniplanev1.SchemeGroupVersion, "Load", "loads"),
+	Validate: validate.Load,
+	Changed:  specChanged[*miniplanev1.Load],
 	Columns: table(
 		text("Selector", func(o *miniplanev1.Load) string { return metav1.FormatLabelSelector(o.Spec.Selector) }),
 		number("Points", func(o *miniplanev1.Load) int { return len(o.Spec.Points) }),
@@ -30,10 +32,11 @@ var Loads = resource.Declare(resource.Spec[*miniplanev1.Load]{
 
 // NodeGroups declares the NodeGroup.
 var NodeGroups = resource.Declare(resource.Spec[*miniplanev1.NodeGroup]{
-	Names:   cluster(miniplanev1.SchemeGroupVersion, "NodeGroup", "nodegroups", "ng"),
-	Rules:   resource.Rules{ValidName: apivalidation.NameIsDNSLabel},
-	Changed: specChanged[*miniplanev1.NodeGroup],
-	Status:  &resource.Status[*miniplanev1.NodeGroup]{},
+	Names:    cluster(miniplanev1.SchemeGroupVersion, "NodeGroup", "nodegroups", "ng"),
+	Rules:    resource.Rules{ValidName: apivalidation.NameIsDNSLabel},
+	Validate: validate.NodeGroup,
+	Changed:  specChanged[*miniplanev1.NodeGroup],
+	Status:   &resource.Status[*miniplanev1.NodeGroup]{},
 	Scale: scalable(func(o *miniplanev1.NodeGroup) (*int32, int32, *metav1.LabelSelector) {
 		return &o.Spec.Replicas, o.Status.Replicas, &metav1.LabelSelector{MatchLabels: map[string]string{miniplanev1.LabelNodeGroup: o.Name}}
 	}),
@@ -53,9 +56,10 @@ var NodeGroups = resource.Declare(resource.Spec[*miniplanev1.NodeGroup]{
 
 // APIFaults declares the APIFault.
 var APIFaults = resource.Declare(resource.Spec[*miniplanev1.APIFault]{
-	Names:   cluster(miniplanev1.SchemeGroupVersion, "APIFault", "apifaults"),
-	Changed: specChanged[*miniplanev1.APIFault],
-	Status:  &resource.Status[*miniplanev1.APIFault]{},
+	Names:    cluster(miniplanev1.SchemeGroupVersion, "APIFault", "apifaults"),
+	Validate: validate.APIFault,
+	Changed:  specChanged[*miniplanev1.APIFault],
+	Status:   &resource.Status[*miniplanev1.APIFault]{},
 	Columns: table(
 		text("Verbs", func(o *miniplanev1.APIFault) string { return cmp.Or(strings.Join(o.Spec.Verbs, ","), "*") }),
 		text("Resources", func(o *miniplanev1.APIFault) string { return cmp.Or(strings.Join(o.Spec.Resources, ","), "*") }),

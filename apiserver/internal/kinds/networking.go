@@ -12,12 +12,14 @@ import (
 
 	"github.com/miniplane/miniplane/apiserver/internal/defaults"
 	"github.com/miniplane/miniplane/apiserver/internal/resource"
+	"github.com/miniplane/miniplane/apiserver/internal/validate"
 )
 
 var ingresses = resource.Declare(resource.Spec[*networkingv1.Ingress]{
-	Names:   namespaced(networkingv1.SchemeGroupVersion, "Ingress", "ingresses", "ing"),
-	Changed: specChanged[*networkingv1.Ingress],
-	Status:  &resource.Status[*networkingv1.Ingress]{},
+	Names:    namespaced(networkingv1.SchemeGroupVersion, "Ingress", "ingresses", "ing"),
+	Validate: validate.Ingress,
+	Changed:  specChanged[*networkingv1.Ingress],
+	Status:   &resource.Status[*networkingv1.Ingress]{},
 	Columns: table(
 		text("Class", func(o *networkingv1.Ingress) string { return optional(o.Spec.IngressClassName, none) }),
 		text("Hosts", func(o *networkingv1.Ingress) string {

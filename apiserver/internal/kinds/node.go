@@ -12,14 +12,19 @@ import (
 
 	"github.com/miniplane/miniplane/apiserver/internal/defaults"
 	"github.com/miniplane/miniplane/apiserver/internal/resource"
+	"github.com/miniplane/miniplane/apiserver/internal/validate"
 )
 
 // Nodes declares the Node.
 var Nodes = resource.Declare(resource.Spec[*corev1.Node]{
-	Names:   cluster(corev1.SchemeGroupVersion, "Node", "nodes", "no"),
-	Rules:   resource.Rules{KeepStatusOnCreate: true},
-	Default: defaults.Node,
-	Status:  &resource.Status[*corev1.Node]{},
+	Names:          cluster(corev1.SchemeGroupVersion, "Node", "nodes", "no"),
+	Rules:          resource.Rules{KeepStatusOnCreate: true},
+	Default:        defaults.Node,
+	Validate:       validate.Node,
+	ValidateUpdate: validate.NodeUpdate,
+	Status: &resource.Status[*corev1.Node]{
+		Validate: validate.NodeStatus,
+	},
 	Fields: map[string]func(*corev1.Node) string{
 		"spec.unschedulable": func(o *corev1.Node) string { return strconv.FormatBool(o.Spec.Unschedulable) },
 	},
@@ -76,9 +81,11 @@ func nodeAddress(kind corev1.NodeAddressType) func(*corev1.Node) string {
 
 // PriorityClasses declares the PriorityClass.
 var PriorityClasses = resource.Declare(resource.Spec[*schedulingv1.PriorityClass]{
-	Names:   cluster(schedulingv1.SchemeGroupVersion, "PriorityClass", "priorityclasses", "pc"),
-	Default: defaults.PriorityClass,
-	Changed: func(_, _ *schedulingv1.PriorityClass) bool { return false },
+	Names:          cluster(schedulingv1.SchemeGroupVersion, "PriorityClass", "priorityclasses", "pc"),
+	Default:        defaults.PriorityClass,
+	Validate:       validate.PriorityClass,
+	ValidateUpdate: validate.PriorityClassUpdate,
+	Changed:        func(_, _ *schedulingv1.PriorityClass) bool { return false },
 	Columns: append(table(
 		number("Value", func(o *schedulingv1.PriorityClass) int32 { return o.Value }),
 		flag("Global-Default", func(o *schedulingv1.PriorityClass) *bool { return &o.GlobalDefault }),
@@ -87,7 +94,9 @@ var PriorityClasses = resource.Declare(resource.Spec[*schedulingv1.PriorityClass
 
 // RuntimeClasses declares the RuntimeClass.
 var RuntimeClasses = resource.Declare(resource.Spec[*nodev1.RuntimeClass]{
-	Names:   cluster(nodev1.SchemeGroupVersion, "RuntimeClass", "runtimeclasses"),
-	Rules:   resource.Rules{CreateOnUpdate: true, RequireVersion: true},
-	Columns: table(text("Handler", func(o *nodev1.RuntimeClass) string { return o.Handler })),
+	Names:          cluster(nodev1.SchemeGroupVersion, "RuntimeClass", "runtimeclasses"),
+	Rules:          resource.Rules{CreateOnUpdate: true, RequireVersion: true},
+	Validate:       validate.RuntimeClass,
+	ValidateUpdate: validate.RuntimeClassUpdate,
+	Columns:        table(text("Handler", func(o *nodev1.RuntimeClass) string { return o.Handler })),
 })

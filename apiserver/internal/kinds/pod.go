@@ -14,16 +14,20 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/defaults"
 	"github.com/miniplane/miniplane/apiserver/internal/resource"
 	"github.com/miniplane/miniplane/apiserver/internal/semantic"
+	"github.com/miniplane/miniplane/apiserver/internal/validate"
 )
 
 // Pods declares the Pod.
 var Pods = resource.Declare(resource.Spec[*corev1.Pod]{
-	Names:         in("all", namespaced(corev1.SchemeGroupVersion, "Pod", "pods", "po")),
-	Rules:         resource.Rules{ReturnDeleted: true},
-	Default:       defaults.Pod,
-	PrepareCreate: preparePod,
-	Changed:       func(o, old *corev1.Pod) bool { return !semantic.Equal(&o.Spec, &old.Spec) },
-	Grace:         podGrace,
+	Names:          in("all", namespaced(corev1.SchemeGroupVersion, "Pod", "pods", "po")),
+	Rules:          resource.Rules{ReturnDeleted: true},
+	Default:        defaults.Pod,
+	PrepareCreate:  preparePod,
+	Validate:       validate.Pod,
+	ValidateUpdate: validate.PodUpdate,
+	Warnings:       validate.PodWarnings,
+	Changed:        func(o, old *corev1.Pod) bool { return !semantic.Equal(&o.Spec, &old.Spec) },
+	Grace:          podGrace,
 	Status: &resource.Status[*corev1.Pod]{
 		Copy: func(dst, src *corev1.Pod) { dst.Status = src.Status },
 		Prepare: func(o, old *corev1.Pod, _ time.Time) {
@@ -32,18 +36,21 @@ var Pods = resource.Declare(resource.Spec[*corev1.Pod]{
 				o.Status.QOSClass = old.Status.QOSClass
 			}
 		},
+		Validate: validate.PodStatus,
 	},
 	Facets: []resource.Facet[*corev1.Pod]{{
 		Name: "ephemeralcontainers",
 		Take: func(o, requested *corev1.Pod, _ time.Time) {
 			o.Spec.EphemeralContainers = requested.Spec.EphemeralContainers
 		},
+		Validate: validate.EphemeralContainers,
 	}, {
 		Name: "resize",
 		Take: func(o, requested *corev1.Pod, _ time.Time) {
 			o.Spec.Containers = resized(o.Spec.Containers, requested.Spec.Containers)
 			o.Spec.InitContainers = resized(o.Spec.InitContainers, requested.Spec.InitContainers)
 		},
+		Validate: validate.PodResize,
 	}},
 	Fields: map[string]func(*corev1.Pod) string{
 		"spec.nodeName":            func(o *corev1.Pod) string { return o.Spec.NodeName },
@@ -122,10 +129,11 @@ func resized(containers, requested []corev1.Container) []corev1.Container {
 
 // PodTemplates declares the PodTemplate.
 var PodTemplates = resource.Declare(resource.Spec[*corev1.PodTemplate]{
-	Names:   namespaced(corev1.SchemeGroupVersion, "PodTemplate", "podtemplates"),
-	Rules:   resource.Rules{ReturnDeleted: true},
-	Default: func(o *corev1.PodTemplate) { defaults.PodSpec(&o.Template.Spec) },
-	Changed: func(o, old *corev1.PodTemplate) bool { return !semantic.Equal(&o.Template, &old.Template) },
+	Names:    namespaced(corev1.SchemeGroupVersion, "PodTemplate", "podtemplates"),
+	Rules:    resource.Rules{ReturnDeleted: true},
+	Default:  func(o *corev1.PodTemplate) { defaults.PodSpec(&o.Template.Spec) },
+	Validate: validate.PodTemplate,
+	Changed:  func(o, old *corev1.PodTemplate) bool { return !semantic.Equal(&o.Template, &old.Template) },
 	Columns: append(named(containerColumns(func(o *corev1.PodTemplate) *corev1.PodTemplateSpec { return &o.Template })),
 		text("Pod Labels", func(o *corev1.PodTemplate) string { return labels.FormatLabels(o.Template.Labels) })),
 })

@@ -18,6 +18,7 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/defaults"
 	"github.com/miniplane/miniplane/apiserver/internal/resource"
 	"github.com/miniplane/miniplane/apiserver/internal/semantic"
+	"github.com/miniplane/miniplane/apiserver/internal/validate"
 )
 
 // Services declares the Service. Its cluster IP and node ports are allocated during admission.
@@ -31,7 +32,11 @@ var Services = resource.Declare(resource.Spec[*corev1.Service]{
 		dropWithType(o, old)
 		completeAddress(&o.Spec)
 	},
-	Status: &resource.Status[*corev1.Service]{},
+	Validate:       validate.Service,
+	ValidateUpdate: validate.ServiceUpdate,
+	Status: &resource.Status[*corev1.Service]{
+		Validate: validate.ServiceStatus,
+	},
 	Fields: map[string]func(*corev1.Service) string{
 		"spec.clusterIP": func(o *corev1.Service) string { return o.Spec.ClusterIP },
 		"spec.type":      func(o *corev1.Service) string { return string(o.Spec.Type) },
@@ -164,8 +169,9 @@ var Endpoints = resource.Declare(resource.Spec[*corev1.Endpoints]{
 		Version: "v1", Kind: "Endpoints", Plural: "endpoints", Namespaced: true, ShortNames: []string{"ep"},
 		Deprecation: "v1 Endpoints is deprecated in v1.33+; use discovery.k8s.io/v1 EndpointSlice",
 	},
-	Rules:   resource.Rules{CreateOnUpdate: true},
-	Default: defaults.Endpoints,
+	Rules:    resource.Rules{CreateOnUpdate: true},
+	Default:  defaults.Endpoints,
+	Validate: validate.Endpoints,
 	Columns: table(text("Endpoints", func(o *corev1.Endpoints) string {
 		if len(o.Subsets) == 0 {
 			return none
@@ -187,8 +193,10 @@ var Endpoints = resource.Declare(resource.Spec[*corev1.Endpoints]{
 
 // EndpointSlices declares the EndpointSlice.
 var EndpointSlices = resource.Declare(resource.Spec[*discoveryv1.EndpointSlice]{
-	Names:   namespaced(discoveryv1.SchemeGroupVersion, "EndpointSlice", "endpointslices"),
-	Default: defaults.EndpointSlice,
+	Names:          namespaced(discoveryv1.SchemeGroupVersion, "EndpointSlice", "endpointslices"),
+	Default:        defaults.EndpointSlice,
+	Validate:       validate.EndpointSlice,
+	ValidateUpdate: validate.EndpointSliceUpdate,
 	Changed: func(o, old *discoveryv1.EndpointSlice) bool {
 		return !labels.Equals(o.Labels, old.Labels) || !semantic.Equal(
 			&discoveryv1.EndpointSlice{Endpoints: o.Endpoints, Ports: o.Ports},

@@ -15,6 +15,7 @@ import (
 
 	"github.com/miniplane/miniplane/apiserver/internal/defaults"
 	"github.com/miniplane/miniplane/apiserver/internal/resource"
+	"github.com/miniplane/miniplane/apiserver/internal/validate"
 )
 
 // PersistentVolumeClaims declares the PersistentVolumeClaim.
@@ -26,8 +27,10 @@ var PersistentVolumeClaims = resource.Declare(resource.Spec[*corev1.PersistentVo
 		o.Status.Phase = corev1.ClaimPending
 		mirrorDataSource(&o.Spec)
 	},
-	PrepareUpdate: func(o, _ *corev1.PersistentVolumeClaim, _ time.Time) { mirrorDataSource(&o.Spec) },
-	Status:        &resource.Status[*corev1.PersistentVolumeClaim]{},
+	PrepareUpdate:  func(o, _ *corev1.PersistentVolumeClaim, _ time.Time) { mirrorDataSource(&o.Spec) },
+	Validate:       validate.Claim,
+	ValidateUpdate: validate.ClaimUpdate,
+	Status:         &resource.Status[*corev1.PersistentVolumeClaim]{},
 	Columns: table(
 		text("Status", func(o *corev1.PersistentVolumeClaim) string { return unlessTerminating(o, string(o.Status.Phase)) }),
 		text("Volume", func(o *corev1.PersistentVolumeClaim) string { return o.Spec.VolumeName }),
@@ -71,6 +74,8 @@ var PersistentVolumes = resource.Declare(resource.Spec[*corev1.PersistentVolume]
 	PrepareCreate: func(o *corev1.PersistentVolume, now time.Time) {
 		o.Status = corev1.PersistentVolumeStatus{Phase: corev1.VolumePending, LastPhaseTransitionTime: ptr.To(metav1.NewTime(now))}
 	},
+	Validate:       validate.PersistentVolume,
+	ValidateUpdate: validate.PersistentVolumeUpdate,
 	Status: &resource.Status[*corev1.PersistentVolume]{Prepare: func(o, old *corev1.PersistentVolume, now time.Time) {
 		changed := &o.Status.LastPhaseTransitionTime
 		if o.Status.Phase == old.Status.Phase {
@@ -99,9 +104,11 @@ var PersistentVolumes = resource.Declare(resource.Spec[*corev1.PersistentVolume]
 
 // StorageClasses declares the StorageClass.
 var StorageClasses = resource.Declare(resource.Spec[*storagev1.StorageClass]{
-	Names:   cluster(storagev1.SchemeGroupVersion, "StorageClass", "storageclasses", "sc"),
-	Rules:   resource.Rules{ReturnDeleted: true},
-	Default: defaults.StorageClass,
+	Names:          cluster(storagev1.SchemeGroupVersion, "StorageClass", "storageclasses", "sc"),
+	Rules:          resource.Rules{ReturnDeleted: true},
+	Default:        defaults.StorageClass,
+	Validate:       validate.StorageClass,
+	ValidateUpdate: validate.StorageClassUpdate,
 	Columns: []resource.Column[*storagev1.StorageClass]{
 		{Name: "Name", Format: "name", Cell: func(o *storagev1.StorageClass, _ time.Time) resource.Cell {
 			if IsDefaultClass(o) {

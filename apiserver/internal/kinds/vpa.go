@@ -5,13 +5,15 @@ import (
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 
 	"github.com/miniplane/miniplane/apiserver/internal/resource"
+	"github.com/miniplane/miniplane/apiserver/internal/validate"
 )
 
 // VerticalPodAutoscalers declares the VerticalPodAutoscaler.
 var VerticalPodAutoscalers = resource.Declare(resource.Spec[*vpav1.VerticalPodAutoscaler]{
-	Names:   namespaced(vpav1.SchemeGroupVersion, "VerticalPodAutoscaler", "verticalpodautoscalers", "vpa"),
-	Changed: specChanged[*vpav1.VerticalPodAutoscaler],
-	Status:  &resource.Status[*vpav1.VerticalPodAutoscaler]{},
+	Names:    namespaced(vpav1.SchemeGroupVersion, "VerticalPodAutoscaler", "verticalpodautoscalers", "vpa"),
+	Validate: validate.VerticalPodAutoscaler,
+	Changed:  specChanged[*vpav1.VerticalPodAutoscaler],
+	Status:   &resource.Status[*vpav1.VerticalPodAutoscaler]{},
 	Columns: table(
 		text("Mode", func(o *vpav1.VerticalPodAutoscaler) string {
 			if o.Spec.UpdatePolicy == nil {

@@ -1,0 +1,117 @@
+package validate
+
+import (
+	"crypto/x509"
+	"encoding/pem"
+
+	certificatesv1 "k8s.io/api/certificates/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/validate/content"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+)
+
+// Role checks a Role.
+func Role(role *rbacv1.Role) field.ErrorList {
+	return check(func(r *report) { r.rules(role.Rules, true) })
+}
+
+// ClusterRole checks a ClusterRole.
+func ClusterRole(role *rbacv1.ClusterRole) field.ErrorList {
+	var r report
+	r.rules(role.Rules, false)
+	if aggregation := role.AggregationRule; aggregation != nil {
+		at := field.NewPath("aggregationRule", "clusterRoleSelectors")
+		if len(aggregation.ClusterRoleSelectors) == 0 {
+			r.required(at, "at least one clusterRoleSelector required if aggregationRule is non-nil")
+		}
+		for i := range aggregation.ClusterRoleSelectors {
+			r.selector(at.Index(i), &aggregation.ClusterRoleSelectors[i])
+		}
+	}
+	return r.errs
+}
+
+func (r *report) rules(rules []rbacv1.PolicyRule, namespaced bool) {
+	for i, rule := range rules {
+		at := field.NewPath("rules").Index(i)
+		if len(rule.Verbs) == 0 {
+			r.required(at.Child("verbs"), "verbs must contain at least one value")
+		}
+		if urls := rule.NonResourceURLs; len(urls) > 0 {
+			if namespaced {
+				r.invalid(at.Child("nonResourceURLs"), urls, "namespaced rules cannot apply to non-resource URLs")
+			}
+			if len(rule.APIGroups)+len(rule.Resources)+len(rule.ResourceNames) > 0 {
+				r.invalid(at.Child("nonResourceURLs"), urls, "rules cannot apply to both regular resources and non-resource URLs")
+			}
+			continue
+		}
+		if len(rule.APIGroups) == 0 {
+			r.required(at.Child("apiGroups"), "resource rules must supply at least one api group")
+		}
+		if len(rule.Resources) == 0 {
+			r.required(at.Child("resources"), "resource rules must supply at least one resource")
+		}
+	}
+}
+
+// RoleBinding checks a RoleBinding.
+func RoleBinding(binding *rbacv1.RoleBinding) field.ErrorList {
+	return check(func(r *report) { r.binding(binding, "Role", "ClusterRole") })
+}
+
+// ClusterRoleBinding checks a ClusterRoleBinding.
+func ClusterRoleBinding(binding *rbacv1.ClusterRoleBinding) field.ErrorList {
+	return check(func(r *report) { r.binding((*rbacv1.RoleBinding)(binding), "ClusterRole") })
+}
+
+func (r *report) binding(binding *rbacv1.RoleBinding, roleKinds ...string) {
+	at := field.NewPath("roleRef")
+	oneOf(r, at.Child("apiGroup"), binding.RoleRef.APIGroup, rbacv1.GroupName)
+	oneOf(r, at.Child("kind"), binding.RoleRef.Kind, roleKinds...)
+	r.need(at.Child("name"), binding.RoleRef.Name, content.IsPathSegmentName)
+	for i, subject := range binding.Subjects {
+		at := field.NewPath("subjects").Index(i)
+		r.present(at.Child("name"), subject.Name)
+		oneOf(r, at.Child("kind"), subject.Kind, rbacv1.ServiceAccountKind, rbacv1.UserKind, rbacv1.GroupKind)
+		switch subject.Kind {
+		case rbacv1.ServiceAccountKind:
+			r.may(at.Child("name"), subject.Name, dnsName)
+			oneOf(r, at.Child("apiGroup"), subject.APIGroup, "")
+			if binding.Namespace == "" {
+				r.present(at.Child("namespace"), subject.Namespace)
+			}
+		case rbacv1.UserKind, rbacv1.GroupKind:
+			oneOf(r, at.Child("apiGroup"), subject.APIGroup, rbacv1.GroupName)
+		}
+	}
+}
+
+// RoleBindingUpdate keeps the role.
+func RoleBindingUpdate(binding, old *rbacv1.RoleBinding) field.ErrorList {
+	if binding.RoleRef == old.RoleRef {
+		return nil
+	}
+	return field.ErrorList{field.Invalid(field.NewPath("roleRef"), binding.RoleRef, "cannot change roleRef")}
+}
+
+// ClusterRoleBindingUpdate keeps the role.
+func ClusterRoleBindingUpdate(binding, old *rbacv1.ClusterRoleBinding) field.ErrorList {
+	return RoleBindingUpdate((*rbacv1.RoleBinding)(binding), (*rbacv1.RoleBinding)(old))
+}
+
+// SigningRequest checks a CertificateSigningRequest.
+func SigningRequest(request *certificatesv1.CertificateSigningRequest) field.ErrorList {
+	var r report
+	spec := &request.Spec
+	if block, _ := pem.Decode(spec.Request); block == nil || block.Type != "CERTIFICATE REQUEST" {
+		r.invalid(specPath.Child("request"), spec.Request, "PEM block type must be CERTIFICATE REQUEST")
+	} else if _, err := x509.ParseCertificateRequest(block.Bytes); err != nil {
+		r.invalid(specPath.Child("request"), spec.Request, err.Error())
+	}
+	r.present(specPath.Child("signerName"), spec.SignerName)
+	if len(spec.Usages) == 0 {
+		r.required(specPath.Child("usages"), "")
+	}
+	return r.errs
+}

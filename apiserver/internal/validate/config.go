@@ -1,0 +1,196 @@
+package validate
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	eventsv1 "k8s.io/api/events/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
+)
+
+var dataPath = field.NewPath("data")
+
+// keys checks the keys of a ConfigMap's or Secret's data, and returns the size of its values.
+func keys[V string | []byte](r *report, at *field.Path, data map[string]V) (size int) {
+	for key, value := range data {
+		r.each(at.Key(key), key, validation.IsConfigMapKey(key))
+		size += len(value)
+	}
+	return size
+}
+
+// ConfigMap checks a ConfigMap.
+func ConfigMap(config *corev1.ConfigMap) field.ErrorList {
+	var r report
+	if keys(&r, dataPath, config.Data)+keys(&r, field.NewPath("binaryData"), config.BinaryData) > corev1.MaxSecretSize {
+		r.add(field.TooLong(field.NewPath(""), "", corev1.MaxSecretSize))
+	}
+	for key := range config.BinaryData {
+		if _, ok := config.Data[key]; ok {
+			r.invalid(dataPath.Key(key), key, "duplicate of key present in binaryData")
+		}
+	}
+	return r.errs
+}
+
+const sealed = "field is immutable when `immutable` is set"
+
+// ConfigMapUpdate keeps an immutable ConfigMap as it is.
+func ConfigMapUpdate(config, old *corev1.ConfigMap) field.ErrorList {
+	var r report
+	if ptr.Deref(old.Immutable, false) {
+		frozen(&r, field.NewPath("immutable"), config.Immutable, old.Immutable, sealed)
+		frozen(&r, dataPath, config.Data, old.Data, sealed)
+		frozen(&r, field.NewPath("binaryData"), config.BinaryData, old.BinaryData, sealed)
+	}
+	return r.errs
+}
+
+// Secret checks a Secret, and that it has the keys which its type promises.
+func Secret(secret *corev1.Secret) field.ErrorList {
+	var r report
+	if keys(&r, dataPath, secret.Data) > corev1.MaxSecretSize {
+		r.add(field.TooLong(dataPath, "", corev1.MaxSecretSize))
+	}
+	has := func(key string) bool { _, ok := secret.Data[key]; return ok }
+	need := func(keys ...string) {
+		for _, key := range keys {
+			if !has(key) {
+				r.required(dataPath.Key(key), "")
+			}
+		}
+	}
+	needJSON := func(key string) {
+		var object map[string]json.RawMessage
+		if need(key); has(key) && json.Unmarshal(secret.Data[key], &object) != nil {
+			r.invalid(dataPath.Key(key), "<secret contents redacted>", "must be a JSON object")
+		}
+	}
+	switch secret.Type {
+	case corev1.SecretTypeServiceAccountToken:
+		r.present(annotationsPath.Key(corev1.ServiceAccountNameKey), secret.Annotations[corev1.ServiceAccountNameKey])
+	case corev1.SecretTypeDockercfg:
+		needJSON(corev1.DockerConfigKey)
+	case corev1.SecretTypeDockerConfigJson:
+		needJSON(corev1.DockerConfigJsonKey)
+	case corev1.SecretTypeBasicAuth:
+		if !has(corev1.BasicAuthUsernameKey) && !has(corev1.BasicAuthPasswordKey) {
+			need(corev1.BasicAuthUsernameKey, corev1.BasicAuthPasswordKey)
+		}
+	case corev1.SecretTypeSSHAuth:
+		need(corev1.SSHAuthPrivateKey)
+	case corev1.SecretTypeTLS:
+		need(corev1.TLSCertKey, corev1.TLSPrivateKeyKey)
+	}
+	return r.errs
+}
+
+// SecretUpdate keeps a Secret's type, and an immutable Secret as it is.
+func SecretUpdate(secret, old *corev1.Secret) field.ErrorList {
+	var r report
+	immutable(&r, field.NewPath("type"), secret.Type, old.Type)
+	if ptr.Deref(old.Immutable, false) {
+		frozen(&r, field.NewPath("immutable"), secret.Immutable, old.Immutable, sealed)
+		frozen(&r, dataPath, secret.Data, old.Data, sealed)
+	}
+	return r.errs
+}
+
+// Namespace checks a Namespace.
+func Namespace(namespace *corev1.Namespace) field.ErrorList {
+	var r report
+	standard := []corev1.FinalizerName{corev1.FinalizerKubernetes, metav1.FinalizerOrphanDependents, metav1.FinalizerDeleteDependents}
+	for _, name := range namespace.Spec.Finalizers {
+		r.each(specPath.Child("finalizers"), name, validation.IsQualifiedName(string(name)))
+		if !strings.Contains(string(name), "/") && !slices.Contains(standard, name) {
+			r.invalid(specPath.Child("finalizers"), name, "name is neither a standard finalizer name nor is it fully qualified")
+		}
+	}
+	return r.errs
+}
+
+// NamespaceFinalize checks a write to a namespace's finalizers.
+func NamespaceFinalize(namespace, _ *corev1.Namespace) field.ErrorList { return Namespace(namespace) }
+
+// NamespaceStatus keeps a namespace's phase in step with its deletion.
+func NamespaceStatus(namespace, _ *corev1.Namespace) field.ErrorList {
+	var r report
+	switch phase, at := namespace.Status.Phase, statusPath.Child("Phase"); {
+	case namespace.DeletionTimestamp == nil && phase != corev1.NamespaceActive:
+		r.invalid(at, phase, "may only be 'Active' if `deletionTimestamp` is empty")
+	case namespace.DeletionTimestamp != nil && phase != corev1.NamespaceTerminating:
+		r.invalid(at, phase, "may only be 'Terminating' if `deletionTimestamp` is not empty")
+	}
+	return r.errs
+}
+
+// Lease checks a Lease.
+func Lease(lease *coordinationv1.Lease) field.ErrorList {
+	var r report
+	if seconds := ptr.Deref(lease.Spec.LeaseDurationSeconds, 1); seconds <= 0 {
+		r.invalid(specPath.Child("leaseDurationSeconds"), seconds, "must be greater than 0")
+	}
+	nonNegativeIfSet(&r, specPath.Child("leaseTransitions"), lease.Spec.LeaseTransitions)
+	return r.errs
+}
+
+// Event checks an event of the core group.
+func Event(event *corev1.Event) field.ErrorList {
+	var r report
+	about := event.InvolvedObject.Namespace
+	atHome := event.Namespace == metav1.NamespaceDefault || event.Namespace == metav1.NamespaceSystem && !event.EventTime.IsZero()
+	if about == "" && !atHome || about != "" && about != event.Namespace && event.EventTime.IsZero() {
+		r.invalid(field.NewPath("involvedObject", "namespace"), about, "does not match event.namespace")
+	}
+	if !event.EventTime.IsZero() {
+		r.reporter(event.ReportingController, event.ReportingInstance, event.Action, event.Reason, event.Message)
+	}
+	return r.errs
+}
+
+func (r *report) reporter(controller, instance, action, reason, message string) {
+	r.present(field.NewPath("reportingComponent"), controller)
+	r.each(field.NewPath("reportingComponent"), controller, validation.IsQualifiedName(controller))
+	r.present(field.NewPath("reportingInstance"), instance)
+	r.present(field.NewPath("action"), action)
+	r.present(field.NewPath("reason"), reason)
+	if len(message) > 1024 {
+		r.invalid(field.NewPath("message"), "", "can have at most 1024 characters")
+	}
+}
+
+// StrictEvent checks a new event of the group events.k8s.io.
+func StrictEvent(event *eventsv1.Event) field.ErrorList {
+	var r report
+	if event.ResourceVersion != "" {
+		return nil
+	}
+	if event.EventTime.IsZero() {
+		r.required(field.NewPath("eventTime"), "")
+	} else {
+		r.reporter(event.ReportingController, event.ReportingInstance, event.Action, event.Reason, event.Note)
+	}
+	if event.Type != corev1.EventTypeNormal && event.Type != corev1.EventTypeWarning {
+		r.invalid(field.NewPath("type"), event.Type, "must be Normal or Warning")
+	}
+	return r.errs
+}
+
+// StrictEventUpdate lets only an event's series and metadata change.
+func StrictEventUpdate(event, old *eventsv1.Event) field.ErrorList {
+	return check(func(r *report) {
+		immutable(r, field.NewPath("involvedObject"), event.Regarding, old.Regarding)
+		immutable(r, field.NewPath("reason"), event.Reason, old.Reason)
+		immutable(r, field.NewPath("message"), event.Note, old.Note)
+		immutable(r, field.NewPath("type"), event.Type, old.Type)
+		immutable(r, field.NewPath("action"), event.Action, old.Action)
+		immutable(r, field.NewPath("reportingController"), event.ReportingController, old.ReportingController)
+		immutable(r, field.NewPath("reportingInstance"), event.ReportingInstance, old.ReportingInstance)
+	})
+}

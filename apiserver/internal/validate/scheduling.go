@@ -1,0 +1,286 @@
+package validate
+
+import (
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
+	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/miniplane/miniplane/internal/behaviour"
+)
+
+const (
+	requiredTerms  = "requiredDuringSchedulingIgnoredDuringExecution"
+	preferredTerms = "preferredDuringSchedulingIgnoredDuringExecution"
+)
+
+func (r *report) labelKey(at *field.Path, key string) {
+	// Every pod has these two, and the full check is slow.
+	if key != corev1.TaintNodeNotReady && key != corev1.TaintNodeUnreachable {
+		r.add(metavalidation.ValidateLabelName(key, at)...)
+	}
+}
+
+func (r *report) scheduling(at *field.Path, spec *corev1.PodSpec) {
+	r.labels(at.Child("nodeSelector"), spec.NodeSelector)
+	oneOfIfSet(r, at.Child("preemptionPolicy"), spec.PreemptionPolicy, corev1.PreemptLowerPriority, corev1.PreemptNever)
+	for i, toleration := range spec.Tolerations {
+		r.toleration(at.Child("tolerations").Index(i), toleration)
+	}
+	gates := seen[string]{}
+	for i, gate := range spec.SchedulingGates {
+		r.each(at.Child("schedulingGates").Index(i), gate.Name, validation.IsQualifiedName(gate.Name))
+		unique(r, at.Child("schedulingGates").Index(i), gates, gate.Name)
+	}
+	r.spread(at.Child("topologySpreadConstraints"), spec.TopologySpreadConstraints)
+	if affinity := spec.Affinity; affinity != nil {
+		r.nodeAffinity(at.Child("affinity", "nodeAffinity"), affinity.NodeAffinity)
+		r.podAffinity(at.Child("affinity", "podAffinity"), affinity.PodAffinity)
+		r.podAffinity(at.Child("affinity", "podAntiAffinity"), (*corev1.PodAffinity)(affinity.PodAntiAffinity))
+	}
+}
+
+func (r *report) toleration(at *field.Path, t corev1.Toleration) {
+	if t.Key != "" {
+		r.labelKey(at.Child("key"), t.Key)
+	} else if t.Operator != corev1.TolerationOpExists {
+		r.invalid(at.Child("operator"), t.Operator, "operator must be Exists when `key` is empty, which means \"match all values and all keys\"")
+	}
+	if t.TolerationSeconds != nil && t.Effect != corev1.TaintEffectNoExecute {
+		r.invalid(at.Child("effect"), t.Effect, "effect must be 'NoExecute' when `tolerationSeconds` is set")
+	}
+	switch t.Operator {
+	case "", corev1.TolerationOpEqual:
+		r.may(at.Child("operator"), t.Value, validation.IsValidLabelValue)
+	case corev1.TolerationOpExists:
+		if t.Value != "" {
+			r.invalid(at.Child("operator"), t.Value, "value must be empty when `operator` is 'Exists'")
+		}
+	default:
+		oneOf(r, at.Child("operator"), t.Operator, corev1.TolerationOpEqual, corev1.TolerationOpExists)
+	}
+	if t.Effect != "" {
+		r.effect(at.Child("effect"), t.Effect)
+	}
+}
+
+func (r *report) effect(at *field.Path, effect corev1.TaintEffect) {
+	needOneOf(r, at, effect, corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute)
+}
+
+func (r *report) spread(at *field.Path, constraints []corev1.TopologySpreadConstraint) {
+	pairs := seen[string]{}
+	for i, c := range constraints {
+		at := at.Index(i)
+		if c.MaxSkew <= 0 {
+			r.invalid(at.Child("maxSkew"), c.MaxSkew, "must be greater than zero")
+		}
+		r.present(at.Child("topologyKey"), c.TopologyKey)
+		oneOf(r, at.Child("whenUnsatisfiable"), c.WhenUnsatisfiable, corev1.DoNotSchedule, corev1.ScheduleAnyway)
+		if pair := fmt.Sprintf("{%s, %s}", c.TopologyKey, c.WhenUnsatisfiable); pairs.again(pair) {
+			r.add(field.Duplicate(at.Child("{topologyKey, whenUnsatisfiable}"), pair))
+		}
+		if c.MinDomains != nil && (*c.MinDomains <= 0 || c.WhenUnsatisfiable != corev1.DoNotSchedule) {
+			r.invalid(at.Child("minDomains"), *c.MinDomains, "must be greater than zero, and used only with whenUnsatisfiable=DoNotSchedule")
+		}
+		oneOfIfSet(r, at.Child("nodeAffinityPolicy"), c.NodeAffinityPolicy, corev1.NodeInclusionPolicyHonor, corev1.NodeInclusionPolicyIgnore)
+		oneOfIfSet(r, at.Child("nodeTaintsPolicy"), c.NodeTaintsPolicy, corev1.NodeInclusionPolicyHonor, corev1.NodeInclusionPolicyIgnore)
+		r.selector(at.Child("labelSelector"), c.LabelSelector)
+	}
+}
+
+func (r *report) weight(at *field.Path, weight int32) {
+	if weight < 1 || weight > 100 {
+		r.invalid(at.Child("weight"), weight, "must be in the range 1-100")
+	}
+}
+
+func (r *report) nodeAffinity(at *field.Path, affinity *corev1.NodeAffinity) {
+	if affinity == nil {
+		return
+	}
+	if required := affinity.RequiredDuringSchedulingIgnoredDuringExecution; required != nil {
+		r.nodeSelector(at.Child(requiredTerms), required)
+	}
+	for i, term := range affinity.PreferredDuringSchedulingIgnoredDuringExecution {
+		r.weight(at.Child(preferredTerms).Index(i), term.Weight)
+		r.nodeTerm(at.Child(preferredTerms).Index(i).Child("preference"), term.Preference)
+	}
+}
+
+func (r *report) nodeSelector(at *field.Path, selector *corev1.NodeSelector) {
+	at = at.Child("nodeSelectorTerms")
+	if len(selector.NodeSelectorTerms) == 0 {
+		r.required(at, "must have at least one node selector term")
+	}
+	for i, term := range selector.NodeSelectorTerms {
+		r.nodeTerm(at.Index(i), term)
+	}
+}
+
+func (r *report) nodeTerm(at *field.Path, term corev1.NodeSelectorTerm) {
+	for i, rule := range term.MatchExpressions {
+		at := at.Child("matchExpressions").Index(i)
+		r.labelKey(at.Child("key"), rule.Key)
+		switch rule.Operator {
+		case corev1.NodeSelectorOpIn, corev1.NodeSelectorOpNotIn:
+			if len(rule.Values) == 0 {
+				r.required(at.Child("values"), "must be specified when `operator` is 'In' or 'NotIn'")
+			}
+		case corev1.NodeSelectorOpExists, corev1.NodeSelectorOpDoesNotExist:
+			if len(rule.Values) > 0 {
+				r.forbidden(at.Child("values"), "may not be specified when `operator` is 'Exists' or 'DoesNotExist'")
+			}
+		case corev1.NodeSelectorOpGt, corev1.NodeSelectorOpLt:
+			if len(rule.Values) != 1 {
+				r.required(at.Child("values"), "must be specified single value when `operator` is 'Lt' or 'Gt'")
+			}
+		default:
+			r.invalid(at.Child("operator"), rule.Operator, "not a valid selector operator")
+		}
+	}
+	for i, rule := range term.MatchFields {
+		at := at.Child("matchFields").Index(i)
+		if rule.Operator != corev1.NodeSelectorOpIn && rule.Operator != corev1.NodeSelectorOpNotIn {
+			r.invalid(at.Child("operator"), rule.Operator, "not a valid selector operator")
+		} else if len(rule.Values) != 1 {
+			r.required(at.Child("values"), "must be only one value when `operator` is 'In' or 'NotIn' for node field selector")
+		}
+		if rule.Key != "metadata.name" {
+			r.invalid(at.Child("key"), rule.Key, "not a valid field selector key")
+		}
+	}
+}
+
+func (r *report) podAffinity(at *field.Path, affinity *corev1.PodAffinity) {
+	if affinity == nil {
+		return
+	}
+	for i, term := range affinity.RequiredDuringSchedulingIgnoredDuringExecution {
+		r.podTerm(at.Child(requiredTerms).Index(i), term)
+	}
+	for i, term := range affinity.PreferredDuringSchedulingIgnoredDuringExecution {
+		r.weight(at.Child(preferredTerms).Index(i), term.Weight)
+		r.podTerm(at.Child(preferredTerms).Index(i).Child("podAffinityTerm"), term.PodAffinityTerm)
+	}
+}
+
+func (r *report) podTerm(at *field.Path, term corev1.PodAffinityTerm) {
+	r.selector(at.Child("labelSelector"), term.LabelSelector)
+	r.selector(at.Child("namespaceSelector"), term.NamespaceSelector)
+	for _, namespace := range term.Namespaces {
+		r.each(at.Child("namespace"), namespace, dnsLabel(namespace))
+	}
+	r.present(at.Child("topologyKey"), term.TopologyKey)
+	r.labelKey(at.Child("topologyKey"), term.TopologyKey)
+}
+
+func (r *report) taints(at *field.Path, taints []corev1.Taint) {
+	pairs := seen[[2]string]{}
+	for i, taint := range taints {
+		at := at.Index(i)
+		r.labelKey(at.Child("key"), taint.Key)
+		r.may(at.Child("value"), taint.Value, validation.IsValidLabelValue)
+		r.effect(at.Child("effect"), taint.Effect)
+		unique(r, at, pairs, [2]string{taint.Key, string(taint.Effect)})
+	}
+}
+
+func (r *report) amounts(at *field.Path, list corev1.ResourceList) {
+	for name, amount := range list {
+		r.quantity(at.Child(string(name)), name, amount)
+	}
+}
+
+// Node checks a Node.
+func Node(node *corev1.Node) field.ErrorList {
+	r := report{NodeStatus(node, nil)}
+	r.taints(field.NewPath("metadata", "taints"), node.Spec.Taints)
+	for i, block := range node.Spec.PodCIDRs {
+		r.each(specPath.Child("podCIDRs").Index(i), block, cidr(block))
+	}
+	return r.errs
+}
+
+// NodeUpdate lets a node's address range and provider be set once.
+func NodeUpdate(node, old *corev1.Node) field.ErrorList {
+	var r report
+	if len(old.Spec.PodCIDRs) > 0 {
+		frozen(&r, specPath.Child("podCIDRs"), node.Spec.PodCIDRs, old.Spec.PodCIDRs, `node updates may not change podCIDR except from "" to valid`)
+	}
+	if old.Spec.ProviderID != "" && node.Spec.ProviderID != old.Spec.ProviderID {
+		r.forbidden(specPath.Child("providerID"), `node updates may not change providerID except from "" to valid`)
+	}
+	return r.errs
+}
+
+// NodeStatus checks what a write to a node's status can change.
+func NodeStatus(node, _ *corev1.Node) field.ErrorList {
+	r := report{behaviour.ValidateNode(node.Annotations, annotationsPath)}
+	r.amounts(statusPath.Child("capacity"), node.Status.Capacity)
+	r.amounts(statusPath.Child("allocatable"), node.Status.Allocatable)
+	return r.errs
+}
+
+// PriorityClass keeps the highest priorities, and the prefix system-, for the two built-in classes.
+func PriorityClass(class *schedulingv1.PriorityClass) field.ErrorList {
+	const highestForUsers = 1_000_000_000
+	var r report
+	builtIn := map[string]int32{"system-cluster-critical": 2 * highestForUsers, "system-node-critical": 2*highestForUsers + 1000}
+	if strings.HasPrefix(class.Name, "system-") {
+		if value, ok := builtIn[class.Name]; !ok || value != class.Value || class.GlobalDefault {
+			r.forbidden(namePath, "priority class names with 'system-' prefix are reserved for system use only")
+		}
+	} else if class.Value > highestForUsers {
+		r.forbidden(field.NewPath("value"), fmt.Sprintf("maximum allowed value of a user defined priority is %d", highestForUsers))
+	}
+	oneOfIfSet(&r, field.NewPath("preemptionPolicy"), class.PreemptionPolicy, corev1.PreemptLowerPriority, corev1.PreemptNever)
+	return r.errs
+}
+
+// PriorityClassUpdate keeps what pods have copied from the class.
+func PriorityClassUpdate(class, old *schedulingv1.PriorityClass) field.ErrorList {
+	return check(func(r *report) {
+		frozen(r, field.NewPath("value"), class.Value, old.Value, "may not be changed in an update.")
+		immutable(r, field.NewPath("preemptionPolicy"), class.PreemptionPolicy, old.PreemptionPolicy)
+	})
+}
+
+// RuntimeClass checks a RuntimeClass.
+func RuntimeClass(class *nodev1.RuntimeClass) field.ErrorList {
+	return check(func(r *report) { r.each(field.NewPath("handler"), class.Handler, dnsLabel(class.Handler)) })
+}
+
+// RuntimeClassUpdate keeps the handler.
+func RuntimeClassUpdate(class, old *nodev1.RuntimeClass) field.ErrorList {
+	return check(func(r *report) { immutable(r, field.NewPath("handler"), class.Handler, old.Handler) })
+}
+
+// DisruptionBudget checks a PodDisruptionBudget.
+func DisruptionBudget(budget *policyv1.PodDisruptionBudget) field.ErrorList {
+	var r report
+	spec := &budget.Spec
+	if spec.MinAvailable != nil && spec.MaxUnavailable != nil {
+		r.invalid(specPath, spec, "minAvailable and maxUnavailable cannot be both set")
+	}
+	r.share(specPath.Child("minAvailable"), spec.MinAvailable, true)
+	r.share(specPath.Child("maxUnavailable"), spec.MaxUnavailable, true)
+	r.selector(specPath.Child("selector"), spec.Selector)
+	oneOfIfSet(&r, specPath.Child("unhealthyPodEvictionPolicy"), spec.UnhealthyPodEvictionPolicy, policyv1.AlwaysAllow, policyv1.IfHealthyBudget)
+	return r.errs
+}
+
+// DisruptionBudgetStatus checks a write to a budget's status.
+func DisruptionBudgetStatus(budget, _ *policyv1.PodDisruptionBudget) field.ErrorList {
+	s := &budget.Status
+	r := report{metavalidation.ValidateConditions(s.Conditions, statusPath.Child("conditions"))}
+	r.counts(tally{"disruptionsAllowed", s.DisruptionsAllowed}, tally{"currentHealthy", s.CurrentHealthy},
+		tally{"desiredHealthy", s.DesiredHealthy}, tally{"expectedPods", s.ExpectedPods})
+	return r.errs
+}
