@@ -15,6 +15,7 @@ type Node struct {
 	// Pods is in no particular order.
 	Pods []*Pod
 
+	name                    string
 	maxPods                 int
 	scoredCPU, scoredMemory int64
 	ports                   []corev1.ContainerPort

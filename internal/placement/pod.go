@@ -3,9 +3,11 @@ package placement
 import (
 	"cmp"
 	"slices"
+	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/labels"
 	resourcehelper "k8s.io/component-helpers/resource"
 	schedulinghelper "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
@@ -25,6 +27,8 @@ type Pod struct {
 	ports                   []corev1.ContainerPort
 	claims                  []string
 	terms                   []term
+	// cohort is the same for pods that no matcher can tell apart.
+	cohort string
 }
 
 // unstatedRequests is what a container without a request counts as in a score.
@@ -42,6 +46,7 @@ func NewPod(pod *corev1.Pod) *Pod {
 		Priority: schedulinghelper.PodPriority(pod),
 		claims:   Claims(pod),
 		terms:    termsOf(pod),
+		cohort:   pod.Namespace + " " + labels.Set(pod.Labels).String() + " " + strconv.FormatBool(pod.DeletionTimestamp == nil),
 	}
 	scored := p.Requests
 	if len(pod.Spec.Containers)+len(pod.Spec.InitContainers) > 1 || scored.MilliCPU == 0 || scored.Memory == 0 {
@@ -59,6 +64,14 @@ func NewPod(pod *corev1.Pod) *Pod {
 	}
 	return p
 }
+
+// Alike reports whether two states of a pod count the same wherever it runs.
+func (p *Pod) Alike(other *Pod) bool {
+	return p.cohort == other.cohort && p.Requests.Equal(&other.Requests)
+}
+
+// HasClaims reports whether the pod mounts a claim.
+func (p *Pod) HasClaims() bool { return len(p.claims) > 0 }
 
 const anyAddress = "0.0.0.0"
 

@@ -1,0 +1,77 @@
+package placement
+
+import (
+	"cmp"
+	"slices"
+)
+
+// Explanation is all that the engine thinks of a pod.
+type Explanation struct {
+	// Refusal, if set, is why no node was looked at.
+	Refusal string
+	// Nodes has those that fit first, the best at the top, and then the rest by name.
+	Nodes []NodeReport
+}
+
+// NodeReport is how one node fares.
+type NodeReport struct {
+	Node string
+	Fits bool
+	// Filters has every filter that concerns the pod, even those after one that failed.
+	Filters []Verdict
+	// Scores and their weighted Total are there if the node fits.
+	Scores []Score
+	Total  int64
+}
+
+// Verdict is one filter's opinion of a node, which passes if there are no reasons.
+type Verdict struct {
+	Filter  string
+	Reasons []string
+}
+
+// Score is one scorer's opinion of a node, from 0 to 100.
+type Score struct {
+	Scorer        string
+	Value, Weight int64
+}
+
+// Explain runs every filter on every node, and scores all that fit.
+func (c *Cluster) Explain(p *Pod) Explanation {
+	release := c.holdNominees(p)
+	defer release()
+	q := c.newQuery(p)
+	if q.refusal != "" {
+		return Explanation{Refusal: q.refusal}
+	}
+	reports := make([]NodeReport, len(q.layout.nodes))
+	var feasible []*Node
+	for i, n := range q.layout.nodes {
+		reports[i] = NodeReport{Node: n.name, Fits: q.check(n) == accepted}
+		for _, f := range filters {
+			if f.concerns(q) {
+				reports[i].Filters = append(reports[i].Filters, Verdict{f.name, q.reasons(n, f.check(q, n))})
+			}
+		}
+		if reports[i].Fits {
+			feasible = append(feasible, n)
+		}
+	}
+	if release(); len(feasible) > 0 {
+		q.score(feasible, func(s *scorer, scores []int64) {
+			for i, n := range feasible {
+				report := &reports[n.position]
+				report.Scores = append(report.Scores, Score{s.name, scores[i], s.weight})
+				report.Total += s.weight * scores[i]
+			}
+		})
+	}
+	rank := func(r NodeReport) int64 {
+		if !r.Fits {
+			return -1
+		}
+		return r.Total
+	}
+	slices.SortFunc(reports, func(a, b NodeReport) int { return cmp.Or(cmp.Compare(rank(b), rank(a)), cmp.Compare(a.Node, b.Node)) })
+	return Explanation{Nodes: reports}
+}

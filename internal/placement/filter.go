@@ -1,0 +1,242 @@
+package placement
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+)
+
+// A filter rules nodes out. It is left out for a pod that it does not concern.
+type filter struct {
+	name     string
+	concerns func(*query) bool
+	check    func(*query, *Node) rejection
+}
+
+// filters run in this order, and the first that rejects a node gives the reason.
+var filters = []filter{
+	{"NodeUnschedulable", always, func(q *query, n *Node) rejection { return rejectIf(q.fit(n).cordoned, cordoned) }},
+	{"TaintToleration", always, func(q *query, n *Node) rejection { return rejectIf(q.fit(n).tainted, tainted) }},
+	{"NodeAffinity", (*query).selectsNodes, func(q *query, n *Node) rejection { return rejectIf(q.fit(n).unselected, unselected) }},
+	{"NodePorts", func(q *query) bool { return len(q.pod.ports) > 0 }, func(q *query, n *Node) rejection { return rejectIf(!n.PortsFree(q.pod), portTaken) }},
+	{"NodeResourcesFit", always, func(q *query, n *Node) rejection { return rejectIf(!n.HasRoom(q.pod), noRoom) }},
+	{"VolumeRestrictions", (*query).hasClaims, (*query).filterVolumeUse},
+	{"VolumeBinding", (*query).hasClaims, (*query).filterVolumeBinding},
+	{"VolumeZone", (*query).hasClaims, (*query).filterVolumeZone},
+	{"PodTopologySpread", func(q *query) bool { return len(q.spread) > 0 }, (*query).filterSpread},
+	{"InterPodAffinity", func(q *query) bool { return len(q.near)+len(q.away)+len(q.shunned) > 0 }, (*query).filterAffinity},
+}
+
+func always(*query) bool { return true }
+
+// A rejection is why a filter rules a node out.
+type rejection uint8
+
+const (
+	accepted rejection = iota
+	notNamed
+	cordoned
+	tainted
+	unselected
+	portTaken
+	noRoom
+	volumeLost
+	volumeElsewhere
+	noVolume
+	wrongVolumeZone
+	noTopologyLabel
+	// The rejections from here on depend on pods on other nodes.
+	claimInUse
+	skewed
+	notNear
+	notAway
+	shunned
+)
+
+var rejections = [...]struct {
+	text string
+	// curable says that removing pods from the node might help.
+	curable bool
+}{
+	notNamed:        {"node(s) didn't satisfy plugin(s) [NodeAffinity]", false},
+	cordoned:        {"node(s) were unschedulable", false},
+	tainted:         {"node(s) had untolerated taint(s)", false},
+	unselected:      {"node(s) didn't match Pod's node affinity/selector", false},
+	portTaken:       {"node(s) didn't have free ports for the requested pod ports", true},
+	noRoom:          {"", true}, // told resource by resource
+	volumeLost:      {"node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)", false},
+	volumeElsewhere: {"node(s) didn't match PersistentVolume's node affinity", false},
+	noVolume:        {"node(s) didn't find available persistent volumes to bind", false},
+	wrongVolumeZone: {"node(s) had no available volume zone", false},
+	noTopologyLabel: {"node(s) didn't match pod topology spread constraints (missing required label)", false},
+	claimInUse:      {"node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode already in-use by another pod", true},
+	skewed:          {"node(s) didn't match pod topology spread constraints", true},
+	notNear:         {"node(s) didn't match pod affinity rules", false},
+	notAway:         {"node(s) didn't match pod anti-affinity rules", true},
+	shunned:         {"node(s) didn't satisfy existing pods anti-affinity rules", true},
+}
+
+func rejectIf(condition bool, why rejection) rejection {
+	if condition {
+		return why
+	}
+	return accepted
+}
+
+// A query is one pod's questions about the nodes, with all that is the same for each node worked out.
+type query struct {
+	*Cluster
+	pod *Pod
+	// refusal, if set, is why no node will do.
+	refusal string
+	checks  []func(*query, *Node) rejection
+
+	// named is nil unless the pod's affinity names its nodes, as a DaemonSet's does.
+	named     []string
+	profileID string
+	// profile is shared by the pods that have the same tolerations and node affinity.
+	profile []fit
+	spare   fit
+
+	volumes volumeNeeds
+	spread  []constraint
+	affinity
+}
+
+// fit is how a node suits a pod, whatever runs on it.
+type fit struct {
+	known, cordoned, tainted, unselected bool
+	// dislike counts untolerated PreferNoSchedule taints, and preference sums preferred node affinity.
+	dislike, preference int32
+}
+
+func (c *Cluster) newQuery(p *Pod) *query {
+	l := c.ensureLayout()
+	q := &query{Cluster: c, pod: p, named: namedNodes(p.Pod)}
+	matters := corev1.PodSpec{Tolerations: p.Spec.Tolerations, NodeSelector: p.Spec.NodeSelector}
+	if affinity := q.nodeAffinity(); affinity != nil {
+		matters.Affinity = &corev1.Affinity{NodeAffinity: affinity}
+	}
+	id, _ := matters.Marshal()
+	if q.profileID = string(id); q.named == nil {
+		if l.profiles[q.profileID] == nil {
+			l.profiles[q.profileID] = make([]fit, len(l.nodes))
+		}
+		q.profile = l.profiles[q.profileID]
+	}
+	q.recount()
+	return q
+}
+
+// recount works out what depends on the placed pods.
+func (q *query) recount() {
+	q.volumes, q.refusal = q.volumeNeeds(q.pod)
+	q.spread = q.constraints(corev1.DoNotSchedule)
+	q.affinity = q.requiredAffinity()
+	q.checks = q.checks[:0]
+	for _, f := range filters {
+		if f.concerns(q) {
+			q.checks = append(q.checks, f.check)
+		}
+	}
+}
+
+func (q *query) check(n *Node) rejection {
+	if q.named != nil && !slices.Contains(q.named, n.name) {
+		return notNamed
+	}
+	for _, check := range q.checks {
+		if why := check(q, n); why != accepted {
+			return why
+		}
+	}
+	return accepted
+}
+
+// explain passes each reason behind a rejection to tell, and reports whether preemption might cure it.
+func (q *query) explain(n *Node, why rejection, tell func(reason string)) (curable bool) {
+	if why != noRoom {
+		tell(rejections[why].text)
+		return rejections[why].curable
+	}
+	curable = true
+	var buffer [4]Shortage
+	for _, s := range n.Shortages(buffer[:0], q.pod) {
+		switch s.Resource {
+		case corev1.ResourcePods:
+			tell("Too many pods")
+			continue
+		case corev1.ResourceCPU:
+			tell("Insufficient cpu")
+		default:
+			tell("Insufficient " + string(s.Resource))
+		}
+		curable = curable && s.Requested <= s.Capacity
+	}
+	return curable
+}
+
+func (q *query) hasClaims() bool { return q.pod.HasClaims() }
+
+func (q *query) nodeAffinity() *corev1.NodeAffinity {
+	if q.pod.Spec.Affinity == nil {
+		return nil
+	}
+	return q.pod.Spec.Affinity.NodeAffinity
+}
+
+func (q *query) selectsNodes() bool {
+	return len(q.pod.Spec.NodeSelector) > 0 || q.nodeAffinity() != nil
+}
+
+func (q *query) fit(n *Node) *fit {
+	if q.profile == nil {
+		q.spare = q.judge(n.Object)
+		return &q.spare
+	}
+	f := &q.profile[n.position]
+	if !f.known {
+		*f = q.judge(n.Object)
+	}
+	return f
+}
+
+func (q *query) judge(node *corev1.Node) fit {
+	pod := q.pod.Pod
+	cordon := []corev1.Taint{{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}}
+	f := fit{
+		known:      true,
+		cordoned:   node.Spec.Unschedulable && untolerated(pod, cordon, corev1.TaintEffectNoSchedule) > 0,
+		tainted:    !Tolerates(pod, node, corev1.TaintEffectNoSchedule, corev1.TaintEffectNoExecute),
+		unselected: q.selectsNodes() && !Selects(pod, node),
+		dislike:    untolerated(pod, node.Spec.Taints, corev1.TaintEffectPreferNoSchedule),
+	}
+	if affinity := q.nodeAffinity(); affinity != nil {
+		if preferred, err := nodeaffinity.NewPreferredSchedulingTerms(affinity.PreferredDuringSchedulingIgnoredDuringExecution); err == nil {
+			f.preference = int32(preferred.Score(node))
+		}
+	}
+	return f
+}
+
+// namedNodes returns the nodes that a pod's required affinity names, if each of its terms names some.
+func namedNodes(pod *corev1.Pod) []string {
+	affinity := pod.Spec.Affinity
+	if affinity == nil || affinity.NodeAffinity == nil || affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution == nil {
+		return nil
+	}
+	var names []string
+	for _, term := range affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms {
+		at := slices.IndexFunc(term.MatchFields, func(r corev1.NodeSelectorRequirement) bool {
+			return r.Key == metav1.ObjectNameField && r.Operator == corev1.NodeSelectorOpIn
+		})
+		if at < 0 {
+			return nil
+		}
+		names = append(names, term.MatchFields[at].Values...)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}

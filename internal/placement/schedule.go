@@ -1,0 +1,178 @@
+package placement
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Decision is where a pod should go.
+type Decision struct {
+	// Node is empty if the pod fits nowhere.
+	Node    string
+	Volumes []VolumeChoice
+
+	// Message says why it fits nowhere, in upstream's words.
+	Message string
+	// Relational says that pods on one node have kept it from another.
+	Relational bool
+	// Preemption, if set, would make room for it.
+	Preemption *Preemption
+	// Waiting says that room is being made on its nominated node.
+	Waiting bool
+}
+
+// Schedule decides about a pod. It does not charge it: that is Add.
+func (c *Cluster) Schedule(p *Pod) Decision {
+	if len(c.ensureLayout().nodes) == 0 {
+		return Decision{Message: "no nodes available to schedule pods"}
+	}
+	release := c.holdNominees(p)
+	defer release()
+	q := c.newQuery(p)
+	feasible := q.search()
+	if len(feasible) == 0 {
+		return q.diagnose()
+	}
+	release() // they count for filters only
+	best := feasible[0]
+	if len(feasible) > 1 {
+		best = q.best(feasible)
+	}
+	volumes, _ := q.volumes.choose(best.Object)
+	return Decision{Node: best.name, Volumes: volumes}
+}
+
+// holdNominees charges the nominated pods that p must leave room for, until release is called.
+func (c *Cluster) holdNominees(p *Pod) (release func()) {
+	var held []placed
+	for uid, at := range c.nominated {
+		if uid != p.UID && at.pod.Priority >= p.Priority && at.node.Object != nil {
+			c.charge(at, 1)
+			held = append(held, at)
+		}
+	}
+	return func() {
+		for _, at := range held {
+			c.charge(at, -1)
+		}
+		held = nil
+	}
+}
+
+// search returns enough of the nodes that fit, or the nominated one alone if that does.
+func (q *query) search() []*Node {
+	if q.refusal != "" {
+		return nil
+	}
+	if n := q.nominated[q.pod.UID].node; n != nil && n.Object != nil && q.check(n) == accepted {
+		return []*Node{n}
+	}
+	feasible := q.feasible[:0]
+	for _, name := range q.named {
+		if n := q.Node(name); n != nil && q.check(n) == accepted {
+			feasible = append(feasible, n)
+		}
+	}
+	nodes := q.layout.nodes
+	for left, enough := len(nodes), q.enough(); q.named == nil && left > 0 && len(feasible) < enough; left-- {
+		if q.cursor++; q.cursor >= len(nodes) {
+			q.cursor = 0
+		}
+		if n := nodes[q.cursor]; q.check(n) == accepted {
+			feasible = append(feasible, n)
+		}
+	}
+	q.feasible = feasible
+	return feasible
+}
+
+// enough returns the number of fitting nodes at which a search stops.
+func (c *Cluster) enough() int {
+	nodes, percentage := len(c.layout.nodes), c.options.PercentageOfNodesToScore
+	if percentage == 0 {
+		percentage = max(5, 50-nodes/125)
+	}
+	return max(100, nodes*percentage/100)
+}
+
+// best returns the node with the highest score. A draw for each pod and node breaks ties.
+func (q *query) best(nodes []*Node) *Node {
+	const mix = 0x9e3779b97f4a7c15
+	lot := q.options.Seed.Draw(q.pod.Namespace, q.pod.Name)
+	var best *Node
+	var top int64
+	var luckiest uint64
+	for i, total := range q.score(nodes, nil) {
+		if luck := (lot ^ nodes[i].draw) * mix; best == nil || total > top || total == top && luck > luckiest {
+			best, top, luckiest = nodes[i], total, luck
+		}
+	}
+	return best
+}
+
+// Reasons counts the nodes, or groups of nodes, that each reason rules out.
+type Reasons map[string]int
+
+func (r Reasons) add(reason string) { r[reason]++ }
+
+// String lists the reasons as upstream does: "2 Insufficient cpu, 1 Too many pods", sorted as text.
+func (r Reasons) String() string {
+	entries := make([]string, 0, len(r))
+	for reason, count := range r {
+		entries = append(entries, fmt.Sprintf("%d %s", count, reason))
+	}
+	slices.Sort(entries)
+	return strings.Join(entries, ", ")
+}
+
+func (q *query) unavailable(why string) string {
+	return fmt.Sprintf("0/%d nodes are available: %s.", len(q.layout.nodes), why)
+}
+
+// diagnose says why no node fits, and looks for pods to preempt.
+func (q *query) diagnose() Decision {
+	var d Decision
+	var curable []*Node
+	why := q.refusal
+	if why == "" {
+		reasons := Reasons{}
+		for _, n := range q.layout.nodes {
+			rejection := q.check(n)
+			d.Relational = d.Relational || rejection >= claimInUse
+			if q.explain(n, rejection, reasons.add) {
+				curable = append(curable, n)
+			}
+		}
+		why = reasons.String()
+	}
+	d.Message = q.unavailable(why)
+	if failure := q.preempt(&d, curable); failure != "" {
+		d.Message += " preemption: " + failure
+	}
+	return d
+}
+
+// A Trial asks of one node after another whether a pod fits. It holds until the cluster changes.
+type Trial struct{ q *query }
+
+// Try starts a trial.
+func (c *Cluster) Try(p *Pod) Trial { return Trial{c.newQuery(p)} }
+
+// Fits reports whether the pod may run on a node.
+func (t Trial) Fits(n *Node) bool { return t.q.refusal == "" && t.q.check(n) == accepted }
+
+// Why returns the reasons for which the pod may not run on a node, if there are any.
+func (t Trial) Why(n *Node) []string {
+	if t.q.refusal != "" {
+		return []string{t.q.refusal}
+	}
+	return t.q.reasons(n, t.q.check(n))
+}
+
+func (q *query) reasons(n *Node, why rejection) (reasons []string) {
+	if why != accepted {
+		q.explain(n, why, func(reason string) { reasons = append(reasons, reason) })
+	}
+	return reasons
+}
