@@ -8,14 +8,22 @@ import (
 	"sync"
 
 	"github.com/miniplane/miniplane/controllers/internal/aggregation"
+	"github.com/miniplane/miniplane/controllers/internal/cronjob"
+	"github.com/miniplane/miniplane/controllers/internal/daemonset"
 	"github.com/miniplane/miniplane/controllers/internal/deployment"
+	"github.com/miniplane/miniplane/controllers/internal/disruption"
+	"github.com/miniplane/miniplane/controllers/internal/dns"
 	"github.com/miniplane/miniplane/controllers/internal/endpoints"
 	"github.com/miniplane/miniplane/controllers/internal/garbagecollector"
 	"github.com/miniplane/miniplane/controllers/internal/inventory"
+	"github.com/miniplane/miniplane/controllers/internal/job"
 	"github.com/miniplane/miniplane/controllers/internal/namespace"
 	"github.com/miniplane/miniplane/controllers/internal/nodelifecycle"
+	"github.com/miniplane/miniplane/controllers/internal/podgc"
 	"github.com/miniplane/miniplane/controllers/internal/replicaset"
 	"github.com/miniplane/miniplane/controllers/internal/serviceaccount"
+	"github.com/miniplane/miniplane/controllers/internal/statefulset"
+	"github.com/miniplane/miniplane/controllers/internal/volume"
 	"github.com/miniplane/miniplane/internal/runner"
 )
 
@@ -41,6 +49,13 @@ func list(o Options, kinds func() (*inventory.Inventory, error)) []controller {
 		{"deployment", "deployment-controller", always(deployment.Register)},
 		{"replicaset", "replicaset-controller", always(replicaset.Register)},
 		{"replicationcontroller", "replication-controller", always(replicaset.RegisterReplicationControllers)},
+		{"statefulset", "statefulset-controller", always(statefulset.Register)},
+		{"daemonset", "daemonset-controller", always(daemonset.Register)},
+		{"job", "job-controller", always(job.Register)},
+		{"ttl-after-finished", "ttl-after-finished-controller", always(job.RegisterTTL)},
+		{"cronjob", "cronjob-controller", always(cronjob.Register)},
+		{"disruption", "disruption-controller", withKinds(disruption.Register)},
+		{"podgc", "pod-garbage-collector", always(func(r *runner.Runner) { podgc.Register(r, o.TerminatedPodGCThreshold) })},
 		{"garbagecollector", "garbage-collector", withKinds(garbagecollector.Register)},
 		{"namespace", "namespace-controller", withKinds(namespace.Register)},
 		{"serviceaccount", "serviceaccount-controller", always(serviceaccount.Register)},
@@ -51,6 +66,11 @@ func list(o Options, kinds func() (*inventory.Inventory, error)) []controller {
 		{"endpointslicemirroring", "endpointslice-mirroring-controller", always(endpoints.RegisterMirroring)},
 		{"nodelifecycle", "node-controller", always(func(r *runner.Runner) { nodelifecycle.Register(r, o.NodeMonitorGracePeriod) })},
 		{"taint-eviction", "taint-eviction-controller", always(nodelifecycle.RegisterEviction)},
+		{"persistentvolume-binder", "persistentvolume-controller", always(volume.RegisterBinder)},
+		{"pv-protection", "pv-protection-controller", always(volume.RegisterVolumeProtection)},
+		{"pvc-protection", "pvc-protection-controller", always(volume.RegisterClaimProtection)},
+		{"ephemeral-volume", "ephemeral-volume-controller", always(volume.RegisterEphemeral)},
+		{"dns", "dns", always(func(r *runner.Runner) { dns.Register(r, o.DNSListen) })},
 	}
 }
 

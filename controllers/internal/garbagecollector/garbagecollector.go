@@ -58,23 +58,11 @@ func keyOf(o inventory.Object) kube.Key {
 
 func (c *collector) lookUp(key kube.Key) (inventory.Object, bool) {
 	parts := strings.SplitN(key.Name, " ", 3)
-	return c.cached(parts[0], parts[1], kube.Key{Namespace: key.Namespace, Name: parts[2]})
-}
-
-func (c *collector) cached(apiVersion, kindName string, key kube.Key) (inventory.Object, bool) {
-	kind, ok := c.inventory.Kind(apiVersion, kindName)
-	if !ok || kind.Cache == nil {
-		return inventory.Object{}, false
-	}
-	if !kind.Namespaced {
-		key.Namespace = ""
-	}
-	o, ok := kind.Cache.Lookup(key)
-	return inventory.Object{Object: o, Kind: kind}, ok
+	return c.inventory.Lookup(parts[0], parts[1], kube.Key{Namespace: key.Namespace, Name: parts[2]})
 }
 
 func (c *collector) cachedOwner(dependent metav1.Object, ref metav1.OwnerReference) (inventory.Object, bool) {
-	owner, ok := c.cached(ref.APIVersion, ref.Kind, kube.Key{Namespace: dependent.GetNamespace(), Name: ref.Name})
+	owner, ok := c.inventory.Lookup(ref.APIVersion, ref.Kind, kube.Key{Namespace: dependent.GetNamespace(), Name: ref.Name})
 	return owner, ok && owner.GetUID() == ref.UID
 }
 

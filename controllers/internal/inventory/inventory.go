@@ -102,6 +102,9 @@ func (i *Inventory) Kinds() ([]*Kind, error) {
 	return v.sorted, v.err
 }
 
+// Filled reports whether the first discovery is over.
+func (i *Inventory) Filled() bool { return i.view.Load().kinds != nil }
+
 // Kind finds a kind by the fields of a reference to it.
 func (i *Inventory) Kind(apiVersion, kind string) (*Kind, bool) {
 	found, ok := i.view.Load().kinds[schema.FromAPIVersionAndKind(apiVersion, kind).GroupKind()]
@@ -118,6 +121,19 @@ func (i *Inventory) Removed(apiVersion, kind string) bool {
 type Object struct {
 	metav1.Object
 	Kind *Kind
+}
+
+// Lookup finds a cached object. The key's namespace is ignored for a kind that has none.
+func (i *Inventory) Lookup(apiVersion, kindName string, key kube.Key) (Object, bool) {
+	kind, ok := i.Kind(apiVersion, kindName)
+	if !ok || kind.Cache == nil {
+		return Object{}, false
+	}
+	if !kind.Namespaced {
+		key.Namespace = ""
+	}
+	o, ok := kind.Cache.Lookup(key)
+	return Object{o, kind}, ok
 }
 
 // Dependents returns the objects of all kinds that name the owner.

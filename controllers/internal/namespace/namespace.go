@@ -50,7 +50,7 @@ func Register(r *runner.Runner, kinds *inventory.Inventory) {
 func (c *controller) reconcile(ctx context.Context, key kube.Key) (time.Duration, error) {
 	namespace, ok := c.namespaces.Get(key)
 	kinds, undiscovered := c.inventory.Kinds()
-	if !ok || namespace.DeletionTimestamp == nil || !slices.Contains(namespace.Spec.Finalizers, corev1.FinalizerKubernetes) || len(kinds) == 0 {
+	if !ok || namespace.DeletionTimestamp == nil || !slices.Contains(namespace.Spec.Finalizers, corev1.FinalizerKubernetes) || kinds == nil {
 		return 0, nil
 	}
 	left := remains{undiscovered: undiscovered}

@@ -1,0 +1,186 @@
+// Package cronjob starts Jobs on a schedule, and keeps a few of those that have finished.
+package cronjob
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
+
+	"github.com/miniplane/miniplane/controllers/internal/job"
+	"github.com/miniplane/miniplane/controllers/internal/ownership"
+	"github.com/miniplane/miniplane/internal/kube"
+	"github.com/miniplane/miniplane/internal/runner"
+)
+
+const workers = 8
+
+type controller struct {
+	*runner.Runner
+	cronJobs kube.Store[*batchv1.CronJob]
+	jobs     kube.Store[*batchv1.Job]
+}
+
+// Register adds the controller.
+func Register(r *runner.Runner) {
+	c := &controller{Runner: r, cronJobs: runner.Store(r, kube.CronJobs), jobs: runner.Store(r, kube.Jobs)}
+	queue := r.Queue(workers, c.reconcile)
+	runner.Follow(queue, c.cronJobs)
+	c.jobs.OnChange(func(old, current *batchv1.Job) {
+		if old == nil || current == nil || job.Outcome(current) != nil {
+			if key, ok := kube.CronJobs.ControllerOf(cmp.Or(current, old)); ok {
+				queue.Add(key)
+			}
+		}
+	})
+}
+
+func (c *controller) reconcile(ctx context.Context, key kube.Key) (again time.Duration, err error) {
+	stored, ok := c.cronJobs.Get(key)
+	if !ok || stored.DeletionTimestamp != nil {
+		return 0, nil
+	}
+	cronJob := stored.DeepCopy()
+	jobs := ownership.Controlled(c.jobs.Cache, cronJob)
+	events := track(cronJob, jobs)
+	if !ptr.Deref(cronJob.Spec.Suspend, false) {
+		again, err = c.start(ctx, cronJob)
+	}
+	if !equality.Semantic.DeepEqual(cronJob.Status, stored.Status) {
+		if _, err := c.cronJobs.UpdateStatus(ctx, cronJob); err != nil {
+			return again, err
+		}
+		for _, event := range events {
+			c.Record(event)
+		}
+	}
+	for _, old := range expired(cronJob, jobs) {
+		err = errors.Join(err, c.remove(ctx, cronJob, old))
+	}
+	return again, err
+}
+
+// track takes the Jobs that have ended or gone off the active list.
+func track(cronJob *batchv1.CronJob, jobs []*batchv1.Job) (events []runner.Event) {
+	status := &cronJob.Status
+	status.Active = slices.DeleteFunc(status.Active, func(ref corev1.ObjectReference) bool {
+		event := runner.Event{About: runner.Reference(kube.CronJobs, cronJob), Type: corev1.EventTypeNormal}
+		if i := slices.IndexFunc(jobs, func(j *batchv1.Job) bool { return j.UID == ref.UID }); i < 0 {
+			event.Reason, event.Message = "MissingJob", "Active job went missing: "+ref.Name
+		} else if outcome := job.Outcome(jobs[i]); outcome != nil {
+			event.Reason, event.Message = "SawCompletedJob", fmt.Sprintf("Saw completed job: %s, condition: %s", ref.Name, outcome.Type)
+		} else {
+			return false
+		}
+		events = append(events, event)
+		return true
+	})
+	for _, j := range jobs {
+		if end := j.Status.CompletionTime; end != nil && (status.LastSuccessfulTime == nil || status.LastSuccessfulTime.Before(end)) {
+			status.LastSuccessfulTime = end
+		}
+	}
+	return events
+}
+
+// start makes the Job that is due, if any, and returns the time until the next one is.
+func (c *controller) start(ctx context.Context, cronJob *batchv1.CronJob) (again time.Duration, _ error) {
+	about, now := runner.Reference(kube.CronJobs, cronJob), c.Clock.Now()
+	schedule, reason, err := scheduleOf(cronJob)
+	if err != nil {
+		c.Warning(about, reason, err.Error())
+		return 0, nil // only a change to the CronJob can help
+	}
+	t := timingOf(cronJob, schedule, now)
+	if !t.next.IsZero() {
+		again = t.next.Sub(now)
+	}
+	switch {
+	case t.due.IsZero():
+		return again, nil
+	case t.late:
+		c.Warning(about, "MissSchedule", "Missed scheduled time to start a job: "+t.due.UTC().Format(time.RFC1123Z))
+		return again, nil
+	case cronJob.Spec.ConcurrencyPolicy == batchv1.ForbidConcurrent && len(cronJob.Status.Active) > 0:
+		c.Normal(about, "JobAlreadyActive", "Not starting job because prior execution is running and concurrency policy is Forbid")
+		return again, nil
+	case t.swamped:
+		c.Warning(about, "TooManyMissedTimes", "too many missed start times. Set or decrease .spec.startingDeadlineSeconds or check clock skew")
+	}
+	if cronJob.Spec.ConcurrencyPolicy == batchv1.ReplaceConcurrent {
+		for _, ref := range cronJob.Status.Active {
+			if running, ok := c.jobs.Get(kube.Key{Namespace: ref.Namespace, Name: ref.Name}); ok {
+				if err := c.remove(ctx, cronJob, running); err != nil {
+					return again, err
+				}
+			}
+		}
+		cronJob.Status.Active = nil
+	}
+	return again, c.create(ctx, cronJob, t.due)
+}
+
+func (c *controller) create(ctx context.Context, cronJob *batchv1.CronJob, due time.Time) error {
+	about, template := runner.Reference(kube.CronJobs, cronJob), cronJob.Spec.JobTemplate
+	wanted := &batchv1.Job{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: cronJob.Namespace, Name: fmt.Sprintf("%s-%d", cronJob.Name, due.Unix()/60), Labels: template.Labels,
+			Annotations:     labels.Merge(template.Annotations, labels.Set{batchv1.CronJobScheduledTimestampAnnotation: due.Format(time.RFC3339)}),
+			OwnerReferences: []metav1.OwnerReference{kube.CronJobs.ControllerRef(cronJob)},
+		},
+		Spec: template.Spec,
+	}
+	// The name makes this safe to repeat, should the status fail to be written.
+	started, ok := c.jobs.Get(kube.KeyOf(wanted))
+	if !ok || !metav1.IsControlledBy(started, cronJob) {
+		var err error
+		if started, err = c.jobs.Create(ctx, wanted); err != nil {
+			if !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+				c.Warning(about, "FailedCreate", fmt.Sprintf("Error creating job: %v", err))
+			}
+			return err
+		}
+		c.Normal(about, "SuccessfulCreate", "Created job "+started.Name)
+	}
+	cronJob.Status.Active = append(cronJob.Status.Active, runner.Reference(kube.Jobs, started))
+	cronJob.Status.LastScheduleTime = new(metav1.NewTime(due))
+	return nil
+}
+
+func (c *controller) remove(ctx context.Context, cronJob *batchv1.CronJob, old *batchv1.Job) error {
+	about := runner.Reference(kube.CronJobs, cronJob)
+	if err := c.jobs.Delete(ctx, old, metav1.DeleteOptions{}); err != nil {
+		c.Warning(about, "FailedDelete", fmt.Sprintf("Deleted job: %v", err))
+		return err
+	}
+	c.Normal(about, "SuccessfulDelete", "Deleted job "+old.Name)
+	return nil
+}
+
+// expired returns the finished Jobs beyond the history limits.
+func expired(cronJob *batchv1.CronJob, jobs []*batchv1.Job) (old []*batchv1.Job) {
+	room := map[batchv1.JobConditionType]int32{
+		batchv1.JobComplete: ptr.Deref(cronJob.Spec.SuccessfulJobsHistoryLimit, math.MaxInt32),
+		batchv1.JobFailed:   ptr.Deref(cronJob.Spec.FailedJobsHistoryLimit, math.MaxInt32),
+	}
+	slices.SortStableFunc(jobs, func(a, b *batchv1.Job) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+	for _, j := range slices.Backward(jobs) {
+		if outcome := job.Outcome(j); outcome != nil && j.DeletionTimestamp == nil {
+			if room[outcome.Type]--; room[outcome.Type] < 0 {
+				old = append(old, j)
+			}
+		}
+	}
+	return old
+}

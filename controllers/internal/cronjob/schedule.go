@@ -1,0 +1,60 @@
+package cronjob
+
+import (
+	"fmt"
+	"math"
+	"time"
+	_ "time/tzdata" // a schedule means the same on a machine without a time zone database
+
+	"github.com/robfig/cron/v3"
+	batchv1 "k8s.io/api/batch/v1"
+	"k8s.io/utils/ptr"
+)
+
+// maxMissed is the number of missed starts beyond which a CronJob is warned.
+const maxMissed = 100
+
+// timing is where a CronJob stands in its schedule.
+type timing struct {
+	// due is the latest start that has come and has not been made; zero if there is none.
+	due time.Time
+	// late tells that due is past the starting deadline.
+	late bool
+	// swamped tells that very many starts were missed before it.
+	swamped bool
+	// next is the first start still to come; zero if the schedule never fires.
+	next time.Time
+}
+
+// scheduleOf reads a CronJob's schedule. Without a time zone it is in UTC.
+func scheduleOf(c *batchv1.CronJob) (_ cron.Schedule, reason string, err error) {
+	zone, err := time.LoadLocation(ptr.Deref(c.Spec.TimeZone, "UTC"))
+	if err != nil {
+		return nil, "UnknownTimeZone", fmt.Errorf("invalid timeZone: %q: %w", *c.Spec.TimeZone, err)
+	}
+	schedule, err := cron.ParseStandard("TZ=" + zone.String() + " " + c.Spec.Schedule)
+	if err != nil {
+		return nil, "UnparseableSchedule", fmt.Errorf("unparseable schedule: %q : %w", c.Spec.Schedule, err)
+	}
+	return schedule, "", nil
+}
+
+func timingOf(c *batchv1.CronJob, schedule cron.Schedule, now time.Time) timing {
+	from := ptr.Deref(c.Status.LastScheduleTime, c.CreationTimestamp).Time
+	var t timing
+	missed := 0
+	for t.next = schedule.Next(from); !t.next.IsZero() && !t.next.After(now); t.next = schedule.Next(t.due) {
+		t.due = t.next
+		if missed++; missed > maxMissed {
+			t.swamped = true
+			// Leap over half of what is left, if a start comes after that.
+			if leap := schedule.Next(t.due.Add(now.Sub(t.due) / 2)); !leap.IsZero() && !leap.After(now) {
+				t.due = leap
+			}
+		}
+	}
+	if deadline := c.Spec.StartingDeadlineSeconds; deadline != nil && !t.due.IsZero() {
+		t.late = now.Sub(t.due).Truncate(time.Second) > time.Duration(min(*deadline, math.MaxInt32))*time.Second
+	}
+	return t
+}

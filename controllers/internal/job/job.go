@@ -1,0 +1,146 @@
+// Package job runs a Job's pods until enough have succeeded or too many have failed, and deletes
+// a finished Job when its time to live is over.
+//
+// Each pod is counted exactly once, even if it is deleted: it holds a finalizer until the Job's
+// status names it, and joins the count only when that finalizer is gone.
+package job
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+
+	"github.com/miniplane/miniplane/controllers/internal/ownership"
+	"github.com/miniplane/miniplane/controllers/internal/podcontrol"
+	"github.com/miniplane/miniplane/controllers/internal/podstate"
+	"github.com/miniplane/miniplane/internal/kube"
+	"github.com/miniplane/miniplane/internal/runner"
+)
+
+const workers = 8
+
+type controller struct {
+	*runner.Runner
+	family  ownership.Family[*batchv1.Job, *corev1.Pod]
+	jobs    kube.Store[*batchv1.Job]
+	pods    kube.Store[*corev1.Pod]
+	control *podcontrol.Control[*batchv1.Job]
+	// streaks holds a *streak for the UID of each running Job.
+	streaks sync.Map
+}
+
+// Register adds the controller.
+func Register(r *runner.Runner) {
+	c := &controller{Runner: r, jobs: runner.Store(r, kube.Jobs), pods: runner.Store(r, kube.Pods)}
+	c.family = ownership.Family[*batchv1.Job, *corev1.Pod]{
+		Kind: kube.Jobs, Owners: c.jobs, Dependents: c.pods,
+		Selector: func(job *batchv1.Job) *metav1.LabelSelector { return job.Spec.Selector },
+		Matters: func(old, pod *corev1.Pod) bool {
+			return podstate.Changed(old, pod) || tracked(old) != tracked(pod) || podstate.Restarts(old) != podstate.Restarts(pod)
+		},
+	}
+	queue := r.Queue(workers, c.reconcile)
+	c.control = podcontrol.New(r, kube.Jobs, queue)
+	runner.Follow(queue, c.jobs)
+	c.family.Follow(queue)
+
+	strays := r.Queue(workers, c.releaseStray)
+	c.pods.OnChange(func(_, pod *corev1.Pod) {
+		if pod != nil && tracked(pod) {
+			strays.AddObject(pod)
+		}
+	})
+	c.jobs.OnChange(func(old, job *batchv1.Job) {
+		if old != nil && (job == nil || !counting(job)) {
+			c.streaks.Delete(old.UID)
+			for _, pod := range c.pods.OwnedBy(old.UID) {
+				strays.AddObject(pod)
+			}
+		}
+	})
+}
+
+// Outcome returns the condition that ended a Job, Complete or Failed, or nil while it has not ended.
+func Outcome(job *batchv1.Job) *batchv1.JobCondition {
+	return holding(job.Status.Conditions, batchv1.JobComplete, batchv1.JobFailed)
+}
+
+func counting(job *batchv1.Job) bool { return Outcome(job) == nil && job.DeletionTimestamp == nil }
+
+func tracked(pod *corev1.Pod) bool {
+	return slices.Contains(pod.Finalizers, batchv1.JobTrackingFinalizer)
+}
+
+func (c *controller) reconcile(ctx context.Context, key kube.Key) (time.Duration, error) {
+	job, ok := c.jobs.Get(key)
+	if !ok || !counting(job) || ptr.Deref(job.Spec.ManagedBy, batchv1.JobControllerName) != batchv1.JobControllerName {
+		return 0, nil
+	}
+	pods, err := c.family.Claim(ctx, job)
+	if err != nil {
+		return 0, err
+	}
+	failures, _ := c.streaks.LoadOrStore(job.UID, newStreak())
+	r := plan(job, pods, failures.(*streak), c.Clock.Now())
+
+	if err := c.release(ctx, r.discard...); err != nil {
+		return 0, err
+	}
+	err = errors.Join(c.control.Delete(ctx, job, append(r.discard, r.abort...)...), c.control.Create(ctx, job, r.create...))
+	r.census(ownership.Controlled(c.pods.Cache, job))
+	if !equality.Semantic.DeepEqual(r.status, job.Status) {
+		changed := *job
+		changed.Status = r.status
+		if _, err := c.jobs.UpdateStatus(ctx, &changed); err != nil {
+			return 0, err
+		}
+		for _, event := range r.events {
+			event.About = runner.Reference(kube.Jobs, job)
+			c.Record(event)
+		}
+	}
+	return r.again, errors.Join(err, c.release(ctx, r.recorded...))
+}
+
+// release takes the tracking finalizer off pods.
+func (c *controller) release(ctx context.Context, pods ...*corev1.Pod) error {
+	return runner.Parallel(pods, func(pod *corev1.Pod) error {
+		if !tracked(pod) {
+			return nil
+		}
+		// A patch, since the kubelet may be writing the pod's status at the same time.
+		patch := `{"metadata":{"$deleteFromPrimitiveList/finalizers":["` + batchv1.JobTrackingFinalizer + `"]}}`
+		_, err := c.pods.Patch(ctx, pod, types.StrategicMergePatchType, []byte(patch))
+		return kube.IgnoreNotFound(err)
+	})
+}
+
+// releaseStray lets go of a pod that no Job will count.
+func (c *controller) releaseStray(ctx context.Context, key kube.Key) (time.Duration, error) {
+	pod, ok := c.pods.Get(key)
+	if !ok || !tracked(pod) {
+		return 0, nil
+	}
+	if jobKey, owned := kube.Jobs.ControllerOf(pod); owned {
+		job, ok := c.jobs.Get(jobKey)
+		if !ok || !metav1.IsControlledBy(pod, job) {
+			var err error
+			if job, err = c.jobs.API.Get(ctx, jobKey); kube.IgnoreNotFound(err) != nil {
+				return 0, err
+			}
+		}
+		if job != nil && metav1.IsControlledBy(pod, job) && counting(job) {
+			return 0, nil
+		}
+	}
+	return 0, c.release(ctx, pod)
+}

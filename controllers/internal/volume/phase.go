@@ -1,0 +1,63 @@
+package volume
+
+import (
+	"context"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	helper "k8s.io/component-helpers/storage/volume"
+
+	"github.com/miniplane/miniplane/internal/kube"
+)
+
+func provisioned(volume *corev1.PersistentVolume) bool {
+	return metav1.HasAnnotation(volume.ObjectMeta, helper.AnnDynamicallyProvisioned)
+}
+
+// reconcileVolume sees to a volume that no claim is binding or holding.
+func (b *binder) reconcileVolume(ctx context.Context, key kube.Key) (time.Duration, error) {
+	volume, ok := b.volumes.Get(key)
+	if !ok {
+		return 0, nil
+	}
+	ref := volume.Spec.ClaimRef
+	if ref == nil || ref.UID == "" {
+		return 0, b.setPhase(ctx, volume, corev1.VolumeAvailable)
+	}
+	if volume.Status.Phase == corev1.VolumeReleased || volume.Status.Phase == corev1.VolumeFailed {
+		return 0, nil
+	}
+	claim, ok := b.claims.Get(claimOf(volume))
+	if !ok || claim.UID != ref.UID {
+		// Releasing may delete data, so the cache's word is not enough.
+		var err error
+		if claim, err = b.claims.API.Get(ctx, claimOf(volume)); kube.IgnoreNotFound(err) != nil {
+			return 0, err
+		}
+	}
+	switch {
+	case claim == nil || claim.UID != ref.UID:
+		return 0, b.setPhase(ctx, volume, corev1.VolumeReleased)
+	case claim.Spec.VolumeName == "" || claim.Spec.VolumeName == volume.Name:
+		return 0, nil
+	case provisioned(volume) && volume.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete:
+		return 0, b.setPhase(ctx, volume, corev1.VolumeReleased) // it was made for a claim that found another
+	}
+	changed := volume.DeepCopy()
+	if changed.Spec.ClaimRef.UID = ""; metav1.HasAnnotation(volume.ObjectMeta, helper.AnnBoundByController) {
+		changed.Spec.ClaimRef = nil
+		delete(changed.Annotations, helper.AnnBoundByController)
+	}
+	_, err := b.volumes.Update(ctx, changed)
+	return 0, err
+}
+
+func (b *binder) setPhase(ctx context.Context, volume *corev1.PersistentVolume, phase corev1.PersistentVolumePhase) (err error) {
+	if volume.Status.Phase != phase {
+		changed := *volume
+		changed.Status = corev1.PersistentVolumeStatus{Phase: phase, LastPhaseTransitionTime: new(metav1.NewTime(b.Clock.Now()))}
+		_, err = b.volumes.UpdateStatus(ctx, &changed)
+	}
+	return err
+}
