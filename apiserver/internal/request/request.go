@@ -16,6 +16,14 @@ import (
 	"github.com/miniplane/miniplane/internal/identity"
 )
 
+// Names that every cluster has.
+const (
+	Anonymous            = "system:anonymous"
+	Authenticated        = "system:authenticated"
+	Unauthenticated      = "system:unauthenticated"
+	ServiceAccountPrefix = "system:serviceaccount:"
+)
+
 // User is who a request is made as.
 type User struct {
 	Name, UID string

@@ -1,0 +1,98 @@
+// Package binding assigns a pod to a node, once.
+package binding
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/miniplane/miniplane/apiserver/internal/kinds"
+	"github.com/miniplane/miniplane/apiserver/internal/registry"
+	"github.com/miniplane/miniplane/apiserver/internal/resource"
+	"github.com/miniplane/miniplane/apiserver/internal/rest"
+)
+
+// Endpoints returns pods/binding, and the older resource bindings that does the same.
+func Endpoints(r *registry.Registry) []rest.Endpoint {
+	names := resource.Names{Version: "v1", Kind: "Binding", Plural: "bindings", Namespaced: true}
+	handle := func(c *rest.Call, b *corev1.Binding) error { return bind(r, c, b) }
+	return []rest.Endpoint{rest.Action(kinds.Pods, "binding", names.GVK(), handle), rest.Post(names, "", names.GVK(), handle)}
+}
+
+func bind(r *registry.Registry, c *rest.Call, b *corev1.Binding) error {
+	if cmp.Or(c.Name, b.Name) != b.Name {
+		return apierrors.NewBadRequest("name in URL does not match name in Binding object")
+	}
+	op := c.Op(kinds.Pods)
+	op.Subresource, op.Key.Name, b.Namespace = "binding", b.Name, c.Namespace
+	admitted, err := r.Review(c.Context(), op, admissionv1.Create, b)
+	if err != nil {
+		return err
+	}
+	b = admitted.(*corev1.Binding)
+	if err := validate(b); err != nil {
+		return err
+	}
+	_, err = registry.Rewrite(c.Context(), r, op, func(pod *corev1.Pod) error {
+		if err := bindable(pod, b); err != nil {
+			return apierrors.NewConflict(schema.GroupResource{Resource: "pods/binding"}, pod.Name, err)
+		}
+		assign(pod, b, metav1.NewTime(r.Clock.Now()))
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return c.Succeed(http.StatusCreated, nil)
+}
+
+func validate(b *corev1.Binding) error {
+	var errs field.ErrorList
+	if cmp.Or(b.Target.Kind, "Node") != "Node" {
+		errs = append(errs, field.NotSupported(field.NewPath("target", "kind"), b.Target.Kind, []string{"Node", "<empty>"}))
+	}
+	if b.Target.Name == "" {
+		errs = append(errs, field.Required(field.NewPath("target", "name"), ""))
+	}
+	return errs.ToAggregate() // upstream answers these with a plain 500
+}
+
+func bindable(pod *corev1.Pod, b *corev1.Binding) error {
+	switch {
+	case b.UID != "" && b.UID != pod.UID:
+		return fmt.Errorf("Precondition failed: UID in precondition: %s, UID in object meta: %s", b.UID, pod.UID)
+	case b.ResourceVersion != "" && b.ResourceVersion != pod.ResourceVersion:
+		return fmt.Errorf("Precondition failed: ResourceVersion in precondition: %s, ResourceVersion in object meta: %s", b.ResourceVersion, pod.ResourceVersion)
+	case pod.DeletionTimestamp != nil:
+		return fmt.Errorf("pod %s is being deleted, cannot be assigned to a host", pod.Name)
+	case pod.Spec.NodeName != "":
+		return fmt.Errorf("pod %s is already assigned to node %q", pod.Name, pod.Spec.NodeName)
+	case len(pod.Spec.SchedulingGates) > 0:
+		return fmt.Errorf("pod %s has non-empty .spec.schedulingGates", pod.Name)
+	}
+	return nil
+}
+
+func assign(pod *corev1.Pod, b *corev1.Binding, now metav1.Time) {
+	pod.Spec.NodeName = b.Target.Name
+	if len(b.Annotations) > 0 && pod.Annotations == nil {
+		pod.Annotations = map[string]string{}
+	}
+	maps.Copy(pod.Annotations, b.Annotations)
+	scheduled := corev1.PodCondition{Type: corev1.PodScheduled, Status: corev1.ConditionTrue, LastTransitionTime: now}
+	conditions := pod.Status.Conditions
+	if i := slices.IndexFunc(conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodScheduled }); i >= 0 {
+		conditions[i] = scheduled
+	} else {
+		pod.Status.Conditions = append(conditions, scheduled)
+	}
+}

@@ -1,0 +1,98 @@
+package rbac
+
+import (
+	"fmt"
+
+	authorizationv1 "k8s.io/api/authorization/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/miniplane/miniplane/apiserver/internal/request"
+	"github.com/miniplane/miniplane/apiserver/internal/resource"
+	"github.com/miniplane/miniplane/apiserver/internal/rest"
+)
+
+// Endpoints returns the reviews of authorization.k8s.io.
+func (a *Authorizer) Endpoints() []rest.Endpoint {
+	named := func(kind, plural string, namespaced bool) resource.Names {
+		return resource.Names{Group: authorizationv1.GroupName, Version: "v1", Kind: kind, Plural: plural, Namespaced: namespaced}
+	}
+	return []rest.Endpoint{
+		rest.Review(named("SelfSubjectAccessReview", "selfsubjectaccessreviews", false), func(c *rest.Call, r *authorizationv1.SelfSubjectAccessReview) (err error) {
+			r.Status, err = a.review(r.Kind, c.User, r.Spec.ResourceAttributes, r.Spec.NonResourceAttributes)
+			return err
+		}),
+		rest.Review(named("SubjectAccessReview", "subjectaccessreviews", false), func(_ *rest.Call, r *authorizationv1.SubjectAccessReview) (err error) {
+			r.Status, err = a.reviewOther(r.Kind, r.Spec)
+			return err
+		}),
+		rest.Review(named("LocalSubjectAccessReview", "localsubjectaccessreviews", true), func(c *rest.Call, r *authorizationv1.LocalSubjectAccessReview) (err error) {
+			if asked := r.Spec.ResourceAttributes; asked == nil || asked.Namespace != c.Namespace {
+				return invalidReview(r.Kind, "resourceAttributes.namespace", "must match metadata.namespace")
+			}
+			r.Namespace = c.Namespace
+			r.Status, err = a.reviewOther(r.Kind, r.Spec)
+			return err
+		}),
+		rest.Review(named("SelfSubjectRulesReview", "selfsubjectrulesreviews", false), a.reviewRules),
+	}
+}
+
+func invalidReview(kind, path, problem string) error {
+	return apierrors.NewInvalid(schema.GroupKind{Group: authorizationv1.GroupName, Kind: kind}, "", field.ErrorList{
+		field.Invalid(field.NewPath("spec", path), field.OmitValueType{}, problem),
+	})
+}
+
+func (a *Authorizer) reviewOther(kind string, spec authorizationv1.SubjectAccessReviewSpec) (status authorizationv1.SubjectAccessReviewStatus, err error) {
+	if spec.User == "" && len(spec.Groups) == 0 {
+		return status, invalidReview(kind, "user", "at least one of user or group must be specified")
+	}
+	return a.review(kind, &request.User{Name: spec.User, Groups: spec.Groups}, spec.ResourceAttributes, spec.NonResourceAttributes)
+}
+
+func (a *Authorizer) review(kind string, user *request.User, r *authorizationv1.ResourceAttributes, other *authorizationv1.NonResourceAttributes) (status authorizationv1.SubjectAccessReviewStatus, err error) {
+	info := &request.Info{User: user}
+	switch {
+	case r != nil && other != nil:
+		return status, invalidReview(kind, "nonResourceAttributes", "cannot be specified in combination with resourceAttributes")
+	case r != nil:
+		info.Verb, info.Group, info.Resource, info.Subresource, info.Namespace, info.Name = r.Verb, r.Group, r.Resource, r.Subresource, r.Namespace, r.Name
+	case other != nil:
+		info.Verb, info.Path = other.Verb, other.Path
+	default:
+		return status, invalidReview(kind, "resourceAttributes", "exactly one of nonResourceAttributes or resourceAttributes must be specified")
+	}
+	var g grant
+	if g, status.Allowed = a.allowing(info); g.binding.Name != "" {
+		binding, subject := fmt.Sprintf("ClusterRoleBinding %q", g.binding.Name), g.subject.Name
+		if g.binding.Namespace != "" {
+			binding = fmt.Sprintf("RoleBinding %q", g.binding.Name+"/"+g.binding.Namespace)
+		}
+		if g.subject.Namespace != "" {
+			subject += "/" + g.subject.Namespace
+		}
+		status.Reason = fmt.Sprintf("RBAC: allowed by %s of %s %q to %s %q", binding, g.role.Kind, g.role.Name, g.subject.Kind, subject)
+	}
+	return status, nil
+}
+
+func (a *Authorizer) reviewRules(c *rest.Call, review *authorizationv1.SelfSubjectRulesReview) error {
+	if review.Spec.Namespace == "" {
+		return apierrors.NewBadRequest("no namespace on request")
+	}
+	status := authorizationv1.SubjectRulesReviewStatus{}
+	for _, r := range a.held(c.User, review.Spec.Namespace) {
+		if len(r.Resources) > 0 {
+			status.ResourceRules = append(status.ResourceRules, authorizationv1.ResourceRule{
+				Verbs: r.Verbs, APIGroups: r.APIGroups, Resources: r.Resources, ResourceNames: r.ResourceNames,
+			})
+		}
+		if len(r.NonResourceURLs) > 0 {
+			status.NonResourceRules = append(status.NonResourceRules, authorizationv1.NonResourceRule{Verbs: r.Verbs, NonResourceURLs: r.NonResourceURLs})
+		}
+	}
+	review.Status = status
+	return nil
+}

@@ -1,0 +1,70 @@
+// Package controlapi is the contract of the routes that miniplane has beside those of Kubernetes.
+// They speak JSON, obey RBAC as non-resource URLs, and fail with a Status.
+package controlapi
+
+import (
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Prefix starts every path here.
+const Prefix = "/miniplane/v1/"
+
+// Paths.
+const (
+	// PathClock answers a GET with a Clock.
+	PathClock = Prefix + "clock"
+	// PathSkip takes a POST with the parameter duration, and answers with a stream of SkipProgress.
+	// Closing the connection ends the skip where it has got to.
+	PathSkip = Prefix + "clock/skip"
+	// PathTrace answers a GET with a stream of Write. It takes resource (such as
+	// deployments.apps), namespace, name and follow.
+	PathTrace = Prefix + "trace"
+)
+
+// Clock is the cluster's time.
+type Clock struct {
+	Now time.Time `json:"now"`
+	// Offset is how far it is ahead of the wall.
+	Offset metav1.Duration `json:"offset"`
+}
+
+// SkipProgress is one line of the answer to a skip. The last has Done or Error.
+type SkipProgress struct {
+	Clock
+	Skipped metav1.Duration `json:"skipped"`
+	Done    bool            `json:"done,omitempty"`
+	Error   string          `json:"error,omitempty"`
+}
+
+// Write is one line of a trace.
+type Write struct {
+	Revision int64     `json:"revision"`
+	Time     time.Time `json:"time"`
+	// Writer is the part or the program, and User whom it acted as.
+	Writer string `json:"writer"`
+	User   string `json:"user"`
+	// Verb is create, update, patch, delete or deletecollection. A delete may only mark the object.
+	Verb        string `json:"verb"`
+	Subresource string `json:"subresource,omitempty"`
+	// Removed says that the object is gone after this write.
+	Removed bool `json:"removed,omitempty"`
+
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+	Namespace  string `json:"namespace,omitempty"`
+	Name       string `json:"name"`
+	UID        string `json:"uid"`
+
+	// Summary says in a few words what happened, and Changes says it field by field.
+	Summary string   `json:"summary"`
+	Changes []Change `json:"changes,omitempty"`
+}
+
+// Change is one field that a write changed. A side is empty where the field is absent.
+type Change struct {
+	Path string `json:"path"`
+	From string `json:"from,omitempty"`
+	To   string `json:"to,omitempty"`
+}
