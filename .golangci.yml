@@ -33,7 +33,7 @@ linters:
             - {pkg: k8s.io/kubernetes, desc: the parts are our own}
             - {pkg: k8s.io/apiserver/pkg/server, desc: the apiserver is our own}
         store:
-          files: ["!**/apiserver/**", "!**/cluster/**", "!**/internal/store/**", "!$test"]
+          files: ["!**/apiserver/**", "!**/internal/plane/**", "!**/internal/store/**", "!$test"]
           deny:
             - {pkg: github.com/miniplane/miniplane/internal/store, desc: only the apiserver talks to etcd}
         scheduler:

@@ -10,6 +10,8 @@ const (
 	// Kubelet is the kubelet that `miniplane up` starts. One that joined is HostPrefix + its name.
 	Kubelet    = "system:miniplane:kubelet"
 	HostPrefix = "system:miniplane:host:"
+	// Peer is an etcd member, to the other members. It has no rights in the API.
+	Peer = "system:miniplane:peer"
 	// Caches reads, and only reads, for the parts that share a process.
 	Caches = "system:miniplane:caches"
 )
@@ -18,7 +20,7 @@ const (
 const (
 	// Masters may do anything.
 	Masters = "system:masters"
-	// Parts holds every user above but Admin.
+	// Parts holds the users above that are parts.
 	Parts = "system:miniplane:parts"
 	// Hosts holds the kubelets that joined.
 	Hosts = "system:miniplane:hosts"

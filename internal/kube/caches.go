@@ -121,14 +121,14 @@ func (s *Caches) start(m *member) {
 func (s *Caches) Wait() { s.running.Wait() }
 
 // Reach waits until each cache is filled and has handled its resource's events up to latest.
-func (s *Caches) Reach(ctx context.Context, latest func(schema.GroupResource) int64) error {
+func (s *Caches) Reach(ctx context.Context, latest func(schema.GroupVersionResource) int64) error {
 	s.mu.Lock()
 	members := s.members
 	s.mu.Unlock()
 	done, cancel := context.WithCancel(ctx)
 	cancel()
 	for _, m := range members {
-		revision := latest(m.resource.GroupResource())
+		revision := latest(m.resource)
 		if m.cache.Reach(done, revision) == nil {
 			continue
 		}

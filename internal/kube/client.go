@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/miniplane/miniplane/internal/identity"
+	"github.com/miniplane/miniplane/internal/loopback"
 )
 
 // Client sends requests to one cluster. It has no rate limit and retries nothing.
@@ -135,6 +136,9 @@ func (c *Client) Stream(ctx context.Context, r Request) (*http.Response, error) 
 
 func readBody(response *http.Response) ([]byte, error) {
 	defer response.Body.Close()
+	if whole, ok := response.Body.(*loopback.Body); ok {
+		return whole.Take(), nil
+	}
 	if response.ContentLength < 0 {
 		return io.ReadAll(response.Body)
 	}

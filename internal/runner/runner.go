@@ -99,7 +99,7 @@ func (r *Runner) Run(ctx context.Context) error {
 		}
 	}
 
-	check(r.Caches.Reach(ctx, func(schema.GroupResource) int64 { return 0 }))
+	check(r.Caches.Reach(ctx, func(schema.GroupVersionResource) int64 { return 0 }))
 	for _, start := range r.starters {
 		if ctx.Err() == nil {
 			check(start(ctx))

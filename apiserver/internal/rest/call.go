@@ -28,6 +28,8 @@ type Call struct {
 	R *http.Request
 	// Visible, if set, narrows a list or a watch to what the user may see.
 	Visible func(*store.Record) bool
+	// Code is the status that was sent, unless the reply is a stream.
+	Code int
 }
 
 // Handler answers a call. If it returns an error it has written nothing, and the error is the answer.
@@ -160,6 +162,7 @@ func (c *Call) send(code int, contentType string, data []byte) {
 	header := c.W.Header()
 	header["Content-Type"] = []string{contentType}
 	header["Content-Length"] = []string{strconv.Itoa(len(data))}
+	c.Code = code
 	c.W.WriteHeader(code)
 	_, _ = c.W.Write(data) // a client that has gone needs no answer
 }

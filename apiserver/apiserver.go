@@ -1,0 +1,183 @@
+// Package apiserver serves the Kubernetes API over a store.
+//
+// Programs set its Options, and start it through package cluster; the rest is what that package
+// needs of it.
+package apiserver
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	clientrest "k8s.io/client-go/rest"
+
+	"github.com/miniplane/miniplane/apiserver/internal/auth"
+	"github.com/miniplane/miniplane/apiserver/internal/binding"
+	"github.com/miniplane/miniplane/apiserver/internal/bootstrap"
+	"github.com/miniplane/miniplane/apiserver/internal/expiry"
+	"github.com/miniplane/miniplane/apiserver/internal/kinds"
+	"github.com/miniplane/miniplane/apiserver/internal/rbac"
+	"github.com/miniplane/miniplane/apiserver/internal/registry"
+	"github.com/miniplane/miniplane/apiserver/internal/rest"
+	"github.com/miniplane/miniplane/apiserver/internal/timeline"
+	"github.com/miniplane/miniplane/internal/identity"
+	"github.com/miniplane/miniplane/internal/kube"
+	"github.com/miniplane/miniplane/internal/loopback"
+	"github.com/miniplane/miniplane/internal/pki"
+	"github.com/miniplane/miniplane/internal/runner"
+	"github.com/miniplane/miniplane/internal/store"
+)
+
+// Setup is what a server stands on.
+type Setup struct {
+	runner.Env
+	Store *store.Store
+	// Member is nil where etcd is someone else's.
+	Member    *store.Member
+	Authority *pki.Authority
+	Registry  *prometheus.Registry
+	// Name is the control node's.
+	Name string
+	// Nodes, if set, sizes the default node group.
+	Nodes *int
+	// WithParts says that the other parts run in this process, with the same Env.
+	WithParts bool
+}
+
+// Server is a running apiserver.
+type Server struct {
+	options Options
+	setup   Setup
+	url     string
+	// certificate is what the server shows to clients and, as a client, to kubelets and back ends.
+	certificate tls.Certificate
+
+	objects  *registry.Registry
+	catalog  *rest.Catalog
+	api      *rest.API
+	users    *auth.Authenticator
+	rights   *rbac.Authorizer
+	timeline *timeline.Timeline
+	front    *front
+	// loops runs the server's own background work, which counts as the cluster's.
+	loops *runner.Runner
+
+	stop    context.CancelFunc
+	running sync.WaitGroup
+}
+
+// Start makes the objects that a cluster begins with, and serves until Stop.
+func Start(ctx context.Context, options Options, setup Setup) (_ *Server, err error) {
+	s := &Server{options: options, setup: setup}
+	listener, err := s.listen()
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, listener.Close())
+		}
+	}()
+	if err := s.assemble(); err != nil {
+		return nil, err
+	}
+	if err := bootstrap.Run(ctx, s.objects, setup.Name, setup.Nodes); err != nil {
+		return nil, err
+	}
+	ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
+	s.running.Go(func() { s.serve(ctx, listener) })
+	s.running.Go(func() {
+		if err := s.loops.Run(ctx); err != nil {
+			setup.Log.Error("the apiserver's own loops have stopped", "error", err)
+		}
+	})
+	return s, nil
+}
+
+// assemble puts the server together. This is the list of what it does.
+func (s *Server) assemble() (err error) {
+	s.objects = &registry.Registry{Store: s.setup.Store, Clock: s.setup.Clock, Seed: s.setup.Seed}
+	s.catalog = rest.NewCatalog(kinds.All())
+	s.users, s.rights = auth.New(s.objects, s.setup.Authority), rbac.New(s.objects)
+	s.api = &rest.API{Registry: s.objects, Catalog: s.catalog, Authorize: s.rights.Authorize}
+	s.front = newFront(s)
+	s.timeline = timeline.New(s.objects, s.catalog, s.setup.Activity, s.partElsewhere)
+	if s.loops, err = s.ownRunner(); err != nil {
+		return err
+	}
+
+	s.objects.Validating = append(s.objects.Validating, s.rights.PreventEscalation)
+	s.catalog.AddEndpoints(binding.Endpoints(s.objects)...)
+	s.catalog.AddEndpoints(s.users.Endpoints()...)
+	s.catalog.AddEndpoints(s.rights.Endpoints()...)
+	expiry.Register(s.loops.Named("event-expiry"), s.objects, cmp.Or(s.options.EventTTL, defaultEventTTL))
+	s.addRoutes()
+	return nil
+}
+
+// ownRunner returns the runner of the server's loops. They read the store, and need no caches.
+func (s *Server) ownRunner() (*runner.Runner, error) {
+	config, err := s.InProcess(identity.APIServer, identity.Parts, identity.Masters)
+	if err != nil {
+		return nil, err
+	}
+	env := s.setup.Env
+	env.Caches = kube.NewCaches(nil, env.Log)
+	return runner.New(env, "apiserver", config)
+}
+
+// partElsewhere says which part is in another process, if one is.
+func (s *Server) partElsewhere() string {
+	switch {
+	case !s.setup.WithParts:
+		return "here each part has a process of its own"
+	case s.setup.Member == nil || !s.setup.Member.Alone():
+		return "this one has other control nodes"
+	case s.front.remoteParts.Load() > 0:
+		return "a part of this one runs in another"
+	}
+	return ""
+}
+
+// URL returns the address of the API.
+func (s *Server) URL() string { return s.url }
+
+// Config returns the settings with which a user reaches the server over the network.
+func (s *Server) Config(user string, groups ...string) (*clientrest.Config, error) {
+	token, err := s.setup.Authority.Token(user, groups...)
+	return &clientrest.Config{
+		Host: s.url, BearerToken: token, QPS: -1, TLSClientConfig: clientrest.TLSClientConfig{CAData: s.setup.Authority.CACert},
+	}, err
+}
+
+// InProcess is Config for a client in this process. Its requests skip the network, and nothing else.
+func (s *Server) InProcess(user string, groups ...string) (*clientrest.Config, error) {
+	config, err := s.Config(user, groups...)
+	config.WrapTransport = func(http.RoundTripper) http.RoundTripper { return loopback.Transport{Handler: s.front} }
+	return config, err
+}
+
+// Include makes Settle and Skip wait for a set of caches, until exclude is called.
+func (s *Server) Include(caches *kube.Caches) (exclude func()) { return s.timeline.Include(caches) }
+
+// Settle waits until the parts in this process are idle.
+func (s *Server) Settle(ctx context.Context) error { return s.timeline.Settle(ctx) }
+
+// Skip runs the timers of the next d of cluster time.
+func (s *Server) Skip(ctx context.Context, d time.Duration) error {
+	return s.timeline.Skip(ctx, d, func(time.Duration) {})
+}
+
+// Stop ends every request, and returns once the port is closed.
+func (s *Server) Stop() {
+	s.stop()
+	s.running.Wait()
+}
+
+// ClockOffset returns how far ahead of the wall the clock of a stored cluster is.
+func ClockOffset(s *store.Store) (time.Duration, error) { return timeline.Offset(s) }

@@ -1,0 +1,182 @@
+package apiserver
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"runtime/debug"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/gorilla/mux"
+	"github.com/prometheus/client_golang/prometheus"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/miniplane/miniplane/apiserver/internal/auth"
+	"github.com/miniplane/miniplane/apiserver/internal/request"
+	"github.com/miniplane/miniplane/apiserver/internal/rest"
+	"github.com/miniplane/miniplane/internal/identity"
+	"github.com/miniplane/miniplane/internal/loopback"
+)
+
+// requestTimeout bounds a request that is not a stream.
+const requestTimeout = time.Minute
+
+// front is what every request passes before its route: authentication, authorization and the
+// limit on requests in flight.
+type front struct {
+	server *Server
+	router *mux.Router
+	// around wrap the route of an authorized call, outermost first.
+	around        []func(*rest.Call, rest.Handler) error
+	reads, writes chan struct{}
+	requests      *prometheus.CounterVec
+
+	// remoteParts counts the watches that our parts hold from other processes.
+	remoteParts atomic.Int64
+	// serving is read-locked by each request from the network.
+	serving sync.RWMutex
+}
+
+func newFront(s *Server) *front {
+	f := &front{
+		server: s,
+		router: mux.NewRouter().SkipClean(true),
+		reads:  make(chan struct{}, max(1, cmp.Or(s.options.MaxRequestsInflight, defaultReads))),
+		writes: make(chan struct{}, max(1, cmp.Or(s.options.MaxMutatingRequestsInflight, defaultWrites))),
+		requests: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "apiserver_request_total", Help: "Requests that were authorized, by their outcome.",
+		}, []string{"verb", "group", "resource", "subresource", "code"}),
+	}
+	s.setup.Registry.MustRegister(f.requests)
+	return f
+}
+
+// route lets the router, which deals in http.Handlers, hold a rest.Handler.
+type route struct {
+	http.Handler
+	handle rest.Handler
+}
+
+// drain waits for the requests from the network, and lets no more in.
+func (f *front) drain() { f.serving.Lock() }
+
+func (f *front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.RemoteAddr != loopback.RemoteAddr {
+		if !f.serving.TryRLock() {
+			panic(http.ErrAbortHandler)
+		}
+		defer f.serving.RUnlock()
+	}
+	c := &rest.Call{Info: request.Parse(r, w.Header()), W: w, R: r}
+	defer func() {
+		if cause := recover(); cause == http.ErrAbortHandler { //nolint:errorlint // net/http compares it so
+			panic(cause)
+		} else if cause != nil {
+			f.server.setup.Log.Error("a request panicked", "path", c.Path, "cause", cause, "stack", string(debug.Stack()))
+			c.Fail(apierrors.NewInternalError(fmt.Errorf("%v", cause)))
+		}
+	}()
+	if err := f.admit(c); err != nil {
+		c.Fail(err)
+		return
+	}
+	if err := f.limit(c); err != nil {
+		c.Fail(err)
+	}
+	f.count(c)
+}
+
+// admit finds out who calls, and refuses those who may not.
+func (f *front) admit(c *rest.Call) error {
+	rights := f.server.rights
+	sender, err := f.server.users.Authenticate(c.R)
+	if err == nil {
+		c.User, err = auth.Impersonate(sender, c.R.Header, rights.Authorize)
+	}
+	if err == nil {
+		err = rights.Authorize(c.Info)
+	}
+	if err != nil && sender != nil && sender.Name == request.Anonymous {
+		return apierrors.NewUnauthorized("Unauthorized")
+	}
+	return err
+}
+
+// limit bounds a call in time, and turns it away if too many are being served. Our own parts and
+// node leases always get through, so that a flood does not take the cluster down with it.
+func (f *front) limit(c *rest.Call) error {
+	if c.Verb == "watch" && c.OwnAgent && c.R.RemoteAddr != loopback.RemoteAddr {
+		f.remoteParts.Add(1)
+		defer f.remoteParts.Add(-1)
+	}
+	if isStream(c) || c.User.In(identity.Parts) {
+		return f.dispatch(c)
+	}
+	if c.Namespace != corev1.NamespaceNodeLease && !isHealthCheck(c.Path) {
+		slots := f.writes
+		if c.R.Method == http.MethodGet {
+			slots = f.reads
+		}
+		select {
+		case slots <- struct{}{}:
+			defer func() { <-slots }()
+		default:
+			return apierrors.NewTooManyRequests("Too many requests, please try again later.", 1)
+		}
+	}
+	ctx, cancel := context.WithTimeout(c.Context(), requestTimeout)
+	defer cancel()
+	c.R = c.R.WithContext(ctx)
+	// A client that trickles its body, or does not read the reply, must not keep its slot.
+	stalled := time.AfterFunc(requestTimeout+time.Second, func() {
+		control := http.NewResponseController(c.W)
+		_, _ = control.SetReadDeadline(time.Now()), control.SetWriteDeadline(time.Now())
+	})
+	defer stalled.Stop()
+	return f.dispatch(c)
+}
+
+func isStream(c *rest.Call) bool {
+	switch c.Subresource {
+	case "log", "exec", "attach", "portforward":
+		return true
+	}
+	return c.Verb == "watch" || c.Resource == "" && (strings.HasPrefix(c.Path, "/miniplane/") || strings.HasPrefix(c.Path, "/debug/"))
+}
+
+func (f *front) dispatch(c *rest.Call) error {
+	var match mux.RouteMatch
+	switch {
+	case c.Resource != "":
+		return f.wrap(c, 0, f.server.api.Serve)
+	case f.router.Match(c.R, &match):
+		return match.Handler.(route).handle(c)
+	case match.MatchErr == mux.ErrMethodMismatch: //nolint:errorlint // the router sets it as it is
+		return rest.WrongMethod()
+	}
+	http.NotFound(c.W, c.R)
+	c.Code = http.StatusNotFound
+	return nil
+}
+
+func (f *front) wrap(c *rest.Call, depth int, handle rest.Handler) error {
+	if depth == len(f.around) {
+		return handle(c)
+	}
+	return f.around[depth](c, func(c *rest.Call) error { return f.wrap(c, depth+1, handle) })
+}
+
+func (f *front) count(c *rest.Call) {
+	code := cmp.Or(c.Code, http.StatusOK)
+	verb, group, resource, subresource := strings.ToUpper(c.Verb), c.Group, c.Resource, c.Subresource
+	if res := f.server.catalog.Resource(c.GVR()); res == nil || code == http.StatusMethodNotAllowed || code == http.StatusNotFound && subresource != "" {
+		verb, group, resource, subresource = "", "", "", "" // made-up paths must not grow the metric
+	}
+	f.requests.WithLabelValues(verb, group, resource, subresource, strconv.Itoa(code)).Inc()
+}

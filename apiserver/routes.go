@@ -1,0 +1,97 @@
+package apiserver
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/pprof"
+	"slices"
+	"strings"
+
+	"github.com/gorilla/mux"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/miniplane/miniplane/apiserver/internal/rest"
+	"github.com/miniplane/miniplane/internal/controlapi"
+	"github.com/miniplane/miniplane/internal/version"
+)
+
+// addRoutes adds the paths that name no resource. Those that do are served from the catalog.
+func (s *Server) addRoutes() {
+	for _, root := range []string{"/api", "/apis"} {
+		s.route(s.api.Serve).Path(root)
+		s.route(s.api.Serve).PathPrefix(root + "/")
+	}
+	s.get("/", s.serveIndex)
+	s.get("/version", serveVersion)
+	s.get("/version/", serveVersion)
+	for _, path := range healthChecks {
+		s.get(path, s.serveHealth)
+	}
+	s.setup.Registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "miniplane_store_revision", Help: "The etcd revision that the cache has reached.",
+	}, func() float64 { return float64(s.setup.Store.Revision()) }))
+	s.get("/metrics", plain(promhttp.HandlerFor(s.setup.Registry, promhttp.HandlerOpts{})))
+
+	s.get(controlapi.PathClock, s.timeline.ServeClock)
+	s.route(s.timeline.ServeSkip).Path(controlapi.PathSkip).Methods(http.MethodPost)
+
+	if s.options.Pprof {
+		s.get("/debug/pprof/profile", plain(http.HandlerFunc(pprof.Profile)))
+		s.get("/debug/pprof/trace", plain(http.HandlerFunc(pprof.Trace)))
+		s.route(plain(http.HandlerFunc(pprof.Index))).PathPrefix("/debug/pprof/")
+	}
+}
+
+func (s *Server) route(handle rest.Handler) *mux.Route {
+	return s.front.router.NewRoute().Handler(route{handle: handle})
+}
+
+func (s *Server) get(path string, handle rest.Handler) {
+	s.route(handle).Path(path).Methods(http.MethodGet, http.MethodHead)
+}
+
+// plain adapts a handler that needs to know nothing of the caller.
+func plain(handler http.Handler) rest.Handler {
+	return func(c *rest.Call) error {
+		handler.ServeHTTP(c.W, c.R)
+		return nil
+	}
+}
+
+func (s *Server) serveIndex(c *rest.Call) error {
+	var paths []string
+	err := s.front.router.Walk(func(r *mux.Route, _ *mux.Router, _ []*mux.Route) error {
+		path, err := r.GetPathTemplate()
+		if path = strings.TrimSuffix(path, "/"); path != "" {
+			paths = append(paths, path)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	slices.Sort(paths)
+	return rest.ReplyJSON(c, http.StatusOK, metav1.RootPaths{Paths: slices.Compact(paths)})
+}
+
+func serveVersion(c *rest.Call) error { return rest.ReplyJSON(c, http.StatusOK, version.API()) }
+
+var healthChecks = []string{"/healthz", "/livez", "/readyz"}
+
+func isHealthCheck(path string) bool { return slices.Contains(healthChecks, path) }
+
+// serveHealth says that the server is alive and, except for /livez, that etcd answers it.
+func (s *Server) serveHealth(c *rest.Call) error {
+	answer := "ok"
+	c.W.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	if c.Path != "/livez" {
+		if err := s.objects.Sync(c.Context()); err != nil {
+			answer, c.Code = fmt.Sprintf("[-]etcd failed: %v\n", err), http.StatusInternalServerError
+			c.W.WriteHeader(c.Code)
+		}
+	}
+	_, _ = c.W.Write([]byte(answer)) // a client that has gone needs no answer
+	return nil
+}

@@ -1,0 +1,118 @@
+// Package cluster runs a whole Kubernetes control plane inside the calling process: etcd, the
+// apiserver, the scheduler, the controllers and a simulated kubelet. Nothing is downloaded, and any
+// number of clusters can run side by side. In a test, use package clustertest.
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"time"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/utils/clock"
+
+	"github.com/miniplane/miniplane/apiserver"
+	"github.com/miniplane/miniplane/controllers"
+	"github.com/miniplane/miniplane/internal/plane"
+	"github.com/miniplane/miniplane/internal/seed"
+	"github.com/miniplane/miniplane/scheduler"
+)
+
+// NoNodes, as Options.Nodes, asks for a cluster without compute nodes.
+const NoNodes = -1
+
+// Options describes a cluster. The zero value is a throwaway cluster of three nodes on free ports.
+type Options struct {
+	// Nodes is the number of compute nodes, or NoNodes. With 0 a new cluster has three, and one in
+	// an existing DataDir keeps those that it has.
+	Nodes int
+	// Controllers is a list as `miniplane up --controllers` takes it, such as "*,-hpa". Empty means all.
+	Controllers string
+	// DataDir keeps the cluster on disk, to be started again. Without it the cluster lives in a
+	// temporary folder, without fsync, until Stop.
+	DataDir string
+
+	// Paused holds the clock still, except while Skip runs. Nothing then depends on how fast the
+	// machine is. The clock starts at StartTime, by default midnight UTC on 1 January 2025.
+	Paused    bool
+	StartTime time.Time
+	// Seed, unless 0, makes generated names and tie-breaks the same in every run.
+	Seed uint64
+	// Logger gets the parts' logs, which are otherwise dropped.
+	Logger *slog.Logger
+
+	// The parts' own settings. Addresses that are left empty get a free port on loopback.
+	APIServer         apiserver.Options
+	Scheduler         scheduler.Options
+	ControllerOptions controllers.Options
+}
+
+// Cluster is a running cluster. Its methods are safe for concurrent use.
+type Cluster struct{ control *plane.Control }
+
+// Start runs a cluster, and returns once it is ready to run pods. ctx bounds only the start: the
+// cluster runs until Stop.
+func Start(ctx context.Context, options Options) (*Cluster, error) {
+	control, err := plane.Start(ctx, options.config())
+	if err != nil {
+		return nil, err
+	}
+	c := &Cluster{control: control}
+	if options.DataDir != "" {
+		if err := control.Announce(); err != nil {
+			c.Stop()
+			return nil, err
+		}
+	}
+	return c, nil
+}
+
+func (o Options) config() plane.Config {
+	const anyPort = "127.0.0.1:0"
+	o.APIServer.Listen = cmp.Or(o.APIServer.Listen, anyPort)
+	o.ControllerOptions.DNSListen = cmp.Or(o.ControllerOptions.DNSListen, anyPort)
+	config := plane.Config{
+		DataDir: o.DataDir, Seed: seed.Seed(o.Seed), APIServer: o.APIServer,
+		PartOptions: plane.PartOptions{Log: o.Logger, Enabled: o.Controllers, Scheduler: o.Scheduler, Controllers: o.ControllerOptions},
+	}
+	if o.Nodes == NoNodes {
+		config.Nodes = new(0)
+	} else if o.Nodes != 0 {
+		config.Nodes = &o.Nodes
+	}
+	if o.Paused {
+		config.PausedAt = cmp.Or(o.StartTime, time.Date(2025, time.January, 1, 0, 0, 0, 0, time.UTC))
+	}
+	return config
+}
+
+// Stop ends the cluster, and returns once its ports are closed and its temporary files are gone.
+// It may be called more than once.
+func (c *Cluster) Stop() { c.control.Stop() }
+
+// RESTConfig returns an administrator's settings for client-go or controller-runtime, without a
+// rate limit. The caller may change them.
+func (c *Cluster) RESTConfig() *rest.Config { return rest.CopyConfig(c.control.Admin) }
+
+// Kubeconfig returns an administrator's kubeconfig, for kubectl or helm.
+func (c *Cluster) Kubeconfig() ([]byte, error) { return plane.Kubeconfig(c.control.Admin) }
+
+// Settle waits until every part is idle: each has seen every write so far, and has nothing left to
+// do until more time passes. It does not wait for the caller's own controllers.
+func (c *Cluster) Settle(ctx context.Context) error {
+	ctx, cancel := c.control.Bound(ctx)
+	defer cancel()
+	return c.control.Server.Settle(ctx)
+}
+
+// Skip moves the clock on by d. It runs every timer on the way in order, and lets the cluster
+// settle after each, so the outcome is the one that waiting would give.
+func (c *Cluster) Skip(ctx context.Context, d time.Duration) error {
+	ctx, cancel := c.control.Bound(ctx)
+	defer cancel()
+	return c.control.Server.Skip(ctx, d)
+}
+
+// Clock returns the cluster's clock, for the code under test to share. Its timers fire during a Skip.
+func (c *Cluster) Clock() clock.WithTickerAndDelayedExecution { return c.control.Clock.Shared() }

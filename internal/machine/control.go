@@ -1,0 +1,17 @@
+package machine
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// ControlPlaneRole is the label, and the key of the taint, that mark a control node.
+const ControlPlaneRole = "node-role.kubernetes.io/control-plane"
+
+// ControlNode returns a control node as it is before a kubelet has filled it in.
+func ControlNode(name string) *corev1.Node {
+	return &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{ControlPlaneRole: ""}},
+		Spec:       corev1.NodeSpec{Taints: []corev1.Taint{{Key: ControlPlaneRole, Effect: corev1.TaintEffectNoSchedule}}},
+	}
+}

@@ -1,0 +1,106 @@
+// Package manifest reads files of Kubernetes objects as people save them, and applies them.
+package manifest
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
+)
+
+// Load reads files, and the .yaml, .yml and .json files in folders.
+func Load(paths ...string) (objects []*unstructured.Unstructured, err error) {
+	for _, path := range paths {
+		files, err := filesAt(path)
+		if err != nil {
+			return nil, err
+		}
+		for _, file := range files {
+			data, err := os.ReadFile(file)
+			if err != nil {
+				return nil, err
+			}
+			parsed, err := Parse(data)
+			if err != nil {
+				return nil, fmt.Errorf("%s: %w", file, err)
+			}
+			objects = append(objects, parsed...)
+		}
+	}
+	return objects, nil
+}
+
+func filesAt(path string) ([]string, error) {
+	if info, err := os.Stat(path); err != nil || !info.IsDir() {
+		return []string{path}, err
+	}
+	entries, err := os.ReadDir(path)
+	var files []string
+	for _, entry := range entries {
+		if !entry.IsDir() && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(entry.Name()))) {
+			files = append(files, filepath.Join(path, entry.Name()))
+		}
+	}
+	return files, err
+}
+
+// Text returns a file's contents as UTF-8, whether it was saved so, with a byte-order mark, or as
+// UTF-16 with one.
+func Text(data []byte) ([]byte, error) {
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	return text, err
+}
+
+// Parse reads YAML or JSON documents. It skips empty ones, and takes lists apart.
+func Parse(data []byte) (objects []*unstructured.Unstructured, err error) {
+	if data, err = Text(data); err != nil {
+		return nil, err
+	}
+	documents := utilyaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(data)))
+	for number := 1; ; number++ {
+		document, err := documents.Read()
+		if errors.Is(err, io.EOF) {
+			return objects, nil
+		}
+		var parsed []*unstructured.Unstructured
+		if err == nil {
+			parsed, err = parseDocument(document)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("document %d: %w", number, err)
+		}
+		objects = append(objects, parsed...)
+	}
+}
+
+func parseDocument(document []byte) (objects []*unstructured.Unstructured, err error) {
+	o := &unstructured.Unstructured{}
+	if err := utilyaml.Unmarshal(document, &o.Object); err != nil || len(o.Object) == 0 {
+		return nil, err
+	}
+	add := func(item runtime.Object) error {
+		o := item.(*unstructured.Unstructured)
+		if o.GetAPIVersion() == "" || o.GetKind() == "" {
+			return errors.New("an object needs an apiVersion and a kind")
+		}
+		objects = append(objects, o)
+		return nil
+	}
+	if o.IsList() && strings.HasSuffix(o.GetKind(), "List") {
+		err = o.EachListItem(add)
+	} else {
+		err = add(o)
+	}
+	return objects, err
+}

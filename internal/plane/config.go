@@ -1,0 +1,105 @@
+// Package plane composes the parts into what `miniplane` runs: a whole cluster, one part, or a node
+// that joins. It owns the data folder, and the order in which things start and stop. Package cluster
+// is its public face.
+package plane
+
+import (
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"time"
+
+	miniplanev1 "github.com/miniplane/miniplane/api/v1"
+	"github.com/miniplane/miniplane/apiserver"
+	"github.com/miniplane/miniplane/controllers"
+	"github.com/miniplane/miniplane/internal/seed"
+	"github.com/miniplane/miniplane/internal/store"
+	"github.com/miniplane/miniplane/kubelet"
+	"github.com/miniplane/miniplane/scheduler"
+)
+
+// FirstControlNode is the name of the control node that a cluster begins with.
+const FirstControlNode = "control-1"
+
+// Config describes a control node.
+type Config struct {
+	// DataDir holds the cluster. With Ephemeral it holds only the kubeconfig, and may be empty.
+	DataDir string
+	// Ephemeral keeps the cluster in a temporary folder, without fsync, until it stops.
+	Ephemeral bool
+	// Nodes, if set, sizes the default node group.
+	Nodes *int
+	// APIServerOnly leaves the other parts to other processes.
+	APIServerOnly bool
+
+	// Seed, unless 0, makes names and tie-breaks repeatable.
+	Seed seed.Seed
+	// PausedAt, if set, holds the clock from that time on, except while it is skipped.
+	PausedAt time.Time
+
+	Etcd               store.ExternalOptions
+	Quota              int64
+	CompactionInterval time.Duration
+	APIServer          apiserver.Options
+	PartOptions
+}
+
+// PartOptions configures the parts that are clients of the API.
+type PartOptions struct {
+	Log *slog.Logger
+	// Enabled is a list as --controllers takes it. Empty means all.
+	Enabled     string
+	Election    ElectionOptions
+	Scheduler   scheduler.Options
+	Controllers controllers.Options
+	Kubelet     kubelet.Options
+}
+
+// Check finds the mistakes that can be found before anything starts.
+func (c Config) Check() error {
+	if c.Nodes != nil && (*c.Nodes < 0 || *c.Nodes > miniplanev1.MaxNodes) {
+		return fmt.Errorf("cannot have %d nodes: the limit is 0 to %d", *c.Nodes, miniplanev1.MaxNodes)
+	}
+	_, err := ParseSelection(c.Enabled)
+	return err
+}
+
+// Selection is the names of the parts and controllers that run.
+type Selection map[string]bool
+
+// ParseSelection reads a list such as "*,-hpa": a name switches on, -name off, and * on all that
+// are not named. A list that only switches off implies the *.
+func ParseSelection(list string) (Selection, error) {
+	known := append(controllers.Names(), Scheduler, Kubelet)
+	selection, rest, anyOn := Selection{}, false, false
+	for entry := range strings.SplitSeq(list, ",") {
+		name, off := strings.CutPrefix(strings.TrimSpace(entry), "-")
+		switch {
+		case name == "":
+		case name == "*":
+			rest, anyOn = !off, true
+		case slices.Contains(known, name):
+			selection[name], anyOn = !off, anyOn || !off
+		default:
+			slices.Sort(known)
+			return nil, fmt.Errorf("there is no controller named %q: choose among %s", name, strings.Join(known, ", "))
+		}
+	}
+	for _, name := range known {
+		if _, named := selection[name]; !named {
+			selection[name] = rest || !anyOn
+		}
+	}
+	return selection, nil
+}
+
+// Parts returns the parts that have something to run.
+func (s Selection) Parts() []string {
+	return slices.DeleteFunc([]string{Scheduler, Controllers, Kubelet}, func(part string) bool {
+		if part == Controllers {
+			return !slices.ContainsFunc(controllers.Names(), func(name string) bool { return s[name] })
+		}
+		return !s[part]
+	})
+}

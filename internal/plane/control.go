@@ -1,0 +1,221 @@
+package plane
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/rest"
+
+	"github.com/miniplane/miniplane/apiserver"
+	"github.com/miniplane/miniplane/internal/clock"
+	"github.com/miniplane/miniplane/internal/identity"
+	"github.com/miniplane/miniplane/internal/kube"
+	"github.com/miniplane/miniplane/internal/pki"
+	"github.com/miniplane/miniplane/internal/runner"
+	"github.com/miniplane/miniplane/internal/seed"
+	"github.com/miniplane/miniplane/internal/store"
+)
+
+// Control is a running control node: etcd, an apiserver and, as a rule, the other parts.
+type Control struct {
+	Server *apiserver.Server
+	Clock  *clock.Clock
+	// Admin reaches the API over the network, as the administrator.
+	Admin *rest.Config
+
+	config Config
+	// home holds the kubeconfig, and state the cluster. They differ for an ephemeral one.
+	home, state *Folder
+	authority   *pki.Authority
+	member      *store.Member
+
+	// life ends when the node stops or fails.
+	life     context.Context
+	fail     context.CancelCauseFunc
+	cleanups []func()
+	stop     sync.Once
+}
+
+// Start runs a control node, and returns once it is ready. ctx bounds only the start.
+func Start(ctx context.Context, config Config) (_ *Control, err error) {
+	if err := config.Check(); err != nil {
+		return nil, err
+	}
+	config.Log = cmp.Or(config.Log, slog.New(slog.DiscardHandler))
+	c := &Control{config: config}
+	c.life, c.fail = context.WithCancelCause(context.WithoutCancel(ctx))
+	defer func() {
+		if err != nil {
+			c.Stop()
+		}
+	}()
+	ctx, cancel := c.Bound(ctx)
+	defer cancel()
+
+	if err := c.openFolders(); err != nil {
+		return nil, err
+	}
+	objects, err := c.openStore(ctx)
+	if err != nil {
+		return nil, err
+	}
+	env, err := c.startServer(ctx, objects)
+	if err != nil {
+		return nil, err
+	}
+	if !config.APIServerOnly {
+		if err := c.startParts(ctx, env); err != nil {
+			return nil, err
+		}
+	}
+	return c, nil
+}
+
+// Bound returns a context that also ends, with the cause, when the node does.
+func (c *Control) Bound(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	detach := context.AfterFunc(c.life, func() { cancel(context.Cause(c.life)) })
+	if c.life.Err() != nil {
+		cancel(context.Cause(c.life))
+	}
+	return ctx, func() {
+		detach()
+		cancel(nil)
+	}
+}
+
+// onStop adds a step to Stop, which takes them in reverse.
+func (c *Control) onStop(f func()) { c.cleanups = append(c.cleanups, f) }
+
+var errStopped = errors.New("the cluster has been stopped")
+
+// Stop ends everything, and returns once it has ended.
+func (c *Control) Stop() {
+	c.stop.Do(func() {
+		c.fail(errStopped)
+		for _, cleanup := range slices.Backward(c.cleanups) {
+			cleanup()
+		}
+	})
+}
+
+// Wait returns nil when ctx ends, or the reason if the node fails first.
+func (c *Control) Wait(ctx context.Context) error {
+	select {
+	case <-ctx.Done():
+		return nil
+	case <-c.life.Done():
+		return context.Cause(c.life)
+	}
+}
+
+func (c *Control) openFolders() (err error) {
+	if c.config.DataDir != "" {
+		if c.home, err = LockFolder(c.config.DataDir); err != nil {
+			return err
+		}
+		c.onStop(c.home.Close)
+	}
+	if c.state = c.home; c.config.Ephemeral || c.home == nil {
+		dir, err := os.MkdirTemp("", "miniplane-")
+		if err != nil {
+			return err
+		}
+		c.onStop(func() { _ = os.RemoveAll(dir) }) // it is the system's to sweep up otherwise
+		c.state = &Folder{dir: dir}
+	}
+	return c.state.checkFormat()
+}
+
+func (c *Control) openStore(ctx context.Context) (*store.Store, error) {
+	var err error
+	if c.authority, err = c.state.authority(); err != nil {
+		return nil, err
+	}
+	start := c.startMember
+	if len(c.config.Etcd.Servers) > 0 {
+		start = c.connectEtcd
+	}
+	etcd, err := start(ctx)
+	if err != nil {
+		return nil, err
+	}
+	objects, err := store.Open(ctx, etcd, store.Options{Log: c.config.Log, CompactionInterval: c.config.CompactionInterval, Journaled: journaled})
+	if err != nil {
+		return nil, err
+	}
+	c.onStop(objects.Close)
+	if c.authority == nil {
+		err = c.shareAuthority(ctx, objects)
+	}
+	return objects, err
+}
+
+// journaled leaves out what would crowd everything else out of the trace.
+func journaled(resource schema.GroupResource) bool {
+	return resource != kube.Events.GroupResource() && resource != kube.Leases.GroupResource()
+}
+
+func (c *Control) startServer(ctx context.Context, objects *store.Store) (runner.Env, error) {
+	offset, err := apiserver.ClockOffset(objects)
+	if err != nil {
+		return runner.Env{}, err
+	}
+	if c.Clock = clock.New(offset); !c.config.PausedAt.IsZero() {
+		c.Clock = clock.NewPaused(c.config.PausedAt)
+	}
+	env, registry := newEnv(c.Clock, c.config.Seed, c.config.Log)
+	c.Server, err = apiserver.Start(ctx, c.config.APIServer, apiserver.Setup{
+		Env: env, Store: objects, Member: c.member, Authority: c.authority, Registry: registry,
+		Name: FirstControlNode, Nodes: c.config.Nodes, WithParts: !c.config.APIServerOnly,
+	})
+	if err != nil {
+		return env, err
+	}
+	c.onStop(c.Server.Stop)
+	c.Admin, err = c.Server.Config(identity.Admin, identity.Masters)
+	return env, err
+}
+
+// newEnv returns what a process's parts share, but for the caches.
+func newEnv(clusterClock *clock.Clock, s seed.Seed, log *slog.Logger) (runner.Env, *prometheus.Registry) {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return runner.Env{
+		Clock: clusterClock, Seed: cmp.Or(s, seed.Random()), Log: log, Activity: &runner.Activity{}, Metrics: runner.NewMetrics(registry),
+	}, registry
+}
+
+func (c *Control) startParts(ctx context.Context, env runner.Env) error {
+	options := c.config.PartOptions
+	options.Kubelet.DataDir = c.state.dir
+	selection, err := ParseSelection(options.Enabled)
+	if err != nil {
+		return err
+	}
+	s := &supervisor{
+		env: env, options: options, node: FirstControlNode, include: c.Server.Include, fail: c.fail,
+		config: func(user string) (*rest.Config, error) { return c.Server.InProcess(user, identity.Parts) },
+	}
+	c.onStop(s.running.Wait)
+	if err := s.start(c.life, selection.Parts()); err != nil {
+		return err
+	}
+	// A cluster that comes back to much work is ready long before it has done it all.
+	const patience = 10 * time.Second
+	waiting, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	if err := c.Server.Settle(waiting); err != nil && (waiting.Err() == nil || ctx.Err() != nil) {
+		return err
+	}
+	return context.Cause(ctx)
+}
