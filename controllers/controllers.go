@@ -15,6 +15,7 @@ import (
 	"github.com/miniplane/miniplane/controllers/internal/dns"
 	"github.com/miniplane/miniplane/controllers/internal/endpoints"
 	"github.com/miniplane/miniplane/controllers/internal/garbagecollector"
+	"github.com/miniplane/miniplane/controllers/internal/hpa"
 	"github.com/miniplane/miniplane/controllers/internal/inventory"
 	"github.com/miniplane/miniplane/controllers/internal/job"
 	"github.com/miniplane/miniplane/controllers/internal/namespace"
@@ -24,6 +25,7 @@ import (
 	"github.com/miniplane/miniplane/controllers/internal/serviceaccount"
 	"github.com/miniplane/miniplane/controllers/internal/statefulset"
 	"github.com/miniplane/miniplane/controllers/internal/volume"
+	"github.com/miniplane/miniplane/controllers/internal/vpa"
 	"github.com/miniplane/miniplane/internal/runner"
 )
 
@@ -70,6 +72,8 @@ func list(o Options, kinds func() (*inventory.Inventory, error)) []controller {
 		{"pv-protection", "pv-protection-controller", always(volume.RegisterVolumeProtection)},
 		{"pvc-protection", "pvc-protection-controller", always(volume.RegisterClaimProtection)},
 		{"ephemeral-volume", "ephemeral-volume-controller", always(volume.RegisterEphemeral)},
+		{"hpa", "horizontal-pod-autoscaler", withKinds(func(r *runner.Runner, kinds *inventory.Inventory) { hpa.Register(r, kinds, hpa.Settings(o.HPA)) })},
+		{"vpa", "vpa", withKinds(func(r *runner.Runner, kinds *inventory.Inventory) { vpa.Register(r, kinds, vpa.Settings(o.VPA)) })},
 		{"dns", "dns", always(func(r *runner.Runner) { dns.Register(r, o.DNSListen) })},
 	}
 }

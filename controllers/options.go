@@ -1,14 +1,15 @@
 package controllers
 
 import (
-	"cmp"
-	"fmt"
+	"errors"
+	"math"
 	"time"
 
 	"github.com/spf13/pflag"
 )
 
-// Options tunes the controllers. The zero value gives upstream's defaults.
+// Options tunes the controllers. A field that is zero takes upstream's default, so where "none" is
+// meant, give the least amount above zero.
 type Options struct {
 	// Enabled tells which of Names run. Nil means all.
 	Enabled func(name string) bool
@@ -18,42 +19,73 @@ type Options struct {
 	NodeMonitorGracePeriod time.Duration
 	// TerminatedPodGCThreshold is how many pods that have ended are kept.
 	TerminatedPodGCThreshold int
+
+	HPA HPAOptions
+	VPA VPAOptions
 }
 
-const defaultPodThreshold = 12500
-
-// period is an option that is a length of time.
-type period struct {
-	value    *time.Duration
-	flag     string
-	fallback time.Duration
-	usage    string
+// HPAOptions tunes the HorizontalPodAutoscaler. Each field is the flag of like name.
+type HPAOptions struct {
+	SyncPeriod, DownscaleStabilization             time.Duration
+	CPUInitializationPeriod, InitialReadinessDelay time.Duration
+	Tolerance                                      float64
+	Workers                                        int
 }
 
-func (o *Options) periods() []period {
-	return []period{
-		{&o.NodeMonitorGracePeriod, "node-monitor-grace-period", 50 * time.Second, "how long a node may be silent before it counts as unreachable"},
+// VPAOptions tunes the VerticalPodAutoscaler. Each field is the flag of like name.
+type VPAOptions struct {
+	RecommenderInterval, UpdaterInterval time.Duration
+	MemoryAggregationInterval            time.Duration
+	EvictAfterOOMThreshold               time.Duration
+	OOMBumpUpRatio, OOMMinBumpUpBytes    float64
+	PodUpdateThreshold                   float64
+	EvictionTolerance                    float64
+	MinReplicas                          int
+}
+
+func (o *Options) tunables() []tunable {
+	const (
+		ofHPA = "horizontal-pod-autoscaler-"
+		// The least amounts of the options that may be none.
+		noTime  = time.Nanosecond
+		nothing = math.SmallestNonzeroFloat64
+	)
+	h, v := &o.HPA, &o.VPA
+	return []tunable{
+		duration(&o.NodeMonitorGracePeriod, "node-monitor-grace-period", 50*time.Second, time.Second, "how long a node may be silent before it counts as unreachable"),
+		count(&o.TerminatedPodGCThreshold, "terminated-pod-gc-threshold", 12500, "how many pods that have ended are kept"),
+
+		duration(&h.SyncPeriod, ofHPA+"sync-period", 15*time.Second, time.Second, "how often each HPA is evaluated"),
+		duration(&h.DownscaleStabilization, ofHPA+"downscale-stabilization", 5*time.Minute, noTime, "how long an HPA holds on to its highest proposal"),
+		duration(&h.CPUInitializationPeriod, ofHPA+"cpu-initialization-period", 5*time.Minute, noTime, "how long after a pod's start its CPU use may be doubted"),
+		duration(&h.InitialReadinessDelay, ofHPA+"initial-readiness-delay", 30*time.Second, noTime, "how long after its start a pod that is unready counts as never ready"),
+		number(&h.Tolerance, ofHPA+"tolerance", 0.1, nothing, "how far a metric may be from its target, as a share, before an HPA acts"),
+		count(&h.Workers, "concurrent-"+ofHPA+"syncs", 5, "how many HPAs are evaluated at once"),
+
+		duration(&v.RecommenderInterval, "recommender-interval", time.Minute, time.Second, "how often the VPA samples usage"),
+		duration(&v.UpdaterInterval, "updater-interval", time.Minute, time.Second, "how often the VPA looks for pods to update"),
+		duration(&v.MemoryAggregationInterval, "memory-aggregation-interval", 24*time.Hour, time.Minute, "the window of which the VPA keeps one memory peak"),
+		duration(&v.EvictAfterOOMThreshold, "evict-after-oom-threshold", 10*time.Minute, noTime, "the VPA updates a pod that runs out of memory within this time"),
+		number(&v.OOMBumpUpRatio, "oom-bump-up-ratio", 1.2, 1, "the factor by which the VPA raises memory after a kill"),
+		number(&v.OOMMinBumpUpBytes, "oom-min-bump-up-bytes", 100<<20, nothing, "the least by which the VPA raises memory after a kill"),
+		number(&v.PodUpdateThreshold, "pod-update-threshold", 0.1, nothing, "the change, as a share, for which the VPA updates a long-lived pod"),
+		number(&v.EvictionTolerance, "eviction-tolerance", 0.5, nothing, "the share of a controller's pods that the VPA may disrupt at once"),
+		count(&v.MinReplicas, "min-replicas", 2, "the fewest live pods of which the VPA disrupts any"),
 	}
 }
 
 // AddFlags adds a flag for each option but Enabled.
 func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.DNSListen, "dns-listen", o.DNSListen, "address of the DNS server (default 127.0.0.1:1053, or a free port if that is taken)")
-	flags.IntVar(&o.TerminatedPodGCThreshold, "terminated-pod-gc-threshold", cmp.Or(o.TerminatedPodGCThreshold, defaultPodThreshold), "how many pods that have ended are kept")
-	for _, p := range o.periods() {
-		flags.DurationVar(p.value, p.flag, cmp.Or(*p.value, p.fallback), p.usage)
+	for _, t := range o.tunables() {
+		t.addFlag(flags)
 	}
 }
 
 // complete fills in the defaults, and refuses what makes no sense.
-func (o *Options) complete() error {
-	if o.TerminatedPodGCThreshold = cmp.Or(o.TerminatedPodGCThreshold, defaultPodThreshold); o.TerminatedPodGCThreshold < 0 {
-		return fmt.Errorf("--terminated-pod-gc-threshold is %d: it must be positive", o.TerminatedPodGCThreshold)
+func (o *Options) complete() (err error) {
+	for _, t := range o.tunables() {
+		err = errors.Join(err, t.complete())
 	}
-	for _, p := range o.periods() {
-		if *p.value = cmp.Or(*p.value, p.fallback); *p.value < time.Second {
-			return fmt.Errorf("--%s is %s: it must be at least 1s", p.flag, *p.value)
-		}
-	}
-	return nil
+	return err
 }

@@ -1,0 +1,184 @@
+// Package hpa sets the number of a workload's replicas from its metrics, as each
+// HorizontalPodAutoscaler asks. All of them are evaluated on one tick.
+package hpa
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	autoscalingv1 "k8s.io/api/autoscaling/v1"
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/miniplane/miniplane/controllers/internal/inventory"
+	"github.com/miniplane/miniplane/controllers/internal/metrics"
+	"github.com/miniplane/miniplane/controllers/internal/scale"
+	"github.com/miniplane/miniplane/internal/kube"
+	"github.com/miniplane/miniplane/internal/runner"
+)
+
+// phase keeps the tick off the round moments at which pods and loads tend to change.
+const phase = time.Second
+
+// Settings are upstream's flags.
+type Settings struct {
+	SyncPeriod, DownscaleStabilization             time.Duration
+	CPUInitializationPeriod, InitialReadinessDelay time.Duration
+	Tolerance                                      float64
+	Workers                                        int
+}
+
+type controller struct {
+	*runner.Runner
+	settings    Settings
+	autoscalers kube.Store[*autoscalingv2.HorizontalPodAutoscaler]
+	allPods     kube.Store[*corev1.Pod]
+	scales      scale.Client
+	metrics     metrics.Client
+	// memories holds a *memory for each autoscaler's key.
+	memories sync.Map
+
+	mu sync.Mutex
+	// selectors holds the pods that each autoscaler was last seen to scale, by namespace and name.
+	selectors map[string]map[string]labels.Selector
+}
+
+// Register adds the controller.
+func Register(r *runner.Runner, kinds *inventory.Inventory, settings Settings) {
+	c := &controller{
+		Runner: r, settings: settings, autoscalers: runner.Store(r, kube.HorizontalPodAutoscalers), allPods: runner.Store(r, kube.Pods),
+		scales: scale.NewClient(r, kinds), metrics: metrics.Client{API: r.Client}, selectors: map[string]map[string]labels.Selector{},
+	}
+	queue := r.Queue(settings.Workers, c.reconcile)
+	c.autoscalers.OnChange(func(old, current *autoscalingv2.HorizontalPodAutoscaler) {
+		if old == nil {
+			queue.AddAfter(kube.KeyOf(current), r.UntilTick(settings.SyncPeriod, phase))
+		} else if current == nil {
+			c.forget(kube.KeyOf(old))
+		}
+	})
+}
+
+func (c *controller) forget(key kube.Key) {
+	c.memories.Delete(key)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if delete(c.selectors[key.Namespace], key.Name); len(c.selectors[key.Namespace]) == 0 {
+		delete(c.selectors, key.Namespace)
+	}
+}
+
+// reconcile leaves whatever fails to the next tick: an extra evaluation would skew the windows.
+func (c *controller) reconcile(ctx context.Context, key kube.Key) (time.Duration, error) {
+	stored, ok := c.autoscalers.Get(key)
+	if !ok {
+		c.forget(key)
+		return 0, nil
+	}
+	if c.scales.Kinds.Filled() {
+		d := &decision{spec: stored.Spec, status: *stored.Status.DeepCopy(), now: c.Clock.Now().Truncate(time.Second)}
+		c.evaluate(ctx, stored, d)
+		if changed := *stored; !equality.Semantic.DeepEqual(d.status, stored.Status) {
+			changed.Status = d.status
+			if _, err := c.autoscalers.UpdateStatus(ctx, &changed); kube.IgnoreNotFound(err) != nil {
+				d.warn("FailedUpdateStatus", err.Error())
+			}
+		}
+		for _, warning := range d.warnings {
+			warning.About = runner.Reference(kube.HorizontalPodAutoscalers, stored)
+			c.Record(warning)
+		}
+	}
+	return c.UntilTick(c.settings.SyncPeriod, phase), nil
+}
+
+func (c *controller) evaluate(ctx context.Context, autoscaler *autoscalingv2.HorizontalPodAutoscaler, d *decision) {
+	key, ref := kube.KeyOf(autoscaler), autoscaler.Spec.ScaleTargetRef
+	target := scale.Target{APIVersion: ref.APIVersion, Kind: ref.Kind, Key: kube.Key{Namespace: key.Namespace, Name: ref.Name}}
+	size, err := c.scales.Get(ctx, target)
+	if err != nil {
+		c.forget(key)
+		d.refuse(autoscalingv2.AbleToScale, "FailedGetScale", "the HPA controller was unable to get the target's current scale: "+err.Error())
+		return
+	}
+	stored, _ := c.memories.Load(key)
+	m, _ := stored.(*memory)
+	if m == nil || m.uid != autoscaler.UID {
+		m = newMemory(autoscaler.UID, size.Spec.Replicas, d.now)
+		c.memories.Store(key, m)
+	}
+	if d.begin(size.Spec.Replicas) && !c.measure(ctx, key, size, d, m) {
+		return
+	}
+	if d.desired != d.current {
+		if err := c.resize(ctx, target, size, d.desired); err != nil {
+			d.set(autoscalingv2.AbleToScale, corev1.ConditionFalse, "FailedUpdateScale", "the HPA controller was unable to update the target scale: "+err.Error())
+			d.warn("FailedRescale", fmt.Sprintf("New size: %d; reason: %s; error: %v", d.desired, d.why, err))
+			return
+		}
+		m.changes = append(m.changes, dated{d.now, d.desired - d.current})
+		d.status.LastScaleTime = new(metav1.NewTime(d.now))
+		d.set(autoscalingv2.AbleToScale, corev1.ConditionTrue, "SucceededRescale", fmt.Sprintf("the HPA controller was able to update the target scale to %d", d.desired))
+		c.Normal(runner.Reference(kube.HorizontalPodAutoscalers, autoscaler), "SuccessfulRescale", fmt.Sprintf("New size: %d; reason: %s", d.desired, d.why))
+	}
+	d.status.DesiredReplicas = d.desired
+}
+
+// measure lets the metrics decide, and reports whether they could.
+func (c *controller) measure(ctx context.Context, key kube.Key, size *autoscalingv1.Scale, d *decision, m *memory) bool {
+	selector, err := labels.Parse(size.Status.Selector)
+	if err != nil || selector.Empty() {
+		d.refuse(autoscalingv2.ScalingActive, "InvalidSelector", fmt.Sprintf("the HPA target's scale has no usable selector: %q", size.Status.Selector))
+		return false
+	}
+	q := query{controller: c, namespace: key.Namespace, selector: selector, workload: workload{
+		Settings: c.settings, now: d.now, current: size.Spec.Replicas, existing: size.Status.Replicas, pods: c.allPods.Select(key.Namespace, selector),
+	}}
+	if names := c.scalersOf(key, selector, q.pods); len(names) > 1 {
+		d.refuse(autoscalingv2.ScalingActive, "AmbiguousSelector", fmt.Sprintf("pods by selector %v are controlled by multiple HPAs: %v", selector, names))
+		return false
+	}
+	var proposals []proposal
+	for _, spec := range d.spec.Metrics {
+		proposals = append(proposals, q.propose(ctx, spec))
+	}
+	return d.weigh(proposals, m, c.settings.DownscaleStabilization)
+}
+
+// scalersOf notes an autoscaler's selector, and names all that select any of its pods.
+func (c *controller) scalersOf(key kube.Key, selector labels.Selector, pods []*corev1.Pod) (names []string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.selectors[key.Namespace] == nil {
+		c.selectors[key.Namespace] = map[string]labels.Selector{}
+	}
+	c.selectors[key.Namespace][key.Name] = selector
+	for name, other := range c.selectors[key.Namespace] {
+		if slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return other.Matches(labels.Set(pod.Labels)) }) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// resize writes the size, and outlasts the target's own status writes.
+func (c *controller) resize(ctx context.Context, target scale.Target, size *autoscalingv1.Scale, replicas int32) error {
+	return retry.RetryOnConflict(retry.DefaultRetry, func() (err error) {
+		if size == nil {
+			if size, err = c.scales.Get(ctx, target); err != nil {
+				return err
+			}
+		}
+		size.Spec.Replicas = replicas
+		err, size = c.scales.Update(ctx, target, size), nil
+		return err
+	})
+}

@@ -1,0 +1,91 @@
+package vpa
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+const reasonOOM = "OOMKilled"
+
+// kill is a container running out of memory.
+type kill struct {
+	pod       types.UID
+	container string
+	at        time.Time
+	request   int64
+}
+
+// killsBetween returns the kills that one change to a pod tells of.
+func killsBetween(old, pod *corev1.Pod, now time.Time) (kills []kill) {
+	evicted := pod.Status.Reason == "Evicted" && old.Status.Reason != "Evicted" && strings.Contains(pod.Status.Message, "memory")
+	for _, container := range pod.Spec.Containers {
+		k := kill{pod: pod.UID, container: container.Name, at: now, request: container.Resources.Requests.Memory().Value()}
+		was, is := statusOf(old, container.Name), statusOf(pod, container.Name)
+		if was.Resources != nil { // what it ran with, should a resize be under way
+			k.request = was.Resources.Requests.Memory().Value()
+		}
+		if exit := lastKill(is); exit != nil && (lastKill(was) == nil || exit.ContainerID != lastKill(was).ContainerID || !exit.FinishedAt.Equal(&lastKill(was).FinishedAt)) {
+			k.at = exit.FinishedAt.Time
+		} else if !evicted {
+			continue
+		}
+		kills = append(kills, k)
+	}
+	return kills
+}
+
+func statusOf(pod *corev1.Pod, container string) corev1.ContainerStatus {
+	for _, status := range pod.Status.ContainerStatuses {
+		if status.Name == container {
+			return status
+		}
+	}
+	return corev1.ContainerStatus{}
+}
+
+// lastKill returns a container's latest exit, if that was for want of memory.
+func lastKill(status corev1.ContainerStatus) *corev1.ContainerStateTerminated {
+	if exit := cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated); exit != nil && exit.Reason == reasonOOM {
+		return exit
+	}
+	return nil
+}
+
+// inbox holds the kills that each autoscaler's recommendation does not show yet. They are noted as
+// they happen, since the pod may be gone by the next pass.
+type inbox struct {
+	mu    sync.Mutex
+	kills map[types.UID][]kill
+}
+
+func (in *inbox) put(autoscaler types.UID, kills []kill) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.kills == nil {
+		in.kills = map[types.UID][]kill{}
+	}
+	in.kills[autoscaler] = append(in.kills[autoscaler], kills...)
+}
+
+func (in *inbox) peek(autoscaler types.UID) []kill {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return slices.Clone(in.kills[autoscaler])
+}
+
+// drop forgets an autoscaler's first n kills.
+func (in *inbox) drop(autoscaler types.UID, n int) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if kills := in.kills[autoscaler]; n < len(kills) {
+		in.kills[autoscaler] = kills[n:]
+	} else {
+		delete(in.kills, autoscaler)
+	}
+}

@@ -1,0 +1,117 @@
+package vpa
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/miniplane/miniplane/controllers/internal/podstate"
+	"github.com/miniplane/miniplane/controllers/internal/scale"
+	"github.com/miniplane/miniplane/internal/kube"
+	"github.com/miniplane/miniplane/internal/runner"
+)
+
+type updater struct {
+	*runner.Runner
+	targets
+	settings Settings
+	writer   kube.Store[*corev1.Pod]
+	kills    *inbox
+	webhook  *webhook
+}
+
+func (u *updater) update(ctx context.Context, a *autoscaler) error {
+	mode, policy, now := modeOf(a), updatePolicyOf(a), u.Clock.Now()
+	workload, err := u.target(a)
+	// Without the webhook, a replacement would be just like the pod that it replaces.
+	if err != nil || mode == vpav1.UpdateModeOff || mode == vpav1.UpdateModeInitial || !u.webhook.registered() {
+		return err
+	}
+	pods := slices.DeleteFunc(u.podsOf(workload, maxDepth), func(pod *corev1.Pod) bool { return !podstate.Active(pod) })
+	limitRanges, unseen := u.limitRanges.InNamespace(a.Namespace), u.kills.peek(a.UID)
+	var candidates []candidate
+	for _, pod := range pods {
+		if governing := u.governing(pod); governing == nil || governing.UID != a.UID || slices.ContainsFunc(unseen, func(k kill) bool { return k.pod == pod.UID }) {
+			continue
+		}
+		_, stuck := resizeState(pod, now)
+		if c := measure(pod, advise(a, pod, limitRanges)); c.qualifies(policy, u.settings, now) || stuck && mode == vpav1.UpdateModeInPlaceOrRecreate {
+			candidates = append(candidates, c)
+		}
+	}
+	slices.SortFunc(candidates, byUrgency)
+
+	budgets := u.budgetsOf(pods)
+	for _, c := range candidates {
+		b := budgets[metav1.GetControllerOfNoCopy(c.pod).UID]
+		if !b.allows(c.pod, int(ptr.Deref(policy.MinReplicas, int32(u.settings.MinReplicas))), u.settings.EvictionTolerance) {
+			continue
+		}
+		disrupted, failure := u.disrupt(ctx, a, c)
+		if err = errors.Join(err, failure); disrupted && c.pod.Status.Phase != corev1.PodPending {
+			b.disrupted++
+		}
+	}
+	return err
+}
+
+// budgetsOf returns a budget for the UID of each pod's controller.
+func (u *updater) budgetsOf(pods []*corev1.Pod) map[types.UID]*budget {
+	budgets := map[types.UID]*budget{}
+	for _, pod := range pods {
+		owner := metav1.GetControllerOfNoCopy(pod)
+		b := cmp.Or(budgets[owner.UID], &budget{})
+		budgets[owner.UID] = b
+		if b.live++; pod.Status.Phase != corev1.PodPending {
+			b.running++
+		}
+		b.configured = b.live
+		if replicas, ok := scale.Wanted(u.scales.Cached(pod.Namespace, owner)); ok {
+			b.configured = int(replicas)
+		}
+	}
+	return budgets
+}
+
+// disrupt resizes or evicts a pod, as the mode has it, and reports whether it did either.
+func (u *updater) disrupt(ctx context.Context, a *autoscaler, c candidate) (bool, error) {
+	mode := modeOf(a)
+	if mode == vpav1.UpdateModeInPlace || mode == vpav1.UpdateModeInPlaceOrRecreate {
+		unfinished, stuck := resizeState(c.pod, u.Clock.Now())
+		if c.pod.Status.Phase == corev1.PodPending || unfinished && !stuck {
+			return false, nil
+		}
+		if !stuck || mode == vpav1.UpdateModeInPlace {
+			err := u.resize(ctx, c)
+			if rejected := apierrors.IsInvalid(err) || apierrors.IsForbidden(err); !rejected || mode == vpav1.UpdateModeInPlace {
+				return err == nil, err
+			}
+		}
+	}
+	if err := kube.Evict(ctx, u.writer, c.pod, metav1.DeleteOptions{}); err != nil {
+		return false, err
+	}
+	u.Normal(runner.Reference(kube.Pods, c.pod), "EvictedByVPA", "Pod was evicted by VPA Updater to apply resource recommendation.")
+	u.Normal(runner.Reference(kube.VerticalPodAutoscalers, a), "EvictedPod", fmt.Sprintf("VPA Updater evicted Pod %s to apply resource recommendation.", c.pod.Name))
+	return true, nil
+}
+
+func (u *updater) resize(ctx context.Context, c candidate) error {
+	resized := c.pod.DeepCopy()
+	follow(resized, c.advice)
+	if _, err := u.writer.Update(ctx, resized, "resize"); err != nil {
+		return err
+	}
+	u.Normal(runner.Reference(kube.Pods, c.pod), "InPlaceResizedByVPA", "Pod was resized in place by VPA Updater.")
+	_, err := u.writer.Patch(ctx, c.pod, types.MergePatchType, []byte(`{"metadata":{"annotations":{"vpaInPlaceUpdated":"true"}}}`))
+	return err
+}

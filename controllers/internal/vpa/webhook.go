@@ -1,0 +1,180 @@
+package vpa
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	miniplanev1 "github.com/miniplane/miniplane/api/v1"
+	"github.com/miniplane/miniplane/internal/kube"
+	"github.com/miniplane/miniplane/internal/pki"
+	"github.com/miniplane/miniplane/internal/runner"
+)
+
+const (
+	configurationName = "miniplane-vpa"
+	// maxReview holds the largest pod that the apiserver takes, with what it says around it.
+	maxReview     = 8 << 20
+	headerTimeout = 10 * time.Second
+)
+
+// webhook is a mutating admission webhook for new pods. It listens on loopback from when the first
+// autoscaler appears, and is registered only while there is one, so other clusters never pay for it.
+type webhook struct {
+	*runner.Runner
+	targets
+	configurations kube.Store[*registrationv1.MutatingWebhookConfiguration]
+	listeners      chan net.Listener
+	address        atomic.Pointer[registrationv1.WebhookClientConfig]
+}
+
+func newWebhook(r *runner.Runner, t targets) *webhook {
+	w := &webhook{Runner: r, targets: t, configurations: runner.Store(r, kube.MutatingWebhookConfigurations), listeners: make(chan net.Listener, 1)}
+	task := r.Task(w.register)
+	t.autoscalers.OnChange(func(old, current *autoscaler) {
+		if old == nil || current == nil {
+			task.Wake()
+		}
+	})
+	w.configurations.OnChange(func(_, _ *registrationv1.MutatingWebhookConfiguration) { task.Wake() })
+	r.Serve(w.serve)
+	return w
+}
+
+func (w *webhook) registered() bool {
+	existing, ok := w.configurations.Named(configurationName)
+	address := w.address.Load()
+	return ok && address != nil && len(existing.Webhooks) == 1 && equality.Semantic.DeepEqual(existing.Webhooks[0].ClientConfig, *address)
+}
+
+func (w *webhook) register(ctx context.Context) (_ time.Duration, err error) {
+	existing, exists := w.configurations.Named(configurationName)
+	switch {
+	case w.autoscalers.Len() == 0 && exists:
+		return 0, w.configurations.Delete(ctx, existing, metav1.DeleteOptions{})
+	case w.autoscalers.Len() == 0 || w.registered():
+		return 0, nil
+	case w.address.Load() == nil:
+		if err := w.listen(ctx); err != nil {
+			return 0, fmt.Errorf("starting the VPA's webhook: %w", err)
+		}
+	}
+	wanted := &registrationv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: configurationName}, Webhooks: []registrationv1.MutatingWebhook{{
+		Name: "vpa." + miniplanev1.GroupName, ClientConfig: *w.address.Load(), AdmissionReviewVersions: []string{"v1"},
+		FailurePolicy: new(registrationv1.Ignore), SideEffects: new(registrationv1.SideEffectClassNone),
+		Rules: []registrationv1.RuleWithOperations{{
+			Operations: []registrationv1.OperationType{registrationv1.Create},
+			Rule:       registrationv1.Rule{APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{kube.Pods.Resource}},
+		}},
+	}}}
+	if exists {
+		wanted.ObjectMeta = existing.ObjectMeta
+		_, err = w.configurations.Update(ctx, wanted)
+	} else {
+		_, err = w.configurations.Create(ctx, wanted)
+	}
+	return 0, err
+}
+
+// listen opens the port, under an authority that is made for it alone.
+func (w *webhook) listen(ctx context.Context) error {
+	const host = "127.0.0.1"
+	authority, err := pki.New()
+	if err != nil {
+		return err
+	}
+	certificate, err := authority.IssueTLS(pki.Subject{Name: configurationName, Hosts: []string{host}})
+	if err != nil {
+		return err
+	}
+	listener, err := tls.Listen("tcp", host+":0", &tls.Config{MinVersion: tls.VersionTLS13, Certificates: []tls.Certificate{certificate}})
+	if err != nil {
+		return err
+	}
+	context.AfterFunc(ctx, func() { listener.Close() })
+	w.listeners <- listener
+	w.address.Store(&registrationv1.WebhookClientConfig{URL: new("https://" + listener.Addr().String() + "/"), CABundle: authority.CACert})
+	return nil
+}
+
+func (w *webhook) serve(ctx context.Context) error {
+	select {
+	case <-ctx.Done():
+		return nil
+	case listener := <-w.listeners:
+		server := &http.Server{Handler: w, ReadHeaderTimeout: headerTimeout, ErrorLog: slog.NewLogLogger(w.Log.Handler(), slog.LevelDebug)}
+		defer server.Close()
+		if err := server.Serve(listener); !errors.Is(err, net.ErrClosed) {
+			return err
+		}
+		return nil
+	}
+}
+
+// ServeHTTP implements http.Handler.
+func (w *webhook) ServeHTTP(reply http.ResponseWriter, request *http.Request) {
+	var review admissionv1.AdmissionReview
+	var pod corev1.Pod
+	if json.NewDecoder(http.MaxBytesReader(reply, request.Body, maxReview)).Decode(&review) != nil ||
+		review.Request == nil || json.Unmarshal(review.Request.Object.Raw, &pod) != nil {
+		http.Error(reply, "the body is not an AdmissionReview of a pod", http.StatusBadRequest)
+		return
+	}
+	pod.Namespace = review.Request.Namespace
+	review.Request, review.Response = nil, &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: true}
+	if a := w.governing(&pod); a != nil {
+		// Maps of strings and quantities always encode.
+		review.Response.Patch, _ = json.Marshal(patchFor(a.Name, &pod, advise(a, &pod, w.limitRanges.InNamespace(pod.Namespace))))
+		review.Response.PatchType = new(admissionv1.PatchTypeJSONPatch)
+	}
+	reply.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(reply).Encode(review) // an apiserver that has given up needs no answer
+}
+
+// addition is the one operation of JSON Patch that is needed: it also replaces.
+type addition struct {
+	Op    string `json:"op"`
+	Path  string `json:"path"`
+	Value any    `json:"value"`
+}
+
+func patchFor(autoscalerName string, pod *corev1.Pod, all []advice) (patch []addition) {
+	follow(pod, all)
+	var observed, updates []string
+	for i, container := range pod.Spec.Containers {
+		observed = append(observed, container.Name)
+		var requests, limits []string
+		for _, a := range all {
+			if a.container != i {
+				continue
+			}
+			if requests = append(requests, string(a.resource)+" request"); a.movesLimit() {
+				limits = append(limits, string(a.resource)+" limit")
+			}
+		}
+		if len(requests) > 0 {
+			updates = append(updates, fmt.Sprintf("container %d: %s", i, strings.Join(append(requests, limits...), ", ")))
+			patch = append(patch, addition{"add", fmt.Sprintf("/spec/containers/%d/resources", i), container.Resources})
+		}
+	}
+	annotations := labels.Merge(pod.Annotations, labels.Set{"vpaObservedContainers": strings.Join(observed, ", ")})
+	if len(updates) > 0 {
+		annotations["vpaUpdates"] = fmt.Sprintf("Pod resources updated by %s: %s", autoscalerName, strings.Join(updates, "; "))
+	}
+	return append(patch, addition{"add", "/metadata/annotations", annotations})
+}
