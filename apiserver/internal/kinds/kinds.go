@@ -26,7 +26,7 @@ func All() []*resource.Resource {
 		HorizontalPodAutoscalers, autoscalersV1,
 		CronJobs, Jobs,
 		CertificateSigningRequests,
-		ingressClasses, ingresses, IPAddresses, networkPolicies, ServiceCIDRs,
+		IngressClasses, ingresses, IPAddresses, networkPolicies, ServiceCIDRs,
 		PodDisruptionBudgets,
 		ClusterRoleBindings, ClusterRoles, RoleBindings, Roles,
 		csiDrivers, csiNodes, csiStorageCapacities, StorageClasses, volumeAttachments, volumeAttributesClasses,

@@ -38,7 +38,8 @@ var ingresses = resource.Declare(resource.Spec[*networkingv1.Ingress]{
 	),
 })
 
-var ingressClasses = resource.Declare(resource.Spec[*networkingv1.IngressClass]{
+// IngressClasses declares the IngressClass.
+var IngressClasses = resource.Declare(resource.Spec[*networkingv1.IngressClass]{
 	Names:   cluster(networkingv1.SchemeGroupVersion, "IngressClass", "ingressclasses"),
 	Default: defaults.IngressClass,
 	Changed: specChanged[*networkingv1.IngressClass],

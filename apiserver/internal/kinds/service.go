@@ -34,6 +34,7 @@ var Services = resource.Declare(resource.Spec[*corev1.Service]{
 	},
 	Validate:       validate.Service,
 	ValidateUpdate: validate.ServiceUpdate,
+	Claims:         serviceClaims,
 	Status: &resource.Status[*corev1.Service]{
 		Validate: validate.ServiceStatus,
 	},
@@ -216,3 +217,25 @@ var EndpointSlices = resource.Declare(resource.Spec[*discoveryv1.EndpointSlice]{
 		}),
 	),
 })
+
+// AddressClaim names a cluster IP among the claims.
+func AddressClaim(address string) string { return "ip/" + address }
+
+// PortClaim names a node port among the claims.
+func PortClaim(port int32) string { return "port/" + strconv.Itoa(int(port)) }
+
+func serviceClaims(service *corev1.Service) (claims []string) {
+	spec := &service.Spec
+	if spec.ClusterIP != "" && spec.ClusterIP != corev1.ClusterIPNone {
+		claims = append(claims, AddressClaim(spec.ClusterIP))
+	}
+	for _, port := range spec.Ports {
+		if port.NodePort != 0 && defaults.HasNodePorts(spec) {
+			claims = append(claims, PortClaim(port.NodePort))
+		}
+	}
+	if spec.HealthCheckNodePort != 0 {
+		claims = append(claims, PortClaim(spec.HealthCheckNodePort))
+	}
+	return claims
+}

@@ -29,7 +29,7 @@ func (r *Registry) delete(ctx context.Context, op Op, record *store.Record, opti
 	if err != nil {
 		return Result{}, err
 	}
-	if err := checkPreconditions(op, old, options.Preconditions); err != nil {
+	if err := CheckPreconditions(op, old, options.Preconditions); err != nil {
 		return Result{}, err
 	}
 	a := &Admission{Op: op, Operation: admissionv1.Delete, Old: old}
@@ -69,7 +69,8 @@ func (r *Registry) delete(ctx context.Context, op Op, record *store.Record, opti
 	return r.remove(ctx, op, record, o)
 }
 
-func checkPreconditions(op Op, o resource.Object, p *metav1.Preconditions) error {
+// CheckPreconditions refuses a delete that names another object or version than o.
+func CheckPreconditions(op Op, o resource.Object, p *metav1.Preconditions) error {
 	switch {
 	case p == nil:
 	case p.UID != nil && *p.UID != o.GetUID():

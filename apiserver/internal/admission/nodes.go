@@ -1,0 +1,91 @@
+package admission
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	autoscalingv1 "k8s.io/api/autoscaling/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	miniplanev1 "github.com/miniplane/miniplane/api/v1"
+	"github.com/miniplane/miniplane/apiserver/internal/kinds"
+	"github.com/miniplane/miniplane/apiserver/internal/registry"
+	"github.com/miniplane/miniplane/apiserver/internal/resource"
+)
+
+const controlPlaneLabel = "node-role.kubernetes.io/control-plane"
+
+// taintNewNode keeps pods off a node until it is known to be ready.
+func taintNewNode(_ context.Context, _ *registry.Admission, node *corev1.Node) error {
+	taint := corev1.Taint{Key: corev1.TaintNodeNotReady, Effect: corev1.TaintEffectNoSchedule}
+	if !slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.MatchTaint(&taint) }) {
+		node.Spec.Taints = append(node.Spec.Taints, taint)
+	}
+	return nil
+}
+
+func isCompute(node *corev1.Node) bool {
+	_, control := node.Labels[controlPlaneLabel]
+	return !control
+}
+
+// nodeLimit refuses one compute node too many.
+type nodeLimit struct {
+	steps
+	// arriving counts the creates under way, each of which may yet add a node.
+	arriving atomic.Int64
+	// Near the limit creates take turns, so that the count is exact.
+	turn sync.RWMutex
+}
+
+func (l *nodeLimit) admit(_ context.Context, a *registry.Admission, node *corev1.Node) error {
+	if !isCompute(node) {
+		return nil
+	}
+	arriving := int(l.arriving.Add(1))
+	a.OnFinish(func(bool) { l.arriving.Add(-1) })
+	l.turn.RLock()
+	if arriving+l.Table(kinds.Nodes).Len() <= miniplanev1.MaxNodes {
+		a.OnFinish(func(bool) { l.turn.RUnlock() })
+		return nil
+	}
+	l.turn.RUnlock()
+	l.turn.Lock()
+	a.OnFinish(func(bool) { l.turn.Unlock() })
+	others := slices.DeleteFunc(registry.List[*corev1.Node](l.Registry, kinds.Nodes, ""), func(n *corev1.Node) bool {
+		return !isCompute(n) || n.Name == node.Name
+	})
+	if len(others) >= miniplanev1.MaxNodes {
+		return forbidden(a, "a cluster can have at most %d compute nodes", miniplanev1.MaxNodes)
+	}
+	return nil
+}
+
+// groupsWithinLimit refuses to grow a NodeGroup past what all of them together may have.
+func (s steps) groupsWithinLimit(_ context.Context, a *registry.Admission, o resource.Object) error {
+	if a.Resource != kinds.NodeGroups || wantedNodes(o) <= wantedNodes(a.Old) {
+		return nil
+	}
+	total := wantedNodes(o)
+	for _, group := range registry.List[*miniplanev1.NodeGroup](s.Registry, kinds.NodeGroups, "") {
+		if group.Name != o.GetName() {
+			total += group.Spec.Replicas
+		}
+	}
+	if total > miniplanev1.MaxNodes {
+		return forbidden(a, "the node groups would have %d nodes, and a cluster can have at most %d compute nodes", total, miniplanev1.MaxNodes)
+	}
+	return nil
+}
+
+func wantedNodes(o resource.Object) int32 {
+	switch o := o.(type) {
+	case *miniplanev1.NodeGroup:
+		return o.Spec.Replicas
+	case *autoscalingv1.Scale:
+		return o.Spec.Replicas
+	}
+	return 0
+}

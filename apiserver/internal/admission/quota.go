@@ -1,0 +1,161 @@
+package admission
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	apiresource "k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/miniplane/miniplane/apiserver/internal/kinds"
+	"github.com/miniplane/miniplane/apiserver/internal/registry"
+	"github.com/miniplane/miniplane/apiserver/internal/resource"
+	"github.com/miniplane/miniplane/internal/quota"
+	"github.com/miniplane/miniplane/internal/store"
+)
+
+// Quota returns the step that enforces ResourceQuotas. It must come last: the writes that it
+// charges take turns from here until they are stored, which is what keeps them from overshooting.
+func Quota(r *registry.Registry) registry.Admit {
+	q := &quotas{Registry: r, books: map[string]*book{}}
+	r.Table(kinds.Namespaces).Follow(func(change *store.Change) {
+		if change.New == nil {
+			q.mu.Lock()
+			defer q.mu.Unlock()
+			delete(q.books, change.Old.Name)
+		}
+	})
+	return q.admit
+}
+
+type quotas struct {
+	*registry.Registry
+	mu    sync.Mutex
+	books map[string]*book
+}
+
+// book is what the objects of one namespace use.
+type book struct {
+	sync.Mutex
+	accounts map[accountKey]*account
+}
+
+type accountKey struct {
+	quota    string
+	resource schema.GroupResource
+}
+
+// account is what the objects of one resource used of one quota at a revision.
+type account struct {
+	quota    types.UID
+	scopes   string
+	revision int64
+	used     corev1.ResourceList
+}
+
+func (q *quotas) admit(ctx context.Context, a *registry.Admission) error {
+	if a.Object == nil || a.Key.Namespace == "" || a.Subresource != "" && a.Subresource != "resize" {
+		return nil
+	}
+	var b *book
+	for _, limit := range registry.List[*corev1.ResourceQuota](q.Registry, kinds.ResourceQuotas, a.Key.Namespace) {
+		name := a.Resource.Stored().GroupResource()
+		if a.Old == nil {
+			if missing := quota.Unstated(limit, a.Object); missing != "" {
+				return forbidden(a, "failed quota: %s: must specify %s", limit.Name, missing)
+			}
+		}
+		wanted := quota.Usage(limit, name, a.Object)
+		if a.Old != nil {
+			quota.Subtract(wanted, quota.Usage(limit, name, a.Old))
+		}
+		maps.DeleteFunc(wanted, func(name corev1.ResourceName, amount apiresource.Quantity) bool {
+			_, limited := limit.Spec.Hard[name]
+			return !limited || amount.Sign() <= 0
+		})
+		if len(wanted) == 0 {
+			continue
+		}
+		if b == nil {
+			b = q.book(a.Key.Namespace)
+			b.Lock()
+			a.OnFinish(func(bool) { b.Unlock() })
+			if err := q.Sync(ctx); err != nil {
+				return err
+			}
+		}
+		if err := fits(a, limit, wanted, q.used(ctx, b, limit, a.Resource)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (q *quotas) book(namespace string) *book {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.books[namespace] == nil {
+		q.books[namespace] = &book{accounts: map[accountKey]*account{}}
+	}
+	return q.books[namespace]
+}
+
+// used brings an account up to date from the changes since its revision, or else counts afresh.
+func (q *quotas) used(ctx context.Context, b *book, limit *corev1.ResourceQuota, res *resource.Resource) corev1.ResourceList {
+	table, key := q.Table(res), accountKey{limit.Name, res.Stored().GroupResource()}
+	usage := func(record *store.Record) corev1.ResourceList {
+		if record == nil || record.Key().Namespace != limit.Namespace {
+			return nil
+		}
+		o, err := registry.Shared[resource.Object](ctx, res.Stored(), record)
+		if err != nil {
+			return nil // what can't be read can't be charged
+		}
+		return quota.Usage(limit, key.resource, o)
+	}
+	scopes := limit.Spec.ScopeSelector.String()
+	if known := b.accounts[key]; known != nil && known.quota == limit.UID && known.scopes == scopes {
+		if changes, _, err := table.After(known.revision, math.MaxInt32); err == nil {
+			for _, change := range changes {
+				quota.Subtract(known.used, usage(change.Old))
+				quota.Add(known.used, usage(change.New))
+				known.revision = change.Revision
+			}
+			return known.used
+		}
+	}
+	view := table.Now()
+	fresh := &account{quota: limit.UID, scopes: scopes, revision: view.Revision, used: corev1.ResourceList{}}
+	view.Range(limit.Namespace, "", func(record *store.Record) bool {
+		quota.Add(fresh.used, usage(record))
+		return true
+	})
+	b.accounts[key] = fresh
+	return fresh.used
+}
+
+func fits(a *registry.Admission, limit *corev1.ResourceQuota, wanted, used corev1.ResourceList) error {
+	total := used.DeepCopy()
+	quota.Add(total, wanted)
+	exceeded := slices.DeleteFunc(slices.Sorted(maps.Keys(wanted)), func(name corev1.ResourceName) bool {
+		return total.Name(name, "").Cmp(limit.Spec.Hard[name]) <= 0
+	})
+	if len(exceeded) == 0 {
+		return nil
+	}
+	show := func(list corev1.ResourceList) string {
+		var parts []string
+		for _, name := range exceeded {
+			parts = append(parts, fmt.Sprintf("%s=%s", name, list.Name(name, "")))
+		}
+		return strings.Join(parts, ",")
+	}
+	return forbidden(a, "exceeded quota: %s, requested: %s, used: %s, limited: %s", limit.Name, show(wanted), show(used), show(limit.Spec.Hard))
+}
