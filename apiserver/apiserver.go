@@ -16,11 +16,14 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	clientrest "k8s.io/client-go/rest"
 
+	"github.com/miniplane/miniplane/apiserver/internal/admission"
 	"github.com/miniplane/miniplane/apiserver/internal/auth"
 	"github.com/miniplane/miniplane/apiserver/internal/binding"
 	"github.com/miniplane/miniplane/apiserver/internal/bootstrap"
+	"github.com/miniplane/miniplane/apiserver/internal/eviction"
 	"github.com/miniplane/miniplane/apiserver/internal/expiry"
 	"github.com/miniplane/miniplane/apiserver/internal/kinds"
+	"github.com/miniplane/miniplane/apiserver/internal/openapi"
 	"github.com/miniplane/miniplane/apiserver/internal/rbac"
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
 	"github.com/miniplane/miniplane/apiserver/internal/rest"
@@ -104,14 +107,16 @@ func (s *Server) assemble() (err error) {
 	s.objects = &registry.Registry{Store: s.setup.Store, Clock: s.setup.Clock, Seed: s.setup.Seed}
 	s.catalog = rest.NewCatalog(kinds.All())
 	s.users, s.rights = auth.New(s.objects, s.setup.Authority), rbac.New(s.objects)
-	s.api = &rest.API{Registry: s.objects, Catalog: s.catalog, Authorize: s.rights.Authorize}
+	s.api = &rest.API{Registry: s.objects, Catalog: s.catalog, Authorize: s.rights.Authorize, Types: openapi.Types}
 	s.front = newFront(s)
 	s.timeline = timeline.New(s.objects, s.catalog, s.setup.Activity, s.partElsewhere)
 	if s.loops, err = s.ownRunner(); err != nil {
 		return err
 	}
 
-	s.objects.Validating = append(s.objects.Validating, s.rights.PreventEscalation)
+	s.objects.Mutating = admission.Mutating(s.objects)
+	s.objects.Validating = append(admission.Validating(s.objects), s.rights.PreventEscalation, admission.Quota(s.objects))
+	s.catalog.AddEndpoints(eviction.Endpoint(s.objects))
 	s.catalog.AddEndpoints(binding.Endpoints(s.objects)...)
 	s.catalog.AddEndpoints(s.users.Endpoints()...)
 	s.catalog.AddEndpoints(s.rights.Endpoints()...)

@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/miniplane/miniplane/apiserver/internal/openapi"
 	"github.com/miniplane/miniplane/apiserver/internal/rest"
 	"github.com/miniplane/miniplane/internal/controlapi"
 	"github.com/miniplane/miniplane/internal/version"
@@ -23,6 +24,7 @@ func (s *Server) addRoutes() {
 		s.route(s.api.Serve).Path(root)
 		s.route(s.api.Serve).PathPrefix(root + "/")
 	}
+	s.route(plain(openapi.New(s.catalog.Resources))).PathPrefix("/openapi/").Methods(http.MethodGet, http.MethodHead)
 	s.get("/", s.serveIndex)
 	s.get("/version", serveVersion)
 	s.get("/version/", serveVersion)
