@@ -122,7 +122,7 @@ func (s *Server) assemble() (err error) {
 	s.catalog.AddEndpoints(s.rights.Endpoints()...)
 	expiry.Register(s.loops.Named("event-expiry"), s.objects, cmp.Or(s.options.EventTTL, defaultEventTTL))
 	s.addRoutes()
-	return nil
+	return s.addLiveState()
 }
 
 // ownRunner returns the runner of the server's loops. They read the store, and need no caches.

@@ -20,6 +20,9 @@ type Options struct {
 	MaxRequestsInflight, MaxMutatingRequestsInflight int
 	// EventTTL is how long an Event is kept after its last change, an hour by default.
 	EventTTL time.Duration
+	// PrometheusURL makes a Prometheus server the source of custom and external metrics, in place of
+	// the Loads. PrometheusRules is a file that maps their names to queries, in prometheus-adapter's form.
+	PrometheusURL, PrometheusRules string
 	// Pprof serves profiles under /debug/pprof/ to administrators.
 	Pprof bool
 }
@@ -40,5 +43,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.IntVar(&o.MaxRequestsInflight, "max-requests-inflight", defaultReads, "reads served at once; more get 429")
 	flags.IntVar(&o.MaxMutatingRequestsInflight, "max-mutating-requests-inflight", defaultWrites, "writes served at once; more get 429")
 	flags.DurationVar(&o.EventTTL, "event-ttl", defaultEventTTL, "how long an Event is kept after its last change")
+	flags.StringVar(&o.PrometheusURL, "prometheus-url", "", "Prometheus server that custom and external metrics come from, in place of Loads")
+	flags.StringVar(&o.PrometheusRules, "prometheus-rules", "", "file of rules, as prometheus-adapter takes them (default: every series that has a namespace label)")
 	flags.BoolVar(&o.Pprof, "pprof", false, "serve profiles under /debug/pprof/ to administrators")
 }

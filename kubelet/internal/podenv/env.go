@@ -84,6 +84,16 @@ func (r *Reader) valueFrom(ctx context.Context, c *corev1.Container, from *corev
 	return "", false, nil
 }
 
+// Expand replaces each $(NAME) that an environment has.
+func Expand(text string, env []string) string {
+	vars := map[string]string{}
+	for _, pair := range env {
+		name, value, _ := strings.Cut(pair, "=")
+		vars[name] = value
+	}
+	return expand(text, vars)
+}
+
 // expand replaces each $(NAME) that is known, and $$ with $. It gives up past maxEnvBytes.
 func expand(text string, vars map[string]string) string {
 	var out strings.Builder

@@ -18,6 +18,7 @@ import (
 
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
 	"github.com/miniplane/miniplane/internal/behaviour"
+	"github.com/miniplane/miniplane/internal/clusterdns"
 	"github.com/miniplane/miniplane/internal/kube"
 	"github.com/miniplane/miniplane/internal/machine"
 	"github.com/miniplane/miniplane/internal/placement"
@@ -48,6 +49,7 @@ type Manager struct {
 	queue   *runner.Queue
 	ledger  *ledger
 	waits   *waits
+	zone    func() *clusterdns.Zone
 
 	mu      sync.Mutex
 	records map[kube.Key]*record
@@ -76,6 +78,7 @@ func Register(r *runner.Runner, h *host.Host, folders *storage.Folders) *Manager
 		r: r, host: h, folders: folders, fixed: address.RegisterFixed(r, h.First), stores: podenv.NewStores(r),
 		pods: runner.Store(r, kube.Pods), nodes: runner.Store(r, kube.Nodes), loads: runner.Store(r, kube.Loads),
 		records: map[kube.Key]*record{},
+		zone:    sync.OnceValue(func() *clusterdns.Zone { return clusterdns.New(r.Caches) }),
 	}
 	m.queue = r.Queue(workers, m.reconcile)
 	m.waits = newWaits(m.queue)

@@ -99,6 +99,7 @@ func (s *Server) Serve(ctx context.Context) error {
 	const container = "{namespace}/{pod}/{container}"
 	routes := http.NewServeMux()
 	routes.Handle("GET "+kubeletapi.PathLogs+container, handler(s.logs))
+	routes.Handle(kubeletapi.PathExec+container, handler(s.exec))
 	routes.Handle("GET "+kubeletapi.PathPodUsage, usage(s.pods.PodUsage))
 	routes.Handle("GET "+kubeletapi.PathNodeUsage, usage(func(key kube.Key, selector labels.Selector) kubeletapi.Usage {
 		return s.pods.NodeUsage(key.Name, selector)

@@ -1,0 +1,124 @@
+// Package forward reaches the kubelets for what is not stored: logs, exec and usage. It dials only
+// the real address that a kubelet has registered on a node, and trusts only the certificate that it
+// registered with it. Simulated addresses are never dialled, so proxy, attach and port-forward are refused.
+package forward
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/miniplane/miniplane/apiserver/internal/kinds"
+	"github.com/miniplane/miniplane/apiserver/internal/registry"
+	"github.com/miniplane/miniplane/internal/kubeletapi"
+)
+
+// patience is how long a kubelet may take to connect, and to answer for its usage.
+const patience = 10 * time.Second
+
+// Dial connects to an address, or refuses one that the apiserver may not reach.
+type Dial func(ctx context.Context, network, address string) (net.Conn, error)
+
+// Kubelets is the way to every kubelet.
+type Kubelets struct {
+	registry    *registry.Registry
+	certificate tls.Certificate
+	dial        Dial
+	endpoints   func() []kubeletapi.Endpoint
+
+	mu         sync.Mutex
+	transports map[kubeletapi.Endpoint]*http.Transport
+}
+
+// New returns a client that shows kubelets the apiserver's certificate.
+func New(r *registry.Registry, certificate tls.Certificate, dial Dial) *Kubelets {
+	return &Kubelets{
+		registry: r, certificate: certificate, dial: dial, transports: map[kubeletapi.Endpoint]*http.Transport{},
+		endpoints: registry.Derive(r, kinds.Nodes, func(nodes []*corev1.Node) (all []kubeletapi.Endpoint) {
+			for _, node := range nodes {
+				if e, ok := kubeletapi.EndpointOf(node); ok && !slices.Contains(all, e) {
+					all = append(all, e)
+				}
+			}
+			return all
+		}),
+	}
+}
+
+// Close drops the idle connections.
+func (k *Kubelets) Close() {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	for _, t := range k.transports {
+		t.CloseIdleConnections()
+	}
+}
+
+func (k *Kubelets) transport(e kubeletapi.Endpoint) *http.Transport {
+	registered := k.endpoints()
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.transports[e] == nil {
+		for old, t := range k.transports {
+			if !slices.Contains(registered, old) {
+				t.CloseIdleConnections()
+				delete(k.transports, old)
+			}
+		}
+		k.transports[e] = &http.Transport{
+			TLSClientConfig: e.TLS(k.certificate), TLSHandshakeTimeout: patience,
+			MaxIdleConnsPerHost: 16, IdleConnTimeout: time.Minute, DisableCompression: true,
+			DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
+				ctx, cancel := context.WithTimeout(ctx, patience)
+				defer cancel()
+				return k.dial(ctx, network, address)
+			},
+		}
+	}
+	return k.transports[e]
+}
+
+// Usage asks every kubelet at once. One that does not answer is left out, as a real metrics server
+// leaves out a node that is down.
+func (k *Kubelets) Usage(ctx context.Context, path string, query url.Values) []kubeletapi.Usage {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	endpoints := k.endpoints()
+	answers := make([]kubeletapi.Usage, len(endpoints))
+	var asking sync.WaitGroup
+	for i, e := range endpoints {
+		asking.Go(func() { answers[i], _ = k.usage(ctx, e, path, query) })
+	}
+	asking.Wait()
+	return answers
+}
+
+func (k *Kubelets) usage(ctx context.Context, e kubeletapi.Endpoint, path string, query url.Values) (kubeletapi.Usage, error) {
+	target := url.URL{Scheme: "https", Host: e.Address, Path: path, RawQuery: query.Encode()}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), nil)
+	if err != nil {
+		return kubeletapi.Usage{}, err
+	}
+	response, err := k.transport(e).RoundTrip(request)
+	if err != nil {
+		return kubeletapi.Usage{}, err
+	}
+	defer response.Body.Close()
+	var usage kubeletapi.Usage
+	err = json.NewDecoder(response.Body).Decode(&usage)
+	return usage, err
+}
+
+func unreachable(node string, cause error) error {
+	return apierrors.NewServiceUnavailable(fmt.Sprintf("the kubelet of node %s does not answer: %v", node, cause))
+}

@@ -1,0 +1,159 @@
+package server
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"strconv"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/remotecommand"
+	"k8s.io/streaming/pkg/httpstream"
+	"k8s.io/streaming/pkg/httpstream/spdy"
+	"k8s.io/streaming/pkg/httpstream/wsstream"
+
+	"github.com/miniplane/miniplane/kubelet/internal/shell"
+)
+
+// streamTypes names the streams of an exec, in the order of their WebSocket channels.
+var streamTypes = [...]string{corev1.StreamTypeStdin, corev1.StreamTypeStdout, corev1.StreamTypeStderr, corev1.StreamTypeError, corev1.StreamTypeResize}
+
+// A connection is an upgraded request. It has the streams that the client asked for, by type.
+type connection struct {
+	io.Closer
+	streams map[string]io.ReadWriteCloser
+}
+
+func (s *Server) exec(w http.ResponseWriter, r *http.Request) error {
+	query := r.URL.Query()
+	tty := flag(query, "tty")
+	wanted := map[string]bool{
+		corev1.StreamTypeStdin: flag(query, "stdin"), corev1.StreamTypeStdout: flag(query, "stdout"),
+		corev1.StreamTypeStderr: flag(query, "stderr") && !tty, corev1.StreamTypeError: true, corev1.StreamTypeResize: tty,
+	}
+	switch {
+	case len(query["command"]) == 0:
+		return apierrors.NewBadRequest("you must specify a command")
+	case !wanted[corev1.StreamTypeStdin] && !wanted[corev1.StreamTypeStdout] && !wanted[corev1.StreamTypeStderr]:
+		return apierrors.NewBadRequest("you must specify at least 1 of stdin, stdout, stderr")
+	case !httpstream.IsUpgradeRequest(r):
+		return apierrors.NewBadRequest("Upgrade request required")
+	}
+	container, leave, err := s.pods.Enter(r.Context(), podOf(r), r.PathValue("container"))
+	if err != nil {
+		return err
+	}
+	defer leave()
+	upgrade := upgradeSPDY
+	if wsstream.IsWebSocketRequest(r) {
+		upgrade = upgradeWebSocket
+	}
+	conn := upgrade(w, r, wanted)
+	if conn == nil {
+		return nil // the handshake has answered
+	}
+	defer conn.Close()
+	defer context.AfterFunc(r.Context(), func() { conn.Close() })()
+
+	streams := shell.Streams{Out: io.Discard, Err: io.Discard, TTY: tty}
+	for kind, stream := range conn.streams {
+		switch kind {
+		case corev1.StreamTypeStdin:
+			streams.In = stream
+		case corev1.StreamTypeStdout:
+			streams.Out = stream
+		case corev1.StreamTypeStderr:
+			streams.Err = stream
+		case corev1.StreamTypeResize:
+			go func() { _, _ = io.Copy(io.Discard, stream) }()
+		}
+	}
+	code := shell.Run(r.Context(), container, query["command"], streams)
+	_ = json.NewEncoder(conn.streams[corev1.StreamTypeError]).Encode(outcome(code)) // the client may have gone
+	return nil
+}
+
+func outcome(code uint8) metav1.Status {
+	if code == 0 {
+		return metav1.Status{Status: metav1.StatusSuccess}
+	}
+	return metav1.Status{
+		Status: metav1.StatusFailure, Reason: remotecommand.NonZeroExitCodeReason,
+		Message: fmt.Sprintf("command terminated with non-zero exit code: %d", code),
+		Details: &metav1.StatusDetails{Causes: []metav1.StatusCause{{Type: remotecommand.ExitCodeCauseType, Message: strconv.Itoa(int(code))}}},
+	}
+}
+
+func upgradeWebSocket(w http.ResponseWriter, r *http.Request, wanted map[string]bool) *connection {
+	channels := make([]wsstream.ChannelType, len(streamTypes))
+	for i, kind := range streamTypes {
+		switch {
+		case !wanted[kind]:
+			channels[i] = wsstream.IgnoreChannel
+		case kind == corev1.StreamTypeStdin || kind == corev1.StreamTypeResize:
+			channels[i] = wsstream.ReadChannel
+		default:
+			channels[i] = wsstream.WriteChannel
+		}
+	}
+	socket := wsstream.NewConn(map[string]wsstream.ChannelProtocolConfig{
+		remotecommand.StreamProtocolV5Name: {Binary: true, Channels: channels},
+		remotecommand.StreamProtocolV4Name: {Binary: true, Channels: channels},
+	})
+	_, streams, err := socket.Open(w, r)
+	if err != nil {
+		return nil
+	}
+	conn := &connection{socket, map[string]io.ReadWriteCloser{}}
+	for i, kind := range streamTypes {
+		if wanted[kind] {
+			conn.streams[kind] = streams[i]
+		}
+	}
+	return conn
+}
+
+// upgradeSPDY serves the protocol that client-go's older executor speaks.
+func upgradeSPDY(w http.ResponseWriter, r *http.Request, wanted map[string]bool) *connection {
+	if _, err := httpstream.Handshake(r, w, []string{remotecommand.StreamProtocolV4Name}); err != nil {
+		return nil
+	}
+	type opening struct {
+		httpstream.Stream
+		replied <-chan struct{}
+	}
+	openings := make(chan opening, len(streamTypes))
+	session := spdy.NewResponseUpgrader().UpgradeResponse(w, r, func(stream httpstream.Stream, replied <-chan struct{}) error {
+		select {
+		case openings <- opening{stream, replied}:
+			return nil
+		default:
+			return errors.New("too many streams")
+		}
+	})
+	if session == nil {
+		return nil
+	}
+	maps.DeleteFunc(wanted, func(_ string, want bool) bool { return !want })
+	conn, timeout := &connection{session, map[string]io.ReadWriteCloser{}}, time.After(remotecommand.DefaultStreamCreationTimeout)
+	for len(conn.streams) < len(wanted) {
+		select {
+		case o := <-openings:
+			<-o.replied
+			if kind := o.Headers().Get(corev1.StreamType); wanted[kind] {
+				conn.streams[kind] = o.Stream
+			}
+		case <-timeout:
+			session.Close()
+			return nil
+		}
+	}
+	return conn
+}
