@@ -16,7 +16,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	clientrest "k8s.io/client-go/rest"
 
-	"github.com/miniplane/miniplane/apiserver/internal/admission"
 	"github.com/miniplane/miniplane/apiserver/internal/auth"
 	"github.com/miniplane/miniplane/apiserver/internal/binding"
 	"github.com/miniplane/miniplane/apiserver/internal/bootstrap"
@@ -114,8 +113,7 @@ func (s *Server) assemble() (err error) {
 		return err
 	}
 
-	s.objects.Mutating = admission.Mutating(s.objects)
-	s.objects.Validating = append(admission.Validating(s.objects), s.rights.PreventEscalation, admission.Quota(s.objects))
+	s.addExtensions()
 	s.catalog.AddEndpoints(eviction.Endpoint(s.objects))
 	s.catalog.AddEndpoints(binding.Endpoints(s.objects)...)
 	s.catalog.AddEndpoints(s.users.Endpoints()...)

@@ -22,6 +22,7 @@ import (
 	"github.com/miniplane/miniplane/controllers/internal/nodelifecycle"
 	"github.com/miniplane/miniplane/controllers/internal/podgc"
 	"github.com/miniplane/miniplane/controllers/internal/replicaset"
+	"github.com/miniplane/miniplane/controllers/internal/resourcequota"
 	"github.com/miniplane/miniplane/controllers/internal/serviceaccount"
 	"github.com/miniplane/miniplane/controllers/internal/statefulset"
 	"github.com/miniplane/miniplane/controllers/internal/volume"
@@ -60,6 +61,7 @@ func list(o Options, kinds func() (*inventory.Inventory, error)) []controller {
 		{"podgc", "pod-garbage-collector", always(func(r *runner.Runner) { podgc.Register(r, o.TerminatedPodGCThreshold) })},
 		{"garbagecollector", "garbage-collector", withKinds(garbagecollector.Register)},
 		{"namespace", "namespace-controller", withKinds(namespace.Register)},
+		{"resourcequota", "resourcequota-controller", withKinds(resourcequota.Register)},
 		{"serviceaccount", "serviceaccount-controller", always(serviceaccount.Register)},
 		{"root-ca-cert-publisher", "root-ca-cert-publisher", serviceaccount.RegisterRootCA},
 		{"clusterrole-aggregation", "clusterrole-aggregation-controller", always(aggregation.Register)},

@@ -187,7 +187,9 @@ func ServiceAccountUser(namespace, name string) *request.User {
 	}
 }
 
-func boundTo(o resource.Object) *pki.Bound { return &pki.Bound{Name: o.GetName(), UID: string(o.GetUID())} }
+func boundTo(o resource.Object) *pki.Bound {
+	return &pki.Bound{Name: o.GetName(), UID: string(o.GetUID())}
+}
 
 func accountClaims(account *corev1.ServiceAccount) pki.Claims {
 	claims := pki.Claims{ServiceAccount: &pki.ServiceAccountClaims{Namespace: account.Namespace, ServiceAccount: *boundTo(account)}}

@@ -2,7 +2,6 @@ package openapi
 
 import (
 	"encoding/json"
-	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -41,14 +40,28 @@ func (m *models) kind(res *resource.Resource) *spec.Schema {
 	if res.Custom == nil {
 		return m.topLevel(reflect.TypeOf(res.New()).Elem(), res.GVK())
 	}
-	model := *res.Custom.Schema(m.v2)
-	// In version 2, a schema that lists any field allows no others.
-	if !m.v2 || len(model.Properties) > 0 {
-		model.Properties = maps.Clone(model.Properties)
-		m.addFields(&model, reflect.TypeFor[metav1.PartialObjectMetadata]())
+	model := res.Custom.Schema(m.v2)
+	m.addMetadata(model, true)
+	return m.define(customName(res, res.Kind), model, res.GVK())
+}
+
+// addMetadata gives a custom schema, and each resource embedded in it, the fields that all objects have.
+func (m *models) addMetadata(model *spec.Schema, isResource bool) {
+	for name, property := range model.Properties {
+		m.addMetadata(&property, false)
+		model.Properties[name] = property
 	}
-	model.Extensions = maps.Clone(model.Extensions)
-	return m.define(customName(res, res.Kind), &model, res.GVK())
+	if model.Items != nil && model.Items.Schema != nil {
+		m.addMetadata(model.Items.Schema, false)
+	}
+	if more := model.AdditionalProperties; more != nil && more.Schema != nil {
+		m.addMetadata(more.Schema, false)
+	}
+	embedded, _ := model.Extensions.GetBool("x-kubernetes-embedded-resource")
+	// In version 2, a schema that lists any field allows no others.
+	if (isResource || embedded) && (!m.v2 || len(model.Properties) > 0) {
+		m.addFields(model, reflect.TypeFor[metav1.PartialObjectMetadata]())
+	}
 }
 
 func (m *models) topLevel(t reflect.Type, kind schema.GroupVersionKind) *spec.Schema {

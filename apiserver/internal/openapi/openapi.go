@@ -151,9 +151,11 @@ func version2Protobuf(resources []*resource.Resource) ([]byte, error) {
 	return proto.Marshal(parsed)
 }
 
-// Types returns the schema by which server-side apply merges a resource's objects.
-func Types(res *resource.Resource) (managedfields.TypeConverter, error) {
+// Types returns the schemas by which server-side apply merges the objects of some resources.
+func Types(resources ...*resource.Resource) (managedfields.TypeConverter, error) {
 	m := newModels(false)
-	m.kind(res)
+	for _, res := range resources {
+		m.kind(res)
+	}
 	return managedfields.NewTypeConverter(m.named, false)
 }

@@ -83,7 +83,9 @@ func (c *Catalog) AddGroups(groups ...Group) {
 
 // SetCustom replaces the custom resources. One that has a built-in's name is not served. Watches
 // end on those that are no longer the same pointer.
-func (c *Catalog) SetCustom(resources []*resource.Resource) { c.change(func() { c.custom = resources }) }
+func (c *Catalog) SetCustom(resources []*resource.Resource) {
+	c.change(func() { c.custom = resources })
+}
 
 // SetForwarded replaces the groups that other servers stand behind. They hide our own.
 func (c *Catalog) SetForwarded(groups []Group) { c.change(func() { c.forwarded = groups }) }

@@ -19,7 +19,7 @@ import (
 )
 
 // TypeSource returns the schema by which the fields of a resource's objects are owned and merged.
-type TypeSource func(*resource.Resource) (managedfields.TypeConverter, error)
+type TypeSource func(...*resource.Resource) (managedfields.TypeConverter, error)
 
 // owners keeps the field managers, which are made on first use.
 type owners struct {
@@ -120,19 +120,11 @@ func (c versionConverter) ConvertToVersion(in runtime.Object, target runtime.Gro
 	} else if source == nil || destination == nil {
 		return nil, runtime.NewNotRegisteredGVKErrForTarget("miniplane", from, target)
 	}
-	typed, err := retype(in.DeepCopyObject(), source.New())
-	o, _ := typed.(resource.Object)
-	if err == nil && source.View != nil {
-		o, err = source.View.ToStored(context.Background(), o)
-	}
-	if err == nil && destination.View != nil {
-		o, err = destination.View.FromStored(context.Background(), o)
-	}
+	typed, err := retype(in, source.New())
 	if err != nil {
 		return nil, err
 	}
-	o.GetObjectKind().SetGroupVersionKind(destination.GVK())
-	return o, nil
+	return resource.Convert(context.Background(), typed.(resource.Object), source, destination)
 }
 
 // sibling returns the resource that serves the same objects in another version, or nil.

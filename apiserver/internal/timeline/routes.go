@@ -17,7 +17,9 @@ func (t *Timeline) reading() controlapi.Clock {
 }
 
 // ServeClock answers controlapi.PathClock.
-func (t *Timeline) ServeClock(c *rest.Call) error { return rest.ReplyJSON(c, http.StatusOK, t.reading()) }
+func (t *Timeline) ServeClock(c *rest.Call) error {
+	return rest.ReplyJSON(c, http.StatusOK, t.reading())
+}
 
 // ServeSkip answers controlapi.PathSkip.
 func (t *Timeline) ServeSkip(c *rest.Call) error {

@@ -1,0 +1,107 @@
+package crd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/pruning"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/uuid"
+	"k8s.io/utils/ptr"
+
+	"github.com/miniplane/miniplane/apiserver/internal/backend"
+	"github.com/miniplane/miniplane/internal/kube"
+)
+
+const conversionTimeout = 30 * time.Second
+
+// converter moves objects between the versions of one definition.
+type converter struct {
+	crd    *definition
+	caller *backend.Caller
+	shapes map[string]func() *shape
+}
+
+// read gives a stored object in a version, as today's schemas have it.
+func (c *converter) read(ctx context.Context, o object, version string) (object, error) {
+	if shape := c.shapes[o.GroupVersionKind().Version]; shape != nil {
+		pruning.Prune(o.Object, shape().structure, true)
+		shape().fill(o)
+	}
+	return c.convert(ctx, o, version)
+}
+
+// convert may change and return the object that it is given.
+func (c *converter) convert(ctx context.Context, o object, version string) (object, error) {
+	apiVersion := c.crd.Spec.Group + "/" + version
+	if o.GetAPIVersion() == apiVersion {
+		return o, nil
+	}
+	if target, err := c.locate(); err != nil || target == nil {
+		o.SetAPIVersion(apiVersion)
+	} else if o, err = c.ask(ctx, *target, o, apiVersion); err != nil {
+		return nil, fmt.Errorf("conversion webhook for %s failed: %w", c.crd.Name, err)
+	}
+	pruning.Prune(o.Object, c.shapes[version]().structure, true)
+	return o, nil
+}
+
+// locate returns the conversion webhook, or nil if there is none.
+func (c *converter) locate() (*backend.Target, error) {
+	conversion := c.crd.Spec.Conversion
+	if conversion == nil || conversion.Strategy != apiextensionsv1.WebhookConverter {
+		return nil, nil
+	}
+	config := conversion.Webhook.ClientConfig
+	target := &backend.Target{URL: ptr.Deref(config.URL, ""), CABundle: config.CABundle}
+	if service := config.Service; service != nil {
+		target.Service, target.Path = kube.Key{Namespace: service.Namespace, Name: service.Name}, ptr.Deref(service.Path, "")
+	}
+	_, err := c.caller.Locate(*target)
+	return target, err
+}
+
+func (c *converter) ask(ctx context.Context, target backend.Target, o object, apiVersion string) (object, error) {
+	review := &apiextensionsv1.ConversionReview{
+		TypeMeta: metav1.TypeMeta{APIVersion: apiextensionsv1.SchemeGroupVersion.String(), Kind: "ConversionReview"},
+		Request:  &apiextensionsv1.ConversionRequest{UID: uuid.NewUUID(), DesiredAPIVersion: apiVersion, Objects: []runtime.RawExtension{{Object: o}}},
+	}
+	if !slices.Contains(c.crd.Spec.Conversion.Webhook.ConversionReviewVersions, "v1") {
+		review.APIVersion += "beta1" // which has the same fields
+	}
+	answer, err := backend.Exchange(ctx, c.caller, target, conversionTimeout, review, nil)
+	if err != nil {
+		return nil, err
+	}
+	return converted(review.Request, answer.Response, o)
+}
+
+// converted checks a webhook's answer. Of the metadata it may change only labels and annotations.
+func converted(request *apiextensionsv1.ConversionRequest, response *apiextensionsv1.ConversionResponse, original object) (object, error) {
+	switch {
+	case response == nil || response.UID != request.UID:
+		return nil, errors.New("its response is absent, or does not repeat the request's uid")
+	case response.Result.Status != metav1.StatusSuccess:
+		return nil, fmt.Errorf("its result is not Success: %s", response.Result.Message)
+	case len(response.ConvertedObjects) != 1:
+		return nil, fmt.Errorf("it returned %d objects for one", len(response.ConvertedObjects))
+	}
+	o := &unstructured.Unstructured{}
+	if err := o.UnmarshalJSON(response.ConvertedObjects[0].Raw); err != nil {
+		return nil, err
+	}
+	if o.GetAPIVersion() != request.DesiredAPIVersion || o.GetKind() != original.GetKind() || kube.KeyOf(o) != kube.KeyOf(original) {
+		return nil, fmt.Errorf("it returned %s %s %s, not the same object in %s", o.GetAPIVersion(), o.GetKind(), kube.KeyOf(o), request.DesiredAPIVersion)
+	}
+	labels, annotations := o.GetLabels(), o.GetAnnotations()
+	o.Object["metadata"] = original.Object["metadata"]
+	o.SetLabels(labels)
+	o.SetAnnotations(annotations)
+	return o, nil
+}

@@ -1,0 +1,69 @@
+package crd
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+type condition = apiextensionsv1.CustomResourceDefinitionCondition
+
+// establish returns the status that a definition should have among the others: it gets each name
+// that no other of its group has, and is established once it has had them all.
+func establish(crd *definition, others []*definition, now time.Time) apiextensionsv1.CustomResourceDefinitionStatus {
+	var resourceNames, kindNames []string
+	for _, other := range others {
+		if taken := other.Status.AcceptedNames; other.Name != crd.Name && other.Spec.Group == crd.Spec.Group {
+			resourceNames = append(append(resourceNames, taken.Plural, taken.Singular), taken.ShortNames...)
+			kindNames = append(kindNames, taken.Kind, taken.ListKind)
+		}
+	}
+	status, wanted := *crd.Status.DeepCopy(), crd.Spec.Names
+	names := condition{Type: apiextensionsv1.NamesAccepted, Status: apiextensionsv1.ConditionTrue, Reason: "NoConflicts", Message: "no conflicts found"}
+	free := func(what string, taken []string, asked ...string) bool {
+		i := slices.IndexFunc(asked, func(name string) bool { return slices.Contains(taken, name) })
+		if i >= 0 {
+			names.Status, names.Reason, names.Message = apiextensionsv1.ConditionFalse, what+"Conflict", fmt.Sprintf("%q is already in use", asked[i])
+		}
+		return i < 0
+	}
+	accepted := &status.AcceptedNames
+	if free("Plural", resourceNames, wanted.Plural) {
+		accepted.Plural = wanted.Plural
+	}
+	if free("Singular", resourceNames, wanted.Singular) {
+		accepted.Singular = wanted.Singular
+	}
+	if free("ShortNames", resourceNames, wanted.ShortNames...) {
+		accepted.ShortNames = wanted.ShortNames
+	}
+	if free("Kind", kindNames, wanted.Kind) {
+		accepted.Kind = wanted.Kind
+	}
+	if free("ListKind", kindNames, wanted.ListKind) {
+		accepted.ListKind = wanted.ListKind
+	}
+	accepted.Categories = wanted.Categories
+
+	established := condition{Type: apiextensionsv1.Established, Status: apiextensionsv1.ConditionFalse, Reason: "NotAccepted", Message: "not all names are accepted"}
+	if names.Status == apiextensionsv1.ConditionTrue || apihelpers.IsCRDConditionTrue(crd, apiextensionsv1.Established) {
+		established.Status, established.Reason, established.Message = apiextensionsv1.ConditionTrue, "InitialNamesAccepted", "the initial names have been accepted"
+	}
+	for _, c := range []condition{names, established} {
+		c.LastTransitionTime = metav1.NewTime(now)
+		i := slices.IndexFunc(status.Conditions, func(had condition) bool { return had.Type == c.Type })
+		if i < 0 {
+			status.Conditions = append(status.Conditions, c)
+			continue
+		}
+		if status.Conditions[i].Status == c.Status {
+			c.LastTransitionTime = status.Conditions[i].LastTransitionTime
+		}
+		status.Conditions[i] = c
+	}
+	return status
+}

@@ -1,0 +1,114 @@
+// Package resourcequota reports in each ResourceQuota's status what its namespace uses. The
+// apiserver enforces quotas without it.
+package resourcequota
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/miniplane/miniplane/controllers/internal/inventory"
+	"github.com/miniplane/miniplane/internal/kube"
+	"github.com/miniplane/miniplane/internal/quota"
+	"github.com/miniplane/miniplane/internal/runner"
+)
+
+type controller struct {
+	client   *kube.Client
+	kinds    *inventory.Inventory
+	quotas   kube.Store[*corev1.ResourceQuota]
+	pods     kube.Store[*corev1.Pod]
+	services kube.Store[*corev1.Service]
+	claims   kube.Store[*corev1.PersistentVolumeClaim]
+}
+
+// Register adds the controller.
+func Register(r *runner.Runner, kinds *inventory.Inventory) {
+	c := &controller{
+		client: r.Client, kinds: kinds, quotas: runner.Store(r, kube.ResourceQuotas),
+		pods: runner.Store(r, kube.Pods), services: runner.Store(r, kube.Services), claims: runner.Store(r, kube.PersistentVolumeClaims),
+	}
+	queue := r.Queue(4, c.reconcile)
+	runner.Follow(queue, c.quotas)
+	touch := func(o metav1.Object) {
+		if c.quotas.Len() > 0 {
+			for _, q := range c.quotas.InNamespace(o.GetNamespace()) {
+				queue.AddObject(q)
+			}
+		}
+	}
+	c.pods.OnEach(func(o *corev1.Pod) { touch(o) })
+	c.services.OnEach(func(o *corev1.Service) { touch(o) })
+	c.claims.OnEach(func(o *corev1.PersistentVolumeClaim) { touch(o) })
+	// Of all other kinds only the number counts.
+	kinds.OnChange(func(_ *inventory.Kind, old, current metav1.Object) {
+		if old == nil {
+			touch(current)
+		} else if current == nil {
+			touch(old)
+		}
+	})
+	kinds.OnRefresh(func() {
+		for _, q := range c.quotas.List() {
+			queue.AddObject(q)
+		}
+	})
+}
+
+func (c *controller) reconcile(ctx context.Context, key kube.Key) (time.Duration, error) {
+	q, ok := c.quotas.Get(key)
+	if !ok || !c.kinds.Filled() {
+		return 0, nil
+	}
+	used := corev1.ResourceList{}
+	add(used, q, kube.Pods, c.pods.InNamespace(q.Namespace))
+	add(used, q, kube.Services, c.services.InNamespace(q.Namespace))
+	add(used, q, kube.PersistentVolumeClaims, c.claims.InNamespace(q.Namespace))
+	kinds, _ := c.kinds.Kinds() // a group that does not answer counts as empty
+	for _, kind := range kinds {
+		if !isCounted(q, kind) {
+			continue
+		}
+		objects, err := kube.For(c.client, kind.Kind).List(ctx, q.Namespace, metav1.ListOptions{})
+		if err != nil {
+			return 0, err
+		}
+		add(used, q, kind.Kind, objects)
+	}
+
+	status := corev1.ResourceQuotaStatus{Hard: q.Spec.Hard, Used: corev1.ResourceList{}}
+	for name := range q.Spec.Hard {
+		status.Used[name] = used[name]
+	}
+	if equality.Semantic.DeepEqual(status, q.Status) {
+		return 0, nil
+	}
+	q = q.DeepCopy()
+	q.Status = status
+	_, err := c.quotas.UpdateStatus(ctx, q)
+	return 0, kube.IgnoreNotFound(err)
+}
+
+func add[T kube.Object](used corev1.ResourceList, q *corev1.ResourceQuota, kind kube.Kind[T], objects []T) {
+	for _, o := range objects {
+		quota.Add(used, quota.Usage(q, kind.GroupResource(), o))
+	}
+}
+
+// isCounted reports whether a quota limits the number of a kind that has no cache here.
+func isCounted(q *corev1.ResourceQuota, kind *inventory.Kind) bool {
+	name := kind.GroupResource()
+	if !kind.Namespaced || name == kube.Pods.GroupResource() || name == kube.Services.GroupResource() || name == kube.PersistentVolumeClaims.GroupResource() {
+		return false
+	}
+	for limited := range q.Spec.Hard {
+		if strings.TrimPrefix(string(limited), quota.CountPrefix) == name.String() {
+			return true
+		}
+	}
+	return false
+}
