@@ -1,0 +1,2 @@
+// Package stateful tests StatefulSets, volumes and DNS.
+package stateful
