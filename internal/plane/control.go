@@ -214,8 +214,9 @@ func (c *Control) startParts(ctx context.Context, env runner.Env) error {
 	const patience = 10 * time.Second
 	waiting, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	if err := c.Server.Settle(waiting); err != nil && (waiting.Err() == nil || ctx.Err() != nil) {
+	defer context.AfterFunc(c.life, cancel)()
+	if err := c.Server.Settle(waiting); err != nil && waiting.Err() == nil {
 		return err
 	}
-	return context.Cause(ctx)
+	return cmp.Or(context.Cause(c.life), context.Cause(ctx))
 }

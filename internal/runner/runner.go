@@ -105,6 +105,9 @@ func (r *Runner) Run(ctx context.Context) error {
 			check(start(ctx))
 		}
 	}
+	if failure != nil {
+		return failure // and the cluster never gets idle, so that nobody takes it for ready
+	}
 	for _, serve := range r.services {
 		r.running.Go(func() { check(serve(ctx)) })
 	}

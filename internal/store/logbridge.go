@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"slices"
+	"strings"
 
 	"go.uber.org/zap/zapcore"
 )
@@ -36,7 +37,7 @@ func (b logBridge) Write(entry zapcore.Entry, fields []zapcore.Field) error {
 		field.AddTo(details)
 	}
 	level := slog.LevelDebug
-	if entry.Level > zapcore.ErrorLevel {
+	if entry.Level > zapcore.ErrorLevel && !falseAlarm(entry) {
 		level = slog.LevelError
 	}
 	b.log.Log(context.Background(), level, "etcd: "+entry.Message, "details", details.Fields)
@@ -44,3 +45,19 @@ func (b logBridge) Write(entry zapcore.Entry, fields []zapcore.Field) error {
 }
 
 func (logBridge) Sync() error { return nil }
+
+// falseAlarm recognizes a member that stands for election just after etcd has applied and dropped
+// the log that it replayed, and just before raft hears of that. Raft misses entries that it takes
+// for unapplied. They are applied, so it is right to go on.
+func falseAlarm(entry zapcore.Entry) bool {
+	return strings.HasPrefix(entry.Message, "error scanning unapplied entries") && strings.HasSuffix(entry.Message, "due to compaction")
+}
+
+// panicHook panics when etcd asks for it, except on a false alarm.
+type panicHook struct{}
+
+func (panicHook) OnWrite(entry *zapcore.CheckedEntry, _ []zapcore.Field) {
+	if !falseAlarm(entry.Entry) {
+		panic(entry.Message)
+	}
+}

@@ -91,7 +91,7 @@ func (o MemberOptions) config() (*embed.Config, error) {
 	c.QuotaBackendBytes = -1
 	c.MaxRequestBytes = 2 * MaxObjectSize
 	c.MaxTxnOps = 4096
-	c.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.New(logBridge{log: o.Log}))
+	c.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.New(logBridge{log: o.Log}, zap.WithPanicHook(panicHook{})))
 	return c, nil
 }
 

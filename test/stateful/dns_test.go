@@ -50,7 +50,7 @@ func TestDNSAnswers(t *testing.T) {
 	alias := func(name, target string) string {
 		return stage.Object("v1", "Service", name, "spec: {type: ExternalName, externalName: "+target+"}")
 	}
-	app := web(3, "A", parallel)
+	app := web(3, "a", parallel)
 	s.Apply(app.As("StatefulSet") + app.Service("clusterIP: None, "+ports) + stage.App{Name: "front"}.Service("clusterIP: 10.96.0.50, "+ports) +
 		stage.App{Name: "empty"}.Service("clusterIP: None") + stage.App{Name: "plain"}.Service("clusterIP: None, ports: [{port: 80}]") + stage.App{Name: "plain"}.Pod("plain") +
 		alias("outside", "example.com") + alias("inside", "front"+inDefault) + alias("loop", "loop"+inDefault))

@@ -20,7 +20,7 @@ import (
 
 const (
 	parallel   = "podManagementPolicy: Parallel"
-	neverReady = "X" // an image whose pods never get ready
+	neverReady = "x" // an image whose pods never get ready
 	claimSpec  = "accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}"
 )
 
@@ -51,17 +51,17 @@ func status(s stage.Stage) appsv1.StatefulSetStatus {
 
 func TestSetDefaultsAndWhatMayChange(t *testing.T) {
 	s := stage.New(t)
-	apply(s, web(1, "A"))
+	apply(s, web(1, "a"))
 	spec := stage.Get(s, kube.StatefulSets, "web").Spec
 	s.Want("defaults", []any{spec.PodManagementPolicy, spec.UpdateStrategy.Type, *spec.UpdateStrategy.RollingUpdate.Partition, *spec.RevisionHistoryLimit, *spec.PersistentVolumeClaimRetentionPolicy},
 		"[OrderedReady RollingUpdate 0 10 {Retain Retain}]")
-	s.WantRefusal(web(1, "A", parallel).As("StatefulSet"), "updates to statefulset spec for fields other than")
+	s.WantRefusal(web(1, "a", parallel).As("StatefulSet"), "updates to statefulset spec for fields other than")
 	s.WantRefusal(stage.App{Name: "a.b"}.As("StatefulSet"), "metadata.name")
 }
 
 func TestPodKeepsItsIdentityButNotItsAddress(t *testing.T) {
 	s := stage.New(t)
-	app := web(2, "A", "ordinals: {start: 5}")
+	app := web(2, "a", "ordinals: {start: 5}")
 	app.Simulate, app.PodSpec = "stop-after=10s", "volumes: [{name: data, emptyDir: {}}]"
 	apply(s, app)
 	old := s.Pod("web-6")
@@ -102,7 +102,7 @@ func TestOrderOfStartingAndStopping(t *testing.T) {
 		t.Run(policy, func(t *testing.T) {
 			s := stage.New(t)
 			for i, replicas := range []int{3, 0} {
-				app := web(replicas, "A", "minReadySeconds: 5", "podManagementPolicy: "+policy)
+				app := web(replicas, "a", "minReadySeconds: 5", "podManagementPolicy: "+policy)
 				app.Simulate = "start-after=5s stop-after=10s"
 				apply(s, app)
 				var counts []int
@@ -120,13 +120,13 @@ func TestScaleDownWaitsForUnreadyPods(t *testing.T) {
 	for unready, want := range map[string]string{"": "-web-3 -web-2", "0": "", "2": "-web-3 -web-2", "3": "-web-3 -web-2", "2 3": ""} {
 		t.Run("unready "+unready, func(t *testing.T) {
 			s := stage.New(t)
-			apply(s, web(4, "A"))
+			apply(s, web(4, "a"))
 			for ordinal := range strings.FieldsSeq(unready) {
 				s.Simulate("web-"+ordinal, "ready", "false")
 			}
 			s.Skip(time.Minute)
 			pods := s.RecordPods()
-			apply(s, web(2, "A"))
+			apply(s, web(2, "a"))
 			s.Want("pods", stage.Lives(pods.Take()), want)
 		})
 	}
@@ -134,7 +134,7 @@ func TestScaleDownWaitsForUnreadyPods(t *testing.T) {
 
 func TestDeletingTheSetStopsAllPodsTogetherAndKeepsTheClaims(t *testing.T) {
 	s := stage.New(t)
-	app := web(3, "A")
+	app := web(3, "a")
 	app.Simulate = "stop-after=10s"
 	apply(s, app)
 	stage.Remove(s, kube.StatefulSets, "web")
@@ -145,9 +145,9 @@ func TestDeletingTheSetStopsAllPodsTogetherAndKeepsTheClaims(t *testing.T) {
 
 func TestRollingUpdateGoesDownwardsOneAtATime(t *testing.T) {
 	s := stage.New(t)
-	apply(s, web(3, "A", parallel))
+	apply(s, web(3, "a", parallel))
 	pods := s.RecordPods()
-	apply(s, web(3, "B", parallel))
+	apply(s, web(3, "b", parallel))
 	s.Want("pods", stage.Lives(pods.Take()), "-web-2 +web-2 -web-1 +web-1 -web-0 +web-0")
 	n := status(s)
 	s.Want("status", []any{n.Replicas, n.ReadyReplicas, n.AvailableReplicas, n.CurrentReplicas, n.UpdatedReplicas, n.CurrentRevision == n.UpdateRevision, n.ObservedGeneration}, "[3 3 3 3 3 true 2]")
@@ -155,7 +155,7 @@ func TestRollingUpdateGoesDownwardsOneAtATime(t *testing.T) {
 
 func TestRevisionsAreReusedAndPruned(t *testing.T) {
 	s := stage.New(t)
-	for _, image := range []string{"A", "B", "C", "B", "D"} {
+	for _, image := range []string{"a", "b", "c", "b", "d"} {
 		apply(s, web(1, image, "revisionHistoryLimit: 1"))
 	}
 	revisions := stage.All(s, kube.ControllerRevisions)
@@ -190,31 +190,31 @@ var stories = map[string]struct {
 	moves []move
 	want  string
 }{
-	"scale up":                             {[]move{to(1, "A"), to(3, "A")}, "[A A A] 3"},
-	"scale down keeps the claims":          {[]move{to(3, "A"), to(1, "A")}, "[A] 3"},
-	"scale down and up reuses the claims":  {[]move{to(3, "A"), to(0, "A"), to(2, "A")}, "[A A] 3"},
-	"scale in parallel":                    {[]move{to(4, "A", parallel), to(1, "A", parallel), to(3, "A", parallel)}, "[A A A] 4"},
-	"shift the ordinals":                   {[]move{to(2, "A"), to(2, "A", "ordinals: {start: 1}")}, "[A A] 3"},
-	"update":                               {[]move{to(3, "A"), to(3, "B")}, "[B B B] 3"},
-	"update and scale up at once":          {[]move{to(2, "A"), to(3, "B")}, "[B B B] 3"},
-	"update and scale down at once":        {[]move{to(3, "A"), to(2, "B")}, "[B B] 3"},
-	"a pod below the partition stays old":  {[]move{to(2, "A"), to(2, "B", partition(1)), without("web-0")}, "[A B] 2"},
-	"lowering the partition":               {[]move{to(3, "A"), to(3, "B", partition(2)), to(3, "B", partition(1))}, "[A B B] 3"},
-	"a partition above the replicas":       {[]move{to(2, "A"), to(2, "B", partition(5)), to(3, "B", partition(5))}, "[A A A] 3"},
-	"scaling to 0 completes a rollout":     {[]move{to(2, "A"), to(2, "B", partition(1)), to(0, "B", partition(1)), to(2, "B", partition(1))}, "[B B] 2"},
-	"the partition counts from the start":  {[]move{to(4, "A", fromFive), to(4, "B", fromFive, partition(2))}, "[A A B B] 4"},
-	"OnDelete waits for the user":          {[]move{to(3, "A", onDelete), to(3, "B", onDelete), without("web-1")}, "[A B A] 3"},
-	"a failed update halts":                {[]move{to(3, "A"), to(3, neverReady)}, "[A A X] 3"},
-	"reverting alone does not help":        {[]move{to(3, "A"), to(3, neverReady), to(3, "A")}, "[A A X] 3"},
-	"reverting and deleting does":          {[]move{to(3, "A"), to(3, neverReady), to(3, "A"), without("web-2")}, "[A A A] 3"},
-	"reverting helps in parallel":          {[]move{to(3, "A", parallel), to(3, neverReady, parallel), to(3, "A", parallel)}, "[A A A] 3"},
-	"a deleted pod joins a failed update":  {[]move{to(3, "A"), to(3, neverReady), without("web-0")}, "[X A X] 3"},
-	"unless rollingUpdate is absent":       {[]move{to(3, "A", bareRolling), to(3, neverReady, bareRolling), without("web-0")}, "[A A X] 3"},
-	"a first pod that never gets ready":    {[]move{to(3, neverReady)}, "[X] 1"},
-	"claims go when scaled":                {[]move{to(3, "A", whenScaled), to(1, "A", whenScaled), to(2, "A", whenScaled)}, "[A A] 2"},
-	"a replaced pod keeps its claim":       {[]move{to(2, "A", whenScaled), without("web-1"), to(2, "B", whenScaled)}, "[B B] 2"},
-	"claims go with the set":               {[]move{to(2, "A", whenDeleted), without(theSet)}, "[] 0"},
-	"claims stay once the policy is reset": {[]move{to(2, "A", whenDeleted), to(2, "A"), without(theSet)}, "[] 2"},
+	"scale up":                             {[]move{to(1, "a"), to(3, "a")}, "[a a a] 3"},
+	"scale down keeps the claims":          {[]move{to(3, "a"), to(1, "a")}, "[a] 3"},
+	"scale down and up reuses the claims":  {[]move{to(3, "a"), to(0, "a"), to(2, "a")}, "[a a] 3"},
+	"scale in parallel":                    {[]move{to(4, "a", parallel), to(1, "a", parallel), to(3, "a", parallel)}, "[a a a] 4"},
+	"shift the ordinals":                   {[]move{to(2, "a"), to(2, "a", "ordinals: {start: 1}")}, "[a a] 3"},
+	"update":                               {[]move{to(3, "a"), to(3, "b")}, "[b b b] 3"},
+	"update and scale up at once":          {[]move{to(2, "a"), to(3, "b")}, "[b b b] 3"},
+	"update and scale down at once":        {[]move{to(3, "a"), to(2, "b")}, "[b b] 3"},
+	"a pod below the partition stays old":  {[]move{to(2, "a"), to(2, "b", partition(1)), without("web-0")}, "[a b] 2"},
+	"lowering the partition":               {[]move{to(3, "a"), to(3, "b", partition(2)), to(3, "b", partition(1))}, "[a b b] 3"},
+	"a partition above the replicas":       {[]move{to(2, "a"), to(2, "b", partition(5)), to(3, "b", partition(5))}, "[a a a] 3"},
+	"scaling to 0 completes a rollout":     {[]move{to(2, "a"), to(2, "b", partition(1)), to(0, "b", partition(1)), to(2, "b", partition(1))}, "[b b] 2"},
+	"the partition counts from the start":  {[]move{to(4, "a", fromFive), to(4, "b", fromFive, partition(2))}, "[a a b b] 4"},
+	"OnDelete waits for the user":          {[]move{to(3, "a", onDelete), to(3, "b", onDelete), without("web-1")}, "[a b a] 3"},
+	"a failed update halts":                {[]move{to(3, "a"), to(3, neverReady)}, "[a a x] 3"},
+	"reverting alone does not help":        {[]move{to(3, "a"), to(3, neverReady), to(3, "a")}, "[a a x] 3"},
+	"reverting and deleting does":          {[]move{to(3, "a"), to(3, neverReady), to(3, "a"), without("web-2")}, "[a a a] 3"},
+	"reverting helps in parallel":          {[]move{to(3, "a", parallel), to(3, neverReady, parallel), to(3, "a", parallel)}, "[a a a] 3"},
+	"a deleted pod joins a failed update":  {[]move{to(3, "a"), to(3, neverReady), without("web-0")}, "[x a x] 3"},
+	"unless rollingUpdate is absent":       {[]move{to(3, "a", bareRolling), to(3, neverReady, bareRolling), without("web-0")}, "[a a x] 3"},
+	"a first pod that never gets ready":    {[]move{to(3, neverReady)}, "[x] 1"},
+	"claims go when scaled":                {[]move{to(3, "a", whenScaled), to(1, "a", whenScaled), to(2, "a", whenScaled)}, "[a a] 2"},
+	"a replaced pod keeps its claim":       {[]move{to(2, "a", whenScaled), without("web-1"), to(2, "b", whenScaled)}, "[b b] 2"},
+	"claims go with the set":               {[]move{to(2, "a", whenDeleted), without(theSet)}, "[] 0"},
+	"claims stay once the policy is reset": {[]move{to(2, "a", whenDeleted), to(2, "a"), without(theSet)}, "[] 2"},
 }
 
 // play makes a move in a namespace, without waiting for what follows.
@@ -245,15 +245,15 @@ func TestStories(t *testing.T) {
 
 func TestOnDeleteNeverAdvancesTheCurrentRevision(t *testing.T) {
 	s := stage.New(t)
-	apply(s, web(1, "A", onDelete))
-	apply(s, web(1, "B", onDelete))
+	apply(s, web(1, "a", onDelete))
+	apply(s, web(1, "b", onDelete))
 	stage.Remove(s, kube.Pods, "web-0")
 	s.Want("updated, and still apart", []any{status(s).UpdatedReplicas, status(s).CurrentRevision != status(s).UpdateRevision}, "[1 true]")
 }
 
 func TestPodWaitsForAClaimThatIsBeingDeleted(t *testing.T) {
 	s := stage.New(t)
-	apply(s, web(1, "A"))
+	apply(s, web(1, "a"))
 	stage.Change(s, kube.PersistentVolumeClaims, "data-web-0", func(c *corev1.PersistentVolumeClaim) { c.Finalizers = append(c.Finalizers, "example.com/hold") })
 	stage.Remove(s, kube.PersistentVolumeClaims, "data-web-0")
 	stage.Remove(s, kube.Pods, "web-0")
@@ -277,7 +277,7 @@ func TestPodOnALostNodeIsReplacedOnlyByOneOfFourWays(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := stage.New(t)
-			apply(s, web(1, "A"))
+			apply(s, web(1, "a"))
 			old := s.Pod("web-0")
 			s.Run("web-0", "echo kept > /data/file")
 			s.Fail(miniplanev1.FaultPartition, old.Spec.NodeName)

@@ -49,7 +49,7 @@ func phase(s stage.Stage, name string) corev1.PersistentVolumePhase {
 
 func TestClaimsTakeTheVolumesThatWasteLeast(t *testing.T) {
 	s := stage.New(t)
-	s.Apply(volume("tiny", "500Mi", "") + volume("small", "2Gi", "") + volume("large", "9Gi", "") + volume("classy", "1Gi", "storageClassName: standard") +
+	s.Apply(volume("tiny", "500Mi", "") + volume("small", "2Gi", "") + volume("large", "9Gi", "") + volume("classy", "1Gi", "storageClassName: gold") +
 		volume("block", "1Gi", "volumeMode: Block") + volume("versatile", "1Gi", "accessModes: [ReadWriteOnce, ReadWriteMany]") + volume("readonly", "1Gi", "accessModes: [ReadOnlyMany]"))
 	s.Want("a new volume", []any{phase(s, "small"), stage.Get(s, kube.PersistentVolumes, "small").Spec.PersistentVolumeReclaimPolicy}, "[Available Retain]")
 	s.Apply(claim("picky", noClass+", selector: {matchLabels: {fast: very}}"))
@@ -58,8 +58,8 @@ func TestClaimsTakeTheVolumesThatWasteLeast(t *testing.T) {
 		s.Want("claim", binding(s, fmt.Sprint("c", i)), want)
 	}
 	s.WantEvent("c3", "FailedBinding")
-	s.Apply(volume("late", "1Gi", "") + claim("default", ""))
-	s.Want("afterwards", []string{binding(s, "c3"), binding(s, "picky"), binding(s, "default")}, "[Bound late Pending Bound classy]")
+	s.Apply(volume("late", "1Gi", "") + claim("gold", "storageClassName: gold"))
+	s.Want("afterwards", []string{binding(s, "c3"), binding(s, "picky"), binding(s, "gold")}, "[Bound late Pending Bound classy]")
 
 	c, v := stage.Get(s, kube.PersistentVolumeClaims, "c0"), stage.Get(s, kube.PersistentVolumes, "small")
 	s.Want("the binding", []any{v.Status.Phase, v.Spec.ClaimRef.UID == c.UID, v.Annotations["pv.kubernetes.io/bound-by-controller"], c.Annotations["pv.kubernetes.io/bind-completed"], c.Status.Capacity.Storage()},

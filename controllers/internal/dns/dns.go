@@ -96,7 +96,7 @@ func (s *server) publish(ctx context.Context) (err error) {
 // serve answers until the listeners are closed.
 func (s *server) serve(ctx context.Context) error {
 	if ctx.Err() != nil {
-		return nil // the part failed to start
+		return nil // the part was stopped before it could listen
 	}
 	return runner.Parallel([]*dns.Server{{Listener: s.tcp, Handler: s}, {PacketConn: s.udp, Handler: s}}, func(server *dns.Server) error {
 		// Shutdown also ends the connections that clients keep open. It fails only if serving has not begun.
