@@ -182,5 +182,6 @@ func (s *Server) Stop() {
 	s.running.Wait()
 }
 
-// ClockOffset returns how far ahead of the wall the clock of a stored cluster is.
-func ClockOffset(s *store.Store) (time.Duration, error) { return timeline.Offset(s) }
+// ClockOffset returns how far ahead of the wall the clock of a stored cluster is, and the last time
+// that it is known to have shown.
+func ClockOffset(s *store.Store) (time.Duration, time.Time, error) { return timeline.Offset(s) }

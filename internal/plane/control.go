@@ -166,12 +166,13 @@ func journaled(resource schema.GroupResource) bool {
 }
 
 func (c *Control) startServer(ctx context.Context, objects *store.Store) (runner.Env, error) {
-	offset, err := apiserver.ClockOffset(objects)
+	offset, reached, err := apiserver.ClockOffset(objects)
 	if err != nil {
 		return runner.Env{}, err
 	}
 	if c.Clock = clock.New(offset); !c.config.PausedAt.IsZero() {
 		c.Clock = clock.NewPaused(c.config.PausedAt)
+		c.Clock.AdvanceTo(reached)
 	}
 	env, registry := newEnv(c.Clock, c.config.Seed, c.config.Log)
 	c.Server, err = apiserver.Start(ctx, c.config.APIServer, apiserver.Setup{

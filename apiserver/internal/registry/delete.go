@@ -15,19 +15,27 @@ import (
 // Delete removes an object or, while finalizers or a grace period keep it, marks it as deleted.
 func (r *Registry) Delete(ctx context.Context, op Op, options *metav1.DeleteOptions) (Result, error) {
 	op.Options = options
+	// Once this call has marked an object, a kubelet may remove it and a controller reuse its name.
+	var marked resource.Object
 	return r.withRecord(ctx, op, func(record *store.Record) (Result, error) {
-		if record == nil {
+		switch {
+		case record == nil && marked == nil:
 			return Result{}, notFound(op)
+		case record == nil:
+			return Result{Object: marked, Gone: true}, nil
 		}
-		return r.delete(ctx, op, record, options)
+		return r.delete(ctx, op, record, options, &marked)
 	})
 }
 
-func (r *Registry) delete(ctx context.Context, op Op, record *store.Record, options *metav1.DeleteOptions) (_ Result, err error) {
+func (r *Registry) delete(ctx context.Context, op Op, record *store.Record, options *metav1.DeleteOptions, marked *resource.Object) (_ Result, err error) {
 	res := op.Resource
 	old, err := Decode(ctx, res, record)
 	if err != nil {
 		return Result{}, err
+	}
+	if *marked != nil && (*marked).GetUID() != old.GetUID() {
+		return Result{Object: *marked, Gone: true}, nil
 	}
 	if err := CheckPreconditions(op, old, options.Preconditions); err != nil {
 		return Result{}, err
@@ -64,7 +72,7 @@ func (r *Registry) delete(ctx context.Context, op Op, record *store.Record, opti
 		if err != nil {
 			return Result{}, err
 		}
-		record = &store.Record{Name: record.Name, Revision: revision}
+		record, *marked = &store.Record{Name: record.Name, Revision: revision}, o
 	}
 	return r.remove(ctx, op, record, o)
 }

@@ -33,17 +33,18 @@ type saved struct {
 	NotBefore time.Time `json:"notBefore"`
 }
 
-// Offset returns how far ahead of the wall the stored cluster's clock is.
-func Offset(s *store.Store) (time.Duration, error) {
+// Offset returns how far ahead of the wall the stored cluster's clock is, and the last time that it
+// is known to have shown.
+func Offset(s *store.Store) (time.Duration, time.Time, error) {
 	record := s.Table(store.Settings).Get(setting)
 	if record == nil {
-		return 0, nil
+		return 0, time.Time{}, nil
 	}
 	var clock saved
 	if err := json.Unmarshal(record.Object, &clock); err != nil {
-		return 0, fmt.Errorf("the stored clock is damaged: %w", err)
+		return 0, time.Time{}, fmt.Errorf("the stored clock is damaged: %w", err)
 	}
-	return max(clock.Offset, time.Until(clock.NotBefore)), nil
+	return max(clock.Offset, time.Until(clock.NotBefore)), clock.NotBefore, nil
 }
 
 // Timeline settles and skips one cluster.
