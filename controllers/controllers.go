@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/miniplane/miniplane/controllers/internal/aggregation"
+	"github.com/miniplane/miniplane/controllers/internal/clusterautoscaler"
 	"github.com/miniplane/miniplane/controllers/internal/cronjob"
 	"github.com/miniplane/miniplane/controllers/internal/daemonset"
 	"github.com/miniplane/miniplane/controllers/internal/deployment"
@@ -76,6 +77,9 @@ func list(o Options, kinds func() (*inventory.Inventory, error)) []controller {
 		{"ephemeral-volume", "ephemeral-volume-controller", always(volume.RegisterEphemeral)},
 		{"hpa", "horizontal-pod-autoscaler", withKinds(func(r *runner.Runner, kinds *inventory.Inventory) { hpa.Register(r, kinds, hpa.Settings(o.HPA)) })},
 		{"vpa", "vpa", withKinds(func(r *runner.Runner, kinds *inventory.Inventory) { vpa.Register(r, kinds, vpa.Settings(o.VPA)) })},
+		{"cluster-autoscaler", "cluster-autoscaler", func(r *runner.Runner) error {
+			return clusterautoscaler.Register(r, o.ClusterAutoscaler, o.CloudProvider)
+		}},
 		{"dns", "dns", always(func(r *runner.Runner) { dns.Register(r, o.DNSListen) })},
 	}
 }

@@ -6,7 +6,14 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+
+	"github.com/miniplane/miniplane/api/cloud"
+	"github.com/miniplane/miniplane/controllers/internal/clusterautoscaler"
 )
+
+// ClusterAutoscalerOptions has a field for each of the cluster autoscaler's flags, such as Expander
+// and ScaleDownUnneededTime. The zero value gives upstream's defaults.
+type ClusterAutoscalerOptions = clusterautoscaler.Options
 
 // Options tunes the controllers. A field that is zero takes upstream's default, so where "none" is
 // meant, give the least amount above zero.
@@ -19,6 +26,10 @@ type Options struct {
 	NodeMonitorGracePeriod time.Duration
 	// TerminatedPodGCThreshold is how many pods that have ended are kept.
 	TerminatedPodGCThreshold int
+	// CloudProvider is where the cluster autoscaler gets nodes. Nil means the NodeGroups.
+	CloudProvider cloud.CloudProvider
+	// ClusterAutoscaler tunes the cluster autoscaler.
+	ClusterAutoscaler ClusterAutoscalerOptions
 
 	HPA HPAOptions
 	VPA VPAOptions
@@ -76,6 +87,7 @@ func (o *Options) tunables() []tunable {
 
 // AddFlags adds a flag for each option but Enabled.
 func (o *Options) AddFlags(flags *pflag.FlagSet) {
+	o.ClusterAutoscaler.AddFlags(flags)
 	flags.StringVar(&o.DNSListen, "dns-listen", o.DNSListen, "address of the DNS server (default 127.0.0.1:1053, or a free port if that is taken)")
 	for _, t := range o.tunables() {
 		t.addFlag(flags)

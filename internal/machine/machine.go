@@ -55,6 +55,22 @@ func OfGroup(group *miniplanev1.NodeGroup, number int) *corev1.Node {
 	return node
 }
 
+// FirstKubeletLease, in kube-system, is held by the host that makes the nodes of groups.
+const FirstKubeletLease = "miniplane-first-kubelet"
+
+// AnnotationRetired, on a group, is the highest number of a node that someone deleted. New nodes
+// are numbered above it, so that a deleted node never seems to return.
+const AnnotationRetired = miniplanev1.GroupName + "/retired-number"
+
+// NextNumber returns the number of the next node of a group that has these nodes.
+func NextNumber(group *miniplanev1.NodeGroup, nodes []*corev1.Node) int {
+	last := Number(group.Annotations[AnnotationRetired])
+	for _, node := range nodes {
+		last = max(last, Number(node.Name))
+	}
+	return last + 1
+}
+
 // Number returns the number in the name of a group's node, or 0.
 func Number(name string) int {
 	number, _ := strconv.ParseUint(name[strings.LastIndexByte(name, '-')+1:], 10, 30)

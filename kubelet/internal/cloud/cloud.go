@@ -24,10 +24,6 @@ import (
 	"github.com/miniplane/miniplane/kubelet/internal/host"
 )
 
-// annotationRetired, on a group, is the highest number of a node that someone deleted. New nodes
-// are numbered above it, so that a deleted node never seems to return.
-const annotationRetired = miniplanev1.GroupName + "/retired-number"
-
 type cloud struct {
 	r      *runner.Runner
 	host   *host.Host
@@ -107,7 +103,7 @@ func (c *cloud) members(name string, group *miniplanev1.NodeGroup) (nodes, stray
 // shrinkByLost lowers a group's size by the nodes that someone else has deleted.
 func (c *cloud) shrinkByLost(ctx context.Context, group *miniplanev1.NodeGroup, nodes []*corev1.Node) (*miniplanev1.NodeGroup, *fleet, error) {
 	present := sets.New(names(nodes)...)
-	lost, retired := int(group.Status.Replicas)-len(nodes), retiredOf(group) // while no kubelet ran
+	lost, retired := int(group.Status.Replicas)-len(nodes), machine.NextNumber(group, nil)-1 // while no kubelet ran
 	f := c.fleets[group.Name]
 	if f == nil || f.uid != group.UID {
 		f = &fleet{uid: group.UID}
@@ -121,7 +117,7 @@ func (c *cloud) shrinkByLost(ctx context.Context, group *miniplanev1.NodeGroup, 
 	if lost > 0 && int(group.Spec.Replicas) > len(nodes) {
 		group = group.DeepCopy()
 		group.Spec.Replicas = max(group.Spec.Replicas-int32(lost), int32(len(nodes)))
-		metav1.SetMetaDataAnnotation(&group.ObjectMeta, annotationRetired, strconv.Itoa(retired))
+		metav1.SetMetaDataAnnotation(&group.ObjectMeta, machine.AnnotationRetired, strconv.Itoa(retired))
 		var err error
 		if group, err = c.groups.Update(ctx, group); err != nil {
 			return nil, nil, err
@@ -151,13 +147,8 @@ func (f *fleet) order(missing int, spec *miniplanev1.NodeGroupSpec, now time.Tim
 }
 
 func (c *cloud) add(ctx context.Context, group *miniplanev1.NodeGroup, f *fleet, nodes []*corev1.Node, count int) error {
-	number := retiredOf(group)
-	if len(nodes) > 0 {
-		number = max(number, machine.Number(nodes[len(nodes)-1].Name))
-	}
 	var fresh []*corev1.Node
-	for len(fresh) < count {
-		number++
+	for number := machine.NextNumber(group, nodes); len(fresh) < count; number++ {
 		node := machine.OfGroup(group, number)
 		if _, taken := c.nodes.Named(node.Name); taken {
 			continue
@@ -213,10 +204,6 @@ func (c *cloud) report(ctx context.Context, group *miniplanev1.NodeGroup) error 
 	group.Status = status
 	_, err := c.groups.UpdateStatus(ctx, group)
 	return err
-}
-
-func retiredOf(group *miniplanev1.NodeGroup) int {
-	return machine.Number(group.Annotations[annotationRetired])
 }
 
 func names(nodes []*corev1.Node) []string {

@@ -16,12 +16,10 @@ import (
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
 	"github.com/miniplane/miniplane/internal/kube"
 	"github.com/miniplane/miniplane/internal/kubeletapi"
+	"github.com/miniplane/miniplane/internal/machine"
 	"github.com/miniplane/miniplane/internal/runner"
 	"github.com/miniplane/miniplane/kubelet/internal/address"
 )
-
-// firstLease is held by the cluster's first kubelet.
-const firstLease = "miniplane-first-kubelet"
 
 // Host is one kubelet process.
 type Host struct {
@@ -98,14 +96,14 @@ func (h *Host) claimFirst(ctx context.Context) error {
 	// Upstream's apiserver is ready a moment before it has made kube-system.
 	err := wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
 		var err error
-		h.first, err = address.Claim(ctx, h.leases, firstLease, h.Name)
+		h.first, err = address.Claim(ctx, h.leases, machine.FirstKubeletLease, h.Name)
 		if apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) || apierrors.IsInvalid(err) {
 			return false, err
 		}
 		return err == nil, nil
 	})
 	if err != nil {
-		return fmt.Errorf("claiming the Lease kube-system/%s: %w", firstLease, err)
+		return fmt.Errorf("claiming the Lease kube-system/%s: %w", machine.FirstKubeletLease, err)
 	}
 	return nil
 }

@@ -15,6 +15,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/remotecommand"
+	"k8s.io/klog/v2"
 	"k8s.io/streaming/pkg/httpstream"
 	"k8s.io/streaming/pkg/httpstream/spdy"
 	"k8s.io/streaming/pkg/httpstream/wsstream"
@@ -107,7 +108,8 @@ func upgradeWebSocket(w http.ResponseWriter, r *http.Request, wanted map[string]
 		remotecommand.StreamProtocolV5Name: {Binary: true, Channels: channels},
 		remotecommand.StreamProtocolV4Name: {Binary: true, Channels: channels},
 	})
-	_, streams, err := socket.Open(w, r)
+	// The library logs each closed socket as an error.
+	_, streams, err := socket.Open(w, r.WithContext(klog.NewContext(r.Context(), klog.Logger{})))
 	if err != nil {
 		return nil
 	}

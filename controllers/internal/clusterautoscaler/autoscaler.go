@@ -1,0 +1,238 @@
+// Package clusterautoscaler adds nodes for pods that fit nowhere, and removes nodes that are not
+// needed. It reads requests, never usage, and asks the scheduler's own engine whether a pod fits.
+//
+// Each scan takes a snapshot, plans on it without I/O (scaleup.go, expander.go, scaledown.go), and
+// then acts through a cloud.CloudProvider. With the built-in provider a scan that could find
+// nothing new is left out.
+package clusterautoscaler
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/miniplane/miniplane/api/cloud"
+	miniplanev1 "github.com/miniplane/miniplane/api/v1"
+	"github.com/miniplane/miniplane/internal/kube"
+	"github.com/miniplane/miniplane/internal/placement"
+	"github.com/miniplane/miniplane/internal/runner"
+)
+
+// scanPhase keeps a scan off the ticks on which the HPA makes pods.
+const scanPhase = 3 * time.Second
+
+type autoscaler struct {
+	settings
+	r          *runner.Runner
+	provider   cloud.CloudProvider
+	objects    placement.Objects
+	nodes      kube.Store[*corev1.Node]
+	pods       kube.Store[*corev1.Pod]
+	daemonSets kube.Store[*appsv1.DaemonSet]
+	configMaps kube.Store[*corev1.ConfigMap]
+
+	// asleep says that no scan is due until something changes.
+	asleep atomic.Bool
+	// polls says that the provider can change without an object changing.
+	polls bool
+
+	// scanning keeps Cleanup from overlapping a scan.
+	scanning  sync.Mutex
+	histories map[string]*history
+	prepared  map[*corev1.Pod]*placement.Pod
+	unneeded  map[string]time.Time
+	removals  map[string]*removal
+	// pausedUntil is when nodes may be removed again.
+	pausedUntil time.Time
+	// told holds the last refusal that each pod or node was told of.
+	told     map[types.UID]string
+	reported status
+}
+
+// Register adds the autoscaler. Without a provider it scales the NodeGroups.
+func Register(r *runner.Runner, o Options, provider cloud.CloudProvider) error {
+	settings, err := o.settings()
+	if err != nil {
+		return err
+	}
+	a := &autoscaler{
+		settings: settings, r: r, provider: provider, polls: provider != nil, objects: placement.Cached(r.Caches),
+		nodes: runner.Store(r, kube.Nodes), pods: runner.Store(r, kube.Pods),
+		daemonSets: runner.Store(r, kube.DaemonSets), configMaps: runner.Store(r, kube.ConfigMaps),
+		histories: map[string]*history{}, removals: map[string]*removal{},
+	}
+	groups := runner.Store(r, kube.NodeGroups)
+	if provider == nil {
+		a.provider = &nodeGroups{groups: groups, nodes: a.nodes, leases: runner.Store(r, kube.Leases)}
+	}
+	if _, prices := a.provider.(cloud.Pricer); !prices && strings.Contains(settings.Expander, "price") {
+		return fmt.Errorf("the price expander needs prices, and provider %s is no cloud.Pricer", a.provider.Name())
+	}
+
+	task := r.Task(a.scan)
+	rouse := func() {
+		if a.asleep.CompareAndSwap(true, false) {
+			task.WakeAfter(a.untilScan())
+		}
+	}
+	groups.OnEach(func(group *miniplanev1.NodeGroup) {
+		if group.Spec.Autoscaling != nil {
+			a.asleep.Store(true)
+			rouse()
+		}
+	})
+	for _, cache := range []kube.Metadata{a.nodes, a.pods, a.daemonSets, runner.Store(r, kube.PodDisruptionBudgets)} {
+		cache.Observe(func(_, _ metav1.Object) { rouse() })
+	}
+	r.Serve(func(ctx context.Context) error {
+		<-ctx.Done()
+		a.scanning.Lock()
+		defer a.scanning.Unlock()
+		if err := a.provider.Cleanup(); err != nil {
+			r.Log.Warn("the cloud provider could not clean up", "error", err)
+		}
+		return nil
+	})
+	return nil
+}
+
+func (a *autoscaler) untilScan() time.Duration { return a.r.UntilTick(a.ScanInterval, scanPhase) }
+
+func (a *autoscaler) scan(ctx context.Context) (time.Duration, error) {
+	a.scanning.Lock()
+	defer a.scanning.Unlock()
+	if ctx.Err() != nil {
+		return 0, nil
+	}
+	a.asleep.Store(true)
+	if err := a.provider.Refresh(ctx); err != nil {
+		a.r.Log.Warn("the cloud provider could not refresh", "error", err)
+		return a.untilScan(), nil
+	}
+	groups := a.provider.NodeGroups()
+	if len(groups) == 0 && !a.polls && len(a.histories) == 0 {
+		a.asleep.Store(false) // only a NodeGroup can give it work
+		return 0, nil
+	}
+	s := a.snapshot(groups)
+	err := errors.Join(a.checkOrders(ctx, s), a.advanceRemovals(ctx, s))
+	if s.healthy() {
+		err = errors.Join(err, a.rescale(ctx, s))
+	} else {
+		a.r.Warning(statusReference, "ClusterUnhealthy", "Cluster is unhealthy")
+	}
+	a.told = s.told
+	if err = errors.Join(err, a.report(ctx, s)); err != nil {
+		a.r.Log.Debug("a scan fell short, and the next will try again", "error", err)
+	}
+	if err != nil || a.polls || s.waiting || len(a.unneeded)+len(a.removals) > 0 {
+		return a.untilScan(), nil
+	}
+	return 0, nil
+}
+
+// rescale grows a group or, if none needs to grow, looks for nodes to remove.
+func (a *autoscaler) rescale(ctx context.Context, s *snapshot) error {
+	options, refusals := s.options(s.unhelped())
+	for pod, why := range refusals {
+		a.refuse(s, runner.Reference(kube.Pods, pod.Pod), "NotTriggerScaleUp", "pod didn't trigger scale-up: "+why.String())
+	}
+	if s.atNodeLimit {
+		a.refuse(s, statusReference, "MaxNodesTotalReached", fmt.Sprintf("Max total nodes in cluster reached: %d", s.maxNodes()))
+	}
+	if len(options) > 0 {
+		return a.grow(ctx, s, a.choose(s, options))
+	}
+	for _, g := range s.groups {
+		if room, _ := s.headroom(g); a.EnforceNodeGroupMinSize && g.TargetSize() < g.MinSize() && room > 0 {
+			return a.grow(ctx, s, option{group: g, nodes: min(g.MinSize()-g.TargetSize(), room)})
+		}
+	}
+	if a.ScaleDownDisabled {
+		return nil
+	}
+	return a.shrink(ctx, s)
+}
+
+func (a *autoscaler) grow(ctx context.Context, s *snapshot, o option) error {
+	g, from := o.group, o.group.TargetSize()
+	s.waiting = true
+	if err := g.IncreaseSize(ctx, o.nodes); apierrors.IsConflict(err) {
+		return err
+	} else if err != nil {
+		g.backOff(s.now, cloud.Failure{Message: err.Error()})
+		a.r.Warning(statusReference, "FailedToScaleUpGroup", fmt.Sprintf("Scale-up failed for group %s: %v", g.ID(), err))
+		return nil
+	}
+	g.ordered = s.now
+	a.pause(s.now.Add(a.ScaleDownDelayAfterAdd))
+	a.r.Normal(statusReference, "ScaledUpGroup", fmt.Sprintf("Scale-up: group %s size set to %d instead of %d (max: %d)", g.ID(), from+o.nodes, from, g.MaxSize()))
+	for _, pod := range o.pods {
+		a.r.Normal(runner.Reference(kube.Pods, pod.Pod), "TriggeredScaleUp",
+			fmt.Sprintf("pod triggered scale-up: [{%s %d->%d (max: %d)}]", g.ID(), from, from+o.nodes, g.MaxSize()))
+	}
+	return nil
+}
+
+// checkOrders gives up on the machines that will not come, so that they stop counting as upcoming
+// in this very scan.
+func (a *autoscaler) checkOrders(ctx context.Context, s *snapshot) (err error) {
+	for _, g := range s.groups {
+		missing := g.TargetSize() - len(g.nodes)
+		s.waiting = s.waiting || missing > 0 || g.starting > 0 || s.now.Before(g.backoffUntil)
+		if missing <= 0 {
+			g.ordered = time.Time{}
+			continue
+		}
+		if g.ordered.IsZero() {
+			g.ordered = s.now
+		}
+		failed, failure := 0, cloud.Failure{}
+		for _, instance := range g.Instances() {
+			if instance.State == cloud.InstanceCreating && instance.Failure != nil {
+				failed, failure = failed+1, *instance.Failure
+			}
+		}
+		switch waited := s.now.Sub(g.ordered); {
+		case failed > 0:
+			a.r.Warning(statusReference, "FailedToScaleUpGroup", fmt.Sprintf("Failed adding %d nodes to group %s: %s", failed, g.ID(), failure.Message))
+		case waited > a.MaxNodeProvisionTime:
+			failed, failure.Message = missing, fmt.Sprintf("Nodes added to group %s failed to register within %s", g.ID(), waited)
+			a.r.Warning(statusReference, "ScaleUpTimedOut", failure.Message)
+		default:
+			continue
+		}
+		g.backOff(s.now, failure)
+		g.abandoned = min(failed, missing)
+		if refused := g.DecreaseTargetSize(ctx, g.abandoned); refused != nil {
+			err = errors.Join(err, refused)
+			continue
+		}
+		a.r.Normal(statusReference, "DeleteUnregistered", fmt.Sprintf("Removed %d unregistered nodes of group %s", g.abandoned, g.ID()))
+		g.abandoned = 0
+	}
+	return err
+}
+
+func (a *autoscaler) pause(until time.Time) {
+	if until.After(a.pausedUntil) {
+		a.pausedUntil = until
+	}
+}
+
+// refuse records why nothing is done, unless the last scan has said the same.
+func (a *autoscaler) refuse(s *snapshot, about corev1.ObjectReference, reason, message string) {
+	if s.told[about.UID] = message; a.told[about.UID] != message {
+		a.r.Normal(about, reason, message)
+	}
+}
