@@ -19,8 +19,19 @@ const (
 	// Closing the connection ends the skip where it has got to.
 	PathSkip = Prefix + "clock/skip"
 	// PathTrace answers a GET with a stream of Write. It takes resource (such as
-	// deployments.apps), namespace, name and follow.
+	// deployments.apps), namespace, name and follow; without a resource it covers every object.
 	PathTrace = Prefix + "trace"
+	// PathServers answers a GET with the URLs of the cluster's apiservers.
+	PathServers = Prefix + "servers"
+	// PathMembers answers a GET with a list of Member. A DELETE of PathMembers/NAME takes a control
+	// node, or a compute node that joined, out of the cluster.
+	PathMembers = Prefix + "members"
+	// PathTokens takes a POST with the parameters role and ttl, and answers with a Token.
+	PathTokens = Prefix + "tokens"
+	// PathJoin, followed by a Role, takes a POST of a JoinRequest and answers with a JoinGrant.
+	PathJoin = Prefix + "join/"
+	// PathSnapshot answers a GET with a snapshot file.
+	PathSnapshot = Prefix + "snapshot"
 )
 
 // Clock is the cluster's time.

@@ -57,7 +57,7 @@ func (c *Control) connectEtcd(ctx context.Context) (store.Etcd, error) {
 // there, beside the Secrets that it guards, so that every apiserver takes the same credentials.
 func (c *Control) shareAuthority(ctx context.Context, objects *store.Store) error {
 	const setting = "authority"
-	settings := objects.Table(store.Settings)
+	settings := objects.Table(store.Machines)
 	if settings.Get(setting) == nil {
 		made, err := pki.New()
 		if err != nil {

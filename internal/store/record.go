@@ -28,6 +28,8 @@ const (
 var (
 	// Settings holds single values, such as the clock's offset.
 	Settings = schema.GroupResource{Group: ownGroup, Resource: "settings"}
+	// Machines holds what is true only of this cluster's processes and keys, such as their addresses.
+	Machines = schema.GroupResource{Group: ownGroup, Resource: "machines"}
 	// Claims holds the names that objects have taken for themselves, such as Services' addresses.
 	Claims = schema.GroupResource{Group: ownGroup, Resource: "claims"}
 )
