@@ -14,6 +14,7 @@ import (
 
 	"github.com/miniplane/miniplane/apiserver"
 	"github.com/miniplane/miniplane/controllers"
+	"github.com/miniplane/miniplane/internal/kubeconfig"
 	"github.com/miniplane/miniplane/internal/plane"
 	"github.com/miniplane/miniplane/internal/seed"
 	"github.com/miniplane/miniplane/scheduler"
@@ -96,7 +97,7 @@ func (c *Cluster) Stop() { c.control.Stop() }
 func (c *Cluster) RESTConfig() *rest.Config { return rest.CopyConfig(c.control.Admin) }
 
 // Kubeconfig returns an administrator's kubeconfig, for kubectl or helm.
-func (c *Cluster) Kubeconfig() ([]byte, error) { return plane.Kubeconfig(c.control.Admin) }
+func (c *Cluster) Kubeconfig() ([]byte, error) { return kubeconfig.Marshal(c.control.Admin, nil) }
 
 // Settle waits until every part is idle: each has seen every write so far, and has nothing left to
 // do until more time passes. It does not wait for the caller's own controllers.

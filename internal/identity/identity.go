@@ -10,6 +10,8 @@ const (
 	// Kubelet is the kubelet that `miniplane up` starts. One that joined is HostPrefix + its name.
 	Kubelet    = "system:miniplane:kubelet"
 	HostPrefix = "system:miniplane:host:"
+	// JoinerPrefix, followed by a role, is whoever holds a join token.
+	JoinerPrefix = "system:miniplane:joiner:"
 	// Peer is an etcd member, to the other members. It has no rights in the API.
 	Peer = "system:miniplane:peer"
 	// Caches reads, and only reads, for the parts that share a process.

@@ -6,7 +6,10 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 	"sync"
+
+	"github.com/miniplane/miniplane/internal/controlapi"
 )
 
 // Failover sends requests to whichever of a cluster's apiservers answers.
@@ -83,7 +86,9 @@ func (t failoverTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 		t.demote(host)
 		var refused *net.OpError
 		unsent := errors.As(err, &refused) && refused.Op == "dial" && (r.Body == nil || r.GetBody != nil)
-		if i == len(hosts)-1 || !unsent && r.Method != http.MethodGet {
+		// Removing a member twice does no harm, and a control node leaves its own removal to another.
+		repeatable := r.Method == http.MethodGet || strings.HasPrefix(r.URL.Path, controlapi.PathMembers)
+		if i == len(hosts)-1 || !unsent && !repeatable {
 			return response, err
 		}
 		if response != nil {

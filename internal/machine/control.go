@@ -15,3 +15,6 @@ func ControlNode(name string) *corev1.Node {
 		Spec:       corev1.NodeSpec{Taints: []corev1.Taint{{Key: ControlPlaneRole, Effect: corev1.TaintEffectNoSchedule}}},
 	}
 }
+
+// FirstHost is the name of a kubelet that is given none, as the one of `miniplane up` is.
+const FirstHost = "local"

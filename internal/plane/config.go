@@ -4,6 +4,7 @@
 package plane
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -32,6 +33,14 @@ type Config struct {
 	Nodes *int
 	// APIServerOnly leaves the other parts to other processes.
 	APIServerOnly bool
+	// NoSync gives up durability for speed.
+	NoSync bool
+	// KubeconfigName replaces "kubeconfig", for a parent that announces the cluster itself.
+	KubeconfigName string
+	// FromSnapshot is a file to fill an empty DataDir from.
+	FromSnapshot string
+	// Join makes this one more control node of a cluster, unless it is that already.
+	Join *Invitation
 
 	// Seed, unless 0, makes names and tie-breaks repeatable.
 	Seed seed.Seed
@@ -60,6 +69,9 @@ type PartOptions struct {
 func (c Config) Check() error {
 	if c.Nodes != nil && (*c.Nodes < 0 || *c.Nodes > miniplanev1.MaxNodes) {
 		return fmt.Errorf("cannot have %d nodes: the limit is 0 to %d", *c.Nodes, miniplanev1.MaxNodes)
+	}
+	if c.FromSnapshot != "" && len(c.Etcd.Servers) > 0 {
+		return errors.New("--from-snapshot needs the embedded etcd, and so can't go with --etcd-servers")
 	}
 	_, err := ParseSelection(c.Enabled)
 	return err

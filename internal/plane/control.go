@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
+	"net/http"
 	"os"
 	"slices"
 	"sync"
@@ -12,13 +14,13 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
-	"k8s.io/apimachinery/pkg/runtime/schema"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
 
 	"github.com/miniplane/miniplane/apiserver"
 	"github.com/miniplane/miniplane/internal/clock"
+	"github.com/miniplane/miniplane/internal/controlapi"
 	"github.com/miniplane/miniplane/internal/identity"
-	"github.com/miniplane/miniplane/internal/kube"
 	"github.com/miniplane/miniplane/internal/pki"
 	"github.com/miniplane/miniplane/internal/runner"
 	"github.com/miniplane/miniplane/internal/seed"
@@ -36,7 +38,13 @@ type Control struct {
 	// home holds the kubeconfig, and state the cluster. They differ for an ephemeral one.
 	home, state *Folder
 	authority   *pki.Authority
+	node        node
 	member      *store.Member
+	api         port
+
+	peering    sync.Mutex
+	peers      port
+	peerServer *http.Server
 
 	// life ends when the node stops or fails.
 	life     context.Context
@@ -53,9 +61,11 @@ func Start(ctx context.Context, config Config) (_ *Control, err error) {
 	config.Log = cmp.Or(config.Log, slog.New(slog.DiscardHandler))
 	c := &Control{config: config}
 	c.life, c.fail = context.WithCancelCause(context.WithoutCancel(ctx))
+	unjoin := func() error { return nil }
 	defer func() {
 		if err != nil {
 			c.Stop()
+			err = errors.Join(err, unjoin())
 		}
 	}()
 	ctx, cancel := c.Bound(ctx)
@@ -63,6 +73,19 @@ func Start(ctx context.Context, config Config) (_ *Control, err error) {
 
 	if err := c.openFolders(); err != nil {
 		return nil, err
+	}
+	joining, err := c.prepare(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if joining {
+		undo, err := c.join(ctx)
+		if unjoin = c.state.clear; undo != nil {
+			unjoin = undo
+		}
+		if err != nil {
+			return nil, err
+		}
 	}
 	objects, err := c.openStore(ctx)
 	if err != nil {
@@ -133,8 +156,42 @@ func (c *Control) openFolders() (err error) {
 		c.onStop(func() { _ = os.RemoveAll(dir) }) // it is the system's to sweep up otherwise
 		c.state = &Folder{dir: dir}
 	}
+	if c.config.NoSync {
+		c.state.durable = false
+	}
 	return c.state.checkFormat()
 }
+
+// prepare finds out which node this is and opens the API's port, before anything is changed for good.
+func (c *Control) prepare(ctx context.Context) (joining bool, err error) {
+	if c.node, err = readJSON[node](c.state, nodeFile); err != nil {
+		return false, err
+	}
+	server := &c.config.APIServer
+	if c.config.Join != nil {
+		if joining, err = c.config.Join.check(c.state, c.node); err != nil {
+			return false, err
+		}
+		// The default port is the first control node's, even while that is down.
+		server.Listen, server.Advertise = cmp.Or(server.Listen, c.node.Listen, "127.0.0.1:0"), cmp.Or(server.Advertise, c.node.Advertise)
+	} else if c.node.Role == controlapi.Compute {
+		return false, fmt.Errorf("data folder %s holds the compute node %s: start that with `miniplane join`, or choose another --data-dir", c.state.dir, c.node.Name)
+	}
+	if c.api, err = listen(server.Listen, server.Advertise, c.node.APIPort); err != nil {
+		return false, err
+	}
+	c.onStop(func() { _ = c.api.Close() }) // as a rule the server has closed it
+	if c.config.FromSnapshot != "" {
+		err = c.restore(ctx)
+	}
+	if c.node.Name == "" {
+		c.node.Name, c.node.Role = FirstControlNode, controlapi.Control
+	}
+	return joining, err
+}
+
+// Name returns the control node's.
+func (c *Control) Name() string { return c.node.Name }
 
 func (c *Control) openStore(ctx context.Context) (*store.Store, error) {
 	var err error
@@ -149,7 +206,13 @@ func (c *Control) openStore(ctx context.Context) (*store.Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	objects, err := store.Open(ctx, etcd, store.Options{Log: c.config.Log, CompactionInterval: c.config.CompactionInterval, Journaled: journaled})
+	if c.node.APIPort != c.api.number {
+		c.node.APIPort = c.api.number
+		if err := c.saveNode(); err != nil {
+			return nil, err
+		}
+	}
+	objects, err := store.Open(ctx, etcd, store.Options{Log: c.config.Log, CompactionInterval: c.config.CompactionInterval})
 	if err != nil {
 		return nil, err
 	}
@@ -158,11 +221,6 @@ func (c *Control) openStore(ctx context.Context) (*store.Store, error) {
 		err = c.shareAuthority(ctx, objects)
 	}
 	return objects, err
-}
-
-// journaled leaves out what would crowd everything else out of the trace.
-func journaled(resource schema.GroupResource) bool {
-	return resource != kube.Events.GroupResource() && resource != kube.Leases.GroupResource()
 }
 
 func (c *Control) startServer(ctx context.Context, objects *store.Store) (runner.Env, error) {
@@ -177,7 +235,8 @@ func (c *Control) startServer(ctx context.Context, objects *store.Store) (runner
 	env, registry := newEnv(c.Clock, c.config.Seed, c.config.Log)
 	c.Server, err = apiserver.Start(ctx, c.config.APIServer, apiserver.Setup{
 		Env: env, Store: objects, Member: c.member, Authority: c.authority, Registry: registry,
-		Name: FirstControlNode, Nodes: c.config.Nodes, WithParts: !c.config.APIServerOnly,
+		Listener: c.api, URL: c.api.url(), OpenPeers: c.openPeers,
+		Name: c.node.Name, Nodes: c.config.Nodes, WithParts: !c.config.APIServerOnly,
 	})
 	if err != nil {
 		return env, err
@@ -198,26 +257,38 @@ func newEnv(clusterClock *clock.Clock, s seed.Seed, log *slog.Logger) (runner.En
 
 func (c *Control) startParts(ctx context.Context, env runner.Env) error {
 	options := c.config.PartOptions
-	options.Kubelet.DataDir = c.state.dir
+	kubelets := c.node.kubelets(options.Kubelet, c.state.dir)
+	for _, k := range kubelets {
+		lock, err := lockHost(k)
+		if err != nil {
+			return err
+		}
+		c.onStop(lock.Close)
+	}
 	selection, err := ParseSelection(options.Enabled)
 	if err != nil {
 		return err
 	}
 	s := &supervisor{
-		env: env, options: options, node: FirstControlNode, include: c.Server.Include, fail: c.fail,
+		env: env, options: options, node: c.node.Name, kubelets: kubelets, include: c.Server.Include, fail: c.fail,
 		config: func(user string) (*rest.Config, error) { return c.Server.InProcess(user, identity.Parts) },
 	}
 	c.onStop(s.running.Wait)
 	if err := s.start(c.life, selection.Parts()); err != nil {
 		return err
 	}
+	err = awaitQuiet(ctx, c.Server.Settle)
+	return cmp.Or(context.Cause(c.life), err)
+}
+
+// awaitQuiet waits for the parts to do the work that they found.
+func awaitQuiet(ctx context.Context, settle func(context.Context) error) error {
 	// A cluster that comes back to much work is ready long before it has done it all.
 	const patience = 10 * time.Second
 	waiting, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	defer context.AfterFunc(c.life, cancel)()
-	if err := c.Server.Settle(waiting); err != nil && waiting.Err() == nil {
+	if err := settle(waiting); err != nil && waiting.Err() == nil && !apierrors.IsServiceUnavailable(err) {
 		return err
 	}
-	return cmp.Or(context.Cause(c.life), context.Cause(ctx))
+	return context.Cause(ctx)
 }

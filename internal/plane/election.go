@@ -22,6 +22,7 @@ import (
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
 	"github.com/miniplane/miniplane/internal/identity"
+	"github.com/miniplane/miniplane/kubelet"
 )
 
 // ElectionOptions says how the scheduler and the controllers elect a leader. The times are wall time.
@@ -60,6 +61,7 @@ func (n *negated) Set(text string) error {
 // term is one stretch during which a part runs.
 type term struct {
 	part string
+	host kubelet.Options // for a kubelet
 	ctx  context.Context
 	// over is called once the part has stopped. Only then is the Lease given up.
 	over func()

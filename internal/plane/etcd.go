@@ -2,8 +2,15 @@ package plane
 
 import (
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"strconv"
+	"time"
 
 	"github.com/miniplane/miniplane/internal/identity"
 	"github.com/miniplane/miniplane/internal/pki"
@@ -22,16 +29,41 @@ func (c *Control) startMember(ctx context.Context) (_ store.Etcd, err error) {
 	if err := c.writePeerCertificate(); err != nil {
 		return nil, err
 	}
+	if c.node.PeerPort != 0 {
+		if err := c.listenForPeers(); err != nil {
+			return nil, err
+		}
+	}
 	c.member, err = store.StartMember(store.MemberOptions{
-		Name: FirstControlNode, Dir: c.state.Path(etcdDir), Log: c.config.Log, NoSync: !c.state.durable, Quota: c.config.Quota,
-		CAFile: c.state.Path(CACertFile), CertFile: c.state.Path(peerCertFile), KeyFile: c.state.Path(peerKeyFile),
+		Name: c.node.Name, Dir: c.state.Path(etcdDir), Log: c.config.Log, NoSync: !c.state.durable, Quota: c.config.Quota,
+		CAFile: c.state.Path(CACertFile), CertFile: c.state.Path(peerCertFile), KeyFile: c.state.Path(peerKeyFile), Join: c.node.Peers,
 	})
 	if err != nil {
 		return nil, err
 	}
-	c.onStop(c.member.Close)
-	return c.member, c.member.Ready(ctx)
+	c.onStop(func() {
+		c.member.Close()
+		c.closePeers()
+	})
+	go func() {
+		<-c.member.Stopped()
+		c.fail(ErrRemoved)
+	}()
+	if c.peers.Listener != nil {
+		if err := c.servePeers(); err != nil {
+			return nil, err
+		}
+	}
+	slow := time.AfterFunc(5*time.Second, func() { c.config.Log.Warn("waiting for a quorum: more than half of the control nodes must be running") })
+	defer slow.Stop()
+	if err := c.member.Ready(ctx); err != nil {
+		return nil, err
+	}
+	return c.member, c.member.Promote(ctx)
 }
+
+// ErrRemoved is why a node ends when it has been taken out of its cluster.
+var ErrRemoved = store.ErrRemoved
 
 // writePeerCertificate makes the certificate that the member shows when it calls a peer.
 func (c *Control) writePeerCertificate() error {
@@ -39,8 +71,68 @@ func (c *Control) writePeerCertificate() error {
 	if err != nil {
 		return err
 	}
-	scratch := Folder{dir: c.state.dir} // it is made anew at each start, so it need not be durable
-	return errors.Join(scratch.Write(peerCertFile, pair.Cert), scratch.Write(peerKeyFile, pair.Key))
+	return errors.Join(c.state.scratch().Write(peerCertFile, pair.Cert), c.state.scratch().Write(peerKeyFile, pair.Key))
+}
+
+// listenForPeers opens the peer port beside the API's. Once chosen it stays, as the others know it.
+func (c *Control) listenForPeers() (err error) {
+	if c.peers.Listener != nil {
+		return nil
+	}
+	address := net.JoinHostPort(c.api.host, strconv.Itoa(c.node.PeerPort))
+	if c.peers, err = listen(address, c.api.advertised, 0); err != nil {
+		return fmt.Errorf("this control node's peers know it at %s, which can't be opened: stop what listens there", address)
+	}
+	return nil
+}
+
+func (c *Control) servePeers() error {
+	certificate, err := c.authority.IssueTLS(pki.Subject{Name: identity.Peer, Hosts: []string{c.peers.advertised}})
+	if err != nil {
+		return err
+	}
+	c.peerServer = &http.Server{
+		Handler: c.member.PeerHandler(), ReadHeaderTimeout: 30 * time.Second, ErrorLog: slog.NewLogLogger(c.config.Log.Handler(), slog.LevelDebug),
+	}
+	secured := tls.NewListener(c.peers, &tls.Config{
+		Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS13,
+		ClientAuth: tls.RequireAndVerifyClientCert, ClientCAs: c.authority.Pool(),
+		// The authority certifies kubelets and users too, and they must not reach etcd.
+		VerifyConnection: func(state tls.ConnectionState) error {
+			if name := state.PeerCertificates[0].Subject.CommonName; name != identity.Peer {
+				return fmt.Errorf("%s is no peer", name)
+			}
+			return nil
+		},
+	})
+	go func() { _ = c.peerServer.Serve(secured) }() // it ends with closePeers
+	return nil
+}
+
+// openPeers lets a member that has been alone have peers, while it runs.
+func (c *Control) openPeers(ctx context.Context) error {
+	c.peering.Lock()
+	defer c.peering.Unlock()
+	if c.peerServer == nil {
+		if err := c.listenForPeers(); err != nil {
+			return err
+		}
+		c.node.PeerPort = c.peers.number
+		if err := errors.Join(c.saveNode(), c.servePeers()); err != nil {
+			return err
+		}
+	}
+	return c.member.Advertise(ctx, c.peers.url())
+}
+
+func (c *Control) closePeers() {
+	// Closing reports only that it is closed already.
+	if c.peerServer != nil {
+		_ = c.peerServer.Close()
+	}
+	if c.peers.Listener != nil {
+		_ = c.peers.Close()
+	}
 }
 
 func (c *Control) connectEtcd(ctx context.Context) (store.Etcd, error) {

@@ -11,6 +11,9 @@ import (
 	"strings"
 	"syscall"
 
+	certutil "k8s.io/client-go/util/cert"
+
+	"github.com/miniplane/miniplane/internal/kubeconfig"
 	"github.com/miniplane/miniplane/internal/pki"
 )
 
@@ -22,8 +25,6 @@ const (
 	formatFile = "format"
 	lockFile   = "lock"
 	etcdDir    = "etcd"
-	// KubeconfigFile is the administrator's kubeconfig, which appears when the cluster is ready.
-	KubeconfigFile = "kubeconfig"
 	// CACertFile is the authority's certificate, for clients such as curl.
 	CACertFile   = "pki/ca.crt"
 	caKeyFile    = "pki/ca.key"
@@ -167,4 +168,19 @@ func (f *Folder) saveAuthority(a *pki.Authority) error {
 		return err
 	}
 	return f.Write(caKeyFile, a.CAKey)
+}
+
+// fingerprint returns that of the authority which the folder trusts, or "".
+func (f *Folder) fingerprint() string {
+	data, _ := os.ReadFile(f.Path(CACertFile)) // nothing does not parse
+	certificates, err := certutil.ParseCertsPEM(data)
+	if err != nil {
+		return ""
+	}
+	return pki.Fingerprint(certificates[0])
+}
+
+// clear removes all that ties the folder to a cluster. Volumes stay.
+func (f *Folder) clear() error {
+	return f.Remove(etcdDir, "pki", kubeconfig.File, PartKubeconfig(Scheduler), PartKubeconfig(Controllers), PartKubeconfig(Kubelet), nodeFile, formatFile)
 }

@@ -34,6 +34,8 @@ type supervisor struct {
 	options PartOptions
 	// node tells this process's candidates from others in the same process.
 	node    string
+	// kubelets are those that the part "kubelet" stands for.
+	kubelets []kubelet.Options
 	config  func(user string) (*rest.Config, error)
 	include func(*kube.Caches) (exclude func())
 	fail    context.CancelCauseFunc
@@ -61,7 +63,11 @@ func (s *supervisor) start(ctx context.Context, parts []string) error {
 	}
 	var first []term
 	for _, part := range parts {
-		if e := elections[part]; e == nil {
+		if part == Kubelet {
+			for _, host := range s.kubelets {
+				first = append(first, term{part: part, host: host, ctx: ctx, over: func() {}})
+			}
+		} else if e := elections[part]; e == nil {
 			first = append(first, term{part: part, ctx: ctx, over: func() {}})
 		} else if t, won := e.firstRound(ctx); won {
 			first = append(first, t)
@@ -106,7 +112,7 @@ func (s *supervisor) run(ctx context.Context, terms ...term) (err error) {
 	env.Caches = kube.NewCaches(client.As("caches"), env.Log)
 	runners := make([]*runner.Runner, len(terms))
 	for i, t := range terms {
-		if runners[i], err = s.register(env, t.part); err != nil {
+		if runners[i], err = s.register(env, t); err != nil {
 			return fmt.Errorf("starting the %s: %w", t.part, err)
 		}
 	}
@@ -129,7 +135,8 @@ func (s *supervisor) run(ctx context.Context, terms ...term) (err error) {
 	return nil
 }
 
-func (s *supervisor) register(env runner.Env, part string) (*runner.Runner, error) {
+func (s *supervisor) register(env runner.Env, t term) (*runner.Runner, error) {
+	part := t.part
 	config, err := s.config(userOf(part))
 	if err != nil {
 		return nil, err
@@ -142,7 +149,7 @@ func (s *supervisor) register(env runner.Env, part string) (*runner.Runner, erro
 	case Scheduler:
 		return r, scheduler.Register(r, s.options.Scheduler)
 	case Kubelet:
-		return r, kubelet.Register(r, s.options.Kubelet)
+		return r, kubelet.Register(r, t.host)
 	}
 	selection, err := ParseSelection(s.options.Enabled)
 	if err != nil {

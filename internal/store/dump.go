@@ -22,8 +22,6 @@ const (
 const (
 	batchKeys = 1000
 	batchSize = 1 << 20
-	// MaxBatchSize is the most that one batch of a dump can take.
-	MaxBatchSize = batchSize + MaxObjectSize + 64<<10
 )
 
 // Dump passes on every object and setting, as they were at one revision, in batches. It leaves out

@@ -135,7 +135,7 @@ func (s *Store) apply(events []*clientv3.Event) {
 			s.options.Log.Warn("ignoring a key that miniplane did not write", "key", string(event.Kv.Key))
 		case string(event.Kv.Key) == deletionKey:
 			deletion = change.New
-		case s.Table(resource).apply(name, change) && resource.Group != ownGroup && s.options.Journaled(resource):
+		case s.Table(resource).apply(name, change) && Journaled(resource):
 			s.Journal.append(change)
 		}
 	}

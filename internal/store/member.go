@@ -119,7 +119,7 @@ func (m *Member) Ready(ctx context.Context) error {
 }
 
 // ErrRemoved means that the member is no longer one of its cluster.
-var ErrRemoved = errors.New("this control node has been removed from its cluster")
+var ErrRemoved = errors.New("this node has been removed from its cluster")
 
 // Stopped closes when the member has stopped, as it does by itself when it is removed.
 func (m *Member) Stopped() <-chan struct{} { return m.server.StopNotify() }

@@ -41,8 +41,13 @@ type Options struct {
 	Log *slog.Logger
 	// CompactionInterval is how much history etcd keeps, in wall time. The default is five minutes.
 	CompactionInterval time.Duration
-	// Journaled picks the resources whose changes go in the journal.
-	Journaled func(schema.GroupResource) bool
+}
+
+// Journaled reports whether a resource's changes go in the journal. Those of Events and Leases
+// would crowd out everything else.
+func Journaled(resource schema.GroupResource) bool {
+	return resource.Group != ownGroup && resource != schema.GroupResource{Resource: "events"} &&
+		resource != schema.GroupResource{Group: "coordination.k8s.io", Resource: "leases"}
 }
 
 // Store is the objects of one cluster.

@@ -102,15 +102,10 @@ func (t Tracer) begin(c *rest.Call) (*story, error) {
 		return nil, apierrors.NewBadRequest(fmt.Sprintf("there is no resource %q: give a plural with its group, such as deployments.apps", name))
 	case s.key.Name == "" || s.root.Namespaced && s.key.Namespace == "":
 		return nil, apierrors.NewBadRequest("a trace needs the parameter name and, for this resource, perhaps namespace")
-	case !Journaled(s.root.Stored().GroupResource()):
+	case !store.Journaled(s.root.Stored().GroupResource()):
 		return nil, apierrors.NewBadRequest(fmt.Sprintf("%s are not traced: they would crowd out everything else", name))
 	}
 	return s, nil
-}
-
-// Journaled reports whether a stored resource's writes are traced.
-func Journaled(name schema.GroupResource) bool {
-	return name != kube.Events.GroupResource() && name != kube.Leases.GroupResource()
 }
 
 func (s *story) reading(name schema.GroupResource, key kube.Key) *request.Info {

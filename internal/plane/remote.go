@@ -1,0 +1,184 @@
+package plane
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/rest"
+
+	"github.com/miniplane/miniplane/internal/clock"
+	"github.com/miniplane/miniplane/internal/controlapi"
+	"github.com/miniplane/miniplane/internal/kube"
+	"github.com/miniplane/miniplane/internal/kubeconfig"
+	"github.com/miniplane/miniplane/internal/seed"
+	"github.com/miniplane/miniplane/kubelet"
+)
+
+// RemoteOptions describes parts that reach their apiserver, ours or upstream's, over the network.
+type RemoteOptions struct {
+	PartOptions
+	Kubeconfig string
+	Parts      []string
+	Seed       seed.Seed
+	// MetricsListen, if set, serves /metrics and /healthz there, over plain HTTP.
+	MetricsListen string
+
+	// remember is told when the cluster's apiservers change.
+	remember func(*rest.Config, []string) error
+}
+
+// link is a remote process's tie to its cluster.
+type link struct {
+	options  RemoteOptions
+	config   *rest.Config
+	client   *kube.Client
+	failover *kubeconfig.Failover
+	servers  []string
+}
+
+// RunRemote runs parts until ctx ends. It calls ready once they have done the work that was
+// waiting, or stand by.
+func RunRemote(ctx context.Context, options RemoteOptions, ready func()) error {
+	l := &link{options: options}
+	var err error
+	if l.config, l.servers, err = kubeconfig.Load(options.Kubeconfig); err != nil {
+		return err
+	}
+	l.failover = kubeconfig.NewFailover(l.config.Host, l.servers)
+	l.config.Wrap(l.failover.Wrap)
+	if l.client, err = kube.NewClient(l.config); err != nil {
+		return err
+	}
+	if slices.Contains(options.Parts, Kubelet) {
+		lock, err := lockHost(options.Kubelet)
+		if err != nil {
+			return err
+		}
+		defer lock.Close()
+	}
+	clusterClock, ours, err := l.firstContact(ctx)
+	if err != nil || ctx.Err() != nil {
+		return err
+	}
+
+	life, fail := context.WithCancelCause(ctx)
+	env, registry := newEnv(clusterClock, options.Seed, options.Log)
+	s := &supervisor{
+		env: env, options: options.PartOptions, node: "part", fail: fail, kubelets: []kubelet.Options{options.Kubelet},
+		config:  func(string) (*rest.Config, error) { return l.config, nil },
+		include: func(*kube.Caches) func() { return func() {} },
+	}
+	if err := s.start(life, options.Parts); err != nil {
+		fail(err)
+	}
+	if ours {
+		s.running.Go(func() { fail(l.keepInTouch(life, clusterClock)) })
+	}
+	if awaitQuiet(life, func(ctx context.Context) error {
+		return env.Activity.Settle(ctx, func(context.Context) error { return nil })
+	}) == nil {
+		s.running.Go(func() { fail(serveMetrics(life, options.MetricsListen, registry)) })
+		ready()
+	}
+	<-life.Done()
+	s.running.Wait()
+	if ctx.Err() != nil {
+		return nil
+	}
+	return context.Cause(life)
+}
+
+// firstContact waits for the apiserver, and returns its clock. Upstream's has none but the wall.
+func (l *link) firstContact(ctx context.Context) (_ *clock.Clock, ours bool, err error) {
+	for attempt := 0; ctx.Err() == nil; attempt++ {
+		reading, err := l.clock(ctx)
+		switch {
+		case err == nil:
+			return clock.New(reading.Offset.Duration), true, nil
+		case apierrors.IsNotFound(err), apierrors.IsForbidden(err):
+			return clock.New(0), false, nil
+		case isRemoval(err):
+			return nil, false, ErrRemoved
+		case apierrors.IsUnauthorized(err):
+			return nil, false, fmt.Errorf("%s does not accept the credentials in %s", l.config.Host, l.options.Kubeconfig)
+		case attempt == 5:
+			l.options.Log.Warn("waiting for the apiserver", "server", l.config.Host, "error", err)
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(100 * time.Millisecond):
+		}
+	}
+	return nil, false, nil
+}
+
+func isRemoval(err error) bool {
+	return apierrors.IsUnauthorized(err) && strings.Contains(err.Error(), "has been removed")
+}
+
+const askTimeout = 5 * time.Second
+
+func (l *link) clock(ctx context.Context) (controlapi.Clock, error) {
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	return kube.JSON[controlapi.Clock](ctx, l.client, kube.Request{Path: controlapi.PathClock})
+}
+
+// keepInTouch follows the list of apiservers, and the clock, which may have been skipped while this
+// process was cut off. It returns when the node has been removed.
+func (l *link) keepInTouch(ctx context.Context, clusterClock *clock.Clock) error {
+	for {
+		asking, cancel := context.WithTimeout(ctx, askTimeout)
+		servers, err := kube.JSON[[]string](asking, l.client, kube.Request{Path: controlapi.PathServers})
+		cancel()
+		if isRemoval(err) {
+			return ErrRemoved
+		}
+		if err == nil && !slices.Equal(servers, l.servers) {
+			l.servers = servers
+			if l.failover.SetServers(servers); l.options.remember != nil {
+				if err := l.options.remember(l.config, servers); err != nil {
+					l.options.Log.Warn("the list of apiservers could not be saved", "error", err)
+				}
+			}
+		}
+		if reading, err := l.clock(ctx); err == nil && reading.Now.Sub(clusterClock.Now()) > time.Second {
+			clusterClock.AdvanceTo(reading.Now)
+		}
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-time.After(time.Second):
+		}
+	}
+}
+
+// serveMetrics returns when ctx ends, or with the reason why it can't serve.
+func serveMetrics(ctx context.Context, address string, registry *prometheus.Registry) error {
+	if address == "" {
+		<-ctx.Done()
+		return context.Cause(ctx)
+	}
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return fmt.Errorf("cannot serve metrics: choose another --metrics-listen: %w", err)
+	}
+	routes := http.NewServeMux()
+	routes.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
+	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte("ok")) })
+	server := &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second}
+	defer context.AfterFunc(ctx, func() { _ = server.Close() })() // Serve reports what matters
+	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return context.Cause(ctx)
+}
