@@ -8,8 +8,9 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"errors"
+	"net"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 
@@ -21,7 +22,11 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/bootstrap"
 	"github.com/miniplane/miniplane/apiserver/internal/eviction"
 	"github.com/miniplane/miniplane/apiserver/internal/expiry"
+	"github.com/miniplane/miniplane/apiserver/internal/faults"
+	"github.com/miniplane/miniplane/apiserver/internal/forward"
+	"github.com/miniplane/miniplane/apiserver/internal/hosts"
 	"github.com/miniplane/miniplane/apiserver/internal/kinds"
+	"github.com/miniplane/miniplane/apiserver/internal/membership"
 	"github.com/miniplane/miniplane/apiserver/internal/openapi"
 	"github.com/miniplane/miniplane/apiserver/internal/rbac"
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
@@ -43,6 +48,11 @@ type Setup struct {
 	Member    *store.Member
 	Authority *pki.Authority
 	Registry  *prometheus.Registry
+	// Listener is the API's port, and URL how others reach it.
+	Listener net.Listener
+	URL      string
+	// OpenPeers has Member listen for peers, if it does not yet.
+	OpenPeers func(context.Context) error
 	// Name is the control node's.
 	Name string
 	// Nodes, if set, sizes the default node group.
@@ -55,7 +65,6 @@ type Setup struct {
 type Server struct {
 	options Options
 	setup   Setup
-	url     string
 	// certificate is what the server shows to clients and, as a client, to kubelets and back ends.
 	certificate tls.Certificate
 
@@ -65,6 +74,8 @@ type Server struct {
 	users    *auth.Authenticator
 	rights   *rbac.Authorizer
 	timeline *timeline.Timeline
+	kubelets *forward.Kubelets
+	roster   *membership.Roster
 	front    *front
 	// loops runs the server's own background work, which counts as the cluster's.
 	loops *runner.Runner
@@ -74,25 +85,22 @@ type Server struct {
 }
 
 // Start makes the objects that a cluster begins with, and serves until Stop.
-func Start(ctx context.Context, options Options, setup Setup) (_ *Server, err error) {
+func Start(ctx context.Context, options Options, setup Setup) (*Server, error) {
 	s := &Server{options: options, setup: setup}
-	listener, err := s.listen()
-	if err != nil {
+	if err := s.certify(); err != nil {
 		return nil, err
 	}
-	defer func() {
-		if err != nil {
-			err = errors.Join(err, listener.Close())
-		}
-	}()
 	if err := s.assemble(); err != nil {
 		return nil, err
 	}
 	if err := bootstrap.Run(ctx, s.objects, setup.Name, setup.Nodes); err != nil {
 		return nil, err
 	}
+	if err := s.roster.Announce(ctx); err != nil {
+		return nil, err
+	}
 	ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
-	s.running.Go(func() { s.serve(ctx, listener) })
+	s.running.Go(func() { s.serve(ctx, setup.Listener) })
 	s.running.Go(func() {
 		if err := s.loops.Run(ctx); err != nil {
 			setup.Log.Error("the apiserver's own loops have stopped", "error", err)
@@ -113,7 +121,10 @@ func (s *Server) assemble() (err error) {
 		return err
 	}
 
-	s.addExtensions()
+	s.roster = s.newRoster()
+	confinement := hosts.New(s.objects)
+	s.front.around = append(s.front.around, faults.New(s.loops.Named("faults"), s.objects).Around, confinement.Around)
+	s.addExtensions(confinement.Admit)
 	s.catalog.AddEndpoints(eviction.Endpoint(s.objects))
 	s.catalog.AddEndpoints(binding.Endpoints(s.objects)...)
 	s.catalog.AddEndpoints(s.users.Endpoints()...)
@@ -134,6 +145,25 @@ func (s *Server) ownRunner() (*runner.Runner, error) {
 	return runner.New(env, "apiserver", config)
 }
 
+func (s *Server) newRoster() *membership.Roster {
+	roster := &membership.Roster{
+		Registry: s.objects, Authority: s.setup.Authority, Member: s.setup.Member, OpenPeers: s.setup.OpenPeers, Name: s.setup.Name, URL: s.setup.URL,
+		Probe: &http.Client{Transport: &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{RootCAs: s.setup.Authority.Pool()}}},
+	}
+	if s.setup.Member == nil {
+		roster.Name = strings.TrimPrefix(s.setup.URL, "https://") // apiservers on a shared etcd are all of one name
+	}
+	return roster
+}
+
+// Servers returns the URLs of the cluster's apiservers.
+func (s *Server) Servers() []string { return s.roster.Servers() }
+
+// OnServersChange has f, which must not block, called when they may have changed.
+func (s *Server) OnServersChange(f func()) {
+	s.setup.Store.Table(store.Machines).Follow(func(*store.Change) { f() })
+}
+
 // partElsewhere says which part is in another process, if one is.
 func (s *Server) partElsewhere() string {
 	switch {
@@ -148,13 +178,13 @@ func (s *Server) partElsewhere() string {
 }
 
 // URL returns the address of the API.
-func (s *Server) URL() string { return s.url }
+func (s *Server) URL() string { return s.setup.URL }
 
 // Config returns the settings with which a user reaches the server over the network.
 func (s *Server) Config(user string, groups ...string) (*clientrest.Config, error) {
 	token, err := s.setup.Authority.Token(user, groups...)
 	return &clientrest.Config{
-		Host: s.url, BearerToken: token, QPS: -1, TLSClientConfig: clientrest.TLSClientConfig{CAData: s.setup.Authority.CACert},
+		Host: s.setup.URL, BearerToken: token, QPS: -1, TLSClientConfig: clientrest.TLSClientConfig{CAData: s.setup.Authority.CACert},
 	}, err
 }
 
@@ -180,6 +210,11 @@ func (s *Server) Skip(ctx context.Context, d time.Duration) error {
 func (s *Server) Stop() {
 	s.stop()
 	s.running.Wait()
+	if s.setup.Member == nil {
+		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+		defer cancel()
+		_ = s.roster.Withdraw(ctx) // clients pass over an address that does not answer
+	}
 }
 
 // ClockOffset returns how far ahead of the wall the clock of a stored cluster is, and the last time

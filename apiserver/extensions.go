@@ -7,11 +7,12 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/aggregate"
 	"github.com/miniplane/miniplane/apiserver/internal/backend"
 	"github.com/miniplane/miniplane/apiserver/internal/crd"
+	"github.com/miniplane/miniplane/apiserver/internal/registry"
 	"github.com/miniplane/miniplane/apiserver/internal/webhook"
 )
 
 // addExtensions sets up custom resources, APIServices, and the whole chain of admission.
-func (s *Server) addExtensions() {
+func (s *Server) addExtensions(confineHosts registry.Admit) {
 	caller := &backend.Caller{Registry: s.objects, Policy: s.options.AllowHosts, Certificate: s.certificate}
 	s.loops.Serve(func(ctx context.Context) error {
 		<-ctx.Done()
@@ -28,5 +29,5 @@ func (s *Server) addExtensions() {
 	webhooks := webhook.New(caller, s.catalog, admission.Mutating(s.objects))
 	s.objects.Mutating = append(admission.Mutating(s.objects), webhooks.Mutate)
 	s.objects.Validating = append(admission.Validating(s.objects),
-		s.rights.PreventEscalation, aggregator.Warn, webhooks.Validate, definitions.Establish, admission.Quota(s.objects))
+		s.rights.PreventEscalation, confineHosts, aggregator.Warn, webhooks.Validate, definitions.Establish, admission.Quota(s.objects))
 }

@@ -97,6 +97,9 @@ func (f *front) admit(c *rest.Call) error {
 	rights := f.server.rights
 	sender, err := f.server.users.Authenticate(c.R)
 	if err == nil {
+		err = f.server.roster.Admit(c.Context(), sender)
+	}
+	if err == nil {
 		c.User, err = auth.Impersonate(sender, c.R.Header, rights.Authorize)
 	}
 	if err == nil {

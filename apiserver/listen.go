@@ -1,54 +1,30 @@
 package apiserver
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
-	"os"
-	"strconv"
-	"syscall"
+	"net/url"
 	"time"
 
 	"github.com/miniplane/miniplane/internal/identity"
 	"github.com/miniplane/miniplane/internal/pki"
 )
 
-// listen opens the port, and makes the certificate for the names that it has.
-func (s *Server) listen() (net.Listener, error) {
-	address := cmp.Or(s.options.Listen, defaultListen)
-	listener, err := net.Listen("tcp", address)
-	if errors.Is(err, syscall.EADDRINUSE) {
-		if s.options.Listen != "" {
-			return nil, fmt.Errorf("address %s is already in use: stop what listens there, or choose another --listen", address)
-		}
-		listener, err = net.Listen("tcp", "127.0.0.1:0")
-	}
+// certify makes the certificate for the names that the server has.
+func (s *Server) certify() error {
+	address, err := url.Parse(s.setup.URL)
 	if err != nil {
-		return nil, fmt.Errorf("cannot listen on %s: give --listen a HOST:PORT of this machine: %w", address, err)
+		return err
 	}
-
-	bound := listener.Addr().(*net.TCPAddr)
-	host := bound.IP.String()
-	if bound.IP.IsUnspecified() {
-		if host, err = os.Hostname(); err != nil {
-			host = "localhost"
-		}
-	}
-	advertised := cmp.Or(s.options.Advertise, host)
-	s.url = "https://" + net.JoinHostPort(advertised, strconv.Itoa(bound.Port))
 	s.certificate, err = s.setup.Authority.IssueTLS(pki.Subject{
 		Name: identity.APIServer, Groups: []string{identity.Parts},
-		Hosts: []string{advertised, host, "127.0.0.1", "::1", "localhost", "kubernetes", "kubernetes.default", "kubernetes.default.svc"},
+		Hosts: []string{address.Hostname(), "127.0.0.1", "::1", "localhost", "kubernetes", "kubernetes.default", "kubernetes.default.svc"},
 	})
-	if err != nil {
-		return nil, errors.Join(err, listener.Close())
-	}
-	return listener, nil
+	return err
 }
 
 // serve answers on the listener until ctx ends, and returns once every request has.

@@ -12,19 +12,19 @@ import (
 
 // addLiveState serves what is not stored but asked of the kubelets: logs, exec and metrics.
 func (s *Server) addLiveState() (err error) {
-	kubelets := forward.New(s.objects, s.certificate, egress.Policy(s.options.AllowHosts).Dial)
+	s.kubelets = forward.New(s.objects, s.certificate, egress.Policy(s.options.AllowHosts).Dial)
 	s.loops.Serve(func(ctx context.Context) error {
 		<-ctx.Done()
-		kubelets.Close()
+		s.kubelets.Close()
 		return nil
 	})
-	metrics := &metricsapi.API{Registry: s.objects, Catalog: s.catalog, Kubelets: kubelets, Now: s.setup.Clock.Now}
+	metrics := &metricsapi.API{Registry: s.objects, Catalog: s.catalog, Kubelets: s.kubelets, Now: s.setup.Clock.Now}
 	if s.options.PrometheusURL != "" {
 		metrics.Prometheus, err = metricsapi.NewPrometheus(s.options.PrometheusURL, s.options.PrometheusRules)
 	} else if s.options.PrometheusRules != "" {
 		err = errors.New("--prometheus-rules needs --prometheus-url")
 	}
-	s.catalog.AddEndpoints(kubelets.Endpoints()...)
+	s.catalog.AddEndpoints(s.kubelets.Endpoints()...)
 	s.catalog.AddGroups(metrics.Groups()...)
 	s.get(metricsapi.ScrapePath, plain(http.HandlerFunc(metrics.Scrape)))
 	return err

@@ -14,6 +14,7 @@ import (
 
 	"github.com/miniplane/miniplane/apiserver/internal/openapi"
 	"github.com/miniplane/miniplane/apiserver/internal/rest"
+	"github.com/miniplane/miniplane/apiserver/internal/trace"
 	"github.com/miniplane/miniplane/internal/controlapi"
 	"github.com/miniplane/miniplane/internal/version"
 )
@@ -38,6 +39,15 @@ func (s *Server) addRoutes() {
 
 	s.get(controlapi.PathClock, s.timeline.ServeClock)
 	s.route(s.timeline.ServeSkip).Path(controlapi.PathSkip).Methods(http.MethodPost)
+	s.get(controlapi.PathTrace, trace.Tracer{Registry: s.objects, Catalog: s.catalog, Rights: s.rights}.Serve)
+	s.get(controlapi.PathSnapshot, s.serveSnapshot)
+	s.get(controlapi.PathServers, s.roster.ServeServers)
+	s.get(controlapi.PathMembers, s.roster.ServeMembers)
+	s.route(s.roster.ServeRemove).PathPrefix(controlapi.PathMembers + "/").Methods(http.MethodDelete)
+	s.route(s.roster.ServeToken).Path(controlapi.PathTokens).Methods(http.MethodPost)
+	for _, role := range []controlapi.Role{controlapi.Compute, controlapi.Control} {
+		s.route(s.roster.ServeJoin).Path(controlapi.PathJoin + string(role)).Methods(http.MethodPost)
+	}
 
 	if s.options.Pprof {
 		s.get("/debug/pprof/profile", plain(http.HandlerFunc(pprof.Profile)))

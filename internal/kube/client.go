@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
 
 	"github.com/miniplane/miniplane/internal/identity"
@@ -57,6 +58,8 @@ type Request struct {
 	Object      runtime.Object
 	Body        []byte
 	ContentType string
+	// Warn, if set, is given the server's warnings.
+	Warn func(text string)
 }
 
 // Do sends a request and decodes the reply into an object, unless that is nil.
@@ -127,6 +130,12 @@ func (c *Client) Stream(ctx context.Context, r Request) (*http.Response, error) 
 	response, err := c.transport.RoundTrip(request)
 	if err != nil {
 		return nil, fmt.Errorf("%s %s: %w", request.Method, r.Path, err)
+	}
+	if r.Warn != nil {
+		warnings, _ := utilnet.ParseWarningHeaders(response.Header["Warning"]) // malformed ones are dropped
+		for _, warning := range warnings {
+			r.Warn(warning.Text)
+		}
 	}
 	if response.StatusCode >= http.StatusMultipleChoices {
 		return nil, failure(request.Method, response)

@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"slices"
@@ -16,7 +15,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
-	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
 
 	"github.com/miniplane/miniplane/internal/controlapi"
@@ -84,9 +82,9 @@ func (i Invitation) present(ctx context.Context, asked controlapi.JoinRequest, w
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	defer cancel()
-	data, err := send(ctx, client, kube.Request{
-		Method: http.MethodPost, Path: controlapi.PathJoin + string(i.Role), Body: body, ContentType: runtime.ContentTypeJSON,
-	}, warn)
+	data, err := client.Bytes(ctx, kube.Request{
+		Method: http.MethodPost, Path: controlapi.PathJoin + string(i.Role), Body: body, ContentType: runtime.ContentTypeJSON, Warn: warn,
+	})
 	switch {
 	case apierrors.IsUnauthorized(err):
 		return grant, errors.New("the token has expired, or is not valid: get a new one with `minictl token create`")
@@ -96,20 +94,6 @@ func (i Invitation) present(ctx context.Context, asked controlapi.JoinRequest, w
 		return grant, fmt.Errorf("joining %s: %w", i.Server, err)
 	}
 	return grant, json.Unmarshal(data, &grant)
-}
-
-// send makes a request, and passes the server's warnings on.
-func send(ctx context.Context, client *kube.Client, request kube.Request, warn func(string)) ([]byte, error) {
-	response, err := client.Stream(ctx, request)
-	if err != nil {
-		return nil, err
-	}
-	defer response.Body.Close()
-	warnings, _ := utilnet.ParseWarningHeaders(response.Header["Warning"]) // malformed ones are dropped
-	for _, warning := range warnings {
-		warn(warning.Text)
-	}
-	return io.ReadAll(response.Body)
 }
 
 func checkPinned(chain []*x509.Certificate, fingerprint string) error {
@@ -253,6 +237,5 @@ func remove(ctx context.Context, config *rest.Config, servers []string, name str
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	_, err = send(ctx, client, kube.Request{Method: http.MethodDelete, Path: controlapi.PathMembers + "/" + name}, warn)
-	return kube.IgnoreNotFound(err)
+	return kube.IgnoreNotFound(client.Do(ctx, kube.Request{Method: http.MethodDelete, Path: controlapi.PathMembers + "/" + name, Warn: warn}, nil))
 }

@@ -21,7 +21,9 @@ type port struct {
 	number           int
 }
 
-func (p port) url() string { return "https://" + net.JoinHostPort(p.advertised, strconv.Itoa(p.number)) }
+func (p port) url() string {
+	return "https://" + net.JoinHostPort(p.advertised, strconv.Itoa(p.number))
+}
 
 // listen opens an address. Where any port will do, it prefers the last one, which others may know.
 func listen(address, advertise string, last int) (port, error) {

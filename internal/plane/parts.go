@@ -33,13 +33,13 @@ type supervisor struct {
 	env     runner.Env
 	options PartOptions
 	// node tells this process's candidates from others in the same process.
-	node    string
+	node string
 	// kubelets are those that the part "kubelet" stands for.
 	kubelets []kubelet.Options
-	config  func(user string) (*rest.Config, error)
-	include func(*kube.Caches) (exclude func())
-	fail    context.CancelCauseFunc
-	running sync.WaitGroup
+	config   func(user string) (*rest.Config, error)
+	include  func(*kube.Caches) (exclude func())
+	fail     context.CancelCauseFunc
+	running  sync.WaitGroup
 }
 
 // start returns once each part runs or stands by. They go on until ctx ends.

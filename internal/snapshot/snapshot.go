@@ -98,7 +98,9 @@ func (w *Writer) AddVolumes(host string, archive io.Reader) error {
 }
 
 // Close ends the snapshot.
-func (w *Writer) Close() error { return errors.Join(w.add(lastEntry, nil), w.tar.Close(), w.zip.Close()) }
+func (w *Writer) Close() error {
+	return errors.Join(w.add(lastEntry, nil), w.tar.Close(), w.zip.Close())
+}
 
 // Visitor is told of a snapshot's contents. A nil function skips them.
 type Visitor struct {

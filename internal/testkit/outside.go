@@ -83,11 +83,15 @@ func (a *API) Command(program string, args ...string) *exec.Cmd {
 // TryKubectl runs upstream's kubectl with some input, and returns all that it prints.
 func (a *API) TryKubectl(input string, args ...string) (string, error) {
 	a.T.Helper()
-	command := a.Command(UpstreamProgram(a.T, "kubectl"), args...)
+	return a.try(input, UpstreamProgram(a.T, "kubectl"), args...)
+}
+
+func (a *API) try(input, program string, args ...string) (string, error) {
+	command := a.Command(program, args...)
 	command.Stdin = strings.NewReader(input)
 	output, err := command.CombinedOutput()
 	if err != nil {
-		err = fmt.Errorf("kubectl %s: %w\n%s", strings.Join(args, " "), err, output)
+		err = fmt.Errorf("%s %s: %w\n%s", filepath.Base(program), strings.Join(args, " "), err, output)
 	}
 	return string(output), err
 }

@@ -110,8 +110,17 @@ func partRoles() []role {
 		rule.ResourceNames = []string{lease}
 		return rule
 	}
+	joiner := func(as controlapi.Role) role {
+		name := identity.JoinerPrefix + string(as)
+		return role{name: name, users: []string{name}, rules: []rbacv1.PolicyRule{allowPaths("post", controlapi.PathJoin+string(as))}}
+	}
 	return []role{
-		{name: "system:miniplane:part", groups: []string{identity.Parts}, rules: []rbacv1.PolicyRule{allowPaths("get", controlapi.PathClock)}},
+		{name: "system:miniplane:part", groups: []string{identity.Parts}, rules: []rbacv1.PolicyRule{allowPaths("get", controlapi.PathClock+" "+controlapi.PathServers)}},
+		// The routes themselves hold a trace to what its reader may get, and a host to removing itself.
+		{name: "system:miniplane:tracer", groups: []string{request.Authenticated}, rules: []rbacv1.PolicyRule{allowPaths("get", controlapi.PathTrace)}},
+		{name: "system:miniplane:leaver", groups: []string{identity.Hosts}, rules: []rbacv1.PolicyRule{allowPaths("delete", controlapi.PathMembers+"/*")}},
+		joiner(controlapi.Compute),
+		joiner(controlapi.Control),
 		{name: identity.Caches, users: []string{identity.Caches}, rules: []rbacv1.PolicyRule{allow("list watch", "*", "*")}},
 		{name: identity.Scheduler, users: []string{identity.Scheduler}, rules: []rbacv1.PolicyRule{
 			events, lead("miniplane-scheduler"), allow("create", "coordination.k8s.io", "leases"),

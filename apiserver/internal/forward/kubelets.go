@@ -7,7 +7,9 @@ import (
 	"context"
 	"crypto/tls"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/url"
@@ -104,19 +106,39 @@ func (k *Kubelets) Usage(ctx context.Context, path string, query url.Values) []k
 }
 
 func (k *Kubelets) usage(ctx context.Context, e kubeletapi.Endpoint, path string, query url.Values) (kubeletapi.Usage, error) {
+	body, err := k.get(ctx, e, path, query)
+	if err != nil {
+		return kubeletapi.Usage{}, err
+	}
+	defer body.Close()
+	var usage kubeletapi.Usage
+	err = json.NewDecoder(body).Decode(&usage)
+	return usage, err
+}
+
+// Volumes returns a tar of the volumes of the kubelet that runs a node.
+func (k *Kubelets) Volumes(ctx context.Context, node *corev1.Node) (io.ReadCloser, error) {
+	e, ok := kubeletapi.EndpointOf(node)
+	if !ok {
+		return nil, errors.New("it has registered no address")
+	}
+	return k.get(ctx, e, kubeletapi.PathVolumes, nil)
+}
+
+func (k *Kubelets) get(ctx context.Context, e kubeletapi.Endpoint, path string, query url.Values) (io.ReadCloser, error) {
 	target := url.URL{Scheme: "https", Host: e.Address, Path: path, RawQuery: query.Encode()}
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), nil)
 	if err != nil {
-		return kubeletapi.Usage{}, err
+		return nil, err
 	}
 	response, err := k.transport(e).RoundTrip(request)
 	if err != nil {
-		return kubeletapi.Usage{}, err
+		return nil, err
 	}
-	defer response.Body.Close()
-	var usage kubeletapi.Usage
-	err = json.NewDecoder(response.Body).Decode(&usage)
-	return usage, err
+	if response.StatusCode != http.StatusOK {
+		return nil, errors.Join(fmt.Errorf("it answers %s", response.Status), response.Body.Close())
+	}
+	return response.Body, nil
 }
 
 func unreachable(node string, cause error) error {

@@ -90,6 +90,9 @@ func (g *Guard) Around(c *rest.Call, next rest.Handler) error {
 	if !isHost || c.Group != "" {
 		return next(c)
 	}
+	if c.Subresource == "token" && !h.actsAs(c.Key()) {
+		return rbac.Forbidden(c.Info, "no pod on this host's nodes runs as that service account")
+	}
 	for res, visible := range map[*resource.Resource]func(resource.Object) bool{
 		kinds.Pods: h.needsPod, kinds.Secrets: h.uses, kinds.ConfigMaps: h.uses, kinds.PersistentVolumeClaims: h.uses,
 	} {
@@ -141,19 +144,27 @@ func (h host) needsPod(o resource.Object) bool {
 
 // uses reports whether one of the host's pods refers to a Secret, a ConfigMap or a claim, or
 // waits for the host to provision that claim.
-func (h host) uses(o resource.Object) (used bool) {
+func (h host) uses(o resource.Object) bool {
 	if claim, ok := o.(*corev1.PersistentVolumeClaim); ok && h.runs(claim.Annotations[volumehelper.AnnSelectedNode]) {
 		return true
 	}
+	return h.hasPod(o.GetNamespace(), func(pod *corev1.Pod) bool { return refersTo(pod, o) })
+}
+
+func (h host) actsAs(account kube.Key) bool {
+	return h.hasPod(account.Namespace, func(pod *corev1.Pod) bool { return pod.Spec.ServiceAccountName == account.Name })
+}
+
+func (h host) hasPod(namespace string, such func(*corev1.Pod) bool) (found bool) {
 	nodeName := slices.Index(kinds.Pods.FieldNames, "spec.nodeName")
-	h.objects.Table(kinds.Pods).Now().Range(o.GetNamespace(), "", func(record *store.Record) bool {
+	h.objects.Table(kinds.Pods).Now().Range(namespace, "", func(record *store.Record) bool {
 		if selectable, err := registry.Selectable(context.Background(), kinds.Pods, record); err == nil && h.runs(selectable.Fields[nodeName]) {
 			pod, err := registry.Shared[*corev1.Pod](context.Background(), kinds.Pods, record)
-			used = err == nil && refersTo(pod, o)
+			found = err == nil && such(pod)
 		}
-		return !used
+		return !found
 	})
-	return used
+	return found
 }
 
 // Admit is the admission step that confines a host's writes.

@@ -109,7 +109,9 @@ func (r *Roster) Admit(ctx context.Context, user *request.User) error {
 }
 
 // ServeServers answers controlapi.PathServers.
-func (r *Roster) ServeServers(c *rest.Call) error { return rest.ReplyJSON(c, http.StatusOK, r.Servers()) }
+func (r *Roster) ServeServers(c *rest.Call) error {
+	return rest.ReplyJSON(c, http.StatusOK, r.Servers())
+}
 
 // ServeMembers answers controlapi.PathMembers, with or without a quorum.
 func (r *Roster) ServeMembers(c *rest.Call) error {

@@ -1,0 +1,86 @@
+package minictl
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/printers"
+
+	"github.com/miniplane/miniplane/internal/controlapi"
+	"github.com/miniplane/miniplane/internal/kube"
+	"github.com/miniplane/miniplane/internal/shellword"
+)
+
+func (p *program) token() *cobra.Command {
+	control, ttl := false, time.Duration(0)
+	create := &cobra.Command{
+		Use: "create", Short: "Print the 'miniplane join' line for one more node", Args: cobra.NoArgs,
+		Long:    "Prints the line that joins a node. Its token is for one role, serves any number of nodes until it\nexpires, and pins the cluster's certificate authority. A control node's token is worth as much as\nthe administrator's.",
+		Example: "  minictl token create\n  minictl token create --control-plane --ttl 10m",
+		RunE: p.run(func(ctx context.Context, client *kube.Client, _ []string) error {
+			role, flag := controlapi.Compute, ""
+			if control {
+				role, flag = controlapi.Control, " --control-plane"
+			}
+			token, err := kube.JSON[controlapi.Token](ctx, client, kube.Request{
+				Method: http.MethodPost, Path: controlapi.PathTokens, Query: url.Values{"role": {string(role)}, "ttl": {ttl.String()}},
+			})
+			if err == nil {
+				fmt.Fprintf(p.Out, "miniplane join --server %s --token %s%s\n", shellword.Quote(token.Server), token.Token, flag)
+			}
+			return err
+		}),
+	}
+	create.Flags().BoolVar(&control, "control-plane", false, "for a control node")
+	create.Flags().DurationVar(&ttl, "ttl", time.Hour, "how long the token is valid, in wall time")
+	cmd := &cobra.Command{Use: "token", Short: "Invite another node", Args: cobra.NoArgs, RunE: help}
+	cmd.AddCommand(create)
+	return cmd
+}
+
+func (p *program) members() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "members", Short: "List the control nodes and their etcd members", Args: cobra.NoArgs,
+		Example: "  minictl members\n  minictl members remove control-3",
+		RunE: p.run(func(ctx context.Context, client *kube.Client, _ []string) error {
+			members, err := kube.JSON[[]controlapi.Member](ctx, client, kube.Request{Path: controlapi.PathMembers})
+			if err != nil {
+				return err
+			}
+			table := printers.GetNewTabWriter(p.Out)
+			fmt.Fprintln(table, "NAME\tSTATUS\tETCD\tID\tSERVER\tPEER")
+			for _, m := range members {
+				status, role := "NotReady", "follower"
+				if m.Ready {
+					status = "Ready"
+				}
+				if m.Leader {
+					role = "leader"
+				} else if m.Learner {
+					role = "learner"
+				}
+				fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", m.Name, status, role, m.ID, cmp.Or(m.Server, "<none>"), cmp.Or(m.PeerURL, "<none>"))
+			}
+			return table.Flush()
+		}),
+	}
+	cmd.AddCommand(&cobra.Command{
+		Use: "remove NAME", Short: "Take a dead control node, or a compute node that joined, out of the cluster", Args: cobra.ExactArgs(1),
+		Example: "  minictl members remove control-3",
+		RunE: p.run(func(ctx context.Context, client *kube.Client, args []string) error {
+			request := kube.Request{Method: http.MethodDelete, Path: controlapi.PathMembers + "/" + args[0]}
+			request.Warn = func(text string) { fmt.Fprintln(p.ErrOut, "Warning:", text) }
+			if err := client.Do(ctx, request, nil); err != nil {
+				return err
+			}
+			fmt.Fprintln(p.Out, args[0], "removed")
+			return nil
+		}),
+	})
+	return cmd
+}

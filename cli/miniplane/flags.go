@@ -1,0 +1,92 @@
+package miniplane
+
+import (
+	"slices"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/miniplane/miniplane/internal/plane"
+)
+
+const apiserverPart = "apiserver"
+
+// settings are a control node's, with each part's flags in a set of its own. `up` takes them all,
+// and hands a child those of its part.
+type settings struct {
+	config plane.Config
+	nodes  int
+	sets   map[string]*pflag.FlagSet
+}
+
+func newSettings() *settings {
+	s := &settings{sets: map[string]*pflag.FlagSet{}}
+	set := func(name string) *pflag.FlagSet {
+		s.sets[name] = pflag.NewFlagSet(name, pflag.ContinueOnError)
+		return s.sets[name]
+	}
+	c := &s.config
+	common, election := pflag.NewFlagSet("", pflag.ContinueOnError), pflag.NewFlagSet("", pflag.ContinueOnError)
+	common.Uint64Var((*uint64)(&c.Seed), "seed", 0, "makes generated names and tie-breaks repeatable (default a random one)")
+	c.Election.AddFlags(election)
+
+	server := set(apiserverPart)
+	c.APIServer.AddFlags(server)
+	server.IntVar(&s.nodes, "nodes", 3, "compute nodes, 0 to 5000; resizes an existing cluster only when it is given")
+	server.StringVar(&c.FromSnapshot, "from-snapshot", "", "fill a new data folder from a file that 'minictl snapshot save' wrote")
+	server.StringSliceVar(&c.Etcd.Servers, "etcd-servers", nil, "URLs of an existing etcd cluster, to use in place of the embedded one")
+	server.StringVar(&c.Etcd.CAFile, "etcd-cafile", "", "certificate authority of that etcd")
+	server.StringVar(&c.Etcd.CertFile, "etcd-certfile", "", "client certificate for that etcd")
+	server.StringVar(&c.Etcd.KeyFile, "etcd-keyfile", "", "key of that client certificate")
+	server.DurationVar(&c.CompactionInterval, "etcd-compaction-interval", 5*time.Minute, "how much history is kept for watches and paged lists")
+	server.Int64Var(&c.Quota, "quota-backend-bytes", 8<<30, "most bytes that the embedded etcd may hold")
+
+	c.Scheduler.AddFlags(set(plane.Scheduler))
+	c.Controllers.AddFlags(set(plane.Controllers))
+	s.sets[plane.Controllers].StringVar(&c.Enabled, "controllers", "*", "which to run, such as '*,-hpa'; scheduler and kubelet count as names")
+	c.Kubelet.AddFlags(set(plane.Kubelet))
+	for name, flags := range s.sets {
+		if flags.AddFlagSet(common); name == plane.Scheduler || name == plane.Controllers {
+			flags.AddFlagSet(election)
+		}
+	}
+	return s
+}
+
+// addTo offers the flags of the named parts, but for those left out.
+func (s *settings) addTo(flags *pflag.FlagSet, parts []string, without ...string) {
+	for _, part := range parts {
+		s.sets[part].VisitAll(func(flag *pflag.Flag) {
+			if flags.Lookup(flag.Name) == nil && !slices.Contains(without, flag.Name) {
+				flags.AddFlag(flag)
+			}
+		})
+	}
+}
+
+var allParts = []string{apiserverPart, plane.Scheduler, plane.Controllers, plane.Kubelet}
+
+// complete returns the configuration that the flags describe.
+func (s *settings) complete(p *program) plane.Config {
+	if s.config.Log = p.log; s.sets[apiserverPart].Changed("nodes") {
+		s.config.Nodes = &s.nodes
+	}
+	return s.config
+}
+
+// arguments returns those flags of a part that were given.
+func (s *settings) arguments(part string) (args []string) {
+	s.sets[part].VisitAll(func(flag *pflag.Flag) {
+		if !flag.Changed {
+			return
+		}
+		values := []string{flag.Value.String()}
+		if list, ok := flag.Value.(pflag.SliceValue); ok {
+			values = list.GetSlice()
+		}
+		for _, value := range values {
+			args = append(args, "--"+flag.Name+"="+value)
+		}
+	})
+	return args
+}

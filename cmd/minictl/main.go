@@ -1,0 +1,10 @@
+// Command minictl is kubectl for a miniplane cluster, with commands for its trace, its clock and its nodes.
+package main
+
+import (
+	"os"
+
+	"github.com/miniplane/miniplane/cli/minictl"
+)
+
+func main() { os.Exit(minictl.Main(os.Args[1:], os.Stdin, os.Stdout, os.Stderr)) }
