@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/api/equality"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -32,6 +34,9 @@ func describe(old, o resource.Object) (summary string, changes []controlapi.Chan
 	case slices.ContainsFunc(changes, func(c controlapi.Change) bool { return c.Path == "spec.nodeName" && c.From == "" }):
 		return "bound to " + after["spec.nodeName"], changes
 	}
+	if slice, ok := o.(*discoveryv1.EndpointSlice); ok && !equality.Semantic.DeepEqual(slice.Endpoints, old.(*discoveryv1.EndpointSlice).Endpoints) {
+		return endpoints(slice), changes
+	}
 	return changed(changes), changes
 }
 
@@ -48,10 +53,23 @@ func created(o resource.Object, flat fields) string {
 			summary += ", image " + flat[path]
 		}
 	}
+	if slice, ok := o.(*discoveryv1.EndpointSlice); ok {
+		summary += ", " + endpoints(slice)
+	}
 	if ip := flat["spec.clusterIP"]; ip != "" {
 		summary += ", cluster IP " + ip
 	}
 	return summary
+}
+
+func endpoints(slice *discoveryv1.EndpointSlice) string {
+	var ready []string
+	for _, endpoint := range slice.Endpoints {
+		if endpoint.Conditions.Ready == nil || *endpoint.Conditions.Ready {
+			ready = append(ready, endpoint.Addresses...)
+		}
+	}
+	return strings.TrimSuffix(fmt.Sprintf("%d of %d endpoints ready: %s", len(ready), len(slice.Endpoints), shorten(strings.Join(ready, ", "), 80)), ": ")
 }
 
 func marked(o resource.Object) string {
@@ -97,13 +115,14 @@ func dullness(c controlapi.Change) int {
 		return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(c.Path, part) })
 	}
 	switch {
-	case !strings.HasPrefix(c.Path, "status.") && !has("metadata.annotations.deployment.", "change-trigger-time", "targetRef", "nodeName", "zone"):
+	case !strings.HasPrefix(c.Path, "status.") && !has("metadata.annotations.deployment.", "change-trigger-time", "targetRef"):
 		return intent
-	case has("status.phase", "conditions[Ready]", "readyReplicas", "restartCount", "waiting.reason", ".state.terminated.reason"):
+	case has("status.phase", "conditions[Ready]", "readyReplicas", ".state.waiting.reason"), has("restartCount") && c.To != "0",
+		has(".state.terminated.reason") && c.To == "OOMKilled":
 		return headline
 	case has("status.podIP", "status.replicas", "updatedReplicas", "conditions[Available]", "conditions[Progressing]") && !has("podIPs"):
 		return progress
-	case has("ontainerStatuses[", "Time", "observedGeneration", "fullyLabeled", "vailableReplicas", "IP", "conditions[Containers", "conditions[Initialized", "conditions[PodReadyTo"):
+	case has("metadata.annotations.", "ontainerStatuses[", "Time", "observedGeneration", "fullyLabeled", "vailableReplicas", "IP", "conditions[Containers", "conditions[Initialized", "conditions[PodReadyTo"):
 		return bookkeeping
 	}
 	return detail
