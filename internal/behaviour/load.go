@@ -2,6 +2,7 @@ package behaviour
 
 import (
 	"slices"
+	"sort"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -53,22 +54,23 @@ func MetricNames(load *miniplanev1.Load) []string {
 }
 
 func follow(points []miniplanev1.LoadPoint, elapsed time.Duration, amount func(*miniplanev1.LoadPoint) *resource.Quantity) float64 {
-	var from *miniplanev1.LoadPoint
-	for i := range points {
-		to := &points[i]
-		switch {
-		case amount(to) == nil:
-		case to.At.Duration <= elapsed:
-			from = to
-		case from == nil:
-			return amount(to).AsApproximateFloat64()
-		default:
-			low, high := amount(from).AsApproximateFloat64(), amount(to).AsApproximateFloat64()
-			return low + (high-low)*float64(elapsed-from.At.Duration)/float64(to.At.Duration-from.At.Duration)
-		}
+	after := sort.Search(len(points), func(i int) bool { return points[i].At.Duration > elapsed })
+	before := after - 1
+	for before >= 0 && amount(&points[before]) == nil {
+		before--
 	}
-	if from == nil {
+	for after < len(points) && amount(&points[after]) == nil {
+		after++
+	}
+	value := func(i int) float64 { return amount(&points[i]).AsApproximateFloat64() }
+	switch {
+	case before < 0 && after == len(points):
 		return 0
+	case before < 0:
+		return value(after)
+	case after == len(points):
+		return value(before)
 	}
-	return amount(from).AsApproximateFloat64()
+	from, to := points[before].At.Duration, points[after].At.Duration
+	return value(before) + (value(after)-value(before))*float64(elapsed-from)/float64(to-from)
 }

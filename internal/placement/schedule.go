@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -76,12 +77,13 @@ func (q *query) search() []*Node {
 	}
 	nodes := q.layout.nodes
 	for left, enough := len(nodes), q.enough(); q.named == nil && left > 0 && len(feasible) < enough; left-- {
-		if q.cursor++; q.cursor >= len(nodes) {
+		if q.cursor >= len(nodes) {
 			q.cursor = 0
 		}
 		if n := nodes[q.cursor]; q.check(n) == accepted {
 			feasible = append(feasible, n)
 		}
+		q.cursor++
 	}
 	q.feasible = feasible
 	return feasible
@@ -96,15 +98,16 @@ func (c *Cluster) enough() int {
 	return max(100, nodes*percentage/100)
 }
 
-// best returns the node with the highest score. A draw for each pod and node breaks ties.
+// best returns the node with the highest score. A draw breaks ties. It is the same for pods that
+// a controller made together, so the order in which they arrive does not change how many each node gets.
 func (q *query) best(nodes []*Node) *Node {
 	const mix = 0x9e3779b97f4a7c15
-	lot := q.options.Seed.Draw(q.pod.Namespace, q.pod.Name)
+	lot := q.options.Seed.Draw(q.pod.Namespace, cmp.Or(q.pod.GenerateName, q.pod.Name))
 	var best *Node
 	var top int64
 	var luckiest uint64
 	for i, total := range q.score(nodes, nil) {
-		if luck := (lot ^ nodes[i].draw) * mix; best == nil || total > top || total == top && luck > luckiest {
+		if luck := (lot ^ nodes[i].draw + uint64(len(nodes[i].Pods))) * mix; best == nil || total > top || total == top && luck > luckiest {
 			best, top, luckiest = nodes[i], total, luck
 		}
 	}

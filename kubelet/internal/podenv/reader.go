@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/miniplane/miniplane/internal/kube"
+	"github.com/miniplane/miniplane/internal/placement"
 	"github.com/miniplane/miniplane/internal/runner"
 )
 
@@ -97,7 +98,7 @@ func (r *Reader) BoundVolume(ctx context.Context, claimName string) (*corev1.Per
 	if err != nil {
 		return nil, err
 	}
-	if claim.Status.Phase != corev1.ClaimBound {
+	if !placement.Bound(claim) {
 		return nil, fmt.Errorf("PVC %s is not bound", r.key(claimName))
 	}
 	return read(ctx, r, r.Volumes, kube.PersistentVolumes, kube.Key{Name: claim.Spec.VolumeName}, nil)
