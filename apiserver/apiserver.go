@@ -20,6 +20,7 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/auth"
 	"github.com/miniplane/miniplane/apiserver/internal/binding"
 	"github.com/miniplane/miniplane/apiserver/internal/bootstrap"
+	"github.com/miniplane/miniplane/apiserver/internal/components"
 	"github.com/miniplane/miniplane/apiserver/internal/eviction"
 	"github.com/miniplane/miniplane/apiserver/internal/expiry"
 	"github.com/miniplane/miniplane/apiserver/internal/faults"
@@ -125,7 +126,7 @@ func (s *Server) assemble() (err error) {
 	confinement := hosts.New(s.objects)
 	s.front.around = append(s.front.around, faults.New(s.loops.Named("faults"), s.objects).Around, confinement.Around)
 	s.addExtensions(confinement.Admit)
-	s.catalog.AddEndpoints(eviction.Endpoint(s.objects))
+	s.catalog.AddEndpoints(eviction.Endpoint(s.objects), components.Endpoint(s.objects.Sync))
 	s.catalog.AddEndpoints(binding.Endpoints(s.objects)...)
 	s.catalog.AddEndpoints(s.users.Endpoints()...)
 	s.catalog.AddEndpoints(s.rights.Endpoints()...)

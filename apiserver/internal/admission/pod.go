@@ -86,7 +86,10 @@ func mountToken(spec *corev1.PodSpec, name string) {
 }
 
 // defaultTolerations lets a pod stay five minutes on a node that has failed.
-func defaultTolerations(_ context.Context, _ *registry.Admission, pod *corev1.Pod) error {
+func defaultTolerations(_ context.Context, a *registry.Admission, pod *corev1.Pod) error {
+	if a.Subresource != "" {
+		return nil
+	}
 	for _, key := range []string{corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable} {
 		if !slices.ContainsFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool {
 			return (t.Key == key || t.Key == "") && (t.Effect == corev1.TaintEffectNoExecute || t.Effect == "")
@@ -118,6 +121,15 @@ func (s steps) priority(ctx context.Context, a *registry.Admission, pod *corev1.
 		return forbidden(a, "the string value of PreemptionPolicy (%s) must not be provided in pod spec; priority admission controller computed %s from the given PriorityClass name", asked, policy)
 	}
 	spec.PriorityClassName, spec.Priority, spec.PreemptionPolicy = class.Name, &value, &policy
+	return nil
+}
+
+// keepPriority spares an update from repeating what was copied from the class.
+func keepPriority(_ context.Context, a *registry.Admission, pod *corev1.Pod) error {
+	if old, ok := a.Old.(*corev1.Pod); ok {
+		pod.Spec.Priority = cmp.Or(pod.Spec.Priority, old.Spec.Priority)
+		pod.Spec.PreemptionPolicy = cmp.Or(pod.Spec.PreemptionPolicy, old.Spec.PreemptionPolicy)
+	}
 	return nil
 }
 

@@ -70,6 +70,9 @@ func Endpoints(endpoints *corev1.Endpoints) {
 
 // EndpointSlice fills in an EndpointSlice.
 func EndpointSlice(slice *discoveryv1.EndpointSlice) {
+	if len(slice.Endpoints) == 0 {
+		slice.Endpoints = nil // as it will be when it is read back
+	}
 	for i := range slice.Ports {
 		pointer(&slice.Ports[i].Name, "")
 		pointer(&slice.Ports[i].Protocol, corev1.ProtocolTCP)

@@ -66,7 +66,7 @@ func PodSpec(spec *corev1.PodSpec) {
 	pointer(&spec.SecurityContext, corev1.PodSecurityContext{})
 	value(&spec.ServiceAccountName, spec.DeprecatedServiceAccount)
 	spec.DeprecatedServiceAccount = spec.ServiceAccountName
-	spec.HostnameOverride, spec.SchedulingGroup, spec.EvictionResponders = nil, nil, nil
+	spec.SchedulingGroup, spec.EvictionResponders = nil, nil
 
 	quantities(spec.Overhead)
 	if spec.Resources != nil {
@@ -93,7 +93,6 @@ func container(c *corev1.Container) {
 	value(&c.TerminationMessagePath, corev1.TerminationMessagePathDefault)
 	value(&c.TerminationMessagePolicy, corev1.TerminationMessageReadFile)
 	quantities(c.Resources.Requests, c.Resources.Limits)
-	c.RestartPolicyRules = nil
 	for i := range c.Ports {
 		value(&c.Ports[i].Protocol, corev1.ProtocolTCP)
 	}
@@ -103,14 +102,12 @@ func container(c *corev1.Container) {
 	for _, env := range c.Env {
 		if env.ValueFrom != nil {
 			fieldRef(env.ValueFrom.FieldRef)
-			env.ValueFrom.FileKeyRef = nil
 		}
 	}
 	probe(c.StartupProbe)
 	probe(c.LivenessProbe)
 	probe(c.ReadinessProbe)
 	if c.Lifecycle != nil {
-		c.Lifecycle.StopSignal = nil
 		for _, hook := range []*corev1.LifecycleHandler{c.Lifecycle.PostStart, c.Lifecycle.PreStop} {
 			if hook != nil {
 				httpGet(hook.HTTPGet)

@@ -11,7 +11,6 @@ func volume(v *corev1.VolumeSource) {
 	if *v == (corev1.VolumeSource{}) {
 		v.EmptyDir = &corev1.EmptyDirVolumeSource{}
 	}
-	v.Image = nil
 	if s := v.EmptyDir; s != nil {
 		s.Mode = nil
 	}
@@ -53,7 +52,6 @@ func volume(v *corev1.VolumeSource) {
 }
 
 func projection(p *corev1.VolumeProjection) {
-	p.ClusterTrustBundle, p.PodCertificate = nil, nil
 	if p.Secret != nil {
 		keyFiles(p.Secret.Items)
 	}

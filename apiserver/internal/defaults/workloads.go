@@ -13,6 +13,9 @@ import (
 
 const revisionHistory = 10
 
+// CPUPercent is what an autoscaler without metrics aims at.
+const CPUPercent = 80
+
 // Deployment fills in a Deployment.
 func Deployment(d *appsv1.Deployment) {
 	spec := &d.Spec
@@ -75,21 +78,24 @@ func StatefulSet(set *appsv1.StatefulSet) {
 		spec.UpdateStrategy.Type = appsv1.RollingUpdateStatefulSetStrategyType
 		pointer(&spec.UpdateStrategy.RollingUpdate, appsv1.RollingUpdateStatefulSetStrategy{})
 	}
-	if rolling := spec.UpdateStrategy.RollingUpdate; rolling != nil {
-		rolling.MaxUnavailable = nil
-		if spec.UpdateStrategy.Type == appsv1.RollingUpdateStatefulSetStrategyType {
-			pointer(&rolling.Partition, 0)
-		}
+	if rolling := spec.UpdateStrategy.RollingUpdate; rolling != nil && spec.UpdateStrategy.Type == appsv1.RollingUpdateStatefulSetStrategyType {
+		pointer(&rolling.Partition, 0)
 	}
 	pointer(&spec.PersistentVolumeClaimRetentionPolicy, appsv1.StatefulSetPersistentVolumeClaimRetentionPolicy{})
 	value(&spec.PersistentVolumeClaimRetentionPolicy.WhenDeleted, appsv1.RetainPersistentVolumeClaimRetentionPolicyType)
 	value(&spec.PersistentVolumeClaimRetentionPolicy.WhenScaled, appsv1.RetainPersistentVolumeClaimRetentionPolicyType)
 	PodSpec(&spec.Template.Spec)
 	for i := range spec.VolumeClaimTemplates {
-		claim := &spec.VolumeClaimTemplates[i]
-		// Protobuf does not carry these two, so they must not tell two specs apart.
-		claim.APIVersion, claim.Kind = "", ""
-		Claim(claim)
+		Claim(&spec.VolumeClaimTemplates[i])
+	}
+	NameClaimTemplates(set)
+}
+
+// NameClaimTemplates gives a StatefulSet's claim templates their version and kind.
+func NameClaimTemplates(set *appsv1.StatefulSet) {
+	for i := range set.Spec.VolumeClaimTemplates {
+		claim := &set.Spec.VolumeClaimTemplates[i]
+		claim.APIVersion, claim.Kind = "v1", "PersistentVolumeClaim"
 	}
 }
 
@@ -143,7 +149,7 @@ func CronJob(cron *batchv1.CronJob) {
 func HorizontalPodAutoscaler(hpa *autoscalingv2.HorizontalPodAutoscaler) {
 	pointer(&hpa.Spec.MinReplicas, 1)
 	if len(hpa.Spec.Metrics) == 0 {
-		hpa.Spec.Metrics = []autoscalingv2.MetricSpec{CPUTarget(80)}
+		hpa.Spec.Metrics = []autoscalingv2.MetricSpec{CPUTarget(CPUPercent)}
 	}
 	for i := range hpa.Status.Conditions {
 		hpa.Status.Conditions[i].ObservedGeneration = nil

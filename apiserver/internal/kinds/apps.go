@@ -46,6 +46,7 @@ func scalable[T resource.Object](parts func(T) (wanted *int32, observed int32, s
 var Deployments = resource.Declare(resource.Spec[*appsv1.Deployment]{
 	Names:          in("all", namespaced(appsv1.SchemeGroupVersion, "Deployment", "deployments", "deploy")),
 	Default:        defaults.Deployment,
+	Trim:           func(o *appsv1.Deployment) { defaults.TrimTemplate(&o.Spec.Template) },
 	Validate:       validate.Deployment,
 	ValidateUpdate: validate.DeploymentUpdate,
 	// Its annotations are copied to its ReplicaSets, so they count as a change.
@@ -53,8 +54,8 @@ var Deployments = resource.Declare(resource.Spec[*appsv1.Deployment]{
 		return specChanged(o, old) || !maps.Equal(o.Annotations, old.Annotations)
 	},
 	Status: &resource.Status[*appsv1.Deployment]{
-		Prepare:  func(o, old *appsv1.Deployment, _ time.Time) { o.Labels = old.Labels },
-		Validate: validate.DeploymentStatus,
+		KeepsLabels: true,
+		Validate:    validate.DeploymentStatus,
 	},
 	Scale: scalable(func(o *appsv1.Deployment) (*int32, int32, *metav1.LabelSelector) {
 		return o.Spec.Replicas, o.Status.Replicas, o.Spec.Selector
@@ -72,6 +73,7 @@ var Deployments = resource.Declare(resource.Spec[*appsv1.Deployment]{
 var ReplicaSets = resource.Declare(resource.Spec[*appsv1.ReplicaSet]{
 	Names:          in("all", namespaced(appsv1.SchemeGroupVersion, "ReplicaSet", "replicasets", "rs")),
 	Default:        defaults.ReplicaSet,
+	Trim:           func(o *appsv1.ReplicaSet) { defaults.TrimTemplate(&o.Spec.Template) },
 	Validate:       validate.ReplicaSet,
 	ValidateUpdate: validate.ReplicaSetUpdate,
 	Changed:        specChanged[*appsv1.ReplicaSet],
@@ -98,6 +100,7 @@ var ReplicationControllers = resource.Declare(resource.Spec[*corev1.ReplicationC
 	Names:    in("all", namespaced(corev1.SchemeGroupVersion, "ReplicationController", "replicationcontrollers", "rc")),
 	Rules:    resource.Rules{OrphanByDefault: true},
 	Default:  defaults.ReplicationController,
+	Trim:     func(o *corev1.ReplicationController) { defaults.TrimTemplate(o.Spec.Template) },
 	Validate: validate.ReplicationController,
 	Changed:  specChanged[*corev1.ReplicationController],
 	Status: &resource.Status[*corev1.ReplicationController]{
@@ -127,6 +130,8 @@ var StatefulSets = resource.Declare(resource.Spec[*appsv1.StatefulSet]{
 	Names:          in("all", namespaced(appsv1.SchemeGroupVersion, "StatefulSet", "statefulsets", "sts")),
 	Rules:          resource.Rules{ValidName: apivalidation.NameIsDNSLabel},
 	Default:        defaults.StatefulSet,
+	Trim:           defaults.TrimStatefulSet,
+	Restore:        defaults.NameClaimTemplates,
 	Validate:       validate.StatefulSet,
 	ValidateUpdate: validate.StatefulSetUpdate,
 	Changed:        specChanged[*appsv1.StatefulSet],
@@ -144,8 +149,12 @@ var StatefulSets = resource.Declare(resource.Spec[*appsv1.StatefulSet]{
 
 // DaemonSets declares the DaemonSet.
 var DaemonSets = resource.Declare(resource.Spec[*appsv1.DaemonSet]{
-	Names:   in("all", namespaced(appsv1.SchemeGroupVersion, "DaemonSet", "daemonsets", "ds")),
-	Default: defaults.DaemonSet,
+	Names: in("all", namespaced(appsv1.SchemeGroupVersion, "DaemonSet", "daemonsets", "ds")),
+	Default: func(o *appsv1.DaemonSet) {
+		defaults.DaemonSet(o)
+		setTemplateGeneration(o, templateGeneration(o))
+	},
+	Trim: func(o *appsv1.DaemonSet) { defaults.TrimTemplate(&o.Spec.Template) },
 	PrepareCreate: func(o *appsv1.DaemonSet, _ time.Time) {
 		setTemplateGeneration(o, max(templateGeneration(o), 1))
 	},

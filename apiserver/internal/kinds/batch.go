@@ -22,6 +22,7 @@ var Jobs = resource.Declare(resource.Spec[*batchv1.Job]{
 	Names:          in("all", namespaced(batchv1.SchemeGroupVersion, "Job", "jobs")),
 	Rules:          resource.Rules{OrphanByDefault: true},
 	Default:        defaults.Job,
+	Trim:           func(o *batchv1.Job) { defaults.TrimTemplate(&o.Spec.Template) },
 	PrepareCreate:  selectOwnPods,
 	Validate:       validate.Job,
 	ValidateUpdate: validate.JobUpdate,
@@ -99,6 +100,7 @@ func jobDuration(job *batchv1.Job, now time.Time) string {
 var CronJobs = resource.Declare(resource.Spec[*batchv1.CronJob]{
 	Names:    in("all", namespaced(batchv1.SchemeGroupVersion, "CronJob", "cronjobs", "cj")),
 	Default:  defaults.CronJob,
+	Trim:     func(o *batchv1.CronJob) { defaults.TrimTemplate(&o.Spec.JobTemplate.Spec.Template) },
 	Validate: validate.CronJob,
 	Changed:  specChanged[*batchv1.CronJob],
 	Status:   &resource.Status[*batchv1.CronJob]{},

@@ -30,8 +30,13 @@ const (
 type autoscalerV1 = autoscalingv1.HorizontalPodAutoscaler
 
 var autoscalersV1 = resource.Declare(resource.Spec[*autoscalerV1]{
-	Names:    in("all", namespaced(autoscalingv1.SchemeGroupVersion, "HorizontalPodAutoscaler", "horizontalpodautoscalers", "hpa")),
-	Default:  func(o *autoscalerV1) { o.Spec.MinReplicas = ptr.To(ptr.Deref(o.Spec.MinReplicas, 1)) },
+	Names: in("all", namespaced(autoscalingv1.SchemeGroupVersion, "HorizontalPodAutoscaler", "horizontalpodautoscalers", "hpa")),
+	Default: func(o *autoscalerV1) {
+		o.Spec.MinReplicas = ptr.To(ptr.Deref(o.Spec.MinReplicas, 1))
+		if o.Spec.TargetCPUUtilizationPercentage == nil && o.Annotations[carriedMetrics] == "" {
+			o.Spec.TargetCPUUtilizationPercentage = ptr.To[int32](defaults.CPUPercent)
+		}
+	},
 	Validate: func(o *autoscalerV1) field.ErrorList { return validate.HorizontalPodAutoscaler(autoscalerToV2(o)) },
 	Status: &resource.Status[*autoscalerV1]{Copy: func(dst, src *autoscalerV1) {
 		dst.Status, dst.Annotations = src.Status, maps.Clone(dst.Annotations)

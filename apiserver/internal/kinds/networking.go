@@ -56,10 +56,11 @@ var IngressClasses = resource.Declare(resource.Spec[*networkingv1.IngressClass]{
 })
 
 var networkPolicies = resource.Declare(resource.Spec[*networkingv1.NetworkPolicy]{
-	Names:   namespaced(networkingv1.SchemeGroupVersion, "NetworkPolicy", "networkpolicies", "netpol"),
-	Default: defaults.NetworkPolicy,
-	Changed: specChanged[*networkingv1.NetworkPolicy],
-	Columns: table(text("Pod-Selector", func(o *networkingv1.NetworkPolicy) string { return metav1.FormatLabelSelector(&o.Spec.PodSelector) })),
+	Names:    namespaced(networkingv1.SchemeGroupVersion, "NetworkPolicy", "networkpolicies", "netpol"),
+	Default:  defaults.NetworkPolicy,
+	Validate: validate.NetworkPolicy,
+	Changed:  specChanged[*networkingv1.NetworkPolicy],
+	Columns:  table(text("Pod-Selector", func(o *networkingv1.NetworkPolicy) string { return metav1.FormatLabelSelector(&o.Spec.PodSelector) })),
 })
 
 // IPAddresses declares the IPAddress.

@@ -167,7 +167,9 @@ var volumeAttachments = resource.Declare(resource.Spec[*storagev1.VolumeAttachme
 	Rules:  resource.Rules{ReturnDeleted: true, RequireVersion: true},
 	Status: &resource.Status[*storagev1.VolumeAttachment]{},
 	Columns: table(
-		text("Attacher", func(o *storagev1.VolumeAttachment) string { return o.Spec.Attacher }),
+		resource.Column[*storagev1.VolumeAttachment]{Name: "Attacher", Format: "name", Cell: func(o *storagev1.VolumeAttachment, _ time.Time) resource.Cell {
+			return o.Spec.Attacher
+		}},
 		text("PV", func(o *storagev1.VolumeAttachment) string { return optional(o.Spec.Source.PersistentVolumeName, "") }),
 		text("Node", func(o *storagev1.VolumeAttachment) string { return o.Spec.NodeName }),
 		flag("Attached", func(o *storagev1.VolumeAttachment) *bool { return &o.Status.Attached }),

@@ -31,6 +31,7 @@ func Decode(ctx context.Context, res *resource.Resource, record *store.Record) (
 	if err != nil {
 		return nil, fmt.Errorf("the stored %s %s is damaged: %w", res.Kind, record.Name, err)
 	}
+	stored.Restore(o)
 	o.SetResourceVersion(Version(record.Revision))
 	if res.View != nil {
 		if o, err = res.View.FromStored(ctx, o); err != nil {

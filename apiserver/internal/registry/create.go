@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -66,9 +67,10 @@ func (r *Registry) create(ctx context.Context, op Op, o resource.Object) (_ Resu
 	if res.Status != nil && !res.KeepStatusOnCreate {
 		res.Status.Copy(o, res.New())
 	}
+	res.Trim(o)
 	res.PrepareCreate(o, now)
 	errs := apivalidation.ValidateObjectMetaAccessor(o, res.Namespaced, res.ValidName, field.NewPath("metadata"))
-	if err := invalid(res, o, append(errs, res.Validate(o)...)); err != nil {
+	if err := invalid(res, o, slices.Concat(errs, validateFinalizerDomains(res, o), res.Validate(o))); err != nil {
 		return Result{}, err
 	}
 	for _, warning := range res.Warnings(o) {
@@ -139,12 +141,32 @@ func claims(res *resource.Resource, o, other resource.Object) []string {
 	return held
 }
 
+// validateFinalizerDomains holds the oldest groups to their rule that a finalizer names its owner.
+func validateFinalizerDomains(res *resource.Resource, o resource.Object) (errs field.ErrorList) {
+	if res.Group != "" && res.Group != "apps" && res.Group != "batch" {
+		return nil
+	}
+	for i, name := range o.GetFinalizers() {
+		if !strings.Contains(name, "/") && !slices.Contains([]string{"kubernetes", metav1.FinalizerOrphanDependents, metav1.FinalizerDeleteDependents}, name) {
+			errs = append(errs, field.Invalid(field.NewPath("metadata", "finalizers").Index(i), name, "name is neither a standard finalizer name nor is it fully qualified"))
+		}
+	}
+	return errs
+}
+
 // invalid returns the error for an object's faults, or nil if it has none.
 func invalid(res *resource.Resource, o resource.Object, errs field.ErrorList) error {
 	if len(errs) == 0 {
 		return nil
 	}
+	for _, err := range errs {
+		// The library has since come to word these otherwise than Kubernetes 1.34.
+		if rest, ok := strings.CutPrefix(err.Field, "metadata.ownerReferences["); ok && err.Type == field.ErrorTypeRequired {
+			_, name, _ := strings.Cut(rest, "]")
+			err.Field, err.Type = "metadata.ownerReferences"+name, field.ErrorTypeInvalid
+		}
+	}
 	// Putting the message together takes the square of their number.
 	const maxCauses = 500
-	return apierrors.NewInvalid(res.GVK().GroupKind(), o.GetName(), errs[:min(len(errs), maxCauses)])
+	return apierrors.NewInvalid(res.Stored().GVK().GroupKind(), o.GetName(), errs[:min(len(errs), maxCauses)])
 }

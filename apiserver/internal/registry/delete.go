@@ -2,11 +2,14 @@ package registry
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/miniplane/miniplane/apiserver/internal/resource"
 	"github.com/miniplane/miniplane/internal/store"
@@ -49,7 +52,7 @@ func (r *Registry) delete(ctx context.Context, op Op, record *store.Record, opti
 		return Result{}, err
 	}
 
-	first := old.GetDeletionTimestamp() == nil
+	first, graceBefore := old.GetDeletionTimestamp() == nil, graceOf(old)
 	o := old // admission is done with it
 	o.SetFinalizers(finalizersFor(res, o, options))
 	if first {
@@ -62,7 +65,7 @@ func (r *Registry) delete(ctx context.Context, op Op, record *store.Record, opti
 	if !free(res, o) {
 		return r.replace(ctx, op, record, o, o)
 	}
-	if first && !op.DryRun {
+	if (first || graceBefore > 0) && !op.DryRun {
 		// Watchers of a kind with a grace period see each object marked before it goes.
 		data, err := encode(ctx, res, o)
 		if err != nil {
@@ -79,12 +82,16 @@ func (r *Registry) delete(ctx context.Context, op Op, record *store.Record, opti
 
 // CheckPreconditions refuses a delete that names another object or version than o.
 func CheckPreconditions(op Op, o resource.Object, p *metav1.Preconditions) error {
+	failed := func(format string, args ...any) error {
+		// Here alone, upstream names the kind where it otherwise names the resource.
+		return apierrors.NewConflict(schema.GroupResource{Group: op.Resource.Group, Resource: op.Resource.Kind}, op.Key.Name, fmt.Errorf(format, args...))
+	}
 	switch {
 	case p == nil:
 	case p.UID != nil && *p.UID != o.GetUID():
-		return conflict(op, "the UID in the precondition (%s) does not match the UID in record (%s). The object might have been deleted and then recreated", *p.UID, o.GetUID())
+		return failed("the UID in the precondition (%s) does not match the UID in record (%s). The object might have been deleted and then recreated", *p.UID, o.GetUID())
 	case p.ResourceVersion != nil && *p.ResourceVersion != o.GetResourceVersion():
-		return conflict(op, "the ResourceVersion in the precondition (%s) does not match the ResourceVersion in record (%s). The object might have been modified", *p.ResourceVersion, o.GetResourceVersion())
+		return failed("the ResourceVersion in the precondition (%s) does not match the ResourceVersion in record (%s). The object might have been modified", *p.ResourceVersion, o.GetResourceVersion())
 	}
 	return nil
 }
@@ -145,7 +152,7 @@ func markDeleted(res *resource.Resource, o resource.Object, requested *int64, no
 		}
 	}
 	o.SetDeletionTimestamp(&metav1.Time{Time: due})
-	if res.Grace != nil || len(o.GetFinalizers()) > 0 {
+	if res.Grace != nil || len(o.GetFinalizers()) > 0 && !res.Held(o) {
 		o.SetDeletionGracePeriodSeconds(&grace)
 	}
 }

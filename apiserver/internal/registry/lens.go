@@ -52,6 +52,7 @@ func (l whole) merge(o, old resource.Object, now time.Time) (resource.Object, er
 	if res.Status != nil {
 		res.Status.Copy(o, old)
 	}
+	res.Trim(o)
 	res.PrepareUpdate(o, old, now)
 	l.countGeneration(o, old)
 	errs := append(validateMetadataUpdate(res, o, old), res.Validate(o)...)
@@ -78,6 +79,9 @@ func (l statusLens) merge(requested, old resource.Object, now time.Time) (resour
 	status, o := l.Resource.Status, shallowCopy(old)
 	shareMetadata(o, requested)
 	status.Copy(o, requested)
+	if status.KeepsLabels {
+		o.SetLabels(old.GetLabels())
+	}
 	status.Prepare(o, old, now)
 	return o, invalid(l.Resource, o, append(validateMetadataUpdate(l.Resource, o, old), status.Validate(o, old)...))
 }

@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
+	"strings"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -123,6 +125,8 @@ func checkVersion(op Op, requested, old resource.Object) error {
 	}
 	switch version := requested.GetResourceVersion(); {
 	case version == old.GetResourceVersion():
+	case strings.Trim(version, "0123456789") != "":
+		return fmt.Errorf("metadata.resourceVersion %q is not a number", version)
 	case version != "" && version != "0":
 		return conflict(op, "the object has been modified; please apply your changes to the latest version and try again")
 	case op.Resource.RequireVersion && op.Subresource != scale:
@@ -155,6 +159,7 @@ func validateMetadataUpdate(res *resource.Resource, o, old resource.Object) fiel
 	errs := apivalidation.ValidateObjectMetaAccessorUpdate(o, old, path)
 	if !slices.Equal(o.GetFinalizers(), old.GetFinalizers()) {
 		errs = append(errs, apivalidation.ValidateFinalizers(o.GetFinalizers(), path.Child("finalizers"))...)
+		errs = append(errs, validateFinalizerDomains(res, o)...)
 	}
 	if name := o.GetGenerateName(); name != "" && name != old.GetGenerateName() {
 		for _, message := range res.ValidName(name, true) {

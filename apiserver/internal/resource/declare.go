@@ -32,11 +32,7 @@ func Declare[T Object](s Spec[T]) *Resource {
 		r.ValidName = apivalidation.NameIsDNSSubdomain
 	}
 
-	r.Default = func(o Object) {
-		if s.Default != nil {
-			s.Default(o.(T))
-		}
-	}
+	r.Default, r.Trim, r.Restore = change(s.Default), change(s.Trim), change(s.Restore)
 	r.PrepareCreate, r.PrepareDelete = prepareOne(s.PrepareCreate), prepareOne(s.PrepareDelete)
 	r.PrepareUpdate = prepareTwo(s.PrepareUpdate)
 	r.Validate, r.Warnings, r.Held = ofOne(s.Validate), ofOne(s.Warnings), ofOne(s.Held)
@@ -89,7 +85,7 @@ func (s *Status[T]) erased() *Status[Object] {
 	if s == nil {
 		return nil
 	}
-	erased := &Status[Object]{Prepare: prepareTwo(s.Prepare), Validate: ofTwo[T, field.ErrorList](s.Validate)}
+	erased := &Status[Object]{KeepsLabels: s.KeepsLabels, Prepare: prepareTwo(s.Prepare), Validate: ofTwo[T, field.ErrorList](s.Validate)}
 	if s.Copy != nil {
 		erased.Copy = func(dst, src Object) { s.Copy(dst.(T), src.(T)) }
 		return erased
@@ -127,6 +123,14 @@ func (v *View[T]) erased() *View[Object] {
 		Of:         v.Of,
 		FromStored: func(ctx context.Context, stored Object) (Object, error) { return v.FromStored(ctx, stored) },
 		ToStored:   func(ctx context.Context, o Object) (Object, error) { return v.ToStored(ctx, o.(T)) },
+	}
+}
+
+func change[T Object](f func(T)) func(Object) {
+	return func(o Object) {
+		if f != nil {
+			f(o.(T))
+		}
 	}
 }
 

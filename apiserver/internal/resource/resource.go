@@ -75,7 +75,11 @@ type Spec[T Object] struct {
 	Names
 	Rules
 
-	Default        func(o T)
+	Default func(o T)
+	// Trim clears the fields whose feature gate is off, before PrepareCreate or PrepareUpdate.
+	Trim func(o T)
+	// Restore puts back what protobuf does not carry, once an object has been read from the store.
+	Restore        func(o T)
 	PrepareCreate  func(o T, now time.Time)
 	PrepareUpdate  func(o, old T, now time.Time)
 	Validate       func(o T) field.ErrorList
@@ -133,7 +137,9 @@ type Status[T Object] struct {
 	// Copy gives dst the status of src, and may share memory with it. The default copies the Go
 	// field Status.
 	Copy func(dst, src T)
-	// Prepare then adjusts the result, for example to keep the stored labels.
+	// KeepsLabels leaves the stored labels as they are.
+	KeepsLabels bool
+	// Prepare then adjusts the result.
 	Prepare  func(o, old T, now time.Time)
 	Validate func(o, old T) field.ErrorList
 }

@@ -51,7 +51,7 @@ func (a *API) route(c *Call) error {
 	if e := contents.byPath[endpointPath{c.GVR(), c.Subresource}]; e != nil {
 		if !e.Namespaced == (c.Key().Namespace != "") {
 			return NoSuchPath()
-		} else if !slices.Contains(e.Verbs, c.Verb) || e.Subresource == "" && c.Name != "" {
+		} else if !slices.Contains(e.Verbs, c.Verb) || e.Subresource == "" && c.Name != "" && c.Verb == "create" {
 			return WrongMethod()
 		}
 		return e.Handle(c)

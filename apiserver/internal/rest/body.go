@@ -61,8 +61,10 @@ func (c *Call) mediaType() string {
 }
 
 func unsupportedMedia(accepted ...string) error {
-	return failure(http.StatusUnsupportedMediaType, metav1.StatusReasonUnsupportedMediaType,
-		"the body of the request was in an unknown format - accepted media types include: "+strings.Join(accepted, ", "))
+	return &apierrors.StatusError{ErrStatus: metav1.Status{
+		Code: http.StatusUnsupportedMediaType, Reason: metav1.StatusReasonUnsupportedMediaType,
+		Message: "the body of the request was in an unknown format - accepted media types include: " + strings.Join(accepted, ", "),
+	}}
 }
 
 var byteOrderMark = []byte("\ufeff")

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 	kjson "sigs.k8s.io/json"
 
 	"github.com/miniplane/miniplane/apiserver/internal/resource"
@@ -80,6 +81,8 @@ func decodeJSON(data []byte, kind schema.GroupVersionKind, into runtime.Object, 
 		strict, err = kjson.UnmarshalStrict(data, &u.Object)
 		if err == nil && (u.GetKind() == "" || u.GetAPIVersion() == "") {
 			err = errors.New("Object 'Kind' or 'apiVersion' is missing")
+		} else if err == nil && u.GetKind() != kind.Kind {
+			err = apierrors.NewInvalid(u.GroupVersionKind().GroupKind(), u.GetName(), field.ErrorList{field.Invalid(field.NewPath("kind"), u.GetKind(), "must be "+kind.Kind)})
 		}
 	} else {
 		strict, err = kjson.UnmarshalStrict(data, into)

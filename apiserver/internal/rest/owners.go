@@ -55,7 +55,8 @@ func (w write) newFieldManager() (*managedfields.FieldManager, error) {
 	types := managedfields.NewDeducedTypeConverter()
 	var err error
 	switch {
-	case scheme.Scheme.Recognizes(kind) && (res.Custom == nil || w.scaling()):
+	case w.scaling():
+	case scheme.Scheme.Recognizes(kind) && res.Custom == nil:
 		types = applyconfigurations.NewTypeConverter(scheme.Scheme)
 	case res.Custom != nil:
 		construct = managedfields.NewDefaultCRDFieldManager
@@ -73,8 +74,8 @@ func (w write) newFieldManager() (*managedfields.FieldManager, error) {
 func (w write) unwritable() map[fieldpath.APIVersion]fieldpath.Filter {
 	ignored := fieldpath.NewSet()
 	switch {
-	case w.Subresource == "status" && w.resource.Custom != nil:
-		ignored = fieldpath.NewSet(fieldpath.MakePathOrDie("spec"), fieldpath.MakePathOrDie("metadata"))
+	case w.Subresource == "status" && w.resource.Status.KeepsLabels:
+		ignored = fieldpath.NewSet(fieldpath.MakePathOrDie("spec"), fieldpath.MakePathOrDie("metadata", "labels"))
 	case w.Subresource == "status":
 		ignored.Insert(fieldpath.MakePathOrDie("spec"))
 	case w.resource.Status != nil && !w.scaling():

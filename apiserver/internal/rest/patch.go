@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -109,7 +110,7 @@ func applyPatch(patchType types.PatchType, document, patch []byte, prototype res
 		patched, err = strategicpatch.StrategicMergePatch(document, patch, prototype)
 		if errors.Is(err, mergepatch.ErrNoListOfLists) || errors.Is(err, mergepatch.ErrPatchContentNotMatchRetainKeys) {
 			err = failure(http.StatusUnprocessableEntity, metav1.StatusReasonInvalid, err.Error())
-		} else if err != nil {
+		} else if err != nil && !strings.Contains(err.Error(), "does not contain declared merge key") { // upstream's 500
 			err = apierrors.NewBadRequest(err.Error())
 		}
 	}

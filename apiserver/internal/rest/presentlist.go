@@ -59,6 +59,10 @@ func (p presenter) writeJSON(w io.Writer, items []item, listType metav1.TypeMeta
 	if err != nil {
 		return err
 	}
+	if p.resource.Custom != nil && listMeta.Continue == "" && !p.metadataOnly() {
+		// Upstream's lists of custom objects always have the field.
+		head = bytes.Replace(head, []byte(`"metadata":{`), []byte(`"metadata":{"continue":"",`), 1)
+	}
 	chunk := fmt.Appendf(nil, `%s,"items":[`, head[:len(head)-1])
 	for i, it := range items {
 		data, err := p.listedJSON(it)

@@ -129,6 +129,7 @@ func (a *API) create(c *Call, res *resource.Resource) error {
 	if err != nil {
 		return err
 	}
+	o.SetDeletionTimestamp(nil) // before anyone comes to own it
 	return w.finish(a.Registry.Create(c.Context(), w.op, w.track(o, nil)))
 }
 

@@ -200,7 +200,20 @@ func JobUpdate(job, was *batchv1.Job) field.ErrorList {
 // JobStatus checks a write to a Job's status.
 func JobStatus(job, _ *batchv1.Job) field.ErrorList {
 	s := &job.Status
+	is := func(kind batchv1.JobConditionType) bool {
+		return slices.ContainsFunc(s.Conditions, func(c batchv1.JobCondition) bool { return c.Type == kind && c.Status == corev1.ConditionTrue })
+	}
 	return check(func(r *report) {
+		complete, failed := is(batchv1.JobComplete), is(batchv1.JobFailed)
+		if complete && (failed || !is(batchv1.JobSuccessCriteriaMet)) || failed && !is(batchv1.JobFailureTarget) {
+			r.invalid(statusPath.Child("conditions"), field.OmitValueType{}, "Complete=True needs SuccessCriteriaMet=True, Failed=True needs FailureTarget=True, and a Job can't be both")
+		}
+		if complete && s.CompletionTime == nil {
+			r.required(statusPath.Child("completionTime"), "completionTime is required for Complete jobs")
+		}
+		if (complete || failed) && s.StartTime == nil && !ptr.Deref(job.Spec.Suspend, false) {
+			r.required(statusPath.Child("startTime"), "startTime is required for finished job")
+		}
 		r.counts(tally{"active", s.Active}, tally{"succeeded", s.Succeeded}, tally{"failed", s.Failed},
 			tally{"ready", ptr.Deref(s.Ready, 0)}, tally{"terminating", ptr.Deref(s.Terminating, 0)})
 	})

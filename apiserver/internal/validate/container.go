@@ -25,9 +25,6 @@ func (r *report) containers(at *field.Path, spec *corev1.PodSpec, volumes seen[s
 		r.container(at, c, spec, volumes)
 		unique(r, at.Child("name"), names, c.Name)
 		r.probesAndHooks(at, c)
-		if c.RestartPolicy != nil {
-			r.forbidden(at.Child("restartPolicy"), "may not be set for non-init containers")
-		}
 		for j, port := range c.Ports {
 			if port.HostPort != 0 {
 				unique(r, at.Child("ports").Index(j).Child("hostPort"), hostPorts, fmt.Sprintf("%s/%s/%d", port.Protocol, port.HostIP, port.HostPort))

@@ -8,7 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
@@ -249,38 +248,4 @@ func sliceAddress(kind discoveryv1.AddressType, address string) []string {
 // EndpointSliceUpdate keeps the kind of address.
 func EndpointSliceUpdate(slice, old *discoveryv1.EndpointSlice) field.ErrorList {
 	return check(func(r *report) { immutable(r, field.NewPath("addressType"), slice.AddressType, old.AddressType) })
-}
-
-// Ingress checks the hosts, paths and backends of an Ingress.
-func Ingress(ingress *networkingv1.Ingress) field.ErrorList {
-	var r report
-	if backend := ingress.Spec.DefaultBackend; backend != nil {
-		r.backend(specPath.Child("defaultBackend"), backend)
-	} else if len(ingress.Spec.Rules) == 0 {
-		r.invalid(specPath, ingress.Spec.Rules, "either `defaultBackend` or `rules` must be specified")
-	}
-	for i, rule := range ingress.Spec.Rules {
-		at := specPath.Child("rules").Index(i)
-		r.may(at.Child("host"), strings.TrimPrefix(rule.Host, "*."), dnsName)
-		for j, path := range ptr.Deref(rule.HTTP, networkingv1.HTTPIngressRuleValue{}).Paths {
-			at := at.Child("http", "paths").Index(j)
-			needOneOf(&r, at.Child("pathType"), ptr.Deref(path.PathType, ""), "Exact", "ImplementationSpecific", "Prefix")
-			if free := ptr.Deref(path.PathType, "") == networkingv1.PathTypeImplementationSpecific; !strings.HasPrefix(path.Path, "/") && (path.Path != "" || !free) {
-				r.invalid(at.Child("path"), path.Path, "must be an absolute path")
-			}
-			r.backend(at.Child("backend"), &path.Backend)
-		}
-	}
-	return r.errs
-}
-
-func (r *report) backend(at *field.Path, backend *networkingv1.IngressBackend) {
-	if given(backend.Service != nil, backend.Resource != nil) != 1 {
-		r.invalid(at, "", "one of resource or service backend is required")
-	} else if service := backend.Service; service != nil {
-		r.need(at.Child("service", "name"), service.Name, validation.IsDNS1035Label)
-		if service.Port == (networkingv1.ServiceBackendPort{}) {
-			r.required(at, "port name or number is required")
-		}
-	}
 }

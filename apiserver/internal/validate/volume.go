@@ -175,7 +175,10 @@ func (r *report) access(at *field.Path, modes []corev1.PersistentVolumeAccessMod
 	for _, mode := range modes {
 		oneOf(r, at, mode, corev1.ReadOnlyMany, corev1.ReadWriteMany, corev1.ReadWriteOnce, corev1.ReadWriteOncePod)
 	}
-	if len(modes) > 1 && slices.Contains(modes, corev1.ReadWriteOncePod) {
+	shared := func(m corev1.PersistentVolumeAccessMode) bool {
+		return m == corev1.ReadOnlyMany || m == corev1.ReadWriteMany || m == corev1.ReadWriteOnce
+	}
+	if slices.Contains(modes, corev1.ReadWriteOncePod) && slices.ContainsFunc(modes, shared) {
 		r.forbidden(at, "may not use ReadWriteOncePod with other access modes")
 	}
 }
