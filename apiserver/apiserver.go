@@ -207,6 +207,11 @@ func (s *Server) Skip(ctx context.Context, d time.Duration) error {
 	return s.timeline.Skip(ctx, d, func(time.Duration) {})
 }
 
+// SkipWatching is Skip, and calls look each time that the cluster has settled on the way.
+func (s *Server) SkipWatching(ctx context.Context, d time.Duration, look func()) error {
+	return s.timeline.Skip(ctx, d, func(time.Duration) { look() })
+}
+
 // Stop ends every request, and returns once the port is closed.
 func (s *Server) Stop() {
 	s.stop()

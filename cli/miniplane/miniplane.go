@@ -81,7 +81,7 @@ container runs; all else behaves as in Kubernetes ` + version.Kubernetes + `.`,
 	hide(flags, "supervised")
 
 	root.AddGroup(&cobra.Group{ID: groupCluster, Title: "Run a cluster:"}, &cobra.Group{ID: groupParts, Title: "Run one part:"})
-	root.AddCommand(p.up(), p.join(), p.leave(), p.apiserver(), p.part(plane.Scheduler), p.part(plane.Controllers), p.part(plane.Kubelet), p.probe())
+	root.AddCommand(p.up(), p.sim(), p.join(), p.leave(), p.apiserver(), p.part(plane.Scheduler), p.part(plane.Controllers), p.part(plane.Kubelet), p.probe())
 	root.AddCommand(&cobra.Command{
 		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
 		Run: func(*cobra.Command, []string) {

@@ -1,0 +1,98 @@
+package miniplane
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/miniplane/miniplane/sim"
+)
+
+func (p *program) sim() *cobra.Command {
+	var o sim.Options
+	cmd := &cobra.Command{
+		Use: "sim FILE...", GroupID: groupCluster, Args: cobra.MinimumNArgs(1),
+		Short: "Run scenarios on skipped time, and report",
+		Long:  "Runs each file of kind Scenario on a fresh cluster, and reports on them side by side.\nIt exits with 1 if an expectation fails.",
+		Example: `  miniplane sim examples/scenarios/shop-day.yaml --html report.html
+  miniplane sim shop.yaml --compare expander=price --compare expander=least-nodes`,
+		RunE: func(cmd *cobra.Command, files []string) error {
+			o.Files, o.Log, o.Progress = files, p.log, p.simProgress()
+			err := sim.Run(cmd.Context(), p.out, o)
+			if cmd.Context().Err() != nil {
+				return errors.New("interrupted, so nothing is judged")
+			}
+			return err
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVarP(&o.Output, "output", "o", "table", "form of the report: table, json or csv")
+	flags.StringVar(&o.HTML, "html", "", "also write the report, with charts, to this file")
+	flags.StringArrayVar(&o.Compare, "compare", nil, "SETTING=VALUE to run with; repeat it for each value")
+	flags.Uint64Var(&o.Seed, "seed", 0, "seed to use in place of the file's")
+	cmd.AddCommand(p.simLoad())
+	return cmd
+}
+
+// simProgress rewrites one line on a terminal. Elsewhere it prints one for each quarter of a run.
+func (p *program) simProgress() func(string, time.Duration, time.Duration) {
+	file, _ := p.err.(*os.File)
+	live := file != nil && term.IsTerminal(int(file.Fd()))
+	var mu sync.Mutex
+	shown := map[string]int{}
+	return func(name string, done, total time.Duration) {
+		mu.Lock()
+		defer mu.Unlock()
+		percent := int(100 * done.Seconds() / total.Seconds())
+		switch {
+		case live && percent != shown[name]:
+			fmt.Fprintf(p.err, "\r\x1b[K%s: %d%%\r", name, percent)
+		case !live && percent/25 != shown[name]/25:
+			fmt.Fprintf(p.err, "%s: %d%%\n", name, percent)
+		}
+		if shown[name] = percent; live && done == total {
+			fmt.Fprint(p.err, "\x1b[K")
+		}
+	}
+}
+
+func (p *program) simLoad() *cobra.Command {
+	h := sim.History{Columns: map[string]string{}, Scale: map[string]float64{}}
+	var columns []string
+	var scale map[string]string
+	cmd := &cobra.Command{
+		Use: "load NAME FILE", Args: cobra.ExactArgs(2),
+		Short:   "Print a Load made from a CSV export or a Prometheus range query",
+		Example: "  miniplane sim load shop history.csv | minictl create -f -\n  miniplane sim load shop history.csv --column cpu=Requests --scale cpu=0.005",
+		RunE: func(_ *cobra.Command, args []string) (err error) {
+			if h.Name, h.File = args[0], args[1]; h.Selector == "" {
+				h.Selector = "app=" + h.Name
+			}
+			for _, pair := range columns {
+				target, heading, _ := strings.Cut(pair, "=")
+				h.Columns[target] = heading
+			}
+			for target, factor := range scale {
+				if h.Scale[target], err = strconv.ParseFloat(factor, 64); err != nil {
+					return fmt.Errorf("--scale %s is %q, and must be a number", target, factor)
+				}
+			}
+			manifest, err := h.Load()
+			if err == nil {
+				_, err = p.out.Write(manifest)
+			}
+			return err
+		},
+	}
+	cmd.Flags().StringVarP(&h.Selector, "selector", "l", "", "the pods that share the load (default app=NAME)")
+	cmd.Flags().StringArrayVar(&columns, "column", nil, "cpu=HEADING, memory=HEADING or METRIC=HEADING; by default the headings tell")
+	cmd.Flags().StringToStringVar(&scale, "scale", nil, "cpu=FACTOR and the like, to give cores and bytes")
+	return cmd
+}

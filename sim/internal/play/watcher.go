@@ -1,0 +1,219 @@
+package play
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	miniplanev1 "github.com/miniplane/miniplane/api/v1"
+	"github.com/miniplane/miniplane/internal/behaviour"
+	"github.com/miniplane/miniplane/internal/clock"
+	"github.com/miniplane/miniplane/internal/kube"
+	"github.com/miniplane/miniplane/internal/machine"
+	"github.com/miniplane/miniplane/internal/placement"
+	"github.com/miniplane/miniplane/sim/internal/scenario"
+)
+
+// A watcher records a run.
+type watcher struct {
+	spec   *scenario.Spec
+	clock  *clock.Clock
+	start  time.Time
+	pods   *kube.Cache[*corev1.Pod]
+	nodes  *kube.Cache[*corev1.Node]
+	groups *kube.Cache[*miniplanev1.NodeGroup]
+	loads  *kube.Cache[*miniplanev1.Load]
+	judges []*judge
+
+	// changed says that the last census is out of date.
+	changed    atomic.Bool
+	whole      census
+	looked     time.Duration
+	nextSample time.Duration
+
+	// mu guards the decisions, which the caches' handlers add to.
+	mu     sync.Mutex
+	result Result
+}
+
+func newWatcher(s *scenario.Scenario, caches *kube.Caches, clock *clock.Clock, start time.Time) *watcher {
+	w := &watcher{
+		spec: &s.Spec, clock: clock, start: start,
+		pods: kube.CacheOf(caches, kube.Pods), nodes: kube.CacheOf(caches, kube.Nodes),
+		groups: kube.CacheOf(caches, kube.NodeGroups), loads: kube.CacheOf(caches, kube.Loads),
+		result: Result{Name: s.Metadata.Name, Duration: s.Spec.Duration.Seconds(), Verdicts: []Verdict{}, Decisions: []Decision{}},
+	}
+	for i := range s.Spec.Expect {
+		w.judges = append(w.judges, &judge{Expectation: &s.Spec.Expect[i]})
+	}
+	for _, cache := range []kube.Metadata{w.pods, w.nodes, w.groups} {
+		cache.Observe(func(_, _ metav1.Object) { w.changed.Store(true) })
+	}
+	// Decisions are read from the objects where they can be, since events are thinned out.
+	kube.CacheOf(caches, kube.HorizontalPodAutoscalers).OnChange(func(old, current *autoscalingv2.HorizontalPodAutoscaler) {
+		if old != nil && current != nil && !old.Status.LastScaleTime.Equal(current.Status.LastScaleTime) {
+			w.decided("replicas", fmt.Sprintf("%s: %d → %d replicas", shortName(current, current.Spec.ScaleTargetRef.Name), current.Status.CurrentReplicas, current.Status.DesiredReplicas))
+		}
+	})
+	w.groups.OnChange(func(old, current *miniplanev1.NodeGroup) {
+		if old != nil && current != nil && old.Spec.Replicas != current.Spec.Replicas {
+			w.decided("nodes", fmt.Sprintf("%s: %d → %d nodes", current.Name, old.Spec.Replicas, current.Spec.Replicas))
+		}
+	})
+	kube.CacheOf(caches, kube.Events).OnChange(func(_, event *corev1.Event) {
+		if event != nil && strings.HasSuffix(event.Reason, "ByVPA") {
+			w.decided("requests", shortName(event, event.InvolvedObject.Name)+": "+event.Reason)
+		}
+	})
+	return w
+}
+
+// shortName puts an object's namespace before a name, unless that is the default one.
+func shortName(o metav1.Object, name string) string {
+	return strings.TrimPrefix(o.GetNamespace()+"/"+name, metav1.NamespaceDefault+"/")
+}
+
+func (w *watcher) elapsed() time.Duration { return w.clock.Since(w.start) }
+
+func (w *watcher) decided(of, text string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if at := w.elapsed(); at > 0 {
+		w.result.Decisions = append(w.result.Decisions, Decision{at.Seconds(), of, text})
+	}
+}
+
+// look takes in the settled cluster.
+func (w *watcher) look() {
+	at, summary := w.elapsed(), &w.result.Summary
+	// What was true at the last look has held until now.
+	summary.Cost += w.whole.pricePerHour * (at - w.looked).Hours()
+	summary.NodeHours += float64(w.whole.Nodes) * (at - w.looked).Hours()
+	summary.LongestPending = max(summary.LongestPending, w.whole.pendingFor(w.clock.Now()))
+	for _, j := range w.judges {
+		j.wait(w.start, at)
+	}
+	if w.looked = at; w.changed.Swap(false) {
+		pods, nodes := w.pods.List(), w.nodes.List()
+		w.whole = w.count(pods, nodes, &scenario.Expectation{})
+		for _, j := range w.judges {
+			j.census = w.count(pods, nodes, j.Expectation)
+		}
+	}
+	summary.MostNodes, summary.MostPods = max(summary.MostNodes, w.whole.Nodes), max(summary.MostPods, w.whole.Pods)
+	summary.MostPending = max(summary.MostPending, w.whole.PendingPods)
+	for _, j := range w.judges {
+		j.census.Cost = summary.Cost
+		j.look(w.start, at)
+	}
+	if at < w.nextSample && at < w.spec.Duration.Duration {
+		return
+	}
+	w.nextSample += w.spec.SampleEvery.Duration
+	sample := w.whole.Sample
+	sample.At, sample.Cost = at.Seconds(), summary.Cost
+	for _, load := range w.loads.List() {
+		demand := behaviour.DemandOf(load, w.clock.Now())
+		sample.CPUDemand, sample.MemoryDemand = sample.CPUDemand+demand.CPU, sample.MemoryDemand+demand.Memory
+	}
+	w.result.Samples = append(w.result.Samples, sample)
+}
+
+// A census is what can be measured of some pods and nodes.
+type census struct {
+	Sample
+	terminating, restarts int
+	pricePerHour          float64
+	// oldestPending and unready are pods that can tell why a bound is broken.
+	oldestPending, unready *corev1.Pod
+}
+
+func (c *census) pendingFor(now time.Time) float64 {
+	if c.oldestPending == nil {
+		return 0
+	}
+	return now.Sub(c.oldestPending.CreationTimestamp.Time).Seconds()
+}
+
+func (w *watcher) count(pods []*corev1.Pod, nodes []*corev1.Node, e *scenario.Expectation) census {
+	c := census{Sample: Sample{Replicas: map[string]int{}, Groups: map[string]int{}}}
+	var requested, capacity placement.Resources
+	for _, pod := range pods {
+		if e.Selector.Picks(pod.Labels) && cmp.Or(e.Namespace, pod.Namespace) == pod.Namespace && c.countPod(pod) {
+			wants := placement.NewPod(pod).Requests
+			requested.MilliCPU, requested.Memory = requested.MilliCPU+wants.MilliCPU, requested.Memory+wants.Memory
+		}
+	}
+	for _, node := range nodes {
+		if _, control := node.Labels[machine.ControlPlaneRole]; control || !e.Selector.Picks(node.Labels) {
+			continue
+		}
+		c.Nodes++
+		if group, ok := w.groups.Named(node.Labels[miniplanev1.LabelNodeGroup]); ok {
+			price, _ := strconv.ParseFloat(group.Spec.PricePerHour, 64) // a node without a price is free
+			c.pricePerHour += price
+			c.Groups[group.Name]++
+		}
+		if has := placement.ResourcesOf(node.Status.Allocatable); machine.Ready(node) {
+			c.ReadyNodes++
+			capacity.MilliCPU, capacity.Memory = capacity.MilliCPU+has.MilliCPU, capacity.Memory+has.Memory
+		}
+	}
+	c.CPURequests, c.MemoryRequests = float64(requested.MilliCPU)/1000, float64(requested.Memory)
+	c.CPUCapacity, c.MemoryCapacity = float64(capacity.MilliCPU)/1000, float64(capacity.Memory)
+	return c
+}
+
+// countPod reports whether the pod is one that runs or wants to.
+func (c *census) countPod(pod *corev1.Pod) (active bool) {
+	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		c.restarts += int(status.RestartCount)
+	}
+	if pod.DeletionTimestamp != nil {
+		c.terminating++
+		c.unready = cmp.Or(c.unready, pod)
+	}
+	if pod.DeletionTimestamp != nil || placement.Finished(pod) {
+		return false
+	}
+	c.Pods++
+	if condition(pod, corev1.PodReady).Status == corev1.ConditionTrue {
+		c.ReadyPods++
+		c.Replicas[workloadOf(pod)]++
+	} else {
+		c.unready = cmp.Or(c.unready, pod)
+	}
+	if pod.Status.Phase == corev1.PodPending {
+		if c.PendingPods++; c.oldestPending == nil || pod.CreationTimestamp.Before(&c.oldestPending.CreationTimestamp) {
+			c.oldestPending = pod
+		}
+	}
+	return true
+}
+
+func workloadOf(pod *corev1.Pod) string {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	if owner == nil {
+		return shortName(pod, pod.Name)
+	}
+	return shortName(pod, strings.TrimSuffix(owner.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]))
+}
+
+func condition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
+	for _, c := range pod.Status.Conditions {
+		if c.Type == kind {
+			return c
+		}
+	}
+	return corev1.PodCondition{}
+}

@@ -1,0 +1,171 @@
+// Package report writes the results of scenarios side by side: as a table, JSON, CSV or one HTML
+// file. Names from the user's objects stay text in each.
+package report
+
+import (
+	_ "embed"
+	"encoding/csv"
+	"encoding/json"
+	"fmt"
+	"html/template"
+	"io"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+	"unicode"
+
+	"github.com/miniplane/miniplane/internal/chart"
+	"github.com/miniplane/miniplane/sim/internal/play"
+	"github.com/miniplane/miniplane/sim/internal/scenario"
+)
+
+// Writer writes one form of the report.
+type Writer func(io.Writer, []*play.Result) error
+
+func clock(seconds float64) string {
+	return scenario.Format(time.Duration(seconds * float64(time.Second)))
+}
+
+// summary returns rows that start with a heading, and go on with a cell for each run.
+func summary(results []*play.Result) [][]string {
+	var rows [][]string
+	add := func(heading string, cell func(*play.Result) string) {
+		row := []string{heading}
+		for _, r := range results {
+			row = append(row, cell(r))
+		}
+		rows = append(rows, row)
+	}
+	decisions := func(of string) func(*play.Result) string {
+		return func(r *play.Result) string {
+			return strconv.Itoa(len(slices.DeleteFunc(slices.Clone(r.Decisions), func(d play.Decision) bool { return d.Of != of })))
+		}
+	}
+	add("", func(r *play.Result) string { return r.Name })
+	add("Duration", func(r *play.Result) string { return clock(r.Duration) })
+	add("Cost", func(r *play.Result) string { return fmt.Sprintf("%.2f", r.Summary.Cost) })
+	add("Node hours", func(r *play.Result) string { return fmt.Sprintf("%.1f", r.Summary.NodeHours) })
+	add("Most nodes", func(r *play.Result) string { return strconv.Itoa(r.Summary.MostNodes) })
+	add("Most pods", func(r *play.Result) string { return strconv.Itoa(r.Summary.MostPods) })
+	add("Most Pending pods", func(r *play.Result) string { return strconv.Itoa(r.Summary.MostPending) })
+	add("Longest Pending", func(r *play.Result) string { return clock(r.Summary.LongestPending) })
+	add("Replica changes", decisions("replicas"))
+	add("Request changes", decisions("requests"))
+	add("Node changes", decisions("nodes"))
+	return rows
+}
+
+// Outcome says in one line how an expectation fared.
+func Outcome(v play.Verdict) string {
+	if v.Held {
+		return "ok    " + v.Expectation
+	}
+	return fmt.Sprintf("FAIL  %s: at %s %s", v.Expectation, clock(*v.At), v.Why)
+}
+
+// printable keeps text from steering a terminal.
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return ' '
+		}
+		return r
+	}, text)
+}
+
+// Table writes the summary and the verdicts for a terminal.
+func Table(w io.Writer, results []*play.Result) error {
+	table := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
+	for _, row := range summary(results) {
+		fmt.Fprintln(table, strings.Join(row, "\t"))
+	}
+	for _, r := range results {
+		if len(r.Verdicts) > 0 {
+			fmt.Fprintf(table, "\n%s\n", r.Name)
+		}
+		for _, v := range r.Verdicts {
+			fmt.Fprintln(table, "  "+printable(Outcome(v)))
+		}
+	}
+	return table.Flush()
+}
+
+// JSON writes everything.
+func JSON(w io.Writer, results []*play.Result) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(results)
+}
+
+// CSV writes a row for each sample of each run.
+func CSV(w io.Writer, results []*play.Result) error {
+	workloads, groups := map[string]int{}, map[string]int{}
+	for _, r := range results {
+		for _, s := range r.Samples {
+			maps.Copy(workloads, s.Replicas)
+			maps.Copy(groups, s.Groups)
+		}
+	}
+	workloadNames, groupNames := slices.Sorted(maps.Keys(workloads)), slices.Sorted(maps.Keys(groups))
+	header := strings.Fields(`scenario seconds cpuDemand cpuRequests cpuCapacity memoryDemand memoryRequests memoryCapacity
+		pods readyPods pendingPods nodes readyNodes cost`)
+	for _, name := range workloadNames {
+		header = append(header, "replicas "+name)
+	}
+	for _, name := range groupNames {
+		header = append(header, "nodes "+name)
+	}
+	rows := [][]string{append(header, "decisions")}
+	for _, r := range results {
+		decisions := r.Decisions
+		for _, s := range r.Samples {
+			row := []string{asText(r.Name)}
+			for _, value := range []float64{
+				s.At, s.CPUDemand, s.CPURequests, s.CPUCapacity, math.Round(s.MemoryDemand), s.MemoryRequests, s.MemoryCapacity,
+				float64(s.Pods), float64(s.ReadyPods), float64(s.PendingPods), float64(s.Nodes), float64(s.ReadyNodes), s.Cost,
+			} {
+				row = append(row, strconv.FormatFloat(math.Round(value*1e4)/1e4, 'f', -1, 64))
+			}
+			for _, name := range workloadNames {
+				row = append(row, strconv.Itoa(s.Replicas[name]))
+			}
+			for _, name := range groupNames {
+				row = append(row, strconv.Itoa(s.Groups[name]))
+			}
+			var since []string
+			for ; len(decisions) > 0 && decisions[0].At <= s.At; decisions = decisions[1:] {
+				since = append(since, decisions[0].Text)
+			}
+			rows = append(rows, append(row, asText(strings.Join(since, "; "))))
+		}
+	}
+	return csv.NewWriter(w).WriteAll(rows)
+}
+
+// asText keeps a spreadsheet from taking a cell for a formula.
+func asText(cell string) string {
+	if cell = printable(cell); strings.IndexAny(strings.TrimSpace(cell), "=+-@") == 0 {
+		return "'" + cell
+	}
+	return cell
+}
+
+//go:embed report.html
+var page string
+
+// HTML writes a page that needs no network.
+func HTML(w io.Writer, results []*play.Result) error {
+	t, err := template.New("report").Funcs(template.FuncMap{"clock": clock}).Parse(page)
+	if err != nil {
+		return err
+	}
+	return t.Execute(w, struct {
+		Results []*play.Result
+		Summary [][]string
+		Chart   template.JS
+	}{results, summary(results), template.JS(chart.Script)})
+}
