@@ -73,3 +73,5 @@ func TestRealStatefulSetsKeepOrderNamesAndFiles(t *testing.T) {
 		})
 	}
 }
+
+func TestWalkThrough(t *testing.T) { stage.New(t).Follow("docs/statefulsets.md") }

@@ -154,7 +154,7 @@ func VerticalPodAutoscaler(vpa *vpav1.VerticalPodAutoscaler) field.ErrorList {
 	}
 	if policy, at := spec.UpdatePolicy, specPath.Child("updatePolicy"); policy != nil {
 		oneOfIfSet(&r, at.Child("updateMode"), policy.UpdateMode,
-			vpav1.UpdateModeOff, vpav1.UpdateModeInitial, vpav1.UpdateModeRecreate, vpav1.UpdateModeInPlaceOrRecreate, vpav1.UpdateModeAuto)
+			vpav1.UpdateModeOff, vpav1.UpdateModeInitial, vpav1.UpdateModeRecreate, vpav1.UpdateModeInPlaceOrRecreate, vpav1.UpdateModeInPlace, vpav1.UpdateModeAuto)
 		if fewest := ptr.Deref(policy.MinReplicas, 1); fewest < 1 {
 			r.invalid(at.Child("minReplicas"), fewest, "must be at least 1")
 		}

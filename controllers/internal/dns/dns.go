@@ -37,6 +37,7 @@ type server struct {
 // Register adds the server. With no address it takes the usual one, or else any free port.
 func Register(r *runner.Runner, address string) {
 	s := &server{zone: clusterdns.New(r.Caches), configMaps: runner.Store(r, kube.ConfigMaps)}
+	announce := r.Task(func(ctx context.Context) (time.Duration, error) { return 0, s.publish(ctx) })
 	r.OnStart(func(ctx context.Context) error {
 		err := s.listen(cmp.Or(address, defaultAddress))
 		if err != nil && address == "" {
@@ -46,15 +47,14 @@ func Register(r *runner.Runner, address string) {
 			return fmt.Errorf("the DNS server cannot start: %w: choose another address with --dns-listen", err)
 		}
 		context.AfterFunc(ctx, s.close)
-		return s.publish(ctx)
+		return nil
 	})
 	r.Serve(s.serve)
 
 	// Only a deletion is undone: if two servers ran for a moment, they would overwrite each other for ever.
-	restore := r.Queue(1, func(ctx context.Context, _ kube.Key) (time.Duration, error) { return 0, s.publish(ctx) })
 	s.configMaps.OnChange(func(old, current *corev1.ConfigMap) {
 		if current == nil && old.Namespace == metav1.NamespaceSystem && old.Name == clusterdns.ConfigMap {
-			restore.AddObject(old)
+			announce.Wake()
 		}
 	})
 }

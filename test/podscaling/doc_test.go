@@ -1,0 +1,2 @@
+// Package podscaling tests the horizontal and the vertical pod autoscaler on whole clusters.
+package podscaling
