@@ -99,7 +99,7 @@ $KUBECONFIG or ~/.kube/config, so it can't reach a production cluster by acciden
 	root.SetErr(p.ErrOut)
 	adoptFlags(root, source)
 	for _, g := range []group{
-		{"See what happens, and why:", []*cobra.Command{p.trace()}},
+		{"See what happens, and why:", []*cobra.Command{p.trace(), p.why(), p.ui()}},
 		{"Simulate:", []*cobra.Command{p.time(), p.node(), p.dig()}},
 		{"Look after the cluster:", []*cobra.Command{p.env(), p.token(), p.members(), p.snapshot()}},
 		{"Read objects:", borrow("get describe explain events logs top wait diff api-resources api-versions auth cluster-info")},

@@ -49,6 +49,10 @@ func TestRealManifestsApplyAndApplyingAgainChangesNothing(t *testing.T) {
 				all = append(all, "--filename="+testkit.Manifest(t, file+".yaml"))
 				apply(all[len(all)-1])
 			}
+			if files[0] == "ingress-nginx" {
+				// Its controller waits for the Secret that only really running its Job would make.
+				c.Kubectl("create", "secret", "generic", "--namespace=ingress-nginx", "ingress-nginx-admission")
+			}
 			c.Skip(3 * time.Minute)
 			running := 0
 			for _, pod := range testkit.List(c, kube.Pods, "", "") {

@@ -63,7 +63,8 @@ var Pods = resource.Declare(resource.Spec[*corev1.Pod]{
 		"status.podIP":             func(o *corev1.Pod) string { return o.Status.PodIP },
 		"status.nominatedNodeName": func(o *corev1.Pod) string { return o.Status.NominatedNodeName },
 	},
-	Columns: podColumns(),
+	Columns:       podColumns(),
+	RowConditions: podRowConditions,
 })
 
 func preparePod(pod *corev1.Pod, now time.Time) {

@@ -165,3 +165,16 @@ func readinessGates(pod *corev1.Pod) string {
 	}
 	return ratio(open, int32(len(pod.Spec.ReadinessGates)))
 }
+
+func podRowConditions(pod *corev1.Pod) []metav1.TableRowCondition {
+	done := metav1.TableRowCondition{Type: metav1.RowCompleted, Status: metav1.ConditionTrue, Reason: string(pod.Status.Phase)}
+	switch pod.Status.Phase {
+	case corev1.PodSucceeded:
+		done.Message = "The pod has completed successfully."
+	case corev1.PodFailed:
+		done.Message = "The pod failed."
+	default:
+		return nil
+	}
+	return []metav1.TableRowCondition{done}
+}

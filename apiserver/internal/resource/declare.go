@@ -51,7 +51,7 @@ func Declare[T Object](s Spec[T]) *Resource {
 	if s.Claims != nil {
 		r.Claims = ofOne(s.Claims)
 	}
-	r.Columns = columns(s.Columns)
+	r.Columns, r.RowConditions = columns(s.Columns), ofOne(s.RowConditions)
 	r.Status, r.Scale, r.View = s.Status.erased(), s.Scale.erased(), s.View.erased()
 	for _, facet := range s.Facets {
 		if facet.Verbs == nil {

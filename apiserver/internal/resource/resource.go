@@ -105,6 +105,8 @@ type Spec[T Object] struct {
 	Fields map[string]func(o T) string
 	// Columns is the whole table. The default is Name and Created At.
 	Columns []Column[T]
+	// RowConditions mark an object's row, for example as that of something which has finished.
+	RowConditions func(o T) []metav1.TableRowCondition
 
 	// Status gives the kind a status subresource, and keeps other writes from changing its status.
 	Status *Status[T]

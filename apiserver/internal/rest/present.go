@@ -213,7 +213,7 @@ func (p presenter) table(items []item, withColumns bool) (*metav1.Table, error) 
 		if err != nil {
 			return nil, err
 		}
-		row := metav1.TableRow{Cells: make([]resource.Cell, len(columns))}
+		row := metav1.TableRow{Conditions: p.resource.RowConditions(o), Cells: make([]resource.Cell, len(columns))}
 		for i, c := range columns {
 			row.Cells[i] = c.Cell(o, now)
 		}

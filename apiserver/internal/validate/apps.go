@@ -22,9 +22,9 @@ func (r *report) selects(at *field.Path, selector *metav1.LabelSelector, templat
 
 // keepsRunning checks what the workloads share whose pods never finish.
 func (r *report) keepsRunning(kind string, selector *metav1.LabelSelector, template *corev1.PodTemplateSpec, minReady int32) {
-	if selector == nil {
+	if selector == nil && kind != "daemonset" { // for which upstream says only that it matches nothing
 		r.required(selectorPath, "")
-	} else if len(selector.MatchLabels)+len(selector.MatchExpressions) == 0 {
+	} else if selector != nil && len(selector.MatchLabels)+len(selector.MatchExpressions) == 0 {
 		r.invalid(selectorPath, selector, "empty selector is invalid for "+kind)
 	}
 	r.selector(selectorPath, selector)

@@ -24,7 +24,7 @@ func (r *report) containers(at *field.Path, spec *corev1.PodSpec, volumes seen[s
 		c, at := &spec.Containers[i], at.Child("containers").Index(i)
 		r.container(at, c, spec, volumes)
 		unique(r, at.Child("name"), names, c.Name)
-		r.probesAndHooks(at, c)
+		r.probesAndHooks(at, c, spec)
 		for j, port := range c.Ports {
 			if port.HostPort != 0 {
 				unique(r, at.Child("ports").Index(j).Child("hostPort"), hostPorts, fmt.Sprintf("%s/%s/%d", port.Protocol, port.HostIP, port.HostPort))
@@ -40,7 +40,7 @@ func (r *report) containers(at *field.Path, spec *corev1.PodSpec, volumes seen[s
 		unique(r, at.Child("name"), names, c.Name)
 		oneOfIfSet(r, at.Child("restartPolicy"), c.RestartPolicy, corev1.ContainerRestartPolicyAlways)
 		if isSidecar(c) {
-			r.probesAndHooks(at, c)
+			r.probesAndHooks(at, c, spec)
 		} else {
 			r.noProbesOrHooks(at, c, "may not be set for init containers without restartPolicy=Always")
 		}
@@ -230,13 +230,16 @@ func (r *report) noProbesOrHooks(at *field.Path, c *corev1.Container, detail str
 	}
 }
 
-func (r *report) probesAndHooks(at *field.Path, c *corev1.Container) {
+func (r *report) probesAndHooks(at *field.Path, c *corev1.Container, spec *corev1.PodSpec) {
 	r.probe(at, "livenessProbe", c.LivenessProbe)
 	r.probe(at, "readinessProbe", c.ReadinessProbe)
 	r.probe(at, "startupProbe", c.StartupProbe)
 	hook := func(name string, h *corev1.LifecycleHandler) {
 		if h != nil {
 			r.handler(at.Child("lifecycle", name), corev1.ProbeHandler{Exec: h.Exec, HTTPGet: h.HTTPGet, TCPSocket: h.TCPSocket}, h.Sleep != nil)
+		}
+		if grace := ptr.Deref(spec.TerminationGracePeriodSeconds, 0); h != nil && h.Sleep != nil && (h.Sleep.Seconds < 0 || h.Sleep.Seconds > grace) {
+			r.invalid(at.Child("lifecycle", name, "sleep"), h.Sleep.Seconds, fmt.Sprintf("must be non-negative and less than terminationGracePeriodSeconds (%d)", grace))
 		}
 	}
 	if c.Lifecycle != nil {

@@ -1,0 +1,30 @@
+// The nodes by zone: cards with their pods or, in a large cluster, a heat map.
+import {h, link} from "./dom.js";
+
+const pod = p => link(p, {class: `pod ${p.state}`, title: `${p.name}: ${p.state}`, "aria-label": `${p.name}, ${p.state}`});
+const asNode = node => ({kind: "Node", name: node.name});
+
+const meter = (label, percent) => h("div", {class: "meter"},
+  h("span", {}, label), h("i", {}, h("b", {style: {width: `${Math.min(percent, 100)}%`}})), h("span", {}, `${percent}%`));
+
+const card = node => h("article", {class: node.state === "Ready" ? "node" : "node unwell"},
+  h("div", {class: "row"}, link(asNode(node), {}, node.name), h("span", {class: "muted"}, node.state)),
+  meter("CPU", node.cpu), meter("Memory", node.memory), h("div", {class: "pods"}, (node.pods ?? []).map(pod)));
+
+// Only the nodes that are not well are stops for the Tab key: there may be thousands of the others.
+const cell = node => link(asNode(node), {
+  class: node.state === "Ready" ? "cell" : "cell unwell", tabindex: node.state === "Ready" ? -1 : 0,
+  title: `${node.name}: ${node.state}, CPU ${node.cpu}%, memory ${node.memory}%`,
+  style: {"--full": `${Math.min(Math.max(node.cpu, node.memory), 100)}%`},
+});
+
+export function drawCluster({nodes, heatMap, waiting, states}) {
+  const zones = Map.groupBy(nodes ?? [], node => node.zone || "no zone");
+  return [
+    h("p", {class: "legend"}, Object.entries(states ?? {}).map(([state, count]) => h("span", {}, h("i", {class: `pod ${state}`}), `${count} ${state}`)),
+      h("span", {class: "muted"}, heatMap ? "A square is a node: the stronger its colour, the more of it is requested." : "A square is a pod. Bars show what is requested.")),
+    waiting && h("article", {class: "node waiting"}, h("div", {class: "row"}, "Waiting for a node"), h("div", {class: "pods"}, waiting.map(pod))),
+    [...zones.keys()].sort((a, b) => (a === "no zone") - (b === "no zone") || a.localeCompare(b)).map(zone =>
+      [h("h2", {}, zone), h("div", {class: heatMap ? "heat" : "cards"}, zones.get(zone).map(heatMap ? cell : card))]),
+  ];
+}

@@ -1,0 +1,152 @@
+package why
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/component-helpers/storage/volume"
+
+	miniplanev1 "github.com/miniplane/miniplane/api/v1"
+	"github.com/miniplane/miniplane/internal/kube"
+	"github.com/miniplane/miniplane/internal/machine"
+	"github.com/miniplane/miniplane/internal/placement"
+)
+
+func (q *inquiry) claim(claim *corev1.PersistentVolumeClaim) Finding {
+	if claim.Status.Phase == corev1.ClaimBound {
+		return healthy("persistentvolumeclaim/%s is Bound to %s", claim.Name, claim.Spec.VolumeName)
+	}
+	finding, name := found("persistentvolumeclaim/%s is %s", claim.Name, claim.Status.Phase), volume.GetPersistentVolumeClaimClass(claim)
+	if name == "" || claim.Spec.VolumeName != "" {
+		return finding.because(found("no PersistentVolume that it can take exists, and none will be made for it").fix("create one that matches, or a claim with a storage class"))
+	}
+	switch class, ok := get(q, kube.StorageClasses, "", name); {
+	case !ok:
+		return finding.because(found("storageclass/%s does not exist", name).fix("create it, or make the claim anew with another class"))
+	case class.Provisioner == placement.NoProvisioner:
+		return finding.because(found("storageclass/%s makes no volumes", name).fix("create a PersistentVolume of that class, and a pod that uses the claim"))
+	case placement.WaitsForConsumer(class) && claim.Annotations[volume.AnnSelectedNode] == "":
+		return healthy("persistentvolumeclaim/%s waits for a pod that uses it to be placed, as its class asks", claim.Name)
+	}
+	if message := q.said(claim, "ProvisioningFailed", "FailedBinding", "ExternalProvisioning"); message != "" {
+		return finding.because(found("%s", message))
+	}
+	return finding
+}
+
+func lostNode(node *corev1.Node) Finding {
+	finding := found("node/%s is not ready", node.Name)
+	if fault := node.Annotations[miniplanev1.AnnotationFault]; fault != "" {
+		finding = found("node/%s is not ready: it has the fault %q", node.Name, fault)
+	}
+	return finding.fix("`minictl node recover %s` or, if it is gone for good, `minictl delete node %[1]s`", node.Name)
+}
+
+func (q *inquiry) node(node *corev1.Node) Finding {
+	if !machine.Ready(node) {
+		return lostNode(node)
+	} else if !node.Spec.Unschedulable {
+		return healthy("node/%s is Ready", node.Name)
+	}
+	pods := slices.DeleteFunc(list(q, kube.Pods, "", metav1.ListOptions{FieldSelector: "spec.nodeName=" + node.Name}), func(pod *corev1.Pod) bool {
+		_, daemon := kube.DaemonSets.ControllerOf(pod)
+		return daemon || placement.Finished(pod)
+	})
+	finding := found("node/%s is cordoned, with %d pods left to drain", node.Name, len(pods))
+	if finding.Healthy = len(pods) == 0; finding.Healthy {
+		return finding
+	}
+	for _, b := range list(q, kube.PodDisruptionBudgets, "", metav1.ListOptions{}) {
+		selector, err := metav1.LabelSelectorAsSelector(b.Spec.Selector)
+		var held []string
+		for _, pod := range pods {
+			if err == nil && b.Status.DisruptionsAllowed == 0 && pod.Namespace == b.Namespace && selector.Matches(labels.Set(pod.Labels)) {
+				held = append(held, pod.Name)
+			}
+		}
+		if held != nil {
+			others := q.pods(selected(q, kube.Pods, b.Namespace, b.Spec.Selector))
+			finding = finding.because(found("%s can't be evicted", some(held)).because(budget(b).because(others...)))
+		}
+	}
+	if len(finding.Causes) == 0 {
+		return finding.fix("no budget stands in the way of `minictl drain %s`", node.Name)
+	}
+	return finding
+}
+
+func budget(b *policyv1.PodDisruptionBudget) Finding {
+	if allowed := b.Status.DisruptionsAllowed; allowed > 0 {
+		return healthy("poddisruptionbudget/%s allows %d evictions", b.Name, allowed)
+	}
+	return found("poddisruptionbudget/%s needs %d healthy pods, and has %d", b.Name, b.Status.DesiredHealthy, b.Status.CurrentHealthy).
+		fix("run more healthy pods, or loosen the budget")
+}
+
+func nodeGroup(group *miniplanev1.NodeGroup) Finding {
+	finding := found("nodegroup/%s has %d of %d nodes ready", group.Name, group.Status.ReadyReplicas, group.Spec.Replicas)
+	switch {
+	case group.Status.Replicas >= group.Spec.Replicas:
+		finding.Healthy = group.Status.ReadyReplicas >= group.Spec.Replicas
+		return finding
+	case group.Spec.OutOfStock:
+		return finding.because(found("it is out of stock").fix("set its spec.outOfStock to false"))
+	}
+	wait := group.Spec.ProvisioningTime.Duration
+	return finding.because(found("a new node takes %s to arrive", wait).fix("wait, or `minictl time skip %s`", wait))
+}
+
+func resourceQuota(quota *corev1.ResourceQuota) Finding {
+	var spent []Finding
+	for _, name := range slices.Sorted(maps.Keys(quota.Status.Hard)) {
+		if used, hard := quota.Status.Used[name], quota.Status.Hard[name]; used.Cmp(hard) >= 0 {
+			spent = append(spent, found("%s: %s of %s", name, &used, &hard))
+		}
+	}
+	if spent == nil {
+		return healthy("resourcequota/%s has room left", quota.Name)
+	}
+	return found("resourcequota/%s is used up", quota.Name).because(spent...).fix("raise it, or delete what is not needed")
+}
+
+// deletion explains an object that is marked as deleted, and still there.
+func (q *inquiry) deletion(name string, o metav1.Object) Finding {
+	finding := found("%s is being deleted", name)
+	for _, finalizer := range o.GetFinalizers() {
+		cause := found("the finalizer %s holds it", finalizer)
+		switch finalizer {
+		case metav1.FinalizerDeleteDependents:
+			pods := slices.DeleteFunc(list(q, kube.Pods, o.GetNamespace(), metav1.ListOptions{}), func(pod *corev1.Pod) bool {
+				return pod.DeletionTimestamp == nil || !strings.HasPrefix(pod.Name, o.GetName()+"-")
+			})
+			cause = found("it waits until all that it owns has gone").because(q.pods(pods)...)
+		case "kubernetes.io/pvc-protection":
+			for _, pod := range list(q, kube.Pods, o.GetNamespace(), metav1.ListOptions{}) {
+				if slices.Contains(placement.Claims(pod), o.GetName()) {
+					cause = cause.because(found("pod/%s uses it", pod.Name).fix("delete that pod"))
+				}
+			}
+		case "kubernetes.io/pv-protection":
+			cause = cause.fix("delete the claim that it is bound to")
+		default:
+			cause = cause.fix("run the controller that removes it or, to skip its clean-up, take it out of metadata.finalizers")
+		}
+		finding = finding.because(cause)
+	}
+	if !strings.HasPrefix(name, "namespace/") {
+		return finding
+	}
+	if namespace, ok := get(q, kube.Namespaces, "", o.GetName()); ok {
+		for _, c := range namespace.Status.Conditions {
+			if c.Status == corev1.ConditionTrue {
+				finding = finding.because(found("%s", c.Message))
+			}
+		}
+	}
+	return finding
+}

@@ -1,0 +1,152 @@
+package why
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	resourcehelper "k8s.io/component-helpers/resource"
+
+	"github.com/miniplane/miniplane/internal/kube"
+	"github.com/miniplane/miniplane/internal/machine"
+	"github.com/miniplane/miniplane/internal/placement"
+)
+
+// judge asks the scheduler's engine about a pod, as if it had yet to be placed.
+func (q *inquiry) judge(pod *corev1.Pod) placement.Explanation {
+	nodes, pods := list(q, kube.Nodes, "", metav1.ListOptions{}), list(q, kube.Pods, "", metav1.ListOptions{})
+	if q.err != nil {
+		return placement.Explanation{}
+	}
+	ctx, cancel := context.WithTimeout(q.ctx, 30*time.Second)
+	caches := kube.NewCaches(q.client, slog.New(slog.DiscardHandler))
+	defer caches.Wait()
+	defer cancel()
+	cluster := placement.NewCluster(placement.Cached(caches), placement.Options{})
+	caches.Start(ctx)
+	if err := caches.Reach(ctx, func(schema.GroupVersionResource) int64 { return 0 }); err != nil {
+		q.note(fmt.Errorf("reading what the scheduler reads: %w", err))
+	}
+	cluster.Fill(nodes, slices.DeleteFunc(pods, func(other *corev1.Pod) bool { return other.UID == pod.UID }))
+	unplaced := pod.DeepCopy()
+	unplaced.Spec.NodeName = ""
+	return cluster.Explain(placement.NewPod(unplaced))
+}
+
+func (q *inquiry) unscheduled(pod *corev1.Pod) []Finding {
+	if gates := pod.Spec.SchedulingGates; len(gates) > 0 {
+		return []Finding{found("the scheduling gate %s holds it", gates[0].Name).fix("remove the gate from spec.schedulingGates")}
+	}
+	if claims := q.unboundClaims(pod); len(claims) > 0 {
+		return claims
+	}
+	switch verdict := q.judge(pod); {
+	case verdict.Refusal != "":
+		return []Finding{found("%s", verdict.Refusal)}
+	case len(verdict.Nodes) > 0 && verdict.Nodes[0].Fits:
+		return []Finding{found("it fits on %s, but no scheduler has placed it", verdict.Nodes[0].Node).
+			fix("see that a scheduler named %s is running", pod.Spec.SchedulerName)}
+	default:
+		finding := noRoom(pod, verdict.Nodes)
+		return []Finding{finding.because(q.growth(pod)...)}
+	}
+}
+
+// noRoom gives each filter's verdict, over all nodes.
+func noRoom(pod *corev1.Pod, nodes []placement.NodeReport) Finding {
+	var filters []string
+	refused := map[string]map[string][]string{}
+	for _, node := range nodes {
+		for _, verdict := range node.Filters {
+			if refused[verdict.Filter] == nil {
+				filters, refused[verdict.Filter] = append(filters, verdict.Filter), map[string][]string{}
+			}
+			for _, reason := range verdict.Reasons {
+				refused[verdict.Filter][reason] = append(refused[verdict.Filter][reason], node.Node)
+			}
+		}
+	}
+	finding := found("none of the %d nodes passes every filter", len(nodes)).fix("relax what the pod asks for, or add a node that suits it")
+	if name := lacking(nodes); name != "" {
+		wanted := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})[corev1.ResourceName(name)]
+		finding = found("no node that it may run on has %s %s free", &wanted, name).fix("lower its request, make room, or add nodes")
+	}
+	for _, filter := range filters {
+		if len(refused[filter]) == 0 {
+			finding.Details = append(finding.Details, filter+": passes all")
+		}
+		for _, reason := range slices.Sorted(maps.Keys(refused[filter])) {
+			finding.Details = append(finding.Details, fmt.Sprintf("%s: %s: %s", filter, reason, some(refused[filter][reason])))
+		}
+	}
+	return finding
+}
+
+// lacking returns the resource that is short on every node which nothing else rules out, if there is one.
+func lacking(nodes []placement.NodeReport) string {
+	var common []string
+	for _, node := range nodes {
+		var reasons []string
+		for _, verdict := range node.Filters {
+			reasons = append(reasons, verdict.Reasons...)
+		}
+		if slices.ContainsFunc(reasons, func(reason string) bool { return !strings.HasPrefix(reason, "Insufficient ") }) {
+			continue
+		}
+		if common == nil {
+			common = reasons
+		}
+		common = slices.DeleteFunc(common, func(reason string) bool { return !slices.Contains(reasons, reason) })
+	}
+	if len(common) == 0 {
+		return ""
+	}
+	return strings.TrimPrefix(common[0], "Insufficient ")
+}
+
+// growth says what each node group is doing for a pod that fits nowhere.
+func (q *inquiry) growth(pod *corev1.Pod) (causes []Finding) {
+	placed := placement.NewPod(pod)
+	for _, group := range list(q, kube.NodeGroups, "", metav1.ListOptions{}) {
+		template, node := machine.OfGroup(group, 1), &placement.Node{}
+		node.Describe(template)
+		suits := node.HasRoom(placed) && placement.Selects(pod, template) && placement.Tolerates(pod, template, corev1.TaintEffectNoSchedule, corev1.TaintEffectNoExecute)
+		switch bounds := group.Spec.Autoscaling; {
+		case !suits && bounds != nil:
+			causes = append(causes, found("a new node of nodegroup/%s would not suit it either", group.Name))
+		case !suits:
+		case group.Status.Replicas < group.Spec.Replicas:
+			causes = append(causes, nodeGroup(group))
+		case bounds == nil:
+			causes = append(causes, found("nodegroup/%s would suit it, but does not autoscale", group.Name).fix("`minictl node add --group %s`", group.Name))
+		case group.Spec.Replicas >= bounds.Max:
+			causes = append(causes, found("nodegroup/%s is at its maximum of %d", group.Name, bounds.Max).fix("raise its spec.autoscaling.max"))
+		default:
+			causes = append(causes, found("the cluster autoscaler has yet to grow nodegroup/%s", group.Name).fix("wait, or `minictl time skip 1m`"))
+		}
+	}
+	return causes
+}
+
+// ranking gives the scores of the best nodes, and of the one that the pod is on.
+func (q *inquiry) ranking(pod *corev1.Pod) Finding {
+	finding := found("if it were placed now, the nodes would score (value × weight):")
+	for i, node := range q.judge(pod).Nodes {
+		if !node.Fits || i >= 5 && node.Node != pod.Spec.NodeName {
+			continue
+		}
+		var parts []string
+		for _, score := range node.Scores {
+			parts = append(parts, fmt.Sprintf("%s %d×%d", score.Scorer, score.Value, score.Weight))
+		}
+		finding.Details = append(finding.Details, fmt.Sprintf("%s: %d = %s", node.Node, node.Total, strings.Join(parts, " + ")))
+	}
+	return finding
+}

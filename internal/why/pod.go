@@ -1,0 +1,168 @@
+package why
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	miniplanev1 "github.com/miniplane/miniplane/api/v1"
+	"github.com/miniplane/miniplane/internal/kube"
+	"github.com/miniplane/miniplane/internal/machine"
+	"github.com/miniplane/miniplane/internal/placement"
+)
+
+// State says in a word or two how a pod is: "Ready" and "Succeeded" are well.
+func State(pod *corev1.Pod) string {
+	switch {
+	case pod.DeletionTimestamp != nil:
+		return "Terminating"
+	case placement.Finished(pod), pod.Spec.NodeName == "":
+		return string(pod.Status.Phase)
+	case slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue }):
+		return "Ready"
+	case troubled(pod) != nil:
+		return "Failing"
+	case pod.Status.Phase == corev1.PodPending:
+		return "Starting"
+	}
+	return "NotReady"
+}
+
+func well(pod *corev1.Pod) bool { return State(pod) == "Ready" || State(pod) == "Succeeded" }
+
+// troubled returns the first container that has failed and not recovered.
+func troubled(pod *corev1.Pod) *corev1.ContainerStatus {
+	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		if waiting, ended := c.State.Waiting, c.State.Terminated; ended != nil && ended.ExitCode != 0 ||
+			waiting != nil && waiting.Reason != "ContainerCreating" && waiting.Reason != "PodInitializing" {
+			return &c
+		}
+	}
+	return nil
+}
+
+func (q *inquiry) pod(pod *corev1.Pod) Finding {
+	if well(pod) {
+		return healthy("pod/%s is %s on %s", pod.Name, State(pod), pod.Spec.NodeName)
+	}
+	return found("pod/%s is %s", pod.Name, State(pod)).because(q.podCauses(pod)...)
+}
+
+func (q *inquiry) podCauses(pod *corev1.Pod) []Finding {
+	if pod.Spec.NodeName != "" && !placement.Finished(pod) {
+		if node, ok := get(q, kube.Nodes, "", pod.Spec.NodeName); !ok {
+			return []Finding{found("its node %s has gone, and the pod is removed within about a minute", pod.Spec.NodeName)}
+		} else if !machine.Ready(node) {
+			return []Finding{lostNode(node)}
+		}
+	}
+	switch c := troubled(pod); {
+	case pod.DeletionTimestamp != nil && ptr.Deref(pod.DeletionGracePeriodSeconds, 0) > 0:
+		return []Finding{found("its containers have until %s to stop", pod.DeletionTimestamp.UTC().Format("15:04:05"))}
+	case pod.DeletionTimestamp != nil:
+		return q.deletion("pod/"+pod.Name, pod).Causes
+	case pod.Status.Reason != "":
+		return []Finding{found("%s: %s", pod.Status.Reason, pod.Status.Message)}
+	case pod.Spec.NodeName == "":
+		return q.unscheduled(pod)
+	case c != nil && (c.State.Waiting == nil || c.State.Waiting.Reason != "CreateContainerConfigError"):
+		return []Finding{failing(pod, c)}
+	}
+	if missing := append(q.missingConfig(pod), q.unboundClaims(pod)...); len(missing) > 0 {
+		return missing
+	}
+	if c := troubled(pod); c != nil {
+		return []Finding{found("container %s can't be made: %s", c.Name, c.State.Waiting.Message)}
+	}
+	return []Finding{q.notReady(pod)}
+}
+
+func failing(pod *corev1.Pod, c *corev1.ContainerStatus) Finding {
+	ended := cmp.Or(c.State.Terminated, c.LastTerminationState.Terminated)
+	if waiting := c.State.Waiting; waiting != nil && (waiting.Reason != "CrashLoopBackOff" || ended == nil) {
+		return found("container %s can't get the image %s (%s)", c.Name, c.Image, waiting.Reason).
+			fix("correct the image, or remove the annotation %s", miniplanev1.AnnotationImagePull)
+	}
+	finding := found("container %s keeps crashing: %d restarts, last with exit code %d (%s)", c.Name, c.RestartCount, ended.ExitCode, ended.Reason)
+	if pod.Spec.RestartPolicy == corev1.RestartPolicyNever {
+		finding = found("container %s ended with exit code %d (%s)", c.Name, ended.ExitCode, ended.Reason)
+	}
+	if ended.Reason == "OOMKilled" {
+		return finding.fix("raise its memory limit, or lower its use")
+	}
+	return finding.fix("see `minictl logs -n %s %s -c %s`, and its annotations run-for, exit-code and live", pod.Namespace, pod.Name, c.Name)
+}
+
+func (q *inquiry) notReady(pod *corev1.Pod) Finding {
+	if failure := q.said(pod, "Unhealthy"); failure != "" {
+		return found("%s", failure).fix("see its probes, and its annotations %s and %s", miniplanev1.AnnotationReady, miniplanev1.AnnotationReadyAfter)
+	}
+	if failure := q.said(pod, "FailedMount", "FailedAttachVolume"); failure != "" && pod.Status.Phase == corev1.PodPending {
+		return found("%s", failure)
+	}
+	for _, c := range pod.Status.Conditions {
+		if c.Type == corev1.PodReady && c.Message != "" {
+			return found("it is still starting: %s", c.Message).fix("wait, or `minictl time skip 1m`")
+		}
+	}
+	return found("the kubelet of %s has not reported on it yet", pod.Spec.NodeName)
+}
+
+// missingConfig finds the Secrets and ConfigMaps that a pod needs and that do not exist.
+func (q *inquiry) missingConfig(pod *corev1.Pod) (missing []Finding) {
+	checked := map[[2]string]bool{}
+	need := func(kind, name string, optional *bool) {
+		if ptr.Deref(optional, false) || checked[[2]string{kind, name}] {
+			return
+		}
+		checked[[2]string{kind, name}] = true
+		resource, command := kube.ConfigMaps.GroupVersionResource, "configmap"
+		if kind == kube.Secrets.Name {
+			resource, command = kube.Secrets.GroupVersionResource, "secret generic"
+		}
+		if _, ok := get(q, kube.MetadataKind(resource, kind), pod.Namespace, name); !ok {
+			missing = append(missing, found("it needs %s/%s, which does not exist", strings.ToLower(kind), name).
+				fix("`minictl create -n %s %s %s`", pod.Namespace, command, name))
+		}
+	}
+	secret, config := kube.Secrets.Name, kube.ConfigMaps.Name
+	for _, volume := range pod.Spec.Volumes {
+		if s := volume.Secret; s != nil {
+			need(secret, s.SecretName, s.Optional)
+		} else if c := volume.ConfigMap; c != nil {
+			need(config, c.Name, c.Optional)
+		}
+	}
+	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+		for _, from := range c.EnvFrom {
+			if s := from.SecretRef; s != nil {
+				need(secret, s.Name, s.Optional)
+			} else if c := from.ConfigMapRef; c != nil {
+				need(config, c.Name, c.Optional)
+			}
+		}
+		for _, env := range c.Env {
+			if from := ptr.Deref(env.ValueFrom, corev1.EnvVarSource{}); from.SecretKeyRef != nil {
+				need(secret, from.SecretKeyRef.Name, from.SecretKeyRef.Optional)
+			} else if c := from.ConfigMapKeyRef; c != nil {
+				need(config, c.Name, c.Optional)
+			}
+		}
+	}
+	return missing
+}
+
+// unboundClaims explains a pod's claims that are not bound, but for those that wait for the pod.
+func (q *inquiry) unboundClaims(pod *corev1.Pod) (causes []Finding) {
+	for _, name := range placement.Claims(pod) {
+		if claim, ok := get(q, kube.PersistentVolumeClaims, pod.Namespace, name); !ok {
+			causes = append(causes, found("it needs persistentvolumeclaim/%s, which does not exist", name).fix("create the claim"))
+		} else if finding := q.claim(claim); !finding.Healthy {
+			causes = append(causes, finding)
+		}
+	}
+	return causes
+}

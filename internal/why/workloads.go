@@ -1,0 +1,191 @@
+package why
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/miniplane/miniplane/internal/kube"
+)
+
+// pods groups those that are not well by state, and explains one of each group.
+func (q *inquiry) pods(pods []*corev1.Pod) (causes []Finding) {
+	byState := map[string][]*corev1.Pod{}
+	for _, pod := range pods {
+		if !well(pod) {
+			byState[State(pod)] = append(byState[State(pod)], pod)
+		}
+	}
+	for _, state := range slices.Sorted(maps.Keys(byState)) {
+		group := byState[state]
+		if len(group) == 1 {
+			causes = append(causes, q.pod(group[0]))
+		} else {
+			causes = append(causes, found("%d of %d pods are %s, such as %s", len(group), len(pods), state, group[0].Name).because(q.podCauses(group[0])...))
+		}
+	}
+	return causes
+}
+
+// refused explains why an owner that lacks pods can't create them.
+func (q *inquiry) refused(owner metav1.Object) []Finding {
+	message := q.said(owner, "FailedCreate")
+	if message == "" {
+		return nil
+	}
+	if _, reason, ok := strings.Cut(message, "forbidden: "); ok {
+		message = reason
+	}
+	finding := found("the apiserver refuses its pods: %s", message)
+	if _, rest, ok := strings.Cut(message, " quota: "); ok {
+		name, _, _ := strings.Cut(strings.ReplaceAll(rest, ":", ","), ",")
+		finding = finding.fix("raise resourcequota/%s, or change what the pods ask for", name)
+	}
+	return []Finding{finding}
+}
+
+// shortfall explains the pods that an owner lacks, and those that it has but that are not well.
+func (q *inquiry) shortfall(owner metav1.Object, selector *metav1.LabelSelector, wanted int32) []Finding {
+	pods := owned(q, kube.Pods, owner, selector)
+	causes := q.pods(pods)
+	if len(pods) < int(wanted) {
+		causes = append(causes, q.refused(owner)...)
+	}
+	return causes
+}
+
+func (q *inquiry) replicaSet(set *appsv1.ReplicaSet) Finding {
+	finding := found("replicaset/%s has %d of %d pods available", set.Name, set.Status.AvailableReplicas, *set.Spec.Replicas)
+	if finding.Healthy = set.Status.AvailableReplicas == *set.Spec.Replicas; finding.Healthy {
+		return finding
+	}
+	return finding.because(q.shortfall(set, set.Spec.Selector, *set.Spec.Replicas)...)
+}
+
+func (q *inquiry) deployment(d *appsv1.Deployment) Finding {
+	wanted, status := *d.Spec.Replicas, d.Status
+	finding := found("deployment/%s has %d of %d pods available", d.Name, status.AvailableReplicas, wanted)
+	rolling := status.Replicas > status.UpdatedReplicas
+	switch {
+	case status.ObservedGeneration < d.Generation:
+		return found("deployment/%s has a change that no controller has acted on yet", d.Name)
+	case !rolling && status.AvailableReplicas == wanted:
+		finding.Healthy = true
+		return finding
+	case d.Spec.Paused:
+		finding = found("deployment/%s is paused with %d of %d pods updated", d.Name, status.UpdatedReplicas, wanted).
+			fix("`minictl rollout resume -n %s deployment/%s`", d.Namespace, d.Name)
+	case rolling && slices.ContainsFunc(status.Conditions, func(c appsv1.DeploymentCondition) bool { return c.Reason == "ProgressDeadlineExceeded" }):
+		finding = found("the rollout of deployment/%s has stalled with %d of %d pods updated", d.Name, status.UpdatedReplicas, wanted).
+			fix("mend the cause above, or `minictl rollout undo -n %s deployment/%s`", d.Namespace, d.Name)
+	case rolling:
+		finding = found("deployment/%s is rolling out, with %d of %d pods updated", d.Name, status.UpdatedReplicas, wanted)
+	}
+	for _, set := range owned(q, kube.ReplicaSets, d, d.Spec.Selector) {
+		if set.Status.AvailableReplicas != *set.Spec.Replicas {
+			finding = finding.because(q.shortfall(set, set.Spec.Selector, *set.Spec.Replicas)...)
+		}
+	}
+	return finding
+}
+
+func (q *inquiry) statefulSet(set *appsv1.StatefulSet) Finding {
+	wanted, pods := *set.Spec.Replicas, owned(q, kube.Pods, set, set.Spec.Selector)
+	finding := found("statefulset/%s has %d of %d pods ready", set.Name, set.Status.ReadyReplicas, wanted)
+	first := ptr.Deref(set.Spec.Ordinals, appsv1.StatefulSetOrdinals{}).Start
+	for ordinal := first; ordinal < first+wanted; ordinal++ {
+		name := fmt.Sprintf("%s-%d", set.Name, ordinal)
+		i := slices.IndexFunc(pods, func(pod *corev1.Pod) bool { return pod.Name == name })
+		switch {
+		case i < 0:
+			return finding.because(found("pod/%s has not been created", name).because(q.refused(set)...))
+		case well(pods[i]):
+		case pods[i].DeletionTimestamp != nil:
+			return finding.because(found("it can't make ordinal %d anew until the old pod has gone", ordinal).because(q.pod(pods[i])))
+		case set.Spec.PodManagementPolicy == appsv1.OrderedReadyPodManagement && len(pods) < int(wanted):
+			return finding.because(found("it starts pods in order, and waits for ordinal %d", ordinal).because(q.pod(pods[i])))
+		default:
+			return finding.because(q.pods(pods)...)
+		}
+	}
+	finding = finding.because(q.pods(pods)...) // those that it is scaling away
+	finding.Healthy = len(finding.Causes) == 0
+	return finding
+}
+
+func (q *inquiry) daemonSet(set *appsv1.DaemonSet) Finding {
+	wanted := set.Status.DesiredNumberScheduled
+	finding := found("daemonset/%s is ready on %d of %d nodes", set.Name, set.Status.NumberReady, wanted)
+	if finding.Healthy = set.Status.NumberReady == wanted; finding.Healthy {
+		return finding
+	}
+	return finding.because(q.shortfall(set, set.Spec.Selector, wanted)...)
+}
+
+func (q *inquiry) job(job *batchv1.Job) Finding {
+	finding := found("job/%s has %d of %d completions", job.Name, job.Status.Succeeded, ptr.Deref(job.Spec.Completions, 1))
+	for _, c := range job.Status.Conditions {
+		switch {
+		case c.Status != corev1.ConditionTrue:
+		case c.Type == batchv1.JobComplete:
+			return healthy("job/%s is complete", job.Name)
+		case c.Type == batchv1.JobSuspended:
+			return found("job/%s is suspended", job.Name).fix("set its spec.suspend to false")
+		case c.Type == batchv1.JobFailed:
+			finding = found("job/%s has failed: %s", job.Name, c.Message)
+		}
+	}
+	finding = finding.because(q.shortfall(job, job.Spec.Selector, 1)...)
+	finding.Healthy = len(finding.Causes) == 0 && job.Status.Active > 0
+	return finding
+}
+
+func (q *inquiry) service(service *corev1.Service) Finding {
+	if len(service.Spec.Selector) == 0 {
+		return healthy("service/%s selects no pods, by design", service.Name)
+	}
+	selector := &metav1.LabelSelector{MatchLabels: service.Spec.Selector}
+	pods := selected(q, kube.Pods, service.Namespace, selector)
+	if slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return State(pod) == "Ready" }) {
+		return healthy("service/%s has ready pods behind it", service.Name)
+	}
+	finding := found("service/%s has no ready pod behind it", service.Name).because(q.pods(pods)...)
+	if len(pods) == 0 {
+		return finding.because(found("no pod has the labels %s", metav1.FormatLabelSelector(selector)).fix("correct its selector"))
+	}
+	return finding
+}
+
+func (q *inquiry) autoscaler(hpa *autoscalingv2.HorizontalPodAutoscaler) Finding {
+	target := strings.ToLower(hpa.Spec.ScaleTargetRef.Kind) + "/" + hpa.Spec.ScaleTargetRef.Name
+	stuck := found("horizontalpodautoscaler/%s is not scaling %s from %d replicas", hpa.Name, target, hpa.Status.CurrentReplicas)
+	if len(hpa.Status.Conditions) == 0 {
+		return stuck.because(found("it has not been evaluated yet").fix("wait, or `minictl time skip 15s`"))
+	}
+	for _, c := range hpa.Status.Conditions {
+		switch cause := found("%s", c.Message); {
+		case c.Reason == "FailedGetScale":
+			return stuck.because(cause.fix("create %s, or correct spec.scaleTargetRef", target))
+		case strings.Contains(c.Message, "missing request"):
+			return stuck.because(cause.fix("give every container of %s that request: utilization is a share of it", target))
+		case c.Status == corev1.ConditionFalse && c.Type != autoscalingv2.ScalingLimited:
+			return stuck.because(cause)
+		case c.Reason == "TooManyReplicas":
+			return stuck.because(found("it wants more than its maximum of %d", hpa.Spec.MaxReplicas).fix("raise spec.maxReplicas"))
+		case c.Reason == "ScaleDownStabilized" || c.Reason == "ScaleUpStabilized":
+			stuck = stuck.because(cause.fix("wait for the stabilization window to pass, or shorten it in spec.behavior"))
+		}
+	}
+	if len(stuck.Causes) > 0 {
+		return stuck
+	}
+	return healthy("horizontalpodautoscaler/%s holds %s at the %d replicas that its metrics ask for", hpa.Name, target, hpa.Status.DesiredReplicas)
+}

@@ -1,0 +1,137 @@
+// Package insight tests what `minictl why` says and what `minictl ui` shows.
+package insight
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	miniplanev1 "github.com/miniplane/miniplane/api/v1"
+	"github.com/miniplane/miniplane/cluster"
+	"github.com/miniplane/miniplane/internal/kube"
+	"github.com/miniplane/miniplane/internal/testkit"
+	"github.com/miniplane/miniplane/internal/why"
+	"github.com/miniplane/miniplane/test/internal/stage"
+)
+
+func given(t *testing.T, manifests ...string) *testkit.Cluster {
+	t.Parallel()
+	c := testkit.Start(t, cluster.Options{})
+	c.Apply(strings.Join(manifests, "\n---\n"))
+	return c
+}
+
+// says checks that the answer has the phrases, in order, and returns it.
+func says[T kube.Object](c *testkit.Cluster, kind kube.Kind[T], key string, phrases ...string) string {
+	c.T.Helper()
+	namespace, name, _ := strings.Cut(key, "/")
+	question := why.Question{Resource: kind.GroupVersionResource, Kind: kind.Name, Key: kube.Key{Namespace: namespace, Name: name}, Scores: true}
+	var answer strings.Builder
+	testkit.Must(why.Explain(c.T.Context(), c.Client, question))(c.T).Print(&answer)
+	rest := answer.String()
+	for _, phrase := range phrases {
+		var ok bool
+		if _, rest, ok = strings.Cut(rest, phrase); !ok {
+			c.T.Fatalf("%q is not where it should be in:\n%s", phrase, &answer)
+		}
+	}
+	c.T.Log("\n" + answer.String())
+	return answer.String()
+}
+
+func TestAHealthyObjectGetsOneLineAndAPlacementItsScores(t *testing.T) {
+	c := given(t, stage.App{Name: "web"}.As("Deployment"), stage.App{Name: "a"}.Pod("lone"))
+	if answer := says(c, kube.Deployments, "default/web", "1 of 1 pods available"); strings.Count(answer, "\n") != 1 {
+		t.Errorf("got %q", answer)
+	}
+	says(c, kube.Pods, "default/lone", "is Ready on node-", "NodeResourcesFit")
+}
+
+func TestPendingPodsAreFollowedToANodeGroupAtItsMaximum(t *testing.T) {
+	c := given(t, stage.App{Name: "shop", Spec: "replicas: 5", Container: "resources: {requests: {cpu: 10}}"}.As("Deployment"),
+		stage.Object("miniplane.dev/v1", "NodeGroup", "large", "spec: {autoscaling: {min: 0, max: 3}, template: {capacity: {cpu: 16}}}"))
+	c.Skip(5 * time.Minute)
+	says(c, kube.Deployments, "default/shop", "3 of 5 pods available", "2 of 5 pods are Pending", "has 10 cpu free",
+		"TaintToleration", "control-1", "Insufficient cpu", "nodegroup/large is at its maximum of 3", "fix: raise")
+}
+
+func TestAPodIsFollowedToItsUnboundClaim(t *testing.T) {
+	c := given(t, stage.App{Name: "a", PodSpec: "volumes: [{name: v, persistentVolumeClaim: {claimName: data}}]"}.Pod("db"),
+		stage.Object("v1", "PersistentVolumeClaim", "data", "spec: {storageClassName: fast, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1}}}"))
+	says(c, kube.Pods, "default/db", "persistentvolumeclaim/data is Pending", "storageclass/fast does not exist")
+}
+
+func TestAMissingSecretIsNamed(t *testing.T) {
+	c := given(t, stage.App{Name: "a", Container: "envFrom: [{secretRef: {name: keys}}]"}.Pod("env"), stage.App{Name: "a", PodSpec: "volumes: [{name: v, secret: {secretName: tls}}]", Container: "volumeMounts: [{name: v, mountPath: /v}]"}.Pod("mount"))
+	says(c, kube.Pods, "default/env", "secret/keys, which does not exist", "minictl create")
+	says(c, kube.Pods, "default/mount", "secret/tls, which does not exist")
+}
+
+func TestACrashLoopGivesItsExitCode(t *testing.T) {
+	c := given(t, stage.App{Name: "a", Simulate: "run-for=1s exit-code=3"}.Pod("crash"), stage.App{Name: "a", Simulate: "memory=1Gi", Container: "resources: {limits: {memory: 1Mi}}"}.Pod("oom"))
+	c.Skip(time.Minute)
+	says(c, kube.Pods, "default/crash", "keeps crashing", "exit code 3")
+	says(c, kube.Pods, "default/oom", "OOMKilled", "memory limit")
+}
+
+func TestAStalledRolloutIsFollowedToItsImage(t *testing.T) {
+	c := given(t, stage.App{Name: "web", Spec: "replicas: 2"}.As("Deployment"))
+	testkit.Edit(c, kube.Deployments, "default", "web", func(d *appsv1.Deployment) {
+		d.Spec.Template.Annotations = map[string]string{miniplanev1.AnnotationImagePull: "fail"}
+	})
+	c.Skip(11 * time.Minute)
+	says(c, kube.Deployments, "default/web", "has stalled with 1 of 2", "can't get the image a", "rollout undo")
+}
+
+func TestAStatefulSetWaitsForAnOrdinal(t *testing.T) {
+	c := given(t, stage.App{Name: "db", Spec: "replicas: 3", Simulate: "ready=false"}.As("StatefulSet"))
+	c.Skip(time.Minute)
+	says(c, kube.StatefulSets, "default/db", "waits for ordinal 0", "pod/db-0 is NotReady", "probe failed")
+}
+
+func TestAStatefulSetWaitsForALostNode(t *testing.T) {
+	c := given(t, stage.App{Name: "db"}.As("StatefulSet"))
+	node := testkit.Get(c, kube.Pods, "default", "db-0").Spec.NodeName
+	testkit.Edit(c, kube.Nodes, "", node, func(n *corev1.Node) {
+		metav1.SetMetaDataAnnotation(&n.ObjectMeta, miniplanev1.AnnotationFault, "partition")
+	})
+	c.Skip(10 * time.Minute)
+	says(c, kube.StatefulSets, "default/db", "until the old pod has gone", "node/"+node+" is not ready", "partition", "minictl node recover")
+}
+
+func autoscaler(name string) string {
+	return stage.Object("autoscaling/v2", "HorizontalPodAutoscaler", name, "spec: {maxReplicas: 4, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: "+name+"}}")
+}
+
+func TestAnAutoscalerSaysWhyItIsNotScaling(t *testing.T) {
+	busy := stage.App{Name: "busy", Container: "resources: {requests: {cpu: 100m}}"}
+	c := given(t, stage.App{Name: "bare"}.As("Deployment"), autoscaler("bare"), autoscaler("none"), busy.As("Deployment"), autoscaler("busy"), busy.Load("{at: 0s, cpu: 5}"))
+	c.Skip(10 * time.Minute)
+	says(c, kube.HorizontalPodAutoscalers, "default/bare", "is not scaling", "missing request", "give every container")
+	says(c, kube.HorizontalPodAutoscalers, "default/none", "create deployment/none")
+	says(c, kube.HorizontalPodAutoscalers, "default/busy", "more than its maximum of 4")
+}
+
+func TestABlockedDrainIsFollowedToItsBudget(t *testing.T) {
+	app := stage.App{Name: "web"}
+	c := given(t, app.As("Deployment"), app.Budget("minAvailable: 1"))
+	node := testkit.List(c, kube.Pods, "default", "")[0].Spec.NodeName
+	testkit.Edit(c, kube.Nodes, "", node, func(n *corev1.Node) { n.Spec.Unschedulable = true })
+	says(c, kube.Nodes, "/"+node, "1 pods left to drain", "can't be evicted", "poddisruptionbudget/web needs 1 healthy pods, and has 1")
+}
+
+func TestMissingPodsAreFollowedToAQuota(t *testing.T) {
+	c := given(t, stage.Object("v1", "ResourceQuota", "team", "spec: {hard: {pods: 1}}"), stage.App{Name: "web", Spec: "replicas: 2"}.As("Deployment"))
+	says(c, kube.Deployments, "default/web", "1 of 2", "exceeded quota: team", "raise resourcequota/team")
+	says(c, kube.ResourceQuotas, "default/team", "pods: 1 of 1")
+}
+
+func TestAHeldDeletionNamesItsFinalizer(t *testing.T) {
+	c := given(t, "{apiVersion: v1, kind: ConfigMap, metadata: {name: a, finalizers: [a.io/b]}}")
+	testkit.Delete(c, kube.ConfigMaps, "default", "a", metav1.DeleteOptions{})
+	says(c, kube.ConfigMaps, "default/a", "is being deleted", "the finalizer a.io/b holds it")
+}
