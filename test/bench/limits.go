@@ -1,0 +1,190 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/http"
+	"net/url"
+	"path/filepath"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/miniplane/miniplane/internal/controlapi"
+	"github.com/miniplane/miniplane/internal/kube"
+	"github.com/miniplane/miniplane/internal/manifest"
+)
+
+// largest is upstream's largest supported cluster.
+func largest(ctx context.Context, b *bench) error {
+	nodes, deployments := 5000/b.scale, 1500/b.scale
+	return b.with(ctx, nodes, func(t *target) error {
+		if err := t.prepare(ctx, nodes); err != nil {
+			return err
+		}
+		go t.profile(ctx, "profile", 60/b.scale)
+		took, err := t.rollOut(ctx, "app", deployments, false)
+		if err != nil {
+			return err
+		}
+		b.record(largestRate, float64(deployments*replicas)/took.Seconds())
+		_, err = t.storedEvents(ctx)
+		if err = errors.Join(err, t.recordMemory(largestMemory, "VmHWM"), t.checkNodesStayedReady(ctx)); err != nil {
+			return err
+		}
+		t.profile(ctx, "heap", 0)
+		times, err := t.startPods(ctx, metav1.NamespaceDefault, 100)
+		if err != nil {
+			return err
+		}
+		b.record(largestPodP99, percentile(times, 99))
+		if err := t.listAll(ctx); err != nil {
+			return err
+		}
+		return t.restart(ctx, nodes, deployments*replicas)
+	})
+}
+
+func (t *target) checkNodesStayedReady(ctx context.Context) error {
+	events, err := kube.For(t.client, kube.Events).List(ctx, metav1.NamespaceDefault, metav1.ListOptions{FieldSelector: "reason=NodeNotReady"})
+	if err == nil && len(events) > 0 {
+		err = fmt.Errorf("%d nodes went NotReady", len(events))
+	}
+	return err
+}
+
+// listAll reads every pod as JSON in one reply, and records how the memory's peak grew.
+func (t *target) listAll(ctx context.Context) error {
+	before, err := t.memory("VmHWM")
+	if err != nil {
+		return err
+	}
+	response, err := t.client.Stream(ctx, kube.Request{Path: kube.Pods.Path(kube.Key{})})
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	_, err = io.Copy(io.Discard, response.Body)
+	after, unread := t.memory("VmHWM")
+	t.record(listGrowth, after/before)
+	return errors.Join(err, unread)
+}
+
+// restart starts the cluster again on its folder, and checks that it has the very same pods.
+func (t *target) restart(ctx context.Context, nodes, count int) error {
+	before, err := t.checkPods(ctx, count, false)
+	if err != nil {
+		return err
+	}
+	t.stop()
+	if err := t.start(ctx, nodes); err != nil {
+		return err
+	}
+	if err := t.skip(ctx, 0); err != nil {
+		return err
+	}
+	t.record(restartTime, time.Since(t.launched).Seconds())
+	after, err := t.checkPods(ctx, count, false)
+	if err == nil && !slices.EqualFunc(before, after, func(a, b *corev1.Pod) bool { return a.UID == b.UID }) {
+		err = errors.New("the restart made pods anew")
+	}
+	return err
+}
+
+func (t *target) skip(ctx context.Context, d time.Duration) error {
+	progress, err := t.client.Bytes(ctx, kube.Request{Method: http.MethodPost, Path: controlapi.PathSkip, Query: url.Values{"duration": {d.String()}}})
+	if err == nil && !bytes.Contains(progress, []byte(`"done":true`)) {
+		err = fmt.Errorf("the skip did not finish: %s", progress)
+	}
+	return err
+}
+
+//go:embed day.yaml
+var dayManifest []byte
+
+// day skips 24 hours of a shop under all three autoscalers.
+func day(ctx context.Context, b *bench) error {
+	return b.with(ctx, 10, func(t *target) error {
+		objects, err := manifest.Parse(dayManifest)
+		if err != nil {
+			return err
+		}
+		if err := (manifest.Applier{Client: t.client, Settle: func(ctx context.Context) error { return t.skip(ctx, 0) }}).Apply(ctx, objects); err != nil {
+			return err
+		}
+		go t.profile(ctx, "profile", 5)
+		var took time.Duration
+		mostPods, mostNodes := int32(0), int32(0)
+		for range 2 {
+			began := time.Now()
+			if err := t.skip(ctx, 12*time.Hour); err != nil {
+				return err
+			}
+			took += time.Since(began)
+			shop, errShop := kube.For(t.client, kube.Deployments).Get(ctx, kube.Key{Namespace: metav1.NamespaceDefault, Name: "shop"})
+			extra, errExtra := kube.For(t.client, kube.NodeGroups).Get(ctx, kube.Key{Name: "extra"})
+			if err := errors.Join(errShop, errExtra); err != nil {
+				return err
+			}
+			mostPods, mostNodes = max(mostPods, shop.Status.ReadyReplicas), max(mostNodes, extra.Status.Replicas)
+		}
+		vpa, err := kube.For(t.client, kube.VerticalPodAutoscalers).Get(ctx, kube.Key{Namespace: metav1.NamespaceDefault, Name: "worker"})
+		if err == nil && (mostPods < 40 || mostNodes == 0 || vpa.Status.Recommendation == nil) {
+			err = fmt.Errorf("the autoscalers did not all act: %d pods and %d more nodes at noon, recommendation %v", mostPods, mostNodes, vpa.Status.Recommendation)
+		}
+		b.record(daySpeed, (24*time.Hour).Seconds()/took.Seconds())
+		return err
+	}, "--ephemeral")
+}
+
+// churn replaces 100 of 1,000 pods each second, and compares the last third of the time with the
+// middle one. Events are kept for a minute, so that they too reach their level within the first.
+func churn(ctx context.Context, b *bench) error {
+	const nodes, live = 100, 10
+	return b.with(ctx, nodes, func(t *target) error {
+		if err := t.prepare(ctx, nodes); err != nil {
+			return err
+		}
+		var memory, folder [3]float64
+		tick := time.NewTicker(time.Second)
+		defer tick.Stop()
+		for round, began := 0, time.Now(); ; round++ {
+			third := int(3 * time.Since(began) / b.churn)
+			if third >= 3 {
+				break
+			}
+			_, err := t.rollOut(ctx, fmt.Sprint("round", round), 1, false)
+			if err == nil && round >= live {
+				err = kube.For(t.client, kube.Deployments).Delete(ctx, kube.Key{Namespace: namespace, Name: fmt.Sprint("round", round-live, "-0")}, metav1.DeleteOptions{})
+			}
+			resident, unread := t.memory("VmRSS")
+			if err := errors.Join(err, unread); err != nil {
+				return err
+			}
+			memory[third], folder[third] = max(memory[third], resident), max(folder[third], folderSize(t.dir))
+			<-tick.C
+		}
+		b.record(churnMemory, memory[2]/memory[1])
+		b.record(churnFolder, folder[2]/folder[1])
+		return nil
+	}, "--event-ttl=1m")
+}
+
+func folderSize(dir string) (size float64) {
+	_ = filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error { // files come and go
+		if err == nil {
+			if info, err := entry.Info(); err == nil {
+				size += float64(info.Size())
+			}
+		}
+		return nil
+	})
+	return size
+}

@@ -1,0 +1,89 @@
+// Command bench measures miniplane beside upstream Kubernetes, from outside, through the public API
+// over TLS. docs/performance.md gives the method.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// settings are the command's flags.
+type settings struct {
+	miniplane, upstream string
+	runs                int
+	scale               int // divides the sizes
+	churn               time.Duration
+	profiles            string
+}
+
+func main() {
+	s := settings{upstream: os.Getenv("MINIPLANE_UPSTREAM"), scale: 1}
+	short := flag.Bool("short", false, "a tenth of the size, one run, and no long trials")
+	only := flag.String("only", "", "trials to run, among "+strings.Join(trialNames(), ","))
+	alone := flag.Bool("alone", false, "leave upstream out")
+	chart := flag.String("chart", "", "write the ratios to this SVG file")
+	flag.StringVar(&s.miniplane, "miniplane", "bin/miniplane", "the program to measure")
+	flag.IntVar(&s.runs, "runs", 3, "runs of each trial; the median counts")
+	flag.DurationVar(&s.churn, "churn", 30*time.Minute, "length of the churn trial")
+	flag.StringVar(&s.profiles, "profiles", "", "folder to write our CPU and heap profiles of the rollouts to")
+	flag.Parse()
+	if *short {
+		s.runs, s.scale, s.churn = 1, 10, 0
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	if err := run(ctx, s, strings.FieldsFunc(*only, func(r rune) bool { return r == ',' }), *alone, *chart); err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		stop()
+		os.Exit(1)
+	}
+}
+
+func trialNames() (names []string) {
+	for _, t := range trials {
+		names = append(names, t.name)
+	}
+	return names
+}
+
+func run(ctx context.Context, s settings, only []string, alone bool, chart string) error {
+	if s.upstream == "" && !alone {
+		return errors.New("set MINIPLANE_UPSTREAM to a script that starts upstream Kubernetes (see docs/performance.md), or give -alone")
+	}
+	if i := slices.IndexFunc(only, func(name string) bool { return !slices.Contains(trialNames(), name) }); i >= 0 {
+		return fmt.Errorf("there is no trial %q: choose among %s", only[i], strings.Join(trialNames(), ", "))
+	}
+	all := results{}
+	for _, t := range trials {
+		if len(only) > 0 && !slices.Contains(only, t.name) || t.name == "churn" && s.churn == 0 {
+			continue
+		}
+		for round := range s.runs {
+			if round > 0 && t.once {
+				break
+			}
+			for _, side := range t.sides {
+				if side == upstream && alone {
+					continue
+				}
+				b := &bench{settings: s, side: side, trial: t.name, results: all}
+				if err := t.run(ctx, b); err != nil {
+					return fmt.Errorf("%s on %s: %w", t.name, side, err)
+				}
+			}
+		}
+	}
+	all.print(os.Stdout, s)
+	if chart != "" {
+		return os.WriteFile(chart, all.chart(), 0o644)
+	}
+	return nil
+}
