@@ -7,14 +7,19 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"os"
+	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 
+	"github.com/miniplane/miniplane/api/cloud"
 	"github.com/miniplane/miniplane/apiserver"
 	"github.com/miniplane/miniplane/controllers"
 	"github.com/miniplane/miniplane/internal/kubeconfig"
+	"github.com/miniplane/miniplane/internal/manifest"
 	"github.com/miniplane/miniplane/internal/plane"
 	"github.com/miniplane/miniplane/internal/seed"
 	"github.com/miniplane/miniplane/scheduler"
@@ -34,6 +39,12 @@ type Options struct {
 	// temporary folder, without fsync, until Stop.
 	DataDir string
 
+	// CRDs and Webhooks are manifests, as Apply takes them, that are in force by the time Start
+	// returns. Each webhook in them that names a Service is pointed at Cluster.WebhookServer.
+	CRDs, Webhooks []string
+	// CloudProvider, if set, is what the cluster autoscaler grows and shrinks, in place of NodeGroups.
+	CloudProvider cloud.CloudProvider
+
 	// Paused holds the clock still, except while Skip runs. Nothing then depends on how fast the
 	// machine is. The clock starts at StartTime, by default midnight UTC on 1 January 2025.
 	Paused    bool
@@ -50,29 +61,53 @@ type Options struct {
 }
 
 // Cluster is a running cluster. Its methods are safe for concurrent use.
-type Cluster struct{ control *plane.Control }
+type Cluster struct {
+	control  *plane.Control
+	webhooks WebhookServer
+}
 
 // Start runs a cluster, and returns once it is ready to run pods. ctx bounds only the start: the
 // cluster runs until Stop.
 func Start(ctx context.Context, options Options) (*Cluster, error) {
+	objects, err := manifest.Load(slices.Concat(options.CRDs, options.Webhooks)...)
+	if err != nil {
+		return nil, err
+	}
 	control, err := plane.Start(ctx, options.config())
 	if err != nil {
 		return nil, err
 	}
 	c := &Cluster{control: control}
-	if options.DataDir != "" {
-		if err := control.Announce(); err != nil {
-			c.Stop()
-			return nil, err
-		}
+	if err = c.install(ctx, objects); err == nil && options.DataDir != "" {
+		err = control.Announce()
+	}
+	if err != nil {
+		c.Stop()
+		return nil, err
 	}
 	return c, nil
+}
+
+func (c *Cluster) install(ctx context.Context, objects []*unstructured.Unstructured) error {
+	if len(objects) == 0 {
+		return nil
+	}
+	if err := c.redirectWebhooks(objects); err != nil {
+		return err
+	}
+	if err := c.apply(ctx, objects); err != nil {
+		return err
+	}
+	return c.Settle(ctx)
 }
 
 func (o Options) config() plane.Config {
 	const anyPort = "127.0.0.1:0"
 	o.APIServer.Listen = cmp.Or(o.APIServer.Listen, anyPort)
 	o.ControllerOptions.DNSListen = cmp.Or(o.ControllerOptions.DNSListen, anyPort)
+	if o.CloudProvider != nil {
+		o.ControllerOptions.CloudProvider = o.CloudProvider
+	}
 	config := plane.Config{
 		DataDir: o.DataDir, Seed: seed.Seed(o.Seed), APIServer: o.APIServer,
 		PartOptions: plane.PartOptions{Log: o.Logger, Enabled: o.Controllers, Scheduler: o.Scheduler, Controllers: o.ControllerOptions},
@@ -90,7 +125,12 @@ func (o Options) config() plane.Config {
 
 // Stop ends the cluster, and returns once its ports are closed and its temporary files are gone.
 // It may be called more than once.
-func (c *Cluster) Stop() { c.control.Stop() }
+func (c *Cluster) Stop() {
+	c.control.Stop()
+	if c.webhooks.CertDir != "" {
+		_ = os.RemoveAll(c.webhooks.CertDir) // it is the system's to sweep up otherwise
+	}
+}
 
 // RESTConfig returns an administrator's settings for client-go or controller-runtime, without a
 // rate limit. The caller may change them.

@@ -17,8 +17,12 @@ import (
 // encode returns a request body: protobuf where the type has that form, else JSON.
 func encode(o runtime.Object) (body []byte, contentType string, err error) {
 	if message, ok := o.(wire.Message); ok {
-		raw, err := message.Marshal()
-		return wire.AppendEnvelope(nil, "", "", raw), runtime.ContentTypeProtobuf, err
+		const headroom = 32
+		size := message.Size()
+		head := wire.AppendEnvelopeHead(make([]byte, 0, headroom+size), "", "", size)
+		body = head[:len(head)+size]
+		_, err := message.MarshalToSizedBuffer(body[len(head):])
+		return body, runtime.ContentTypeProtobuf, err
 	}
 	body, err = json.Marshal(o)
 	return body, runtime.ContentTypeJSON, err
@@ -53,6 +57,34 @@ func decode(data []byte, into runtime.Object) error {
 		return err
 	}
 	return message.Unmarshal(envelope.Raw)
+}
+
+// peek returns the key and the resourceVersion of an object in protobuf.
+func peek(data []byte) (key Key, version string, ok bool) {
+	if !bytes.HasPrefix(data, wire.Magic) {
+		return key, "", false
+	}
+	envelope, err := wire.OpenEnvelope(data)
+	if err != nil {
+		return key, "", false
+	}
+	err = wire.Fields(envelope.Raw, func(number protowire.Number, metadata []byte) error {
+		if number != wire.Metadata {
+			return nil
+		}
+		return wire.Fields(metadata, func(number protowire.Number, value []byte) error {
+			switch number {
+			case wire.Name:
+				key.Name = string(value)
+			case wire.Namespace:
+				key.Namespace = string(value)
+			case wire.ResourceVersion:
+				version = string(value)
+			}
+			return nil
+		})
+	})
+	return key, version, err == nil
 }
 
 // decodeItems reads the items of a list in either encoding.

@@ -39,12 +39,25 @@ func (r Resource[T]) List(ctx context.Context, namespace string, options metav1.
 
 // Create stores a new object.
 func (r Resource[T]) Create(ctx context.Context, o T) (T, error) {
-	return r.call(ctx, Request{Method: http.MethodPost, Path: r.kind.Path(Key{Namespace: o.GetNamespace()}), Object: r.typed(o)})
+	return r.call(ctx, r.creation(o))
+}
+
+// Submit is Create for a caller that has no use for the stored object.
+func (r Resource[T]) Submit(ctx context.Context, o T) error {
+	return r.client.Do(ctx, r.creation(o), nil)
+}
+
+func (r Resource[T]) creation(o T) Request {
+	return Request{Method: http.MethodPost, Path: r.kind.Path(Key{Namespace: o.GetNamespace()}), Object: r.typed(o), Accept: acceptFor(o, false)}
 }
 
 // Update replaces an object, or what one of its subresources covers.
 func (r Resource[T]) Update(ctx context.Context, o T, subresource ...string) (T, error) {
-	return r.call(ctx, Request{Method: http.MethodPut, Path: r.kind.Path(KeyOf(o), subresource...), Object: r.typed(o)})
+	return r.call(ctx, r.replacement(o, subresource))
+}
+
+func (r Resource[T]) replacement(o T, subresource []string) Request {
+	return Request{Method: http.MethodPut, Path: r.kind.Path(KeyOf(o), subresource...), Object: r.typed(o), Accept: acceptFor(o, false)}
 }
 
 // Patch changes an object, or what one of its subresources covers.

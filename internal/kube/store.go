@@ -34,18 +34,18 @@ func StoreOf[T Object](client *Client, caches *Caches, kind Kind[T]) Store[T] {
 
 // Create stores a new object.
 func (s Store[T]) Create(ctx context.Context, o T) (T, error) {
-	created, err := s.API.Create(ctx, o)
+	created, err := s.write(ctx, s.API.creation(o))
 	if apierrors.IsAlreadyExists(err) && o.GetName() != "" {
 		s.awaitObject(ctx, KeyOf(o), afterRefusal, func(cached T) bool { return !isNil(cached) })
 	}
-	return s.written(ctx, created, err)
+	return created, err
 }
 
 // Update replaces an object, or what one of its subresources covers.
 func (s Store[T]) Update(ctx context.Context, o T, subresource ...string) (T, error) {
-	updated, err := s.API.Update(ctx, o, subresource...)
+	updated, err := s.write(ctx, s.API.replacement(o, subresource))
 	s.refused(ctx, o, err)
-	return s.written(ctx, updated, err)
+	return updated, err
 }
 
 // UpdateStatus replaces an object's status.
@@ -104,10 +104,31 @@ func (s Store[T]) post(ctx context.Context, o T, subresource string, body Object
 	return s.API.client.Do(ctx, request, nil)
 }
 
+// write makes a request that is answered with the object. As a rule the cache comes to hold that
+// very version, and then the reply need not be decoded.
+func (s Store[T]) write(ctx context.Context, request Request) (o T, err error) {
+	reply, err := s.API.client.Bytes(ctx, request)
+	if err != nil {
+		return o, err
+	}
+	if key, version, ok := peek(reply); ok {
+		s.awaitVersion(ctx, key, version)
+		if cached, ok := s.Get(key); ok && cached.GetResourceVersion() == version && cached.GetDeletionTimestamp() == nil {
+			return cached, nil
+		}
+	}
+	o = s.API.kind.blank()
+	return s.written(ctx, o, decode(reply, o))
+}
+
+func (s Store[T]) awaitVersion(ctx context.Context, key Key, version string) {
+	revision := revisionOf(version)
+	_ = s.await(ctx, key, afterSuccess, func() bool { return s.revision >= revision }) // it is written, come what may
+}
+
 func (s Store[T]) written(ctx context.Context, o T, err error) (T, error) {
 	if err == nil {
-		revision := revisionOf(o.GetResourceVersion())
-		_ = s.await(ctx, KeyOf(o), afterSuccess, func() bool { return s.revision >= revision }) // it is written, come what may
+		s.awaitVersion(ctx, KeyOf(o), o.GetResourceVersion())
 		if o.GetDeletionTimestamp() != nil && len(o.GetFinalizers()) == 0 && graceOf(o) == 0 {
 			// Dropping the last finalizer deletes the object, at a revision that the reply need not tell.
 			s.awaitObject(ctx, KeyOf(o), afterRefusal, func(cached T) bool {

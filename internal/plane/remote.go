@@ -53,6 +53,7 @@ func RunRemote(ctx context.Context, options RemoteOptions, ready func()) error {
 	if l.config, l.servers, err = kubeconfig.Load(options.Kubeconfig); err != nil {
 		return err
 	}
+	l.config.Wrap(kube.PoolConnections(l.config))
 	l.failover = kubeconfig.NewFailover(l.config.Host, l.servers)
 	l.config.Wrap(l.failover.Wrap)
 	if l.client, err = kube.NewClient(l.config); err != nil {

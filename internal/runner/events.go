@@ -149,7 +149,7 @@ func (w *eventWriter) write(ctx context.Context, e *pendingEvent) (err error) {
 		}
 	}
 	event.ResourceVersion = ""
-	if _, err = w.api.Create(ctx, event); apierrors.IsAlreadyExists(err) && e.attempts > 0 {
+	if err = w.api.Submit(ctx, event); apierrors.IsAlreadyExists(err) && e.attempts > 0 {
 		return nil // the attempt before got through after all
 	}
 	return err

@@ -6,9 +6,12 @@ import (
 	"strings"
 	"time"
 
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/mvccpb"
 	"go.etcd.io/etcd/client/pkg/v3/transport"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
+	"google.golang.org/grpc"
 )
 
 // requestTimeout is how long etcd may take where the network is between us and its leader.
@@ -59,6 +62,29 @@ func (e *External) attempt(ctx context.Context, request func(context.Context) er
 	limited, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	return unavailable(ctx, request(limited))
+}
+
+func (e *External) txn(ctx context.Context, request *pb.TxnRequest) (*pb.TxnResponse, error) {
+	response, err := clientv3.RetryKVClient(e.client).Txn(ctx, request, grpc.WaitForReady(true))
+	return response, clientv3.ContextError(ctx, err)
+}
+
+func (e *External) watch(ctx context.Context, from int64, deliver func([]*mvccpb.Event, int64)) error {
+	ctx, cancel := context.WithCancel(clientv3.WithRequireLeader(ctx)) // so that we leave a member that is cut off
+	defer cancel()
+	for response := range e.client.Watch(ctx, keyPrefix, clientv3.WithPrefix(), clientv3.WithRev(from)) {
+		switch events := response.Events; {
+		case response.CompactRevision != 0:
+			return ErrExpired
+		case response.Err() != nil:
+			return response.Err()
+		case response.IsProgressNotify():
+			deliver(nil, response.Header.Revision)
+		case len(events) > 0:
+			deliver(events, events[len(events)-1].Kv.ModRevision)
+		}
+	}
+	return nil
 }
 
 func (*External) room(int) error { return nil }

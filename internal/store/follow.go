@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
-	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
@@ -83,8 +82,8 @@ func (s *Store) load(ctx context.Context) error {
 // follow keeps the cache up to date until ctx ends, through whatever happens to etcd.
 func (s *Store) follow(ctx context.Context) {
 	for {
-		err := s.watch(ctx)
-		if errors.Is(err, rpctypes.ErrCompacted) {
+		err := s.etcd.watch(ctx, s.Revision()+1, s.apply)
+		if errors.Is(err, ErrExpired) {
 			err = s.load(ctx)
 		}
 		if err != nil && ctx.Err() == nil {
@@ -98,26 +97,7 @@ func (s *Store) follow(ctx context.Context) {
 	}
 }
 
-func (s *Store) watch(ctx context.Context) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	if _, remote := s.etcd.(*External); remote {
-		ctx = clientv3.WithRequireLeader(ctx) // so that we leave a member that is cut off
-	}
-	for response := range s.etcd.Client().Watch(ctx, keyPrefix, clientv3.WithPrefix(), clientv3.WithRev(s.Revision()+1)) {
-		if err := response.Err(); err != nil {
-			return err
-		}
-		if response.IsProgressNotify() {
-			s.advance(response.Header.Revision)
-		} else if len(response.Events) > 0 {
-			s.apply(response.Events)
-		}
-	}
-	return nil
-}
-
-func (s *Store) apply(events []*clientv3.Event) {
+func (s *Store) apply(events []*mvccpb.Event, upTo int64) {
 	s.applying.Lock()
 	defer s.applying.Unlock()
 	var deletion *Record
@@ -139,5 +119,5 @@ func (s *Store) apply(events []*clientv3.Event) {
 			s.Journal.append(change)
 		}
 	}
-	s.advance(events[len(events)-1].Kv.ModRevision)
+	s.advance(upTo)
 }

@@ -9,12 +9,15 @@ import (
 	"net/url"
 	"time"
 
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/mvccpb"
 	"go.etcd.io/etcd/client/pkg/v3/transport"
 	"go.etcd.io/etcd/client/pkg/v3/types"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.etcd.io/etcd/server/v3/etcdserver"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
+	etcderrors "go.etcd.io/etcd/server/v3/etcdserver/errors"
 	"go.etcd.io/raft/v3/raftpb"
 	"go.uber.org/zap"
 )
@@ -141,6 +144,42 @@ func (m *Member) current(ctx context.Context) (int64, error) {
 		return m.server.KV().Rev(), nil // nobody else can have answered a write
 	}
 	return linearizableRevision(ctx, m)
+}
+
+func (m *Member) txn(ctx context.Context, request *pb.TxnRequest) (*pb.TxnResponse, error) {
+	for {
+		// A member that is far behind with applying turns a write away before it proposes it.
+		response, err := m.server.Txn(ctx, request)
+		if !errors.Is(err, etcderrors.ErrTooManyRequests) {
+			return response, err
+		}
+		select {
+		case <-time.After(10 * time.Millisecond):
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// watch reads the member's own stream, which spares each event the client's three goroutines.
+func (m *Member) watch(ctx context.Context, from int64, deliver func([]*mvccpb.Event, int64)) error {
+	stream := m.server.Watchable().NewWatchStream()
+	defer stream.Close()
+	if _, err := stream.Watch(ctx, clientv3.AutoWatchID, []byte(keyPrefix), []byte(clientv3.GetPrefixRangeEnd(keyPrefix)), from); err != nil {
+		return err
+	}
+	for {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case response := <-stream.Chan():
+			if response.CompactRevision != 0 {
+				return ErrExpired
+			} else if events := response.Events; len(events) > 0 {
+				deliver(events, events[len(events)-1].Kv.ModRevision)
+			}
+		}
+	}
 }
 
 func (m *Member) attempt(ctx context.Context, request func(context.Context) error) error {

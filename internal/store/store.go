@@ -17,17 +17,24 @@ import (
 	"sync/atomic"
 	"time"
 
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
 // journalSize bounds the history from which traces are served.
-const journalSize = 32 << 20
+const journalSize = 16 << 20
 
 // Etcd is the cluster that a store uses: a Member in this process, or an External one.
 type Etcd interface {
-	// Client returns the client for keys and watches.
+	// Client returns the client for what is done rarely.
 	Client() *clientv3.Client
+	// txn makes a transaction.
+	txn(context.Context, *pb.TxnRequest) (*pb.TxnResponse, error)
+	// watch hands over the events under keyPrefix from a revision on, in whole revisions, and the
+	// revision that each batch is complete up to. It returns ErrExpired if they are compacted.
+	watch(ctx context.Context, from int64, deliver func(events []*mvccpb.Event, upTo int64)) error
 	// current returns a revision that includes every write answered before the call.
 	current(ctx context.Context) (int64, error)
 	// attempt runs a request, and gives up on it when there is no hope of an answer.

@@ -12,7 +12,7 @@ import (
 )
 
 // tableLogSize bounds the history from which one resource's watches and paged lists are served.
-const tableLogSize = 48 << 20
+const tableLogSize = 24 << 20
 
 // Table is the cached objects of one resource, and their latest changes.
 type Table struct {

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
-	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
 // MaxObjectSize is the most bytes that one object may take, as with etcd's defaults.
@@ -29,24 +29,23 @@ func (t *Table) Commit(ctx context.Context, w Write) (int64, error) {
 	if len(w.Object) > MaxObjectSize {
 		return 0, fmt.Errorf("%w: it has %d bytes, and the limit is %d", ErrTooLarge, len(w.Object), MaxObjectSize)
 	}
-	key, value := t.prefix+w.Name, string(encodeValue(w.Object, w.Stamp))
-	conditions := []clientv3.Cmp{clientv3.Compare(clientv3.ModRevision(key), "=", w.Expect)}
-	var ops []clientv3.Op
+	key, value := []byte(t.prefix+w.Name), encodeValue(w.Object, w.Stamp)
+	conditions := []*pb.Compare{writtenAt(key, w.Expect)}
+	var ops []*pb.RequestOp
 	if w.Object == nil {
-		ops = append(ops, clientv3.OpPut(deletionKey, value), clientv3.OpDelete(key))
+		ops = append(ops, put([]byte(deletionKey), value), remove(key))
 	} else {
 		if err := t.store.etcd.room(len(value)); err != nil && !t.shrinks(w) {
 			return 0, err
 		}
-		ops = append(ops, clientv3.OpPut(key, value))
+		ops = append(ops, put(key, value))
 	}
 	for _, claim := range w.Claim {
-		claim = tablePrefix(Claims) + claim
-		conditions = append(conditions, clientv3.Compare(clientv3.ModRevision(claim), "=", 0))
-		ops = append(ops, clientv3.OpPut(claim, string(encodeValue([]byte(key), w.Stamp))))
+		claimKey := []byte(tablePrefix(Claims) + claim)
+		conditions, ops = append(conditions, writtenAt(claimKey, 0)), append(ops, put(claimKey, encodeValue(key, w.Stamp)))
 	}
 	for _, claim := range w.Release {
-		ops = append(ops, clientv3.OpDelete(tablePrefix(Claims)+claim))
+		ops = append(ops, remove([]byte(tablePrefix(Claims)+claim)))
 	}
 
 	revision, err := t.store.transact(ctx, conditions, ops)
@@ -55,6 +54,20 @@ func (t *Table) Commit(ctx context.Context, w Write) (int64, error) {
 		return t.store.transact(ctx, conditions, ops[1:])
 	}
 	return revision, err
+}
+
+// Requests are built here, since etcd's client copies each key and value several times on the way.
+
+func writtenAt(key []byte, revision int64) *pb.Compare {
+	return &pb.Compare{Key: key, Target: pb.Compare_MOD, Result: pb.Compare_EQUAL, TargetUnion: &pb.Compare_ModRevision{ModRevision: revision}}
+}
+
+func put(key, value []byte) *pb.RequestOp {
+	return &pb.RequestOp{Request: &pb.RequestOp_RequestPut{RequestPut: &pb.PutRequest{Key: key, Value: value}}}
+}
+
+func remove(key []byte) *pb.RequestOp {
+	return &pb.RequestOp{Request: &pb.RequestOp_RequestDeleteRange{RequestDeleteRange: &pb.DeleteRangeRequest{Key: key}}}
 }
 
 // shrinks reports whether a write adds next to nothing. Those are let through when space is
@@ -66,10 +79,10 @@ func (t *Table) shrinks(w Write) bool {
 		old != nil && len(w.Object) < len(old.Object)
 }
 
-func (s *Store) transact(ctx context.Context, conditions []clientv3.Cmp, ops []clientv3.Op) (int64, error) {
-	var response *clientv3.TxnResponse
+func (s *Store) transact(ctx context.Context, conditions []*pb.Compare, ops []*pb.RequestOp) (int64, error) {
+	var response *pb.TxnResponse
 	err := s.etcd.attempt(ctx, func(ctx context.Context) (err error) {
-		response, err = s.etcd.Client().Txn(ctx).If(conditions...).Then(ops...).Commit()
+		response, err = s.etcd.txn(ctx, &pb.TxnRequest{Compare: conditions, Success: ops})
 		return err
 	})
 	switch {
@@ -92,7 +105,7 @@ func (s *Store) transact(ctx context.Context, conditions []clientv3.Cmp, ops []c
 
 // Set stores a value whatever was there before.
 func (t *Table) Set(ctx context.Context, name string, value []byte, stamp Stamp) error {
-	_, err := t.store.transact(ctx, nil, []clientv3.Op{clientv3.OpPut(t.prefix+name, string(encodeValue(value, stamp)))})
+	_, err := t.store.transact(ctx, nil, []*pb.RequestOp{put([]byte(t.prefix+name), encodeValue(value, stamp))})
 	return err
 }
 

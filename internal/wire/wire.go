@@ -19,10 +19,19 @@ const (
 	ListItems protowire.Number = 2
 )
 
+// Field numbers within an object's metadata.
+const (
+	Name            protowire.Number = 1
+	Namespace       protowire.Number = 3
+	ResourceVersion protowire.Number = 6
+)
+
 // Message is a type with a protobuf form, as the built-in kinds have.
 type Message interface {
 	Marshal() ([]byte, error)
 	Unmarshal([]byte) error
+	Size() int
+	MarshalToSizedBuffer([]byte) (int, error)
 }
 
 // Envelope is an encoded object with the name of its type.

@@ -146,8 +146,6 @@ type message struct {
 	version        string
 }
 
-const resourceVersionField protowire.Number = 6
-
 func (m message) metadataSize() int {
 	if m.version == "" {
 		return len(m.metadata)
@@ -161,7 +159,7 @@ func (m message) appendTo(b []byte) []byte {
 	b = append(wire.AppendFieldHead(b, wire.Metadata, m.metadataSize()), m.metadata...)
 	if m.version != "" {
 		// Of a field that occurs twice the last counts, so this overrides the stored empty one.
-		b = append(wire.AppendFieldHead(b, resourceVersionField, len(m.version)), m.version...)
+		b = append(wire.AppendFieldHead(b, wire.ResourceVersion, len(m.version)), m.version...)
 	}
 	return append(b, m.rest...)
 }
