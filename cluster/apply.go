@@ -35,9 +35,9 @@ func (c *Cluster) apply(ctx context.Context, objects []*unstructured.Unstructure
 	if err != nil {
 		return err
 	}
-	ctx, cancel := c.control.Bound(ctx)
-	defer cancel()
-	return manifest.Applier{Client: client, Settle: c.Settle}.Apply(ctx, objects)
+	return c.whileRunning(ctx, func(ctx context.Context) error {
+		return manifest.Applier{Client: client, Settle: c.Settle}.Apply(ctx, objects)
+	})
 }
 
 // client returns an administrator's client that holds no connection open.

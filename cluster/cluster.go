@@ -142,17 +142,23 @@ func (c *Cluster) Kubeconfig() ([]byte, error) { return kubeconfig.Marshal(c.con
 // Settle waits until every part is idle: each has seen every write so far, and has nothing left to
 // do until more time passes. It does not wait for the caller's own controllers.
 func (c *Cluster) Settle(ctx context.Context) error {
-	ctx, cancel := c.control.Bound(ctx)
-	defer cancel()
-	return c.control.Server.Settle(ctx)
+	return c.whileRunning(ctx, c.control.Server.Settle)
 }
 
 // Skip moves the clock on by d. It runs every timer on the way in order, and lets the cluster
 // settle after each, so the outcome is the one that waiting would give.
 func (c *Cluster) Skip(ctx context.Context, d time.Duration) error {
+	return c.whileRunning(ctx, func(ctx context.Context) error { return c.control.Server.Skip(ctx, d) })
+}
+
+// whileRunning calls f, and ends it, with the reason, if the cluster stops.
+func (c *Cluster) whileRunning(ctx context.Context, f func(context.Context) error) (err error) {
 	ctx, cancel := c.control.Bound(ctx)
 	defer cancel()
-	return c.control.Server.Skip(ctx, d)
+	if ctx.Err() == nil {
+		err = f(ctx)
+	}
+	return cmp.Or(context.Cause(ctx), err)
 }
 
 // Clock returns the cluster's clock, for the code under test to share. Its timers fire during a Skip.
