@@ -1,16 +1,20 @@
 # Every target needs only Go and make, unless its comment says more.
-export CGO_ENABLED ?= 0
+export CGO_ENABLED = 0
 
-.PHONY: build test lint demo bench bench-short generate clean
+VERSION ?= $(shell git describe --tags --always --dirty)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+
+.PHONY: build test lint demo bench bench-short dist generate clean
 
 build: ## both programs, in bin/
 	go build -o bin/ ./cmd/...
 
-test: build ## TESTFLAGS=-race needs CGO_ENABLED=1
-	go test -count=1 -timeout 30m $(TESTFLAGS) ./...
+test: build ## RACE=1 adds the race detector, which needs a C compiler
+	$(if $(RACE),CGO_ENABLED=1) go test -count=1 -timeout 30m -vet=off $(if $(RACE),-race) ./...
 
-lint: ## needs golangci-lint
+lint: ## needs golangci-lint and tsc
 	go vet ./...
+	tsc --allowJs --checkJs --noEmit --strict --target es2022 --lib es2022,dom,dom.iterable $$(git ls-files '*.js')
 	golangci-lint run
 
 demo: build ## the four flows, in four processes; needs bash and curl
@@ -22,8 +26,21 @@ bench: build ## beside upstream; see docs/performance.md for what it needs
 bench-short: ## a tenth of the size, once
 	$(MAKE) bench BENCHFLAGS="-short $(BENCHFLAGS)"
 
-generate:
+dist: ## an archive for each of PLATFORMS, with checksums, in dist/
+	rm -rf dist
+	set -e; for platform in $(PLATFORMS); do \
+		name=miniplane-$(VERSION)-$${platform%/*}-$${platform#*/}; \
+		GOOS=$${platform%/*} GOARCH=$${platform#*/} go build -o dist/$$name/ \
+			-ldflags '-s -X github.com/miniplane/miniplane/internal/version.release=$(VERSION)' ./cmd/...; \
+		cp -R README.md docs examples dist/$$name/; \
+		tar -C dist -czf dist/$$name.tar.gz $$name; \
+		rm -r dist/$$name; \
+	done
+	cd dist && $$(command -v sha256sum || echo shasum -a 256) *.tar.gz >SHA256SUMS
+
+generate: build ## deep copies, and the command reference
 	go generate ./...
+	go test ./test/flows -run TestTheCommandReferenceIsCurrent -update
 
 clean:
 	rm -rf bin dist

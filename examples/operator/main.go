@@ -10,6 +10,8 @@ import (
 	"flag"
 	"log"
 
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+	"sigs.k8s.io/controller-runtime/pkg/webhook"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
@@ -17,31 +19,28 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/config"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 )
 
 func main() {
-	port := flag.Int("webhook-port", 9443, "port on loopback at which the apiserver calls the webhook")
+	hooks := webhook.Options{Host: "127.0.0.1"}
+	flag.IntVar(&hooks.Port, "webhook-port", 9443, "port on loopback at which the apiserver calls the webhook")
+	flag.StringVar(&hooks.CertDir, "webhook-cert-dir", "", "folder with tls.crt and tls.key; without it the webhook is not served")
 	flag.Parse()
 	ctrl.SetLogger(klog.Background())
-	if err := run(ctrl.SetupSignalHandler(), ctrl.GetConfigOrDie(), *port); err != nil {
+	if err := run(ctrl.SetupSignalHandler(), ctrl.GetConfigOrDie(), hooks); err != nil {
 		log.Fatal(err)
 	}
 }
 
 // run stands for election, and works for as long as it leads.
-func run(ctx context.Context, cluster *rest.Config, port int) error {
+func run(ctx context.Context, cluster *rest.Config, hooks webhook.Options) error {
 	scheme, err := newScheme()
 	if err != nil {
 		return err
 	}
-	server, certificate, err := newWebhookServer(port)
-	if err != nil {
-		return err
-	}
 	m, err := ctrl.NewManager(cluster, ctrl.Options{
-		Scheme: scheme, WebhookServer: server, Metrics: metrics.Options{BindAddress: "0"},
+		Scheme: scheme, WebhookServer: webhook.NewServer(hooks), Metrics: metrics.Options{BindAddress: "0"},
 		LeaderElection: true, LeaderElectionID: "website-operator", LeaderElectionNamespace: "default", LeaderElectionReleaseOnCancel: true,
 		Client:     client.Options{Cache: &client.CacheOptions{DisableFor: []client.Object{&corev1.ConfigMap{}}}},
 		Controller: config.Controller{SkipNameValidation: new(true)}, // the test runs two in one process
@@ -49,10 +48,8 @@ func run(ctx context.Context, cluster *rest.Config, port int) error {
 	if err != nil {
 		return err
 	}
-	m.GetWebhookServer() // which has the manager start it
-	err = m.Add(manager.RunnableFunc(func(ctx context.Context) error { return announceWebhook(ctx, m.GetClient(), port, certificate) }))
-	if err != nil {
-		return err
+	if hooks.CertDir != "" {
+		m.GetWebhookServer().Register("/validate", &admission.Webhook{Handler: admission.HandlerFunc(requireTag)})
 	}
 	if err := ctrl.NewControllerManagedBy(m).For(&Website{}).Owns(&appsv1.Deployment{}).Complete(reconciler{m.GetClient()}); err != nil {
 		return err

@@ -2,12 +2,12 @@ package main
 
 import (
 	"context"
-	"net"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"sigs.k8s.io/controller-runtime/pkg/webhook"
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -23,8 +23,7 @@ import (
 
 func TestAWebsiteRunsThroughAChangeOfLeaderAndIsCleanedUp(t *testing.T) {
 	ctrl.SetLogger(logr.Discard())
-	ctx, c := t.Context(), clustertest.Start(t, cluster.Options{Nodes: 1})
-	check(t, c.Apply(ctx, "crd.yaml"))
+	ctx, c := t.Context(), clustertest.Start(t, cluster.Options{Nodes: 1, CRDs: []string{"crd.yaml"}, Webhooks: []string{"webhook.yaml"}})
 	scheme, err := newScheme()
 	check(t, err)
 	api, err := client.New(c.RESTConfig(), client.Options{Scheme: scheme})
@@ -67,13 +66,11 @@ func TestAWebsiteRunsThroughAChangeOfLeaderAndIsCleanedUp(t *testing.T) {
 }
 
 func startOperator(t *testing.T, c *cluster.Cluster) (stop func()) {
-	free, err := net.Listen("tcp", webhookHost+":0")
-	check(t, err)
-	check(t, free.Close())
+	at := c.WebhookServer()
 	ctx, cancel := context.WithCancel(t.Context())
 	var running sync.WaitGroup
 	running.Go(func() {
-		if err := run(ctx, c.RESTConfig(), free.Addr().(*net.TCPAddr).Port); err != nil && ctx.Err() == nil {
+		if err := run(ctx, c.RESTConfig(), webhook.Options{Host: at.Host, Port: at.Port, CertDir: at.CertDir}); err != nil && ctx.Err() == nil {
 			t.Error(err)
 		}
 	})

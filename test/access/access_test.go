@@ -132,8 +132,8 @@ func TestOnlyWhatUpstreamLeavesOpenGetsThroughWithoutARole(t *testing.T) {
 		open    func(kube.Request) bool
 		refused func(error) bool
 	}{
-		"nobody":                              {s.client(func(*rest.Config) {}), public, apierrors.IsUnauthorized},
-		"a user without roles":                {s.withCertificate(s.authority, "ann"), signedIn, apierrors.IsForbidden},
+		"nobody":                                 {s.client(func(*rest.Config) {}), public, apierrors.IsUnauthorized},
+		"a user without roles":                   {s.withCertificate(s.authority, "ann"), signedIn, apierrors.IsForbidden},
 		"the administrator of another namespace": {s.robot(authenticationv1.TokenRequestSpec{}), signedIn, apierrors.IsForbidden},
 	} {
 		for _, route := range routes {

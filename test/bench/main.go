@@ -55,8 +55,8 @@ func trialNames() (names []string) {
 }
 
 func run(ctx context.Context, s settings, only []string, alone bool, chart string) error {
-	if s.upstream == "" && !alone {
-		return errors.New("set MINIPLANE_UPSTREAM to a script that starts upstream Kubernetes (see docs/performance.md), or give -alone")
+	if (s.upstream == "" || os.Getenv("MINIPLANE_UPSTREAM_BIN") == "") && !alone {
+		return errors.New("set MINIPLANE_UPSTREAM and MINIPLANE_UPSTREAM_BIN as CONTRIBUTING.md says, or give -alone")
 	}
 	if i := slices.IndexFunc(only, func(name string) bool { return !slices.Contains(trialNames(), name) }); i >= 0 {
 		return fmt.Errorf("there is no trial %q: choose among %s", only[i], strings.Join(trialNames(), ", "))

@@ -20,6 +20,7 @@ type measure struct {
 
 var (
 	launch        = measure{name: "launch to first Ready pod, 3 nodes", unit: "ms"}
+	furtherCluster = measure{name: "a further cluster in a test, beside envtest", unit: "ms"}
 	idleMemory    = measure{name: "idle memory, 3 nodes", unit: "MiB"}
 	idleCPU       = measure{name: "idle CPU, 3 nodes", unit: "% of a core"}
 	podMedian     = measure{name: "one pod, create to Ready, median", unit: "ms"}
@@ -58,7 +59,7 @@ func (r row) title() string {
 }
 
 var rows = []row{
-	{launch, ours}, {idleMemory, ours}, {idleCPU, ours},
+	{launch, ours}, {furtherCluster, ours}, {idleMemory, ours}, {idleCPU, ours},
 	{rolloutTime, ours}, {rolloutMemory, ours}, {eventsPerPod, ours}, {rolloutTime, processes}, {eventsPerPod, processes}, {deletionTime, ours},
 	{podMedian, ours}, {podP99, ours}, {creates, ours}, {gets, ours}, {patches, ours}, {deletes, ours},
 	{podRate, ours}, {spreadRate, ours}, {largestRate, ours}, {largestMemory, ours}, {largestPodP99, ours}, {listGrowth, ours}, {restartTime, ours},

@@ -44,7 +44,9 @@ func TestRealManifestsApplyRollAndGoWithUpstreamsKubectl(t *testing.T) {
 			t.Run(app, func(t *testing.T) {
 				t.Parallel() // their probes take real seconds
 				api, file := testkit.Connect(t, api.Kubeconfig()), testkit.Manifest(t, app+".yaml")
-				kubectl := func(line string, more ...string) string { return api.Kubectl(append(strings.Fields("-n "+app+" "+line), more...)...) }
+				kubectl := func(line string, more ...string) string {
+					return api.Kubectl(append(strings.Fields("-n "+app+" "+line), more...)...)
+				}
 				images := func() string { return kubectl("get pods -l app -o jsonpath={.items[*].spec.containers[0].image}") }
 				settled := func(has, lacks string) {
 					kubectl("rollout status deployment/frontend --timeout=3m")

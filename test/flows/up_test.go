@@ -109,14 +109,14 @@ func TestAStartThatCannotWorkSaysWhyInOneLine(t *testing.T) {
 		taken := testkit.Must(net.Listen("tcp", "127.0.0.1:0"))(t)
 		defer taken.Close()
 		for args, want := range map[string][]string{
-			"--data-dir=" + inUse:                    {"is in use by another miniplane", "--data-dir"},
-			"--data-dir=" + newer:                    {"has format 99, newer", "upgrade"},
-			"--data-dir=" + plainFile + "/data":      {"is not writable", "--data-dir"},
-			"--listen=" + taken.Addr().String():      {"already in use", "--listen"},
+			"--data-dir=" + inUse:                   {"is in use by another miniplane", "--data-dir"},
+			"--data-dir=" + newer:                   {"has format 99, newer", "upgrade"},
+			"--data-dir=" + plainFile + "/data":     {"is not writable", "--data-dir"},
+			"--listen=" + taken.Addr().String():     {"already in use", "--listen"},
 			"--dns-listen=" + taken.Addr().String(): {"in use", "--dns-listen"},
-			"--listen=6443":                          {"HOST:PORT"},
-			"--nodes=5001":                           {"limit is 0 to 5000"},
-			"--controllers=*,-hap":                   {`no controller named "hap"`, "hpa"},
+			"--listen=6443":                         {"HOST:PORT"},
+			"--nodes=5001":                          {"limit is 0 to 5000"},
+			"--controllers=*,-hap":                  {`no controller named "hap"`, "hpa"},
 		} {
 			up := testkit.Spawn(t, append([]string{"up", "--listen=127.0.0.1:0", "--dns-listen=127.0.0.1:0", args}, flags...)...)
 			if code := up.Exit(); code != 1 || strings.Count(up.Printed(), "\n") != 1 {
