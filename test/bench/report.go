@@ -19,30 +19,30 @@ type measure struct {
 }
 
 var (
-	launch        = measure{name: "launch to first Ready pod, 3 nodes", unit: "ms"}
+	launch         = measure{name: "launch to first Ready pod, 3 nodes", unit: "ms"}
 	furtherCluster = measure{name: "a further cluster in a test, beside envtest", unit: "ms"}
-	idleMemory    = measure{name: "idle memory, 3 nodes", unit: "MiB"}
-	idleCPU       = measure{name: "idle CPU, 3 nodes", unit: "% of a core"}
-	podMedian     = measure{name: "one pod, create to Ready, median", unit: "ms"}
-	podP99        = measure{name: "one pod, create to Ready, p99", unit: "ms"}
-	creates       = measure{name: "create ConfigMaps", unit: "a second", rate: true}
-	gets          = measure{name: "get ConfigMaps", unit: "a second", rate: true}
-	patches       = measure{name: "patch ConfigMaps", unit: "a second", rate: true}
-	deletes       = measure{name: "delete ConfigMaps", unit: "a second", rate: true}
-	rolloutTime   = measure{name: "10,000 pods Ready on 1,000 nodes", unit: "s"}
-	rolloutMemory = measure{name: "peak memory of that rollout", unit: "MiB"}
-	eventsPerPod  = measure{name: "Events stored per pod", rate: true}
-	deletionTime  = measure{name: "deleting that namespace", unit: "s"}
-	podRate       = measure{name: "rate of that rollout", unit: "pods a second", rate: true}
-	spreadRate    = measure{name: "10,000 pods with anti-affinity and zone spread", unit: "pods a second"}
-	largestRate   = measure{name: "150,000 pods on 5,000 nodes", unit: "pods a second"}
-	largestMemory = measure{name: "peak memory at that size", unit: "MiB"}
-	largestPodP99 = measure{name: "a further pod at that size, p99", unit: "ms"}
-	listGrowth    = measure{name: "peak memory after listing them all", unit: "times that before"}
-	restartTime   = measure{name: "restart at that size, until idle", unit: "s"}
-	daySpeed      = measure{name: "skipping 24h under three autoscalers", unit: "times real time"}
-	churnMemory   = measure{name: "memory in the last third of steady churn", unit: "times the middle third"}
-	churnFolder   = measure{name: "data folder in that third", unit: "times the middle third"}
+	idleMemory     = measure{name: "idle memory, 3 nodes", unit: "MiB"}
+	idleCPU        = measure{name: "idle CPU, 3 nodes", unit: "% of a core"}
+	podMedian      = measure{name: "one pod, create to Ready, median", unit: "ms"}
+	podP99         = measure{name: "one pod, create to Ready, p99", unit: "ms"}
+	creates        = measure{name: "create ConfigMaps", unit: "a second", rate: true}
+	gets           = measure{name: "get ConfigMaps", unit: "a second", rate: true}
+	patches        = measure{name: "patch ConfigMaps", unit: "a second", rate: true}
+	deletes        = measure{name: "delete ConfigMaps", unit: "a second", rate: true}
+	rolloutTime    = measure{name: "10,000 pods Ready on 1,000 nodes", unit: "s"}
+	rolloutMemory  = measure{name: "peak memory of that rollout", unit: "MiB"}
+	eventsPerPod   = measure{name: "Events stored per pod", rate: true}
+	deletionTime   = measure{name: "deleting that namespace", unit: "s"}
+	podRate        = measure{name: "rate of that rollout", unit: "pods a second", rate: true}
+	spreadRate     = measure{name: "10,000 pods with anti-affinity and zone spread", unit: "pods a second"}
+	largestRate    = measure{name: "150,000 pods on 5,000 nodes", unit: "pods a second"}
+	largestMemory  = measure{name: "peak memory at that size", unit: "MiB"}
+	largestPodP99  = measure{name: "a further pod at that size, p99", unit: "ms"}
+	listGrowth     = measure{name: "peak memory after listing them all", unit: "times that before"}
+	restartTime    = measure{name: "restart at that size, until idle", unit: "s"}
+	daySpeed       = measure{name: "skipping 24h under three autoscalers", unit: "times real time"}
+	churnMemory    = measure{name: "memory in the last third of steady churn", unit: "times the middle third"}
+	churnFolder    = measure{name: "data folder in that third", unit: "times the middle third"}
 )
 
 // row is a line of the report.

@@ -10,7 +10,6 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/component-helpers/storage/volume"
-	"k8s.io/kubectl/pkg/util/storage"
 	"k8s.io/utils/ptr"
 
 	"github.com/miniplane/miniplane/apiserver/internal/defaults"
@@ -41,7 +40,7 @@ var PersistentVolumeClaims = resource.Declare(resource.Spec[*corev1.PersistentVo
 			return o.Status.Capacity.Storage().String()
 		}),
 		text("Access Modes", func(o *corev1.PersistentVolumeClaim) string {
-			return storage.GetAccessModesAsString(o.Status.AccessModes)
+			return accessModes(o.Status.AccessModes)
 		}),
 		text("StorageClass", volume.GetPersistentVolumeClaimClass),
 		text("VolumeAttributesClass", func(o *corev1.PersistentVolumeClaim) string { return optional(o.Spec.VolumeAttributesClassName, unset) }),
@@ -86,7 +85,7 @@ var PersistentVolumes = resource.Declare(resource.Spec[*corev1.PersistentVolume]
 	}},
 	Columns: table(
 		text("Capacity", func(o *corev1.PersistentVolume) string { return o.Spec.Capacity.Storage().String() }),
-		text("Access Modes", func(o *corev1.PersistentVolume) string { return storage.GetAccessModesAsString(o.Spec.AccessModes) }),
+		text("Access Modes", func(o *corev1.PersistentVolume) string { return accessModes(o.Spec.AccessModes) }),
 		text("Reclaim Policy", func(o *corev1.PersistentVolume) string { return string(o.Spec.PersistentVolumeReclaimPolicy) }),
 		text("Status", func(o *corev1.PersistentVolume) string { return unlessTerminating(o, string(o.Status.Phase)) }),
 		text("Claim", func(o *corev1.PersistentVolume) string {
@@ -128,7 +127,8 @@ var StorageClasses = resource.Declare(resource.Spec[*storagev1.StorageClass]{
 
 // IsDefaultClass reports whether claims that name no class may be given this one.
 func IsDefaultClass(class *storagev1.StorageClass) bool {
-	return storage.IsDefaultAnnotationText(class.ObjectMeta) == "Yes"
+	return class.Annotations["storageclass.kubernetes.io/is-default-class"] == "true" ||
+		class.Annotations["storageclass.beta.kubernetes.io/is-default-class"] == "true"
 }
 
 var csiDrivers = resource.Declare(resource.Spec[*storagev1.CSIDriver]{
@@ -181,3 +181,17 @@ var volumeAttributesClasses = resource.Declare(resource.Spec[*storagev1.VolumeAt
 	Rules:   resource.Rules{ReturnDeleted: true},
 	Columns: table(text("DriverName", func(o *storagev1.VolumeAttributesClass) string { return o.DriverName })),
 })
+
+// accessModes returns the modes as tables abbreviate them.
+func accessModes(modes []corev1.PersistentVolumeAccessMode) string {
+	var short []string
+	for _, known := range []struct {
+		mode corev1.PersistentVolumeAccessMode
+		name string
+	}{{corev1.ReadWriteOnce, "RWO"}, {corev1.ReadOnlyMany, "ROX"}, {corev1.ReadWriteMany, "RWX"}, {corev1.ReadWriteOncePod, "RWOP"}} {
+		if slices.Contains(modes, known.mode) {
+			short = append(short, known.name)
+		}
+	}
+	return strings.Join(short, ",")
+}

@@ -7,9 +7,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/diff"
 	"k8s.io/apimachinery/pkg/util/validation/field"
-	"k8s.io/kubectl/pkg/util/qos"
 	"k8s.io/utils/ptr"
 
+	"github.com/miniplane/miniplane/apiserver/internal/defaults"
 	"github.com/miniplane/miniplane/apiserver/internal/semantic"
 )
 
@@ -152,7 +152,7 @@ func PodResize(pod, old *corev1.Pod) field.ErrorList {
 		r.forbidden(specPath, "pods with pod-level resources cannot be resized")
 		return r.errs
 	}
-	if qos.ComputePodQOS(pod) != old.Status.QOSClass {
+	if defaults.QOSClass(&pod.Spec) != old.Status.QOSClass {
 		r.invalid(specPath, old.Status.QOSClass, "Pod QOS Class may not change as a result of resizing")
 	}
 	r.resized("containers", pod.Spec.Containers, old.Spec.Containers)
