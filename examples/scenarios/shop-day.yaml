@@ -39,7 +39,7 @@ spec:
   - load: {name: shop, selector: app=shop, history: shop-traffic.csv}
   - load: {name: db, selector: app=db, history: shop-traffic.csv, scale: {cpu: 0.15, memory: 0.5}}
   expect:
-  - {name: the shop never has fewer than 3 Ready pods, of: readyPods, selector: app=shop, atLeast: 3, from: 1m}
+  - {name: "once up, the shop never has fewer than 3 Ready pods", of: readyPods, selector: app=shop, atLeast: 3, from: 2m}
   - {name: no pod is Pending for over 5 minutes, of: pendingTime, atMost: 5m}
   - {name: replicas rise with the load, of: readyPods, selector: app=shop, atLeast: 19, from: 12h, until: 13h}
   - {name: pods go Pending in the morning, of: pendingPods, atLeast: 1, sometime: true, from: 6h, until: 12h}

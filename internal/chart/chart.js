@@ -8,7 +8,7 @@
 function drawChart(parent, chart) {
   "use strict";
   const colours = ["#2a6fdb", "#e07b00", "#1f9d6b", "#c2408f", "#7a5ad6", "#8a6d3b", "#d43f3f", "#5c7080"];
-  const width = 560, height = 190, left = 44, right = width - 14, top = 8, bottom = height - 32;
+  const width = 560, height = 190, left = 44, right = width - 18, top = 8, bottom = height - 32;
   const marks = chart.marks || [];
   const clock = chart.clock || duration;
 
@@ -47,7 +47,7 @@ function drawChart(parent, chart) {
   const figure = html(parent, "figure", {margin: "0 0 14px"});
   const caption = html(figure, "figcaption", {display: "flex", flexWrap: "wrap", gap: "0 12px", fontSize: "13px"});
   html(caption, "strong", {}, chart.title);
-  const plot = svg(figure, "svg", {viewBox: `0 0 ${width} ${height}`, width: "100%", role: "img", "aria-label": chart.title, "font-size": 11, fill: "currentColor"});
+  const plot = svg(figure, "svg", {viewBox: `0 0 ${width} ${height}`, width: "100%", role: "img", "aria-label": chart.title, "font-size": 13, fill: "currentColor"});
   const note = html(figure, "div", {fontSize: "12px", height: "1.4em", overflow: "hidden", opacity: 0.75});
 
   for (let value = 0; value < ceiling + valueStep / 2; value += valueStep) {

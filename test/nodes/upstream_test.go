@@ -152,7 +152,11 @@ func (d duel) compare(manifest string) bool {
 
 func TestPlacementAgreesWithUpstream(t *testing.T) { // P4, P6, P10
 	t.Parallel()
-	const clusters, podsEach = 200, 4
+	const podsEach = 4
+	clusters := 200
+	if testing.Short() {
+		clusters = 25
+	}
 	d := duel{API: testkit.StartUpstream(t, []string{"UPSTREAM_APISERVER_FLAGS=--disable-admission-plugins=TaintNodesByCondition,ServiceAccount"}, "scheduler")}
 	createAll(d, kube.Namespaces, "{metadata: {name: other}}")
 	testkit.Eventually(t, func() error {

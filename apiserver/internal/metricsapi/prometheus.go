@@ -22,9 +22,10 @@ import (
 
 // These are wall times, as Prometheus knows no other.
 const (
-	queryTimeout = 10 * time.Second
-	relistAfter  = 30 * time.Second
-	seriesMaxAge = 10 * time.Minute
+	queryTimeout     = 10 * time.Second
+	discoveryTimeout = time.Second
+	relistAfter      = 30 * time.Second
+	seriesMaxAge     = 10 * time.Minute
 )
 
 var namespaces = schema.GroupResource{Resource: "namespaces"}
@@ -81,11 +82,21 @@ func NewPrometheus(address, rulesFile string) (*Prometheus, error) {
 
 // list returns the offers by name. It asks Prometheus again if they are old, or lack the wanted one.
 func (p *Prometheus) list(ctx context.Context, o *offers, wanted string) (map[string][]*offer, error) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
 	now := time.Now()
-	if now.Sub(o.listed) < relistAfter && (wanted == "" || o.byName[wanted] != nil) {
-		return o.byName, nil
+	o.mu.Lock()
+	known := o.byName
+	fresh := now.Sub(o.listed) < relistAfter && (wanted == "" || known[wanted] != nil)
+	if !fresh {
+		o.listed = now
+	}
+	o.mu.Unlock()
+	if fresh {
+		return known, nil
+	}
+	if wanted == "" { // for discovery, which every client waits for
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, discoveryTimeout)
+		defer cancel()
 	}
 	byName := map[string][]*offer{}
 	for _, r := range o.rules {
@@ -108,7 +119,9 @@ func (p *Prometheus) list(ctx context.Context, o *offers, wanted string) (map[st
 			}
 		}
 	}
-	o.listed, o.byName = now, byName
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.byName = byName
 	return byName, nil
 }
 

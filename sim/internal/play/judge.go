@@ -63,7 +63,11 @@ func (j *judge) look(start time.Time, at time.Duration) {
 	const rounding = 1e-9 // of a cost
 	low, high := j.AtLeast != nil && value < j.AtLeast.Value-rounding, j.AtMost != nil && value > j.AtMost.Value+rounding
 	if j.met = j.met || !low && !high; (low || high) && j.broken == nil {
-		j.broken = &Verdict{Expectation: j.Name, At: new(at.Seconds()), Why: fmt.Sprintf("%s was %s%s", j.Of, j.format(value), j.culprit())}
+		when, what := at.Seconds(), "was "+j.format(value)
+		if high && j.Of == scenario.PendingTime { // which grows between two looks
+			when, what = max(when-value+j.AtMost.Value, j.From.Seconds()), "went above "+j.AtMost.Text
+		}
+		j.broken = &Verdict{Expectation: j.Name, At: &when, Why: fmt.Sprintf("%s %s%s", j.Of, what, j.culprit())}
 	}
 }
 

@@ -1,0 +1,16 @@
+package nodes
+
+import (
+	"testing"
+
+	"github.com/miniplane/miniplane/cluster"
+	"github.com/miniplane/miniplane/test/internal/stage"
+)
+
+func TestManualIsTrue(t *testing.T) {
+	for _, page := range []string{"simulation", "metrics", "cluster-autoscaler", "scenarios"} {
+		t.Run(page, func(t *testing.T) {
+			stage.Stage{Cluster: start(t, cluster.Options{}).Cluster}.Follow("docs/" + page + ".md")
+		})
+	}
+}

@@ -1,0 +1,64 @@
+package nodes
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/miniplane/miniplane/apiserver"
+	"github.com/miniplane/miniplane/cluster"
+	"github.com/miniplane/miniplane/internal/testkit"
+)
+
+func TestNamedMetricsComeFromARealPrometheus(t *testing.T) { // H16
+	program, examples := testkit.Program(t, "prometheus"), filepath.Join(testkit.Root(t), "examples", "prometheus")
+	t.Parallel()
+	// The port stays taken until Prometheus is about to listen on it.
+	port := testkit.Must(net.Listen("tcp", "127.0.0.1:0"))(t)
+	address := port.Addr().String()
+	with := func(rules string) world {
+		w := world{testkit.Start(t, cluster.Options{Nodes: 1, APIServer: apiserver.Options{PrometheusURL: "http://" + address, PrometheusRules: rules}})}
+		w.run("shop-1", "", "")
+		w.run("shop-2", "", "")
+		return w
+	}
+	w, plain := with(filepath.Join(examples, "rules.yaml")), with("")
+	w.Apply(strings.ReplaceAll(shopLoad, "requests", "requests_per_second"))
+
+	dir, config := t.TempDir(), testkit.Must(os.ReadFile(filepath.Join(examples, "prometheus.yml")))(t)
+	for name, content := range map[string]string{
+		"prometheus.yml": strings.ReplaceAll(string(config), "127.0.0.1:6443", strings.TrimPrefix(w.Config.Host, "https://")),
+		"ca.crt":         string(w.Config.CAData), "token": w.Config.BearerToken,
+	} {
+		testkit.Check(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
+	}
+	server := exec.CommandContext(t.Context(), program, "--config.file="+dir+"/prometheus.yml", "--storage.tsdb.path="+dir+"/data", "--web.listen-address="+address)
+	testkit.Check(t, port.Close())
+	_, err := w.get(externalAPI+"/all_requests", "")
+	equal(t, "without Prometheus the metric is unavailable", apierrors.IsServiceUnavailable(err), true)
+	testkit.Check(t, server.Start())
+	t.Cleanup(func() { _ = server.Wait() }) // the end of the test has killed it
+
+	testkit.Eventually(t, func() error {
+		_, err := w.get(externalAPI+"/all_requests", "")
+		return err
+	})
+	equal(t, "external", w.external("all_requests", ""), "40")
+	equal(t, "external, selected", w.external("all_requests", "labelSelector=pod in (shop-1,x)"), "20")
+	equal(t, "a dot in a value is a dot", w.external("all_requests", "labelSelector=pod in (shop.1,x)"), "")
+	equal(t, "custom", w.custom("/pods/*/requests_per_second", "labelSelector=app=shop"), "Pod=20 Pod=20")
+	equal(t, "of the namespace", w.custom("/metrics/requests_per_second", ""), "Namespace=40")
+	mentions(t, testkit.Must(w.get("/apis/custom.metrics.k8s.io/v1beta2", ""))(t), `"pods/requests_per_second"`)
+	equal(t, "by the default rules, in a cluster without the Load", plain.custom("/pods/shop-1/requests_per_second", ""), "Pod=20")
+
+	const awkward = `x"} or vector(1) or up{a="`
+	mentions(t, testkit.Must(w.get(fmt.Sprintf("/apis/external.metrics.k8s.io/v1beta1/namespaces/%s/all_requests", awkward), ""))(t), `"items":[]`)
+	_, err = w.get(externalAPI+"/vector(1)", "")
+	equal(t, "a name is no query", apierrors.IsNotFound(err), true)
+}
