@@ -5,6 +5,7 @@ import (
 	"context"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -83,7 +84,9 @@ func (l *live) topology() *topology {
 
 // byName puts node-2 before node-10.
 func byName[T metav1.Object](a, b T) int {
-	return cmp.Or(cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(len(a.GetName()), len(b.GetName())), cmp.Compare(a.GetName(), b.GetName()))
+	stem := func(o T) string { return strings.TrimRight(o.GetName(), "0123456789") }
+	return cmp.Or(cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(stem(a), stem(b)),
+		cmp.Compare(len(a.GetName()), len(b.GetName())), cmp.Compare(a.GetName(), b.GetName()))
 }
 
 func arrange(nodes []*corev1.Node, pods []*corev1.Pod) *topology {

@@ -135,3 +135,5 @@ func TestAHeldDeletionNamesItsFinalizer(t *testing.T) {
 	testkit.Delete(c, kube.ConfigMaps, "default", "a", metav1.DeleteOptions{})
 	says(c, kube.ConfigMaps, "default/a", "is being deleted", "the finalizer a.io/b holds it")
 }
+
+func TestTheManualsExampleRuns(t *testing.T) { stage.New(t).Follow("docs/why-and-ui.md") }

@@ -194,5 +194,11 @@ func (w write) track(o, old resource.Object) resource.Object {
 	if err != nil {
 		return o // ownership never stands in the way of a write that is not an apply
 	}
-	return manager.UpdateNoErrors(live, o, cmp.Or(w.Query.Get("fieldManager"), managerName(w.Agent))).(resource.Object)
+	tracked, err := manager.Update(live, o, cmp.Or(w.Query.Get("fieldManager"), managerName(w.Agent)))
+	if err != nil {
+		// The object does not fit its schema, which validation says better.
+		o.SetManagedFields(live.(resource.Object).GetManagedFields())
+		return o
+	}
+	return tracked.(resource.Object)
 }

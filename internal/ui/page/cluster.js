@@ -20,11 +20,12 @@ const cell = node => link(asNode(node), {
 
 export function drawCluster({nodes, heatMap, waiting, states}) {
   const zones = Map.groupBy(nodes ?? [], node => node.zone || "no zone");
+  const side = `${Math.min(Math.floor(470 / Math.sqrt(nodes?.length ?? 1)), 24)}px`;
   return [
     h("p", {class: "legend"}, Object.entries(states ?? {}).map(([state, count]) => h("span", {}, h("i", {class: `pod ${state}`}), `${count} ${state}`)),
       h("span", {class: "muted"}, heatMap ? "A square is a node: the stronger its colour, the more of it is requested." : "A square is a pod. Bars show what is requested.")),
     waiting && h("article", {class: "node waiting"}, h("div", {class: "row"}, "Waiting for a node"), h("div", {class: "pods"}, waiting.map(pod))),
     [...zones.keys()].sort((a, b) => (a === "no zone") - (b === "no zone") || a.localeCompare(b)).map(zone =>
-      [h("h2", {}, zone), h("div", {class: heatMap ? "heat" : "cards"}, zones.get(zone).map(heatMap ? cell : card))]),
+      [h("h2", {}, zone), h("div", {class: heatMap ? "heat" : "cards", style: {"--side": side}}, zones.get(zone).map(heatMap ? cell : card))]),
   ];
 }
