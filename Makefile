@@ -4,13 +4,16 @@ export CGO_ENABLED = 0
 VERSION ?= $(shell git describe --tags --always --dirty)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-.PHONY: build test lint demo bench bench-short dist generate clean
+.PHONY: build test robustness lint demo image demo-compose demo-compose-ha bench bench-short dist generate clean
 
 build: ## both programs, in bin/
 	go build -o bin/ ./cmd/...
 
 test: build ## RACE=1 adds the race detector, which needs a C compiler
 	$(if $(RACE),CGO_ENABLED=1) go test -count=1 -timeout 30m -vet=off $(if $(RACE),-race) ./...
+
+robustness: ## 200 faults under traffic; needs Linux
+	go test -count=1 -timeout 2h -v ./test/robustness -faults 200 $(ROBUSTNESSFLAGS)
 
 lint: ## needs golangci-lint and tsc
 	go vet ./...
@@ -19,6 +22,17 @@ lint: ## needs golangci-lint and tsc
 
 demo: build ## the four flows, in four processes; needs bash and curl
 	PATH="$(CURDIR)/bin:$$PATH" examples/demo/demo.sh
+
+image: ## miniplane:local; needs Docker
+	mkdir -p dist/image/data
+	CGO_ENABLED=0 GOOS=linux go build -o dist/image/ ./cmd/...
+	docker build --quiet --tag miniplane:local --file Dockerfile dist/image
+
+demo-compose: build image ## the four flows, in containers; needs Docker Compose, bash and curl
+	PATH="$(CURDIR)/bin:$$PATH" examples/compose/demo.sh
+
+demo-compose-ha: build image ## the same on three control nodes
+	PATH="$(CURDIR)/bin:$$PATH" examples/compose/demo.sh ha
 
 bench: build ## beside upstream; see docs/performance.md for what it needs
 	go run ./test/bench $(BENCHFLAGS)

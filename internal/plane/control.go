@@ -61,11 +61,11 @@ func Start(ctx context.Context, config Config) (_ *Control, err error) {
 	config.Log = cmp.Or(config.Log, slog.New(slog.DiscardHandler))
 	c := &Control{config: config}
 	c.life, c.fail = context.WithCancelCause(context.WithoutCancel(ctx))
-	unjoin := func() error { return nil }
+	var joining bool
+	var withdraw func() error
 	defer func() {
 		if err != nil {
-			c.Stop()
-			err = errors.Join(err, unjoin())
+			err = errors.Join(err, c.abandon(joining, withdraw))
 		}
 	}()
 	ctx, cancel := c.Bound(ctx)
@@ -74,16 +74,11 @@ func Start(ctx context.Context, config Config) (_ *Control, err error) {
 	if err := c.openFolders(); err != nil {
 		return nil, err
 	}
-	joining, err := c.prepare(ctx)
-	if err != nil {
+	if joining, err = c.prepare(ctx); err != nil {
 		return nil, err
 	}
 	if joining {
-		undo, err := c.join(ctx)
-		if unjoin = c.state.clear; undo != nil {
-			unjoin = undo
-		}
-		if err != nil {
+		if withdraw, err = c.join(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -100,7 +95,24 @@ func Start(ctx context.Context, config Config) (_ *Control, err error) {
 			return nil, err
 		}
 	}
+	// A newcomer gets its vote last: until then the others lose nothing if it fails.
+	if c.member != nil {
+		if err := c.member.Promote(ctx); err != nil {
+			return nil, err
+		}
+	}
 	return c, nil
+}
+
+// abandon ends a start that has failed, and leaves nothing of a join.
+func (c *Control) abandon(joining bool, withdraw func() error) (err error) {
+	if withdraw != nil {
+		err = withdraw() // while its member still runs, in case that has a vote already
+	}
+	if c.Stop(); joining && err == nil {
+		err = c.state.clear()
+	}
+	return err
 }
 
 // Bound returns a context that also ends, with the cause, when the node does.

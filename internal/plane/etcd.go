@@ -56,10 +56,7 @@ func (c *Control) startMember(ctx context.Context) (_ store.Etcd, err error) {
 	}
 	slow := time.AfterFunc(5*time.Second, func() { c.config.Log.Warn("waiting for a quorum: more than half of the control nodes must be running") })
 	defer slow.Stop()
-	if err := c.member.Ready(ctx); err != nil {
-		return nil, err
-	}
-	return c.member, c.member.Promote(ctx)
+	return c.member, c.member.Ready(ctx)
 }
 
 // ErrRemoved is why a node ends when it has been taken out of its cluster.

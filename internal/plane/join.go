@@ -128,7 +128,7 @@ func (c *Control) join(ctx context.Context) (undo func() error, err error) {
 	undo = func() error {
 		token, err := authority.Token(identity.Admin, identity.Masters)
 		admin := &rest.Config{Host: c.config.Join.Server, BearerToken: token, TLSClientConfig: rest.TLSClientConfig{CAData: authority.CACert}}
-		return cmp.Or(err, remove(context.WithoutCancel(ctx), admin, grant.Servers, grant.Name, func(string) {}), c.state.clear())
+		return cmp.Or(err, remove(context.WithoutCancel(ctx), admin, grant.Servers, grant.Name, func(string) {}))
 	}
 	return undo, errors.Join(c.state.saveAuthority(authority), c.saveNode())
 }

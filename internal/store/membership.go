@@ -56,6 +56,9 @@ func (m *Member) AddLearner(ctx context.Context, name, url string) error {
 	}
 	const patience = 45 * time.Second
 	err = persist(ctx, patience, func(ctx context.Context) error {
+		if slices.ContainsFunc(m.Peers(), func(p Peer) bool { return p.Learner && p.Name == name && p.URL == url }) {
+			return nil // an attempt that timed out has got through
+		}
 		_, err := m.server.AddMember(ctx, *membership.NewMemberAsLearner(name, urls, "", new(time.Now())))
 		return err
 	}, etcderrors.ErrUnhealthy, membership.ErrTooManyLearners)
@@ -93,6 +96,9 @@ func (m *Member) Remove(ctx context.Context, peer Peer) error {
 	// etcd counts a member as healthy once it has been connected for five seconds.
 	const patience = 8 * time.Second
 	err := persist(ctx, patience, func(ctx context.Context) error {
+		if !slices.ContainsFunc(m.Peers(), func(p Peer) bool { return p.ID == peer.ID }) {
+			return nil // an attempt that timed out has got through
+		}
 		_, err := m.server.RemoveMember(ctx, peer.ID)
 		return err
 	}, etcderrors.ErrUnhealthy, etcderrors.ErrNotEnoughStartedMembers)
@@ -104,6 +110,8 @@ func (m *Member) Remove(ctx context.Context, peer Peer) error {
 
 // persist repeats a change while it fails for one of the passing reasons.
 func persist(ctx context.Context, patience time.Duration, change func(context.Context) error, passing ...error) error {
+	// Raft drops a change of membership in silence while another is under way.
+	passing = append(passing, etcderrors.ErrTimeout, etcderrors.ErrTimeoutDueToConnectionLost, etcderrors.ErrTimeoutDueToLeaderFail)
 	for deadline := time.Now().Add(patience); ; {
 		limited, cancel := context.WithTimeout(ctx, requestTimeout)
 		err := change(limited)

@@ -14,6 +14,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"strconv"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -55,7 +56,13 @@ func (s *Server) Listen(address string) (kubeletapi.Endpoint, error) {
 	if bound.IP.IsUnspecified() {
 		bound.IP = net.IPv4(127, 0, 0, 1)
 	}
-	return kubeletapi.Endpoint{Address: bound.String(), Fingerprint: kubeletapi.Fingerprint(config.Certificates[0].Certificate[0])}, nil
+	// A name is registered as it was given, since that is what --allow-hosts names.
+	if host, _, _ := net.SplitHostPort(address); host != "" && net.ParseIP(host) == nil {
+		address = net.JoinHostPort(host, strconv.Itoa(bound.Port))
+	} else {
+		address = bound.String()
+	}
+	return kubeletapi.Endpoint{Address: address, Fingerprint: kubeletapi.Fingerprint(config.Certificates[0].Certificate[0])}, nil
 }
 
 // tlsConfig makes a certificate for this run, and admits only the cluster's apiserver.

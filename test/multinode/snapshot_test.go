@@ -1,0 +1,80 @@
+package multinode
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/miniplane/miniplane/internal/controlapi"
+	"github.com/miniplane/miniplane/internal/kube"
+	"github.com/miniplane/miniplane/internal/testkit"
+	"github.com/miniplane/miniplane/test/internal/fleet"
+)
+
+func TestSnapshotCarriesObjectsTheClockAndEveryKubeletsFiles(t *testing.T) {
+	t.Parallel()
+	first, file := fleet.Up(t, t.TempDir(), "--nodes=1"), filepath.Join(t.TempDir(), "snapshot")
+	first.API.Minictl("time", "skip", "1h")
+	worker := fleet.Join(t, first.Invitation(), "worker", t.TempDir()).Await()
+	apply(first.API, keeper("near", "node-1")+keeper("far", "worker"))
+	writeFile(first.API, "near-0")
+	writeFile(first.API, "far-0")
+	uid := testkit.Get(first.API, kube.Pods, "default", "far-0").UID
+	first.API.Minictl("snapshot", "save", file)
+	whole := testkit.Must(os.ReadFile(file))(t)
+
+	worker.Kill()
+	printed, _ := first.API.TryMinictl("", "snapshot", "save", file)
+	contains(t, printed, "no snapshot was saved")
+	contains(t, printed, "worker")
+	first.Kill()
+
+	restored := fleet.Up(t, t.TempDir(), "--from-snapshot", file)
+	awaitFile(restored.API, "near-0", "near-0")
+	awaitFile(restored.API, "far-0", "far-0")
+	contains(t, string(testkit.Get(restored.API, kube.Pods, "default", "far-0").UID), string(uid))
+	clock := testkit.Must(kube.JSON[controlapi.Clock](t.Context(), restored.API.Client, kube.Request{Path: controlapi.PathClock}))(t)
+	if clock.Offset.Duration < 55*time.Minute {
+		t.Errorf("the restored clock is %s ahead, and was an hour", clock.Offset)
+	}
+
+	flipped := bytes.Clone(whole)
+	flipped[len(flipped)/2] ^= 1
+	fresh := t.TempDir()
+	for _, tc := range []struct {
+		data       []byte
+		dir, words string
+	}{
+		{whole[:len(whole)-1], fresh, "snapshot"}, {whole[:len(whole)/2], fresh, "snapshot"}, {flipped, fresh, "snapshot"}, {nil, fresh, "snapshot"},
+		{whole, first.Dir, "--data-dir"},
+	} {
+		testkit.Check(t, os.WriteFile(file, tc.data, 0o600))
+		p := testkit.Spawn(t, "up", "--data-dir", tc.dir, "--listen=127.0.0.1:0", "--dns-listen=127.0.0.1:0", "--from-snapshot", file)
+		contains(t, fmt.Sprint("exit ", p.Exit()), "exit 1")
+		contains(t, p.Printed(), tc.words)
+	}
+	awaitPods(fleet.Up(t, fresh).API, "near", 0, "")
+	first.Start()
+	awaitFile(first.Await().API, "near-0", "near-0")
+}
+
+// Each archive in testdata is the data folder of a release, after `miniplane up`, the walk-through's
+// StatefulSet, and a file written in db-0.
+func TestDataFoldersOfEarlierReleasesOpen(t *testing.T) {
+	t.Parallel()
+	archives := testkit.Must(filepath.Glob("testdata/*.tar.gz"))(t)
+	if len(archives) == 0 {
+		t.Fatal("there are no data folders to open")
+	}
+	for _, archive := range archives {
+		dir := t.TempDir()
+		testkit.Check(t, exec.Command(testkit.Program(t, "tar"), "-xzf", archive, "-C", dir).Run())
+		api := fleet.Up(t, dir).API
+		awaitPods(api, "db", 3, "postgres:16")
+		awaitFile(api, "db-0", "db-0")
+	}
+}
