@@ -3,9 +3,12 @@ package library
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
+	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -17,6 +20,7 @@ import (
 	"github.com/miniplane/miniplane/cluster"
 	"github.com/miniplane/miniplane/internal/kube"
 	"github.com/miniplane/miniplane/internal/testkit"
+	"github.com/miniplane/miniplane/test/internal/stage"
 )
 
 func withFault(t *testing.T, spec string) *testkit.Cluster {
@@ -36,7 +40,7 @@ func createMany(c *testkit.Cluster, namespace string, count int) (codes []int32)
 	for i := range count {
 		_, err := kube.For(c.Client, kube.ConfigMaps).Create(c.T.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: fmt.Sprint("c", i)}})
 		code := int32(http.StatusCreated)
-		if status, ok := err.(apierrors.APIStatus); ok {
+		if status := (*apierrors.StatusError)(nil); errors.As(err, &status) {
 			code = status.Status().Code
 		}
 		codes = append(codes, code)
@@ -94,7 +98,7 @@ func TestADelayOutlastsAClientsPatience(t *testing.T) {
 	}()
 	testkit.Eventually(t, func() error {
 		if hits(c) == 0 {
-			return fmt.Errorf("the request has not arrived")
+			return errors.New("the request has not arrived")
 		}
 		return nil
 	})
@@ -122,5 +126,54 @@ func TestOurOwnPartsAreSparedUnlessTheyAreNamed(t *testing.T) {
 	c.Skip(time.Second)
 	if ready := testkit.Get(c, kube.Deployments, "default", "web").Status.ReadyReplicas; ready != 2 || hits(c) != 0 {
 		t.Errorf("%d pods are Ready after %d hits", ready, hits(c))
+	}
+}
+
+// outcome describes what a cluster has come to, leaving out names that depend on how it got there.
+func outcome(c *testkit.Cluster) string {
+	tally := map[string]int{}
+	for _, pod := range testkit.List(c, kube.Pods, "default", "") {
+		workload := pod.Name
+		if owner := metav1.GetControllerOf(pod); owner != nil {
+			workload = owner.Name
+		}
+		tally[fmt.Sprint("pod of ", workload, " ready ", stage.Ready(pod), " bound ", pod.Spec.NodeName != "")]++
+	}
+	for _, claim := range testkit.List(c, kube.PersistentVolumeClaims, "default", "") {
+		tally[fmt.Sprint("claim ", claim.Status.Phase)]++
+	}
+	for _, slice := range testkit.List(c, kube.EndpointSlices, "default", "") {
+		tally["endpoints"] += len(slice.Endpoints)
+	}
+	tally["nodes"], tally["volumes"] = len(testkit.List(c, kube.Nodes, "", "")), len(testkit.List(c, kube.PersistentVolumes, "", ""))
+	return fmt.Sprint(tally)
+}
+
+func TestEveryExampleConvergesWhileATenthOfOurOwnRequestsFail(t *testing.T) {
+	t.Parallel()
+	var examples []string
+	for _, folder := range []string{"demo", "statefulset", "autoscaling", "simulation"} {
+		examples = append(examples, testkit.Must(filepath.Glob(filepath.Join(testkit.Root(t), "examples", folder, "*.yaml")))(t)...)
+	}
+	for _, example := range examples {
+		t.Run(filepath.Base(example), func(t *testing.T) {
+			t.Parallel()
+			run := func(spec string) string {
+				c := withFault(t, "users: [system:miniplane:parts], "+spec)
+				defer c.Cluster.Stop()
+				testkit.Check(t, c.Cluster.Apply(t.Context(), example))
+				c.Skip(8 * time.Minute)
+				if strings.Contains(spec, "0.1") && hits(c) == 0 {
+					t.Errorf("%s hit nothing", spec)
+				}
+				return outcome(c)
+			}
+			want := run("status: 500, verbs: [deletecollection], resources: [none]")
+			for _, spec := range []string{"status: 500", "status: 409, verbs: [update, patch]", "status: 504, afterWrite: true", "dropWatch: true"} {
+				if got := run("probability: 0.1, " + spec); got != want {
+					t.Errorf("with %s:\n%s\nand without:\n%s", spec, got, want)
+				}
+			}
+		})
 	}
 }
