@@ -10,7 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/miniplane/miniplane/internal/behaviour"
+	"github.com/miniplane/miniplane/internal/controlapi"
 	"github.com/miniplane/miniplane/internal/kube"
+	"github.com/miniplane/miniplane/internal/traceview"
 )
 
 // figure is what drawChart takes. Times are seconds since 1970.
@@ -105,4 +107,12 @@ func (s *server) sizes(r *http.Request, o subject, now time.Time) (line series, 
 	}
 	line.Points = append(line.Points, point(now, float64(scale.Spec.Replicas)))
 	return line, since, err
+}
+
+func (s *server) writes(r *http.Request, o subject) (writes []controlapi.Write, err error) {
+	err = traceview.Read(r.Context(), s.client, o.resource.GroupResource(), o.key, false, func(w controlapi.Write) error {
+		writes = append(writes, w)
+		return nil
+	})
+	return writes, err
 }

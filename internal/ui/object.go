@@ -12,28 +12,12 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"sigs.k8s.io/yaml"
 
-	"github.com/miniplane/miniplane/internal/controlapi"
 	"github.com/miniplane/miniplane/internal/kube"
-	"github.com/miniplane/miniplane/internal/traceview"
 	"github.com/miniplane/miniplane/internal/why"
 )
 
 func (s *server) why(r *http.Request, o subject) (why.Finding, error) {
 	return why.Explain(r.Context(), s.client, why.Question{Resource: o.resource, Kind: o.name, Key: o.key})
-}
-
-func (s *server) writes(r *http.Request, o subject) (writes []controlapi.Write, err error) {
-	err = traceview.Read(r.Context(), s.client, o.resource.GroupResource(), o.key, false, func(w controlapi.Write) error {
-		writes = append(writes, w)
-		return nil
-	})
-	return writes, err
-}
-
-// flow returns the latest writes to an object and to all that it owns.
-func (s *server) flow(r *http.Request, o subject) ([]controlapi.Write, error) {
-	writes, err := s.writes(r, o)
-	return writes[max(0, len(writes)-mostListed):], err
 }
 
 // member is an object in a family tree.

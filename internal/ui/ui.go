@@ -33,6 +33,7 @@ type server struct {
 	client *kube.Client
 	kinds  kinds
 	live   *live
+	flows  *flows
 }
 
 // Serve runs the page on a port of 127.0.0.1, or a free one for 0, until ctx ends. It calls ready
@@ -44,9 +45,9 @@ func Serve(ctx context.Context, client *kube.Client, port int, ready func(url st
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	caches := kube.NewCaches(client, slog.New(slog.DiscardHandler))
+	s := &server{client: client, kinds: follow(caches), live: newLive(caches), flows: &flows{ctx: ctx, client: client, traces: map[string]*trace{}}}
 	defer caches.Wait()
 	defer cancel()
-	s := &server{client: client, kinds: follow(caches), live: newLive(caches)}
 	caches.Start(ctx)
 
 	host, secret := listener.Addr().String(), rand.Text()
@@ -90,7 +91,7 @@ func (s *server) routes() http.Handler {
 	})
 	mux.Handle("GET /overview", answer(s.overview))
 	for name, view := range map[string]http.Handler{
-		"GET /why": about(s, s.why), "GET /flow": about(s, s.flow), "GET /owns": about(s, s.owns), "GET /yaml": about(s, s.yaml),
+		"GET /why": about(s, s.why), "GET /flow": about(s, s.flows.latest), "GET /owns": about(s, s.owns), "GET /yaml": about(s, s.yaml),
 		"GET /events": about(s, s.events), "GET /logs": about(s, s.logs), "GET /chart": about(s, s.charts),
 		"POST /scale": about(s, s.scale), "POST /delete": about(s, s.deletePod), "POST /fault": about(s, s.fault),
 	} {

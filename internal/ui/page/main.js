@@ -65,7 +65,7 @@ async function refreshView() {
   show(byId("view"), [asked, step, data], () => views[tab].draw(data));
 }
 
-async function refresh() {
+async function refreshCluster() {
   const overview = await call("overview", {}).catch(() => null);
   byId("gone").hidden = overview !== null;
   if (!overview) return;
@@ -75,8 +75,9 @@ async function refresh() {
   show(byId("cluster"), topology, () => drawCluster(topology));
   show(byId("objects"), [objects, chosen], () => [...Map.groupBy(objects ?? [], o => o.kind)].map(([kind, all]) => [h("h2", {}, kind), all.map(o =>
     link(o, {"aria-current": chosen !== null && address(o) === address(chosen)}, o.name, o.namespace !== "default" && h("small", {class: "muted"}, " " + o.namespace)))]));
-  await refreshView();
 }
+
+const refresh = () => Promise.all([refreshCluster(), refreshView()]);
 
 function choose() {
   const named = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
@@ -88,8 +89,11 @@ function choose() {
 
 byId("skips").append(...["10s", "1m", "10m", "1h"].map(by => h("button", {id: `skip-${by}`, "aria-label": `Skip ${by}`, click: () => act("skip", by)}, `+${by}`)));
 addEventListener("hashchange", choose);
-await choose();
-for (;;) {
-  await new Promise(resolve => setTimeout(resolve, 700));
-  if (!document.hidden) await refresh();
-}
+choose();
+// Each has a loop of its own, so that a slow view does not hold up the picture of the cluster.
+[refreshCluster, refreshView].forEach(async again => {
+  for (;;) {
+    await new Promise(resolve => setTimeout(resolve, 700));
+    if (!document.hidden) await again();
+  }
+});
