@@ -59,7 +59,7 @@ func Register(r *runner.Runner, o Options) error {
 	}
 	r = r.Named("kubelet")
 	folders := registerFolders(r, o.DataDir)
-	h := host.New(r, name)
+	h := host.New(r.Named("kubelet"), name) // named again, so that heartbeats do not queue behind pods
 	port := server.New(r, pods.Register(r, h, folders), folders)
 	r.OnStart(func(context.Context) (err error) {
 		h.Endpoint, err = port.Listen(cmp.Or(o.Listen, defaultListen))

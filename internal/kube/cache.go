@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
 	"k8s.io/apimachinery/pkg/types"
@@ -20,6 +21,7 @@ type Cache[T Object] struct {
 	// dispatch is held while a change is applied and handled.
 	dispatch sync.Mutex
 	handlers []*func(old, current T)
+	pods     *podSharer // nil for other kinds
 
 	mu      sync.RWMutex
 	objects map[Key]*slot[T]
@@ -160,6 +162,12 @@ func (c *Cache[T]) put(o T) {
 	}
 	c.dispatch.Lock()
 	defer c.dispatch.Unlock()
+	if pod, ok := Object(o).(*corev1.Pod); ok {
+		if c.pods == nil {
+			c.pods = &podSharer{}
+		}
+		c.pods.share(pod)
+	}
 	c.mu.Lock()
 	s, ok := c.objects[key]
 	if !ok {

@@ -21,12 +21,18 @@ import (
 	"github.com/miniplane/miniplane/internal/loopback"
 )
 
-// Client sends requests to one cluster. It has no rate limit and retries nothing.
+// Client sends requests to one cluster. It retries nothing.
 type Client struct {
 	server    url.URL
 	transport http.RoundTripper
 	agent     string
+	// writes, unless it is nil, has room for each write that may be in flight.
+	writes chan struct{}
 }
+
+// maxWrites is enough writes in flight to fill etcd's commits. More from one loop would only make
+// every other loop's wait longer, the nodes' heartbeats among them.
+const maxWrites = 64
 
 // NewClient returns a client for the cluster and the user in config.
 func NewClient(config *rest.Config) (*Client, error) {
@@ -41,10 +47,11 @@ func NewClient(config *rest.Config) (*Client, error) {
 	return &Client{server: *server, transport: transport, agent: config.UserAgent}, nil
 }
 
-// As returns a client with the same credentials, whose writes the trace puts down to the named part.
+// As returns a client with the same credentials, whose writes the trace puts down to the named part,
+// and which has a share of its own of the writes in flight.
 func (c *Client) As(part string) *Client {
 	named := *c
-	named.agent = identity.AgentPrefix + part
+	named.agent, named.writes = identity.AgentPrefix+part, make(chan struct{}, maxWrites)
 	return &named
 }
 
@@ -95,6 +102,14 @@ func JSON[T any](ctx context.Context, c *Client, r Request) (T, error) {
 
 // Bytes sends a request and returns the whole reply.
 func (c *Client) Bytes(ctx context.Context, r Request) ([]byte, error) {
+	if c.writes != nil && r.Method != "" && r.Method != http.MethodGet {
+		select {
+		case c.writes <- struct{}{}:
+			defer func() { <-c.writes }()
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
 	response, err := c.Stream(ctx, r)
 	if err != nil {
 		return nil, err
