@@ -1,30 +1,15 @@
 package openapi
 
 import (
-	"sync"
-
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/applyconfigurations"
-	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/kube-openapi/pkg/validation/spec"
 	merge "sigs.k8s.io/structured-merge-diff/v6/schema"
-)
 
-// mergeRules is client-go's record of how server-side apply merges the built-in types, which their
-// Go declarations hold only in comments. It is reached through any typed value.
-var mergeRules = sync.OnceValue(func() *merge.Schema {
-	pod := &corev1.Pod{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"}}
-	value, err := applyconfigurations.NewTypeConverter(scheme.Scheme).ObjectToTyped(pod)
-	if err != nil {
-		panic("client-go has no schema for an empty Pod: " + err.Error())
-	}
-	return value.Schema()
-})
+	"github.com/miniplane/miniplane/apiserver/internal/mergerules"
+)
 
 // addTopology says which of a type's lists and maps are merged, and by which keys.
 func addTopology(model *spec.Schema, name string, v2 bool) {
-	rules, ok := mergeRules().FindNamedType(name)
+	rules, ok := mergerules.Parser().Schema.FindNamedType(name)
 	if !ok || rules.Map == nil {
 		return
 	}

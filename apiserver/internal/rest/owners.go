@@ -11,10 +11,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/managedfields"
-	"k8s.io/client-go/applyconfigurations"
 	"k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
+	"github.com/miniplane/miniplane/apiserver/internal/mergerules"
 	"github.com/miniplane/miniplane/apiserver/internal/resource"
 )
 
@@ -57,7 +57,7 @@ func (w write) newFieldManager() (*managedfields.FieldManager, error) {
 	switch {
 	case w.scaling():
 	case scheme.Scheme.Recognizes(kind) && res.Custom == nil:
-		types = applyconfigurations.NewTypeConverter(scheme.Scheme)
+		types = managedfields.NewSchemeTypeConverter(scheme.Scheme, mergerules.Parser())
 	case res.Custom != nil:
 		construct = managedfields.NewDefaultCRDFieldManager
 		types, err = res.Custom.TypeConverter()
