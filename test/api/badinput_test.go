@@ -73,7 +73,7 @@ func TestOurOwnKindsAndAnnotationsAreValidated(t *testing.T) {
 		template = "spec: {selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b}, annotations: {miniplane.dev/cpu: lots}}, " + podSpec + "}}"
 	)
 	for _, c := range [][3]string{
-		{pods, "metadata: {name: a, annotations: {miniplane.dev/strat-after: 1s}}\n" + podSpec, "start-after"},
+		{pods, "metadata: {name: a, annotations: {miniplane.dev/begin-after: 1s}}\n" + podSpec, "start-after"},
 		{"/apis/apps/v1/namespaces/default/deployments", template, "spec.template.annotations[miniplane.dev/cpu]"},
 		{"/api/v1/nodes", "metadata: {name: a, annotations: {miniplane.dev/fault: fire}}", "partition"},
 		{services, "metadata: {name: a, annotations: {miniplane.dev/forward-to: nowhere}}\nspec: {ports: [{port: 1}]}", "HOST:PORT"},
