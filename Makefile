@@ -17,7 +17,7 @@ robustness: ## 200 faults under traffic; needs Linux
 
 lint: ## needs golangci-lint and tsc
 	go vet ./...
-	tsc --allowJs --checkJs --noEmit --strict --target es2022 --lib es2022,dom,dom.iterable $$(git ls-files '*.js')
+	tsc --allowJs --checkJs --noEmit --strict --target es2024 --module preserve --lib es2024,dom,dom.iterable $$(git ls-files '*.js')
 	golangci-lint run
 
 demo: build ## the four flows, in four processes; needs bash and curl

@@ -144,3 +144,18 @@ func TestMistakesAreRefusedWithTheirLineBeforeAnythingRuns(t *testing.T) {
 		}
 	}
 }
+
+func TestAStepFailsAPodsNodeAndForcesThePodOff(t *testing.T) {
+	t.Parallel()
+	results(t, sim.Options{Files: write(t, "s", `  duration: 5m
+  steps:
+  - apply: {apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {containers: [{name: a, image: a}]}}
+  - {at: 1m, fail: {nodeOf: a}}
+  - {at: 3m, delete: {object: pod/a}}
+  - {at: 4m, delete: {object: pod/a, force: true}}
+  expect:
+  - {of: readyPods, atMost: 0, from: 150s}
+  - {of: terminatingPods, atLeast: 1, from: 190s, until: 230s}
+  - {of: terminatingPods, atMost: 0, from: 250s}
+`)})
+}

@@ -17,6 +17,6 @@ scrape_configs:
   static_configs:
   - targets: ["127.0.0.1:6443"]
 # A part that runs as its own process serves its counters at its --metrics-listen:
-# - job_name: parts
-#   static_configs:
-#   - targets: ["127.0.0.1:10251"]
+- job_name: parts
+  static_configs:
+  - targets: ["127.0.0.1:10251"]

@@ -1,10 +1,17 @@
-// drawChart(parent, chart) appends a figure to parent, and returns it.
-//
-//   chart.title   what it shows, with the unit
-//   chart.series  [{name, points: [[seconds, value], ...], smooth, dashed}], drawn as steps unless smooth
-//   chart.marks   [{at: seconds, text}], drawn as ticks under the plot; optional
-//   chart.top     the least value at the top of the axis, to give several charts one scale; optional
-//   chart.clock   turns seconds into a label; by default they are a duration
+/**
+ * @typedef {object} Chart
+ * @property {string} title what it shows, with the unit
+ * @property {{name: string, points: [seconds: number, value: number][], smooth?: boolean, dashed?: boolean}[]} series drawn as steps unless smooth
+ * @property {{at: number, text: string}[]} [marks] drawn as ticks under the plot
+ * @property {number} [top] the least value at the top of the axis, to give several charts one scale
+ * @property {(seconds: number) => string} [clock] turns seconds into a label; by default they are a duration
+ */
+
+/**
+ * Appends a figure to parent, and returns it.
+ * @param {Element} parent
+ * @param {Chart} chart
+ */
 function drawChart(parent, chart) {
   "use strict";
   const colours = ["#2a6fdb", "#e07b00", "#1f9d6b", "#c2408f", "#7a5ad6", "#8a6d3b", "#d43f3f", "#5c7080"];
@@ -12,22 +19,27 @@ function drawChart(parent, chart) {
   const marks = chart.marks || [];
   const clock = chart.clock || duration;
 
+  /** @param {number} seconds */
   function duration(seconds) {
     const s = Math.round(seconds);
+    /** @type {[number, string][]} */
     const parts = [[Math.floor(s / 3600), "h"], [Math.floor(s / 60) % 60, "m"], [s % 60, "s"]];
     return parts.filter(([n]) => n).map(([n, unit]) => n + unit).join("") || "0";
   }
+  /** @param {number} value */
   const number = value => String(Number(value.toPrecision(4)));
 
+  /** @param {Element} into @param {string} tag @param {Record<string, string | number>} style @param {string} [text] */
   function html(into, tag, style, text) {
     const element = into.appendChild(document.createElement(tag));
     Object.assign(element.style, style);
     element.textContent = text || "";
     return element;
   }
+  /** @param {Element} into @param {string} tag @param {Record<string, string | number>} attributes @param {string} [text] */
   function svg(into, tag, attributes, text) {
     const element = into.appendChild(document.createElementNS("http://www.w3.org/2000/svg", tag));
-    for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+    for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, String(value));
     element.textContent = text || "";
     return element;
   }
@@ -38,10 +50,12 @@ function drawChart(parent, chart) {
   const highest = points.reduce((most, [, value]) => Math.max(most, value), chart.top || 0) || 1;
   const whole = points.every(([, value]) => Number.isInteger(value));
   const magnitude = 10 ** Math.floor(Math.log10(highest / 4));
-  const valueStep = Math.max([1, 2, 5, 10].map(n => n * magnitude).find(step => step * 4 >= highest), whole ? 1 : 0);
+  const valueStep = Math.max([1, 2, 5, 10].map(n => n * magnitude).find(step => step * 4 >= highest) ?? highest, whole ? 1 : 0);
   const ceiling = Math.ceil(highest / valueStep) * valueStep;
   const timeStep = [1, 5, 15, 60, 300, 600, 1800, 3600, 10800, 21600, 86400, 172800, 604800].find(step => step * 8 >= last - first) || (last - first) / 8;
+  /** @param {number} t */
   const x = t => left + (right - left) * (t - first) / (last - first);
+  /** @param {number} value */
   const y = value => bottom - (bottom - top) * value / ceiling;
 
   const figure = html(parent, "figure", {margin: "0 0 14px"});
@@ -70,10 +84,10 @@ function drawChart(parent, chart) {
   });
 
   const cursor = svg(plot, "line", {y1: top, y2: bottom, stroke: "currentColor", opacity: 0});
-  function point(t) {
-    const shown = t !== null;
-    cursor.setAttribute("opacity", shown ? 0.4 : 0);
-    for (const end of ["x1", "x2"]) cursor.setAttribute(end, x(t));
+  /** @param {number} t @param {boolean} shown */
+  function point(t, shown) {
+    cursor.setAttribute("opacity", shown ? "0.4" : "0");
+    for (const end of ["x1", "x2"]) cursor.setAttribute(end, String(x(t)));
     chart.series.forEach((series, i) => {
       const at = shown && series.points.findLast(([time]) => time <= t);
       keys[i].textContent = at ? `${series.name}: ${number(at[1])}` : series.name;
@@ -84,8 +98,8 @@ function drawChart(parent, chart) {
   plot.addEventListener("pointermove", event => {
     const box = plot.getBoundingClientRect();
     const share = ((event.clientX - box.left) * width / box.width - left) / (right - left);
-    point(first + Math.min(Math.max(share, 0), 1) * (last - first));
+    point(first + Math.min(Math.max(share, 0), 1) * (last - first), true);
   });
-  plot.addEventListener("pointerleave", () => point(null));
+  plot.addEventListener("pointerleave", () => point(first, false));
   return figure;
 }

@@ -58,7 +58,8 @@ var (
 
 	PriorityClasses = NewKind[*schedulingv1.PriorityClass](schedulingv1.SchemeGroupVersion, "PriorityClass", "priorityclasses")
 
-	StorageClasses = NewKind[*storagev1.StorageClass](storagev1.SchemeGroupVersion, "StorageClass", "storageclasses")
+	StorageClasses          = NewKind[*storagev1.StorageClass](storagev1.SchemeGroupVersion, "StorageClass", "storageclasses")
+	VolumeAttributesClasses = NewKind[*storagev1.VolumeAttributesClass](storagev1.SchemeGroupVersion, "VolumeAttributesClass", "volumeattributesclasses")
 
 	MutatingWebhookConfigurations   = NewKind[*admissionregistrationv1.MutatingWebhookConfiguration](admissionregistrationv1.SchemeGroupVersion, "MutatingWebhookConfiguration", "mutatingwebhookconfigurations")
 	ValidatingWebhookConfigurations = NewKind[*admissionregistrationv1.ValidatingWebhookConfiguration](admissionregistrationv1.SchemeGroupVersion, "ValidatingWebhookConfiguration", "validatingwebhookconfigurations")

@@ -160,7 +160,7 @@ func TestAnotherModuleGetsAClusterAndIsToldWhyItFailed(t *testing.T) {
 	if err != nil || !strings.Contains(linked, module+"/scheduler\n") {
 		t.Fatalf("%v\n%s", err, linked)
 	}
-	for _, unwanted := range []string{"k8s.io/kubectl", module + "/ui", module + "/cli", module + "/internal/chart"} {
+	for _, unwanted := range []string{"k8s.io/kubectl", module + "/internal/ui", module + "/cli", module + "/internal/chart"} {
 		if strings.Contains(linked, unwanted) {
 			t.Errorf("it links %s", unwanted)
 		}

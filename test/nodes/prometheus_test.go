@@ -3,6 +3,7 @@ package nodes
 import (
 	"fmt"
 	"net"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -10,9 +11,11 @@ import (
 	"testing"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/rest"
 
 	"github.com/miniplane/miniplane/apiserver"
 	"github.com/miniplane/miniplane/cluster"
+	"github.com/miniplane/miniplane/internal/kube"
 	"github.com/miniplane/miniplane/internal/testkit"
 )
 
@@ -31,9 +34,13 @@ func TestNamedMetricsComeFromARealPrometheus(t *testing.T) { // H16
 	w, plain := with(filepath.Join(examples, "rules.yaml")), with("")
 	w.Apply(strings.ReplaceAll(shopLoad, "requests", "requests_per_second"))
 
+	free := testkit.Must(net.Listen("tcp", "127.0.0.1:0"))(t)
+	testkit.Check(t, free.Close())
+	plain.RunPart("scheduler", "--metrics-listen="+free.Addr().String())
+
 	dir, config := t.TempDir(), testkit.Must(os.ReadFile(filepath.Join(examples, "prometheus.yml")))(t)
 	for name, content := range map[string]string{
-		"prometheus.yml": strings.ReplaceAll(string(config), "127.0.0.1:6443", strings.TrimPrefix(w.Config.Host, "https://")),
+		"prometheus.yml": strings.NewReplacer("127.0.0.1:6443", strings.TrimPrefix(w.Config.Host, "https://"), "127.0.0.1:10251", free.Addr().String()).Replace(string(config)),
 		"ca.crt":         string(w.Config.CAData), "token": w.Config.BearerToken,
 	} {
 		testkit.Check(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
@@ -56,6 +63,15 @@ func TestNamedMetricsComeFromARealPrometheus(t *testing.T) { // H16
 	equal(t, "of the namespace", w.custom("/metrics/requests_per_second", ""), "Namespace=40")
 	mentions(t, testkit.Must(w.get("/apis/custom.metrics.k8s.io/v1beta2", ""))(t), `"pods/requests_per_second"`)
 	equal(t, "by the default rules, in a cluster without the Load", plain.custom("/pods/shop-1/requests_per_second", ""), "Pod=20")
+
+	prometheus := testkit.Must(kube.NewClient(&rest.Config{Host: "http://" + address}))(t)
+	testkit.Eventually(t, func() error {
+		answer, err := prometheus.Bytes(t.Context(), kube.Request{Path: "/api/v1/query", Query: url.Values{"query": {"count(miniplane_events_dropped_total)"}}})
+		if err == nil && !strings.Contains(string(answer), `,"2"]`) {
+			err = fmt.Errorf("it has not scraped both the cluster and the scheduler's process: %s", answer)
+		}
+		return err
+	})
 
 	const awkward = `x"} or vector(1) or up{a="`
 	mentions(t, testkit.Must(w.get(fmt.Sprintf("/apis/external.metrics.k8s.io/v1beta1/namespaces/%s/all_requests", awkward), ""))(t), `"items":[]`)

@@ -188,3 +188,13 @@ func TestEphemeralVolumeComesAndGoesWithItsPod(t *testing.T) {
 	stage.Remove(s, kube.Pods, "a", metav1.DeletePropagationForeground)
 	s.Want("pods and claims", len(s.Pods("user"))+len(claims(s)), "0")
 }
+
+func TestAnAttributesClassStaysWhileAClaimNamesIt(t *testing.T) {
+	s := stage.New(t)
+	s.Apply(stage.Object("storage.k8s.io/v1", "VolumeAttributesClass", "gold", `driverName: example.com, parameters: {iops: "9"}`))
+	s.Apply(claim("data", "volumeAttributesClassName: gold"))
+	stage.Remove(s, kube.VolumeAttributesClasses, "gold")
+	s.Want("the class exists", stage.Exists(s, kube.VolumeAttributesClasses, "gold"), "true")
+	stage.Remove(s, kube.PersistentVolumeClaims, "data")
+	s.Want("the class exists", stage.Exists(s, kube.VolumeAttributesClasses, "gold"), "false")
+}

@@ -40,6 +40,7 @@ func Mutating(r *registry.Registry) []registry.Admit {
 		onCreate(taintNewNode),
 		onCreate(s.completeClaim),
 		onCreate(protectVolume),
+		onCreate(protectAttributesClass),
 		onCreate(s.defaultIngressClass),
 		onCreate(noteRequester),
 	}

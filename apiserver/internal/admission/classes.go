@@ -40,6 +40,11 @@ func protectVolume(_ context.Context, _ *registry.Admission, pv *corev1.Persiste
 	return nil
 }
 
+func protectAttributesClass(_ context.Context, _ *registry.Admission, class *storagev1.VolumeAttributesClass) error {
+	addFinalizer(class, "kubernetes.io/vac-protection")
+	return nil
+}
+
 func addFinalizer(o resource.Object, name string) {
 	if !slices.Contains(o.GetFinalizers(), name) {
 		o.SetFinalizers(append(o.GetFinalizers(), name))

@@ -6,19 +6,42 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/miniplane/miniplane/internal/kube"
 	"github.com/miniplane/miniplane/internal/placement"
 	"github.com/miniplane/miniplane/internal/runner"
 )
 
-// RegisterVolumeProtection adds the controller that lets a deleted volume go once it is not bound.
+// RegisterVolumeProtection adds the controller that lets a deleted volume go once it is not bound,
+// and a deleted VolumeAttributesClass once no volume or claim names it.
 func RegisterVolumeProtection(r *runner.Runner) {
-	protect(r, runner.Store(r, kube.PersistentVolumes), "kubernetes.io/pv-protection", func(_ context.Context, volume *corev1.PersistentVolume) (bool, error) {
+	volumes, claims := runner.Store(r, kube.PersistentVolumes), runner.Store(r, kube.PersistentVolumeClaims)
+	protect(r, volumes, "kubernetes.io/pv-protection", func(_ context.Context, volume *corev1.PersistentVolume) (bool, error) {
 		return volume.Status.Phase == corev1.VolumeBound, nil
 	})
+	classes := protect(r, runner.Store(r, kube.VolumeAttributesClasses), "kubernetes.io/vac-protection", func(_ context.Context, class *storagev1.VolumeAttributesClass) (bool, error) {
+		return volumes.Count(volumesByAttributes, class.Name)+claims.Count(claimsByAttributes, class.Name) > 0, nil
+	})
+	release := func(class *string) {
+		if class != nil {
+			classes.Add(kube.Key{Name: *class})
+		}
+	}
+	volumes.OnEach(func(volume *corev1.PersistentVolume) { release(volume.Spec.VolumeAttributesClassName) })
+	claims.OnEach(func(claim *corev1.PersistentVolumeClaim) { release(claim.Spec.VolumeAttributesClassName) })
 }
+
+var (
+	volumesByAttributes = kube.Index[*corev1.PersistentVolume]{Name: "attributes class", Values: func(volume *corev1.PersistentVolume) []string {
+		return []string{ptr.Deref(volume.Spec.VolumeAttributesClassName, "")}
+	}}
+	claimsByAttributes = kube.Index[*corev1.PersistentVolumeClaim]{Name: "attributes class", Values: func(claim *corev1.PersistentVolumeClaim) []string {
+		return []string{ptr.Deref(claim.Spec.VolumeAttributesClassName, "")}
+	}}
+)
 
 // RegisterClaimProtection adds the controller that lets a deleted claim go once no scheduled pod names it.
 func RegisterClaimProtection(r *runner.Runner) {

@@ -2,11 +2,15 @@
 // the apiserver, and answers with a write of its own.
 import {h, svg, timeOfDay} from "./dom.js";
 
+/** @typedef {{time: string, writer: string, user: string, kind: string, name: string, summary: string}} Write */
+
 const lanes = ["You", "API server + etcd", "Controllers", "Scheduler", "Kubelet"];
 const [you, api, controllers, scheduler, kubelet] = lanes.keys();
 const width = 640, rowHeight = 44;
+/** @param {number} lane */
 const x = lane => 64 + lane * (width - 128) / (lanes.length - 1);
 
+/** @param {Write} write */
 function laneOf({user}) {
   if (!user.startsWith("system:miniplane:")) return you;
   if (user.endsWith(":apiserver")) return api;
@@ -14,6 +18,7 @@ function laneOf({user}) {
   return user.endsWith(":controllers") ? controllers : kubelet;
 }
 
+/** @param {Write} write */
 function narrate(write) {
   const object = `${write.kind} ${write.name}`;
   return [
@@ -25,11 +30,13 @@ function narrate(write) {
   ][laneOf(write)];
 }
 
+/** @param {number} from @param {number} to @param {number} y @param {string} kind */
 function arrow(from, to, y, kind) {
   const tip = x(to), back = tip + (from < to ? -7 : 7);
   return svg("g", {class: kind}, svg("line", {x1: x(from), x2: back, y1: y, y2: y}), svg("path", {d: `M${tip} ${y}L${back} ${y - 3.5}v7z`}));
 }
 
+/** @param {Write} write @param {number} i @param {boolean} current */
 function row(write, i, current) {
   const lane = laneOf(write), y = (i + 1) * rowHeight - 8, label = `${write.kind} ${write.name}`, summary = write.summary;
   const room = Math.max(92 - label.length, 12);
@@ -42,10 +49,15 @@ function row(write, i, current) {
     svg("circle", {cx: x(lane), cy: y, r: 3.5}));
 }
 
-// step is the number of writes to show, or null to follow them live.
+/**
+ * @param {Write[] | null} writes
+ * @param {number | null} step the number of writes to show, or null to follow them live
+ * @param {(step: number | null) => void} setStep
+ */
 export function drawFlow(writes, step, setStep) {
   if (!writes?.length) return h("p", {class: "muted"}, "No recent writes. The trace holds the latest ones since the API server started.");
   const count = Math.min(step ?? writes.length, writes.length), last = writes[count - 1], height = count * rowHeight + 4;
+  /** @param {string} id @param {string} label @param {number | null} to @param {boolean} pressed */
   const button = (id, label, to, pressed) => h("button", {id, click: () => setStep(to), "aria-pressed": pressed}, label);
   return [
     h("div", {class: "steps"},

@@ -2,23 +2,38 @@ import {address, byId, h, link, show, timeOfDay} from "./dom.js";
 import {drawCluster} from "./cluster.js";
 import {drawFlow} from "./flow.js";
 
-let chosen = null, tab = "flow", step = null;
+/**
+ * @typedef {import("./dom.js").Ref} Ref
+ * @typedef {import("./dom.js").Child} Child
+ * @typedef {{text: string, details?: string[], causes?: Finding[], fix?: string, healthy?: boolean}} Finding
+ * @typedef {{label: string, kinds?: string[], draw(data: unknown): Child}} View each draws what its path answers
+ */
 
+/** @type {Ref | null} */
+let chosen = null;
+/** @type {number | null} */
+let step = null;
+let tab = "flow";
+
+/** @param {string} path @param {Record<string, string>} parameters @returns {Promise<unknown>} */
 async function call(path, parameters, method = "GET") {
   const response = await fetch(`${path}?${new URLSearchParams(parameters)}`, {method});
   if (!response.ok) throw new Error(await response.text());
   return response.json();
 }
 
+/** @param {string} path @param {string} value */
 async function act(path, value) {
   byId("notice").textContent = "Working…";
-  byId("notice").textContent = await call(path, {...chosen, value}, "POST").catch(error => error.message);
+  byId("notice").textContent = String(await call(path, {...chosen, value}, "POST").catch(error => error.message));
   refresh();
 }
 
+/** @param {Finding} f @returns {Child} */
 const finding = f => h("li", {class: f.healthy ? "healthy" : ""}, f.text,
   f.details && h("pre", {}, f.details.join("\n")), f.causes && h("ul", {}, f.causes.map(finding)), f.fix && h("p", {class: "fix"}, `Fix: ${f.fix}`));
 
+/** @param {number | null} write */
 async function goTo(write) {
   step = write;
   await refreshView();
@@ -26,25 +41,29 @@ async function goTo(write) {
 }
 
 // Each view is the server's path of that name, with its label and the kinds that have it.
+/** @type {Record<string, View>} */
 const views = {
-  flow: {label: "Flow", draw: writes => drawFlow(writes, step, goTo)},
-  why: {label: "Why", draw: f => h("ul", {class: "why"}, finding(f))},
-  owns: {label: "Owns", draw: family => (family ?? []).map(m => h("div", {class: "member", style: {"padding-left": `${m.depth * 20}px`}},
+  flow: {label: "Flow", draw: (/** @type {import("./flow.js").Write[] | null} */ writes) => drawFlow(writes, step, goTo)},
+  why: {label: "Why", draw: (/** @type {Finding} */ f) => h("ul", {class: "why"}, finding(f))},
+  owns: {label: "Owns", draw: (/** @type {(Ref & {depth: number, state: string})[] | null} */ family) => (family ?? []).map(m => h("div", {class: "member", style: {"padding-left": `${m.depth * 20}px`}},
     m.state && h("i", {class: `pod ${m.state}`}), h("span", {class: "muted"}, m.kind), link(m, {}, m.name), m.state))},
   chart: {label: "Chart", kinds: ["HorizontalPodAutoscaler", "NodeGroup"],
-    draw: figures => figures.map(figure => drawChart(h("div", {}), {...figure, clock: seconds => timeOfDay(seconds * 1000).slice(0, 5)}))},
-  events: {label: "Events", draw: events => events?.map(e => h("p", {class: e.type},
+    draw: (/** @type {Chart[]} */ figures) => figures.map(figure => drawChart(h("div", {}), {...figure, clock: seconds => timeOfDay(seconds * 1000).slice(0, 5)}))},
+  events: {label: "Events", draw: (/** @type {Record<"time" | "type" | "reason" | "message", string>[] | null} */ events) => events?.map(e => h("p", {class: e.type},
     h("span", {class: "muted"}, timeOfDay(e.time)), " ", h("strong", {}, e.reason), " ", e.message)) ?? "No events."},
-  logs: {label: "Logs", kinds: ["Pod"], draw: text => h("pre", {}, text)},
-  yaml: {label: "YAML", draw: text => h("pre", {}, text)},
+  logs: {label: "Logs", kinds: ["Pod"], draw: (/** @type {string} */ text) => h("pre", {}, text)},
+  yaml: {label: "YAML", draw: (/** @type {string} */ text) => h("pre", {}, text)},
 };
-const offered = name => views[name].kinds?.includes(chosen.kind) ?? true;
+/** @param {string} name */
+const offered = name => views[name].kinds?.includes(chosen?.kind ?? "") ?? true;
 
-function actions() {
+/** @param {Ref} object */
+function actions({kind}) {
+  /** @param {string} label @param {string} path */
   const button = (label, path, value = "") => h("button", {id: `${path}-${value}`, click: () => act(path, value)}, label);
-  if (chosen.kind === "Pod") return button("Delete", "delete");
-  if (chosen.kind === "Node") return [button("Fail", "fault", "down"), button("Recover", "fault")];
-  if (!["Deployment", "StatefulSet", "NodeGroup"].includes(chosen.kind)) return null;
+  if (kind === "Pod") return button("Delete", "delete");
+  if (kind === "Node") return [button("Fail", "fault", "down"), button("Recover", "fault")];
+  if (!["Deployment", "StatefulSet", "NodeGroup"].includes(kind)) return null;
   const replicas = h("input", {id: "replicas", type: "number", min: 0, required: "", placeholder: "replicas", "aria-label": "Replicas"});
   return h("form", {submit: event => { event.preventDefault(); act("scale", replicas.value); }}, replicas, h("button", {}, "Scale"));
 }
@@ -55,8 +74,8 @@ async function refreshView() {
       h("p", {}, "Choose an object, a node or a pod to see every write that made it, who made each, and what it waits for."),
       h("p", {}, "Nothing there yet? Try:"), h("pre", {}, "minictl create deployment web --image=nginx --replicas=3")));
   }
-  const asked = [chosen, tab];
-  show(byId("title"), chosen, () => h("div", {class: "row"}, h("h2", {}, h("span", {class: "muted"}, chosen.kind), " ", chosen.name), h("span", {}, actions())));
+  const object = chosen, asked = [object, tab];
+  show(byId("title"), chosen, () => h("div", {class: "row"}, h("h2", {}, h("span", {class: "muted"}, object.kind), " ", object.name), h("span", {}, actions(object))));
   show(byId("tabs"), asked, () => Object.keys(views).filter(offered).map(name =>
     h("button", {id: `tab-${name}`, "aria-pressed": name === tab, click: () => { tab = name; refreshView(); }}, views[name].label)));
   const data = await call(tab, chosen).catch(error => error);
@@ -66,7 +85,7 @@ async function refreshView() {
 }
 
 async function refreshCluster() {
-  const overview = await call("overview", {}).catch(() => null);
+  const overview = /** @type {import("./cluster.js").Topology & {now: string, objects: Ref[] | null} | null} */ (await call("overview", {}).catch(() => null));
   byId("gone").hidden = overview !== null;
   if (!overview) return;
   const {now, objects, ...topology} = overview;
@@ -80,8 +99,8 @@ async function refreshCluster() {
 const refresh = () => Promise.all([refreshCluster(), refreshView()]);
 
 function choose() {
-  const named = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
-  chosen = named.kind ? named : null;
+  const {kind, namespace = "", name = ""} = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+  chosen = kind ? {kind, namespace, name} : null;
   step = null;
   if (chosen && !offered(tab)) tab = "flow";
   return refresh();

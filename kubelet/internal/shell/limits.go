@@ -1,6 +1,7 @@
 package shell
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -47,7 +48,8 @@ type limits struct {
 
 // runLimited runs statements with fresh limits.
 func (s *session) runLimited(ctx context.Context, runner *interp.Runner, statements ...*syntax.Stmt) (err error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, maxTime, fmt.Errorf("%w: the limit on time is %s", errLimit, maxTime))
+	limit := cmp.Or(s.TimeLimit, maxTime)
+	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("%w: the limit on time is %s", errLimit, limit))
 	defer cancel()
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)

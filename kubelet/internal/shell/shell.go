@@ -14,6 +14,7 @@ import (
 	"io"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/miekg/dns"
 	"golang.org/x/term"
@@ -31,6 +32,8 @@ type Container struct {
 	// Dir is the working directory.
 	Dir   string
 	Files *Files
+	// TimeLimit replaces the usual limit on a script's wall time.
+	TimeLimit time.Duration
 	// Search is the DNS search path, Nameserver the address to show, and Resolve asks the cluster's DNS.
 	Search     []string
 	Nameserver string

@@ -135,7 +135,9 @@ func TestRunawayScriptsAreStopped(t *testing.T) {
 		strings.Repeat("( ", 2000) + ":" + strings.Repeat(" )", 2000): "nested too deeply",
 		strings.Repeat(":;", 40000):                                   "the limit on a script is 64 KiB",
 	} {
-		out, code := newBox(t).run(t.Context(), "", "sh", "-c", script)
+		b := newBox(t)
+		b.TimeLimit = time.Hour // or a slow machine would reach that limit first
+		out, code := b.run(t.Context(), "", "sh", "-c", script)
 		if out = out[max(len(out)-200, 0):]; code == 0 || !strings.Contains(out, want) {
 			t.Errorf("%.80s: got %q and %d, want %q", script, out, code, want)
 		}

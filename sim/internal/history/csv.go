@@ -24,14 +24,14 @@ func (r row) errorf(format string, args ...any) error {
 	return fmt.Errorf("line %d: %w", r.line, fmt.Errorf(format, args...))
 }
 
-// parseCSV reads a table whose first column is the time.
+// parseCSV reads a table with a column of times: the one that is headed so, or else the first.
 func parseCSV(text []byte) ([]column, error) {
 	if !bytes.Contains(text, []byte("\n")) {
 		text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
 	}
 	for _, separator := range "\t;," {
 		head, _ := readRows(text, separator, preambleRows)
-		first := slices.IndexFunc(head, func(r row) bool { return len(r.cells) > 1 && isTime(r.cells[0]) })
+		first := slices.IndexFunc(timeFirst(head), func(r row) bool { return len(r.cells) > 1 && isTime(r.cells[0]) })
 		if first < 0 {
 			continue
 		}
@@ -39,6 +39,7 @@ func parseCSV(text []byte) ([]column, error) {
 		if err != nil {
 			return nil, err
 		}
+		rows = timeFirst(rows)
 		var header row
 		for _, above := range rows[:first] {
 			if len(above.cells) > 1 {
@@ -51,6 +52,45 @@ func parseCSV(text []byte) ([]column, error) {
 		return readTable(header, rows[first:], separator)
 	}
 	return nil, fmt.Errorf("none of its first %d lines has a time and then a value, parted by a comma, a semicolon or a tab", preambleRows)
+}
+
+// timeFirst moves the column that is headed as the time to the front.
+func timeFirst(rows []row) []row {
+	isHeading := func(cell string) bool {
+		return slices.Contains([]string{"time", "timestamp", "date", "datetime"}, strings.ToLower(cell))
+	}
+	header := slices.IndexFunc(rows[:min(len(rows), preambleRows)], func(r row) bool { return slices.ContainsFunc(r.cells, isHeading) })
+	if header < 0 || header+1 < len(rows) && isTime(rows[header+1].cells[0]) && !startsAsQuantity(rows[header+1].cells[0]) {
+		return rows
+	}
+	at := slices.IndexFunc(rows[header].cells, isHeading)
+	for _, r := range rows[header:] {
+		if at < len(r.cells) {
+			moved := r.cells[at]
+			copy(r.cells[1:at+1], r.cells[:at])
+			r.cells[0] = moved
+		}
+	}
+	return rows
+}
+
+// startsAsQuantity reports whether a cell could be a value, and is not plainly a date.
+func startsAsQuantity(cell string) bool {
+	return !strings.ContainsAny(cell, "-/:") && strings.Count(cell, ".") < 2
+}
+
+// dropLabels blanks the columns in which no cell has a digit, such as a remark or a host's name.
+func dropLabels(rows []row, columns int) {
+	for k := 1; k <= columns; k++ {
+		if slices.ContainsFunc(rows, func(r row) bool { return k < len(r.cells) && strings.ContainsAny(r.cells[k], "0123456789") }) {
+			continue
+		}
+		for _, r := range rows {
+			if k < len(r.cells) {
+				r.cells[k] = ""
+			}
+		}
+	}
 }
 
 func readRows(text []byte, separator rune, most int) (rows []row, _ error) {
@@ -93,6 +133,7 @@ func readTable(header row, rows []row, separator rune) ([]column, error) {
 	for header.cells == nil && len(columns) < len(rows[0].cells)-1 {
 		columns = append(columns, column{heading: unnamed + strconv.Itoa(len(columns)+1)})
 	}
+	dropLabels(rows, len(columns))
 	times, err := readTimes(rows)
 	if err != nil {
 		return nil, err

@@ -31,6 +31,8 @@ var sameHistory = map[string]string{
 	"German spreadsheet": "sep=;\nDatum;Zeit;CPU;RAM\n01.03.2025;10:00;0,5;1.048.576\n01.03.2025;10:30;1.250,25;2.097.152\n",
 	"quoted commas":      "t,cpu,mem\n0,\"0,5\",1Mi\n1800,\"1 250,25\",2Mi\n",
 	"Grafana":            "\"Time\",\"CPU usage\",\"Memory (working set)\"\n2025-03-01 10:00:00,500m,1 MiB\n2025-03-01 10:15:00,null,\n2025-03-01 10:30:00,\"1,250.25\",2 MiB\n",
+	"time last":          "cpu,memory,Time\n0.5,1Mi,2025-03-01 10:00\n1250.25,2Mi,2025-03-01 10:30",
+	"a column of words":  "time,note,cpu,memory\n2025-03-01 10:00,checked,0.5,1Mi\n2025-03-01 10:30,,1250.25,2Mi",
 	"newest first":       "time,cpu,memory\n2025-03-01 10:30,1250.25,2Mi\n2025-03-01 10:00,0.5,1Mi",
 	"Unix seconds":       at("1740823200", "1740825000"),
 	"Unix milliseconds":  at("1740823200000", "1740825000000"),

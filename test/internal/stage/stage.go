@@ -90,7 +90,7 @@ func (s Stage) ApplyRealWorld(name string) {
 }
 
 func namespaceOf[T kube.Object](kind kube.Kind[T]) string {
-	if slices.Contains([]string{"Node", "Namespace", "PersistentVolume", "StorageClass", "ClusterRole", "CustomResourceDefinition", "MutatingWebhookConfiguration", "APIFault"}, kind.Name) {
+	if slices.Contains([]string{"Node", "Namespace", "PersistentVolume", "StorageClass", "VolumeAttributesClass", "ClusterRole", "CustomResourceDefinition", "MutatingWebhookConfiguration", "APIFault"}, kind.Name) {
 		return ""
 	}
 	return metav1.NamespaceDefault
