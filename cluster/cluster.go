@@ -25,7 +25,7 @@ import (
 	"github.com/miniplane/miniplane/scheduler"
 )
 
-// NoNodes, as Options.Nodes, asks for a cluster without compute nodes.
+// NoNodes as Options.Nodes asks for a cluster without compute nodes.
 const NoNodes = -1
 
 // Options describes a cluster. The zero value is a throwaway cluster of three nodes on free ports.

@@ -29,11 +29,11 @@ const (
 	AnnotationFixedIP = GroupName + "/fixed-ip"
 )
 
-// AnnotationForwardTo, on a Service, is the HOST:PORT at which webhooks and APIServices that name
+// AnnotationForwardTo on a Service is the HOST:PORT at which webhooks and APIServices that name
 // the Service are called.
 const AnnotationForwardTo = GroupName + "/forward-to"
 
-// AnnotationFault, on a Node, is a NodeFault.
+// AnnotationFault on a Node is a NodeFault.
 const AnnotationFault = GroupName + "/fault"
 
 // NodeFault is a way in which a node fails.

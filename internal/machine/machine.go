@@ -55,10 +55,10 @@ func OfGroup(group *miniplanev1.NodeGroup, number int) *corev1.Node {
 	return node
 }
 
-// FirstKubeletLease, in kube-system, is held by the host that makes the nodes of groups.
+// FirstKubeletLease in kube-system is held by the host that makes the nodes of groups.
 const FirstKubeletLease = "miniplane-first-kubelet"
 
-// AnnotationRetired, on a group, is the highest number of a node that someone deleted. New nodes
+// AnnotationRetired on a group is the highest number of a node that someone deleted. New nodes
 // are numbered above it, so that a deleted node never seems to return.
 const AnnotationRetired = miniplanev1.GroupName + "/retired-number"
 

@@ -121,7 +121,7 @@ func TestOnlyWhatUpstreamLeavesOpenGetsThroughWithoutARole(t *testing.T) {
 	signedIn := func(r kube.Request) bool {
 		depth := strings.Count(r.Path, "/")
 		discovers := strings.HasPrefix(r.Path, "/openapi") || strings.HasPrefix(r.Path, "/apis") && depth <= 3 || strings.HasPrefix(r.Path, "/api") && depth <= 2
-		return public(r) || r.Method == "" && discovers || r.Method == "POST" && strings.Contains(r.Path, "/selfsubject")
+		return public(r) || r.Method == "" && discovers || r.Method == http.MethodPost && strings.Contains(r.Path, "/selfsubject")
 	}
 	routes := s.routes()
 	if len(routes) < 600 {

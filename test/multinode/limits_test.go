@@ -80,17 +80,20 @@ func TestWatcherThatStopsReadingIsDroppedAndSlowsNobody(t *testing.T) {
 	defer stalled.Body.Close()
 
 	const writes = 60 // far more than the sockets hold
-	for i := range writes {
-		testkit.Must(kube.For(c.Client, kube.ConfigMaps).Update(t.Context(), bulky("bulk", 500<<10+i)))(t)
-	}
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	seen := 0
-	_ = kube.For(c.Client, kube.ConfigMaps).Watch(ctx, "default", metav1.ListOptions{ResourceVersion: first.ResourceVersion}, func(eventType watch.EventType, _ *corev1.ConfigMap) { // it ends by being cancelled
-		if eventType == watch.Modified {
-			if seen++; seen == writes {
-				cancel()
-			}
+	configMaps, seen := kube.For(c.Client, kube.ConfigMaps), 0
+	write := func() { testkit.Must(configMaps.Update(t.Context(), bulky("bulk", 500<<10+seen)))(t) }
+	write()
+	// Each write waits for a second watcher to see the one before. That watch ends by being cancelled.
+	_ = configMaps.Watch(ctx, "default", metav1.ListOptions{ResourceVersion: first.ResourceVersion}, func(eventType watch.EventType, _ *corev1.ConfigMap) {
+		if eventType != watch.Modified {
+			return
+		}
+		if seen++; seen < writes {
+			write()
+		} else {
+			cancel()
 		}
 	})
 	contains(t, fmt.Sprint("saw ", seen), "saw 60")
