@@ -6,9 +6,11 @@ import (
 	"os"
 	"time"
 
+	"github.com/go-logr/logr"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/miniplane/miniplane/cluster"
 	"github.com/miniplane/miniplane/internal/kube"
@@ -50,6 +52,7 @@ func startCluster(ctx context.Context) (*rest.Config, func() error, error) {
 }
 
 func startEnvtest(context.Context) (*rest.Config, func() error, error) {
+	log.SetLogger(logr.Discard())
 	env := &envtest.Environment{BinaryAssetsDirectory: os.Getenv("MINIPLANE_UPSTREAM_BIN"), UseExistingCluster: new(false)}
 	// As for the other trials: nothing is dialled but loopback.
 	env.ControlPlane.GetAPIServer().Configure().
