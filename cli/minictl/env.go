@@ -8,12 +8,10 @@ import (
 	"path/filepath"
 
 	"github.com/spf13/cobra"
-	apiversion "k8s.io/apimachinery/pkg/version"
 
 	"github.com/miniplane/miniplane/internal/kube"
 	"github.com/miniplane/miniplane/internal/kubeconfig"
 	"github.com/miniplane/miniplane/internal/shellword"
-	"github.com/miniplane/miniplane/internal/version"
 )
 
 func (p *program) env() *cobra.Command {
@@ -48,26 +46,4 @@ func (p *program) env() *cobra.Command {
 			return nil
 		}),
 	}
-}
-
-func (p *program) version() *cobra.Command {
-	clientOnly := false
-	cmd := &cobra.Command{
-		Use: "version", Short: "Print the version, and the cluster's if one is running", Args: cobra.NoArgs,
-		Run: func(cmd *cobra.Command, args []string) {
-			if fmt.Fprintf(p.Out, "minictl %s (Kubernetes %s)\n", version.Miniplane(), version.Kubernetes); clientOnly {
-				return
-			}
-			// Having no cluster is no fault here.
-			_ = p.run(func(ctx context.Context, client *kube.Client, _ []string) error {
-				server, err := kube.JSON[apiversion.Info](ctx, client, kube.Request{Path: "/version"})
-				if err == nil {
-					fmt.Fprintln(p.Out, "Server Version:", server.GitVersion)
-				}
-				return err
-			})(cmd, args)
-		},
-	}
-	cmd.Flags().BoolVar(&clientOnly, "client", false, "do not ask the cluster")
-	return cmd
 }

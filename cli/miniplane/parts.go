@@ -2,12 +2,8 @@ package miniplane
 
 import (
 	"cmp"
-	"context"
-	"crypto/tls"
 	"fmt"
-	"net/http"
 	"path/filepath"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -66,30 +62,4 @@ func (p *program) part(name string) *cobra.Command {
 	flags.StringVar(&options.MetricsListen, "metrics-listen", "", "serve /metrics and /healthz at this address, over plain HTTP")
 	s.addTo(flags, options.Parts)
 	return cmd
-}
-
-func (p *program) probe() *cobra.Command {
-	return &cobra.Command{
-		Use: "probe URL", GroupID: groupParts, Args: cobra.ExactArgs(1),
-		Short:   "Succeed if a URL answers 200: a health check for an image that has no other program",
-		Example: "  miniplane probe https://127.0.0.1:6443/readyz",
-		RunE: func(cmd *cobra.Command, args []string) error {
-			ctx, cancel := context.WithTimeout(cmd.Context(), 5*time.Second)
-			defer cancel()
-			request, err := http.NewRequestWithContext(ctx, http.MethodGet, args[0], nil)
-			if err != nil {
-				return err
-			}
-			// It sends no credentials and believes nothing but the code, so any certificate will do.
-			response, err := (&http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}).RoundTrip(request)
-			if err != nil {
-				return err
-			}
-			defer response.Body.Close()
-			if response.StatusCode != http.StatusOK {
-				return fmt.Errorf("%s answers %s", args[0], response.Status)
-			}
-			return nil
-		},
-	}
 }

@@ -184,3 +184,6 @@ func (f *Folder) fingerprint() string {
 func (f *Folder) clear() error {
 	return f.Remove(etcdDir, "pki", kubeconfig.File, PartKubeconfig(Scheduler), PartKubeconfig(Controllers), PartKubeconfig(Kubelet), nodeFile, formatFile)
 }
+
+// scratch returns the folder for files that are made anew at each start, and so need no fsync.
+func (f *Folder) scratch() *Folder { return &Folder{dir: f.dir} }

@@ -4,11 +4,7 @@ import (
 	"cmp"
 	"path/filepath"
 
-	"k8s.io/client-go/rest"
-
 	"github.com/miniplane/miniplane/internal/controlapi"
-	"github.com/miniplane/miniplane/internal/identity"
-	"github.com/miniplane/miniplane/internal/kubeconfig"
 	"github.com/miniplane/miniplane/internal/machine"
 	"github.com/miniplane/miniplane/kubelet"
 )
@@ -50,72 +46,3 @@ func lockHost(k kubelet.Options) (*Folder, error) {
 }
 
 func (c *Control) saveNode() error { return writeJSON(c.state, nodeFile, c.node) }
-
-// scratch returns the folder for files that are made anew at each start, and so need no fsync.
-func (f *Folder) scratch() *Folder { return &Folder{dir: f.dir} }
-
-func (f *Folder) writeKubeconfig(name string, config *rest.Config, servers []string) error {
-	data, err := kubeconfig.Marshal(config, servers)
-	if err != nil {
-		return err
-	}
-	return f.Write(name, data)
-}
-
-// PartKubeconfig returns the name of the file with a part's own credentials.
-func PartKubeconfig(part string) string { return part + "." + kubeconfig.File }
-
-// Announce writes the administrator's kubeconfig, which tells others that the cluster is ready,
-// and keeps its list of apiservers up to date. Where the parts run elsewhere it first writes one
-// for each of them.
-func (c *Control) Announce() error {
-	if c.home != c.state {
-		c.onStop(func() { _ = c.home.Remove(kubeconfig.File) }) // it leads nowhere by then
-	}
-	changed, stopped := make(chan struct{}, 1), make(chan struct{})
-	c.Server.OnServersChange(func() {
-		select {
-		case changed <- struct{}{}:
-		default:
-		}
-	})
-	select {
-	case <-changed:
-	default:
-	}
-	if err := c.writeKubeconfigs(); err != nil {
-		return err
-	}
-	c.onStop(func() { <-stopped })
-	go func() {
-		defer close(stopped)
-		for {
-			select {
-			case <-c.life.Done():
-				return
-			case <-changed:
-			}
-			if err := c.writeKubeconfigs(); err != nil {
-				c.config.Log.Warn("the kubeconfig could not be brought up to date", "error", err)
-			}
-		}
-	}()
-	return nil
-}
-
-func (c *Control) writeKubeconfigs() error {
-	home, servers := c.home.scratch(), c.Server.Servers()
-	for _, part := range []string{Scheduler, Controllers, Kubelet} {
-		if !c.config.APIServerOnly {
-			break
-		}
-		config, err := c.Server.Config(userOf(part), identity.Parts)
-		if err == nil {
-			err = home.writeKubeconfig(PartKubeconfig(part), config, servers)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return home.writeKubeconfig(cmp.Or(c.config.KubeconfigName, kubeconfig.File), c.Admin, servers)
-}

@@ -1,0 +1,27 @@
+package minictl
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/miniplane/miniplane/internal/kube"
+	"github.com/miniplane/miniplane/internal/ui"
+)
+
+func (p *program) ui() *cobra.Command {
+	port := 0
+	cmd := &cobra.Command{
+		Use: "ui", Args: cobra.NoArgs,
+		Short: "Serve a web page that shows the cluster, and the flow of writes to any object",
+		Long: `Serves the page on 127.0.0.1 until Ctrl-C, and prints its address. The address holds a secret:
+whoever has it can act on the cluster with your rights.`,
+		Example: "  minictl ui\n  minictl ui --port 8080",
+		RunE: p.run(func(ctx context.Context, client *kube.Client, _ []string) error {
+			return ui.Serve(ctx, client, port, func(url string) { fmt.Fprintln(p.Out, url) })
+		}),
+	}
+	cmd.Flags().IntVar(&port, "port", 0, "the port to listen on (default a free one)")
+	return cmd
+}
