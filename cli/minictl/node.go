@@ -2,7 +2,6 @@ package minictl
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strconv"
@@ -20,6 +19,7 @@ import (
 	"k8s.io/kubectl/pkg/util/completion"
 
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
+	"github.com/miniplane/miniplane/internal/behaviour"
 	"github.com/miniplane/miniplane/internal/kube"
 	"github.com/miniplane/miniplane/internal/machine"
 )
@@ -29,7 +29,7 @@ func (p *program) node() *cobra.Command {
 	cmd.AddCommand(p.nodeAdd(), p.nodeRemove(), p.nodeFail(), &cobra.Command{
 		Use: "recover NAME", Short: "End a node's fault", Example: "  minictl node recover node-1",
 		RunE: p.run(func(ctx context.Context, client *kube.Client, args []string) error {
-			return p.setFault(ctx, client, args[0], nil, "recovered")
+			return p.setFault(ctx, client, args[0], "", "recovered")
 		}),
 	})
 	for _, sub := range cmd.Commands() {
@@ -108,7 +108,7 @@ func (p *program) nodeRemove() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if _, control := node.Labels[machine.ControlPlaneRole]; control {
+			if machine.IsControl(node) {
 				return fmt.Errorf("%s is a control node: take it out with `miniplane leave` or `minictl members remove`", node.Name)
 			}
 			if err := p.drain(ctx, helper, node); err != nil {
@@ -141,9 +141,9 @@ func (p *program) drain(ctx context.Context, helper drain.Helper, node *corev1.N
 }
 
 func (p *program) nodeFail() *cobra.Command {
-	faults := []string{
-		string(miniplanev1.FaultDown), string(miniplanev1.FaultPartition), string(miniplanev1.FaultNotReady), string(miniplanev1.FaultMemoryPressure),
-		string(miniplanev1.FaultDiskPressure), string(miniplanev1.FaultPIDPressure), string(miniplanev1.FaultNetworkUnavailable),
+	var faults []string
+	for _, fault := range behaviour.Faults() {
+		faults = append(faults, string(fault))
 	}
 	fault := ""
 	cmd := &cobra.Command{
@@ -154,7 +154,7 @@ func (p *program) nodeFail() *cobra.Command {
 			if !slices.Contains(faults, fault) {
 				return fmt.Errorf("there is no fault %q: choose among %s", fault, strings.Join(faults, ", "))
 			}
-			return p.setFault(ctx, client, args[0], &fault, "failed: "+fault)
+			return p.setFault(ctx, client, args[0], miniplanev1.NodeFault(fault), "failed: "+fault)
 		}),
 	}
 	// Here --as names the fault, in place of the global flag that impersonates.
@@ -163,12 +163,8 @@ func (p *program) nodeFail() *cobra.Command {
 	return cmd
 }
 
-func (p *program) setFault(ctx context.Context, client *kube.Client, node string, fault *string, outcome string) error {
-	patch, err := json.Marshal(map[string]map[string]map[string]*string{"metadata": {"annotations": {miniplanev1.AnnotationFault: fault}}})
-	if err != nil {
-		return err
-	}
-	if _, err := kube.For(client, kube.Nodes).Patch(ctx, kube.Key{Name: node}, types.MergePatchType, patch); err != nil {
+func (p *program) setFault(ctx context.Context, client *kube.Client, node string, fault miniplanev1.NodeFault, outcome string) error {
+	if _, err := kube.For(client, kube.Nodes).Patch(ctx, kube.Key{Name: node}, types.MergePatchType, behaviour.FaultPatch(fault)); err != nil {
 		return err
 	}
 	fmt.Fprintf(p.Out, "node/%s %s\n", node, outcome)

@@ -3,11 +3,7 @@ package minictl
 import (
 	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"net/http"
-	"net/url"
 	"regexp"
 	"strconv"
 	"time"
@@ -72,37 +68,24 @@ func (p *program) skip(ctx context.Context, client *kube.Client, args []string) 
 	if err != nil {
 		return err
 	}
-	response, err := client.Stream(ctx, kube.Request{Method: http.MethodPost, Path: controlapi.PathSkip, Query: url.Values{"duration": {d.String()}}})
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
 	// A terminal gets one line that changes; a log gets a line a second.
-	interval, ending := time.Second, "\n"
-	wipe := func() {}
+	interval, ending, wipe := time.Second, "\n", ""
 	if printers.IsTerminal(p.ErrOut) {
-		interval, ending = 100*time.Millisecond, "\x1b[K\r"
-		wipe = func() { fmt.Fprint(p.ErrOut, "\x1b[K") }
+		interval, ending, wipe = 100*time.Millisecond, "\x1b[K\r", "\x1b[K"
 	}
-	var progress controlapi.SkipProgress
-	for decoder, shown := json.NewDecoder(response.Body), time.Now(); ; {
-		err := decoder.Decode(&progress)
-		if err != nil || progress.Done || progress.Error != "" {
-			wipe()
-		}
-		switch {
-		case ctx.Err() != nil:
-			return fmt.Errorf("interrupted after about %s of %s: the clock goes on from there", progress.Skipped.Round(time.Second), d)
-		case err != nil:
-			return fmt.Errorf("the skip was cut off: %w", err)
-		case progress.Error != "":
-			return errors.New(progress.Error)
-		case progress.Done:
-			fmt.Fprintf(p.Out, "Skipped %s. It is now %s.\n", d, describeClock(progress.Clock))
-			return nil
-		case time.Since(shown) >= interval && d > 0:
+	shown := time.Now()
+	latest, err := controlapi.Skip(ctx, client, d.String(), func(progress controlapi.SkipProgress) {
+		if time.Since(shown) >= interval && d > 0 {
 			shown = time.Now()
 			fmt.Fprintf(p.ErrOut, "skipped %s of %s (%.0f%%)%s", progress.Skipped.Round(time.Second), d, 100*progress.Skipped.Seconds()/d.Seconds(), ending)
 		}
+	})
+	fmt.Fprint(p.ErrOut, wipe)
+	switch {
+	case err == nil:
+		fmt.Fprintf(p.Out, "Skipped %s. It is now %s.\n", d, describeClock(latest.Clock))
+	case ctx.Err() != nil:
+		return fmt.Errorf("interrupted after about %s of %s: the clock goes on from there", latest.Skipped.Round(time.Second), d)
 	}
+	return err
 }

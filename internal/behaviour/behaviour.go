@@ -4,6 +4,7 @@
 package behaviour
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strconv"
@@ -108,6 +109,15 @@ func FixedIP(pod *corev1.Pod) bool { return pod.Annotations[miniplanev1.Annotati
 // Fault returns the way in which a node fails, if any.
 func Fault(node *corev1.Node) miniplanev1.NodeFault {
 	return miniplanev1.NodeFault(node.Annotations[miniplanev1.AnnotationFault])
+}
+
+// FaultPatch returns the merge patch that gives a node a fault or, with "", ends the one that it has.
+func FaultPatch(fault miniplanev1.NodeFault) []byte {
+	value := []byte("null")
+	if fault != "" {
+		value, _ = json.Marshal(fault) // a string always has a JSON form
+	}
+	return fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%s}}}`, miniplanev1.AnnotationFault, value)
 }
 
 // Silent reports whether a node's fault cuts it off from the cluster.

@@ -8,6 +8,12 @@ import (
 // ControlPlaneRole is the label, and the key of the taint, that mark a control node.
 const ControlPlaneRole = "node-role.kubernetes.io/control-plane"
 
+// IsControl reports whether a node is a control node.
+func IsControl(node *corev1.Node) bool {
+	_, control := node.Labels[ControlPlaneRole]
+	return control
+}
+
 // ControlNode returns a control node as it is before a kubelet has filled it in.
 func ControlNode(name string) *corev1.Node {
 	return &corev1.Node{

@@ -1,10 +1,8 @@
 package ui
 
 import (
-	"encoding/json"
 	"fmt"
 	"net/http"
-	"net/url"
 	"strconv"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -12,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
+	"github.com/miniplane/miniplane/internal/behaviour"
 	"github.com/miniplane/miniplane/internal/controlapi"
 	"github.com/miniplane/miniplane/internal/kube"
 )
@@ -37,32 +36,15 @@ func (s *server) deletePod(r *http.Request, o subject) (string, error) {
 
 // fault makes a node fail or, with no value, recover.
 func (s *server) fault(r *http.Request, o subject) (string, error) {
-	fault, done := new(r.FormValue("value")), "Failed %s. Skip time to see what follows."
-	if *fault == "" {
-		fault, done = nil, "Recovered %s."
+	fault, done := miniplanev1.NodeFault(r.FormValue("value")), "Failed %s. Skip time to see what follows."
+	if fault == "" {
+		done = "Recovered %s."
 	}
-	patch, err := json.Marshal(map[string]map[string]map[string]*string{"metadata": {"annotations": {miniplanev1.AnnotationFault: fault}}})
-	if err != nil {
-		return "", err
-	}
-	return fmt.Sprintf(done, o.key.Name), s.patch(r, kube.Nodes.Path(o.key), patch)
+	return fmt.Sprintf(done, o.key.Name), s.patch(r, kube.Nodes.Path(o.key), behaviour.FaultPatch(fault))
 }
 
 func (s *server) skip(r *http.Request) (string, error) {
-	response, err := s.client.Stream(r.Context(), kube.Request{Method: http.MethodPost, Path: controlapi.PathSkip, Query: url.Values{"duration": {r.FormValue("value")}}})
-	if err != nil {
-		return "", err
-	}
-	defer response.Body.Close()
-	for lines := json.NewDecoder(response.Body); ; {
-		var progress controlapi.SkipProgress
-		switch err := lines.Decode(&progress); {
-		case err != nil:
-			return "", fmt.Errorf("the skip was cut off: %w", err)
-		case progress.Error != "":
-			return "", apierrors.NewBadRequest(progress.Error)
-		case progress.Done:
-			return "Skipped " + r.FormValue("value") + ".", nil
-		}
-	}
+	duration := r.FormValue("value")
+	_, err := controlapi.Skip(r.Context(), s.client, duration, func(controlapi.SkipProgress) {})
+	return "Skipped " + duration + ".", err
 }

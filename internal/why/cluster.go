@@ -12,6 +12,7 @@ import (
 	"k8s.io/component-helpers/storage/volume"
 
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
+	"github.com/miniplane/miniplane/internal/behaviour"
 	"github.com/miniplane/miniplane/internal/kube"
 	"github.com/miniplane/miniplane/internal/machine"
 	"github.com/miniplane/miniplane/internal/placement"
@@ -41,7 +42,7 @@ func (q *inquiry) claim(claim *corev1.PersistentVolumeClaim) Finding {
 
 func lostNode(node *corev1.Node) Finding {
 	finding := found("node/%s is not ready", node.Name)
-	if fault := node.Annotations[miniplanev1.AnnotationFault]; fault != "" {
+	if fault := behaviour.Fault(node); fault != "" {
 		finding = found("node/%s is not ready: it has the fault %q", node.Name, fault)
 	}
 	return finding.fix("`minictl node recover %s` or, if it is gone for good, `minictl delete node %[1]s`", node.Name)

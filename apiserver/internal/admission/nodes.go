@@ -13,9 +13,8 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/kinds"
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
 	"github.com/miniplane/miniplane/apiserver/internal/resource"
+	"github.com/miniplane/miniplane/internal/machine"
 )
-
-const controlPlaneLabel = "node-role.kubernetes.io/control-plane"
 
 // taintNewNode keeps pods off a node until it is known to be ready.
 func taintNewNode(_ context.Context, _ *registry.Admission, node *corev1.Node) error {
@@ -24,11 +23,6 @@ func taintNewNode(_ context.Context, _ *registry.Admission, node *corev1.Node) e
 		node.Spec.Taints = append(node.Spec.Taints, taint)
 	}
 	return nil
-}
-
-func isCompute(node *corev1.Node) bool {
-	_, control := node.Labels[controlPlaneLabel]
-	return !control
 }
 
 // nodeLimit refuses one compute node too many.
@@ -41,7 +35,7 @@ type nodeLimit struct {
 }
 
 func (l *nodeLimit) admit(_ context.Context, a *registry.Admission, node *corev1.Node) error {
-	if !isCompute(node) {
+	if machine.IsControl(node) {
 		return nil
 	}
 	arriving := int(l.arriving.Add(1))
@@ -55,7 +49,7 @@ func (l *nodeLimit) admit(_ context.Context, a *registry.Admission, node *corev1
 	l.turn.Lock()
 	a.OnFinish(func(bool) { l.turn.Unlock() })
 	others := slices.DeleteFunc(registry.List[*corev1.Node](l.Registry, kinds.Nodes, ""), func(n *corev1.Node) bool {
-		return !isCompute(n) || n.Name == node.Name
+		return machine.IsControl(n) || n.Name == node.Name
 	})
 	if len(others) >= miniplanev1.MaxNodes {
 		return forbidden(a, "a cluster can have at most %d compute nodes", miniplanev1.MaxNodes)

@@ -184,7 +184,7 @@ func (g *Guard) Admit(_ context.Context, a *registry.Admission) error {
 		old, _ := a.Old.(*corev1.Node)
 		if old == nil && o.Name != h.name {
 			refusal = "a host may register only the node of its own name"
-		} else if isControl(o) != isControl(old) || old != nil && !slices.EqualFunc(o.Spec.Taints, old.Spec.Taints, func(a, b corev1.Taint) bool { return a.MatchTaint(&b) }) {
+		} else if machine.IsControl(o) != (old != nil && machine.IsControl(old)) || old != nil && !slices.EqualFunc(o.Spec.Taints, old.Spec.Taints, func(a, b corev1.Taint) bool { return a.MatchTaint(&b) }) {
 			refusal = "a host may not change a node's role or its taints"
 		}
 	case *corev1.PersistentVolume:
@@ -201,14 +201,6 @@ func (g *Guard) Admit(_ context.Context, a *registry.Admission) error {
 func (h host) usesClaim(key kube.Key) bool {
 	claim, ok := registry.Cached[resource.Object](h.objects, kinds.PersistentVolumeClaims, key)
 	return ok && h.uses(claim)
-}
-
-func isControl(node *corev1.Node) bool {
-	if node == nil {
-		return false
-	}
-	_, control := node.Labels[machine.ControlPlaneRole]
-	return control
 }
 
 func (h host) owns(o resource.Object) bool {

@@ -187,8 +187,7 @@ func (r *Roster) ServeRemove(c *rest.Call) error {
 func (r *Roster) forget(ctx context.Context, name string, caller *request.Info) (err error) {
 	for range 3 {
 		gone := slices.DeleteFunc(registry.List[*corev1.Node](r.Registry, kinds.Nodes, ""), func(node *corev1.Node) bool {
-			_, control := node.Labels[machine.ControlPlaneRole]
-			return node.Labels[miniplanev1.LabelHost] != name && (node.Name != name || !control)
+			return node.Labels[miniplanev1.LabelHost] != name && (node.Name != name || !machine.IsControl(node))
 		})
 		err = cmp.Or(r.strike(ctx, servers, name, caller.User.Name), r.strike(ctx, hosts, name, caller.User.Name),
 			runner.Parallel(gone, func(node *corev1.Node) error {

@@ -13,7 +13,6 @@ import (
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
 	admissionv1 "k8s.io/api/admission/v1"
-	authenticationv1 "k8s.io/api/authentication/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -21,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/utils/ptr"
 
+	"github.com/miniplane/miniplane/apiserver/internal/auth"
 	"github.com/miniplane/miniplane/apiserver/internal/backend"
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
 	"github.com/miniplane/miniplane/apiserver/internal/resource"
@@ -64,16 +64,12 @@ func (w *Webhooks) call(ctx context.Context, h *hook, a *registry.Admission, as 
 }
 
 func newRequest(ctx context.Context, a *registry.Admission, as *resource.Resource) (*admissionv1.AdmissionRequest, error) {
-	user := a.Caller.User
 	request := &admissionv1.AdmissionRequest{
 		UID: uuid.NewUUID(), Name: a.Key.Name, Namespace: a.Key.Namespace, Operation: a.Operation, DryRun: &a.DryRun,
 		Resource: metav1.GroupVersionResource(as.GVR()), RequestResource: ptr.To(metav1.GroupVersionResource(a.Resource.GVR())),
 		SubResource: a.Subresource, RequestSubResource: a.Subresource,
 		Options:  runtime.RawExtension{Object: a.Options},
-		UserInfo: authenticationv1.UserInfo{Username: user.Name, UID: user.UID, Groups: user.Groups, Extra: map[string]authenticationv1.ExtraValue{}},
-	}
-	for key, values := range user.Extra {
-		request.UserInfo.Extra[key] = values
+		UserInfo: auth.UserInfo(a.Caller.User),
 	}
 	for into, o := range map[*runtime.RawExtension]resource.Object{&request.Object: a.Object, &request.OldObject: a.Old} {
 		if o == nil {
