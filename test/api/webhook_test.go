@@ -5,14 +5,17 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/miniplane/miniplane/cluster"
 	"github.com/miniplane/miniplane/internal/pki"
 	"github.com/miniplane/miniplane/internal/testkit"
 )
@@ -146,6 +149,44 @@ func TestAServiceIsCalledOnlyWhereItForwards(t *testing.T) {
 	s.post(configMaps, "metadata: {name: a}").is(t, 201, `"a.example.com" was skipped`, "miniplane.dev/forward-to")
 	s.patch(services+"/back", forward).is(t, 200)
 	s.delete(configMaps+"/a").is(t, 400, "no DELETE")
+}
+
+// The policy does not count 0.0.0.0 as loopback, yet a connection to it stays on loopback and reaches
+// this test's own server. So nothing leaves the machine, even if the policy fails.
+func TestAWebhookOffLoopbackIsCalledOnlyIfItsHostIsAllowed(t *testing.T) {
+	t.Parallel()
+	const host = "0.0.0.0"
+	authority := testkit.Must(pki.New())(t)
+	var connections atomic.Int64
+	backend := httptest.NewUnstartedServer(denying)
+	backend.Config.ConnState = func(_ net.Conn, state http.ConnState) {
+		if state == http.StateNew {
+			connections.Add(1)
+		}
+	}
+	backend.TLS = &tls.Config{
+		Certificates: []tls.Certificate{testkit.Must(authority.IssueTLS(pki.Subject{Name: "back", Hosts: []string{host, "back.default.svc"}}))(t)},
+	}
+	backend.StartTLS()
+	t.Cleanup(backend.Close)
+	address := fmt.Sprintf("%s:%d", host, backend.Listener.Addr().(*net.TCPAddr).Port)
+
+	expect := func(allowed []string, code int, phrase string) {
+		options := cluster.Options{Nodes: cluster.NoNodes, Controllers: "-*"}
+		options.APIServer.AllowHosts = allowed
+		s := connect(t, testkit.Start(t, options))
+		s.post(services, fmt.Sprintf("{metadata: {name: back, annotations: {miniplane.dev/forward-to: %q}}, spec: {ports: [{port: 443}]}}", address)).is(t, 201)
+		for _, target := range []string{fmt.Sprintf("url: %q", "https://"+address), "service: {namespace: default, name: back}"} {
+			s.post(validating, hook("a", "{"+target+", caBundle: "+bundle(authority.CACert)+"}", onConfig)).is(t, 201)
+			s.post(configMaps, "metadata: {name: a}").is(t, code, phrase)
+			s.delete(validating+"/a").is(t, 200)
+		}
+	}
+	expect(nil, 500, host+" is not on loopback: name it in --allow-hosts")
+	if n := connections.Load(); n != 0 {
+		t.Errorf("the webhook's server got %d connections", n)
+	}
+	expect([]string{host}, 400, "denied the request: no CREATE")
 }
 
 func TestAnAPIServiceIsForwardedWithTheCallersNameAndNotTheirToken(t *testing.T) {
