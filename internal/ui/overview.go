@@ -11,7 +11,9 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	resourcehelper "k8s.io/component-helpers/resource"
 
 	"github.com/miniplane/miniplane/internal/behaviour"
 	"github.com/miniplane/miniplane/internal/controlapi"
@@ -105,10 +107,8 @@ func arrange(nodes []*corev1.Node, pods []*corev1.Pod) *topology {
 	}
 	t.Waiting = show(onNode[""])
 	for _, node := range slices.SortedFunc(slices.Values(nodes), byName) {
-		view := nodeView{
-			Name: node.Name, Zone: node.Labels[corev1.LabelTopologyZone], State: "Ready",
-			CPU: requested(node, onNode[node.Name], corev1.ResourceCPU), Memory: requested(node, onNode[node.Name], corev1.ResourceMemory),
-		}
+		view := nodeView{Name: node.Name, Zone: node.Labels[corev1.LabelTopologyZone], State: "Ready"}
+		view.CPU, view.Memory = requested(node, onNode[node.Name])
 		if !machine.Ready(node) {
 			view.State = "NotReady"
 		} else if fault := behaviour.Fault(node); fault != "" {
@@ -124,19 +124,23 @@ func arrange(nodes []*corev1.Node, pods []*corev1.Pod) *topology {
 	return t
 }
 
-// requested returns the percentage of a node's resource that its pods' containers ask for.
-func requested(node *corev1.Node, pods []*corev1.Pod, name corev1.ResourceName) int {
-	var sum float64
+// requested returns the percentages of a node's CPU and memory that its pods ask for, as the scheduler counts.
+func requested(node *corev1.Node, pods []*corev1.Pod) (cpu, memory int) {
+	var cores, bytes float64
+	options := resourcehelper.PodResourcesOptions{UseStatusResources: true}
 	for _, pod := range pods {
-		for i := 0; i < len(pod.Spec.Containers) && !placement.Finished(pod); i++ {
-			request := pod.Spec.Containers[i].Resources.Requests[name]
-			sum += request.AsApproximateFloat64()
+		if !placement.Finished(pod) {
+			requests := resourcehelper.PodRequests(pod, options)
+			cores, bytes = cores+requests.Cpu().AsApproximateFloat64(), bytes+requests.Memory().AsApproximateFloat64()
 		}
 	}
-	if all := node.Status.Allocatable[name]; !all.IsZero() {
-		return int(100*sum/all.AsApproximateFloat64() + 0.5)
+	percent := func(part float64, all *resource.Quantity) int {
+		if all.IsZero() {
+			return 0
+		}
+		return int(100*part/all.AsApproximateFloat64() + 0.5)
 	}
-	return 0
+	return percent(cores, node.Status.Allocatable.Cpu()), percent(bytes, node.Status.Allocatable.Memory())
 }
 
 func (s *server) now(ctx context.Context) (time.Time, error) {
