@@ -32,24 +32,18 @@ With -o json each line is a JSON object, which lists every changed field.`,
 			if err != nil {
 				return err
 			}
-			read := func(follow bool, each func(controlapi.Write) error) error {
-				return traceview.Read(ctx, client, mapping.Resource.GroupResource(), key, follow, each)
-			}
+			query := traceview.Query{Resource: mapping.Resource.GroupResource(), Key: key, Follow: follow}
 			table := &traceview.Table{Out: p.Out}
 			switch {
 			case output == "json":
 				encoder := json.NewEncoder(p.Out)
-				return read(follow, func(w controlapi.Write) error { return encoder.Encode(w) })
+				return traceview.Read(ctx, client, query, func(w controlapi.Write) error { return encoder.Encode(w) })
 			case output != "":
 				return fmt.Errorf("unknown output format %q: use json, or none for a table", output)
 			case follow:
-				return read(true, func(w controlapi.Write) error { return table.Print(w) })
+				return traceview.Read(ctx, client, query, func(w controlapi.Write) error { return table.Print(w) })
 			}
-			var writes []controlapi.Write
-			err = read(false, func(w controlapi.Write) error {
-				writes = append(writes, w)
-				return nil
-			})
+			writes, err := traceview.All(ctx, client, query)
 			if err != nil {
 				return err
 			} else if len(writes) == 0 {

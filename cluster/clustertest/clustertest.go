@@ -11,10 +11,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/miniplane/miniplane/cluster"
-	"github.com/miniplane/miniplane/internal/controlapi"
 	"github.com/miniplane/miniplane/internal/kube"
 	"github.com/miniplane/miniplane/internal/traceview"
 )
@@ -55,11 +53,7 @@ func postMortem(c *cluster.Cluster) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	var writes []controlapi.Write
-	err = traceview.Read(ctx, client, schema.GroupResource{}, kube.Key{}, false, func(w controlapi.Write) error {
-		writes = append(last(writes, lastWrites-1), w)
-		return nil
-	})
+	writes, err := traceview.All(ctx, client, traceview.Query{Last: lastWrites})
 	if err != nil {
 		return "", err
 	}

@@ -20,6 +20,7 @@ const (
 	PathSkip = Prefix + "clock/skip"
 	// PathTrace answers a GET with a stream of Write. It takes resource (such as
 	// deployments.apps), namespace, name and follow; without a resource it covers every object.
+	// With alone it leaves out dependents, and with last=N all but the last N of the writes so far.
 	PathTrace = Prefix + "trace"
 	// PathServers answers a GET with the URLs of the cluster's apiservers.
 	PathServers = Prefix + "servers"

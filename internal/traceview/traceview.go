@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/url"
+	"strconv"
 	"strings"
 	"unicode"
 
@@ -17,11 +18,28 @@ import (
 	"github.com/miniplane/miniplane/internal/kube"
 )
 
-// Read calls each with the writes to an object and all that it owns or, without a resource, with
-// all writes. With follow it goes on until ctx ends.
-func Read(ctx context.Context, client *kube.Client, resource schema.GroupResource, key kube.Key, follow bool, each func(controlapi.Write) error) error {
-	query := url.Values{"resource": {resource.String()}, "namespace": {key.Namespace}, "name": {key.Name}}
-	if follow {
+// Query chooses the writes to an object and all that it owns or, without a Resource, all writes.
+type Query struct {
+	Resource schema.GroupResource
+	Key      kube.Key
+	// Alone leaves out what the object owns.
+	Alone bool
+	// Last, unless 0, leaves out all but so many of the writes so far.
+	Last int
+	// Follow goes on with new writes until the context ends.
+	Follow bool
+}
+
+// Read calls each with the writes, in order.
+func Read(ctx context.Context, client *kube.Client, q Query, each func(controlapi.Write) error) error {
+	query := url.Values{"resource": {q.Resource.String()}, "namespace": {q.Key.Namespace}, "name": {q.Key.Name}}
+	if q.Alone {
+		query.Set("alone", "true")
+	}
+	if q.Last > 0 {
+		query.Set("last", strconv.Itoa(q.Last))
+	}
+	if q.Follow {
 		query.Set("follow", "true")
 	}
 	response, err := client.Stream(ctx, kube.Request{Path: controlapi.PathTrace, Query: query})
@@ -40,6 +58,15 @@ func Read(ctx context.Context, client *kube.Client, resource schema.GroupResourc
 			return err
 		}
 	}
+}
+
+// All returns the writes of a query that does not follow.
+func All(ctx context.Context, client *kube.Client, q Query) (writes []controlapi.Write, err error) {
+	err = Read(ctx, client, q, func(w controlapi.Write) error {
+		writes = append(writes, w)
+		return nil
+	})
+	return writes, err
 }
 
 // Table prints writes in columns, which widen as they need to.

@@ -2,6 +2,7 @@ package ui
 
 import (
 	"net/http"
+	"slices"
 	"strconv"
 	"time"
 
@@ -10,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/miniplane/miniplane/internal/behaviour"
-	"github.com/miniplane/miniplane/internal/controlapi"
 	"github.com/miniplane/miniplane/internal/kube"
 	"github.com/miniplane/miniplane/internal/traceview"
 )
@@ -52,7 +52,7 @@ func (s *server) charts(r *http.Request, o subject) ([]figure, error) {
 	}
 	loads, err := kube.For(s.client, kube.Loads).List(ctx, o.key.Namespace, metav1.ListOptions{})
 	family, _ := s.owns(r, o)
-	demand := figure{Title: "Load, in CPUs", Series: []series{}}
+	demand := figure{Title: "Load, in CPUs"}
 	for _, load := range loads {
 		if o.key.Namespace != "" && !s.reaches(load.Spec.Selector, family) {
 			continue
@@ -68,7 +68,8 @@ func (s *server) charts(r *http.Request, o subject) ([]figure, error) {
 		}
 		demand.Series = append(demand.Series, line)
 	}
-	return []figure{demand, {Title: title, Series: []series{size}}}, err
+	figures := []figure{demand, {Title: title, Series: []series{size}}}
+	return slices.DeleteFunc(figures, func(f figure) bool { return len(f.Series) == 0 }), err
 }
 
 func (s *server) reaches(selector *metav1.LabelSelector, family []member) bool {
@@ -87,14 +88,14 @@ func (s *server) sizes(r *http.Request, o subject, now time.Time) (line series, 
 	if err != nil {
 		return line, now, err
 	}
-	writes, err := s.writes(r, o)
+	writes, err := traceview.All(r.Context(), s.client, traceview.Query{Resource: o.resource.GroupResource(), Key: o.key, Alone: true})
 	if since = now; len(writes) > 0 {
 		since = writes[0].Time
 	}
 	line = series{Name: o.key.Name, Points: [][2]float64{point(since, float64(scale.Spec.Replicas))}}
 	for _, w := range writes {
 		for _, change := range w.Changes {
-			if w.Kind != o.name || change.Path != "spec.replicas" {
+			if change.Path != "spec.replicas" {
 				continue
 			}
 			from, _ := strconv.ParseFloat(change.From, 64) // absent is none
@@ -107,12 +108,4 @@ func (s *server) sizes(r *http.Request, o subject, now time.Time) (line series, 
 	}
 	line.Points = append(line.Points, point(now, float64(scale.Spec.Replicas)))
 	return line, since, err
-}
-
-func (s *server) writes(r *http.Request, o subject) (writes []controlapi.Write, err error) {
-	err = traceview.Read(r.Context(), s.client, o.resource.GroupResource(), o.key, false, func(w controlapi.Write) error {
-		writes = append(writes, w)
-		return nil
-	})
-	return writes, err
 }

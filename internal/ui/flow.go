@@ -75,7 +75,8 @@ func (t *trace) read(ctx context.Context, client *kube.Client, o subject) {
 	begin := sync.OnceFunc(func() { close(t.begun) })
 	defer begin()
 	defer t.stop()
-	err := traceview.Read(ctx, client, o.resource.GroupResource(), o.key, true, func(w controlapi.Write) error {
+	query := traceview.Query{Resource: o.resource.GroupResource(), Key: o.key, Last: mostListed, Follow: true}
+	err := traceview.Read(ctx, client, query, func(w controlapi.Write) error {
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		w.Changes = nil // the diagram shows only the summary

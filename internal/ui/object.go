@@ -55,10 +55,8 @@ func (s *server) owns(_ *http.Request, o subject) (family []member, _ error) {
 }
 
 func (s *server) podsOn(node string) (pods []metav1.Object) {
-	for _, pod := range s.live.pods.List() {
-		if pod.Spec.NodeName == node {
-			pods = append(pods, pod)
-		}
+	for _, pod := range s.live.pods.By(kube.PodsByNode, node) {
+		pods = append(pods, pod)
 	}
 	return pods
 }

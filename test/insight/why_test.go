@@ -1,4 +1,4 @@
-// Package insight tests what `minictl why` says and what `minictl ui` shows.
+// Package insight tests what a trace tells, what `minictl why` says and what `minictl ui` shows.
 package insight
 
 import (

@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -36,8 +37,20 @@ type story struct {
 	user *request.User
 	root *resource.Resource // nil for every object
 	key  kube.Key
+	// alone leaves out the root's dependents.
+	alone bool
+	// last, unless 0, is how many of the writes before the request are wanted.
+	last int
 	// family says of each UID that has been looked at whether it is the root's or a dependent's.
 	family map[types.UID]bool
+}
+
+// scene is a change that is part of the story. Describing it costs far more than finding it.
+type scene struct {
+	*store.Change
+	res *resource.Resource
+	// before is nil for a create, and after for a removal.
+	before, after resource.Object
 }
 
 // Serve answers controlapi.PathTrace.
@@ -51,6 +64,7 @@ func (t Tracer) Serve(c *rest.Call) error {
 	}
 	journal, lines := &t.Registry.Store.Journal, rest.NewLines[controlapi.Write](c)
 	cursor, end, told := journal.Floor(), t.Registry.Store.Revision(), false
+	var scenes []scene
 	for {
 		const batch = 256
 		changes, grown, err := journal.After(cursor, batch)
@@ -58,14 +72,24 @@ func (t Tracer) Serve(c *rest.Call) error {
 			cursor = journal.Floor() // the journal has moved on; so must we
 			continue
 		}
-		var writes []controlapi.Write
 		for _, change := range changes {
-			if write, ok := s.tell(c.Context(), change); ok {
-				writes, told = append(writes, write), true
+			if found, ok := s.pick(c.Context(), change); ok {
+				scenes = append(scenes, found)
 			}
-			cursor = change.Revision
+			if cursor = change.Revision; s.last > 0 && cursor <= end {
+				scenes = scenes[max(0, len(scenes)-s.last):]
+			}
 		}
-		done := !c.Flag("follow") && (len(changes) == 0 || cursor >= end)
+		caughtUp := len(changes) == 0 || cursor >= end
+		if s.last > 0 && !caughtUp {
+			continue
+		}
+		var writes []controlapi.Write
+		for _, found := range scenes {
+			writes, told = append(writes, found.tell()), true
+		}
+		scenes = nil
+		done := caughtUp && !c.Flag("follow")
 		if done && !told && s.root != nil && t.Registry.Table(s.root).Get(store.Name(s.key)) == nil {
 			return apierrors.NewNotFound(s.root.GroupResource(), s.key.Name)
 		}
@@ -85,11 +109,17 @@ func (t Tracer) Serve(c *rest.Call) error {
 func (t Tracer) begin(c *rest.Call) (*story, error) {
 	name := schema.ParseGroupResource(c.Query.Get("resource"))
 	s := &story{
-		Tracer: t, user: c.User, root: t.Catalog.Find(name), family: map[types.UID]bool{},
+		Tracer: t, user: c.User, root: t.Catalog.Find(name), alone: c.Flag("alone"), family: map[types.UID]bool{},
 		key: kube.Key{Namespace: c.Query.Get("namespace"), Name: c.Query.Get("name")},
 	}
 	if s.root != nil && !s.root.Namespaced {
 		s.key.Namespace = ""
+	}
+	if text := c.Query.Get("last"); text != "" {
+		var err error
+		if s.last, err = strconv.Atoi(text); err != nil || s.last < 1 {
+			return nil, apierrors.NewBadRequest(fmt.Sprintf("the parameter last is %q, and must be a whole number, 1 or more", text))
+		}
 	}
 	if name.Empty() {
 		name = schema.GroupResource{Group: "*", Resource: "*"}
@@ -112,37 +142,38 @@ func (s *story) reading(name schema.GroupResource, key kube.Key) *request.Info {
 	return &request.Info{User: s.user, Verb: "get", Group: name.Group, Resource: name.Resource, Namespace: key.Namespace, Name: key.Name}
 }
 
-// tell describes a change, if it is part of the story.
-func (s *story) tell(ctx context.Context, change *store.Change) (controlapi.Write, bool) {
+// pick decodes a change, if it is part of the story and the reader may see it.
+func (s *story) pick(ctx context.Context, change *store.Change) (scene, bool) {
 	key := change.Latest().Key()
-	if s.key.Namespace != "" && key.Namespace != s.key.Namespace {
-		return controlapi.Write{}, false
+	if s.key.Namespace != "" && key.Namespace != s.key.Namespace || s.alone && s.root != nil && key != s.key {
+		return scene{}, false
 	}
 	res := s.Catalog.Find(change.Resource)
 	if res == nil {
-		return controlapi.Write{}, false
+		return scene{}, false
 	}
 	var versions [2]resource.Object
 	for i, record := range [...]*store.Record{change.Old, change.New} {
 		if record != nil {
 			var err error
 			if versions[i], err = registry.Shared[resource.Object](ctx, res, record); err != nil {
-				return controlapi.Write{}, false
+				return scene{}, false
 			}
 		}
 	}
 	related := slices.ContainsFunc(versions[:], func(o resource.Object) bool { return o != nil && s.related(res, o) })
-	if !related || !s.Rights.Allows(s.reading(change.Resource, key)) {
-		return controlapi.Write{}, false
-	}
-	stamp, latest := change.Stamp(), cmp.Or(versions[1], versions[0])
+	return scene{change, res, versions[0], versions[1]}, related && s.Rights.Allows(s.reading(change.Resource, key))
+}
+
+func (s scene) tell() controlapi.Write {
+	stamp, latest := s.Stamp(), cmp.Or(s.after, s.before)
 	write := controlapi.Write{
-		Revision: change.Revision, Time: stamp.Time, Writer: cmp.Or(stamp.Agent, stamp.User, "unknown"), User: stamp.User,
-		Verb: stamp.Verb, Subresource: stamp.Subresource, Removed: change.New == nil,
-		APIVersion: res.GroupVersion().String(), Kind: res.Kind, Namespace: key.Namespace, Name: key.Name, UID: string(latest.GetUID()),
+		Revision: s.Revision, Time: stamp.Time, Writer: cmp.Or(stamp.Agent, stamp.User, "unknown"), User: stamp.User,
+		Verb: stamp.Verb, Subresource: stamp.Subresource, Removed: s.after == nil,
+		APIVersion: s.res.GroupVersion().String(), Kind: s.res.Kind, Namespace: latest.GetNamespace(), Name: latest.GetName(), UID: string(latest.GetUID()),
 	}
-	write.Summary, write.Changes = describe(versions[0], versions[1])
-	return write, true
+	write.Summary, write.Changes = describe(s.before, s.after)
+	return write
 }
 
 // related reports whether an object is the root, or is or has been one of its dependents.
@@ -152,7 +183,7 @@ func (s *story) related(res *resource.Resource, o resource.Object) bool {
 	}
 	s.family[o.GetUID()] = false // ends a cycle of owners
 	s.family[o.GetUID()] = res.GroupResource() == s.root.GroupResource() && kube.KeyOf(o) == s.key ||
-		slices.ContainsFunc(o.GetOwnerReferences(), func(ref metav1.OwnerReference) bool { return s.relatedOwner(o.GetNamespace(), ref) })
+		!s.alone && slices.ContainsFunc(o.GetOwnerReferences(), func(ref metav1.OwnerReference) bool { return s.relatedOwner(o.GetNamespace(), ref) })
 	return s.family[o.GetUID()]
 }
 
