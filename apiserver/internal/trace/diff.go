@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,7 +22,10 @@ type fields map[string]string
 const hidden = "(hidden)"
 
 // diff returns the fields in which two versions of an object differ, by path.
-func diff(before, after fields, secret bool) (changes []controlapi.Change) {
+func diff(old, o resource.Object) (changes []controlapi.Change) {
+	_, secret := o.(*corev1.Secret)
+	before, after := fields{}, fields{}
+	addUnequal(before, after, "", tree(old), tree(o))
 	paths := maps.Clone(before)
 	maps.Copy(paths, after)
 	for _, path := range slices.Sorted(maps.Keys(paths)) {
@@ -41,14 +45,34 @@ func diff(before, after fields, secret bool) (changes []controlapi.Change) {
 	return changes
 }
 
-func flatten(o resource.Object) fields {
-	flat := fields{}
-	tree, err := runtime.DefaultUnstructuredConverter.ToUnstructured(o)
-	if err == nil {
-		flat.add("", tree)
-	}
-	return flat
+// tree returns an object as JSON values, which may share memory with it.
+func tree(o resource.Object) map[string]any {
+	values, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(o) // what has no JSON form has no fields to show
+	return values
 }
+
+// addUnequal takes two JSON values apart, but for what is the same in both, which is most of an object.
+func addUnequal(before, after fields, path string, old, value any) {
+	had, _ := old.(map[string]any)
+	has, _ := value.(map[string]any)
+	if had == nil || has == nil {
+		if !reflect.DeepEqual(old, value) {
+			before.add(path, old)
+			after.add(path, value)
+		}
+		return
+	}
+	for key, child := range had {
+		addUnequal(before, after, below(path, key), child, has[key])
+	}
+	for key, child := range has {
+		if _, ok := had[key]; !ok {
+			after.add(below(path, key), child)
+		}
+	}
+}
+
+func below(path, key string) string { return strings.TrimPrefix(path+"."+key, ".") }
 
 // add takes a JSON value apart.
 func (f fields) add(path string, value any) {
@@ -60,7 +84,7 @@ func (f fields) add(path string, value any) {
 	case nil:
 	case map[string]any:
 		for key, child := range value {
-			f.add(strings.TrimPrefix(path+"."+key, "."), child)
+			f.add(below(path, key), child)
 		}
 	case []any:
 		var scalars []string

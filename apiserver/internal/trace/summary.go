@@ -22,17 +22,15 @@ func describe(old, o resource.Object) (summary string, changes []controlapi.Chan
 	if o == nil {
 		return "removed", nil
 	}
-	after := flatten(o)
 	if old == nil {
-		return created(o, after), nil
+		return created(o), nil
 	}
-	_, secret := o.(*corev1.Secret)
-	changes = diff(flatten(old), after, secret)
-	switch {
-	case old.GetDeletionTimestamp() == nil && o.GetDeletionTimestamp() != nil:
+	changes = diff(old, o)
+	if old.GetDeletionTimestamp() == nil && o.GetDeletionTimestamp() != nil {
 		return marked(o), changes
-	case slices.ContainsFunc(changes, func(c controlapi.Change) bool { return c.Path == "spec.nodeName" && c.From == "" }):
-		return "bound to " + after["spec.nodeName"], changes
+	}
+	if i := slices.IndexFunc(changes, func(c controlapi.Change) bool { return c.Path == "spec.nodeName" && c.From == "" }); i >= 0 {
+		return "bound to " + changes[i].To, changes
 	}
 	if slice, ok := o.(*discoveryv1.EndpointSlice); ok && !equality.Semantic.DeepEqual(slice.Endpoints, old.(*discoveryv1.EndpointSlice).Endpoints) {
 		return endpoints(slice), changes
@@ -40,8 +38,11 @@ func describe(old, o resource.Object) (summary string, changes []controlapi.Chan
 	return changed(changes), changes
 }
 
-func created(o resource.Object, flat fields) string {
-	summary := "created"
+func created(o resource.Object) string {
+	summary, flat := "created", fields{}
+	if _, isPod := o.(*corev1.Pod); !isPod { // most creates are of pods, which have none of the fields below
+		flat.add("", tree(o))
+	}
 	if owner := metav1.GetControllerOfNoCopy(o); owner != nil {
 		summary += " for " + strings.ToLower(owner.Kind) + "/" + owner.Name
 	}
