@@ -14,7 +14,8 @@
  */
 function drawChart(parent, chart) {
   "use strict";
-  const colours = ["#2a6fdb", "#e07b00", "#1f9d6b", "#c2408f", "#7a5ad6", "#8a6d3b", "#d43f3f", "#5c7080"];
+  const colours = ["#2a6fdb", "#e07b00", "#1f9d6b", "#c2408f", "#7a5ad6", "#8a6d3b", "#d43f3f", "#5c7080"]
+    .map(colour => `light-dark(${colour}, color-mix(in srgb, ${colour} 65%, white))`);
   const width = 560, height = 190, left = 44, right = width - 18, top = 8, bottom = height - 32;
   const marks = chart.marks || [];
   const clock = chart.clock || duration;
@@ -79,7 +80,7 @@ function drawChart(parent, chart) {
     const colour = colours[i % colours.length];
     const path = series.points.map(([t, value], k) =>
       !k ? `M${x(t)} ${y(value)}` : series.smooth ? `L${x(t)} ${y(value)}` : `H${x(t)}V${y(value)}`);
-    svg(plot, "path", {d: path.join(""), fill: "none", stroke: colour, "stroke-width": 1.8, "stroke-dasharray": series.dashed ? "5 3" : "none"});
+    svg(plot, "path", {d: path.join(""), fill: "none", "stroke-width": 1.8, "stroke-dasharray": series.dashed ? "5 3" : "none"}).style.stroke = colour;
     return html(caption, "span", {color: colour}, series.name);
   });
 

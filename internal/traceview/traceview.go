@@ -28,6 +28,8 @@ type Query struct {
 	Last int
 	// Follow goes on with new writes until the context ends.
 	Follow bool
+	// Opened, if set, is called when the answer begins, which with Last is after the server's search.
+	Opened func()
 }
 
 // Read calls each with the writes, in order.
@@ -47,6 +49,9 @@ func Read(ctx context.Context, client *kube.Client, q Query, each func(controlap
 		return err
 	}
 	defer response.Body.Close()
+	if q.Opened != nil {
+		q.Opened()
+	}
 	for decoder := json.NewDecoder(response.Body); ; {
 		var write controlapi.Write
 		if err := decoder.Decode(&write); errors.Is(err, io.EOF) || ctx.Err() != nil {

@@ -24,7 +24,7 @@ type flows struct {
 
 type trace struct {
 	stop context.CancelFunc
-	// begun closes at the first write, or at the end.
+	// begun closes at the first write, when none seems to come, or at the end.
 	begun chan struct{}
 
 	mu     sync.Mutex
@@ -34,11 +34,11 @@ type trace struct {
 }
 
 // latest returns the latest writes to an object and to all that it owns.
-func (f *flows) latest(_ *http.Request, o subject) ([]controlapi.Write, error) {
+func (f *flows) latest(r *http.Request, o subject) ([]controlapi.Write, error) {
 	t := f.trace(o)
 	select {
 	case <-t.begun:
-	case <-time.After(200 * time.Millisecond): // there may be no writes at all
+	case <-r.Context().Done():
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -76,6 +76,7 @@ func (t *trace) read(ctx context.Context, client *kube.Client, o subject) {
 	defer begin()
 	defer t.stop()
 	query := traceview.Query{Resource: o.resource.GroupResource(), Key: o.key, Last: mostListed, Follow: true}
+	query.Opened = func() { time.AfterFunc(200*time.Millisecond, begin) } // there may be no writes at all
 	err := traceview.Read(ctx, client, query, func(w controlapi.Write) error {
 		t.mu.Lock()
 		defer t.mu.Unlock()

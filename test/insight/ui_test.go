@@ -124,13 +124,21 @@ func TestThePageShowsAndActsByKeyboard(t *testing.T) {
 
 	b.press(`#objects a[href$="name=web"]`, enter)
 	b.until(`document.querySelector(".write.lane3") && document.querySelector(".write.lane4")`)
-	b.screenshot("flow")
 	b.press("#first", enter)
 	b.shows("stored it in etcd")
 	b.press("#next", enter)
 	b.shows("The deployment-controller saw")
+	for write := 3; write <= 11; write++ { // two pods take at least so many
+		b.press("#next", enter)
+		b.shows(fmt.Sprintf("Write %d of", write))
+	}
+	b.screenshot("flow")
+	b.press("#live", enter)
+	b.until(`document.getElementById("live").ariaPressed == "true"`)
 	b.press("#replicas", "3"+enter)
 	b.shows("20 pods")
+	b.shows("readyReplicas 2 → 3")
+	b.until(`document.querySelector(".current").getBoundingClientRect().bottom <= innerHeight`)
 
 	b.press(`#objects a[href$="name=batch"]`, enter)
 	b.press("#tab-why", enter)

@@ -34,8 +34,9 @@ export function drawCluster({nodes, heatMap, waiting, states}) {
   const zones = Map.groupBy(nodes ?? [], node => node.zone || "no zone");
   const side = `${Math.min(Math.floor(470 / Math.sqrt(nodes?.length ?? 1)), 24)}px`;
   return [
-    h("p", {class: "legend"}, Object.entries(states ?? {}).map(([state, count]) => h("span", {}, h("i", {class: `pod ${state}`}), `${count} ${state}`)),
-      h("span", {class: "muted"}, heatMap ? "A square is a node: the stronger its colour, the more of it is requested." : "A square is a pod. Bars show what is requested.")),
+    h("p", {class: "legend"}, heatMap && Object.keys(states ?? {}).length > 0 && h("span", {}, "Pods:"),
+      Object.entries(states ?? {}).map(([state, count]) => h("span", {}, h("i", {class: `pod ${state}`}), `${count} ${state}`)),
+      h("span", {class: "muted"}, heatMap ? "A square is a node: the stronger its colour, the more is requested. A red one is failing or cordoned." : "A square is a pod. Bars show what is requested.")),
     waiting && h("article", {class: "node waiting"}, h("div", {class: "row"}, "Waiting for a node"), h("div", {class: "pods"}, waiting.map(pod))),
     [...zones].sort(([a], [b]) => Number(a === "no zone") - Number(b === "no zone") || a.localeCompare(b)).map(([zone, inZone]) =>
       [h("h2", {}, zone), h("div", {class: heatMap ? "heat" : "cards", style: {"--side": side}}, inZone.map(heatMap ? cell : card))]),

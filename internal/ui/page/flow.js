@@ -2,7 +2,7 @@
 // the apiserver, and answers with a write of its own.
 import {h, svg, timeOfDay} from "./dom.js";
 
-/** @typedef {{time: string, writer: string, user: string, kind: string, name: string, summary: string}} Write */
+/** @typedef {{revision: number, time: string, writer: string, user: string, kind: string, name: string, summary: string}} Write */
 
 const lanes = ["You", "API server + etcd", "Controllers", "Scheduler", "Kubelet"];
 const [you, api, controllers, scheduler, kubelet] = lanes.keys();
@@ -51,20 +51,20 @@ function row(write, i, current) {
 
 /**
  * @param {Write[] | null} writes
- * @param {number | null} step the number of writes to show, or null to follow them live
+ * @param {number | null} step the revision of the last write to show, or null to follow them live
  * @param {(step: number | null) => void} setStep
  */
 export function drawFlow(writes, step, setStep) {
   if (!writes?.length) return h("p", {class: "muted"}, "No recent writes. The trace holds the latest ones since the API server started.");
-  const count = Math.min(step ?? writes.length, writes.length), last = writes[count - 1], height = count * rowHeight + 4;
-  /** @param {string} id @param {string} label @param {number | null} to @param {boolean} pressed */
-  const button = (id, label, to, pressed) => h("button", {id, click: () => setStep(to), "aria-pressed": pressed}, label);
+  const count = Math.max(writes.findLastIndex(write => write.revision <= (step ?? Infinity)) + 1, 1), last = writes[count - 1], height = count * rowHeight + 4;
+  /** @param {string} id @param {string} label @param {number | null} to a write's number, from 1 @param {boolean} pressed */
+  const button = (id, label, to, pressed) => h("button", {id, click: () => setStep(to && writes[to - 1].revision), "aria-pressed": pressed}, label);
   return [
     h("div", {class: "steps"},
       h("div", {class: "row"},
         h("span", {}, button("first", "From the start", 1, false), button("back", "Back", Math.max(count - 1, 1), false),
           button("next", "Next", Math.min(count + 1, writes.length), false), button("live", "Live", null, step === null)),
-        h("span", {class: "muted"}, `Write ${count} of ${writes.length} · dashed: a watch event · solid: a write`)),
+        h("span", {class: "muted"}, `Write ${count} of ${writes.length} · dashed: watch · solid: write`)),
       h("p", {id: "story"}, narrate(last)),
       svg("svg", {viewBox: `0 0 ${width} 26`, "aria-hidden": true}, lanes.map((name, lane) => svg("text", {x: x(lane), y: 17, class: `lane lane${lane}`}, name)))),
     svg("svg", {viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": "The writes, in order"},

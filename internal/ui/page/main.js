@@ -14,6 +14,8 @@ let chosen = null;
 /** @type {number | null} */
 let step = null;
 let tab = "flow";
+// The object and the tab that the view last drew.
+let drawn = "";
 
 /** @param {string} path @param {Record<string, string>} parameters @returns {Promise<unknown>} */
 async function call(path, parameters, method = "GET") {
@@ -29,15 +31,29 @@ async function act(path, value) {
   refresh();
 }
 
+/** @param {string} text what is between backticks is a command */
+const withCommands = text => text.split("`").map((part, i) => i % 2 ? h("code", {}, part) : part);
+
 /** @param {Finding} f @returns {Child} */
 const finding = f => h("li", {class: f.healthy ? "healthy" : ""}, f.text,
-  f.details && h("pre", {}, f.details.join("\n")), f.causes && h("ul", {}, f.causes.map(finding)), f.fix && h("p", {class: "fix"}, `Fix: ${f.fix}`));
+  f.details && h("pre", {}, f.details.join("\n")), f.causes && h("ul", {}, f.causes.map(finding)), f.fix && h("p", {class: "fix"}, "Fix: ", withCommands(f.fix)));
 
-/** @param {number | null} write */
-async function goTo(write) {
-  step = write;
+/** @param {number | null} revision */
+async function goTo(revision) {
+  step = revision;
   await refreshView();
   byId("view").querySelector(".current")?.scrollIntoView({block: "end"});
+}
+
+/**
+ * Labels times with seconds, minutes or days, whichever tells a chart's ticks apart.
+ * @param {Chart} figure
+ */
+function clockFor(figure) {
+  const times = figure.series.flatMap(series => series.points.map(([seconds]) => seconds));
+  const span = times.reduce((a, b) => Math.max(a, b)) - times[0];
+  const [from, to] = span <= 120 ? [11, 19] : span <= 2 * 86400 ? [11, 16] : [5, 10];
+  return (/** @type {number} */ seconds) => new Date(seconds * 1000).toISOString().slice(from, to);
 }
 
 // Each view is the server's path of that name, with its label and the kinds that have it.
@@ -48,7 +64,7 @@ const views = {
   owns: {label: "Owns", draw: (/** @type {(Ref & {depth: number, state: string})[] | null} */ family) => (family ?? []).map(m => h("div", {class: "member", style: {"padding-left": `${m.depth * 20}px`}},
     m.state && h("i", {class: `pod ${m.state}`}), h("span", {class: "muted"}, m.kind), link(m, {}, m.name), m.state))},
   chart: {label: "Chart", kinds: ["HorizontalPodAutoscaler", "NodeGroup"],
-    draw: (/** @type {Chart[]} */ figures) => figures.map(figure => drawChart(h("div", {}), {...figure, clock: seconds => timeOfDay(seconds * 1000).slice(0, 5)}))},
+    draw: (/** @type {Chart[]} */ figures) => figures.map(figure => drawChart(h("div", {}), {...figure, clock: clockFor(figure)}))},
   events: {label: "Events", draw: (/** @type {Record<"time" | "type" | "reason" | "message", string>[] | null} */ events) => events?.map(e => h("p", {class: e.type},
     h("span", {class: "muted"}, timeOfDay(e.time)), " ", h("strong", {}, e.reason), " ", e.message)) ?? "No events."},
   logs: {label: "Logs", kinds: ["Pod"], draw: (/** @type {string} */ text) => h("pre", {}, text)},
@@ -81,7 +97,14 @@ async function refreshView() {
   const data = await call(tab, chosen).catch(error => error);
   if (asked[0] !== chosen || asked[1] !== tab) return;
   if (data instanceof Error) return show(byId("view"), data.message, () => h("p", {class: "muted"}, data.message));
-  show(byId("view"), [asked, step, data], () => views[tab].draw(data));
+  const view = byId("view"), opened = drawn !== JSON.stringify(asked), atEnd = view.scrollHeight - view.scrollTop - view.clientHeight < 40;
+  // A new chart would lose the values that it shows under the pointer.
+  if (!opened && view.querySelector("figure:hover")) return;
+  drawn = JSON.stringify(asked);
+  show(view, [asked, step, data], () => views[tab].draw(data));
+  if (opened) view.scrollTop = 0;
+  // A live flow keeps its newest write in sight, unless the reader has scrolled back.
+  if (tab === "flow" && (opened || atEnd && step === null)) view.scrollTop = view.scrollHeight;
 }
 
 async function refreshCluster() {
