@@ -64,8 +64,13 @@ func (c *Cache[T]) List() []T {
 }
 
 // InNamespace returns the objects of one namespace.
-func (c *Cache[T]) InNamespace(namespace string) []T {
-	return c.By(Index[T]{Name: "namespace", Values: func(o T) []string { return []string{o.GetNamespace()} }}, namespace)
+func (c *Cache[T]) InNamespace(namespace string) []T { return c.By(namespaceIndex[T](), namespace) }
+
+// CountIn returns the number of objects in one namespace.
+func (c *Cache[T]) CountIn(namespace string) int { return c.Count(namespaceIndex[T](), namespace) }
+
+func namespaceIndex[T Object]() Index[T] {
+	return Index[T]{Name: "namespace", Values: func(o T) []string { return []string{o.GetNamespace()} }}
 }
 
 // OwnedBy returns the objects that name the owner in any reference, in whichever namespace.
@@ -157,8 +162,10 @@ func (c *Cache[T]) OnEach(handle func(T)) (cancel func()) {
 func (c *Cache[T]) put(o T) {
 	o.SetManagedFields(nil)
 	key := KeyOf(o)
-	if old, ok := c.Get(key); ok && old.GetUID() != o.GetUID() {
+	old, ok := c.Get(key)
+	if ok && old.GetUID() != o.GetUID() {
 		c.remove(old)
+		old, _ = c.Get(key)
 	}
 	c.dispatch.Lock()
 	defer c.dispatch.Unlock()
@@ -166,7 +173,7 @@ func (c *Cache[T]) put(o T) {
 		if c.pods == nil {
 			c.pods = &podSharer{}
 		}
-		c.pods.share(pod)
+		c.pods.share(pod, Object(old).(*corev1.Pod))
 	}
 	c.mu.Lock()
 	s, ok := c.objects[key]
@@ -174,7 +181,6 @@ func (c *Cache[T]) put(o T) {
 		s = &slot[T]{}
 		c.objects[key] = s
 	}
-	old := s.object
 	s.object = o
 	c.reindex(s, old, o)
 	c.mu.Unlock()

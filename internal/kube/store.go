@@ -147,7 +147,7 @@ func (s Store[T]) deleted(ctx context.Context, o T, grace *int64, err error) {
 		if isNil(cached) || cached.GetUID() != o.GetUID() {
 			return true
 		}
-		return cached.GetDeletionTimestamp() != nil && (grace == nil || graceOf(cached) <= max(*grace, 0))
+		return cached.GetDeletionTimestamp() != nil && !Leaving(cached) && (grace == nil || graceOf(cached) <= max(*grace, 0))
 	})
 }
 
@@ -166,6 +166,13 @@ func (s Store[T]) awaitObject(ctx context.Context, key Key, patience time.Durati
 		// The cache shows a change before its handlers have run; the revision moves after them.
 		return done(cached) && (isNil(cached) || revisionOf(cached.GetResourceVersion()) <= s.revision)
 	})
+}
+
+// Leaving reports whether an object is between the two writes that remove it: it is marked, and
+// neither a grace period nor a finalizer keeps it. It stays so only if its delete was cut off.
+func Leaving(o metav1.Object) bool {
+	grace := o.GetDeletionGracePeriodSeconds()
+	return grace != nil && *grace == 0 && len(o.GetFinalizers()) == 0
 }
 
 func graceOf(o metav1.Object) int64 {

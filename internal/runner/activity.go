@@ -3,6 +3,7 @@ package runner
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 )
 
 // Activity counts the work that a cluster has in hand. The zero value is idle.
@@ -11,7 +12,13 @@ type Activity struct {
 	count int
 	begun uint64
 	idle  chan struct{} // nil unless someone waits
+
+	// pressing counts the keys in the queues, but for those that only write Events.
+	pressing atomic.Int64
 }
+
+// Busy reports whether there is enough work in hand to keep etcd's commits full.
+func (a *Activity) Busy() bool { return a.pressing.Load() >= maxParallel }
 
 // Begin notes a piece of work. The cluster is not idle until its End.
 func (a *Activity) Begin() {

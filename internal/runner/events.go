@@ -2,7 +2,7 @@ package runner
 
 import (
 	"context"
-	"fmt"
+	"encoding/json"
 	"strconv"
 	"sync"
 	"time"
@@ -11,7 +11,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/tools/record"
 
 	"github.com/miniplane/miniplane/internal/kube"
 )
@@ -20,6 +19,9 @@ const (
 	// maxPendingEvents holds the Events of the largest rollout that a part can get ahead by.
 	maxPendingEvents = 1 << 20
 	eventWriters     = 32
+	// While the cluster is busy only a few of the writers go on, so that Events do not hold up the
+	// work that they tell of.
+	busyEventWriters = 2
 	eventAttempts    = 8
 )
 
@@ -62,8 +64,8 @@ type pendingEvent struct {
 	source   string
 	at       time.Time
 	attempts int
-	// result is set once the correlator has counted the Event, which a retry must not repeat.
-	result *record.EventCorrelateResult
+	// counted is set once the correlator has seen the Event, which a retry must not repeat.
+	counted *corev1.Event
 }
 
 // eventWriter queues Events by the object that they are about, so each object's stay in order.
@@ -71,7 +73,9 @@ type eventWriter struct {
 	runner     *Runner
 	queue      *Queue
 	api        kube.Resource[*corev1.Event]
-	correlator *record.EventCorrelator
+	correlator *correlator
+	// turns has room for the writers that go on while the cluster is busy.
+	turns chan struct{}
 
 	mu      sync.Mutex
 	pending map[kube.Key][]pendingEvent
@@ -83,10 +87,12 @@ func newEventWriter(r *Runner) *eventWriter {
 	w := &eventWriter{
 		runner:     r,
 		api:        kube.For(r.Client, kube.Events),
-		correlator: record.NewEventCorrelator(r.Clock),
+		correlator: newCorrelator(r.Clock),
+		turns:      make(chan struct{}, busyEventWriters),
 		pending:    map[kube.Key][]pendingEvent{},
 	}
 	w.queue = r.Named(r.Name+"-events").Queue(eventWriters, w.flush)
+	w.queue.background = true
 	return w
 }
 
@@ -107,6 +113,14 @@ func (w *eventWriter) add(e pendingEvent) {
 }
 
 func (w *eventWriter) flush(ctx context.Context, key kube.Key) (time.Duration, error) {
+	w.mu.Lock()
+	roomy := w.count < maxPendingEvents/2
+	w.mu.Unlock()
+	if roomy && w.runner.Activity.Busy() {
+		w.turns <- struct{}{}
+		defer func() { <-w.turns }()
+	}
+
 	w.mu.Lock()
 	events := w.pending[key]
 	delete(w.pending, key)
@@ -132,27 +146,34 @@ func (w *eventWriter) flush(ctx context.Context, key kube.Key) (time.Duration, e
 	return 0, nil
 }
 
-func (w *eventWriter) write(ctx context.Context, e *pendingEvent) (err error) {
-	if e.result == nil {
-		if e.result, err = w.correlator.EventCorrelate(w.build(e)); err != nil {
-			e.result = nil
-			return fmt.Errorf("correlating an Event: %w", err)
+func (w *eventWriter) write(ctx context.Context, e *pendingEvent) error {
+	if e.counted == nil {
+		if e.counted = w.correlator.count(w.build(e)); e.counted == nil {
+			return nil
 		}
 	}
-	if e.result.Skip {
-		return nil
-	}
-	event := e.result.Event
+	event := e.counted
 	if event.Count > 1 {
-		if _, err = w.api.Patch(ctx, kube.KeyOf(event), types.StrategicMergePatchType, e.result.Patch); !apierrors.IsNotFound(err) {
+		patch, err := json.Marshal(repetition{Count: event.Count, LastTimestamp: event.LastTimestamp, Message: event.Message})
+		if err == nil {
+			_, err = w.api.Patch(ctx, kube.KeyOf(event), types.MergePatchType, patch)
+		}
+		if !apierrors.IsNotFound(err) {
 			return err
 		}
 	}
-	event.ResourceVersion = ""
-	if err = w.api.Submit(ctx, event); apierrors.IsAlreadyExists(err) && e.attempts > 0 {
+	err := w.api.Submit(ctx, event)
+	if apierrors.IsAlreadyExists(err) && e.attempts > 0 {
 		return nil // the attempt before got through after all
 	}
 	return err
+}
+
+// repetition is the patch for an Event that has happened again.
+type repetition struct {
+	Count         int32       `json:"count"`
+	LastTimestamp metav1.Time `json:"lastTimestamp"`
+	Message       string      `json:"message"`
 }
 
 func (w *eventWriter) build(e *pendingEvent) *corev1.Event {

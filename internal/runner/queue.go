@@ -32,6 +32,7 @@ type Queue struct {
 	runner     *Runner
 	reconcile  Reconcile
 	maxWorkers int
+	background bool // its keys do not make the cluster busy
 	reconciles prometheus.Counter
 	failures   prometheus.Counter
 
@@ -79,7 +80,7 @@ func (q *Queue) Add(key kube.Key) {
 		return
 	}
 	state.queued = true
-	q.runner.Activity.Begin()
+	q.begin()
 	if !state.working {
 		q.waiting = append(q.waiting, key)
 		q.hire()
@@ -126,6 +127,19 @@ func FollowOwned[T, Owner kube.Object](q *Queue, store kube.Store[T], owner kube
 	})
 }
 
+func (q *Queue) begin() {
+	if q.runner.Activity.Begin(); !q.background {
+		q.runner.Activity.pressing.Add(1)
+	}
+}
+
+func (q *Queue) end() {
+	if !q.background {
+		q.runner.Activity.pressing.Add(-1)
+	}
+	q.runner.Activity.End()
+}
+
 func (q *Queue) state(key kube.Key) *keyState {
 	state := q.keys[key]
 	if state == nil {
@@ -158,6 +172,7 @@ func (q *Queue) hire() {
 }
 
 func (q *Queue) work() {
+	growStack()
 	for {
 		key, ok := q.take()
 		if !ok {
@@ -166,7 +181,7 @@ func (q *Queue) work() {
 		again, err := q.reconcile(q.ctx, key)
 		q.reconciles.Inc()
 		q.finish(key, again, err)
-		q.runner.Activity.End()
+		q.end()
 	}
 }
 
@@ -201,7 +216,7 @@ func (q *Queue) finish(key kube.Key, again time.Duration, err error) {
 	} else if q.ctx.Err() == nil {
 		if again = q.backOff(key, state, again, err); again == 0 && !state.queued {
 			state.queued = true
-			q.runner.Activity.Begin()
+			q.begin()
 		}
 	}
 	switch {
@@ -263,7 +278,7 @@ func (q *Queue) stop() {
 		state.again.Stop()
 		if state.queued {
 			state.queued = false
-			q.runner.Activity.End()
+			q.end()
 		}
 	}
 }

@@ -2,9 +2,6 @@ package runner
 
 import (
 	"context"
-	"errors"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/miniplane/miniplane/internal/kube"
@@ -33,26 +30,4 @@ func (t *Task) WakeAfter(d time.Duration) { t.queue.AddAfter(kube.Key{}, d) }
 func (r *Runner) UntilTick(period, phase time.Duration) time.Duration {
 	now := r.Clock.Now()
 	return now.Add(-phase).Truncate(period).Add(period + phase).Sub(now)
-}
-
-// maxParallel is enough writes in flight to fill etcd's commits.
-const maxParallel = 64
-
-// Parallel calls f for every item, many at once, and returns their errors joined.
-func Parallel[T any](items []T, f func(T) error) error {
-	if len(items) == 1 {
-		return f(items[0])
-	}
-	errs := make([]error, len(items))
-	var next atomic.Int64
-	var workers sync.WaitGroup
-	for range min(len(items), maxParallel) {
-		workers.Go(func() {
-			for i := next.Add(1) - 1; i < int64(len(items)); i = next.Add(1) - 1 {
-				errs[i] = f(items[i])
-			}
-		})
-	}
-	workers.Wait()
-	return errors.Join(errs...)
 }

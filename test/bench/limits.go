@@ -29,17 +29,17 @@ func largest(ctx context.Context, b *bench) error {
 		if err := t.prepare(ctx, nodes); err != nil {
 			return err
 		}
-		go t.profile(ctx, "profile", 60/b.scale)
+		go t.profile(ctx, "largest", "profile", 60/b.scale)
 		took, err := t.rollOut(ctx, "app", deployments, false)
 		if err != nil {
 			return err
 		}
 		b.record(largestRate, float64(deployments*replicas)/took.Seconds())
-		_, err = t.storedEvents(ctx)
+		_, _, err = t.storedEvents(ctx)
 		if err = errors.Join(err, t.recordMemory(largestMemory, "VmHWM"), t.checkNodesStayedReady(ctx)); err != nil {
 			return err
 		}
-		t.profile(ctx, "heap", 0)
+		t.profile(ctx, "largest", "heap", 0)
 		times, err := t.startPods(ctx, metav1.NamespaceDefault, 100)
 		if err != nil {
 			return err
@@ -119,7 +119,7 @@ func day(ctx context.Context, b *bench) error {
 		if err := (manifest.Applier{Client: t.client, Settle: func(ctx context.Context) error { return t.skip(ctx, 0) }}).Apply(ctx, objects); err != nil {
 			return err
 		}
-		go t.profile(ctx, "profile", 5)
+		go t.profile(ctx, "day", "profile", 5)
 		var took time.Duration
 		mostPods, mostNodes := int32(0), int32(0)
 		for range 2 {

@@ -28,7 +28,7 @@ func main() {
 	s := settings{upstream: os.Getenv("MINIPLANE_UPSTREAM"), scale: 1}
 	short := flag.Bool("short", false, "a tenth of the size, one run, and no long trials")
 	only := flag.String("only", "", "trials to run, among "+strings.Join(trialNames(), ","))
-	alone := flag.Bool("alone", false, "leave upstream out")
+	sides := flag.String("sides", "", "sides to run, among "+strings.Join(sideNames, ","))
 	chart := flag.String("chart", "", "write the ratios to this SVG file")
 	flag.StringVar(&s.miniplane, "miniplane", "bin/miniplane", "the program to measure")
 	flag.IntVar(&s.runs, "runs", 3, "runs of each trial; the median counts")
@@ -40,7 +40,7 @@ func main() {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	if err := run(ctx, s, strings.FieldsFunc(*only, func(r rune) bool { return r == ',' }), *alone, *chart); err != nil {
+	if err := run(ctx, s, *only, *sides, *chart); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		stop()
 		os.Exit(1)
@@ -54,16 +54,30 @@ func trialNames() (names []string) {
 	return names
 }
 
-func run(ctx context.Context, s settings, only []string, alone bool, chart string) error {
-	if (s.upstream == "" || os.Getenv("MINIPLANE_UPSTREAM_BIN") == "") && !alone {
-		return errors.New("set MINIPLANE_UPSTREAM and MINIPLANE_UPSTREAM_BIN as CONTRIBUTING.md says, or give -alone")
+// choose returns the names in a flag's list, or all of them for an empty one.
+func choose(what, list string, all []string) ([]string, error) {
+	if list == "" {
+		return all, nil
 	}
-	if i := slices.IndexFunc(only, func(name string) bool { return !slices.Contains(trialNames(), name) }); i >= 0 {
-		return fmt.Errorf("there is no trial %q: choose among %s", only[i], strings.Join(trialNames(), ", "))
+	chosen := strings.Split(list, ",")
+	if i := slices.IndexFunc(chosen, func(name string) bool { return !slices.Contains(all, name) }); i >= 0 {
+		return nil, fmt.Errorf("there is no %s %q: choose among %s", what, chosen[i], strings.Join(all, ", "))
+	}
+	return chosen, nil
+}
+
+func run(ctx context.Context, s settings, trialList, sideList, chart string) error {
+	only, errTrials := choose("trial", trialList, trialNames())
+	sides, errSides := choose("side", sideList, sideNames)
+	if err := errors.Join(errTrials, errSides); err != nil {
+		return err
+	}
+	if (s.upstream == "" || os.Getenv("MINIPLANE_UPSTREAM_BIN") == "") && slices.Contains(sides, string(upstream)) {
+		return errors.New("set MINIPLANE_UPSTREAM and MINIPLANE_UPSTREAM_BIN as CONTRIBUTING.md says, or give -sides miniplane,processes")
 	}
 	all := results{}
 	for _, t := range trials {
-		if len(only) > 0 && !slices.Contains(only, t.name) || t.name == "churn" && s.churn == 0 {
+		if !slices.Contains(only, t.name) || t.name == "churn" && s.churn == 0 {
 			continue
 		}
 		for round := range s.runs {
@@ -71,10 +85,10 @@ func run(ctx context.Context, s settings, only []string, alone bool, chart strin
 				break
 			}
 			for _, side := range t.sides {
-				if side == upstream && alone {
+				if !slices.Contains(sides, string(side)) {
 					continue
 				}
-				b := &bench{settings: s, side: side, trial: t.name, results: all}
+				b := &bench{settings: s, side: side, results: all}
 				if err := t.run(ctx, b); err != nil {
 					return fmt.Errorf("%s on %s: %w", t.name, side, err)
 				}

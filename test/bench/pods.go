@@ -133,8 +133,9 @@ func (t *target) checkPods(ctx context.Context, want int, apart bool) ([]*corev1
 	return pods, nil
 }
 
-// storedEvents waits until the Events have been written, and returns how many there are.
-func (t *target) storedEvents(ctx context.Context) (count int64, err error) {
+// storedEvents waits until the Events have been written, and returns how many there are and, to a
+// second, since when.
+func (t *target) storedEvents(ctx context.Context) (count int64, since time.Time, err error) {
 	err = poll(ctx, time.Second, func() (bool, error) {
 		page, err := kube.JSON[metav1.PartialObjectMetadataList](ctx, t.client, kube.Request{
 			Path: kube.Events.Path(kube.Key{Namespace: namespace}), Query: url.Values{"limit": {"1"}},
@@ -143,16 +144,19 @@ func (t *target) storedEvents(ctx context.Context) (count int64, err error) {
 		if page.RemainingItemCount != nil {
 			count = 1 + *page.RemainingItemCount
 		}
+		if count != before {
+			since = time.Now()
+		}
 		return count == before, err
 	})
 	if err != nil || t.side != ours {
-		return count, err
+		return count, since, err
 	}
 	metrics, err := t.client.Bytes(ctx, kube.Request{Path: "/metrics"})
 	if err == nil && !bytes.Contains(metrics, []byte("\nminiplane_events_dropped_total 0\n")) {
 		err = errors.New("Events were dropped")
 	}
-	return count, err
+	return count, since, err
 }
 
 // startPod creates a pod, and returns how long it took to be Ready. With insist it asks until the

@@ -31,6 +31,7 @@ var (
 	deletes        = measure{name: "delete ConfigMaps", unit: "a second", rate: true}
 	rolloutTime    = measure{name: "10,000 pods Ready on 1,000 nodes", unit: "s"}
 	rolloutMemory  = measure{name: "peak memory of that rollout", unit: "MiB"}
+	eventsTime     = measure{name: "the same until its Events are all stored", unit: "s"}
 	eventsPerPod   = measure{name: "Events stored per pod", rate: true}
 	deletionTime   = measure{name: "deleting that namespace", unit: "s"}
 	podRate        = measure{name: "rate of that rollout", unit: "pods a second", rate: true}
@@ -60,7 +61,8 @@ func (r row) title() string {
 
 var rows = []row{
 	{launch, ours}, {furtherCluster, ours}, {idleMemory, ours}, {idleCPU, ours},
-	{rolloutTime, ours}, {rolloutMemory, ours}, {eventsPerPod, ours}, {rolloutTime, processes}, {eventsPerPod, processes}, {deletionTime, ours},
+	{rolloutTime, ours}, {eventsTime, ours}, {rolloutMemory, ours}, {eventsPerPod, ours},
+	{rolloutTime, processes}, {eventsPerPod, processes}, {deletionTime, ours},
 	{podMedian, ours}, {podP99, ours}, {creates, ours}, {gets, ours}, {patches, ours}, {deletes, ours},
 	{podRate, ours}, {spreadRate, ours}, {largestRate, ours}, {largestMemory, ours}, {largestPodP99, ours}, {listGrowth, ours}, {restartTime, ours},
 	{daySpeed, ours}, {churnMemory, ours}, {churnFolder, ours},
@@ -71,7 +73,7 @@ type results map[row][]float64
 
 func (b *bench) record(m measure, value float64) {
 	b.results[row{m, b.side}] = append(b.results[row{m, b.side}], value)
-	fmt.Fprintf(os.Stderr, "%-22s %s: %s %s\n", b.side, m.name, figure(value), m.unit)
+	fmt.Fprintf(os.Stderr, "%-10s %s: %s %s\n", b.side, m.name, figure(value), m.unit)
 }
 
 func (r results) median(of row) (float64, bool) {

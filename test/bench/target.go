@@ -28,15 +28,16 @@ type side string
 
 const (
 	ours      side = "miniplane"
-	processes side = "miniplane --processes"
+	processes side = "processes"
 	upstream  side = "upstream"
 )
+
+var sideNames = []string{string(ours), string(processes), string(upstream)}
 
 // bench is one run of one trial on one side.
 type bench struct {
 	settings
 	side    side
-	trial   string
 	results results
 }
 
@@ -203,7 +204,7 @@ func (t *target) cpu() (total time.Duration) {
 }
 
 // profile saves one of our profiles, if they were asked for.
-func (t *target) profile(ctx context.Context, kind string, seconds int) {
+func (t *target) profile(ctx context.Context, name, kind string, seconds int) {
 	if t.profiles == "" || t.side == upstream {
 		return
 	}
@@ -213,7 +214,7 @@ func (t *target) profile(ctx context.Context, kind string, seconds int) {
 	}
 	data, err := t.client.Bytes(ctx, request)
 	if err == nil {
-		err = os.WriteFile(filepath.Join(t.profiles, strings.ReplaceAll(fmt.Sprint(t.trial, "-", t.side, "-", kind, ".pprof"), " ", "")), data, 0o644)
+		err = os.WriteFile(filepath.Join(t.profiles, fmt.Sprint(name, "-", t.side, "-", kind, ".pprof")), data, 0o644)
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "no profile:", err)

@@ -121,23 +121,26 @@ func rollout(ctx context.Context, b *bench) error {
 		if err := t.prepare(ctx, nodes); err != nil {
 			return err
 		}
-		go t.profile(ctx, "profile", 4)
+		go t.profile(ctx, "rollout", "profile", 5)
+		began := time.Now()
 		took, err := t.rollOut(ctx, "app", deployments, false)
 		if err != nil {
 			return err
 		}
 		b.record(rolloutTime, took.Seconds())
 		b.record(podRate, float64(deployments*replicas)/took.Seconds())
-		events, err := t.storedEvents(ctx)
+		events, stored, err := t.storedEvents(ctx)
 		if err = errors.Join(err, t.recordMemory(rolloutMemory, "VmHWM")); err != nil {
 			return err
 		}
+		b.record(eventsTime, stored.Sub(began).Seconds())
 		b.record(eventsPerPod, float64(events)/float64(deployments*replicas))
-		t.profile(ctx, "heap", 0)
+		t.profile(ctx, "rollout", "heap", 0)
 		if _, err := t.checkPods(ctx, deployments*replicas, false); err != nil {
 			return err
 		}
 
+		go t.profile(ctx, "deletion", "profile", 8)
 		namespaces := kube.For(t.client, kube.Namespaces)
 		took, err = until(ctx, namespaces, "", metav1.ListOptions{FieldSelector: "metadata.name=" + namespace},
 			func() error { return namespaces.Delete(ctx, kube.Key{Name: namespace}, metav1.DeleteOptions{}) },

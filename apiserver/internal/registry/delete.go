@@ -66,7 +66,10 @@ func (r *Registry) delete(ctx context.Context, op Op, record *store.Record, opti
 		return r.replace(ctx, op, record, o, o)
 	}
 	if (first || graceBefore > 0) && !op.DryRun {
-		// Watchers of a kind with a grace period see each object marked before it goes.
+		// Watchers of a kind with a grace period see each object marked before it goes. That takes two
+		// writes, and a client that hangs up must not part them. If the apiserver dies in between, the
+		// pod collector deletes the pod again.
+		ctx = context.WithoutCancel(ctx)
 		data, err := encode(ctx, res, o)
 		if err != nil {
 			return Result{}, err

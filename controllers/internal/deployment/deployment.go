@@ -22,7 +22,9 @@ import (
 	"github.com/miniplane/miniplane/internal/runner"
 )
 
-const workers = 16
+// workers is few, as upstream's: under load a Deployment's status then sums up several changes of
+// its sets, which spares writes that are costly for their managedFields.
+const workers = 5
 
 type controller struct {
 	*runner.Runner

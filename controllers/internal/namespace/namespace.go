@@ -18,7 +18,13 @@ import (
 	"github.com/miniplane/miniplane/internal/runner"
 )
 
-const workers = 8
+const (
+	workers = 8
+	// While a namespace has more than manyPods, what is left in it is counted every recountEvery, and
+	// not for each pod that goes.
+	manyPods     = 100
+	recountEvery = time.Second
+)
 
 type controller struct {
 	*runner.Runner
@@ -31,12 +37,21 @@ type controller struct {
 func Register(r *runner.Runner, kinds *inventory.Inventory) {
 	c := &controller{Runner: r, inventory: kinds, namespaces: runner.Store(r, kube.Namespaces), pods: runner.Store(r, kube.Pods)}
 	queue := r.Queue(workers, c.reconcile)
-	runner.Follow(queue, c.namespaces)
+	c.namespaces.OnChange(func(old, namespace *corev1.Namespace) {
+		// Our own report of what is left is no reason to count again.
+		if namespace != nil && (old == nil || old.DeletionTimestamp == nil || c.pods.CountIn(namespace.Name) <= manyPods) {
+			queue.AddObject(namespace)
+		}
+	})
 	kinds.OnChange(func(_ *inventory.Kind, old, current metav1.Object) {
 		if old == nil || current != nil && old.GetDeletionTimestamp() == nil {
 			return
 		}
-		if namespace, ok := c.namespaces.Named(old.GetNamespace()); ok && namespace.DeletionTimestamp != nil {
+		switch namespace, ok := c.namespaces.Named(old.GetNamespace()); {
+		case !ok || namespace.DeletionTimestamp == nil:
+		case c.pods.CountIn(namespace.Name) > manyPods:
+			queue.AddAfter(kube.KeyOf(namespace), recountEvery)
+		default:
 			queue.AddObject(namespace)
 		}
 	})
@@ -79,7 +94,7 @@ func (c *controller) reconcile(ctx context.Context, key kube.Key) (time.Duration
 	return 0, left.failure
 }
 
-// deletePods works from the cache, since it runs again for every pod that goes.
+// deletePods works from the cache, since it runs again and again while the pods go.
 func (c *controller) deletePods(ctx context.Context, namespace string, left *remains) error {
 	running := slices.DeleteFunc(c.pods.InNamespace(namespace), func(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil })
 	err := runner.Parallel(running, func(pod *corev1.Pod) error { return c.pods.Delete(ctx, pod, metav1.DeleteOptions{}) })

@@ -1,5 +1,6 @@
 // Package podgc removes the pods that no kubelet will: those of a node that is gone or out of
-// service, those deleted before they had a node, and the oldest when very many have ended.
+// service, those deleted before they had a node, those whose delete was cut off, and the oldest
+// when very many have ended.
 //
 // It acts on upstream's twenty-second tick, but only on those ticks at which there is something to do.
 package podgc
@@ -75,6 +76,9 @@ func outOfService(node *corev1.Node) bool {
 
 // abandoned reports whether no kubelet is going to end a pod, and that has not been seen to.
 func abandoned(pod *corev1.Pod, node *corev1.Node) bool {
+	if kube.Leaving(pod) {
+		return true
+	}
 	if grace := pod.DeletionGracePeriodSeconds; grace != nil && *grace == 0 && podstate.Terminal(pod) {
 		return false // only its finalizers hold it
 	}

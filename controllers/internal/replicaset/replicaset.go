@@ -29,6 +29,7 @@ type controller[T kube.Object] struct {
 	*runner.Runner
 	family     ownership.Family[T, *corev1.Pod]
 	control    *podcontrol.Control[T]
+	namespaces kube.Store[*corev1.Namespace]
 	view       func(T) *appsv1.ReplicaSet
 	withStatus func(T, appsv1.ReplicaSetStatus) T
 }
@@ -52,7 +53,7 @@ func register[T kube.Object](r *runner.Runner, kind kube.Kind[T], view func(T) *
 		Matters:   podstate.Changed,
 	}}
 	queue := r.Queue(workers, c.reconcile)
-	c.control = podcontrol.New(r, kind, queue)
+	c.control, c.namespaces = podcontrol.New(r, kind, queue), runner.Store(r, kube.Namespaces)
 	runner.Follow(queue, c.family.Owners)
 	c.family.Follow(queue)
 }
@@ -85,6 +86,9 @@ func (c *controller[T]) scale(ctx context.Context, owner T, pods []*corev1.Pod) 
 	if missing < 0 {
 		doomed := podcontrol.DeletionOrder(pods, c.crowding(owner), c.Clock.Now())[:min(-missing, podcontrol.Burst)]
 		return failure{podcontrol.Delete, c.control.Delete(ctx, owner, doomed...)}
+	}
+	if namespace, ok := c.namespaces.Named(set.Namespace); ok && namespace.DeletionTimestamp != nil {
+		return failure{} // admission would refuse a pod for each one that goes
 	}
 	born := make([]*corev1.Pod, min(missing, podcontrol.Burst))
 	for i := range born {
