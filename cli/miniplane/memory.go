@@ -7,11 +7,14 @@ import (
 	"runtime/metrics"
 )
 
-// Go lets the heap grow to twice what is live before it collects. That suits a small cluster, but
-// makes a large one take gigabytes that it does not need, so the allowance shrinks as the heap grows.
+// Go lets the heap grow by as much as is live before it collects. That suits a small cluster. One of
+// middling size would spend a quarter of its time collecting, and a large one would take gigabytes
+// that it does not need.
 const (
-	smallHeap, largeHeap           = 128 << 20, 2 << 30
-	smallAllowance, largeAllowance = 100, 50 // in percent
+	smallHeap = 48 << 20
+	// Past that size the heap may grow by leastRoom, or by a share of what is live if that is more.
+	leastRoom    = 256 << 20
+	leastPercent = 40
 )
 
 // paceCollector adjusts the allowance after each collection, unless the user has set GOGC.
@@ -19,10 +22,13 @@ func paceCollector() {
 	if os.Getenv("GOGC") != "" {
 		return
 	}
-	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	metrics.Read(live)
-	beyond := min(max(int64(live[0].Value.Uint64()), smallHeap), largeHeap) - smallHeap
-	debug.SetGCPercent(smallAllowance - int((smallAllowance-largeAllowance)*beyond/(largeHeap-smallHeap)))
+	sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(sample)
+	percent := 100
+	if live := sample[0].Value.Uint64(); live > smallHeap {
+		percent = max(int(100*leastRoom/live), leastPercent)
+	}
+	debug.SetGCPercent(percent)
 	// The next collection finds this object dead, and calls us again.
 	runtime.AddCleanup(new([32]byte), func(struct{}) { paceCollector() }, struct{}{})
 }

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"sync"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
 	"k8s.io/apimachinery/pkg/types"
@@ -17,11 +16,11 @@ import (
 type Cache[T Object] struct {
 	feed
 	resource Resource[T]
+	pods     podSharer // unused by other kinds
 
 	// dispatch is held while a change is applied and handled.
 	dispatch sync.Mutex
 	handlers []*func(old, current T)
-	pods     *podSharer // nil for other kinds
 
 	mu      sync.RWMutex
 	objects map[Key]*slot[T]
@@ -162,25 +161,18 @@ func (c *Cache[T]) OnEach(handle func(T)) (cancel func()) {
 func (c *Cache[T]) put(o T) {
 	o.SetManagedFields(nil)
 	key := KeyOf(o)
-	old, ok := c.Get(key)
-	if ok && old.GetUID() != o.GetUID() {
+	if old, ok := c.Get(key); ok && old.GetUID() != o.GetUID() {
 		c.remove(old)
-		old, _ = c.Get(key)
 	}
 	c.dispatch.Lock()
 	defer c.dispatch.Unlock()
-	if pod, ok := Object(o).(*corev1.Pod); ok {
-		if c.pods == nil {
-			c.pods = &podSharer{}
-		}
-		c.pods.share(pod, Object(old).(*corev1.Pod))
-	}
 	c.mu.Lock()
 	s, ok := c.objects[key]
 	if !ok {
 		s = &slot[T]{}
 		c.objects[key] = s
 	}
+	old := s.object
 	s.object = o
 	c.reindex(s, old, o)
 	c.mu.Unlock()

@@ -32,7 +32,7 @@ type Client struct {
 
 // maxWrites is enough writes in flight to fill etcd's commits. More from one loop would only make
 // every other loop's wait longer, the nodes' heartbeats among them.
-const maxWrites = 64
+const maxWrites = 128
 
 // NewClient returns a client for the cluster and the user in config.
 func NewClient(config *rest.Config) (*Client, error) {

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
@@ -143,13 +144,16 @@ func (c *Cache[T]) run(ctx context.Context, log *slog.Logger) {
 // follow runs one watch, and keeps *resume at the version from which the next can go on.
 func (c *Cache[T]) follow(ctx context.Context, resume *string) error {
 	var initial []T
-	return c.resource.Watch(ctx, "", metav1.ListOptions{ResourceVersion: *resume}, func(eventType watch.EventType, o T) {
+	return c.resource.watchEncoded(ctx, "", metav1.ListOptions{ResourceVersion: *resume}, func(eventType watch.EventType, data []byte) error {
+		o, err := c.decode(eventType, data)
 		switch {
+		case err != nil:
+			return err
 		case *resume == "" && eventType != watch.Bookmark:
 			initial = append(initial, o)
-			return
+			return nil
 		case *resume == "" && !IsInitialEventsEnd(o):
-			return
+			return nil
 		case *resume == "":
 			c.replace(initial)
 			initial = nil
@@ -160,7 +164,28 @@ func (c *Cache[T]) follow(ctx context.Context, resume *string) error {
 		}
 		*resume = o.GetResourceVersion()
 		c.advance(KeyOf(o), *resume)
+		return nil
 	})
+}
+
+// decode reads as much of an event's object as the cache needs.
+func (c *Cache[T]) decode(eventType watch.EventType, data []byte) (T, error) {
+	o := c.resource.kind.blank()
+	if eventType == watch.Deleted {
+		if key, version, ok := peek(data); ok {
+			o.SetNamespace(key.Namespace)
+			o.SetName(key.Name)
+			o.SetResourceVersion(version)
+			return o, nil
+		}
+	}
+	if pod, ok := Object(o).(*corev1.Pod); ok {
+		return o, c.pods.decode(data, pod, func(key Key) *corev1.Pod {
+			cached, _ := c.Get(key)
+			return Object(cached).(*corev1.Pod)
+		})
+	}
+	return o, decode(data, o)
 }
 
 func revisionOf(resourceVersion string) int64 {

@@ -23,6 +23,18 @@ import (
 // Without a resourceVersion in the options it first sends what exists, and then a bookmark for
 // which IsInitialEventsEnd holds.
 func (r Resource[T]) Watch(ctx context.Context, namespace string, options metav1.ListOptions, handle func(watch.EventType, T)) error {
+	return r.watchEncoded(ctx, namespace, options, func(eventType watch.EventType, data []byte) error {
+		o := r.kind.blank()
+		err := decode(data, o)
+		if err == nil {
+			handle(eventType, o)
+		}
+		return err
+	})
+}
+
+// watchEncoded is Watch for a handler that decodes the objects. Their bytes last until it returns.
+func (r Resource[T]) watchEncoded(ctx context.Context, namespace string, options metav1.ListOptions, handle func(watch.EventType, []byte) error) error {
 	response, err := r.client.Stream(ctx, Request{
 		Path:   r.kind.Path(Key{Namespace: namespace}),
 		Query:  watchQuery(options),
@@ -50,11 +62,9 @@ func (r Resource[T]) Watch(ctx context.Context, namespace string, options metav1
 			}
 			return failure
 		}
-		o := r.kind.blank()
-		if err := decode(data, o); err != nil {
+		if err := handle(watch.EventType(eventType), data); err != nil {
 			return err
 		}
-		handle(watch.EventType(eventType), o)
 	}
 }
 

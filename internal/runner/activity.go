@@ -17,8 +17,11 @@ type Activity struct {
 	pressing atomic.Int64
 }
 
-// Busy reports whether there is enough work in hand to keep etcd's commits full.
-func (a *Activity) Busy() bool { return a.pressing.Load() >= maxParallel }
+// Busy reports whether there is enough work in hand to keep the cores so.
+func (a *Activity) Busy() bool {
+	const many = 64
+	return a.pressing.Load() >= many
+}
 
 // Begin notes a piece of work. The cluster is not idle until its End.
 func (a *Activity) Begin() {

@@ -63,6 +63,7 @@ type pendingEvent struct {
 	Event
 	source   string
 	at       time.Time
+	number   int64 // in the order of recording
 	attempts int
 	// counted is set once the correlator has seen the Event, which a retry must not repeat.
 	counted *corev1.Event
@@ -77,10 +78,13 @@ type eventWriter struct {
 	// turns has room for the writers that go on while the cluster is busy.
 	turns chan struct{}
 
-	mu      sync.Mutex
-	pending map[kube.Key][]pendingEvent
-	count   int
-	stamp   int64
+	mu       sync.Mutex
+	pending  map[kube.Key][]pendingEvent
+	count    int
+	stamp    int64
+	recorded int64
+	// moot holds, for a namespace that was found to be going, how many Events had been recorded by then.
+	moot map[string]int64
 }
 
 func newEventWriter(r *Runner) *eventWriter {
@@ -90,6 +94,7 @@ func newEventWriter(r *Runner) *eventWriter {
 		correlator: newCorrelator(r.Clock),
 		turns:      make(chan struct{}, busyEventWriters),
 		pending:    map[kube.Key][]pendingEvent{},
+		moot:       map[string]int64{},
 	}
 	w.queue = r.Named(r.Name+"-events").Queue(eventWriters, w.flush)
 	w.queue.background = true
@@ -101,6 +106,8 @@ func (w *eventWriter) add(e pendingEvent) {
 	w.mu.Lock()
 	full := w.count >= maxPendingEvents
 	if !full {
+		w.recorded++
+		e.number = w.recorded
 		w.pending[key] = append(w.pending[key], e)
 		w.count++
 	}
@@ -124,13 +131,26 @@ func (w *eventWriter) flush(ctx context.Context, key kube.Key) (time.Duration, e
 	w.mu.Lock()
 	events := w.pending[key]
 	delete(w.pending, key)
-	w.count -= len(events)
+	recorded, moot := w.recorded, w.moot[key.Namespace]
+	if w.count -= len(events); w.count == 0 {
+		clear(w.moot)
+	}
 	w.mu.Unlock()
 
 	for i := range events {
+		if events[i].number <= moot {
+			continue
+		}
 		err := w.write(ctx, &events[i])
-		if err == nil || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) || apierrors.IsNotFound(err) {
-			continue // a namespace that is going takes its Events with it
+		if err == nil || apierrors.IsNotFound(err) {
+			continue
+		}
+		if apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+			// The namespace takes its Events with it, so those that wait need not be sent to be refused.
+			w.mu.Lock()
+			w.moot[key.Namespace] = recorded
+			w.mu.Unlock()
+			continue
 		}
 		if events[i].attempts++; events[i].attempts >= eventAttempts {
 			w.runner.Metrics.droppedEvents.Inc()

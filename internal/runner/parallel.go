@@ -7,7 +7,7 @@ import (
 )
 
 // maxParallel is enough writes in flight to fill etcd's commits.
-const maxParallel = 64
+const maxParallel = 128
 
 // Parallel calls f for every item, many at once, and returns their errors joined.
 func Parallel[T any](items []T, f func(T) error) error {

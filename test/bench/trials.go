@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/miniplane/miniplane/internal/kube"
-	"github.com/miniplane/miniplane/internal/runner"
 )
 
 // trial takes some measures of a cluster of its own.
@@ -103,7 +103,7 @@ func (t *target) configMaps(ctx context.Context, count int) error {
 		{deletes, func(key kube.Key) error { return api.Delete(ctx, key, metav1.DeleteOptions{}) }},
 	} {
 		began := time.Now()
-		if err := runner.Parallel(keys, step.do); err != nil {
+		if err := asClients(64, keys, step.do); err != nil {
 			return err
 		}
 		t.record(step.measure, float64(count)/time.Since(began).Seconds())
@@ -113,6 +113,25 @@ func (t *target) configMaps(ctx context.Context, count int) error {
 		err = fmt.Errorf("%d ConfigMaps are left", len(left))
 	}
 	return err
+}
+
+// asClients has so many clients work through the keys, each waiting for one answer before it asks again.
+func asClients(clients int, keys []kube.Key, do func(kube.Key) error) error {
+	shares := make([][]kube.Key, clients)
+	for i, key := range keys {
+		shares[i%clients] = append(shares[i%clients], key)
+	}
+	errs := make([]error, clients)
+	var running sync.WaitGroup
+	for i, share := range shares {
+		running.Go(func() {
+			for j := 0; j < len(share) && errs[i] == nil; j++ {
+				errs[i] = do(share[j])
+			}
+		})
+	}
+	running.Wait()
+	return errors.Join(errs...)
 }
 
 func rollout(ctx context.Context, b *bench) error {
