@@ -303,3 +303,29 @@ func TestUnreadyNodeWaitsLongerAndScaleDownCanBeOff(t *testing.T) { // CA11
 		elastic(t, tuning{ScaleDownUnneededTime: scan, ScaleDownDisabled: true}, nodeGroup("small", 2, "replicas: 1")).sizesAfter(time.Minute, "small=1")
 	})
 }
+
+func TestRemovalThatIsCutShortIsUndone(t *testing.T) { // CA13
+	for name, cut := range map[string]func(world, cluster.Options) world{
+		"by a restart": func(w world, options cluster.Options) world {
+			options.ControllerOptions.ClusterAutoscaler.ScaleDownDisabled, options.StartTime = true, w.Now()
+			w.Cluster.Cluster.Stop()
+			return world{testkit.Start(w.T, options)}
+		},
+		"by the end of autoscaling": func(w world, _ cluster.Options) world {
+			w.editGroup("small", func(g *miniplanev1.NodeGroupSpec) { g.Autoscaling = nil })
+			return w
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			options := cluster.Options{Nodes: cluster.NoNodes, DataDir: t.TempDir()}
+			options.ControllerOptions.ClusterAutoscaler = tuning{ScanInterval: s, ScaleDownUnneededTime: s}
+			w := start(t, options)
+			w.Apply(nodeGroup("small", 2, "replicas: 1"))
+			w.Skip(3 * s)
+			equal(t, "cordoned", w.node("small-1").Spec.Unschedulable, true)
+			w = cut(w, options)
+			w.sizesAfter(time.Minute, "small=1")
+			equal(t, "taints", taints(w.node("small-1")), "")
+		})
+	}
+}

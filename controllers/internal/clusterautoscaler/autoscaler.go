@@ -120,9 +120,9 @@ func (a *autoscaler) scan(ctx context.Context) (time.Duration, error) {
 		return a.untilScan(), nil
 	}
 	groups := a.provider.NodeGroups()
-	if len(groups) == 0 && !a.polls && len(a.histories) == 0 {
+	if len(groups) == 0 && !a.polls && len(a.histories)+len(a.unneeded)+len(a.removals) == 0 {
 		a.asleep.Store(false) // only a NodeGroup can give it work
-		return 0, nil
+		return 0, a.markAll(ctx, a.nodes.List())
 	}
 	s := a.snapshot(groups)
 	err := errors.Join(a.checkOrders(ctx, s), a.advanceRemovals(ctx, s))
@@ -132,7 +132,7 @@ func (a *autoscaler) scan(ctx context.Context) (time.Duration, error) {
 		a.r.Warning(statusReference, "ClusterUnhealthy", "Cluster is unhealthy")
 	}
 	a.told = s.told
-	if err = errors.Join(err, a.report(ctx, s)); err != nil {
+	if err = errors.Join(err, a.markAll(ctx, s.nodes), a.report(ctx, s)); err != nil {
 		a.r.Log.Debug("a scan fell short, and the next will try again", "error", err)
 	}
 	if err != nil || a.polls || s.waiting || len(a.unneeded)+len(a.removals) > 0 {
@@ -161,7 +161,8 @@ func (a *autoscaler) rescale(ctx context.Context, s *snapshot) error {
 	if a.ScaleDownDisabled {
 		return nil
 	}
-	return a.shrink(ctx, s)
+	a.shrink(s)
+	return nil
 }
 
 func (a *autoscaler) grow(ctx context.Context, s *snapshot, o option) error {

@@ -40,7 +40,7 @@ type removal struct {
 }
 
 // shrink keeps the list of unneeded nodes, and starts to remove those whose time has come.
-func (a *autoscaler) shrink(ctx context.Context, s *snapshot) error {
+func (a *autoscaler) shrink(s *snapshot) {
 	verdicts := s.judge(func(node string) bool { return a.removals[node] != nil }, a.unneeded)
 	unneeded := map[string]time.Time{}
 	var due []verdict
@@ -81,7 +81,12 @@ func (a *autoscaler) shrink(ctx context.Context, s *snapshot) error {
 			}
 		}
 	}
-	return runner.Parallel(s.nodes, func(node *corev1.Node) error { return a.mark(ctx, node.Name, false) })
+}
+
+// markAll ends every scan, whatever it has decided: a removal lives only in memory, so a restart
+// leaves its node cordoned.
+func (a *autoscaler) markAll(ctx context.Context, nodes []*corev1.Node) error {
+	return runner.Parallel(nodes, func(node *corev1.Node) error { return a.mark(ctx, node.Name, false) })
 }
 
 // mark gives a node the taints and the cordon that its state calls for, and takes away those that it
