@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -150,6 +151,25 @@ func TestReclaimPolicies(t *testing.T) {
 			s.Want("files", s.Run("b", "ls /data"), want.files)
 		})
 	}
+}
+
+func TestVolumeThatIsBoundAgainIsNotTakenForReleased(t *testing.T) {
+	s := stage.New(t)
+	s.Apply(volume("disk", "1Gi", "") + claim("old", noClass) + user("a", "old"))
+	s.Run("a", "echo kept > /data/file")
+	stage.Remove(s, kube.Pods, "a")
+	stage.Remove(s, kube.PersistentVolumeClaims, "old")
+
+	s.Apply(stage.ControllersFault("resources: [persistentvolumes/status]") + claim("new", noClass))
+	stage.Change(s, kube.PersistentVolumes, "disk", func(v *corev1.PersistentVolume) {
+		v.Spec.ClaimRef = &corev1.ObjectReference{Namespace: "default", Name: "new"}
+		v.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimDelete
+	})
+	stage.Remove(s, kube.APIFaults, "outage")
+	s.Skip(time.Second)
+	s.Want("the claim", binding(s, "new"), "Bound disk")
+	s.Apply(user("b", "new"))
+	s.Want("the file", s.Run("b", "cat /data/file"), "kept")
 }
 
 func TestStorageInUseCannotGo(t *testing.T) {

@@ -165,6 +165,12 @@ func (b *binder) reserve(ctx context.Context, volume *corev1.PersistentVolume, c
 	if volume.Spec.ClaimRef != nil && volume.Spec.ClaimRef.UID == claim.UID {
 		return volume, nil
 	}
+	if released(volume) { // and with a claim's UID in it, its kubelet would reclaim it
+		var err error
+		if volume, err = b.volumes.UpdateStatus(ctx, b.inPhase(volume, corev1.VolumeAvailable)); err != nil {
+			return nil, err
+		}
+	}
 	changed := volume.DeepCopy()
 	if volume.Spec.ClaimRef == nil {
 		metav1.SetMetaDataAnnotation(&changed.ObjectMeta, helper.AnnBoundByController, "yes")

@@ -15,6 +15,10 @@ func provisioned(volume *corev1.PersistentVolume) bool {
 	return metav1.HasAnnotation(volume.ObjectMeta, helper.AnnDynamicallyProvisioned)
 }
 
+func released(volume *corev1.PersistentVolume) bool {
+	return volume.Status.Phase == corev1.VolumeReleased || volume.Status.Phase == corev1.VolumeFailed
+}
+
 // reconcileVolume sees to a volume that no claim is binding or holding.
 func (b *binder) reconcileVolume(ctx context.Context, key kube.Key) (time.Duration, error) {
 	volume, ok := b.volumes.Get(key)
@@ -25,7 +29,7 @@ func (b *binder) reconcileVolume(ctx context.Context, key kube.Key) (time.Durati
 	if ref == nil || ref.UID == "" {
 		return 0, b.setPhase(ctx, volume, corev1.VolumeAvailable)
 	}
-	if volume.Status.Phase == corev1.VolumeReleased || volume.Status.Phase == corev1.VolumeFailed {
+	if released(volume) {
 		return 0, nil
 	}
 	claim, ok := b.claims.Get(claimOf(volume))
@@ -55,9 +59,13 @@ func (b *binder) reconcileVolume(ctx context.Context, key kube.Key) (time.Durati
 
 func (b *binder) setPhase(ctx context.Context, volume *corev1.PersistentVolume, phase corev1.PersistentVolumePhase) (err error) {
 	if volume.Status.Phase != phase {
-		changed := *volume
-		changed.Status = corev1.PersistentVolumeStatus{Phase: phase, LastPhaseTransitionTime: new(metav1.NewTime(b.Clock.Now()))}
-		_, err = b.volumes.UpdateStatus(ctx, &changed)
+		_, err = b.volumes.UpdateStatus(ctx, b.inPhase(volume, phase))
 	}
 	return err
+}
+
+func (b *binder) inPhase(volume *corev1.PersistentVolume, phase corev1.PersistentVolumePhase) *corev1.PersistentVolume {
+	changed := *volume
+	changed.Status = corev1.PersistentVolumeStatus{Phase: phase, LastPhaseTransitionTime: new(metav1.NewTime(b.Clock.Now()))}
+	return &changed
 }

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
 	"github.com/miniplane/miniplane/internal/kube"
@@ -19,11 +20,11 @@ import (
 // and a deleted VolumeAttributesClass once no volume or claim names it.
 func RegisterVolumeProtection(r *runner.Runner) {
 	volumes, claims := runner.Store(r, kube.PersistentVolumes), runner.Store(r, kube.PersistentVolumeClaims)
-	protect(r, volumes, "kubernetes.io/pv-protection", func(_ context.Context, volume *corev1.PersistentVolume) (bool, error) {
-		return volume.Status.Phase == corev1.VolumeBound, nil
+	protect(r, volumes, "kubernetes.io/pv-protection", func(volume *corev1.PersistentVolume) bool {
+		return volume.Status.Phase == corev1.VolumeBound
 	})
-	classes := protect(r, runner.Store(r, kube.VolumeAttributesClasses), "kubernetes.io/vac-protection", func(_ context.Context, class *storagev1.VolumeAttributesClass) (bool, error) {
-		return volumes.Count(volumesByAttributes, class.Name)+claims.Count(claimsByAttributes, class.Name) > 0, nil
+	classes := protect(r, runner.Store(r, kube.VolumeAttributesClasses), "kubernetes.io/vac-protection", func(class *storagev1.VolumeAttributesClass) bool {
+		return volumes.Count(volumesByAttributes, class.Name)+claims.Count(claimsByAttributes, class.Name) > 0
 	})
 	release := func(class *string) {
 		if class != nil {
@@ -43,21 +44,53 @@ var (
 	}}
 )
 
-// RegisterClaimProtection adds the controller that lets a deleted claim go once no scheduled pod names it.
-func RegisterClaimProtection(r *runner.Runner) {
-	pods := runner.Store(r, kube.Pods)
-	queue := protect(r, runner.Store(r, kube.PersistentVolumeClaims), "kubernetes.io/pvc-protection", func(ctx context.Context, claim *corev1.PersistentVolumeClaim) (bool, error) {
-		if pods.Count(kube.Index[*corev1.Pod]{Name: "claim held", Values: claimsHeld}, kube.KeyOf(claim).String()) > 0 {
-			return true, nil
+const claimProtection = "kubernetes.io/pvc-protection"
+
+var (
+	// leavingClaims finds a namespace's deleted claims that are still protected.
+	leavingClaims = kube.Index[*corev1.PersistentVolumeClaim]{Name: "leaving", Values: func(claim *corev1.PersistentVolumeClaim) []string {
+		if !heldBack(claim, claimProtection) {
+			return nil
 		}
-		live, err := pods.API.List(ctx, claim.Namespace, metav1.ListOptions{}) // a pod may be newer than the cache
-		return slices.ContainsFunc(live, func(pod *corev1.Pod) bool { return slices.Contains(claimsHeld(pod), kube.KeyOf(claim).String()) }), err
+		return []string{claim.Namespace}
+	}}
+	podsByClaimHeld = kube.Index[*corev1.Pod]{Name: "claim held", Values: claimsHeld}
+)
+
+// RegisterClaimProtection adds the controller that lets a deleted claim go once no scheduled pod names it.
+// It takes a namespace at a time, so that claims which go together share one live list of its pods.
+func RegisterClaimProtection(r *runner.Runner) {
+	pods, claims := runner.Store(r, kube.Pods), runner.Store(r, kube.PersistentVolumeClaims)
+	queue := r.Queue(workers, func(ctx context.Context, namespace kube.Key) (time.Duration, error) {
+		unused := slices.DeleteFunc(claims.By(leavingClaims, namespace.Name), func(claim *corev1.PersistentVolumeClaim) bool {
+			return pods.Count(podsByClaimHeld, kube.KeyOf(claim).String()) > 0
+		})
+		if len(unused) == 0 {
+			return 0, nil
+		}
+		live, err := pods.API.List(ctx, namespace.Name, metav1.ListOptions{}) // a pod may be newer than the cache
+		if err != nil {
+			return 0, err
+		}
+		held := sets.New[string]()
+		for _, pod := range live {
+			held.Insert(claimsHeld(pod)...)
+		}
+		return 0, runner.Parallel(unused, func(claim *corev1.PersistentVolumeClaim) error {
+			if held.Has(kube.KeyOf(claim).String()) {
+				return nil
+			}
+			return letGo(ctx, claims, claim, claimProtection)
+		})
+	})
+	claims.OnChange(func(_, claim *corev1.PersistentVolumeClaim) {
+		if claim != nil && heldBack(claim, claimProtection) {
+			queue.Add(kube.Key{Name: claim.Namespace})
+		}
 	})
 	pods.OnChange(func(old, current *corev1.Pod) {
-		if old != nil && (current == nil || current.DeletionTimestamp != nil) {
-			for _, claim := range placement.Claims(old) {
-				queue.Add(kube.Key{Namespace: old.Namespace, Name: claim})
-			}
+		if old != nil && (current == nil || current.DeletionTimestamp != nil) && len(placement.Claims(old)) > 0 {
+			queue.Add(kube.Key{Name: old.Namespace})
 		}
 	})
 }
@@ -76,20 +109,26 @@ func claimsHeld(pod *corev1.Pod) (keys []string) {
 }
 
 // protect takes a finalizer off each deleted object once it is not in use.
-func protect[T kube.Object](r *runner.Runner, store kube.Store[T], finalizer string, inUse func(context.Context, T) (bool, error)) *runner.Queue {
+func protect[T kube.Object](r *runner.Runner, store kube.Store[T], finalizer string, inUse func(T) bool) *runner.Queue {
 	queue := r.Queue(workers, func(ctx context.Context, key kube.Key) (time.Duration, error) {
 		o, ok := store.Get(key)
-		if !ok || o.GetDeletionTimestamp() == nil || !slices.Contains(o.GetFinalizers(), finalizer) {
+		if !ok || !heldBack(o, finalizer) || inUse(o) {
 			return 0, nil
 		}
-		if used, err := inUse(ctx, o); used || err != nil {
-			return 0, err
-		}
-		changed := o.DeepCopyObject().(T)
-		changed.SetFinalizers(slices.DeleteFunc(changed.GetFinalizers(), func(f string) bool { return f == finalizer }))
-		_, err := store.Update(ctx, changed)
-		return 0, kube.IgnoreNotFound(err)
+		return 0, letGo(ctx, store, o, finalizer)
 	})
 	runner.Follow(queue, store)
 	return queue
+}
+
+// heldBack reports whether an object is deleted, and still has the finalizer.
+func heldBack(o metav1.Object, finalizer string) bool {
+	return o.GetDeletionTimestamp() != nil && slices.Contains(o.GetFinalizers(), finalizer)
+}
+
+func letGo[T kube.Object](ctx context.Context, store kube.Store[T], o T, finalizer string) error {
+	changed := o.DeepCopyObject().(T)
+	changed.SetFinalizers(slices.DeleteFunc(changed.GetFinalizers(), func(f string) bool { return f == finalizer }))
+	_, err := store.Update(ctx, changed)
+	return kube.IgnoreNotFound(err)
 }

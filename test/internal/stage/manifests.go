@@ -84,6 +84,11 @@ func (a App) Load(points string) string {
 	return Object("miniplane.dev/v1", "Load", a.Name, "spec: {selector: {matchLabels: {app: "+a.Name+"}}, points: ["+points+"]}")
 }
 
+// ControllersFault returns the APIFault "outage", which fails those of the controllers' requests that the YAML selects.
+func ControllersFault(spec string) string {
+	return Object("miniplane.dev/v1", "APIFault", "outage", `spec: {users: ["system:miniplane:controllers"], status: 500, `+spec+"}")
+}
+
 // InNamespace moves the objects of a manifest to a namespace.
 func InNamespace(namespace, manifest string) string {
 	return regexp.MustCompile(`kind: \w+, metadata: \{`).ReplaceAllString(manifest, "${0}namespace: "+namespace+", ")
