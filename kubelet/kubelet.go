@@ -18,6 +18,7 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/miniplane/miniplane/internal/machine"
 	"github.com/miniplane/miniplane/internal/runner"
 	"github.com/miniplane/miniplane/kubelet/internal/cloud"
 	"github.com/miniplane/miniplane/kubelet/internal/host"
@@ -26,10 +27,7 @@ import (
 	"github.com/miniplane/miniplane/kubelet/internal/storage"
 )
 
-const (
-	defaultName   = "local"
-	defaultListen = "127.0.0.1:0"
-)
+const defaultListen = "127.0.0.1:0"
 
 // Options configures a kubelet. The zero value works.
 type Options struct {
@@ -46,14 +44,14 @@ type Options struct {
 
 // AddFlags adds a flag for each option but DataDir, which belongs to the command.
 func (o *Options) AddFlags(flags *pflag.FlagSet) {
-	flags.StringVar(&o.Name, "hostname-override", cmp.Or(o.Name, defaultName), "name of the kubelet's host, which its nodes carry in the label miniplane.dev/host")
+	flags.StringVar(&o.Name, "hostname-override", cmp.Or(o.Name, machine.FirstHost), "name of the kubelet's host, which its nodes carry in the label miniplane.dev/host")
 	flags.StringVar(&o.Listen, "kubelet-listen", cmp.Or(o.Listen, defaultListen), "address at which the apiserver reaches the kubelet")
 	flags.StringSliceVar(&o.Nodes, "register-nodes", o.Nodes, "names of nodes that the kubelet registers when it starts")
 }
 
 // Register adds the kubelet's loops and its port to a runner.
 func Register(r *runner.Runner, o Options) error {
-	name := cmp.Or(o.Name, defaultName)
+	name := cmp.Or(o.Name, machine.FirstHost)
 	if problems := validation.IsValidLabelValue(name); len(problems) > 0 {
 		return fmt.Errorf("%q cannot name a host: %s", name, strings.Join(problems, "; "))
 	}

@@ -9,6 +9,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/miniplane/miniplane/cluster"
 	"github.com/miniplane/miniplane/internal/kube"
@@ -158,4 +159,18 @@ func TestNslookupAsksTheClustersDNS(t *testing.T) {
 	out, code := w.exec("db-0", "", "nslookup", "nope")
 	mentions(t, out, "server can't find nope: NXDOMAIN")
 	equal(t, "exit code", code, 1)
+}
+
+func TestClaimIsHandedBackWhenItsSelectedNodeGoes(t *testing.T) { // V7
+	w := oneNode(t)
+	w.Apply(`{apiVersion: v1, kind: Node, metadata: {name: lost, labels: {miniplane.dev/host: nobody}}}
+---
+{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: lazy}, provisioner: example.com/disk, volumeBindingMode: WaitForFirstConsumer}` +
+		claim("c", once+", storageClassName: lazy"))
+	const selected = "volume.kubernetes.io/selected-node"
+	testkit.Edit(w, kube.PersistentVolumeClaims, ns, "c", func(c *corev1.PersistentVolumeClaim) { metav1.SetMetaDataAnnotation(&c.ObjectMeta, selected, "lost") })
+	w.Settle()
+	remove(w, kube.Nodes, "", "lost")
+	equal(t, "the selected node", testkit.Get(w, kube.PersistentVolumeClaims, ns, "c").Annotations[selected], "")
+	equal(t, "a pod that uses it", summary(w.run("p", "", mounts("c"))), healthy)
 }

@@ -41,6 +41,13 @@ var unboundByClass = kube.Index[*corev1.PersistentVolumeClaim]{Name: "class to p
 	return []string{volumehelper.GetPersistentVolumeClaimClass(claim)}
 }}
 
+var unboundByNode = kube.Index[*corev1.PersistentVolumeClaim]{Name: "node to provision on", Values: func(claim *corev1.PersistentVolumeClaim) []string {
+	if node := claim.Annotations[volumehelper.AnnSelectedNode]; node != "" && claim.Spec.VolumeName == "" {
+		return []string{node}
+	}
+	return nil
+}}
+
 // Register adds the loops that provision and reclaim a host's volumes.
 func Register(r *runner.Runner, h *host.Host, folders *Folders) {
 	k := &keeper{
@@ -53,6 +60,13 @@ func Register(r *runner.Runner, h *host.Host, folders *Folders) {
 	k.classes.OnEach(func(class *storagev1.StorageClass) {
 		for _, claim := range k.claims.By(unboundByClass, class.Name) {
 			provisioning.AddObject(claim)
+		}
+	})
+	k.nodes.OnChange(func(old, current *corev1.Node) {
+		if current == nil {
+			for _, claim := range k.claims.By(unboundByNode, old.Name) {
+				provisioning.AddObject(claim)
+			}
 		}
 	})
 	k.volumes.OnChange(func(old, current *corev1.PersistentVolume) {
