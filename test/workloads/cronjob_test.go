@@ -59,6 +59,17 @@ func TestCronJobConcurrencyPolicies(t *testing.T) {
 	}
 }
 
+func TestCronJobCountsAJobThatItsStatusHasMissed(t *testing.T) {
+	s := stage.New(t)
+	s.Apply(stage.App{Name: "tick", Simulate: "run-for=1h"}.CronJob(`schedule: "* * * * *", concurrencyPolicy: Forbid`) + stage.ControllersFault("resources: [cronjobs/status]"))
+	s.Skip(150 * time.Second)
+	s.Want("Jobs", starts(s), "[00:01]")
+	stage.Remove(s, kube.APIFaults, "outage")
+	s.Skip(time.Minute)
+	status := stage.Get(s, kube.CronJobs, "tick").Status
+	s.Want("Jobs and status", []any{starts(s), len(status.Active), status.LastScheduleTime.UTC().Format(time.TimeOnly)}, "[[00:01] 1 00:01:00]")
+}
+
 func TestResumedCronJobMakesUpOnlyItsLatestStart(t *testing.T) {
 	for name, tc := range map[string]struct{ deadline, jobs, event string }{
 		"without a deadline": {"", "[01:45]", "TooManyMissedTimes"},

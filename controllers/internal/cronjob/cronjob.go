@@ -53,6 +53,7 @@ func (c *controller) reconcile(ctx context.Context, key kube.Key) (again time.Du
 	}
 	cronJob := stored.DeepCopy()
 	jobs := ownership.Controlled(c.jobs.Cache, cronJob)
+	catchUp(cronJob, jobs)
 	events := track(cronJob, jobs)
 	if !ptr.Deref(cronJob.Spec.Suspend, false) {
 		again, err = c.start(ctx, cronJob)
@@ -69,6 +70,25 @@ func (c *controller) reconcile(ctx context.Context, key kube.Key) (again time.Du
 		err = errors.Join(err, c.remove(ctx, cronJob, old))
 	}
 	return again, err
+}
+
+// catchUp enters the Jobs that were made just before the status failed to be written.
+func catchUp(cronJob *batchv1.CronJob, jobs []*batchv1.Job) {
+	for _, j := range jobs {
+		due, err := time.Parse(time.RFC3339, j.Annotations[batchv1.CronJobScheduledTimestampAnnotation])
+		if err == nil && j.Name == jobName(cronJob, due) && due.After(lastStart(cronJob)) {
+			enter(cronJob, j, due)
+		}
+	}
+}
+
+func enter(cronJob *batchv1.CronJob, started *batchv1.Job, due time.Time) {
+	cronJob.Status.Active = append(cronJob.Status.Active, runner.Reference(kube.Jobs, started))
+	cronJob.Status.LastScheduleTime = new(metav1.NewTime(due))
+}
+
+func jobName(cronJob *batchv1.CronJob, due time.Time) string {
+	return fmt.Sprintf("%s-%d", cronJob.Name, due.Unix()/60)
 }
 
 // track takes the Jobs that have ended or gone off the active list.
@@ -135,13 +155,13 @@ func (c *controller) create(ctx context.Context, cronJob *batchv1.CronJob, due t
 	about, template := runner.Reference(kube.CronJobs, cronJob), cronJob.Spec.JobTemplate
 	wanted := &batchv1.Job{
 		ObjectMeta: metav1.ObjectMeta{
-			Namespace: cronJob.Namespace, Name: fmt.Sprintf("%s-%d", cronJob.Name, due.Unix()/60), Labels: template.Labels,
+			Namespace: cronJob.Namespace, Name: jobName(cronJob, due), Labels: template.Labels,
 			Annotations:     labels.Merge(template.Annotations, labels.Set{batchv1.CronJobScheduledTimestampAnnotation: due.Format(time.RFC3339)}),
 			OwnerReferences: []metav1.OwnerReference{kube.CronJobs.ControllerRef(cronJob)},
 		},
 		Spec: template.Spec,
 	}
-	// The name makes this safe to repeat, should the status fail to be written.
+	// Starts within one minute, as of "@every 30s", have one name and share their Job.
 	started, ok := c.jobs.Get(kube.KeyOf(wanted))
 	if !ok || !metav1.IsControlledBy(started, cronJob) {
 		var err error
@@ -153,8 +173,7 @@ func (c *controller) create(ctx context.Context, cronJob *batchv1.CronJob, due t
 		}
 		c.Normal(about, "SuccessfulCreate", "Created job "+started.Name)
 	}
-	cronJob.Status.Active = append(cronJob.Status.Active, runner.Reference(kube.Jobs, started))
-	cronJob.Status.LastScheduleTime = new(metav1.NewTime(due))
+	enter(cronJob, started, due)
 	return nil
 }
 

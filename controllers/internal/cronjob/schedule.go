@@ -39,11 +39,15 @@ func scheduleOf(c *batchv1.CronJob) (_ cron.Schedule, reason string, err error) 
 	return schedule, "", nil
 }
 
+// lastStart returns the time up to which a CronJob's starts are dealt with.
+func lastStart(c *batchv1.CronJob) time.Time {
+	return ptr.Deref(c.Status.LastScheduleTime, c.CreationTimestamp).Time
+}
+
 func timingOf(c *batchv1.CronJob, schedule cron.Schedule, now time.Time) timing {
-	from := ptr.Deref(c.Status.LastScheduleTime, c.CreationTimestamp).Time
 	var t timing
 	missed := 0
-	for t.next = schedule.Next(from); !t.next.IsZero() && !t.next.After(now); t.next = schedule.Next(t.due) {
+	for t.next = schedule.Next(lastStart(c)); !t.next.IsZero() && !t.next.After(now); t.next = schedule.Next(t.due) {
 		t.due = t.next
 		if missed++; missed > maxMissed {
 			t.swamped = true
