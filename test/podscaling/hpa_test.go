@@ -122,6 +122,17 @@ func TestTroubleShowsAndNeverScalesDown(t *testing.T) {
 	}
 }
 
+func TestRateLimitOutlastsAFailureToReadTheScale(t *testing.T) {
+	s := stage.New(t)
+	const slowly = "behavior: {scaleUp: {policies: [{type: Pods, value: 1, periodSeconds: 600}]}}, "
+	s.Apply(shop(1).As("Deployment") + shop(1).Load("{at: 0s, cpu: 900m}") + strings.Replace(horizontal("shop", ofShop, halfOfCPU), "maxReplicas", slowly+"maxReplicas", 1))
+	s.Skip(time.Minute)
+	s.Apply(stage.ControllersFault("resources: [deployments/scale], times: 1"))
+	s.Skip(time.Minute)
+	s.WantEvent("shop", "FailedGetScale")
+	s.Want("replicas", size(s, "shop"), "2")
+}
+
 func TestAutoscalerKeepsToItsBoundsButLeavesZeroAlone(t *testing.T) {
 	s := stage.New(t)
 	s.Apply(shop(0).As("Deployment") + strings.Replace(horizontal("shop", ofShop, halfOfCPU), "maxReplicas", "minReplicas: 2, maxReplicas", 1))
@@ -138,8 +149,6 @@ func TestUpstreamsControllerSettlesOnTheSameSizes(t *testing.T) {
 		SyncPeriod: time.Second, DownscaleStabilization: time.Second, CPUInitializationPeriod: 1, InitialReadinessDelay: 1,
 	}}})
 	theirs := stage.Stage{Cluster: testkit.StartLive(t, cluster.Options{Nodes: 6, Controllers: "*,-hpa"})}
-	const flag = "--horizontal-pod-autoscaler-"
-	theirs.BorrowController("horizontalpodautoscaling", flag+"sync-period=1s", flag+"downscale-stabilization=1s", flag+"cpu-initialization-period=0", flag+"initial-readiness-delay=0")
 
 	// Each metric is at its target when a pod bears 100 of the load. No load is so near a whole number
 	// of pods that the way there would matter, but for those that start within the tolerance.
@@ -161,6 +170,9 @@ func TestUpstreamsControllerSettlesOnTheSameSizes(t *testing.T) {
 	}
 	ours.Apply(manifest)
 	theirs.Apply(manifest)
+	// It starts once the pods run: a workload that it met half started would leave the tolerance for good.
+	const flag = "--horizontal-pod-autoscaler-"
+	theirs.BorrowController("horizontalpodautoscaling", flag+"sync-period=1s", flag+"downscale-stabilization=1s", flag+"cpu-initialization-period=0", flag+"initial-readiness-delay=0")
 	ours.Skip(30 * time.Second)
 
 	settled := func(s stage.Stage) []string {

@@ -5,6 +5,7 @@ package hpa
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -13,6 +14,7 @@ import (
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/util/retry"
@@ -68,6 +70,10 @@ func Register(r *runner.Runner, kinds *inventory.Inventory, settings Settings) {
 
 func (c *controller) forget(key kube.Key) {
 	c.memories.Delete(key)
+	c.forgetSelector(key)
+}
+
+func (c *controller) forgetSelector(key kube.Key) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if delete(c.selectors[key.Namespace], key.Name); len(c.selectors[key.Namespace]) == 0 {
@@ -104,7 +110,10 @@ func (c *controller) evaluate(ctx context.Context, autoscaler *autoscalingv2.Hor
 	target := scale.Target{APIVersion: ref.APIVersion, Kind: ref.Kind, Key: kube.Key{Namespace: key.Namespace, Name: ref.Name}}
 	size, err := c.scales.Get(ctx, target)
 	if err != nil {
-		c.forget(key)
+		// The windows and the rate limits outlast a failure, unless the target is gone.
+		if c.forgetSelector(key); apierrors.IsNotFound(err) {
+			c.memories.Delete(key)
+		}
 		d.refuse(autoscalingv2.AbleToScale, "FailedGetScale", "the HPA controller was unable to get the target's current scale: "+err.Error())
 		return
 	}
@@ -154,6 +163,8 @@ func (c *controller) measure(ctx context.Context, key kube.Key, size *autoscalin
 
 // scalersOf notes an autoscaler's selector, and names all that select any of its pods.
 func (c *controller) scalersOf(key kube.Key, selector labels.Selector, pods []*corev1.Pod) (names []string) {
+	// A workload's pods have the same labels as a rule, and every selector in the namespace is tried on them.
+	pods = slices.CompactFunc(slices.Clone(pods), func(a, b *corev1.Pod) bool { return maps.Equal(a.Labels, b.Labels) })
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.selectors[key.Namespace] == nil {
