@@ -1,6 +1,7 @@
 package workloads
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -9,6 +10,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/miniplane/miniplane/cluster"
 	"github.com/miniplane/miniplane/internal/kube"
 	"github.com/miniplane/miniplane/internal/testkit"
 	"github.com/miniplane/miniplane/test/internal/stage"
@@ -43,6 +45,20 @@ func TestBudgetArithmetic(t *testing.T) {
 	s.Want("an empty selector", allowance(s), "[5 1 4 3 SufficientPods]")
 	s.Apply(stage.Object("policy/v1", "PodDisruptionBudget", "web", "spec: {minAvailable: 1}"))
 	s.Want("no selector", allowance(s), "[0 1 0 0 InsufficientPods]")
+}
+
+func TestBudgetFollowsAScaleThatNoPodFollows(t *testing.T) {
+	s := stage.With(t, cluster.Options{Controllers: "*,-replicaset"})
+	app := stage.App{Name: "web"}
+	s.Apply(app.As("ReplicaSet") + app.Pod("a") + app.Budget("maxUnavailable: 1"))
+	stage.Change(s, kube.Pods, "a", func(pod *corev1.Pod) {
+		pod.OwnerReferences = []metav1.OwnerReference{kube.ReplicaSets.ControllerRef(stage.Get(s, kube.ReplicaSets, "web"))}
+	})
+	for _, replicas := range []int{3, 5} {
+		app.Spec = fmt.Sprint("replicas: ", replicas)
+		s.Apply(app.As("ReplicaSet"))
+		s.Want("expected pods", allowance(s)[0], fmt.Sprint(replicas))
+	}
 }
 
 func TestBudgetFailsSafeForAControllerWithoutAScale(t *testing.T) {

@@ -6,15 +6,18 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/miniplane/miniplane/controllers/internal/inventory"
 	"github.com/miniplane/miniplane/controllers/internal/podstate"
@@ -35,11 +38,36 @@ type controller struct {
 	budgets kube.Store[*policyv1.PodDisruptionBudget]
 	pods    kube.Store[*corev1.Pod]
 	scales  scale.Client
+	readers readers
+}
+
+// readers holds, by a workload's UID, the budgets that have read its scale since it last changed.
+type readers struct {
+	mu      sync.Mutex
+	budgets map[types.UID]sets.Set[kube.Key]
+}
+
+// add must come before the scale is read, or a change could slip through.
+func (r *readers) add(workload types.UID, budget kube.Key) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.budgets[workload] == nil {
+		r.budgets[workload] = sets.New[kube.Key]()
+	}
+	r.budgets[workload].Insert(budget)
+}
+
+func (r *readers) take(workload types.UID) sets.Set[kube.Key] {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	defer delete(r.budgets, workload)
+	return r.budgets[workload]
 }
 
 // Register adds the controller.
 func Register(r *runner.Runner, kinds *inventory.Inventory) {
 	c := &controller{Runner: r, budgets: runner.Store(r, kube.PodDisruptionBudgets), pods: runner.Store(r, kube.Pods), scales: scale.NewClient(r, kinds)}
+	c.readers.budgets = map[types.UID]sets.Set[kube.Key]{}
 	queue := r.Queue(workers, c.reconcile)
 	runner.Follow(queue, c.budgets)
 	finder := selecting.NewFinder(c.budgets.Cache, func(b *policyv1.PodDisruptionBudget) *metav1.LabelSelector { return b.Spec.Selector })
@@ -57,10 +85,12 @@ func Register(r *runner.Runner, kinds *inventory.Inventory) {
 		}
 	})
 	kinds.OnChange(func(_ *inventory.Kind, old, current metav1.Object) {
-		was, _ := scale.Wanted(old)
-		if is, ok := scale.Wanted(current); ok && is != was {
-			for _, budget := range c.budgets.InNamespace(current.GetNamespace()) {
-				queue.AddObject(budget)
+		switch {
+		case current == nil:
+			c.readers.take(old.GetUID())
+		case old == nil || old.GetGeneration() != current.GetGeneration():
+			for key := range c.readers.take(current.GetUID()) {
+				queue.Add(key)
 			}
 		}
 	})
@@ -118,8 +148,12 @@ func (c *controller) expected(ctx context.Context, budget *policyv1.PodDisruptio
 	for _, pod := range pods {
 		if owner := c.scales.Owner(pod); owner != nil && !seen[owner.UID] {
 			seen[owner.UID] = true
+			c.readers.add(owner.UID, kube.KeyOf(budget))
 			replicas, err := c.scales.Replicas(ctx, pod.Namespace, owner)
 			if err != nil {
+				if apierrors.IsNotFound(err) {
+					c.readers.take(owner.UID) // no event will come to do so
+				}
 				return 0, err
 			}
 			total += replicas

@@ -3,6 +3,7 @@
 package resourcequota
 
 import (
+	"cmp"
 	"context"
 	"strings"
 	"time"
@@ -12,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/miniplane/miniplane/controllers/internal/inventory"
+	"github.com/miniplane/miniplane/controllers/internal/podstate"
 	"github.com/miniplane/miniplane/internal/kube"
 	"github.com/miniplane/miniplane/internal/quota"
 	"github.com/miniplane/miniplane/internal/runner"
@@ -34,22 +36,34 @@ func Register(r *runner.Runner, kinds *inventory.Inventory) {
 	}
 	queue := r.Queue(4, c.reconcile)
 	runner.Follow(queue, c.quotas)
+	quotasOver := func(o metav1.Object) []*corev1.ResourceQuota {
+		if c.quotas.Len() == 0 {
+			return nil
+		}
+		return c.quotas.InNamespace(o.GetNamespace())
+	}
 	touch := func(o metav1.Object) {
-		if c.quotas.Len() > 0 {
-			for _, q := range c.quotas.InNamespace(o.GetNamespace()) {
-				queue.AddObject(q)
-			}
+		for _, q := range quotasOver(o) {
+			queue.AddObject(q)
 		}
 	}
-	c.pods.OnEach(func(o *corev1.Pod) { touch(o) })
+	// A pass counts the whole namespace, so it follows only what can change the count.
+	c.pods.OnChange(func(old, pod *corev1.Pod) {
+		if old == nil || pod == nil || old.Generation != pod.Generation || podstate.Terminal(old) != podstate.Terminal(pod) {
+			touch(cmp.Or(pod, old))
+		}
+	})
 	c.services.OnEach(func(o *corev1.Service) { touch(o) })
 	c.claims.OnEach(func(o *corev1.PersistentVolumeClaim) { touch(o) })
 	// Of all other kinds only the number counts.
-	kinds.OnChange(func(_ *inventory.Kind, old, current metav1.Object) {
-		if old == nil {
-			touch(current)
-		} else if current == nil {
-			touch(old)
+	kinds.OnChange(func(kind *inventory.Kind, old, current metav1.Object) {
+		if old != nil && current != nil {
+			return
+		}
+		for _, q := range quotasOver(cmp.Or(current, old)) {
+			if isCounted(q, kind) {
+				queue.AddObject(q)
+			}
 		}
 	})
 	kinds.OnRefresh(func() {
