@@ -70,11 +70,7 @@ func (c *controller) reconcile(ctx context.Context, key kube.Key) (time.Duration
 	if set.DeletionTimestamp != nil {
 		return 0, nil
 	}
-	history, err := c.revisions.Record(ctx, set, &set.Spec.Template, set.Status.CollisionCount)
-	if err != nil {
-		return 0, err
-	}
-	pods, err := c.family.Claim(ctx, set)
+	history, pods, err := c.revisions.Survey(ctx, set, &set.Spec.Template, set.Status.CollisionCount)
 	if err != nil {
 		return 0, err
 	}

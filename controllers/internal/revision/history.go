@@ -27,6 +27,7 @@ import (
 
 // Keeper keeps the revisions of one kind of workload.
 type Keeper[T kube.Object] struct {
+	pods      ownership.Family[T, *corev1.Pod]
 	family    ownership.Family[T, *appsv1.ControllerRevision]
 	hashLabel string
 }
@@ -34,7 +35,7 @@ type Keeper[T kube.Object] struct {
 // NewKeeper returns a Keeper that puts each revision's hash in the given label, and queues a
 // workload when its revisions change.
 func NewKeeper[T kube.Object](r *runner.Runner, pods ownership.Family[T, *corev1.Pod], hashLabel string, queue *runner.Queue) Keeper[T] {
-	k := Keeper[T]{hashLabel: hashLabel, family: ownership.Family[T, *appsv1.ControllerRevision]{
+	k := Keeper[T]{pods: pods, hashLabel: hashLabel, family: ownership.Family[T, *appsv1.ControllerRevision]{
 		Kind: pods.Kind, Owners: pods.Owners, Selector: pods.Selector, Dependents: runner.Store(r, kube.ControllerRevisions),
 	}}
 	k.family.Follow(queue)
@@ -51,8 +52,18 @@ type History struct {
 	Collisions int32
 }
 
-// Record makes the template the owner's latest revision, reusing one that has it already.
-func (k Keeper[T]) Record(ctx context.Context, owner T, template *corev1.PodTemplateSpec, collisions *int32) (History, error) {
+// Survey starts a pass over a workload: it records the template, and claims the pods.
+func (k Keeper[T]) Survey(ctx context.Context, owner T, template *corev1.PodTemplateSpec, collisions *int32) (History, []*corev1.Pod, error) {
+	history, err := k.record(ctx, owner, template, collisions)
+	if err != nil {
+		return history, nil, err
+	}
+	pods, err := k.pods.Claim(ctx, owner)
+	return history, pods, err
+}
+
+// record makes the template the owner's latest revision, reusing one that has it already.
+func (k Keeper[T]) record(ctx context.Context, owner T, template *corev1.PodTemplateSpec, collisions *int32) (History, error) {
 	revisions, err := k.family.Claim(ctx, owner)
 	if err != nil {
 		return History{}, err

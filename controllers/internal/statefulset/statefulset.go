@@ -22,6 +22,7 @@ import (
 	"github.com/miniplane/miniplane/controllers/internal/podcontrol"
 	"github.com/miniplane/miniplane/controllers/internal/podstate"
 	"github.com/miniplane/miniplane/controllers/internal/revision"
+	"github.com/miniplane/miniplane/internal/behaviour"
 	"github.com/miniplane/miniplane/internal/kube"
 	"github.com/miniplane/miniplane/internal/runner"
 )
@@ -90,11 +91,7 @@ func (c *controller) reconcile(ctx context.Context, key kube.Key) (time.Duration
 	if !ok {
 		return 0, nil
 	}
-	history, err := c.revisions.Record(ctx, set, &set.Spec.Template, set.Status.CollisionCount)
-	if err != nil {
-		return 0, err
-	}
-	pods, err := c.family.Claim(ctx, set)
+	history, pods, err := c.revisions.Survey(ctx, set, &set.Spec.Template, set.Status.CollisionCount)
 	if err != nil {
 		return 0, err
 	}
@@ -187,7 +184,7 @@ func (c *controller) warnIfForced(pod *corev1.Pod) {
 
 // cutOff reports whether a node is silent without being known to be down.
 func cutOff(node *corev1.Node) bool {
-	fault := miniplanev1.NodeFault(node.Annotations[miniplanev1.AnnotationFault])
+	fault := behaviour.Fault(node)
 	return fault == miniplanev1.FaultPartition || fault != miniplanev1.FaultDown && slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
 		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionUnknown
 	})
