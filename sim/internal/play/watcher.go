@@ -1,16 +1,12 @@
 package play
 
 import (
-	"cmp"
 	"fmt"
-	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,8 +15,6 @@ import (
 	"github.com/miniplane/miniplane/internal/behaviour"
 	"github.com/miniplane/miniplane/internal/clock"
 	"github.com/miniplane/miniplane/internal/kube"
-	"github.com/miniplane/miniplane/internal/machine"
-	"github.com/miniplane/miniplane/internal/placement"
 	"github.com/miniplane/miniplane/sim/internal/scenario"
 )
 
@@ -107,7 +101,9 @@ func (w *watcher) look() {
 		pods, nodes := w.pods.List(), w.nodes.List()
 		w.whole = w.count(pods, nodes, &scenario.Expectation{})
 		for _, j := range w.judges {
-			j.census = w.count(pods, nodes, j.Expectation)
+			if j.census = w.whole; j.Selector.Selector != nil || j.Namespace != "" {
+				j.census = w.count(pods, nodes, j.Expectation)
+			}
 		}
 	}
 	summary.MostNodes, summary.MostPods = max(summary.MostNodes, w.whole.Nodes), max(summary.MostPods, w.whole.Pods)
@@ -127,93 +123,4 @@ func (w *watcher) look() {
 		sample.CPUDemand, sample.MemoryDemand = sample.CPUDemand+demand.CPU, sample.MemoryDemand+demand.Memory
 	}
 	w.result.Samples = append(w.result.Samples, sample)
-}
-
-// A census is what can be measured of some pods and nodes.
-type census struct {
-	Sample
-	terminating, restarts int
-	pricePerHour          float64
-	// oldestPending and unready are pods that can tell why a bound is broken.
-	oldestPending, unready *corev1.Pod
-}
-
-func (c *census) pendingFor(now time.Time) float64 {
-	if c.oldestPending == nil {
-		return 0
-	}
-	return now.Sub(c.oldestPending.CreationTimestamp.Time).Seconds()
-}
-
-func (w *watcher) count(pods []*corev1.Pod, nodes []*corev1.Node, e *scenario.Expectation) census {
-	c := census{Sample: Sample{Replicas: map[string]int{}, Groups: map[string]int{}}}
-	var requested, capacity placement.Resources
-	for _, pod := range pods {
-		if e.Selector.Picks(pod.Labels) && cmp.Or(e.Namespace, pod.Namespace) == pod.Namespace && c.countPod(pod) {
-			wants := placement.NewPod(pod).Requests
-			requested.MilliCPU, requested.Memory = requested.MilliCPU+wants.MilliCPU, requested.Memory+wants.Memory
-		}
-	}
-	for _, node := range nodes {
-		if _, control := node.Labels[machine.ControlPlaneRole]; control || !e.Selector.Picks(node.Labels) {
-			continue
-		}
-		c.Nodes++
-		if group, ok := w.groups.Named(node.Labels[miniplanev1.LabelNodeGroup]); ok {
-			price, _ := strconv.ParseFloat(group.Spec.PricePerHour, 64) // a node without a price is free
-			c.pricePerHour += price
-			c.Groups[group.Name]++
-		}
-		if has := placement.ResourcesOf(node.Status.Allocatable); machine.Ready(node) {
-			c.ReadyNodes++
-			capacity.MilliCPU, capacity.Memory = capacity.MilliCPU+has.MilliCPU, capacity.Memory+has.Memory
-		}
-	}
-	c.CPURequests, c.MemoryRequests = float64(requested.MilliCPU)/1000, float64(requested.Memory)
-	c.CPUCapacity, c.MemoryCapacity = float64(capacity.MilliCPU)/1000, float64(capacity.Memory)
-	return c
-}
-
-// countPod reports whether the pod is one that runs or wants to.
-func (c *census) countPod(pod *corev1.Pod) (active bool) {
-	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		c.restarts += int(status.RestartCount)
-	}
-	if pod.DeletionTimestamp != nil {
-		c.terminating++
-		c.unready = cmp.Or(c.unready, pod)
-	}
-	if pod.DeletionTimestamp != nil || placement.Finished(pod) {
-		return false
-	}
-	c.Pods++
-	if condition(pod, corev1.PodReady).Status == corev1.ConditionTrue {
-		c.ReadyPods++
-		c.Replicas[workloadOf(pod)]++
-	} else {
-		c.unready = cmp.Or(c.unready, pod)
-	}
-	if pod.Status.Phase == corev1.PodPending {
-		if c.PendingPods++; c.oldestPending == nil || pod.CreationTimestamp.Before(&c.oldestPending.CreationTimestamp) {
-			c.oldestPending = pod
-		}
-	}
-	return true
-}
-
-func workloadOf(pod *corev1.Pod) string {
-	owner := metav1.GetControllerOfNoCopy(pod)
-	if owner == nil {
-		return shortName(pod, pod.Name)
-	}
-	return shortName(pod, strings.TrimSuffix(owner.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]))
-}
-
-func condition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
-	for _, c := range pod.Status.Conditions {
-		if c.Type == kind {
-			return c
-		}
-	}
-	return corev1.PodCondition{}
 }
