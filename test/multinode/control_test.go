@@ -16,6 +16,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/miniplane/miniplane/internal/controlapi"
 	"github.com/miniplane/miniplane/internal/kube"
 	"github.com/miniplane/miniplane/internal/pki"
 	"github.com/miniplane/miniplane/internal/testkit"
@@ -75,6 +76,7 @@ func TestControlNodesFailOver(t *testing.T) {
 	}, "true")
 	first.Start()
 	first.Await()
+	testkit.Eventually(t, func() error { return write(third.API, 10*time.Second) }) // it may hear of the quorum later
 	app.Image = "c"
 	apply(third.API, app.As("Deployment"))
 	awaitPods(first.API, "web", 6, "c")
@@ -105,6 +107,42 @@ func TestAnyControlNodeMayLeaveButTheLast(t *testing.T) {
 	last.Await()
 	apply(last.API, stage.App{Name: "web"}.As("Deployment"))
 	awaitPods(last.API, "web", 1, "a")
+}
+
+func TestClusterGrowsToFiveControlNodesAndShrinksToOne(t *testing.T) {
+	t.Parallel()
+	nodes := []*fleet.Node{fleet.Up(t, t.TempDir(), "--nodes=0")}
+	invitation := nodes[0].Invitation("--control-plane")
+	// note checks that the newest node counts every node as a voter, and writes through it.
+	note := func(phase string) {
+		newest, name := nodes[len(nodes)-1], fmt.Sprint(phase, "-", len(nodes))
+		await(t, "voters", func() int {
+			return stage.Count(testkit.Must(newest.Members())(t), func(m controlapi.Member) bool { return !m.Learner })
+		}, fmt.Sprint(len(nodes)))
+		object := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: name, Labels: map[string]string{"note": phase}}}
+		testkit.Eventually(t, func() error { // an election may be under way, and leave a write's fate unknown
+			if err := kube.For(newest.API.Client, kube.ConfigMaps).Submit(t.Context(), object); !apierrors.IsAlreadyExists(err) {
+				return err
+			}
+			return nil
+		})
+	}
+	note("grown")
+	for len(nodes) < 5 {
+		nodes = append(nodes, fleet.Join(t, invitation, fmt.Sprint("control-", len(nodes)+1), t.TempDir()).Await())
+		note("grown")
+	}
+	// The oldest go first, so that the one that is left has had the early objects only from its peers.
+	for len(nodes) > 1 {
+		printed, _ := nodes[0].Leave()
+		contains(t, printed, nodes[0].Name+" has left")
+		nodes[0].Exit()
+		nodes = nodes[1:]
+		note("shrunk")
+	}
+	last := nodes[0].API
+	contains(t, fmt.Sprint(nodeNames(last), stage.Names(testkit.List(last, kube.ConfigMaps, "default", "note"))),
+		"[control-5] [grown-1 grown-2 grown-3 grown-4 grown-5 shrunk-1 shrunk-2 shrunk-3 shrunk-4]")
 }
 
 func freePort(t *testing.T) string {
