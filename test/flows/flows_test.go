@@ -2,6 +2,7 @@
 package flows
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -64,6 +65,12 @@ func TestRealManifestsApplyRollAndGoWithUpstreamsKubectl(t *testing.T) {
 				if got := kubectl("get pods -o wide --no-headers"); strings.Count(got, " Running ") != want.pods || strings.Count(got, " node-") != want.pods {
 					t.Fatalf("the pods are:\n%s", got)
 				}
+				testkit.Eventually(t, func() error { // Events are written behind
+					if !strings.Contains(kubectl("get events --field-selector involvedObject.name=frontend"), "ScalingReplicaSet") {
+						return errors.New("the Deployment has no Event of its scaling")
+					}
+					return nil
+				})
 				wantIn(t, kubectl("describe deployment/frontend"), "ScalingReplicaSet", "NewReplicaSetAvailable")
 				wantIn(t, kubectl("logs deployment/frontend"), "started container "+want.container)
 				wantIn(t, kubectl("top pod"), "frontend-", "1m")

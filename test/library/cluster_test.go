@@ -45,10 +45,16 @@ func TestTwentyClustersRunSideBySideAndLeaveNothingBehind(t *testing.T) {
 	t.Setenv("TMPDIR", temporary)
 	goroutines, files := goleak.IgnoreCurrent(), openFiles(t)
 	t.Cleanup(func() {
-		goleak.VerifyNone(t, goroutines)
-		if left, _ := filepath.Glob(temporary + "/*"); len(left) > 0 || len(openFiles(t)) > len(files) {
-			t.Errorf("left behind: %v; open before: %v; open now: %v", left, files, openFiles(t))
+		if left, _ := filepath.Glob(temporary + "/*"); len(left) > 0 {
+			t.Errorf("left behind: %v", left)
 		}
+		// The clients' ends of the connections close when they notice that the servers' have.
+		testkit.Eventually(t, func() error {
+			if open := openFiles(t); len(open) > len(files) {
+				return fmt.Errorf("open before: %v; open now: %v", files, open)
+			}
+			return goleak.Find(goroutines)
+		})
 	})
 	const count = 20
 	var up, tests sync.WaitGroup

@@ -157,10 +157,14 @@ func (w world) top(app string) string {
 	return strings.Join(all, " ")
 }
 
+// custom returns the values of a custom metric, or else why it has none.
 func (w world) custom(path, query string) string {
-	w.T.Helper()
+	list, err := kube.JSON[custom.MetricValueList](w.T.Context(), w.Client, kube.Request{Path: customAPI + path, Query: testkit.Must(url.ParseQuery(query))(w.T)})
+	if err != nil {
+		return err.Error()
+	}
 	var all []string
-	for _, item := range read[custom.MetricValueList](w, customAPI+path, query).Items {
+	for _, item := range list.Items {
 		all = append(all, item.DescribedObject.Kind+"="+item.Value.String())
 	}
 	return strings.Join(all, " ")

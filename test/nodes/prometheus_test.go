@@ -56,13 +56,23 @@ func TestNamedMetricsComeFromARealPrometheus(t *testing.T) { // H16
 		_, err := w.get(externalAPI+"/all_requests", "")
 		return err
 	})
-	equal(t, "external", w.external("all_requests", ""), "40")
-	equal(t, "external, selected", w.external("all_requests", "labelSelector=pod in (shop-1,x)"), "20")
+	// A scrape that takes over its second leaves the series without values until the next.
+	scraped := func(what string, get func() string, want string) {
+		t.Helper()
+		testkit.Eventually(t, func() error {
+			if got := get(); got != want {
+				return fmt.Errorf("%s: got %q, want %q", what, got, want)
+			}
+			return nil
+		})
+	}
+	scraped("external", func() string { return w.external("all_requests", "") }, "40")
+	scraped("external, selected", func() string { return w.external("all_requests", "labelSelector=pod in (shop-1,x)") }, "20")
 	equal(t, "a dot in a value is a dot", w.external("all_requests", "labelSelector=pod in (shop.1,x)"), "")
-	equal(t, "custom", w.custom("/pods/*/requests_per_second", "labelSelector=app=shop"), "Pod=20 Pod=20")
-	equal(t, "of the namespace", w.custom("/metrics/requests_per_second", ""), "Namespace=40")
+	scraped("custom", func() string { return w.custom("/pods/*/requests_per_second", "labelSelector=app=shop") }, "Pod=20 Pod=20")
+	scraped("of the namespace", func() string { return w.custom("/metrics/requests_per_second", "") }, "Namespace=40")
 	mentions(t, testkit.Must(w.get("/apis/custom.metrics.k8s.io/v1beta2", ""))(t), `"pods/requests_per_second"`)
-	equal(t, "by the default rules, in a cluster without the Load", plain.custom("/pods/shop-1/requests_per_second", ""), "Pod=20")
+	scraped("by the default rules, in a cluster without the Load", func() string { return plain.custom("/pods/shop-1/requests_per_second", "") }, "Pod=20")
 
 	prometheus := testkit.Must(kube.NewClient(&rest.Config{Host: "http://" + address}))(t)
 	testkit.Eventually(t, func() error {

@@ -53,7 +53,7 @@ func TestRealStatefulSetsKeepOrderNamesAndFiles(t *testing.T) {
 				s.Skip(time.Minute)
 				host, port, _ := strings.Cut(dnsAddress(s), ":")
 				for _, transport := range []string{"+notcp", "+tcp"} {
-					answer := testkit.Must(exec.Command(dig, "-r", "@"+host, "-p", port, "+short", transport, pod+"."+tc.service+inDefault).Output())(t)
+					answer := testkit.Must(exec.Command(dig, "-r", "@"+host, "-p", port, "+short", "+time=60", transport, pod+"."+tc.service+inDefault).Output())(t)
 					s.Want("dig "+when, strings.TrimSpace(string(answer)), s.Pod(pod).Status.PodIP)
 				}
 				s.Want("the file "+when, s.Run(pod, "cat "+tc.mount+"/kept"), pod)
