@@ -15,6 +15,7 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/kinds"
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
 	"github.com/miniplane/miniplane/apiserver/internal/rest"
+	"github.com/miniplane/miniplane/internal/behaviour"
 	"github.com/miniplane/miniplane/internal/snapshot"
 )
 
@@ -28,7 +29,7 @@ func (s *Server) serveSnapshot(c *rest.Call) error {
 	hosts := map[string]*corev1.Node{}
 	for _, node := range registry.List[*corev1.Node](s.objects, kinds.Nodes, "") {
 		// A node that is failing on purpose may still name an earlier address of its kubelet.
-		if host := node.Labels[miniplanev1.LabelHost]; host != "" && (hosts[host] == nil || node.Annotations[miniplanev1.AnnotationFault] == "") {
+		if host := node.Labels[miniplanev1.LabelHost]; host != "" && (hosts[host] == nil || behaviour.Fault(node) == "") {
 			hosts[host] = node
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/miniplane/miniplane/internal/kube"
+	"github.com/miniplane/miniplane/internal/podstate"
 	"github.com/miniplane/miniplane/internal/seed"
 )
 
@@ -69,7 +70,7 @@ func (c *Cluster) Fill(nodes []*corev1.Node, pods []*corev1.Pod) {
 	}
 	for _, pod := range pods {
 		switch {
-		case Finished(pod):
+		case podstate.Terminal(pod):
 		case pod.Spec.NodeName != "":
 			c.Add(NewPod(pod), pod.Spec.NodeName)
 		case pod.Status.NominatedNodeName != "":

@@ -106,11 +106,6 @@ func ClaimOf(pod *corev1.Pod, volume *corev1.Volume) string {
 	return ""
 }
 
-// Finished reports whether a pod has ended, and so takes no room.
-func Finished(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-}
-
 // Selects reports whether a pod's node selector and required node affinity match a node.
 func Selects(pod *corev1.Pod, node *corev1.Node) bool {
 	matches, _ := nodeaffinity.GetRequiredNodeAffinity(pod).Match(node) // a term that does not parse matches nothing

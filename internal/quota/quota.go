@@ -14,6 +14,7 @@ import (
 	"k8s.io/component-helpers/storage/volume"
 
 	"github.com/miniplane/miniplane/internal/kube"
+	"github.com/miniplane/miniplane/internal/podstate"
 )
 
 // CountPrefix starts the name under which a resource's objects are counted.
@@ -51,7 +52,7 @@ func Usage(quota *corev1.ResourceQuota, of schema.GroupResource, o kube.Object) 
 }
 
 func addPod(usage corev1.ResourceList, pod *corev1.Pod) {
-	if pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
+	if podstate.Terminal(pod) {
 		return
 	}
 	usage[corev1.ResourcePods] = number(1)

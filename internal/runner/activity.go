@@ -17,7 +17,7 @@ type Activity struct {
 	pressing atomic.Int64
 }
 
-// Busy reports whether there is enough work in hand to keep the cores so.
+// Busy reports whether so much work is in hand that Events should make way for it.
 func (a *Activity) Busy() bool {
 	const many = 64
 	return a.pressing.Load() >= many

@@ -19,7 +19,7 @@ import (
 	"github.com/miniplane/miniplane/internal/controlapi"
 	"github.com/miniplane/miniplane/internal/kube"
 	"github.com/miniplane/miniplane/internal/machine"
-	"github.com/miniplane/miniplane/internal/placement"
+	"github.com/miniplane/miniplane/internal/podstate"
 	"github.com/miniplane/miniplane/internal/why"
 )
 
@@ -129,7 +129,7 @@ func requested(node *corev1.Node, pods []*corev1.Pod) (cpu, memory int) {
 	var cores, bytes float64
 	options := resourcehelper.PodResourcesOptions{UseStatusResources: true}
 	for _, pod := range pods {
-		if !placement.Finished(pod) {
+		if !podstate.Terminal(pod) {
 			requests := resourcehelper.PodRequests(pod, options)
 			cores, bytes = cores+requests.Cpu().AsApproximateFloat64(), bytes+requests.Memory().AsApproximateFloat64()
 		}

@@ -16,6 +16,7 @@ import (
 	"github.com/miniplane/miniplane/internal/kube"
 	"github.com/miniplane/miniplane/internal/machine"
 	"github.com/miniplane/miniplane/internal/placement"
+	"github.com/miniplane/miniplane/internal/podstate"
 )
 
 func (q *inquiry) claim(claim *corev1.PersistentVolumeClaim) Finding {
@@ -56,7 +57,7 @@ func (q *inquiry) node(node *corev1.Node) Finding {
 	}
 	pods := slices.DeleteFunc(list(q, kube.Pods, "", metav1.ListOptions{FieldSelector: "spec.nodeName=" + node.Name}), func(pod *corev1.Pod) bool {
 		_, daemon := kube.DaemonSets.ControllerOf(pod)
-		return daemon || placement.Finished(pod)
+		return daemon || podstate.Terminal(pod)
 	})
 	finding := found("node/%s is cordoned, with %d pods left to drain", node.Name, len(pods))
 	if finding.Healthy = len(pods) == 0; finding.Healthy {

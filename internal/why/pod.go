@@ -12,6 +12,7 @@ import (
 	"github.com/miniplane/miniplane/internal/kube"
 	"github.com/miniplane/miniplane/internal/machine"
 	"github.com/miniplane/miniplane/internal/placement"
+	"github.com/miniplane/miniplane/internal/podstate"
 )
 
 // State says in a word or two how a pod is: "Ready" and "Succeeded" are well.
@@ -19,9 +20,9 @@ func State(pod *corev1.Pod) string {
 	switch {
 	case pod.DeletionTimestamp != nil:
 		return "Terminating"
-	case placement.Finished(pod), pod.Spec.NodeName == "":
+	case podstate.Terminal(pod), pod.Spec.NodeName == "":
 		return string(pod.Status.Phase)
-	case slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue }):
+	case podstate.Ready(pod):
 		return "Ready"
 	case troubled(pod) != nil:
 		return "Failing"
@@ -52,7 +53,7 @@ func (q *inquiry) pod(pod *corev1.Pod) Finding {
 }
 
 func (q *inquiry) podCauses(pod *corev1.Pod) []Finding {
-	if pod.Spec.NodeName != "" && !placement.Finished(pod) {
+	if pod.Spec.NodeName != "" && !podstate.Terminal(pod) {
 		if node, ok := get(q, kube.Nodes, "", pod.Spec.NodeName); !ok {
 			return []Finding{found("its node %s has gone, and the pod is removed within about a minute", pod.Spec.NodeName)}
 		} else if !machine.Ready(node) {
@@ -103,10 +104,8 @@ func (q *inquiry) notReady(pod *corev1.Pod) Finding {
 	if failure := q.said(pod, "FailedMount", "FailedAttachVolume"); failure != "" && pod.Status.Phase == corev1.PodPending {
 		return found("%s", failure)
 	}
-	for _, c := range pod.Status.Conditions {
-		if c.Type == corev1.PodReady && c.Message != "" {
-			return found("it is still starting: %s", c.Message).fix("wait, or `minictl time skip 1m`")
-		}
+	if c := podstate.Condition(pod, corev1.PodReady); c != nil && c.Message != "" {
+		return found("it is still starting: %s", c.Message).fix("wait, or `minictl time skip 1m`")
 	}
 	return found("the kubelet of %s has not reported on it yet", pod.Spec.NodeName)
 }

@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/miniplane/miniplane/internal/kube"
+	"github.com/miniplane/miniplane/internal/podstate"
 	"github.com/miniplane/miniplane/internal/runner"
 )
 
@@ -51,12 +52,6 @@ func deployment(name string, spread bool) *appsv1.Deployment {
 			Replicas: new(int32(replicas)), Selector: selector, Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: spec},
 		},
 	}
-}
-
-func isReady(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-	})
 }
 
 // until watches objects, calls act once the watch is up, and returns how long it then took for done to hold.
@@ -125,7 +120,7 @@ func (t *target) checkPods(ctx context.Context, want int, apart bool) ([]*corev1
 	seen := map[string]bool{}
 	for _, pod := range pods {
 		place := pod.Labels["app"] + " on " + pod.Spec.NodeName
-		if !isReady(pod) || pod.Spec.NodeName == "" || pod.Status.PodIP == "" || seen[pod.Status.PodIP] || apart && seen[place] {
+		if !podstate.Ready(pod) || pod.Spec.NodeName == "" || pod.Status.PodIP == "" || seen[pod.Status.PodIP] || apart && seen[place] {
 			return nil, fmt.Errorf("pod %s is not Ready in a place and at an address of its own", pod.Name)
 		}
 		seen[pod.Status.PodIP], seen[place] = true, true
@@ -171,7 +166,7 @@ func (t *target) startPod(ctx context.Context, namespace, name string, insist bo
 			}
 			return true, err
 		})
-	}, func(_ watch.EventType, pod *corev1.Pod) bool { return isReady(pod) })
+	}, func(_ watch.EventType, pod *corev1.Pod) bool { return podstate.Ready(pod) })
 }
 
 // startPods starts pods one after the other, and returns their times in milliseconds, sorted.

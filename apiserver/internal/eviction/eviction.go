@@ -21,6 +21,7 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
 	"github.com/miniplane/miniplane/apiserver/internal/rest"
 	"github.com/miniplane/miniplane/internal/kube"
+	"github.com/miniplane/miniplane/internal/podstate"
 )
 
 // Endpoint returns pods/eviction.
@@ -69,7 +70,7 @@ func evict(ctx context.Context, r *registry.Registry, op registry.Op, options *m
 
 // charge takes one disruption from the pod's budget, if it has one and the pod counts.
 func charge(ctx context.Context, r *registry.Registry, op registry.Op, pod *corev1.Pod, now metav1.Time) error {
-	if pod.DeletionTimestamp != nil || slices.Contains([]corev1.PodPhase{corev1.PodPending, corev1.PodSucceeded, corev1.PodFailed}, pod.Status.Phase) {
+	if !podstate.Active(pod) || pod.Status.Phase == corev1.PodPending {
 		return nil
 	}
 	budgets := slices.DeleteFunc(registry.List[*policyv1.PodDisruptionBudget](r, kinds.PodDisruptionBudgets, pod.Namespace), func(b *policyv1.PodDisruptionBudget) bool {
@@ -95,12 +96,9 @@ func charge(ctx context.Context, r *registry.Registry, op registry.Op, pod *core
 // spend changes a budget to allow for the pod's going, or says why it can't.
 func spend(budget *policyv1.PodDisruptionBudget, pod *corev1.Pod, now metav1.Time) error {
 	status := &budget.Status
-	ready := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-	})
 	healthy := status.CurrentHealthy >= status.DesiredHealthy && status.DesiredHealthy > 0
 	switch {
-	case !ready && (healthy || ptr.Deref(budget.Spec.UnhealthyPodEvictionPolicy, "") == policyv1.AlwaysAllow):
+	case !podstate.Ready(pod) && (healthy || ptr.Deref(budget.Spec.UnhealthyPodEvictionPolicy, "") == policyv1.AlwaysAllow):
 		return nil
 	case status.ObservedGeneration < budget.Generation:
 		return refusal(10, "The disruption budget %s is still being processed by the server.", budget.Name)

@@ -14,6 +14,7 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/resource"
 	"github.com/miniplane/miniplane/apiserver/internal/semantic"
 	"github.com/miniplane/miniplane/apiserver/internal/validate"
+	"github.com/miniplane/miniplane/internal/podstate"
 )
 
 // Pods declares the Pod.
@@ -106,7 +107,7 @@ func narrow(selector *metav1.LabelSelector, keys []string, operator metav1.Label
 }
 
 func podGrace(pod *corev1.Pod, requested *int64) int64 {
-	if pod.Spec.NodeName == "" || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
+	if pod.Spec.NodeName == "" || podstate.Terminal(pod) {
 		return 0
 	}
 	seconds := ptr.Deref(requested, ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, 0))

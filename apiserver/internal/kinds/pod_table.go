@@ -12,6 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/miniplane/miniplane/apiserver/internal/resource"
+	"github.com/miniplane/miniplane/internal/podstate"
 )
 
 func podColumns() []resource.Column[*corev1.Pod] {
@@ -54,11 +55,11 @@ func (r restarts) cell(now time.Time) string {
 
 func summarize(pod *corev1.Pod) podSummary {
 	s := podSummary{containers: int32(len(pod.Spec.Containers)), status: cmp.Or(pod.Status.Reason, string(pod.Status.Phase))}
-	if podCondition(pod, corev1.PodScheduled).Reason == corev1.PodReasonSchedulingGated {
+	if c := podstate.Condition(pod, corev1.PodScheduled); c != nil && c.Reason == corev1.PodReasonSchedulingGated {
 		s.status = corev1.PodReasonSchedulingGated
 	}
 	initializing, lasting := s.addInitContainers(pod)
-	if !initializing || podCondition(pod, corev1.PodInitialized).Status == corev1.ConditionTrue {
+	if !initializing || podstate.Holds(pod, corev1.PodInitialized) {
 		s.restarts = lasting
 		s.addContainers(pod)
 	}
@@ -125,7 +126,7 @@ func (s *podSummary) addContainers(pod *corev1.Pod) {
 	}
 	switch {
 	case s.status != "Completed":
-	case running && podCondition(pod, corev1.PodReady).Status == corev1.ConditionTrue:
+	case running && podstate.Holds(pod, corev1.PodReady):
 		s.status = "Running"
 	case failure != "":
 		s.status = failure
@@ -144,22 +145,13 @@ func endReason(ended *corev1.ContainerStateTerminated) string {
 	return fmt.Sprintf("ExitCode:%d", ended.ExitCode)
 }
 
-func podCondition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
-	for _, condition := range pod.Status.Conditions {
-		if condition.Type == kind {
-			return condition
-		}
-	}
-	return corev1.PodCondition{}
-}
-
 func readinessGates(pod *corev1.Pod) string {
 	if len(pod.Spec.ReadinessGates) == 0 {
 		return none
 	}
 	var open int32
 	for _, gate := range pod.Spec.ReadinessGates {
-		if podCondition(pod, gate.ConditionType).Status == corev1.ConditionTrue {
+		if podstate.Holds(pod, gate.ConditionType) {
 			open++
 		}
 	}

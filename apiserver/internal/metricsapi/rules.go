@@ -133,19 +133,24 @@ func (r *rule) labelFor(resource schema.GroupResource) string {
 			return label
 		}
 	}
-	singular := strings.TrimSuffix(resource.Resource, "s")
-	if strings.HasSuffix(singular, "sse") {
-		singular = strings.TrimSuffix(singular, "e") // ingresses
-	}
 	var label strings.Builder
-	if r.label.Execute(&label, struct{ Group, Resource string }{resource.Group, singular}) != nil || !validLabel.MatchString(label.String()) {
+	if r.label.Execute(&label, struct{ Group, Resource string }{resource.Group, singular(resource.Resource)}) != nil || !validLabel.MatchString(label.String()) {
 		return ""
 	}
 	return label.String()
 }
 
-func plural(singular string) string {
-	resource, _ := meta.UnsafeGuessKindToResource(schema.GroupVersionKind{Kind: singular})
+func singular(name string) string {
+	for _, ending := range [...][2]string{{"ies", "y"}, {"sses", "ss"}, {"s", ""}} {
+		if stem, ok := strings.CutSuffix(name, ending[0]); ok {
+			return stem + ending[1]
+		}
+	}
+	return name
+}
+
+func plural(name string) string {
+	resource, _ := meta.UnsafeGuessKindToResource(schema.GroupVersionKind{Kind: name})
 	return resource.Resource
 }
 

@@ -56,3 +56,11 @@ func FuzzRulesThatParseCanBeUsed(f *testing.F) {
 		}
 	})
 }
+
+func TestAResourceIsLabelledByItsSingular(t *testing.T) {
+	for _, want := range []string{"pod", "service", "lease", "ingress", "storageclass", "networkpolicy"} {
+		if got := singular(plural(want)); got != want {
+			t.Errorf("%s are labelled %q, want %q", plural(want), got, want)
+		}
+	}
+}

@@ -15,7 +15,7 @@ import (
 
 	"github.com/miniplane/miniplane/internal/kube"
 	"github.com/miniplane/miniplane/internal/machine"
-	"github.com/miniplane/miniplane/internal/placement"
+	"github.com/miniplane/miniplane/internal/podstate"
 	"github.com/miniplane/miniplane/internal/runner"
 )
 
@@ -150,7 +150,7 @@ func (a *autoscaler) remove(ctx context.Context, s *snapshot, node *corev1.Node,
 	}
 	pods := slices.DeleteFunc(a.pods.By(kube.PodsByNode, node.Name), func(pod *corev1.Pod) bool {
 		// On a node that is not ready no kubelet will ever confirm a deletion.
-		return placement.Finished(pod) || pinned(pod) || pod.DeletionTimestamp != nil && !machine.Ready(node)
+		return podstate.Terminal(pod) || pinned(pod) || pod.DeletionTimestamp != nil && !machine.Ready(node)
 	})
 	for _, pod := range pods {
 		if pod.DeletionTimestamp != nil {

@@ -16,6 +16,7 @@ import (
 	"github.com/miniplane/miniplane/internal/kube"
 	"github.com/miniplane/miniplane/internal/machine"
 	"github.com/miniplane/miniplane/internal/placement"
+	"github.com/miniplane/miniplane/internal/podstate"
 )
 
 const (
@@ -174,7 +175,7 @@ func (s *snapshot) addNode(node *corev1.Node, g *group) {
 func (s *snapshot) addPod(p *placement.Pod) {
 	const youngest = 2 * time.Second
 	switch node := cmp.Or(p.Spec.NodeName, p.Status.NominatedNodeName); {
-	case placement.Finished(p.Pod) || int(p.Priority) < s.ExpendablePodsPriorityCutoff:
+	case podstate.Terminal(p.Pod) || int(p.Priority) < s.ExpendablePodsPriorityCutoff:
 	case node != "":
 		s.cluster.Add(p, node)
 	case p.DeletionTimestamp != nil || pinned(p.Pod) || !slices.ContainsFunc(p.Status.Conditions, func(c corev1.PodCondition) bool {

@@ -17,9 +17,9 @@ import (
 
 	"github.com/miniplane/miniplane/controllers/internal/ownership"
 	"github.com/miniplane/miniplane/controllers/internal/podcontrol"
-	"github.com/miniplane/miniplane/controllers/internal/podstate"
 	"github.com/miniplane/miniplane/controllers/internal/revision"
 	"github.com/miniplane/miniplane/internal/kube"
+	"github.com/miniplane/miniplane/internal/podstate"
 	"github.com/miniplane/miniplane/internal/runner"
 )
 

@@ -17,8 +17,8 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/miniplane/miniplane/controllers/internal/ownership"
-	"github.com/miniplane/miniplane/controllers/internal/podstate"
 	"github.com/miniplane/miniplane/internal/kube"
+	"github.com/miniplane/miniplane/internal/podstate"
 	"github.com/miniplane/miniplane/internal/runner"
 )
 

@@ -20,10 +20,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/miniplane/miniplane/controllers/internal/inventory"
-	"github.com/miniplane/miniplane/controllers/internal/podstate"
 	"github.com/miniplane/miniplane/controllers/internal/scale"
 	"github.com/miniplane/miniplane/controllers/internal/selecting"
 	"github.com/miniplane/miniplane/internal/kube"
+	"github.com/miniplane/miniplane/internal/podstate"
 	"github.com/miniplane/miniplane/internal/runner"
 )
 

@@ -12,7 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/miniplane/miniplane/controllers/internal/podcontrol"
-	"github.com/miniplane/miniplane/controllers/internal/podstate"
+	"github.com/miniplane/miniplane/internal/podstate"
 	"github.com/miniplane/miniplane/internal/runner"
 )
 

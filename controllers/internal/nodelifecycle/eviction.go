@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 
-	"github.com/miniplane/miniplane/controllers/internal/podstate"
 	"github.com/miniplane/miniplane/internal/kube"
+	"github.com/miniplane/miniplane/internal/podstate"
 	"github.com/miniplane/miniplane/internal/runner"
 )
 

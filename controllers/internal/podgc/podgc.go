@@ -16,9 +16,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/miniplane/miniplane/controllers/internal/podstate"
 	"github.com/miniplane/miniplane/internal/kube"
 	"github.com/miniplane/miniplane/internal/machine"
+	"github.com/miniplane/miniplane/internal/podstate"
 	"github.com/miniplane/miniplane/internal/runner"
 )
 

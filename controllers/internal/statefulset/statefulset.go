@@ -20,10 +20,10 @@ import (
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
 	"github.com/miniplane/miniplane/controllers/internal/ownership"
 	"github.com/miniplane/miniplane/controllers/internal/podcontrol"
-	"github.com/miniplane/miniplane/controllers/internal/podstate"
 	"github.com/miniplane/miniplane/controllers/internal/revision"
 	"github.com/miniplane/miniplane/internal/behaviour"
 	"github.com/miniplane/miniplane/internal/kube"
+	"github.com/miniplane/miniplane/internal/podstate"
 	"github.com/miniplane/miniplane/internal/runner"
 )
 

@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 
-	"github.com/miniplane/miniplane/controllers/internal/podstate"
+	"github.com/miniplane/miniplane/internal/podstate"
 )
 
 const (

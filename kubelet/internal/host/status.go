@@ -14,12 +14,10 @@ import (
 	"github.com/miniplane/miniplane/internal/behaviour"
 	"github.com/miniplane/miniplane/internal/machine"
 	"github.com/miniplane/miniplane/internal/runner"
+	"github.com/miniplane/miniplane/internal/version"
 )
 
-const (
-	kubeletVersion = "v1.34.0"
-	osImage        = "miniplane"
-)
+const osImage = "miniplane"
 
 // A reading is one state of a condition, with the event that announces it.
 type reading struct {
@@ -97,7 +95,7 @@ func (h *Host) status(node *corev1.Node, ip string, now time.Time) corev1.NodeSt
 	id := uuid.NewSHA1(uuid.NameSpaceDNS, []byte(node.Name))
 	status.NodeInfo = corev1.NodeSystemInfo{
 		MachineID: fmt.Sprintf("%x", id[:]), SystemUUID: id.String(), BootID: uuid.NewSHA1(id, nil).String(),
-		KernelVersion: "6.12.0-simulated", OSImage: osImage, ContainerRuntimeVersion: "miniplane://1.0.0", KubeletVersion: kubeletVersion,
+		KernelVersion: "6.12.0-simulated", OSImage: osImage, ContainerRuntimeVersion: "miniplane://1.0.0", KubeletVersion: version.Kubernetes,
 		OperatingSystem: node.Labels[corev1.LabelOSStable], Architecture: node.Labels[corev1.LabelArchStable],
 	}
 	status.Conditions = slices.Clone(status.Conditions)

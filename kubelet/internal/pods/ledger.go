@@ -10,6 +10,7 @@ import (
 
 	"github.com/miniplane/miniplane/internal/kube"
 	"github.com/miniplane/miniplane/internal/placement"
+	"github.com/miniplane/miniplane/internal/podstate"
 )
 
 // The ledger knows what each node has given to its pods: room, host ports, volumes and images.
@@ -72,7 +73,7 @@ func (l *ledger) charge(pod *corev1.Pod) {
 
 func (l *ledger) open(p *placement.Pod) {
 	// If the cache has moved on, release has been called already.
-	if cached, ok := l.pods.Get(kube.KeyOf(p)); ok && cached.UID == p.UID && !placement.Finished(cached) {
+	if cached, ok := l.pods.Get(kube.KeyOf(p)); ok && cached.UID == p.UID && !podstate.Terminal(cached) {
 		l.node(p.Spec.NodeName).Charge(p)
 		l.accounts[p.UID] = &account{pod: p}
 	}

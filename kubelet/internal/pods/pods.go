@@ -21,7 +21,7 @@ import (
 	"github.com/miniplane/miniplane/internal/clusterdns"
 	"github.com/miniplane/miniplane/internal/kube"
 	"github.com/miniplane/miniplane/internal/machine"
-	"github.com/miniplane/miniplane/internal/placement"
+	"github.com/miniplane/miniplane/internal/podstate"
 	"github.com/miniplane/miniplane/internal/runner"
 	"github.com/miniplane/miniplane/kubelet/internal/address"
 	"github.com/miniplane/miniplane/kubelet/internal/host"
@@ -105,7 +105,7 @@ func (m *Manager) podChanged(old, current *corev1.Pod) {
 	}
 	// The scheduler hands out a pod's room as soon as it sees this event, so the room is freed here
 	// and not in the queue, where the next pod could overtake.
-	if current == nil || placement.Finished(current) {
+	if current == nil || podstate.Terminal(current) {
 		m.ledger.release(pod)
 	}
 	if node, ok := m.nodes.Named(pod.Spec.NodeName); ok && m.host.Runs(node) || current == nil {
@@ -189,13 +189,13 @@ func (m *Manager) reconcile(ctx context.Context, key kube.Key) (time.Duration, e
 		rec = m.receive(ctx, pod, node)
 	}
 	var again time.Duration
-	if !placement.Finished(pod) {
+	if !podstate.Terminal(pod) {
 		var err error
 		if pod, again, err = m.advance(ctx, rec, pod, node); err != nil {
 			return again, kube.IgnoreNotFound(err)
 		}
 	}
-	if grace := pod.DeletionGracePeriodSeconds; grace != nil && *grace > 0 && placement.Finished(pod) {
+	if grace := pod.DeletionGracePeriodSeconds; grace != nil && *grace > 0 && podstate.Terminal(pod) {
 		return 0, m.pods.Delete(ctx, pod, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0)), PropagationPolicy: policyOf(pod)})
 	}
 	return again, nil
@@ -216,7 +216,7 @@ func policyOf(pod *corev1.Pod) *metav1.DeletionPropagation {
 func (m *Manager) receive(ctx context.Context, pod *corev1.Pod, node *corev1.Node) *record {
 	rec := &record{key: kube.KeyOf(pod), uid: pod.UID, ip: pod.Status.PodIP, state: lifecycle.New(pod, m.r.Clock.Now())}
 	switch {
-	case placement.Finished(pod):
+	case podstate.Terminal(pod):
 	case pod.Status.StartTime != nil:
 		m.ledger.charge(pod)
 		if rec.ip != "" {

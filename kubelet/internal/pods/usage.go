@@ -14,6 +14,7 @@ import (
 	"github.com/miniplane/miniplane/internal/behaviour"
 	"github.com/miniplane/miniplane/internal/kube"
 	"github.com/miniplane/miniplane/internal/kubeletapi"
+	"github.com/miniplane/miniplane/internal/podstate"
 )
 
 const (
@@ -70,11 +71,7 @@ func (m *Manager) served(load *miniplanev1.Load) (labels.Selector, []*corev1.Pod
 	return selector, slices.DeleteFunc(m.pods.Select(load.Namespace, selector), func(pod *corev1.Pod) bool { return !serving(pod) })
 }
 
-func serving(pod *corev1.Pod) bool {
-	return pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-	})
-}
+func serving(pod *corev1.Pod) bool { return podstate.Ready(pod) && !podstate.Terminating(pod) }
 
 // demand sums a pod's shares. They fall to its first container.
 func (t *meter) demand(pod *corev1.Pod) (milliCPU, memory int64, metrics map[string]float64) {

@@ -18,6 +18,7 @@ import (
 
 	"github.com/miniplane/miniplane/internal/kube"
 	"github.com/miniplane/miniplane/internal/placement"
+	"github.com/miniplane/miniplane/internal/podstate"
 	"github.com/miniplane/miniplane/internal/runner"
 )
 
@@ -81,7 +82,7 @@ func matters(old, current *corev1.Pod) bool {
 	}
 	resizing := current.Generation > 1 && current.Spec.NodeName != "" // a resize shows in the status
 	return resizing || old.Generation != current.Generation || old.Spec.NodeName != current.Spec.NodeName ||
-		placement.Finished(old) != placement.Finished(current) ||
+		podstate.Terminal(old) != podstate.Terminal(current) ||
 		!old.DeletionTimestamp.Equal(current.DeletionTimestamp) || !maps.Equal(old.Labels, current.Labels)
 }
 
@@ -132,7 +133,7 @@ func (l *loop) podChanged(old, current *corev1.Pod) {
 	switch {
 	case current == nil:
 		l.forget(old)
-	case placement.Finished(current):
+	case podstate.Terminal(current):
 		l.forget(current)
 	case current.Spec.NodeName != "":
 		p, before := placement.NewPod(current), l.cluster.Placed(current.UID)

@@ -19,6 +19,7 @@ import (
 	"k8s.io/client-go/restmapper"
 
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
+	"github.com/miniplane/miniplane/internal/behaviour"
 	"github.com/miniplane/miniplane/internal/kube"
 	"github.com/miniplane/miniplane/internal/manifest"
 	"github.com/miniplane/miniplane/sim/internal/scenario"
@@ -51,10 +52,10 @@ func (a *actor) perform(ctx context.Context, step *scenario.Step) (string, error
 		}
 		return "delete " + step.Delete.Object, a.send(ctx, step.Delete.Object, step.Delete.Namespace, kube.Request{Method: http.MethodDelete, Object: options})
 	case step.Fail != nil:
-		names, err := a.setFault(ctx, &step.Fail.Nodes, `"`+step.Fail.As+`"`)
+		names, err := a.setFault(ctx, &step.Fail.Nodes, miniplanev1.NodeFault(step.Fail.As))
 		return step.Fail.As + ": " + names, err
 	case step.Recover != nil:
-		names, err := a.setFault(ctx, step.Recover, "null")
+		names, err := a.setFault(ctx, step.Recover, "")
 		return "recover " + names, err
 	}
 	var names []string
@@ -103,8 +104,8 @@ func (a *actor) send(ctx context.Context, object, namespace string, request kube
 	return cmp.Or(a.client.Do(ctx, request, nil), a.settle(ctx))
 }
 
-// setFault gives the fault annotation a JSON value, and returns the names of the nodes.
-func (a *actor) setFault(ctx context.Context, which *scenario.Nodes, value string) (string, error) {
+// setFault gives nodes a fault or, with "", ends theirs. It returns their names.
+func (a *actor) setFault(ctx context.Context, which *scenario.Nodes, fault miniplanev1.NodeFault) (string, error) {
 	nodes, names := kube.For(a.client, kube.Nodes), []string{which.Node}
 	switch {
 	case which.NodeOf != "":
@@ -125,9 +126,8 @@ func (a *actor) setFault(ctx context.Context, which *scenario.Nodes, value strin
 			names = append(names, node.Name)
 		}
 	}
-	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%s}}}`, miniplanev1.AnnotationFault, value)
 	for _, name := range names {
-		if _, err := nodes.Patch(ctx, kube.Key{Name: name}, types.MergePatchType, patch); err != nil {
+		if _, err := nodes.Patch(ctx, kube.Key{Name: name}, types.MergePatchType, behaviour.FaultPatch(fault)); err != nil {
 			return "", err
 		}
 		if err := a.settle(ctx); err != nil {

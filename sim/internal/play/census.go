@@ -2,7 +2,6 @@ package play
 
 import (
 	"cmp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -14,6 +13,7 @@ import (
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
 	"github.com/miniplane/miniplane/internal/machine"
 	"github.com/miniplane/miniplane/internal/placement"
+	"github.com/miniplane/miniplane/internal/podstate"
 	"github.com/miniplane/miniplane/sim/internal/scenario"
 )
 
@@ -43,7 +43,7 @@ func (w *watcher) count(pods []*corev1.Pod, nodes []*corev1.Node, e *scenario.Ex
 		}
 	}
 	for _, node := range nodes {
-		if _, control := node.Labels[machine.ControlPlaneRole]; control || !e.Selector.Picks(node.Labels) {
+		if machine.IsControl(node) || !e.Selector.Picks(node.Labels) {
 			continue
 		}
 		c.Nodes++
@@ -64,18 +64,16 @@ func (w *watcher) count(pods []*corev1.Pod, nodes []*corev1.Node, e *scenario.Ex
 
 // countPod reports whether the pod is one that runs or wants to.
 func (c *census) countPod(pod *corev1.Pod) (active bool) {
-	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		c.restarts += int(status.RestartCount)
-	}
+	c.restarts += int(podstate.Restarts(pod))
 	if pod.DeletionTimestamp != nil {
 		c.terminating++
 		c.unready = cmp.Or(c.unready, pod)
 	}
-	if pod.DeletionTimestamp != nil || placement.Finished(pod) {
+	if !podstate.Active(pod) {
 		return false
 	}
 	c.Pods++
-	if condition(pod, corev1.PodReady).Status == corev1.ConditionTrue {
+	if podstate.Ready(pod) {
 		c.ReadyPods++
 		c.Replicas[workloadOf(pod)]++
 	} else {
@@ -95,13 +93,4 @@ func workloadOf(pod *corev1.Pod) string {
 		return shortName(pod, pod.Name)
 	}
 	return shortName(pod, strings.TrimSuffix(owner.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]))
-}
-
-func condition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
-	for _, c := range pod.Status.Conditions {
-		if c.Type == kind {
-			return c
-		}
-	}
-	return corev1.PodCondition{}
 }

@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/miniplane/miniplane/internal/podstate"
 	"github.com/miniplane/miniplane/sim/internal/scenario"
 )
 
@@ -95,7 +96,10 @@ func (j *judge) culprit() string {
 	if pod.DeletionTimestamp != nil {
 		why = "is terminating on node " + pod.Spec.NodeName
 	} else if pod.Spec.NodeName == "" {
-		message, _, _ := strings.Cut(condition(pod, corev1.PodScheduled).Message, " preemption:")
+		var message string
+		if c := podstate.Condition(pod, corev1.PodScheduled); c != nil {
+			message, _, _ = strings.Cut(c.Message, " preemption:")
+		}
 		why = "has no node: " + cmp.Or(message, "no scheduler has looked at it")
 	}
 	return fmt.Sprintf("; pod %s %s", shortName(pod, pod.Name), why)

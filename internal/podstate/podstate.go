@@ -1,4 +1,4 @@
-// Package podstate gives the words that controllers use of a pod one meaning each.
+// Package podstate gives the words that are used of a pod one meaning each.
 package podstate
 
 import (
@@ -21,10 +21,7 @@ func Terminal(pod *corev1.Pod) bool {
 func Active(pod *corev1.Pod) bool { return !Terminating(pod) && !Terminal(pod) }
 
 // Ready reports whether the pod's Ready condition is True.
-func Ready(pod *corev1.Pod) bool {
-	_, ready := ReadySince(pod)
-	return ready
-}
+func Ready(pod *corev1.Pod) bool { return Holds(pod, corev1.PodReady) }
 
 // ReadySince returns when the pod became ready, if it is.
 func ReadySince(pod *corev1.Pod) (time.Time, bool) {
@@ -59,6 +56,12 @@ func Condition(pod *corev1.Pod, conditionType corev1.PodConditionType) *corev1.P
 		}
 	}
 	return nil
+}
+
+// Holds reports whether the pod's condition of a type is True.
+func Holds(pod *corev1.Pod, conditionType corev1.PodConditionType) bool {
+	c := Condition(pod, conditionType)
+	return c != nil && c.Status == corev1.ConditionTrue
 }
 
 // WithCondition returns a shallow copy of the pod that has the condition, as of now.
