@@ -12,6 +12,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/miniplane/miniplane/internal/wire"
 )
 
 // Pauses between two watches. They wait for the network, so they are wall time.
@@ -185,8 +187,16 @@ func (c *Cache[T]) decode(eventType watch.EventType, data []byte) (T, error) {
 			return Object(cached).(*corev1.Pod)
 		})
 	}
-	return o, decode(data, o)
+	err := decode(data, o)
+	if message, ok := Object(o).(wire.Message); ok {
+		spellQuantities(message)
+	}
+	return o, err
 }
+
+// spellQuantities makes an object safe to encode on many goroutines: a quantity writes its text into
+// itself the first time that it is measured.
+func spellQuantities(message wire.Message) { message.Size() }
 
 func revisionOf(resourceVersion string) int64 {
 	revision, _ := strconv.ParseInt(resourceVersion, 10, 64) // none counts as the oldest

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"maps"
 	"reflect"
-	"slices"
 
 	"google.golang.org/protobuf/encoding/protowire"
 	corev1 "k8s.io/api/core/v1"
@@ -16,7 +15,7 @@ import (
 // podSharer lets the versions of one pod, and the pods of one template, share the parts in which
 // they are alike. Cached objects are never changed, so nobody can tell.
 type podSharer struct {
-	// recent holds a pod for each of the latest templates, by a hash of its generateName.
+	// recent holds a pod for each of the latest templates and phases, by a hash of the two.
 	recent *[256]*corev1.Pod
 }
 
@@ -51,8 +50,10 @@ func (s *podSharer) decode(data []byte, pod *corev1.Pod, cached func(Key) *corev
 	if err != nil {
 		return err
 	}
+	pod.ManagedFields = nil
+	sibling := s.swapSibling(pod)
 	if old := cached(KeyOf(pod)); old != nil && old.UID == pod.UID && old.Generation == pod.Generation && pod.Generation > 0 {
-		shareMetadata(pod, old)
+		share(&pod.ObjectMeta, &old.ObjectMeta)
 		pod.Spec = old.Spec
 		// Only a binding changes the spec without counting a generation.
 		err = wire.Fields(spec, func(number protowire.Number, value []byte) error {
@@ -63,68 +64,69 @@ func (s *podSharer) decode(data []byte, pod *corev1.Pod, cached func(Key) *corev
 		})
 	} else {
 		err = pod.Spec.Unmarshal(spec)
-		s.shareWithSibling(pod)
+		if spellQuantities(&pod.Spec); sibling != nil {
+			share(&pod.ObjectMeta, &sibling.ObjectMeta)
+			share(&pod.Spec, &sibling.Spec)
+		}
 	}
-	shareStatus(pod)
+	if sibling != nil {
+		share(&pod.Status, &sibling.Status)
+	}
 	return err
 }
 
-func (s *podSharer) shareWithSibling(pod *corev1.Pod) {
+// swapSibling returns the last pod of the same template and phase, or nil, and puts this one in its place.
+func (s *podSharer) swapSibling(pod *corev1.Pod) (sibling *corev1.Pod) {
 	if pod.GenerateName == "" {
-		return
+		return nil
 	}
 	if s.recent == nil {
 		s.recent = new([256]*corev1.Pod)
 	}
-	slot := &s.recent[seed.Seed(0).Draw(pod.GenerateName)%uint64(len(s.recent))]
-	if like := *slot; like != nil && like.GenerateName == pod.GenerateName {
-		shareMetadata(pod, like)
-		shareSpec(pod, like)
-	}
-	*slot = pod
+	slot := &s.recent[seed.Seed(0).Draw(pod.GenerateName, string(pod.Status.Phase))%uint64(len(s.recent))]
+	sibling, *slot = *slot, pod
+	return sibling
 }
 
-func shareStatus(pod *corev1.Pod) {
-	for i := range min(len(pod.Spec.Containers), len(pod.Status.ContainerStatuses)) {
-		wanted, status := &pod.Spec.Containers[i].Resources, &pod.Status.ContainerStatuses[i]
-		if shareAmounts(&status.AllocatedResources, wanted.Requests); status.Resources != nil {
-			shareResources(status.Resources, wanted)
+// share has own, which nobody else holds yet, use the memory of like wherever the two are equal.
+func share[T any](own, like *T) {
+	shareValue(reflect.ValueOf(own).Elem(), reflect.ValueOf(like).Elem())
+}
+
+func shareValue(own, like reflect.Value) (equal bool) {
+	switch own.Kind() {
+	case reflect.Struct:
+		if own.NumField() > 0 && !own.Field(0).CanSet() {
+			return own.Equal(like) // a time or a quantity
 		}
-	}
-}
-
-func shareMetadata(pod, like *corev1.Pod) {
-	if maps.Equal(pod.Labels, like.Labels) {
-		pod.Labels = like.Labels
-	}
-	shareList(&pod.OwnerReferences, like.OwnerReferences)
-}
-
-func shareSpec(pod, like *corev1.Pod) {
-	shareList(&pod.Spec.Tolerations, like.Spec.Tolerations)
-	for i := range min(len(pod.Spec.Containers), len(like.Spec.Containers)) {
-		shareResources(&pod.Spec.Containers[i].Resources, &like.Spec.Containers[i].Resources)
-	}
-	for i := range min(len(pod.Spec.Volumes), len(like.Spec.Volumes)) {
-		if own, other := pod.Spec.Volumes[i].Projected, like.Spec.Volumes[i].Projected; own != nil && other != nil {
-			shareList(&own.Sources, other.Sources)
+		equal = true
+		for i := range own.NumField() {
+			equal = shareValue(own.Field(i), like.Field(i)) && equal
 		}
+		return equal
+	case reflect.Pointer:
+		if own.IsNil() || like.IsNil() {
+			return own.IsNil() == like.IsNil()
+		}
+		equal = shareValue(own.Elem(), like.Elem())
+	case reflect.Slice:
+		equal = own.Len() == like.Len()
+		for i := range min(own.Len(), like.Len()) {
+			equal = shareValue(own.Index(i), like.Index(i)) && equal
+		}
+	case reflect.Map:
+		equal = equalMaps[map[string]string](own, like) || equalMaps[corev1.ResourceList](own, like)
+	default:
+		equal = own.Equal(like)
 	}
+	if equal {
+		own.Set(like)
+	}
+	return equal
 }
 
-func shareList[T any](own *[]T, other []T) {
-	if reflect.DeepEqual(*own, other) {
-		*own = slices.Clip(other)
-	}
-}
-
-func shareResources(own, other *corev1.ResourceRequirements) {
-	shareAmounts(&own.Requests, other.Requests)
-	shareAmounts(&own.Limits, other.Limits)
-}
-
-func shareAmounts(own *corev1.ResourceList, other corev1.ResourceList) {
-	if len(other) > 0 && maps.Equal(*own, other) {
-		*own = other
-	}
+func equalMaps[M ~map[K]V, K, V comparable](a, b reflect.Value) bool {
+	first, ok := reflect.TypeAssert[M](a)
+	second, _ := reflect.TypeAssert[M](b)
+	return ok && maps.Equal(first, second)
 }

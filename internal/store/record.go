@@ -20,7 +20,7 @@ const (
 	keyPrefix = "/registry/"
 	coreGroup = "core"
 	ownGroup  = "_miniplane"
-	// deletionKey takes the stamp of each delete, in the same transaction.
+	// deletionKey takes the stamp of each delete that the journal shows, in the same transaction.
 	deletionKey = keyPrefix + ownGroup + "/deletions/last"
 )
 

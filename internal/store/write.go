@@ -32,9 +32,13 @@ func (t *Table) Commit(ctx context.Context, w Write) (int64, error) {
 	key, value := []byte(t.prefix+w.Name), encodeValue(w.Object, w.Stamp)
 	conditions := []*pb.Compare{writtenAt(key, w.Expect)}
 	var ops []*pb.RequestOp
-	if w.Object == nil {
+	stampsDelete := w.Object == nil && Journaled(t.resource)
+	switch {
+	case stampsDelete:
 		ops = append(ops, put([]byte(deletionKey), value), remove(key))
-	} else {
+	case w.Object == nil:
+		ops = append(ops, remove(key))
+	default:
 		if err := t.store.etcd.room(len(value)); err != nil && !t.shrinks(w) {
 			return 0, err
 		}
@@ -49,7 +53,7 @@ func (t *Table) Commit(ctx context.Context, w Write) (int64, error) {
 	}
 
 	revision, err := t.store.transact(ctx, conditions, ops)
-	if errors.Is(err, ErrFull) && w.Object == nil {
+	if errors.Is(err, ErrFull) && stampsDelete {
 		// An etcd over its quota refuses any put, and deleting is the way out.
 		return t.store.transact(ctx, conditions, ops[1:])
 	}
