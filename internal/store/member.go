@@ -70,7 +70,7 @@ func StartMember(o MemberOptions) (m *Member, err error) {
 	}
 	return &Member{
 		options: o, etcd: etcd, server: etcd.Server, client: v3client.New(etcd.Server),
-		space: spaceGuard{dir: o.Dir, quota: cmp.Or(o.Quota, 8<<30), used: func() int64 { return etcd.Server.Backend().SizeInUse() }},
+		space: spaceGuard{dir: o.Dir, quota: cmp.Or(o.Quota, 8<<30), database: etcd.Server.Backend},
 	}, nil
 }
 
@@ -94,6 +94,10 @@ func (o MemberOptions) config() (*embed.Config, error) {
 	c.QuotaBackendBytes = -1
 	c.MaxRequestBytes = 2 * MaxObjectSize
 	c.MaxTxnOps = 4096
+	c.TickMs = c.ElectionMs / 5 // as rarely as etcd allows, since each tick wakes an idle cluster
+	// A write is durable once it is in the log, so the database can follow in few large commits. At
+	// etcd's ten a second they are much of what an idle cluster does, and writes queue behind their fsyncs.
+	c.BackendBatchInterval, c.BackendBatchLimit = 5*time.Second, 2000
 	c.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.New(logBridge{log: o.Log}, zap.WithPanicHook(panicHook{})))
 	return c, nil
 }
