@@ -159,7 +159,7 @@ func rollout(ctx context.Context, b *bench) error {
 			return err
 		}
 
-		go t.profile(ctx, "deletion", "profile", 10)
+		go t.profile(ctx, "deletion", "profile", 5)
 		namespaces := kube.For(t.client, kube.Namespaces)
 		took, err = until(ctx, namespaces, "", metav1.ListOptions{FieldSelector: "metadata.name=" + namespace},
 			func() error { return namespaces.Delete(ctx, kube.Key{Name: namespace}, metav1.DeleteOptions{}) },
