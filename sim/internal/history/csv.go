@@ -2,6 +2,7 @@ package history
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/csv"
 	"errors"
 	"fmt"
@@ -40,30 +41,40 @@ func parseCSV(text []byte) ([]column, error) {
 			return nil, err
 		}
 		rows = timeFirst(rows)
-		var header row
+		var header, unitRow row
 		for _, above := range rows[:first] {
-			if len(above.cells) > 1 {
-				header = above
+			if len(above.cells) <= len(header.cells) && namesUnits(above) {
+				unitRow = above
+			} else if len(above.cells) > 1 {
+				header, unitRow = above, row{}
 			}
 		}
 		if header.cells != nil && !slices.ContainsFunc(header.cells[1:], func(cell string) bool { return !startsAsNumber(cell) }) && startsAsNumber(header.cells[0]) {
 			return nil, header.errorf("%q is not a time", header.cells[0])
 		}
-		return readTable(header, rows[first:], separator)
+		return readTable(header, unitRow, rows[first:], separator)
 	}
 	return nil, fmt.Errorf("none of its first %d lines has a time and then a value, parted by a comma, a semicolon or a tab", preambleRows)
 }
 
+func headsTimes(cell string) bool {
+	return slices.Contains([]string{"time", "timestamp", "date", "datetime"}, strings.ToLower(cell))
+}
+
+// namesUnits reports whether a row could be the one under the headings that gives their units.
+func namesUnits(r row) bool {
+	return len(r.cells) > 1 && !headsTimes(r.cells[0]) && !slices.ContainsFunc(r.cells[1:], func(cell string) bool {
+		return units[cell] == 0 && cell != "%" && !isGap(cell) && !strings.ContainsAny(cell[:1], "([")
+	})
+}
+
 // timeFirst moves the column that is headed as the time to the front.
 func timeFirst(rows []row) []row {
-	isHeading := func(cell string) bool {
-		return slices.Contains([]string{"time", "timestamp", "date", "datetime"}, strings.ToLower(cell))
-	}
-	header := slices.IndexFunc(rows[:min(len(rows), preambleRows)], func(r row) bool { return slices.ContainsFunc(r.cells, isHeading) })
+	header := slices.IndexFunc(rows[:min(len(rows), preambleRows)], func(r row) bool { return slices.ContainsFunc(r.cells, headsTimes) })
 	if header < 0 || header+1 < len(rows) && isTime(rows[header+1].cells[0]) && !startsAsQuantity(rows[header+1].cells[0]) {
 		return rows
 	}
-	at := slices.IndexFunc(rows[header].cells, isHeading)
+	at := slices.IndexFunc(rows[header].cells, headsTimes)
 	for _, r := range rows[header:] {
 		if at < len(r.cells) {
 			moved := r.cells[at]
@@ -117,18 +128,20 @@ func readRows(text []byte, separator rune, most int) (rows []row, _ error) {
 	return rows, nil
 }
 
-func readTable(header row, rows []row, separator rune) ([]column, error) {
+func readTable(header, unitRow row, rows []row, separator rune) ([]column, error) {
 	if isTimeOfDay(rows[0].cells[1]) { // the date and the time have a column each
 		for i, r := range rows {
 			if len(r.cells) > 1 {
 				rows[i].cells = slices.Replace(r.cells, 0, 2, r.cells[0]+" "+r.cells[1])
 			}
 		}
-		header.cells = header.cells[min(1, len(header.cells)):]
+		header.cells, unitRow.cells = header.cells[min(1, len(header.cells)):], unitRow.cells[min(1, len(unitRow.cells)):]
 	}
 	columns := make([]column, max(len(header.cells), 1)-1)
 	for i := range columns {
-		columns[i].heading = header.cells[i+1]
+		if columns[i].heading, columns[i].unit = header.cells[i+1], unitIn(header.cells[i+1]); i+1 < len(unitRow.cells) {
+			columns[i].unit = cmp.Or(unitIn("("+unitRow.cells[i+1]), columns[i].unit)
+		}
 	}
 	for header.cells == nil && len(columns) < len(rows[0].cells)-1 {
 		columns = append(columns, column{heading: unnamed + strconv.Itoa(len(columns)+1)})
@@ -150,7 +163,7 @@ func readTable(header row, rows []row, separator rune) ([]column, error) {
 			if isGap(cell) {
 				continue
 			}
-			value, err := parseNumber(cell, decimal)
+			value, err := parseNumber(cell, decimal, columns[k].unit)
 			if err != nil {
 				return nil, r.errorf("%w", err)
 			}

@@ -45,6 +45,8 @@ type Options struct {
 // A column is one measured quantity, in order of time.
 type column struct {
 	heading string
+	// unit is that of the cells that name none.
+	unit    string
 	samples []sample
 }
 

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -12,7 +13,7 @@ import (
 var units = map[string]float64{
 	"": 1, "m": 1e-3, "k": 1e3, "K": 1e3, "M": 1e6, "Mil": 1e6, "G": 1e9, "Ki": 1 << 10, "Mi": 1 << 20, "Gi": 1 << 30, "Ti": 1 << 40,
 	"B": 1, "kB": 1e3, "MB": 1e6, "GB": 1e9, "TB": 1e12, "KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30, "TiB": 1 << 40,
-	"cores": 1, "req/s": 1, "Kreq/s": 1e3, "ops/s": 1, "Kops/s": 1e3,
+	"cores": 1, "millicores": 1e-3, "req/s": 1, "Kreq/s": 1e3, "ops/s": 1, "Kops/s": 1e3,
 }
 
 var (
@@ -32,6 +33,15 @@ func splitUnit(cell string) (digits, unit string) {
 	cell = spacing.Replace(cell)
 	end := strings.LastIndexAny(cell, "0123456789") + 1
 	return cell[:end], cell[end:]
+}
+
+// unitIn returns the known unit that a heading ends in, as "Memory (GiB)" does.
+func unitIn(heading string) string {
+	bracket := strings.LastIndexAny(heading, "([")
+	if unit := strings.TrimRight(heading[bracket+1:], ")]"); bracket >= 0 && units[unit] != 0 {
+		return unit
+	}
+	return ""
 }
 
 // decimalMark works out from all of a file's numbers whether it has decimal points or commas.
@@ -73,8 +83,9 @@ func decimalMark(rows []row, separator rune) (byte, error) {
 	return '.', doubt
 }
 
-func parseNumber(cell string, decimal byte) (float64, error) {
+func parseNumber(cell string, decimal byte, usualUnit string) (float64, error) {
 	digits, unit := splitUnit(cell)
+	unit = cmp.Or(unit, usualUnit)
 	digits = strings.ReplaceAll(digits, string(rune(','+'.'-decimal)), "")
 	value, err := strconv.ParseFloat(strings.Replace(digits, ",", ".", 1), 64)
 	switch {
