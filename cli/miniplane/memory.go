@@ -1,18 +1,20 @@
 package miniplane
 
 import (
+	"context"
 	"os"
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"time"
 )
 
-// Go lets the heap grow by as much as is live before it collects. That suits a small cluster. A larger
-// one would spend up to half of its time collecting, and the largest would take gigabytes that it
-// does not need.
+// Go lets the heap grow by as much as is live before it collects. A small cluster would then collect
+// several times a second, a larger one would spend up to half of its time on it, and the largest
+// would take gigabytes that it does not need.
 const (
-	smallHeap           = 48 << 20
-	leastRoom, mostRoom = 256 << 20, 1280 << 20
+	smallHeap, smallRoom = 48 << 20, 96 << 20
+	leastRoom, mostRoom  = 256 << 20, 1280 << 20
 	// The room starts to widen at about the heap of 10,000 pods.
 	middlingHeap = 192 << 20
 )
@@ -20,20 +22,51 @@ const (
 // room returns how far a heap may grow before the next collection.
 func room(live int64) int64 {
 	if live <= smallHeap {
-		return live
+		return smallRoom
 	}
 	return max(min(3*(live-middlingHeap), mostRoom), leastRoom, 2*live/5)
 }
 
-// paceCollector adjusts the room after each collection, unless the user has set GOGC.
-func paceCollector() {
-	if os.Getenv("GOGC") != "" {
-		return
+// manageMemory takes over the collector's pacing, unless the user has set GOGC.
+func manageMemory(ctx context.Context) {
+	if os.Getenv("GOGC") == "" {
+		paceCollector()
+		go releaseAtRest(ctx)
 	}
-	sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	metrics.Read(sample)
-	live := max(int64(sample[0].Value.Uint64()), 1)
+}
+
+// paceCollector adjusts the room, now and after each collection.
+func paceCollector() {
+	const firstHeap = 4 << 20 // what Go reckons with before it has collected
+	live := max(heapBytes("live"), firstHeap)
 	debug.SetGCPercent(int(100 * room(live) / live))
 	// The next collection finds this object dead, and calls us again.
 	runtime.AddCleanup(new([32]byte), func(struct{}) { paceCollector() }, struct{}{})
+}
+
+// releaseAtRest gives a small cluster's room back to the system when the cluster comes to rest.
+func releaseAtRest(ctx context.Context) {
+	const period, trickle, worthwhile = 2 * time.Second, 1 << 20, 8 << 20
+	ticker := time.NewTicker(period)
+	defer ticker.Stop()
+	var atTick, atRelease int64
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		allocated := heapBytes("allocs")
+		if allocated-atTick < trickle && allocated-atRelease > worthwhile && heapBytes("live") <= smallHeap {
+			debug.FreeOSMemory()
+			atRelease = allocated
+		}
+		atTick = allocated
+	}
+}
+
+func heapBytes(which string) int64 {
+	sample := []metrics.Sample{{Name: "/gc/heap/" + which + ":bytes"}}
+	metrics.Read(sample)
+	return int64(sample[0].Value.Uint64())
 }

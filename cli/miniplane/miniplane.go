@@ -42,7 +42,7 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 
-	paceCollector()
+	manageMemory(ctx)
 	root := p.command()
 	root.SetArgs(args)
 	switch err := root.ExecuteContext(ctx); {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -171,6 +172,7 @@ func (t *target) startPod(ctx context.Context, namespace, name string, insist bo
 
 // startPods starts pods one after the other, and returns their times in milliseconds, sorted.
 func (t *target) startPods(ctx context.Context, namespace string, count int) ([]float64, error) {
+	defer debug.SetGCPercent(debug.SetGCPercent(-1)) // or the slowest times would be this program's own pauses
 	times := make([]float64, count)
 	for i := range times {
 		took, err := t.startPod(ctx, namespace, fmt.Sprint("single-", i), false)
