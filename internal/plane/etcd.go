@@ -34,7 +34,7 @@ func (c *Control) startMember(ctx context.Context) (_ store.Etcd, err error) {
 			return nil, err
 		}
 	}
-	c.member, err = store.StartMember(store.MemberOptions{
+	c.member, err = store.StartMember(ctx, store.MemberOptions{
 		Name: c.node.Name, Dir: c.state.Path(etcdDir), Log: c.config.Log, NoSync: !c.state.durable, Quota: c.config.Quota,
 		CAFile: c.state.Path(CACertFile), CertFile: c.state.Path(peerCertFile), KeyFile: c.state.Path(peerKeyFile), Join: c.node.Peers,
 	})

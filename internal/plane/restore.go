@@ -75,7 +75,7 @@ func (c *Control) unpack(ctx context.Context, into *Folder) (guests []string, er
 		return nil, err
 	}
 	defer root.Close()
-	member, err := store.StartMember(store.MemberOptions{Name: FirstControlNode, Dir: into.Path(etcdDir), Log: c.config.Log, NoSync: !c.state.durable})
+	member, err := store.StartMember(ctx, store.MemberOptions{Name: FirstControlNode, Dir: into.Path(etcdDir), Log: c.config.Log, NoSync: !c.state.durable})
 	if err != nil {
 		return nil, err
 	}

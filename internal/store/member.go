@@ -18,6 +18,8 @@ import (
 	"go.etcd.io/etcd/server/v3/etcdserver"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
 	etcderrors "go.etcd.io/etcd/server/v3/etcdserver/errors"
+	"go.etcd.io/etcd/server/v3/storage/datadir"
+	"go.etcd.io/etcd/server/v3/storage/wal"
 	"go.etcd.io/raft/v3/raftpb"
 	"go.uber.org/zap"
 )
@@ -53,7 +55,7 @@ type Member struct {
 }
 
 // StartMember starts the member. It serves once Ready has returned.
-func StartMember(o MemberOptions) (m *Member, err error) {
+func StartMember(ctx context.Context, o MemberOptions) (m *Member, err error) {
 	config, err := o.config()
 	if err != nil {
 		return nil, err
@@ -65,6 +67,9 @@ func StartMember(o MemberOptions) (m *Member, err error) {
 		}
 	}()
 	etcd, err := embed.StartEtcd(config)
+	if err != nil && len(o.Join) > 0 && !wal.Exist(datadir.ToWALDir(o.Dir)) {
+		etcd, err = o.retryJoin(ctx, config, err)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("starting etcd in %s: %w", o.Dir, err)
 	}

@@ -1,14 +1,18 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"go.etcd.io/etcd/client/pkg/v3/types"
+	"go.etcd.io/etcd/server/v3/embed"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/etcdhttp"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/membership"
 	etcderrors "go.etcd.io/etcd/server/v3/etcdserver/errors"
@@ -69,6 +73,24 @@ func (m *Member) AddLearner(ctx context.Context, name, url string) error {
 		return errors.New("another control node has not finished joining: wait for it, or remove it with `minictl members remove`")
 	}
 	return err
+}
+
+// retryJoin repeats a newcomer's first start, which has failed. etcd asks its peers for the cluster only
+// once, and a peer's port may have opened a moment ago, or the peer have yet to hear of the newcomer.
+func (o MemberOptions) retryJoin(ctx context.Context, config *embed.Config, failure error) (etcd *embed.Etcd, _ error) {
+	const patience = 5 * time.Second
+	for deadline := time.Now().Add(patience); time.Now().Before(deadline) && ctx.Err() == nil; {
+		select {
+		case <-ctx.Done():
+		case <-time.After(100 * time.Millisecond):
+			if etcd, failure = embed.StartEtcd(config); failure == nil {
+				return etcd, nil
+			}
+		}
+	}
+	others := maps.Clone(o.Join)
+	delete(others, o.Name)
+	return nil, fmt.Errorf("joining the control nodes at %s: %w", strings.Join(slices.Sorted(maps.Values(others)), " and "), cmp.Or(context.Cause(ctx), failure))
 }
 
 // Promote gives this member its vote, as soon as it has caught up.

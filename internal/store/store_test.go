@@ -24,7 +24,7 @@ func must[T any](value T, err error) T {
 
 func open(t *testing.T, dir string) (s *Store, stop func()) {
 	log := slog.New(slog.DiscardHandler)
-	member := must(StartMember(MemberOptions{Name: "one", Dir: dir, Log: log, NoSync: true}))
+	member := must(StartMember(t.Context(), MemberOptions{Name: "one", Dir: dir, Log: log, NoSync: true}))
 	if err := member.Ready(t.Context()); err != nil {
 		t.Fatal(err)
 	}

@@ -42,7 +42,7 @@ func TestADeleteThatWasCutOffIsFinished(t *testing.T) {
 
 func rewritePods(t *testing.T, dataDir string, change func(*corev1.Pod)) {
 	log := slog.New(slog.DiscardHandler)
-	member := testkit.Must(store.StartMember(store.MemberOptions{Name: "control-1", Dir: filepath.Join(dataDir, "etcd"), Log: log}))(t)
+	member := testkit.Must(store.StartMember(t.Context(), store.MemberOptions{Name: "control-1", Dir: filepath.Join(dataDir, "etcd"), Log: log}))(t)
 	defer member.Close()
 	testkit.Check(t, member.Ready(t.Context()))
 	objects := testkit.Must(store.Open(t.Context(), member, store.Options{Log: log}))(t)

@@ -131,7 +131,16 @@ func (r *run) folder() string {
 
 func (r *run) join() {
 	r.joined++
-	r.nodes = append(r.nodes, fleet.Join(r, r.nodes[0].Invitation("--control-plane"), fmt.Sprint("joined-", r.joined), r.folder(), nodeFlags...).Await())
+	r.add(fleet.Join(r, r.nodes[0].Invitation("--control-plane"), fmt.Sprint("joined-", r.joined), r.folder(), nodeFlags...).Await())
+}
+
+// add counts a node in once it answers through its relay, which may open after the node is ready.
+func (r *run) add(node *fleet.Node) {
+	testkit.Eventually(r, func() error {
+		_, err := node.Members()
+		return err
+	})
+	r.nodes = append(r.nodes, node)
 }
 
 // awaitHealth waits until every node takes a write, and points the traffic at them, past the relays.
@@ -155,7 +164,8 @@ func TestRobustness(t *testing.T) {
 		t.Skip("skipped: cutting a node off needs Linux")
 	}
 	r := &run{T: t, dice: rand.New(rand.NewPCG(*seed, 0)), network: network{links: map[net.Conn]string{}}}
-	r.start, r.nodes = time.Now(), []*fleet.Node{fleet.Up(t, r.folder(), nodeFlags...)}
+	r.start = time.Now()
+	r.add(fleet.Up(t, r.folder(), nodeFlags...))
 	first := r.nodes[0].API
 	testkit.Create(first, kube.Namespaces, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}})
 	for i := range registers {
