@@ -18,6 +18,7 @@ import (
 	"go.etcd.io/etcd/server/v3/etcdserver"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
 	etcderrors "go.etcd.io/etcd/server/v3/etcdserver/errors"
+	"go.etcd.io/etcd/server/v3/etcdserver/version"
 	"go.etcd.io/etcd/server/v3/storage/datadir"
 	"go.etcd.io/etcd/server/v3/storage/wal"
 	"go.etcd.io/raft/v3/raftpb"
@@ -120,7 +121,7 @@ func (m *Member) Ready(ctx context.Context) error {
 		}
 		select {
 		case <-m.server.ReadyNotify():
-			return nil
+			return m.decideVersion(ctx)
 		case <-m.server.StopNotify():
 			return ErrRemoved
 		case <-ctx.Done():
@@ -128,6 +129,25 @@ func (m *Member) Ready(ctx context.Context) error {
 		case <-poll.C:
 		}
 	}
+}
+
+// decideVersion sees to it that a new cluster has a version, without which no member can join. etcd
+// decides it at the first commit, but an election as prompt as ours can be over before it listens for that.
+func (m *Member) decideVersion(ctx context.Context) error {
+	if m.server.ClusterVersion() != nil {
+		return nil
+	}
+	err := version.NewMonitor(m.server.Logger(), etcdserver.NewServerVersionAdapter(m.server)).UpdateClusterVersionIfNeeded()
+	for err == nil && m.server.ClusterVersion() == nil {
+		select {
+		case <-m.server.StopNotify():
+			return ErrRemoved
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-time.After(100 * time.Microsecond):
+		}
+	}
+	return err
 }
 
 // ErrRemoved means that the member is no longer one of its cluster.

@@ -2,12 +2,15 @@ package store
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"sync/atomic"
 	"testing"
+
+	etcdversion "go.etcd.io/etcd/api/v3/version"
 )
 
 // invite starts a member and adds a newcomer to it. Each time that the newcomer asks for the members,
@@ -77,5 +80,17 @@ func TestANewcomerThatReachesNoPeerNamesThem(t *testing.T) {
 	})
 	if _, err := StartMember(ctx, options); err == nil || !strings.Contains(err.Error(), "at "+options.Join["one"]+":") {
 		t.Errorf("the error is %v", err)
+	}
+}
+
+func TestAReadyMemberHasTheVersionThatNewcomersAskFor(t *testing.T) {
+	for range 10 {
+		member := must(StartMember(t.Context(), MemberOptions{Name: "one", Dir: t.TempDir(), Log: slog.New(slog.DiscardHandler), NoSync: true}))
+		err := member.Ready(t.Context())
+		version := member.server.ClusterVersion()
+		member.Close()
+		if err != nil || version == nil || !strings.HasPrefix(etcdversion.Version, fmt.Sprintf("%d.%d.", version.Major, version.Minor)) {
+			t.Fatalf("etcd %s made a cluster of version %v: %v", etcdversion.Version, version, err)
+		}
 	}
 }
