@@ -16,6 +16,7 @@ import (
 	"go.etcd.io/etcd/server/v3/etcdserver/api/etcdhttp"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/membership"
 	etcderrors "go.etcd.io/etcd/server/v3/etcdserver/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 // Peer is a member of the etcd cluster, this one or another.
@@ -77,16 +78,15 @@ func (m *Member) AddLearner(ctx context.Context, name, url string) error {
 
 // retryJoin repeats a newcomer's first start, which has failed. etcd asks its peers for the cluster only
 // once, and a peer's port may have opened a moment ago, or the peer have yet to hear of the newcomer.
-func (o MemberOptions) retryJoin(ctx context.Context, config *embed.Config, failure error) (etcd *embed.Etcd, _ error) {
+func (o MemberOptions) retryJoin(ctx context.Context, config *embed.Config, failure error) (*embed.Etcd, error) {
 	const patience = 5 * time.Second
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline) && ctx.Err() == nil; {
-		select {
-		case <-ctx.Done():
-		case <-time.After(100 * time.Millisecond):
-			if etcd, failure = embed.StartEtcd(config); failure == nil {
-				return etcd, nil
-			}
-		}
+	var etcd *embed.Etcd
+	err := wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, patience, false, func(context.Context) (bool, error) {
+		etcd, failure = embed.StartEtcd(config)
+		return failure == nil, nil
+	})
+	if err == nil {
+		return etcd, nil
 	}
 	others := maps.Clone(o.Join)
 	delete(others, o.Name)

@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -16,11 +15,7 @@ import (
 // invite starts a member and adds a newcomer to it. Each time that the newcomer asks for the members,
 // answer may reply in the member's place; stale is the list from before the newcomer was added.
 func invite(t *testing.T, answer func(w http.ResponseWriter, stale *httptest.ResponseRecorder) (replied bool)) MemberOptions {
-	log := slog.New(slog.DiscardHandler)
-	first := must(StartMember(t.Context(), MemberOptions{Name: "one", Dir: t.TempDir(), Log: log, NoSync: true}))
-	if err := first.Ready(t.Context()); err != nil {
-		t.Fatal(err)
-	}
+	first := readyMember(t, t.TempDir())
 	handler, stale := first.PeerHandler(), httptest.NewRecorder()
 	one := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path != "/members" || !answer(w, stale) {
@@ -40,7 +35,7 @@ func invite(t *testing.T, answer func(w http.ResponseWriter, stale *httptest.Res
 	if err := first.AddLearner(t.Context(), "two", two.URL); err != nil {
 		t.Fatal(err)
 	}
-	return MemberOptions{Name: "two", Dir: t.TempDir(), Log: log, NoSync: true, Join: map[string]string{"one": one.URL, "two": two.URL}}
+	return MemberOptions{Name: "two", Dir: t.TempDir(), Log: first.options.Log, NoSync: true, Join: map[string]string{"one": one.URL, "two": two.URL}}
 }
 
 func TestANewcomerWaitsForAPeerThatIsLateOrBehind(t *testing.T) {
@@ -85,12 +80,11 @@ func TestANewcomerThatReachesNoPeerNamesThem(t *testing.T) {
 
 func TestAReadyMemberHasTheVersionThatNewcomersAskFor(t *testing.T) {
 	for range 10 {
-		member := must(StartMember(t.Context(), MemberOptions{Name: "one", Dir: t.TempDir(), Log: slog.New(slog.DiscardHandler), NoSync: true}))
-		err := member.Ready(t.Context())
+		member := readyMember(t, t.TempDir())
 		version := member.server.ClusterVersion()
 		member.Close()
-		if err != nil || version == nil || !strings.HasPrefix(etcdversion.Version, fmt.Sprintf("%d.%d.", version.Major, version.Minor)) {
-			t.Fatalf("etcd %s made a cluster of version %v: %v", etcdversion.Version, version, err)
+		if version == nil || !strings.HasPrefix(etcdversion.Version, fmt.Sprintf("%d.%d.", version.Major, version.Minor)) {
+			t.Fatalf("etcd %s made a cluster of version %v", etcdversion.Version, version)
 		}
 	}
 }

@@ -22,13 +22,17 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func open(t *testing.T, dir string) (s *Store, stop func()) {
-	log := slog.New(slog.DiscardHandler)
-	member := must(StartMember(t.Context(), MemberOptions{Name: "one", Dir: dir, Log: log, NoSync: true}))
+func readyMember(t *testing.T, dir string) *Member {
+	member := must(StartMember(t.Context(), MemberOptions{Name: "one", Dir: dir, Log: slog.New(slog.DiscardHandler), NoSync: true}))
 	if err := member.Ready(t.Context()); err != nil {
 		t.Fatal(err)
 	}
-	s = must(Open(t.Context(), member, Options{Log: log}))
+	return member
+}
+
+func open(t *testing.T, dir string) (s *Store, stop func()) {
+	member := readyMember(t, dir)
+	s = must(Open(t.Context(), member, Options{Log: member.options.Log}))
 	return s, func() {
 		s.Close()
 		member.Close()
