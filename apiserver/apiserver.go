@@ -94,10 +94,10 @@ func Start(ctx context.Context, options Options, setup Setup) (*Server, error) {
 	if err := s.assemble(); err != nil {
 		return nil, err
 	}
-	if err := bootstrap.Run(ctx, s.objects, setup.Name, setup.Nodes); err != nil {
+	if err := store.Insist(func() error { return bootstrap.Run(ctx, s.objects, setup.Name, setup.Nodes) }); err != nil {
 		return nil, err
 	}
-	if err := s.roster.Announce(ctx); err != nil {
+	if err := store.Insist(func() error { return s.roster.Announce(ctx) }); err != nil {
 		return nil, err
 	}
 	ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))

@@ -230,7 +230,7 @@ func (c *Control) openStore(ctx context.Context) (*store.Store, error) {
 	}
 	c.onStop(objects.Close)
 	if c.authority == nil {
-		err = c.shareAuthority(ctx, objects)
+		err = store.Insist(func() error { return c.shareAuthority(ctx, objects) })
 	}
 	return objects, err
 }

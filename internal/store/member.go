@@ -9,15 +9,12 @@ import (
 	"net/url"
 	"time"
 
-	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
-	"go.etcd.io/etcd/api/v3/mvccpb"
 	"go.etcd.io/etcd/client/pkg/v3/transport"
 	"go.etcd.io/etcd/client/pkg/v3/types"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.etcd.io/etcd/server/v3/etcdserver"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
-	etcderrors "go.etcd.io/etcd/server/v3/etcdserver/errors"
 	"go.etcd.io/etcd/server/v3/etcdserver/version"
 	"go.etcd.io/etcd/server/v3/storage/datadir"
 	"go.etcd.io/etcd/server/v3/storage/wal"
@@ -74,8 +71,10 @@ func StartMember(ctx context.Context, o MemberOptions) (m *Member, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("starting etcd in %s: %w", o.Dir, err)
 	}
+	client := v3client.New(etcd.Server)
+	client.KV = rereader{client.KV}
 	return &Member{
-		options: o, etcd: etcd, server: etcd.Server, client: v3client.New(etcd.Server),
+		options: o, etcd: etcd, server: etcd.Server, client: client,
 		space: spaceGuard{dir: o.Dir, quota: cmp.Or(o.Quota, 8<<30), database: etcd.Server.Backend},
 	}, nil
 }
@@ -167,87 +166,3 @@ func (m *Member) Close() {
 	_ = m.client.Close() // it reports only that it was cancelled
 	m.etcd.Close()
 }
-
-func (m *Member) current(ctx context.Context) (int64, error) {
-	if m.Alone() {
-		return m.server.KV().Rev(), nil // nobody else can have answered a write
-	}
-	return linearizableRevision(ctx, m)
-}
-
-func (m *Member) txn(ctx context.Context, request *pb.TxnRequest) (*pb.TxnResponse, error) {
-	for {
-		// A member that is far behind with applying turns a write away before it proposes it.
-		response, err := m.server.Txn(ctx, request)
-		if !errors.Is(err, etcderrors.ErrTooManyRequests) {
-			return response, err
-		}
-		select {
-		case <-time.After(10 * time.Millisecond):
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
-	}
-}
-
-// watch reads the member's own stream, which spares each event the client's three goroutines.
-func (m *Member) watch(ctx context.Context, from int64, deliver func([]*mvccpb.Event, int64)) error {
-	stream := m.server.Watchable().NewWatchStream()
-	defer stream.Close()
-	if _, err := stream.Watch(ctx, clientv3.AutoWatchID, []byte(keyPrefix), []byte(clientv3.GetPrefixRangeEnd(keyPrefix)), from); err != nil {
-		return err
-	}
-	for {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case response := <-stream.Chan():
-			if response.CompactRevision != 0 {
-				return ErrExpired
-			} else if events := response.Events; len(events) > 0 {
-				deliver(events, events[len(events)-1].Kv.ModRevision)
-			}
-		}
-	}
-}
-
-func (m *Member) attempt(ctx context.Context, request func(context.Context) error) error {
-	if m.Alone() {
-		return unavailable(ctx, request(ctx))
-	}
-	limited, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	deposed, err := m.awaitLeader(limited)
-	if err == nil {
-		// What was sent to a leader that has died is never answered.
-		go func() {
-			select {
-			case <-deposed:
-				cancel()
-			case <-limited.Done():
-			}
-		}()
-		err = request(limited)
-	}
-	if err != nil && limited.Err() != nil {
-		err = fmt.Errorf("it has lost its leader, and needs more than half of the %d control nodes to elect one", len(m.server.Cluster().Members()))
-	}
-	return unavailable(ctx, err)
-}
-
-// awaitLeader waits for a leader, and returns a channel that closes when another takes its place.
-func (m *Member) awaitLeader(ctx context.Context) (<-chan struct{}, error) {
-	for {
-		changed := m.server.LeaderChangedNotify()
-		if m.server.Leader() != 0 {
-			return changed, nil
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
-	}
-}
-
-func (m *Member) room(size int) error { return m.space.check(size) }

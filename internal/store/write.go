@@ -7,6 +7,8 @@ import (
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/util/retry"
 )
 
 // MaxObjectSize is the most bytes that one object may take, as with etcd's defaults.
@@ -119,4 +121,12 @@ func unavailable(ctx context.Context, err error) error {
 		return err
 	}
 	return fmt.Errorf("%w: %w", ErrUnavailable, err)
+}
+
+// Insist takes a step that is safe to repeat, and takes it a few more times while etcd leaves it
+// unanswered, as it does in an election. The step may give that as ErrUnavailable or as a 503.
+func Insist(step func() error) error {
+	return retry.OnError(retry.DefaultRetry, func(err error) bool {
+		return errors.Is(err, ErrUnavailable) || apierrors.IsServiceUnavailable(err)
+	}, step)
 }
