@@ -37,10 +37,14 @@ func setAmount(list *corev1.ResourceList, name corev1.ResourceName, amount int64
 // proportion returns a × b / c, rounded down.
 func proportion(a, b, c int64) int64 {
 	result := new(big.Int).Mul(big.NewInt(a), big.NewInt(b))
-	if result.Quo(result, big.NewInt(c)); !result.IsInt64() {
+	return saturate(result.Quo(result, big.NewInt(c)))
+}
+
+func saturate(amount *big.Int) int64 {
+	if !amount.IsInt64() {
 		return math.MaxInt64
 	}
-	return result.Int64()
+	return amount.Int64()
 }
 
 // policy is what an autoscaler allows for one container.
@@ -127,34 +131,24 @@ func advise(a *autoscaler, pod *corev1.Pod, limitRanges []*corev1.LimitRange) (a
 			if !bounded {
 				upper = math.MaxInt64
 			}
-			one.Range = usage.Range{Lower: one.cap(lower, p, limitRanges), Target: one.cap(target, p, limitRanges), Upper: one.cap(upper, p, limitRanges)}
+			one.Range = usage.Range{Lower: lower, Target: target, Upper: upper}
 			all = append(all, one)
+		}
+	}
+	fit(pod, all, limitRanges)
+	// The policy wins over the LimitRanges, and a limit that stays wins over both.
+	for i := range all {
+		one, p := &all[i], policyFor(a, pod.Spec.Containers[all[i].container].Name)
+		for _, amount := range one.amounts() {
+			if *amount = p.clamp(one.resource, *amount); !one.scalesLimit && one.limit > 0 {
+				*amount = min(*amount, one.limit)
+			}
 		}
 	}
 	return all
 }
 
-// cap fits a request to the LimitRanges, then to the policy, which wins, and last to a limit that stays.
-func (a advice) cap(amount int64, p policy, limitRanges []*corev1.LimitRange) int64 {
-	for _, limitRange := range limitRanges {
-		for _, item := range limitRange.Spec.Limits {
-			if item.Type != corev1.LimitTypeContainer {
-				continue
-			}
-			if most, ok := amountOf(item.Max, a.resource); ok && a.movesLimit() && a.request > 0 {
-				amount = min(amount, proportion(most, a.request, a.limit))
-			} else if ok {
-				amount = min(amount, most)
-			}
-			least, _ := amountOf(item.Min, a.resource)
-			amount = max(amount, least)
-		}
-	}
-	if amount = p.clamp(a.resource, amount); !a.scalesLimit && a.limit > 0 {
-		return min(amount, a.limit)
-	}
-	return amount
-}
+func (a *advice) amounts() [3]*int64 { return [...]*int64{&a.Lower, &a.Target, &a.Upper} }
 
 // follow writes the targets into a pod, and moves the limits in proportion.
 func follow(pod *corev1.Pod, all []advice) {
@@ -162,9 +156,14 @@ func follow(pod *corev1.Pod, all []advice) {
 		resources := &pod.Spec.Containers[a.container].Resources
 		setAmount(&resources.Requests, a.resource, a.Target)
 		if a.movesLimit() {
-			setAmount(&resources.Limits, a.resource, proportion(a.limit, a.Target, cmp.Or(a.request, a.limit)))
+			setAmount(&resources.Limits, a.resource, a.limitFor(a.Target))
 		}
 	}
 }
 
-func (a advice) movesLimit() bool { return a.scalesLimit && a.limit > 0 }
+func (a *advice) movesLimit() bool { return a.scalesLimit && a.limit > 0 }
+
+// limitFor returns the limit that moves in proportion with a request.
+func (a *advice) limitFor(request int64) int64 {
+	return proportion(a.limit, request, cmp.Or(a.request, a.limit))
+}

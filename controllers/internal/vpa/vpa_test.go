@@ -78,10 +78,61 @@ func TestRequestsAndLimitsThatAPodIsGiven(t *testing.T) {
 		"and the policy beats it":     {policies{{ContainerName: "*", MinAllowed: cpu("500m")}}, "200m", "500m", "1", "500m 1250m"},
 	} {
 		pod := podWith(tc.request, tc.limit)
-		ranges := []*corev1.LimitRange{{Spec: corev1.LimitRangeSpec{Limits: []corev1.LimitRangeItem{{Type: corev1.LimitTypeContainer, Max: cpu(tc.rangeMaximum)}}}}}
+		ranges := ranged(corev1.LimitRangeItem{Type: corev1.LimitTypeContainer, Max: cpu(tc.rangeMaximum)})
 		follow(pod, advise(recommending(tc.policies...), pod, ranges))
 		if resources := pod.Spec.Containers[0].Resources; fmt.Sprint(resources.Requests.Cpu(), resources.Limits.Cpu()) != tc.want {
 			t.Errorf("%s: got %v, want %s", name, resources, tc.want)
+		}
+	}
+}
+
+// pair is a pod of two containers that are recommended for, and a third that is not.
+func pair(request, limit string) (*autoscaler, *corev1.Pod) {
+	a, pod := recommending(), podWith(request, limit)
+	a.Status.Recommendation.ContainerRecommendations = append(a.Status.Recommendation.ContainerRecommendations,
+		vpav1.RecommendedContainerResources{ContainerName: "second", LowerBound: cpu("100m"), Target: cpu("213m")})
+	for _, name := range []string{"second", "third"} {
+		pod.Spec.Containers = append(pod.Spec.Containers, corev1.Container{Name: name, Resources: podWith("100m", "100m").Spec.Containers[0].Resources})
+	}
+	return a, pod
+}
+
+func ranged(item corev1.LimitRangeItem) []*corev1.LimitRange {
+	return []*corev1.LimitRange{{Spec: corev1.LimitRangeSpec{Limits: []corev1.LimitRangeItem{item}}}}
+}
+
+func TestALimitRangeOfTypePodScalesTheContainersAlike(t *testing.T) {
+	for name, tc := range map[string]struct{ least, most, want string }{ // the main container's limit is twice its request
+		"within it":         {"500m", "2", "[587m/1174m 213m/213m 100m/100m]"},
+		"above the maximum": {"", "1", "[380m/760m 138m/138m 100m/100m]"},
+		"below the minimum": {"1300m", "", "[881m/1762m 320m/320m 100m/100m]"},
+	} {
+		a, pod := pair("200m", "400m")
+		follow(pod, advise(a, pod, ranged(corev1.LimitRangeItem{Type: corev1.LimitTypePod, Min: cpu(tc.least), Max: cpu(tc.most)})))
+		var got []string
+		for _, c := range pod.Spec.Containers {
+			got = append(got, c.Resources.Requests.Cpu().String()+"/"+c.Resources.Limits.Cpu().String())
+		}
+		if fmt.Sprint(got) != tc.want {
+			t.Errorf("%s: got %v, want %s", name, got, tc.want)
+		}
+	}
+}
+
+func TestAPodThatFitsALimitRangeIsLeftAlone(t *testing.T) {
+	for _, kind := range []corev1.LimitType{corev1.LimitTypeContainer, corev1.LimitTypePod} {
+		for limit := 100; limit <= 300; limit++ {
+			a, pod := pair("100m", fmt.Sprint(limit, "m"))
+			ranges := ranged(corev1.LimitRangeItem{Type: kind, Max: cpu("500m")})
+			follow(pod, advise(a, pod, ranges))
+			limited := pod.Spec.Containers[0].Resources.Limits.Cpu().MilliValue()
+			if kind == corev1.LimitTypePod {
+				limited += pod.Spec.Containers[1].Resources.Limits.Cpu().MilliValue() + 100
+			}
+			again := measure(pod, advise(a, pod, ranges)).qualifies(vpav1.PodUpdatePolicy{}, Settings{PodUpdateThreshold: 0.1}, time.Time{})
+			if limited > 500 || limited < 490 || again {
+				t.Errorf("%s, from a limit of %dm: the limit is %dm; disrupted again: %v", kind, limit, limited, again)
+			}
 		}
 	}
 }
