@@ -50,7 +50,8 @@ type VPAOptions struct {
 	EvictAfterOOMThreshold               time.Duration
 	OOMBumpUpRatio, OOMMinBumpUpBytes    float64
 	PodUpdateThreshold                   float64
-	EvictionTolerance                    float64
+	EvictionTolerance, EvictionRateLimit float64
+	EvictionRateBurst                    int
 	MinReplicas                          int
 }
 
@@ -81,6 +82,8 @@ func (o *Options) tunables() []tunable {
 		number(&v.OOMMinBumpUpBytes, "oom-min-bump-up-bytes", 100<<20, nothing, "the least by which the VPA raises memory after a kill"),
 		number(&v.PodUpdateThreshold, "pod-update-threshold", 0.1, nothing, "the change, as a share, for which the VPA updates a long-lived pod"),
 		number(&v.EvictionTolerance, "eviction-tolerance", 0.5, nothing, "the share of a controller's pods that the VPA may disrupt at once"),
+		number(&v.EvictionRateLimit, "eviction-rate-limit", -1, -1, "how many pods the VPA may disrupt in a second; 0 or -1 for any number"),
+		count(&v.EvictionRateBurst, "eviction-rate-burst", 1, "how many pods the VPA may disrupt at once under that limit"),
 		count(&v.MinReplicas, "min-replicas", 2, "the fewest live pods of which the VPA disrupts any"),
 	}
 }

@@ -89,6 +89,65 @@ func TestEvictionsComeOneAtATimeAndWithinTheBudget(t *testing.T) {
 	s.WantEvent("shop", "EvictedPod")
 }
 
+func TestEvictionRateLimitSpacesDisruptionsOut(t *testing.T) {
+	for name, tc := range map[string]struct {
+		limit float64
+		burst int
+		mode  string
+		want  string // the seconds from the first disruption to each
+	}{
+		"no limit":           {0, 0, "Recreate", "[0 0 0 60 60 60]"},
+		"within a pass":      {0.1, 1, "Recreate", "[0 10 20 60 70 80]"},
+		"with a burst":       {0.1, 2, "Recreate", "[0 0 10 60 60 70]"},
+		"slower than passes": {0.01, 1, "Recreate", "[0 100 200 300 400 500]"},
+		"in place":           {0.1, 1, "InPlace", "[0 10 20 60 70 80]"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			options := cluster.Options{Nodes: 1}
+			options.ControllerOptions.VPA.EvictionRateLimit, options.ControllerOptions.VPA.EvictionRateBurst = tc.limit, tc.burst
+			s, app := stage.With(t, options), hungry()
+			app.Spec = "replicas: 6"
+			s.Apply(app.As("Deployment") + vertical("shop", mode("Off")))
+			s.Skip(10 * time.Minute)
+			s.Apply(vertical("shop", mode(tc.mode)))
+			s.Skip(10 * time.Minute)
+			var seconds []int64
+			for _, event := range stage.All(s, kube.Events) {
+				if strings.HasSuffix(event.Reason, "ByVPA") {
+					seconds = append(seconds, event.FirstTimestamp.Unix())
+				}
+			}
+			slices.Sort(seconds)
+			s.Want("disruptions", stage.Each(seconds, func(at int64) int64 { return at - seconds[0] }), tc.want)
+		})
+	}
+}
+
+func TestAnEvictionThatWaitsItsTurnIsDroppedWhenUpdatesAreSwitchedOff(t *testing.T) {
+	options := cluster.Options{Nodes: 1}
+	options.ControllerOptions.VPA.EvictionRateLimit, options.ControllerOptions.VPA.EvictionTolerance = 0.02, 1
+	s := stage.With(t, options)
+	s.Apply(hungry().As("Deployment") + vertical("shop", mode("Off")))
+	first := s.Pods("shop")
+	s.Skip(10 * time.Minute)
+	s.Apply(vertical("shop", mode("Recreate")))
+	for i := 0; i < 6 && survivors(s, first) == 2; i++ {
+		s.Skip(10 * time.Second)
+	}
+	s.Apply(vertical("shop", mode("Off")))
+	s.Skip(5 * time.Minute)
+	s.Want("first pods left", survivors(s, first), "1")
+}
+
+func TestReplacementsFitALimitRangeOfTypePod(t *testing.T) {
+	s := stage.New(t)
+	s.Apply(stage.Object("v1", "LimitRange", "pods", "spec: {limits: [{type: Pod, max: {cpu: 900m}}]}") + hungry().As("Deployment") + vertical("shop", ""))
+	s.Skip(10 * time.Minute)
+	fitted := s.Pods("shop")
+	s.Skip(30 * time.Minute)
+	s.Want("requests, and the fitted pods that are left", []any{requests(s), survivors(s, fitted)}, "[[300m 300m] 2]")
+}
+
 func TestResizeThatIsRejectedFallsBackToEviction(t *testing.T) {
 	for name, want := range map[string]string{"InPlaceOrRecreate": "0", "InPlace": "2"} {
 		t.Run(name, func(t *testing.T) {

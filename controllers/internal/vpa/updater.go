@@ -26,14 +26,14 @@ type updater struct {
 	settings Settings
 	writer   kube.Store[*corev1.Pod]
 	kills    *inbox
+	pacer    *pacer
 	webhook  *webhook
 }
 
 func (u *updater) update(ctx context.Context, a *autoscaler) error {
 	mode, policy, now := modeOf(a), updatePolicyOf(a), u.Clock.Now()
 	workload, err := u.target(a)
-	// Without the webhook, a replacement would be just like the pod that it replaces.
-	if err != nil || mode == vpav1.UpdateModeOff || mode == vpav1.UpdateModeInitial || !u.webhook.registered() {
+	if err != nil || !u.mayDisrupt(mode) {
 		return err
 	}
 	pods := slices.DeleteFunc(u.podsOf(workload, maxDepth), func(pod *corev1.Pod) bool { return !podstate.Active(pod) })
@@ -43,7 +43,10 @@ func (u *updater) update(ctx context.Context, a *autoscaler) error {
 		if governing := u.governing(pod); governing == nil || governing.UID != a.UID || slices.ContainsFunc(unseen, func(k kill) bool { return k.pod == pod.UID }) {
 			continue
 		}
-		_, stuck := resizeState(pod, now)
+		unfinished, stuck := resizeState(pod, now)
+		if inPlace(mode) && (pod.Status.Phase == corev1.PodPending || unfinished && !stuck) {
+			continue
+		}
 		if c := measure(pod, advise(a, pod, limitRanges)); c.qualifies(policy, u.settings, now) || stuck && mode == vpav1.UpdateModeInPlaceOrRecreate {
 			candidates = append(candidates, c)
 		}
@@ -56,12 +59,21 @@ func (u *updater) update(ctx context.Context, a *autoscaler) error {
 		if !b.allows(c.pod, int(ptr.Deref(policy.MinReplicas, int32(u.settings.MinReplicas))), u.settings.EvictionTolerance) {
 			continue
 		}
-		disrupted, failure := u.disrupt(ctx, a, c)
+		disrupted, failure := u.pacer.pace(ctx, kube.KeyOf(c.pod), func(ctx context.Context) error { return u.disrupt(ctx, a, c) })
 		if err = errors.Join(err, failure); disrupted && c.pod.Status.Phase != corev1.PodPending {
 			b.disrupted++
 		}
 	}
 	return err
+}
+
+func (u *updater) mayDisrupt(mode vpav1.UpdateMode) bool {
+	// Without the webhook, a replacement would be just like the pod that it replaces.
+	return mode != vpav1.UpdateModeOff && mode != vpav1.UpdateModeInitial && u.webhook.registered()
+}
+
+func inPlace(mode vpav1.UpdateMode) bool {
+	return mode == vpav1.UpdateModeInPlace || mode == vpav1.UpdateModeInPlaceOrRecreate
 }
 
 // budgetsOf returns a budget for the UID of each pod's controller.
@@ -82,27 +94,27 @@ func (u *updater) budgetsOf(pods []*corev1.Pod) map[types.UID]*budget {
 	return budgets
 }
 
-// disrupt resizes or evicts a pod, as the mode has it, and reports whether it did either.
-func (u *updater) disrupt(ctx context.Context, a *autoscaler, c candidate) (bool, error) {
-	mode := modeOf(a)
-	if mode == vpav1.UpdateModeInPlace || mode == vpav1.UpdateModeInPlaceOrRecreate {
-		unfinished, stuck := resizeState(c.pod, u.Clock.Now())
-		if c.pod.Status.Phase == corev1.PodPending || unfinished && !stuck {
-			return false, nil
-		}
-		if !stuck || mode == vpav1.UpdateModeInPlace {
-			err := u.resize(ctx, c)
-			if rejected := apierrors.IsInvalid(err) || apierrors.IsForbidden(err); !rejected || mode == vpav1.UpdateModeInPlace {
-				return err == nil, err
-			}
+// disrupt resizes or evicts a pod, as the mode has it. Both may have changed while it waited its turn.
+func (u *updater) disrupt(ctx context.Context, a *autoscaler, c candidate) error {
+	a, governed := u.autoscalers.Get(kube.KeyOf(a))
+	pod, exists := u.pods.Get(kube.KeyOf(c.pod))
+	if !governed || !exists || pod.UID != c.pod.UID || !u.mayDisrupt(modeOf(a)) {
+		return nil
+	}
+	c.pod = pod
+	neverEvicts := modeOf(a) == vpav1.UpdateModeInPlace
+	if _, stuck := resizeState(pod, u.Clock.Now()); neverEvicts || inPlace(modeOf(a)) && !stuck {
+		err := u.resize(ctx, c)
+		if rejected := apierrors.IsInvalid(err) || apierrors.IsForbidden(err); !rejected || neverEvicts {
+			return err
 		}
 	}
 	if err := kube.Evict(ctx, u.writer, c.pod, metav1.DeleteOptions{}); err != nil {
-		return false, err
+		return err
 	}
 	u.Normal(runner.Reference(kube.Pods, c.pod), "EvictedByVPA", "Pod was evicted by VPA Updater to apply resource recommendation.")
 	u.Normal(runner.Reference(kube.VerticalPodAutoscalers, a), "EvictedPod", fmt.Sprintf("VPA Updater evicted Pod %s to apply resource recommendation.", c.pod.Name))
-	return true, nil
+	return nil
 }
 
 func (u *updater) resize(ctx context.Context, c candidate) error {

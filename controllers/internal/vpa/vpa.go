@@ -39,7 +39,8 @@ type Settings struct {
 	EvictAfterOOMThreshold               time.Duration
 	OOMBumpUpRatio, OOMMinBumpUpBytes    float64
 	PodUpdateThreshold                   float64
-	EvictionTolerance                    float64
+	EvictionTolerance, EvictionRateLimit float64
+	EvictionRateBurst                    int
 	MinReplicas                          int
 }
 
@@ -63,7 +64,7 @@ func Register(r *runner.Runner, kinds *inventory.Inventory, settings Settings) {
 	recommender := newRecommender(recommending, t, settings)
 	updater := &updater{
 		Runner: updating, targets: t, settings: settings, writer: runner.Store(updating, kube.Pods),
-		kills: &recommender.kills, webhook: newWebhook(r.Named("vpa-admission-controller"), t),
+		kills: &recommender.kills, pacer: newPacer(updating, settings), webhook: newWebhook(r.Named("vpa-admission-controller"), t),
 	}
 	t.everyTick(recommending, settings.RecommenderInterval, recommenderPhase, recommender.recommend)
 	t.everyTick(updating, settings.UpdaterInterval, updaterPhase, updater.update)
