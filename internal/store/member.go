@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/url"
+	"path/filepath"
 	"time"
 
 	"go.etcd.io/etcd/client/pkg/v3/transport"
@@ -56,6 +57,11 @@ type Member struct {
 func StartMember(ctx context.Context, o MemberOptions) (m *Member, err error) {
 	config, err := o.config()
 	if err != nil {
+		return nil, err
+	}
+	// Without room for its first log, etcd would panic and keep the folder locked.
+	isNew := !wal.Exist(datadir.ToWALDir(o.Dir))
+	if err := checkDisk(filepath.Dir(o.Dir)); isNew && err != nil {
 		return nil, err
 	}
 	defer func() {

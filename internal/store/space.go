@@ -43,12 +43,17 @@ func (g *spaceGuard) measure() error {
 	if used := g.database().SizeInUse(); used > g.quota {
 		return fmt.Errorf("%w: etcd holds %d MiB, over its quota of %d MiB; delete objects, or raise --quota-backend-bytes", ErrFull, used>>20, g.quota>>20)
 	}
+	return checkDisk(g.dir)
+}
+
+// checkDisk returns ErrFull if a folder's disk has less than the reserve free.
+func checkDisk(dir string) error {
 	var disk syscall.Statfs_t
-	if syscall.Statfs(g.dir, &disk) != nil {
+	if syscall.Statfs(dir, &disk) != nil {
 		return nil // a file system that can't say is left to etcd
 	}
 	if free := disk.Bavail * uint64(disk.Bsize); free < diskReserve {
-		return fmt.Errorf("%w: the disk of %s has %d MiB free, and etcd needs %d MiB; free some space", ErrFull, g.dir, free>>20, diskReserve>>20)
+		return fmt.Errorf("%w: the disk of %s has %d MiB free, and etcd needs %d MiB; free some space", ErrFull, dir, free>>20, diskReserve>>20)
 	}
 	return nil
 }

@@ -55,14 +55,31 @@ func TestFullQuotaRefusesWritesUntilRoomIsMade(t *testing.T) {
 	testkit.Eventually(t, func() error { return write(node.API, time.Minute) })
 }
 
-func TestFullDiskRefusesWritesAndLosesNothing(t *testing.T) {
-	t.Parallel()
+func smallDisk(t *testing.T, size string) string {
 	dir := t.TempDir()
-	if output, err := exec.Command("mount", "-t", "tmpfs", "-o", "size=280m", "tmpfs", dir).CombinedOutput(); err != nil {
+	if output, err := exec.Command("mount", "-t", "tmpfs", "-o", "size="+size, "tmpfs", dir).CombinedOutput(); err != nil {
 		t.Skipf("skipped: a small disk needs the right to mount one: %s", output)
 	}
 	t.Cleanup(func() { testkit.Check(t, exec.Command("umount", dir).Run()) })
-	fillUp(t, fleet.Up(t, dir), "free some space")
+	return dir
+}
+
+func TestFullDiskRefusesWritesAndLosesNothing(t *testing.T) {
+	t.Parallel()
+	fillUp(t, fleet.Up(t, smallDisk(t, "280m")), "free some space")
+}
+
+func TestAStartOnAFullDiskSaysSoAndWorksOnceThereIsRoom(t *testing.T) {
+	t.Parallel()
+	for _, size := range []string{"20m", "100m"} { // too small for etcd's log, and for its reserve
+		options := cluster.Options{DataDir: smallDisk(t, size)}
+		_, err := cluster.Start(t.Context(), options)
+		contains(t, fmt.Sprint(err), "free some space")
+		testkit.Check(t, exec.Command("mount", "-o", "remount,size=400m", options.DataDir).Run())
+		c := testkit.Start(t, options)
+		contains(t, fmt.Sprint(nodeNames(c.API)), "[control-1 node-1 node-2 node-3]")
+		c.Cluster.Stop()
+	}
 }
 
 // plainHTTP returns a client with a connection for each request, so that one can stall alone.
