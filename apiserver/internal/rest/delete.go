@@ -1,6 +1,7 @@
 package rest
 
 import (
+	"context"
 	"net/http"
 	"sync"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
 	"github.com/miniplane/miniplane/apiserver/internal/resource"
 	"github.com/miniplane/miniplane/internal/runner"
+	"github.com/miniplane/miniplane/internal/store"
 )
 
 // deleteOptions reads them from the body or, without one, from the query.
@@ -77,18 +79,31 @@ func (a *API) deleteCollection(c *Call, res *resource.Resource) error {
 	for i, record := range records {
 		items[i].record = record
 	}
-	var first error
-	var once sync.Once
-	_ = runner.Parallel(items, func(it item) error {
-		one := op
-		one.Key = it.record.Key()
-		if _, err := a.Registry.Delete(c.Context(), one, options); err != nil && !apierrors.IsNotFound(err) {
-			once.Do(func() { first = err })
-		}
-		return nil // a Status holds one error
-	})
-	if first != nil {
-		return first
+	if err := a.deleteAll(c.Context(), op, options, records); err != nil {
+		return err
 	}
 	return p.replyList(items, listMeta)
+}
+
+// deleteAll deletes each record, and returns the first failure: a Status holds only one.
+func (a *API) deleteAll(ctx context.Context, op registry.Op, options *metav1.DeleteOptions, records []*store.Record) (first error) {
+	// Upstream deletes one by one, in order of name. With more than these that would be slow.
+	const mostInOrder = 32
+	var once sync.Once
+	remove := func(record *store.Record) error {
+		one := op
+		one.Key = record.Key()
+		if _, err := a.Registry.Delete(ctx, one, options); err != nil && !apierrors.IsNotFound(err) {
+			once.Do(func() { first = err })
+		}
+		return nil
+	}
+	if len(records) > mostInOrder {
+		_ = runner.Parallel(records, remove)
+		return first
+	}
+	for _, record := range records {
+		_ = remove(record)
+	}
+	return first
 }
