@@ -64,8 +64,11 @@ func StartMember(ctx context.Context, o MemberOptions) (m *Member, err error) {
 	if err := checkDisk(filepath.Dir(o.Dir)); isNew && err != nil {
 		return nil, err
 	}
+	if err := checkFolder(o.Dir); err != nil {
+		return nil, err
+	}
 	defer func() {
-		// etcd panics on some damaged folders.
+		// etcd panics on some damage that checkFolder can't see.
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("etcd cannot open %s, which may be damaged: %v", o.Dir, cause)
 		}

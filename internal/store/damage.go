@@ -1,0 +1,111 @@
+package store
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"runtime/debug"
+	"time"
+
+	"go.etcd.io/bbolt"
+	bbolterrors "go.etcd.io/bbolt/errors"
+	"go.etcd.io/etcd/server/v3/storage/datadir"
+	"go.etcd.io/etcd/server/v3/storage/schema"
+	"go.etcd.io/etcd/server/v3/storage/wal"
+	"go.uber.org/zap"
+)
+
+// checkFolder reads a member's database and log without changing them. Left to find damage itself,
+// etcd panics on goroutines of its own, or waits forever.
+func checkFolder(dir string) error {
+	database, log := datadir.ToBackendFileName(dir), datadir.ToWALDir(dir)
+	refuse := func(part string, cause error) error {
+		if errors.Is(cause, fs.ErrPermission) {
+			return fmt.Errorf("reading etcd's folder: %w", cause)
+		}
+		return fmt.Errorf("%s is damaged (%s: %w): put back a copy of the data folder, or fill a new one with --from-snapshot", dir, part, cause)
+	}
+	applied, err := guarded(func() (uint64, error) { return appliedIndex(database) })
+	if errors.Is(err, bbolterrors.ErrTimeout) {
+		return fmt.Errorf("%s is locked: end the process that has it open, which may be this one after a failed start", database)
+	} else if err != nil {
+		return refuse("the database", err)
+	}
+	if !wal.Exist(log) {
+		if applied > 0 {
+			return refuse("the log", errors.New("it is missing"))
+		}
+		return nil
+	}
+	logged, err := guarded(func() (uint64, error) { return loggedIndex(log) })
+	if err != nil {
+		return refuse("the log", err)
+	}
+	// An entry is in the log before it is applied, so no crash leaves the database ahead.
+	if logged < applied {
+		return refuse("the log", fmt.Errorf("it ends at entry %d, and the database has applied %d", logged, applied))
+	}
+	return nil
+}
+
+// guarded turns a panic into an error, as it does a read past the end of a mapped file.
+func guarded(read func() (uint64, error)) (index uint64, err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("%v", cause)
+		}
+	}()
+	return read()
+}
+
+// appliedIndex visits every page of a database, and returns the last log entry that it has applied.
+// Where there is no database, etcd makes one from the log.
+func appliedIndex(path string) (index uint64, err error) {
+	file, err := os.Stat(path)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && file.Size() == 0 {
+		return 0, nil
+	} else if err != nil {
+		return 0, err
+	}
+	db, err := bbolt.Open(path, 0, &bbolt.Options{ReadOnly: true, Timeout: 2 * time.Second})
+	if err != nil {
+		return 0, err
+	}
+	defer db.Close()
+	err = db.View(func(tx *bbolt.Tx) error {
+		if file.Size() < tx.Size() {
+			return fmt.Errorf("it is cut off at %d of %d bytes", file.Size(), tx.Size())
+		}
+		if meta := tx.Bucket(schema.Meta.Name()); meta != nil {
+			if value := meta.Get(schema.MetaConsistentIndexKeyName); value != nil {
+				index = binary.BigEndian.Uint64(value)
+			}
+		}
+		return tx.ForEach(func(_ []byte, bucket *bbolt.Bucket) error {
+			return bucket.ForEach(func(_, _ []byte) error { return nil }) // bbolt checks each page as it gets there
+		})
+	})
+	return index, err
+}
+
+// loggedIndex returns the last whole entry of a log, whose checksums it verifies.
+func loggedIndex(dir string) (uint64, error) {
+	snapshots, err := wal.ValidSnapshotEntries(zap.NewNop(), dir)
+	if err != nil {
+		return 0, err
+	}
+	if len(snapshots) == 0 {
+		return 0, errors.New("its beginning is unreadable")
+	}
+	start := snapshots[len(snapshots)-1]
+	log, err := wal.OpenForRead(zap.NewNop(), dir, start)
+	if err != nil {
+		return 0, err
+	}
+	defer log.Close()
+	_, _, entries, err := log.ReadAll()
+	return start.GetIndex() + uint64(len(entries)), err
+}
