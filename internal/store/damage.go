@@ -43,7 +43,8 @@ func checkFolder(dir string) error {
 	if err != nil {
 		return refuse("the log", err)
 	}
-	// An entry is in the log before it is applied, so no crash leaves the database ahead.
+	// A lone member logs an entry before it applies it, so no crash leaves its database ahead. A follower
+	// that is catching up does both at once, and is refused too if it was killed between them.
 	if logged < applied {
 		return refuse("the log", fmt.Errorf("it ends at entry %d, and the database has applied %d", logged, applied))
 	}

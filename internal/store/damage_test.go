@@ -3,7 +3,6 @@ package store
 import (
 	"bytes"
 	"fmt"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
@@ -31,7 +30,7 @@ func scribble(path string, at int64, size int) error {
 }
 
 func startIn(t *testing.T, dir string) error {
-	member, err := StartMember(t.Context(), MemberOptions{Name: "one", Dir: dir, Log: slog.New(slog.DiscardHandler), NoSync: true})
+	member, err := StartMember(t.Context(), loneMember(dir))
 	if err == nil {
 		member.Close()
 	}

@@ -22,8 +22,12 @@ func must[T any](value T, err error) T {
 	return value
 }
 
+func loneMember(dir string) MemberOptions {
+	return MemberOptions{Name: "one", Dir: dir, Log: slog.New(slog.DiscardHandler), NoSync: true}
+}
+
 func readyMember(t *testing.T, dir string) *Member {
-	member := must(StartMember(t.Context(), MemberOptions{Name: "one", Dir: dir, Log: slog.New(slog.DiscardHandler), NoSync: true}))
+	member := must(StartMember(t.Context(), loneMember(dir)))
 	if err := member.Ready(t.Context()); err != nil {
 		t.Fatal(err)
 	}
