@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"runtime/debug"
 	"time"
 
 	"go.etcd.io/bbolt"
 	bbolterrors "go.etcd.io/bbolt/errors"
+	"go.etcd.io/etcd/client/pkg/v3/fileutil"
 	"go.etcd.io/etcd/server/v3/storage/datadir"
 	"go.etcd.io/etcd/server/v3/storage/schema"
 	"go.etcd.io/etcd/server/v3/storage/wal"
@@ -27,14 +29,14 @@ func checkFolder(dir string) error {
 		}
 		return fmt.Errorf("%s is damaged (%s: %w): put back a copy of the data folder, or fill a new one with --from-snapshot", dir, part, cause)
 	}
-	applied, err := guarded(func() (uint64, error) { return appliedIndex(database) })
+	stored, err := guarded(func() (progress, error) { return readProgress(database) })
 	if errors.Is(err, bbolterrors.ErrTimeout) {
 		return fmt.Errorf("%s is locked: end the process that has it open, which may be this one after a failed start", database)
 	} else if err != nil {
 		return refuse("the database", err)
 	}
 	if !wal.Exist(log) {
-		if applied > 0 {
+		if stored.applied > 0 {
 			return refuse("the log", errors.New("it is missing"))
 		}
 		return nil
@@ -44,15 +46,26 @@ func checkFolder(dir string) error {
 		return refuse("the log", err)
 	}
 	// A lone member logs an entry before it applies it, so no crash leaves its database ahead. A follower
-	// that is catching up does both at once, and is refused too if it was killed between them.
-	if logged < applied {
-		return refuse("the log", fmt.Errorf("it ends at entry %d, and the database has applied %d", logged, applied))
+	// that is catching up does both at once; killed between them, it is sent those entries again.
+	mayLag := stored.members > 1 && hasFullSize(log)
+	if logged < stored.applied && !mayLag {
+		return refuse("the log", fmt.Errorf("it ends at entry %d, and the database has applied %d", logged, stored.applied))
 	}
 	return nil
 }
 
+// hasFullSize reports whether a log's last file has the size that etcd allots before writing to it.
+func hasFullSize(dir string) bool {
+	names, err := fileutil.ReadDir(dir, fileutil.WithExt(".wal"))
+	if err != nil || len(names) == 0 {
+		return false
+	}
+	last, err := os.Stat(filepath.Join(dir, names[len(names)-1]))
+	return err == nil && last.Size() >= wal.SegmentSizeBytes
+}
+
 // guarded turns a panic into an error, as it does a read past the end of a mapped file.
-func guarded(read func() (uint64, error)) (index uint64, err error) {
+func guarded[T any](read func() (T, error)) (result T, err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -62,18 +75,23 @@ func guarded(read func() (uint64, error)) (index uint64, err error) {
 	return read()
 }
 
-// appliedIndex visits every page of a database, and returns the last log entry that it has applied.
-// Where there is no database, etcd makes one from the log.
-func appliedIndex(path string) (index uint64, err error) {
+// progress is how far a database has followed the log.
+type progress struct {
+	applied uint64 // the last entry
+	members int    // in the cluster, as of that entry
+}
+
+// readProgress visits every page of a database. Where there is none, etcd makes one from the log.
+func readProgress(path string) (p progress, err error) {
 	file, err := os.Stat(path)
 	if errors.Is(err, fs.ErrNotExist) || err == nil && file.Size() == 0 {
-		return 0, nil
+		return p, nil
 	} else if err != nil {
-		return 0, err
+		return p, err
 	}
 	db, err := bbolt.Open(path, 0, &bbolt.Options{ReadOnly: true, Timeout: 2 * time.Second})
 	if err != nil {
-		return 0, err
+		return p, err
 	}
 	defer db.Close()
 	err = db.View(func(tx *bbolt.Tx) error {
@@ -82,14 +100,20 @@ func appliedIndex(path string) (index uint64, err error) {
 		}
 		if meta := tx.Bucket(schema.Meta.Name()); meta != nil {
 			if value := meta.Get(schema.MetaConsistentIndexKeyName); value != nil {
-				index = binary.BigEndian.Uint64(value)
+				p.applied = binary.BigEndian.Uint64(value)
+			}
+		}
+		if members := tx.Bucket(schema.Members.Name()); members != nil {
+			cursor := members.Cursor()
+			for id, _ := cursor.First(); id != nil; id, _ = cursor.Next() {
+				p.members++
 			}
 		}
 		return tx.ForEach(func(_ []byte, bucket *bbolt.Bucket) error {
 			return bucket.ForEach(func(_, _ []byte) error { return nil }) // bbolt checks each page as it gets there
 		})
 	})
-	return index, err
+	return p, err
 }
 
 // loggedIndex returns the last whole entry of a log, whose checksums it verifies.

@@ -2,13 +2,19 @@ package store
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 
+	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/storage/datadir"
+	"go.etcd.io/etcd/server/v3/storage/wal"
 )
 
 // usedFolder returns a stopped member's folder that holds 100 things, with its database and its log.
@@ -50,7 +56,10 @@ func TestADamagedFolderIsRefusedEachTimeAndLeftAsItIs(t *testing.T) {
 		"log's middle overwritten":     {func(_, log string) error { return scribble(log, 50_000, 100) }, "the log"},
 		"log emptied":                  {func(_, log string) error { return os.Truncate(log, 0) }, "the log"},
 		"log cut off":                  {func(_, log string) error { return os.Truncate(log, 50_000) }, "ends at entry"},
-		"log removed":                  {func(_, log string) error { return os.Remove(log) }, "is missing"},
+		"log's end zeroed": {func(_, log string) error {
+			return errors.Join(os.Truncate(log, 50_000), os.Truncate(log, wal.SegmentSizeBytes))
+		}, "the log"},
+		"log removed": {func(_, log string) error { return os.Remove(log) }, "is missing"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir, database, log := usedFolder(t)
@@ -92,6 +101,87 @@ func TestWhatACrashLeavesIsNotTakenForDamage(t *testing.T) {
 				t.Error("the last write is lost")
 			}
 		})
+	}
+}
+
+// seat is a member's folder and peer address, which outlast the member.
+type seat struct {
+	options MemberOptions
+	url     string
+	handler atomic.Pointer[http.Handler]
+	member  *Member
+}
+
+func newSeat(t *testing.T, name string) *seat {
+	s := &seat{options: loneMember(t.TempDir())}
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		handler := s.handler.Load()
+		if handler == nil {
+			panic(http.ErrAbortHandler)
+		}
+		(*handler).ServeHTTP(w, r)
+	}))
+	s.options.Name, s.url = name, server.URL
+	t.Cleanup(func() {
+		s.stop()
+		server.Close()
+	})
+	return s
+}
+
+func (s *seat) start(t *testing.T) (err error) {
+	if s.member, err = StartMember(t.Context(), s.options); err != nil {
+		return err
+	}
+	s.handler.Store(new(s.member.PeerHandler()))
+	return s.member.Ready(t.Context())
+}
+
+func (s *seat) stop() {
+	if s.handler.Swap(nil) != nil {
+		s.member.Close()
+	}
+}
+
+// A follower that is catching up applies entries while it logs them, and may be killed between the two.
+func TestOnlyAFollowerWithAWholeLogMayHaveItsDatabaseAhead(t *testing.T) {
+	check := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	leader, follower := newSeat(t, "one"), newSeat(t, "two")
+	check(leader.start(t))
+	check(leader.member.Advertise(t.Context(), leader.url))
+	check(leader.member.AddLearner(t.Context(), "two", follower.url))
+	follower.options.Join = map[string]string{"one": leader.url, "two": follower.url}
+	check(follower.start(t))
+	follower.stop()
+	log := must(filepath.Glob(filepath.Join(datadir.ToWALDir(follower.options.Dir), "*.wal")))[0]
+	earlier := must(os.ReadFile(log))
+
+	for i := range 100 {
+		must(leader.member.Client().Put(t.Context(), fmt.Sprint("key/", i), "value"))
+	}
+	check(follower.start(t))
+	follower.stop()
+	leader.stop() // so that it forgets what the follower acknowledged, which a killed one would not have
+	check(leader.start(t))
+
+	check(os.WriteFile(log, earlier[:len(earlier)/2], 0o600))
+	if err := fmt.Sprint(follower.start(t)); !strings.Contains(err, "ends at entry") {
+		t.Fatalf("with its log cut off, the start gave %s", err)
+	}
+	check(os.WriteFile(log, earlier, 0o600))
+	check(follower.start(t))
+	var states [2]string
+	for i, s := range []*seat{leader, follower} {
+		got := must(s.member.Client().Get(t.Context(), "key/", clientv3.WithPrefix(), clientv3.WithSerializable()))
+		states[i] = fmt.Sprint(got.Count, " keys at revision ", got.Header.GetRevision())
+	}
+	if want := "100 keys at revision 101"; states != [2]string{want, want} {
+		t.Errorf("the leader and the follower have %q, want %s", states, want)
 	}
 }
 
