@@ -47,8 +47,7 @@ func checkFolder(dir string) error {
 	}
 	// A lone member logs an entry before it applies it, so no crash leaves its database ahead. A follower
 	// that is catching up does both at once; killed between them, it is sent those entries again.
-	mayLag := stored.members > 1 && hasFullSize(log)
-	if logged < stored.applied && !mayLag {
+	if logged < stored.applied && (stored.members <= 1 || !hasFullSize(log)) {
 		return refuse("the log", fmt.Errorf("it ends at entry %d, and the database has applied %d", logged, stored.applied))
 	}
 	return nil

@@ -4,12 +4,9 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"net/http"
-	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
-	"sync/atomic"
 	"testing"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -104,59 +101,9 @@ func TestWhatACrashLeavesIsNotTakenForDamage(t *testing.T) {
 	}
 }
 
-// seat is a member's folder and peer address, which outlast the member.
-type seat struct {
-	options MemberOptions
-	url     string
-	handler atomic.Pointer[http.Handler]
-	member  *Member
-}
-
-func newSeat(t *testing.T, name string) *seat {
-	s := &seat{options: loneMember(t.TempDir())}
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		handler := s.handler.Load()
-		if handler == nil {
-			panic(http.ErrAbortHandler)
-		}
-		(*handler).ServeHTTP(w, r)
-	}))
-	s.options.Name, s.url = name, server.URL
-	t.Cleanup(func() {
-		s.stop()
-		server.Close()
-	})
-	return s
-}
-
-func (s *seat) start(t *testing.T) (err error) {
-	if s.member, err = StartMember(t.Context(), s.options); err != nil {
-		return err
-	}
-	s.handler.Store(new(s.member.PeerHandler()))
-	return s.member.Ready(t.Context())
-}
-
-func (s *seat) stop() {
-	if s.handler.Swap(nil) != nil {
-		s.member.Close()
-	}
-}
-
 // A follower that is catching up applies entries while it logs them, and may be killed between the two.
 func TestOnlyAFollowerWithAWholeLogMayHaveItsDatabaseAhead(t *testing.T) {
-	check := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
-	leader, follower := newSeat(t, "one"), newSeat(t, "two")
-	check(leader.start(t))
-	check(leader.member.Advertise(t.Context(), leader.url))
-	check(leader.member.AddLearner(t.Context(), "two", follower.url))
-	follower.options.Join = map[string]string{"one": leader.url, "two": follower.url}
-	check(follower.start(t))
+	leader, follower := leaderAndLearner(t)
 	follower.stop()
 	log := must(filepath.Glob(filepath.Join(datadir.ToWALDir(follower.options.Dir), "*.wal")))[0]
 	earlier := must(os.ReadFile(log))
@@ -164,17 +111,17 @@ func TestOnlyAFollowerWithAWholeLogMayHaveItsDatabaseAhead(t *testing.T) {
 	for i := range 100 {
 		must(leader.member.Client().Put(t.Context(), fmt.Sprint("key/", i), "value"))
 	}
-	check(follower.start(t))
+	check(t, follower.start(t))
 	follower.stop()
 	leader.stop() // so that it forgets what the follower acknowledged, which a killed one would not have
-	check(leader.start(t))
+	check(t, leader.start(t))
 
-	check(os.WriteFile(log, earlier[:len(earlier)/2], 0o600))
+	check(t, os.WriteFile(log, earlier[:len(earlier)/2], 0o600))
 	if err := fmt.Sprint(follower.start(t)); !strings.Contains(err, "ends at entry") {
 		t.Fatalf("with its log cut off, the start gave %s", err)
 	}
-	check(os.WriteFile(log, earlier, 0o600))
-	check(follower.start(t))
+	check(t, os.WriteFile(log, earlier, 0o600))
+	check(t, follower.start(t))
 	var states [2]string
 	for i, s := range []*seat{leader, follower} {
 		got := must(s.member.Client().Get(t.Context(), "key/", clientv3.WithPrefix(), clientv3.WithSerializable()))

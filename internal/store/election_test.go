@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"net/http/httptest"
 	"sync"
 	"testing"
 
@@ -11,31 +10,9 @@ import (
 
 // twoMembers starts a cluster in which both members have a vote.
 func twoMembers(t *testing.T) [2]*Member {
-	one, two := httptest.NewUnstartedServer(nil), httptest.NewUnstartedServer(nil)
-	urls := map[string]string{"one": "http://" + one.Listener.Addr().String(), "two": "http://" + two.Listener.Addr().String()}
-	serve := func(server *httptest.Server, member *Member) {
-		server.Config.Handler = member.PeerHandler()
-		server.Start()
-		t.Cleanup(func() {
-			member.Close()
-			server.Close()
-		})
-	}
-	check := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
-	first := readyMember(t, t.TempDir())
-	serve(one, first)
-	check(first.Advertise(t.Context(), urls["one"]))
-	check(first.AddLearner(t.Context(), "two", urls["two"]))
-	second := must(StartMember(t.Context(), MemberOptions{Name: "two", Dir: t.TempDir(), Log: first.options.Log, NoSync: true, Join: urls}))
-	serve(two, second)
-	check(second.Ready(t.Context()))
-	check(second.Promote(t.Context()))
-	return [2]*Member{first, second}
+	first, second := leaderAndLearner(t)
+	check(t, second.member.Promote(t.Context()))
+	return [2]*Member{first.member, second.member}
 }
 
 // elect makes a member the leader. It asks again and again, as raft gives up a transfer that is slow.

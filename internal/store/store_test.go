@@ -22,6 +22,13 @@ func must[T any](value T, err error) T {
 	return value
 }
 
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
 func loneMember(dir string) MemberOptions {
 	return MemberOptions{Name: "one", Dir: dir, Log: slog.New(slog.DiscardHandler), NoSync: true}
 }
