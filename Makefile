@@ -46,7 +46,7 @@ dist: ## an archive for each of PLATFORMS, with checksums, in dist/
 		name=miniplane-$(VERSION)-$${platform%/*}-$${platform#*/}; \
 		GOOS=$${platform%/*} GOARCH=$${platform#*/} go build -o dist/$$name/ \
 			-ldflags '-s -X github.com/miniplane/miniplane/internal/version.release=$(VERSION)' ./cmd/...; \
-		cp -R README.md docs examples dist/$$name/; \
+		cp -R README.md CHANGELOG.md docs examples dist/$$name/; \
 		tar -C dist -czf dist/$$name.tar.gz $$name; \
 		rm -r dist/$$name; \
 	done

@@ -30,8 +30,7 @@ services:
     command: [scheduler, --kubeconfig=/data/scheduler.kubeconfig, --metrics-listen=127.0.0.1:8080]
   controllers:
     <<: *part
-    # The VPA's webhook listens on loopback, where an apiserver in another container can't reach it.
-    command: [controllers, --kubeconfig=/data/controllers.kubeconfig, --metrics-listen=127.0.0.1:8080, "--controllers=*,-vpa"]
+    command: [controllers, --kubeconfig=/data/controllers.kubeconfig, --metrics-listen=127.0.0.1:8080]
   kubelet-1:
     <<: *part
     hostname: kubelet-1

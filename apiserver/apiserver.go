@@ -17,6 +17,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	clientrest "k8s.io/client-go/rest"
 
+	"github.com/miniplane/miniplane/apiserver/internal/access"
 	"github.com/miniplane/miniplane/apiserver/internal/auth"
 	"github.com/miniplane/miniplane/apiserver/internal/binding"
 	"github.com/miniplane/miniplane/apiserver/internal/bootstrap"
@@ -32,6 +33,7 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/rbac"
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
 	"github.com/miniplane/miniplane/apiserver/internal/rest"
+	"github.com/miniplane/miniplane/apiserver/internal/salvage"
 	"github.com/miniplane/miniplane/apiserver/internal/timeline"
 	"github.com/miniplane/miniplane/internal/identity"
 	"github.com/miniplane/miniplane/internal/kube"
@@ -73,7 +75,7 @@ type Server struct {
 	catalog  *rest.Catalog
 	api      *rest.API
 	users    *auth.Authenticator
-	rights   *rbac.Authorizer
+	rights   *access.Authorizer
 	timeline *timeline.Timeline
 	kubelets *forward.Kubelets
 	roster   *membership.Roster
@@ -94,13 +96,17 @@ func Start(ctx context.Context, options Options, setup Setup) (*Server, error) {
 	if err := s.assemble(); err != nil {
 		return nil, err
 	}
-	if err := store.Insist(func() error { return bootstrap.Run(ctx, s.objects, setup.Name, setup.Nodes) }); err != nil {
+	if err := store.Insist(func() error { return bootstrap.Run(ctx, s.objects, setup.Log, setup.Name, setup.Nodes) }); err != nil {
 		return nil, err
 	}
 	if err := store.Insist(func() error { return s.roster.Announce(ctx) }); err != nil {
 		return nil, err
 	}
+	if err := s.timeline.SaveIfAhead(ctx); err != nil {
+		setup.Log.Warn("the clock could not be saved", "error", err)
+	}
 	ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
+	s.loops.Caches.Start(ctx)
 	s.running.Go(func() { s.serve(ctx, setup.Listener) })
 	s.running.Go(func() {
 		if err := s.loops.Run(ctx); err != nil {
@@ -114,7 +120,9 @@ func Start(ctx context.Context, options Options, setup Setup) (*Server, error) {
 func (s *Server) assemble() (err error) {
 	s.objects = &registry.Registry{Store: s.setup.Store, Clock: s.setup.Clock, Seed: s.setup.Seed}
 	s.catalog = rest.NewCatalog(kinds.All())
-	s.users, s.rights = auth.New(s.objects, s.setup.Authority), rbac.New(s.objects)
+	s.objects.Salvage = salvage.Step(s.objects, s.catalog)
+	s.users = auth.New(s.objects, s.setup.Authority)
+	s.rights = &access.Authorizer{Registry: s.objects, Roles: rbac.New(s.objects, bootstrap.PartRights()), Hosts: hosts.New(s.objects)}
 	s.api = &rest.API{Registry: s.objects, Catalog: s.catalog, Authorize: s.rights.Authorize, Types: openapi.Types}
 	s.front = newFront(s)
 	s.timeline = timeline.New(s.objects, s.catalog, s.setup.Activity, s.partElsewhere)
@@ -123,26 +131,30 @@ func (s *Server) assemble() (err error) {
 	}
 
 	s.roster = s.newRoster()
-	confinement := hosts.New(s.objects)
-	s.front.around = append(s.front.around, faults.New(s.loops.Named("faults"), s.objects).Around, confinement.Around)
-	s.addExtensions(confinement.Admit)
+	s.front.around = append(s.front.around, faults.New(s.loops.Named("faults"), s.objects).Around, s.rights.Hosts.Around)
+	s.addExtensions()
 	s.catalog.AddEndpoints(eviction.Endpoint(s.objects), components.Endpoint(s.objects.Sync))
 	s.catalog.AddEndpoints(binding.Endpoints(s.objects)...)
 	s.catalog.AddEndpoints(s.users.Endpoints()...)
 	s.catalog.AddEndpoints(s.rights.Endpoints()...)
 	expiry.Register(s.loops.Named("event-expiry"), s.objects, cmp.Or(s.options.EventTTL, defaultEventTTL))
+	bootstrap.KeepLeaseNamespace(s.loops.Named("bootstrap"), s.objects)
 	s.addRoutes()
 	return s.addLiveState()
 }
 
-// ownRunner returns the runner of the server's loops. They read the store, and need no caches.
+// ownRunner returns the runner of the server's loops. They read the store, so it starts with no caches.
 func (s *Server) ownRunner() (*runner.Runner, error) {
 	config, err := s.InProcess(identity.APIServer, identity.Parts, identity.Masters)
 	if err != nil {
 		return nil, err
 	}
+	client, err := kube.NewClient(config)
+	if err != nil {
+		return nil, err
+	}
 	env := s.setup.Env
-	env.Caches = kube.NewCaches(nil, env.Log)
+	env.Caches = kube.NewCaches(client, env.Log)
 	return runner.New(env, "apiserver", config)
 }
 
@@ -216,6 +228,7 @@ func (s *Server) SkipWatching(ctx context.Context, d time.Duration, look func())
 func (s *Server) Stop() {
 	s.stop()
 	s.running.Wait()
+	s.loops.Caches.Wait()
 	if s.setup.Member == nil {
 		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 		defer cancel()
@@ -225,4 +238,4 @@ func (s *Server) Stop() {
 
 // ClockOffset returns how far ahead of the wall the clock of a stored cluster is, and the last time
 // that it is known to have shown.
-func ClockOffset(s *store.Store) (time.Duration, time.Time, error) { return timeline.Offset(s) }
+func ClockOffset(s *store.Store) (time.Duration, time.Time) { return timeline.Offset(s) }

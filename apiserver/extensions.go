@@ -7,12 +7,11 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/aggregate"
 	"github.com/miniplane/miniplane/apiserver/internal/backend"
 	"github.com/miniplane/miniplane/apiserver/internal/crd"
-	"github.com/miniplane/miniplane/apiserver/internal/registry"
 	"github.com/miniplane/miniplane/apiserver/internal/webhook"
 )
 
 // addExtensions sets up custom resources, APIServices, and the whole chain of admission.
-func (s *Server) addExtensions(confineHosts registry.Admit) {
+func (s *Server) addExtensions() {
 	caller := &backend.Caller{Registry: s.objects, Policy: s.options.AllowHosts, Certificate: s.certificate}
 	s.loops.Serve(func(ctx context.Context) error {
 		<-ctx.Done()
@@ -27,7 +26,9 @@ func (s *Server) addExtensions(confineHosts registry.Admit) {
 	}
 
 	webhooks := webhook.New(caller, s.catalog, admission.Mutating(s.objects))
-	s.objects.Mutating = append(admission.Mutating(s.objects), webhooks.Mutate)
+	s.objects.Mutating = append(admission.Mutating(s.objects),
+		admission.UnlessEssential(admission.UnreadableRules(s.objects)), admission.UnlessEssential(webhooks.Mutate))
 	s.objects.Validating = append(admission.Validating(s.objects),
-		s.rights.PreventEscalation, confineHosts, aggregator.Warn, webhooks.Validate, definitions.Establish, admission.Quota(s.objects))
+		s.rights.Roles.PreventEscalation, s.rights.Hosts.Admit, aggregator.Warn, admission.UnlessEssential(webhooks.Validate),
+		crd.ConvertDryRun, definitions.Establish, admission.UnlessEssential(admission.Quota(s.objects)))
 }

@@ -94,27 +94,33 @@ func (f *front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // admit finds out who calls, and refuses those who may not.
 func (f *front) admit(c *rest.Call) error {
-	rights := f.server.rights
 	sender, err := f.server.users.Authenticate(c.R)
-	if err == nil {
-		err = f.server.roster.Admit(c.Context(), sender)
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		c.User, err = auth.Impersonate(sender, c.R.Header, rights.Authorize)
-	}
-	if err == nil {
-		err = rights.Authorize(c.Info)
-	}
-	if err != nil && sender != nil && sender.Name == request.Anonymous {
+	err = f.authorize(c, sender)
+	if err != nil && sender.Name == request.Anonymous {
 		return apierrors.NewUnauthorized("Unauthorized")
 	}
 	return err
 }
 
+func (f *front) authorize(c *rest.Call, sender *request.User) error {
+	if err := f.server.roster.Admit(c.Context(), sender); err != nil {
+		return err
+	}
+	user, err := auth.Impersonate(sender, c.R.Header, f.server.rights.Authorize)
+	if err != nil {
+		return err
+	}
+	c.Identify(user)
+	return f.server.rights.AuthorizeCall(c)
+}
+
 // limit bounds a call in time, and turns it away if too many are being served. Our own parts and
 // node leases always get through, so that a flood does not take the cluster down with it.
 func (f *front) limit(c *rest.Call) error {
-	if c.Verb == "watch" && c.OwnAgent && c.R.RemoteAddr != loopback.RemoteAddr {
+	if c.Verb == "watch" && c.User.In(identity.Parts) && c.R.RemoteAddr != loopback.RemoteAddr {
 		f.remoteParts.Add(1)
 		defer f.remoteParts.Add(-1)
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/miniplane/miniplane/apiserver/internal/hosts"
 	"github.com/miniplane/miniplane/apiserver/internal/openapi"
 	"github.com/miniplane/miniplane/apiserver/internal/rest"
 	"github.com/miniplane/miniplane/apiserver/internal/trace"
@@ -41,6 +42,9 @@ func (s *Server) addRoutes() {
 	s.route(s.timeline.ServeSkip).Path(controlapi.PathSkip).Methods(http.MethodPost)
 	s.get(controlapi.PathTrace, trace.Tracer{Registry: s.objects, Catalog: s.catalog, Rights: s.rights}.Serve)
 	s.get(controlapi.PathSnapshot, s.serveSnapshot)
+	answers := &hosts.Answers{Registry: s.objects, Authorize: s.rights.Authorize, Caches: s.loops.Caches}
+	s.get(controlapi.PathSharers, answers.ServeSharers)
+	s.route(answers.ServeDNS).Path(controlapi.PathDNS).Methods(http.MethodPost)
 	s.get(controlapi.PathServers, s.roster.ServeServers)
 	s.get(controlapi.PathMembers, s.roster.ServeMembers)
 	s.route(s.roster.ServeRemove).PathPrefix(controlapi.PathMembers + "/").Methods(http.MethodDelete)

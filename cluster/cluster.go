@@ -51,7 +51,7 @@ type Options struct {
 	StartTime time.Time
 	// Seed, unless 0, makes generated names and tie-breaks the same in every run.
 	Seed uint64
-	// Logger gets the parts' logs, which are otherwise dropped.
+	// Logger gets the parts' logs. Without one, errors go to standard error and the rest is dropped.
 	Logger *slog.Logger
 
 	// The parts' own settings. Addresses that are left empty get a free port on loopback.
@@ -105,6 +105,9 @@ func (o Options) config() plane.Config {
 	const anyPort = "127.0.0.1:0"
 	o.APIServer.Listen = cmp.Or(o.APIServer.Listen, anyPort)
 	o.ControllerOptions.DNSListen = cmp.Or(o.ControllerOptions.DNSListen, anyPort)
+	if o.Logger == nil {
+		o.Logger = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError}))
+	}
 	if o.CloudProvider != nil {
 		o.ControllerOptions.CloudProvider = o.CloudProvider
 	}

@@ -3,7 +3,6 @@
 package sim
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -19,6 +18,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/miniplane/miniplane/internal/outfile"
 	"github.com/miniplane/miniplane/sim/internal/play"
 	"github.com/miniplane/miniplane/sim/internal/report"
 	"github.com/miniplane/miniplane/sim/internal/scenario"
@@ -47,6 +47,10 @@ func Run(ctx context.Context, out io.Writer, o Options) error {
 	if _, err := os.Stat(filepath.Dir(o.HTML)); err != nil {
 		return fmt.Errorf("the page cannot be written: %w", err)
 	}
+	page := outfile.Kind{Name: "report", Mode: 0o644, Is: outfile.Mentions(" · miniplane sim</title>")}
+	if err := page.Check(o.HTML); err != nil {
+		return fmt.Errorf("the page cannot be written: %w", err)
+	}
 	scenarios, err := o.read()
 	if err != nil {
 		return err
@@ -57,8 +61,7 @@ func Run(ctx context.Context, out io.Writer, o Options) error {
 	}
 	errs := []error{write(out, results)}
 	if o.HTML != "" {
-		var page bytes.Buffer
-		errs = append(errs, report.HTML(&page, results), os.WriteFile(o.HTML, page.Bytes(), 0o644))
+		errs = append(errs, page.Write(o.HTML, func(file io.Writer) error { return report.HTML(file, results) }))
 	}
 	for _, result := range results {
 		for _, verdict := range result.Verdicts {

@@ -119,6 +119,20 @@ func TestNamesStayText(t *testing.T) {
 	}
 }
 
+func TestThePageReplacesOnlyAnEarlierOne(t *testing.T) {
+	t.Parallel()
+	files := write(t, "twice", troubled)
+	if out, err := run(t, sim.Options{Files: files, HTML: files[0]}); out != "" || err == nil || !strings.Contains(err.Error(), "is no report") {
+		t.Fatalf("got %v after\n%s", err, out)
+	}
+	page := filepath.Join(t.TempDir(), "report.html")
+	for range 2 {
+		if _, err := run(t, sim.Options{Files: files, HTML: page}); err != nil && strings.Contains(err.Error(), page) {
+			t.Fatal(err)
+		}
+	}
+}
+
 func TestMistakesAreRefusedWithTheirLineBeforeAnythingRuns(t *testing.T) {
 	t.Parallel()
 	for spec, want := range map[string]string{
@@ -157,5 +171,16 @@ func TestAStepFailsAPodsNodeAndForcesThePodOff(t *testing.T) {
   - {of: readyPods, atMost: 0, from: 150s}
   - {of: terminatingPods, atLeast: 1, from: 190s, until: 230s}
   - {of: terminatingPods, atMost: 0, from: 250s}
+`)})
+}
+
+func TestAScenarioWhosePodsAreLostAtOnceComesToItsEnd(t *testing.T) {
+	t.Parallel()
+	results(t, sim.Options{Files: write(t, "loop", `  duration: 1h
+  steps:
+  - apply: {apiVersion: apps/v1, kind: ReplicaSet, metadata: {name: a}, spec: {selector: {matchLabels: {app: a}}, template: {metadata: {labels: {app: a}},
+      spec: {nodeName: node-1, containers: [{name: a, image: a, resources: {requests: {cpu: "1000"}}}]}}}}
+  expect:
+  - {name: none runs, of: readyPods, atMost: 0}
 `)})
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 
@@ -11,6 +12,7 @@ import (
 
 	"github.com/miniplane/miniplane/internal/kube"
 	"github.com/miniplane/miniplane/internal/kubeconfig"
+	"github.com/miniplane/miniplane/internal/outfile"
 	"github.com/miniplane/miniplane/internal/shellword"
 )
 
@@ -29,12 +31,9 @@ func (p *program) env() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			// curl wants the authority in a file, and a kubeconfig holds it inline.
-			certificate := file + ".crt"
-			if saved, _ := os.ReadFile(certificate); !bytes.Equal(saved, config.CAData) {
-				if err := os.WriteFile(certificate, config.CAData, 0o600); err != nil {
-					return err
-				}
+			certificate, err := saveAuthority(file, config.CAData)
+			if err != nil {
+				return err
 			}
 			dnsServer, _ := dnsAddress(ctx, client) // a cluster may have none
 			for _, variable := range [][2]string{
@@ -46,4 +45,22 @@ func (p *program) env() *cobra.Command {
 			return nil
 		}),
 	}
+}
+
+// saveAuthority puts the certificate that a kubeconfig holds inline in a file beside it, as curl
+// wants it, and returns that file's path.
+func saveAuthority(kubeconfigPath string, certificate []byte) (path string, err error) {
+	const heading = "# Written by minictl env.\n" // PEM allows text before a block
+	kind := outfile.Kind{Name: "certificate from `minictl env`", Mode: 0o600, Is: outfile.Mentions(heading)}
+	if path = kubeconfigPath + ".crt"; kind.Check(path) != nil {
+		path = kubeconfigPath + ".miniplane.crt"
+	}
+	text := append([]byte(heading), certificate...)
+	if saved, _ := os.ReadFile(path); bytes.Equal(saved, text) { // nothing does not match
+		return path, nil
+	}
+	return path, kind.Write(path, func(file io.Writer) error {
+		_, err := file.Write(text)
+		return err
+	})
 }

@@ -4,6 +4,7 @@ package clustertest
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
 	"testing"
@@ -24,16 +25,25 @@ const (
 )
 
 // Start runs a cluster that stops when the test ends. If the cluster can't start, the test fails.
-// A test that fails is shown the cluster's last writes and its Warning events.
+// A test that fails is shown the cluster's last writes and its Warning events. Unless the options
+// have a Logger, the errors that the cluster logs go to the test's log.
 func Start(t testing.TB, options cluster.Options) *cluster.Cluster {
 	t.Helper()
+	if options.Logger == nil {
+		log := &testLog{t: t}
+		t.Cleanup(log.close)
+		options.Logger = slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelError}))
+	}
 	c, err := cluster.Start(t.Context(), options)
 	if err != nil {
 		t.Fatalf("starting a cluster: %v", err)
 	}
 	t.Cleanup(func() {
 		t.Helper()
-		defer c.Stop()
+		defer func() {
+			c.Stop()
+			c = nil // a parallel test keeps its cleanups until its parent ends
+		}()
 		if !t.Failed() {
 			return
 		}

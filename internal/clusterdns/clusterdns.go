@@ -18,6 +18,9 @@ import (
 // Domain is the cluster's zone.
 const Domain = "cluster.local."
 
+// MediaType is that of a DNS message in an HTTP body.
+const MediaType = "application/dns-message"
+
 // The ConfigMap in kube-system, and its key, that hold the address of the DNS server.
 const (
 	ConfigMap  = "miniplane-dns"

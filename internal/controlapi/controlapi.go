@@ -33,6 +33,17 @@ const (
 	PathJoin = Prefix + "join/"
 	// PathSnapshot answers a GET with a snapshot file.
 	PathSnapshot = Prefix + "snapshot"
+	// PathSharers answers a GET with the number of pods that share a Load. It takes namespace and name.
+	PathSharers = Prefix + "sharers"
+	// PathDNS takes a POST of a DNS question in wire format, and answers as the cluster's DNS server does.
+	PathDNS = Prefix + "dns"
+)
+
+// A webhook that names the Service OwnService in the namespace default, and PathVPA, is the vertical
+// pod autoscaler's. The apiserver that would call it answers it, so the path is no route.
+const (
+	OwnService = "kubernetes"
+	PathVPA    = Prefix + "vpa"
 )
 
 // Clock is the cluster's time.

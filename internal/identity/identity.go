@@ -29,5 +29,5 @@ const (
 )
 
 // AgentPrefix starts the User-Agent of every part. What follows, up to a slash, is the name of the
-// controller or part, as the trace shows it.
+// controller or part, as the trace shows it. It proves nothing: the group Parts does.
 const AgentPrefix = "miniplane-"

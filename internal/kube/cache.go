@@ -2,19 +2,24 @@ package kube
 
 import (
 	"cmp"
+	"log/slog"
 	"maps"
 	"slices"
 	"strings"
 	"sync"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/miniplane/miniplane/internal/panics"
 )
 
 // Cache holds every object of one kind, without its managedFields. Lists come sorted by key.
 type Cache[T Object] struct {
 	feed
+	log      *slog.Logger
 	resource Resource[T]
 	pods     podSharer // unused by other kinds
 
@@ -137,7 +142,7 @@ func (c *Cache[T]) OnChange(handle func(old, current T)) (cancel func()) {
 	c.handlers = append(c.handlers, &handle)
 	var none T
 	for _, o := range c.List() {
-		handle(none, o)
+		c.call(handle, none, o)
 	}
 	return func() {
 		c.dispatch.Lock()
@@ -204,7 +209,9 @@ func (c *Cache[T]) replace(objects []T) {
 	for _, o := range objects {
 		s, known := gone[KeyOf(o)]
 		delete(gone, KeyOf(o))
-		if !known || s.object.GetResourceVersion() != o.GetResourceVersion() {
+		o.SetManagedFields(nil)
+		// The version alone won't do: once etcd has been restored, it is given out a second time.
+		if !known || !equality.Semantic.DeepEqual(s.object, o) {
 			c.put(o)
 		}
 	}
@@ -215,7 +222,26 @@ func (c *Cache[T]) replace(objects []T) {
 
 func (c *Cache[T]) notify(old, current T) {
 	for _, handle := range c.handlers {
-		(*handle)(old, current)
+		c.call(*handle, old, current)
+	}
+}
+
+// call keeps a handler that panics from taking the others, or the watch, with it.
+func (c *Cache[T]) call(handle func(old, current T), old, current T) {
+	o := current
+	if isNil(o) {
+		o = old
+	}
+	c.guard(o, func() { handle(old, current) })
+}
+
+func (c *Cache[T]) guard(o T, f func()) {
+	err := panics.Catch(func() error {
+		f()
+		return nil
+	})
+	if err != nil {
+		c.log.Error("a handler of a cache panicked", "resource", c.name.String(), "key", KeyOf(o).String(), panics.Attr(err))
 	}
 }
 

@@ -2,7 +2,6 @@ package kube
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
@@ -27,12 +26,12 @@ type member struct {
 	resource schema.GroupVersionResource
 	cache    untypedCache
 	stop     context.CancelFunc
-	stopped  context.Context
+	feed     *feed
 }
 
 type untypedCache interface {
 	Metadata
-	run(context.Context, *slog.Logger)
+	run(context.Context)
 }
 
 // Metadata is a cache whose kind is known only at run time.
@@ -60,7 +59,7 @@ func CacheOf[T Object](s *Caches, kind Kind[T]) *Cache[T] {
 			return cache
 		}
 	}
-	cache, _ := add(s, kind)
+	cache, _ := add(s, kind, false)
 	return cache
 }
 
@@ -74,7 +73,7 @@ func (s *Caches) Metadata(resource schema.GroupVersionResource) (cache Metadata,
 			return m.cache, func() {}
 		}
 	}
-	cache, added := add(s, MetadataKind(resource, ""))
+	cache, added := add(s, MetadataKind(resource, ""), true)
 	return cache, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -85,14 +84,15 @@ func (s *Caches) Metadata(resource schema.GroupVersionResource) (cache Metadata,
 	}
 }
 
-func add[T Object](s *Caches, kind Kind[T]) (*Cache[T], *member) {
+func add[T Object](s *Caches, kind Kind[T], optional bool) (*Cache[T], *member) {
 	cache := &Cache[T]{
-		feed:     feed{waiters: map[Key][]*waiter{}},
+		feed:     feed{name: kind.GroupResource(), optional: optional, retry: make(chan struct{}, 1), waiters: map[Key][]*waiter{}},
+		log:      s.log,
 		resource: For(s.client, kind),
 		objects:  map[Key]*slot[T]{},
 		indexes:  map[string]*index[T]{},
 	}
-	m := &member{resource: kind.GroupVersionResource, cache: cache}
+	m := &member{resource: kind.GroupVersionResource, cache: cache, feed: &cache.feed}
 	s.members = append(s.members, m)
 	if s.ctx != nil {
 		s.start(m)
@@ -111,37 +111,67 @@ func (s *Caches) Start(ctx context.Context) {
 }
 
 func (s *Caches) start(m *member) {
-	m.stopped, m.stop = context.WithCancel(s.ctx)
-	if s.ctx.Err() == nil {
-		s.running.Go(func() { m.cache.run(m.stopped, s.log) })
+	if s.ctx.Err() != nil {
+		m.feed.stop()
+		return
 	}
+	var ctx context.Context
+	ctx, m.stop = context.WithCancel(s.ctx)
+	s.running.Go(func() { m.cache.run(ctx) })
 }
 
 // Wait returns once the context given to Start has ended, and every watch with it.
 func (s *Caches) Wait() { s.running.Wait() }
 
-// Reach waits until each cache is filled and has handled its resource's events up to latest.
-func (s *Caches) Reach(ctx context.Context, latest func(schema.GroupVersionResource) int64) error {
+func (s *Caches) current() []*member {
 	s.mu.Lock()
-	members := s.members
-	s.mu.Unlock()
-	done, cancel := context.WithCancel(ctx)
-	cancel()
-	for _, m := range members {
-		revision := latest(m.resource)
-		if m.cache.Reach(done, revision) == nil {
-			continue
-		}
-		waiting, cancel := context.WithCancel(ctx)
-		detach := context.AfterFunc(m.stopped, cancel)
-		_ = m.cache.Reach(waiting, revision) // a released cache has nothing more to handle
-		detach()
-		cancel()
-		if ctx.Err() != nil {
-			return fmt.Errorf("waiting for the cache of %s: %w", m.resource.GroupResource(), context.Cause(ctx))
+	defer s.mu.Unlock()
+	return s.members
+}
+
+// Reach waits until each cache is filled and has handled its resource's events up to latest.
+// If one makes no progress for Patience, the error names it.
+func (s *Caches) Reach(ctx context.Context, latest func(schema.GroupVersionResource) int64) error {
+	for _, m := range s.current() {
+		if err := m.feed.Reach(ctx, latest(m.resource)); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+// Fill is Reach for those who need only that each cache is filled.
+func (s *Caches) Fill(ctx context.Context) error {
+	return s.Reach(ctx, func(schema.GroupVersionResource) int64 { return 0 })
+}
+
+// Unfilled returns an error that names a cache which is not filled, if there is one.
+func (s *Caches) Unfilled() error {
+	for _, m := range s.current() {
+		if err := m.feed.behind(0); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Retry has the caches that Reach passes over ask for their objects again, so that the next Reach
+// waits for those that can have them now.
+func (s *Caches) Retry() {
+	for _, m := range s.current() {
+		m.feed.tryAgain()
+	}
+}
+
+// Changes returns a number that grows with the events received. Leases don't count, as they are
+// renewed whether or not anything gets done.
+func (s *Caches) Changes() (sum uint64) {
+	for _, m := range s.current() {
+		if m.resource != Leases.GroupVersionResource {
+			sum += m.feed.received.Load()
+		}
+	}
+	return sum
 }
 
 // Lookup implements Metadata.

@@ -2,34 +2,36 @@ package kube
 
 import (
 	"context"
-	"log/slog"
+	"fmt"
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/watch"
-
-	"github.com/miniplane/miniplane/internal/wire"
-)
-
-// Pauses between two watches. They wait for the network, so they are wall time.
-const (
-	firstReconnect = 5 * time.Millisecond
-	lastReconnect  = time.Second
-	// A kind that the server does not have is asked for again ever more rarely.
-	lastAbsentRetry = time.Minute
+	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
 // feed is how far a cache has got, and who waits for it to get further.
 type feed struct {
+	name schema.GroupResource
+	// optional is set if the parts work on without this cache, as they do without a custom kind's.
+	optional bool
+	// received counts the events that have come in.
+	received atomic.Uint64
+	// retry cuts short the pause after a watch that failed.
+	retry chan struct{}
+
 	progress sync.Mutex
 	revision int64 // every event up to here has been handled
 	filled   bool
-	waiters  map[Key][]*waiter // the zero key: those who look again at every event
+	// failure is why the last watch ended, until the next brings something.
+	failure error
+	// excused holds while an optional cache has been refused its objects, so nobody need wait for it.
+	excused bool
+	stopped bool
+	waiters map[Key][]*waiter // the zero key: those who look again at every event
 }
 
 type waiter struct {
@@ -41,7 +43,7 @@ type waiter struct {
 func (f *feed) advance(key Key, resourceVersion string) {
 	f.progress.Lock()
 	defer f.progress.Unlock()
-	f.filled = true
+	f.filled, f.failure, f.excused = true, nil, false
 	f.revision = revisionOf(resourceVersion)
 	if key != (Key{}) {
 		f.release(key)
@@ -50,6 +52,27 @@ func (f *feed) advance(key Key, resourceVersion string) {
 	}
 	for key := range f.waiters {
 		f.release(key)
+	}
+}
+
+// fail records why a watch has ended. final says that the server has answered so.
+func (f *feed) fail(err error, final bool) {
+	f.progress.Lock()
+	defer f.progress.Unlock()
+	f.failure, f.excused = err, final && f.optional
+	f.release(Key{})
+}
+
+// tryAgain has a cache that is excused ask once more, and be waited for until it has the answer.
+func (f *feed) tryAgain() {
+	f.progress.Lock()
+	defer f.progress.Unlock()
+	if f.excused {
+		f.excused = false
+		select {
+		case f.retry <- struct{}{}:
+		default:
+		}
 	}
 }
 
@@ -75,128 +98,88 @@ func (f *feed) dropWaiters(key Key, drop func(*waiter) bool) {
 	}
 }
 
-// await waits until done holds, looking after each event about key. With a patience it gives up
-// after that long, without an error.
-func (f *feed) await(ctx context.Context, key Key, patience time.Duration, done func() bool) error {
+// enlist returns a waiter that is woken once done holds after an event about key, or nil if it holds now.
+func (f *feed) enlist(key Key, done func() bool) *waiter {
 	f.progress.Lock()
+	defer f.progress.Unlock()
 	if done() {
-		f.progress.Unlock()
 		return nil
 	}
 	w := &waiter{done: done, wake: make(chan struct{})}
 	f.waiters[key] = append(f.waiters[key], w)
-	f.progress.Unlock()
+	return w
+}
 
-	var timeout <-chan time.Time
-	if patience > 0 {
-		timer := time.NewTimer(patience)
-		defer timer.Stop()
-		timeout = timer.C
-	}
-	select {
-	case <-w.wake:
-		return nil
-	case <-timeout:
-	case <-ctx.Done():
-	}
+func (f *feed) withdraw(key Key, w *waiter) {
 	f.progress.Lock()
 	defer f.progress.Unlock()
 	f.dropWaiters(key, func(other *waiter) bool { return other == w })
-	return ctx.Err()
 }
 
-// Reach waits until the cache has been filled, and has handled every event up to the revision.
-func (f *feed) Reach(ctx context.Context, revision int64) error {
-	return f.await(ctx, Key{}, 0, func() bool { return f.filled && f.revision >= revision })
-}
-
-// run keeps the cache up to date until ctx ends.
-func (c *Cache[T]) run(ctx context.Context, log *slog.Logger) {
-	resume, pause := "", firstReconnect
-	for {
-		before := resume
-		err := c.follow(ctx, &resume)
-		limit := lastReconnect
-		switch {
-		case ctx.Err() != nil:
-			return
-		case apierrors.IsResourceExpired(err), apierrors.IsGone(err), apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge):
-			resume = ""
-		case apierrors.IsNotFound(err):
-			c.replace(nil)
-			c.advance(Key{}, "")
-			resume, limit = "", lastAbsentRetry
-		case apierrors.IsForbidden(err), apierrors.IsUnauthorized(err):
-			log.Error("the apiserver refuses a watch", "resource", c.resource.kind.Resource, "error", err)
-		case err != nil:
-			log.Debug("watch ended", "resource", c.resource.kind.Resource, "error", err)
-		}
-		if resume != before || err == nil {
-			pause = firstReconnect
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(pause):
-		}
-		pause = min(2*pause, limit)
+// await waits until done holds, looking after each event about key, but no longer than patience.
+func (f *feed) await(ctx context.Context, key Key, patience time.Duration, done func() bool) {
+	w := f.enlist(key, done)
+	if w == nil {
+		return
 	}
+	timer := time.NewTimer(patience)
+	defer timer.Stop()
+	select {
+	case <-w.wake:
+		return
+	case <-timer.C:
+	case <-ctx.Done():
+	}
+	f.withdraw(key, w)
 }
 
-// follow runs one watch, and keeps *resume at the version from which the next can go on.
-func (c *Cache[T]) follow(ctx context.Context, resume *string) error {
-	var initial []T
-	return c.resource.watchEncoded(ctx, "", metav1.ListOptions{ResourceVersion: *resume}, func(eventType watch.EventType, data []byte) error {
-		o, err := c.decode(eventType, data)
-		switch {
-		case err != nil:
-			return err
-		case *resume == "" && eventType != watch.Bookmark:
-			initial = append(initial, o)
-			return nil
-		case *resume == "" && !IsInitialEventsEnd(o):
-			return nil
-		case *resume == "":
-			c.replace(initial)
-			initial = nil
-		case eventType == watch.Deleted:
-			c.remove(o)
-		case eventType != watch.Bookmark:
-			c.put(o)
+// Reach waits until the cache has been filled, and has handled every event up to the revision. It
+// gives up if no event comes for Patience. An optional cache that the server refuses to fill has
+// nothing to handle, and is not waited for.
+func (f *feed) Reach(ctx context.Context, revision int64) error {
+	w := f.enlist(Key{}, func() bool { return f.reached(revision) })
+	if w == nil {
+		return nil
+	}
+	defer f.withdraw(Key{}, w)
+	err := AwaitProgress(ctx, w.wake, f.received.Load, func() error {
+		if err := f.behind(revision); err != nil {
+			return apierrors.NewServiceUnavailable(fmt.Sprintf("no progress for %s: %v", Patience, err))
 		}
-		*resume = o.GetResourceVersion()
-		c.advance(KeyOf(o), *resume)
 		return nil
 	})
+	if ctx.Err() != nil {
+		return fmt.Errorf("waiting for the cache of %s: %w", f.name, context.Cause(ctx))
+	}
+	return err
 }
 
-// decode reads as much of an event's object as the cache needs.
-func (c *Cache[T]) decode(eventType watch.EventType, data []byte) (T, error) {
-	o := c.resource.kind.blank()
-	if eventType == watch.Deleted {
-		if key, version, ok := peek(data); ok {
-			o.SetNamespace(key.Namespace)
-			o.SetName(key.Name)
-			o.SetResourceVersion(version)
-			return o, nil
-		}
-	}
-	if pod, ok := Object(o).(*corev1.Pod); ok {
-		return o, c.pods.decode(data, pod, func(key Key) *corev1.Pod {
-			cached, _ := c.Get(key)
-			return Object(cached).(*corev1.Pod)
-		})
-	}
-	err := decode(data, o)
-	if message, ok := Object(o).(wire.Message); ok {
-		spellQuantities(message)
-	}
-	return o, err
+func (f *feed) reached(revision int64) bool {
+	return f.excused || f.stopped || f.filled && f.revision >= revision
 }
 
-// spellQuantities makes an object safe to encode on many goroutines: a quantity writes its text into
-// itself the first time that it is measured.
-func spellQuantities(message wire.Message) { message.Size() }
+// behind says how a cache falls short of a revision, if it does.
+func (f *feed) behind(revision int64) error {
+	f.progress.Lock()
+	defer f.progress.Unlock()
+	switch {
+	case f.reached(revision):
+		return nil
+	case f.failure != nil:
+		return fmt.Errorf("the cache of %s can't be kept up to date: %w", f.name, f.failure)
+	case !f.filled:
+		return fmt.Errorf("the cache of %s has not been sent its objects", f.name)
+	}
+	return fmt.Errorf("the cache of %s is at revision %d, and not yet at %d", f.name, f.revision, revision)
+}
+
+// stop lets go those who wait for a cache that has been released, which has nothing more to handle.
+func (f *feed) stop() {
+	f.progress.Lock()
+	defer f.progress.Unlock()
+	f.stopped = true
+	f.release(Key{})
+}
 
 func revisionOf(resourceVersion string) int64 {
 	revision, _ := strconv.ParseInt(resourceVersion, 10, 64) // none counts as the oldest

@@ -58,7 +58,7 @@ func (c *Cache[T]) index(by Index[T]) *index[T] {
 	if built = c.indexes[by.Name]; built == nil {
 		built = &index[T]{values: by.Values, slots: map[string]map[*slot[T]]struct{}{}}
 		for _, s := range c.objects {
-			built.move(s, nil, by.Values(s.object))
+			built.move(s, nil, c.valuesOf(built, s.object))
 		}
 		c.indexes[by.Name] = built
 	}
@@ -67,17 +67,18 @@ func (c *Cache[T]) index(by Index[T]) *index[T] {
 
 func (c *Cache[T]) reindex(s *slot[T], old, current T) {
 	for _, built := range c.indexes {
-		var from, to []string
-		if !isNil(old) {
-			from = built.values(old)
-		}
-		if !isNil(current) {
-			to = built.values(current)
-		}
-		if !slices.Equal(from, to) {
+		if from, to := c.valuesOf(built, old), c.valuesOf(built, current); !slices.Equal(from, to) {
 			built.move(s, from, to)
 		}
 	}
+}
+
+// valuesOf runs with the cache locked, so a panic must not get out of it.
+func (c *Cache[T]) valuesOf(built *index[T], o T) (values []string) {
+	if !isNil(o) {
+		c.guard(o, func() { values = built.values(o) })
+	}
+	return values
 }
 
 func (i *index[T]) move(s *slot[T], from, to []string) {

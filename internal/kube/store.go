@@ -123,7 +123,7 @@ func (s Store[T]) write(ctx context.Context, request Request) (o T, err error) {
 
 func (s Store[T]) awaitVersion(ctx context.Context, key Key, version string) {
 	revision := revisionOf(version)
-	_ = s.await(ctx, key, afterSuccess, func() bool { return s.revision >= revision }) // it is written, come what may
+	s.await(ctx, key, afterSuccess, func() bool { return s.revision >= revision }) // it is written, come what may
 }
 
 func (s Store[T]) written(ctx context.Context, o T, err error) (T, error) {
@@ -161,7 +161,7 @@ func (s Store[T]) refused(ctx context.Context, o T, err error) {
 }
 
 func (s Store[T]) awaitObject(ctx context.Context, key Key, patience time.Duration, done func(cached T) bool) {
-	_ = s.await(ctx, key, patience, func() bool { // the caller has its result, and goes on either way
+	s.await(ctx, key, patience, func() bool { // the caller has its result, and goes on either way
 		cached, _ := s.Get(key)
 		// The cache shows a change before its handlers have run; the revision moves after them.
 		return done(cached) && (isNil(cached) || revisionOf(cached.GetResourceVersion()) <= s.revision)
@@ -180,4 +180,11 @@ func graceOf(o metav1.Object) int64 {
 		return *grace
 	}
 	return 0
+}
+
+// Gone asks the apiserver whether an object that the cache lacks does not exist. Ask before destroying
+// what it leaves behind: a cache also lacks one that is new, or damaged.
+func (s Store[T]) Gone(ctx context.Context, key Key) (bool, error) {
+	_, err := s.API.Get(ctx, key)
+	return apierrors.IsNotFound(err), IgnoreNotFound(err)
 }

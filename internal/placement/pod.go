@@ -106,6 +106,15 @@ func ClaimOf(pod *corev1.Pod, volume *corev1.Volume) string {
 	return ""
 }
 
+// CheckOwner refuses the claim behind an ephemeral volume unless it was made for this very pod. One
+// of that name may be left from an earlier pod, or be someone else's.
+func CheckOwner(pod *corev1.Pod, volume *corev1.Volume, claim *corev1.PersistentVolumeClaim) error {
+	if volume.Ephemeral == nil {
+		return nil
+	}
+	return ephemeral.VolumeIsForPod(pod, claim)
+}
+
 // Selects reports whether a pod's node selector and required node affinity match a node.
 func Selects(pod *corev1.Pod, node *corev1.Node) bool {
 	matches, _ := nodeaffinity.GetRequiredNodeAffinity(pod).Match(node) // a term that does not parse matches nothing

@@ -56,16 +56,29 @@ type waitingClaim struct {
 
 // volumeNeeds reads a pod's claims, or returns why no node will do.
 func (c *Cluster) volumeNeeds(p *Pod) (needs volumeNeeds, refusal string) {
-	for _, name := range p.claims {
+	if !p.HasClaims() {
+		return needs, ""
+	}
+	for i := range p.Spec.Volumes {
+		source := &p.Spec.Volumes[i]
+		name := ClaimOf(p.Pod, source)
+		if name == "" {
+			continue
+		}
 		key := kube.Key{Namespace: p.Namespace, Name: name}
 		claim := c.objects.Claim(key)
 		switch {
+		case claim == nil && source.Ephemeral != nil:
+			return needs, fmt.Sprintf("waiting for ephemeral volume controller to create the persistentvolumeclaim %q", name)
 		case claim == nil:
 			return needs, fmt.Sprintf("persistentvolumeclaim %q not found", name)
 		case claim.Status.Phase == corev1.ClaimLost:
 			return needs, fmt.Sprintf("persistentvolumeclaim %q bound to non-existent persistentvolume %q", name, claim.Spec.VolumeName)
 		case claim.DeletionTimestamp != nil:
 			return needs, fmt.Sprintf("persistentvolumeclaim %q is being deleted", name)
+		}
+		if err := CheckOwner(p.Pod, source, claim); err != nil {
+			return needs, err.Error()
 		}
 		needs.taken = needs.taken || c.claimUsers[key] > 0 && slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteOncePod)
 		if Bound(claim) {

@@ -20,6 +20,10 @@ func (f *Folder) writeKubeconfig(name string, config *rest.Config, servers []str
 // PartKubeconfig returns the name of the file with a part's own credentials.
 func PartKubeconfig(part string) string { return part + "." + kubeconfig.File }
 
+func partKubeconfigs() []string {
+	return []string{PartKubeconfig(Scheduler), PartKubeconfig(Controllers), PartKubeconfig(Kubelet)}
+}
+
 // Announce writes the administrator's kubeconfig, which tells others that the cluster is ready,
 // and keeps its list of apiservers up to date. Where the parts run elsewhere it first writes one
 // for each of them.

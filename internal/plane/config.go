@@ -4,6 +4,7 @@
 package plane
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -14,6 +15,7 @@ import (
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
 	"github.com/miniplane/miniplane/apiserver"
 	"github.com/miniplane/miniplane/controllers"
+	"github.com/miniplane/miniplane/internal/kubeconfig"
 	"github.com/miniplane/miniplane/internal/seed"
 	"github.com/miniplane/miniplane/internal/store"
 	"github.com/miniplane/miniplane/kubelet"
@@ -75,6 +77,25 @@ func (c Config) Check() error {
 	}
 	_, err := ParseSelection(c.Enabled)
 	return err
+}
+
+// files returns what a control node is going to write in its data folder.
+func (c Config) files() []string {
+	names := []string{cmp.Or(c.KubeconfigName, kubeconfig.File)}
+	if c.APIServerOnly {
+		names = append(names, partKubeconfigs()...)
+	}
+	if c.Ephemeral {
+		return names
+	}
+	names = append(names, formatFile, nodeFile)
+	if len(c.Etcd.Servers) == 0 {
+		names = append(names, memberFiles...)
+	}
+	if !c.APIServerOnly {
+		names = append(names, volumesDir)
+	}
+	return names
 }
 
 // Selection is the names of the parts and controllers that run.

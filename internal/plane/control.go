@@ -155,7 +155,7 @@ func (c *Control) Wait(ctx context.Context) error {
 
 func (c *Control) openFolders() (err error) {
 	if c.config.DataDir != "" {
-		if c.home, err = LockFolder(c.config.DataDir); err != nil {
+		if c.home, err = lockFolder(c.config.DataDir, lockFile, c.config.files()...); err != nil {
 			return err
 		}
 		c.onStop(c.home.Close)
@@ -176,7 +176,7 @@ func (c *Control) openFolders() (err error) {
 
 // prepare finds out which node this is and opens the API's port, before anything is changed for good.
 func (c *Control) prepare(ctx context.Context) (joining bool, err error) {
-	if c.node, err = readJSON[node](c.state, nodeFile); err != nil {
+	if c.node, err = c.state.node(); err != nil {
 		return false, err
 	}
 	server := &c.config.APIServer
@@ -194,12 +194,14 @@ func (c *Control) prepare(ctx context.Context) (joining bool, err error) {
 	}
 	c.onStop(func() { _ = c.api.Close() }) // as a rule the server has closed it
 	if c.config.FromSnapshot != "" {
-		err = c.restore(ctx)
+		if err := c.restore(ctx); err != nil {
+			return false, err
+		}
 	}
 	if c.node.Name == "" {
 		c.node.Name, c.node.Role = FirstControlNode, controlapi.Control
 	}
-	return joining, err
+	return joining, c.claimGuests()
 }
 
 // Name returns the control node's.
@@ -213,6 +215,8 @@ func (c *Control) openStore(ctx context.Context) (*store.Store, error) {
 	start := c.startMember
 	if len(c.config.Etcd.Servers) > 0 {
 		start = c.connectEtcd
+	} else if err := c.state.claim(memberDir); err != nil {
+		return nil, err
 	}
 	etcd, err := start(ctx)
 	if err != nil {
@@ -235,11 +239,8 @@ func (c *Control) openStore(ctx context.Context) (*store.Store, error) {
 	return objects, err
 }
 
-func (c *Control) startServer(ctx context.Context, objects *store.Store) (runner.Env, error) {
-	offset, reached, err := apiserver.ClockOffset(objects)
-	if err != nil {
-		return runner.Env{}, err
-	}
+func (c *Control) startServer(ctx context.Context, objects *store.Store) (_ runner.Env, err error) {
+	offset, reached := apiserver.ClockOffset(objects)
 	if c.Clock = clock.New(offset); !c.config.PausedAt.IsZero() {
 		c.Clock = clock.NewPaused(c.config.PausedAt)
 		c.Clock.AdvanceTo(reached)
@@ -289,17 +290,21 @@ func (c *Control) startParts(ctx context.Context, env runner.Env) error {
 	if err := s.start(c.life, selection.Parts()); err != nil {
 		return err
 	}
-	err = awaitQuiet(ctx, c.Server.Settle)
+	err = awaitQuiet(ctx, c.config.Log, c.Server.Settle)
 	return cmp.Or(context.Cause(c.life), err)
 }
 
 // awaitQuiet waits for the parts to do the work that they found.
-func awaitQuiet(ctx context.Context, settle func(context.Context) error) error {
+func awaitQuiet(ctx context.Context, log *slog.Logger, settle func(context.Context) error) error {
 	// A cluster that comes back to much work is ready long before it has done it all.
 	const patience = 10 * time.Second
 	waiting, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	if err := settle(waiting); err != nil && waiting.Err() == nil && !apierrors.IsServiceUnavailable(err) {
+	switch err := settle(waiting); {
+	case err == nil || waiting.Err() != nil:
+	case apierrors.IsServiceUnavailable(err):
+		log.Error("the cluster starts with work that stands still", "error", err)
+	default:
 		return err
 	}
 	return context.Cause(ctx)

@@ -47,7 +47,7 @@ func (c *Control) startMember(ctx context.Context) (_ store.Etcd, err error) {
 	})
 	go func() {
 		<-c.member.Stopped()
-		c.fail(ErrRemoved)
+		c.fail(c.member.Err())
 	}()
 	if c.peers.Listener != nil {
 		if err := c.servePeers(); err != nil {
@@ -56,7 +56,10 @@ func (c *Control) startMember(ctx context.Context) (_ store.Etcd, err error) {
 	}
 	slow := time.AfterFunc(5*time.Second, func() { c.config.Log.Warn("waiting for a quorum: more than half of the control nodes must be running") })
 	defer slow.Stop()
-	return c.member, c.member.Ready(ctx)
+	if err := c.member.Ready(ctx); err != nil {
+		return nil, err
+	}
+	return c.member, c.state.raiseFormat()
 }
 
 // ErrRemoved is why a node ends when it has been taken out of its cluster.
@@ -139,7 +142,7 @@ func (c *Control) connectEtcd(ctx context.Context) (store.Etcd, error) {
 	}
 	c.onStop(etcd.Close)
 	c.authority = nil // the one in etcd counts
-	return etcd, nil
+	return etcd, c.state.raiseFormat()
 }
 
 // shareAuthority finds the authority of a cluster on someone else's etcd, or makes it. It is kept
@@ -147,16 +150,20 @@ func (c *Control) connectEtcd(ctx context.Context) (store.Etcd, error) {
 func (c *Control) shareAuthority(ctx context.Context, objects *store.Store) error {
 	const setting = "authority"
 	settings := objects.Table(store.Machines)
-	if settings.Get(setting) == nil {
+	if stored := settings.Get(setting); stored == nil || stored.Damage() != nil {
+		write := store.Write{Name: setting}
+		if stored != nil {
+			write.Expect = stored.Revision
+			c.config.Log.Error("the certificate authority in etcd is damaged, so a new one takes its place: restart the other apiservers, and hand out new kubeconfigs")
+		}
 		made, err := pki.New()
 		if err != nil {
 			return err
 		}
-		data, err := json.Marshal(made.Secrets)
-		if err != nil {
+		if write.Object, err = json.Marshal(made.Secrets); err != nil {
 			return err
 		}
-		if _, err := settings.Commit(ctx, store.Write{Name: setting, Object: data}); err != nil && !errors.Is(err, store.ErrConflict) {
+		if _, err := settings.Commit(ctx, write); err != nil && !errors.Is(err, store.ErrConflict) {
 			return err
 		}
 	}

@@ -44,11 +44,13 @@ func OpenFamily(config Config) (f *Family, err error) {
 		return nil, err
 	}
 	// The main lock is the child apiserver's, unless that works somewhere else.
-	lock := "parent." + lockFile
+	lock, files := "parent."+lockFile, config.files()
 	if config.Ephemeral {
 		lock = lockFile
+	} else {
+		files = slices.Concat(files, partKubeconfigs(), []string{childKubeconfig})
 	}
-	if f.home, err = lockFolder(config.DataDir, lock); err != nil {
+	if f.home, err = lockFolder(config.DataDir, lock, files...); err != nil {
 		return nil, err
 	}
 	if f.state = f.home; config.Ephemeral {
@@ -92,7 +94,7 @@ func (*Family) Again(args []string, server string) []string {
 
 // Parts returns the other launches, once the apiserver is ready.
 func (f *Family) Parts() (launches []Launch, err error) {
-	n, err := readJSON[node](f.state, nodeFile)
+	n, err := f.state.node()
 	if err != nil {
 		return nil, err
 	}
@@ -120,7 +122,7 @@ func (f *Family) Announce(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	err = awaitQuiet(ctx, func(ctx context.Context) error {
+	err = awaitQuiet(ctx, f.config.Log, func(ctx context.Context) error {
 		return wait.PollUntilContextCancel(ctx, 5*time.Millisecond, true, func(ctx context.Context) (bool, error) {
 			nodes, err := kube.For(client, kube.Nodes).List(ctx, "", metav1.ListOptions{})
 			return !f.selection["nodelifecycle"] || !slices.ContainsFunc(nodes, stillTainted), err

@@ -1,12 +1,14 @@
 package plane
 
 import (
+	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -14,17 +16,17 @@ import (
 	certutil "k8s.io/client-go/util/cert"
 
 	"github.com/miniplane/miniplane/internal/kubeconfig"
+	"github.com/miniplane/miniplane/internal/outfile"
 	"github.com/miniplane/miniplane/internal/pki"
 )
-
-// folderFormat is the number in a data folder's file "format". Raise it only with a migration.
-const folderFormat = 1
 
 // What a data folder holds.
 const (
 	formatFile = "format"
 	lockFile   = "lock"
 	etcdDir    = "etcd"
+	memberDir  = "etcd/member"
+	pkiDir     = "pki"
 	// CACertFile is the authority's certificate, for clients such as curl.
 	CACertFile   = "pki/ca.crt"
 	caKeyFile    = "pki/ca.key"
@@ -33,22 +35,42 @@ const (
 	peerKeyFile  = "pki/peer.key"
 )
 
+// memberFiles are those of a control node with an embedded etcd.
+var memberFiles = []string{memberDir, caKeyFile, CACertFile, tokenKeyFile, peerCertFile, peerKeyFile}
+
 // Folder is a data folder that this process has to itself.
 type Folder struct {
 	dir  string
 	lock *os.File
 	// durable has files synced before they count as written.
 	durable bool
+	// recognised are miniplane's files that are yet to be listed in the ledger.
+	recognised []string
 }
 
-// LockFolder makes a folder if need be, and takes it for this process until Close.
-func LockFolder(dir string) (*Folder, error) { return lockFolder(dir, lockFile) }
+// openFolder returns a folder to read from.
+func openFolder(dir string) *Folder {
+	f := &Folder{dir: dir, durable: true}
+	f.recognised = f.recognise()
+	return f
+}
 
-func lockFolder(dir, name string) (*Folder, error) {
-	err := os.MkdirAll(dir, 0o700)
-	var lock *os.File
+// lockFolder makes a folder if need be, and takes one of its locks until Close. It changes nothing
+// unless the names, which the caller is going to write, are free or miniplane's own.
+func lockFolder(dir, lock string, names ...string) (*Folder, error) {
+	f := openFolder(dir)
+	if slices.Contains(names, formatFile) {
+		if _, err := f.format(); err != nil {
+			return nil, err
+		}
+	}
+	if err := f.checkFree(names...); err != nil {
+		return nil, err
+	}
+	err := f.list(f.recognised...)
 	if err == nil {
-		lock, err = os.OpenFile(filepath.Join(dir, name), os.O_CREATE|os.O_RDWR, 0o600)
+		f.recognised = nil
+		f.lock, err = os.OpenFile(f.Path(lock), os.O_CREATE|os.O_RDWR, 0o600)
 	}
 	if err != nil {
 		var cause *fs.PathError
@@ -57,11 +79,11 @@ func lockFolder(dir, name string) (*Folder, error) {
 		}
 		return nil, fmt.Errorf("data folder %s is not writable (%w): fix that, or choose another --data-dir", dir, err)
 	}
-	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
-		_ = lock.Close() // nothing was written
+	if err := syscall.Flock(int(f.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
+		f.Close()
 		return nil, fmt.Errorf("data folder %s is %w by another miniplane: stop it, or choose another --data-dir", dir, errInUse)
 	}
-	return &Folder{dir: dir, lock: lock, durable: true}, nil
+	return f, nil
 }
 
 var errInUse = errors.New("in use")
@@ -73,52 +95,48 @@ func (f *Folder) Close() { _ = f.lock.Close() }
 func (f *Folder) Path(name string) string { return filepath.Join(f.dir, name) }
 
 func (f *Folder) has(name string) bool {
-	_, err := os.Stat(f.Path(name))
+	_, err := os.Lstat(f.Path(name))
 	return err == nil
+}
+
+// format returns the folder's format, or 0 if it has none. It refuses one that this release does not understand.
+func (f *Folder) format() (int, error) {
+	if info, err := os.Stat(f.Path(formatFile)); err != nil || !info.Mode().IsRegular() {
+		return 0, nil
+	}
+	text, err := os.ReadFile(f.Path(formatFile))
+	if err != nil {
+		return 0, err
+	}
+	format, err := strconv.Atoi(strings.TrimSpace(string(text)))
+	switch {
+	case err != nil || format < 1:
+		return 0, fmt.Errorf("%s does not hold a format number: this is not a miniplane data folder, so choose another --data-dir", f.Path(formatFile))
+	case format > folderFormat:
+		return 0, fmt.Errorf("data folder %s has format %d, newer than the %d that this miniplane knows: upgrade miniplane, or choose another --data-dir", f.dir, format, folderFormat)
+	}
+	return format, nil
 }
 
 // checkFormat refuses a folder that this release does not understand, and marks a new one.
 func (f *Folder) checkFormat() error {
-	text, err := os.ReadFile(f.Path(formatFile))
-	if errors.Is(err, fs.ErrNotExist) {
-		return f.Write(formatFile, fmt.Appendln(nil, folderFormat))
-	} else if err != nil {
+	if format, err := f.format(); err != nil || format > 0 {
 		return err
 	}
-	switch format, err := strconv.Atoi(strings.TrimSpace(string(text))); {
-	case err != nil || format < 1:
-		return fmt.Errorf("%s does not hold a format number: this is not a miniplane data folder, so choose another --data-dir", f.Path(formatFile))
-	case format > folderFormat:
-		return fmt.Errorf("data folder %s has format %d, newer than the %d that this miniplane knows: upgrade miniplane, or choose another --data-dir", f.dir, format, folderFormat)
-	}
-	return nil
+	return f.Write(formatFile, fmt.Appendln(nil, folderFormat))
 }
 
-// Write replaces a file in one step, so that nobody sees half of it.
+// Write makes a file, or replaces one that miniplane has made, in one step, so that nobody sees half of it.
 func (f *Folder) Write(name string, data []byte) error {
-	path := f.Path(name)
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+	if err := f.claim(name); err != nil {
 		return err
 	}
-	file, err := os.OpenFile(path+".new", os.O_CREATE|os.O_WRONLY|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	if _, err = file.Write(data); err == nil && f.durable {
-		err = file.Sync()
-	}
-	if err = errors.Join(err, file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), path)
-}
-
-// Remove deletes files and folders, if they are there.
-func (f *Folder) Remove(names ...string) (err error) {
-	for _, name := range names {
-		err = errors.Join(err, os.RemoveAll(f.Path(name)))
-	}
-	return err
+	return outfile.Replace(f.Path(name), 0o600, func(file *os.File) error {
+		if _, err := file.Write(data); err != nil || !f.durable {
+			return err
+		}
+		return file.Sync()
+	})
 }
 
 func writeJSON[T any](f *Folder, name string, value T) error {
@@ -145,7 +163,7 @@ func readJSON[T any](f *Folder, name string) (value T, err error) {
 
 // authority returns the folder's certificate authority, or nil if it has none yet.
 func (f *Folder) authority() (*pki.Authority, error) {
-	if !f.has(caKeyFile) {
+	if !f.has(caKeyFile) || !f.made(caKeyFile) {
 		return nil, nil
 	}
 	var secrets pki.Secrets
@@ -157,7 +175,7 @@ func (f *Folder) authority() (*pki.Authority, error) {
 	}
 	authority, err := pki.Open(secrets)
 	if err != nil {
-		return nil, fmt.Errorf("%s is damaged: %w", f.Path("pki"), err)
+		return nil, fmt.Errorf("%s is damaged: %w", f.Path(pkiDir), err)
 	}
 	return authority, nil
 }
@@ -170,19 +188,27 @@ func (f *Folder) saveAuthority(a *pki.Authority) error {
 	return f.Write(caKeyFile, a.CAKey)
 }
 
-// fingerprint returns that of the authority which the folder trusts, or "".
-func (f *Folder) fingerprint() string {
+// certificate returns that of the authority which the folder trusts, or nil.
+func (f *Folder) certificate() *x509.Certificate {
 	data, _ := os.ReadFile(f.Path(CACertFile)) // nothing does not parse
 	certificates, err := certutil.ParseCertsPEM(data)
 	if err != nil {
-		return ""
+		return nil
 	}
-	return pki.Fingerprint(certificates[0])
+	return certificates[0]
+}
+
+// fingerprint returns that of the authority which the folder trusts, or "".
+func (f *Folder) fingerprint() string {
+	if certificate := f.certificate(); certificate != nil {
+		return pki.Fingerprint(certificate)
+	}
+	return ""
 }
 
 // clear removes all that ties the folder to a cluster. Volumes stay.
 func (f *Folder) clear() error {
-	return f.Remove(etcdDir, "pki", kubeconfig.File, PartKubeconfig(Scheduler), PartKubeconfig(Controllers), PartKubeconfig(Kubelet), nodeFile, formatFile)
+	return f.Remove(slices.Concat(memberFiles, partKubeconfigs(), []string{kubeconfig.File, childKubeconfig, nodeFile, formatFile})...)
 }
 
 // scratch returns the folder for files that are made anew at each start, and so need no fsync.

@@ -32,7 +32,7 @@ type Invitation struct {
 
 // JoinedAs returns the role of the node that has joined in a folder, or "".
 func JoinedAs(dir string) (controlapi.Role, error) {
-	n, err := readJSON[node](&Folder{dir: dir}, nodeFile)
+	n, err := openFolder(dir).node()
 	if !n.Joined {
 		return "", err
 	}
@@ -42,7 +42,7 @@ func JoinedAs(dir string) (controlapi.Role, error) {
 // check makes sure that an invitation does not clash with what a folder holds, and reports whether
 // it has yet to be taken up.
 func (i Invitation) check(f *Folder, n node) (pending bool, err error) {
-	if !n.Joined && (n.Name != "" || f.has(etcdDir)) {
+	if !n.Joined && (n.Name != "" || f.has(memberDir) && f.made(memberDir)) {
 		return false, fmt.Errorf("data folder %s holds a cluster of its own: choose another --data-dir", f.dir)
 	} else if !n.Joined && (i.Server == "" || i.Token == "") {
 		return false, fmt.Errorf("no node has joined in %s yet: give --server and --token, as `minictl token create` prints them", f.dir)
@@ -134,17 +134,20 @@ func (c *Control) join(ctx context.Context) (undo func() error, err error) {
 
 // RunCompute runs a compute node, which first joins if it has not yet. ready is told its name.
 func RunCompute(ctx context.Context, dir string, invitation Invitation, options RemoteOptions, ready func(name string)) error {
-	f, err := LockFolder(dir)
+	f, err := lockFolder(dir, lockFile, formatFile, nodeFile, CACertFile, PartKubeconfig(Kubelet), volumesDir)
 	if err != nil {
 		return err
 	}
 	defer f.Close()
-	n, err := readJSON[node](f, nodeFile)
+	n, err := f.node()
 	if err != nil {
 		return err
 	}
 	pending, err := invitation.check(f, n)
-	if err = cmp.Or(err, f.checkFormat()); err != nil {
+	if err != nil {
+		return err
+	}
+	if err := f.checkFormat(); err != nil {
 		return err
 	}
 	if pending {

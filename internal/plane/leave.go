@@ -17,8 +17,8 @@ import (
 // Leave takes the node in a folder out of its cluster, whether it is running or not, and returns
 // its name. The folder keeps its volumes, and is free for another join.
 func Leave(ctx context.Context, dir string, warn func(string)) (string, error) {
-	f := &Folder{dir: dir}
-	n, err := readJSON[node](f, nodeFile)
+	f := openFolder(dir)
+	n, err := f.node()
 	if err != nil {
 		return "", err
 	} else if n.Name == "" {
@@ -29,7 +29,7 @@ func Leave(ctx context.Context, dir string, warn func(string)) (string, error) {
 	}
 	// A node that is running notices, and stops.
 	for deadline := time.Now().Add(30 * time.Second); ; {
-		if f, err = LockFolder(dir); err == nil {
+		if f, err = lockFolder(dir, lockFile); err == nil {
 			defer f.Close()
 			return n.Name, f.clear()
 		} else if !errors.Is(err, errInUse) || time.Now().After(deadline) {

@@ -40,9 +40,37 @@ func (n node) kubelets(own kubelet.Options, dir string) []kubelet.Options {
 	return all
 }
 
-// lockHost keeps two kubelets of one name out of one folder.
+func hostLock(name string) string { return "kubelet-" + name + ".lock" }
+
+// lockHost gives a kubelet the folder for its volumes, and keeps another of its name out.
 func lockHost(k kubelet.Options) (*Folder, error) {
-	return lockFolder(k.DataDir, "kubelet-"+cmp.Or(k.Name, machine.FirstHost)+".lock")
+	f, err := lockFolder(k.DataDir, hostLock(cmp.Or(k.Name, machine.FirstHost)), volumesDir)
+	if err != nil {
+		return nil, err
+	}
+	if err := f.claim(volumesDir); err != nil {
+		f.Close()
+		return nil, err
+	}
+	return f, nil
+}
+
+// claimGuests lists the volumes that a snapshot has brought for its other hosts as theirs.
+func (c *Control) claimGuests() error {
+	for _, guest := range c.node.Guests {
+		if err := (&Folder{dir: filepath.Join(c.state.dir, guestsDir, guest)}).list(volumesDir); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// node returns the zero value unless a node has run in the folder.
+func (f *Folder) node() (node, error) {
+	if !f.made(nodeFile) {
+		return node{}, nil
+	}
+	return readJSON[node](f, nodeFile)
 }
 
 func (c *Control) saveNode() error { return writeJSON(c.state, nodeFile, c.node) }

@@ -66,6 +66,10 @@ func RunRemote(ctx context.Context, options RemoteOptions, ready func()) error {
 		return err
 	}
 
+	if ours {
+		l.standAsPart(ctx)
+	}
+
 	life, fail := context.WithCancelCause(ctx)
 	env, registry := newEnv(clusterClock, options.Seed, options.Log)
 	s := &supervisor{
@@ -79,7 +83,7 @@ func RunRemote(ctx context.Context, options RemoteOptions, ready func()) error {
 	if ours {
 		s.running.Go(func() { fail(l.keepInTouch(life, clusterClock)) })
 	}
-	if awaitQuiet(life, func(ctx context.Context) error {
+	if awaitQuiet(life, options.Log, func(ctx context.Context) error {
 		return env.Activity.Settle(ctx, func(context.Context) error { return nil })
 	}) == nil {
 		s.running.Go(func() { fail(serveMetrics(life, options.MetricsListen, registry)) })

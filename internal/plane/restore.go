@@ -32,12 +32,15 @@ func (c *Control) restore(ctx context.Context) (err error) {
 	if err := readSnapshot(file, snapshot.Visitor{}); err != nil {
 		return err
 	}
-	if f.has(etcdDir) || c.node.Joined || f.has(volumesDir) || f.has(guestsDir) {
+	if f.has(memberDir) || c.node.Joined || f.has(volumesDir) || f.has(guestsDir) {
 		return fmt.Errorf("data folder %s already holds a cluster or its volumes, which a snapshot never replaces: choose another --data-dir", f.dir)
 	}
 	staging := &Folder{dir: f.Path(stagingDir)}
 	defer func() { err = errors.Join(err, f.Remove(stagingDir)) }()
-	if err := errors.Join(f.Remove(stagingDir), os.Mkdir(staging.dir, 0o700)); err != nil {
+	if err := errors.Join(f.Remove(stagingDir), f.claim(stagingDir)); err != nil {
+		return err
+	}
+	if err := os.Mkdir(staging.dir, 0o700); err != nil {
 		return err
 	}
 	c.node = node{Name: FirstControlNode, Role: controlapi.Control}
@@ -47,11 +50,15 @@ func (c *Control) restore(ctx context.Context) (err error) {
 	if err := c.saveNode(); err != nil {
 		return err
 	}
-	for _, name := range []string{volumesDir, guestsDir, etcdDir} {
-		if staging.has(name) {
-			if err := os.Rename(staging.Path(name), f.Path(name)); err != nil {
-				return err
-			}
+	for _, name := range []string{volumesDir, guestsDir, memberDir} {
+		if !staging.has(name) {
+			continue
+		}
+		if err := f.claim(name); err != nil {
+			return err
+		}
+		if err := os.Rename(staging.Path(name), f.Path(name)); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -4,12 +4,14 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
+
+	"github.com/miniplane/miniplane/internal/panics"
 )
 
 // maxParallel is enough writes in flight to fill etcd's commits.
 const maxParallel = 128
 
-// Parallel calls f for every item, many at once, and returns their errors joined.
+// Parallel calls f for every item, many at once, and returns their errors and panics joined.
 func Parallel[T any](items []T, f func(T) error) error {
 	if len(items) == 1 {
 		return f(items[0])
@@ -21,7 +23,7 @@ func Parallel[T any](items []T, f func(T) error) error {
 		workers.Go(func() {
 			growStack()
 			for i := next.Add(1) - 1; i < int64(len(items)); i = next.Add(1) - 1 {
-				errs[i] = f(items[i])
+				errs[i] = panics.Catch(func() error { return f(items[i]) })
 			}
 		})
 	}

@@ -2,29 +2,21 @@ package runner
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/miniplane/miniplane/internal/clock"
 	"github.com/miniplane/miniplane/internal/kube"
-)
-
-// Retries. The first few follow at once, since as a rule the cause was a view that has been
-// refreshed since. Then the pause doubles, in cluster time.
-const (
-	promptRetries = 5
-	firstBackoff  = 20 * time.Millisecond
-	lastBackoff   = time.Minute
+	"github.com/miniplane/miniplane/internal/panics"
 )
 
 // Reconcile brings one key to the state that it should have. It must be safe to repeat. A positive
-// duration asks to be called again after that much cluster time; an error asks for a retry.
-// Each call replaces the wish of the one before.
+// duration asks to be called again after that much cluster time; an error or a panic asks for a
+// retry. Each call replaces the wish of the one before.
 type Reconcile func(ctx context.Context, key kube.Key) (again time.Duration, err error)
 
 // Queue calls a Reconcile for the keys put on it, in order, and for no key twice at once.
@@ -35,6 +27,7 @@ type Queue struct {
 	background bool // its keys do not make the cluster busy
 	reconciles prometheus.Counter
 	failures   prometheus.Counter
+	log        *Failures
 
 	mu      sync.Mutex
 	ctx     context.Context // nil until the part runs
@@ -58,6 +51,7 @@ func (r *Runner) Queue(workers int, reconcile Reconcile) *Queue {
 		runner: r, reconcile: reconcile, maxWorkers: workers, keys: map[kube.Key]*keyState{},
 		reconciles: r.Metrics.reconciles.WithLabelValues(r.Name),
 		failures:   r.Metrics.failures.WithLabelValues(r.Name),
+		log:        r.NewFailures(),
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -178,11 +172,42 @@ func (q *Queue) work() {
 		if !ok {
 			return
 		}
-		again, err := q.reconcile(q.ctx, key)
-		q.reconciles.Inc()
+		again, err := q.attempt(key)
 		q.finish(key, again, err)
 		q.end()
 	}
+}
+
+func (q *Queue) attempt(key kube.Key) (again time.Duration, err error) {
+	if pause := q.runner.Activity.loops.pause(q, key); pause > 0 {
+		if q.log.due(key) {
+			q.runner.Log.Error("a reconcile never comes to rest, and is slowed down: a webhook or another controller may be undoing its writes",
+				"queue", q.runner.Name, "key", key.String())
+		}
+		return pause, nil
+	}
+	q.reconciles.Inc()
+	err = panics.Catch(func() (err error) {
+		again, err = q.reconcile(q.ctx, key)
+		return err
+	})
+	return again, err
+}
+
+// inHand describes the keys that are being worked on.
+func (q *Queue) inHand() (work []string) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for key, state := range q.keys {
+		switch {
+		case !state.working:
+		case key == kube.Key{}:
+			work = append(work, fmt.Sprintf("queue %s is still at work", q.runner.Name))
+		default:
+			work = append(work, fmt.Sprintf("queue %s is still at work on %s", q.runner.Name, key))
+		}
+	}
+	return work
 }
 
 func (q *Queue) take() (kube.Key, bool) {
@@ -227,37 +252,6 @@ func (q *Queue) finish(key kube.Key, again time.Duration, err error) {
 	case state.timer == nil:
 		delete(q.keys, key)
 	}
-}
-
-// backOff returns the pause before a failed key is tried again, no longer than it asked for itself.
-func (q *Queue) backOff(key kube.Key, state *keyState, asked time.Duration, err error) time.Duration {
-	q.failures.Inc()
-	q.runner.Log.Debug("will try again", "queue", q.runner.Name, "key", key, "error", err)
-	state.failures++
-	late := state.failures - 1
-	if outdated(err) {
-		if late -= promptRetries; late < 0 {
-			return 0
-		}
-	}
-	pause := min(firstBackoff<<min(late, 20), lastBackoff)
-	if asked > 0 {
-		return min(asked, pause)
-	}
-	return pause
-}
-
-// outdated reports whether an error only says that someone else wrote first.
-func outdated(err error) bool {
-	var joined interface{ Unwrap() []error }
-	if errors.As(err, &joined) {
-		for _, one := range joined.Unwrap() {
-			if outdated(one) {
-				return true
-			}
-		}
-	}
-	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err)
 }
 
 func (q *Queue) start(ctx context.Context) {

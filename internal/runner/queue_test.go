@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -23,10 +24,13 @@ type rig struct {
 	*Runner
 	t     *testing.T
 	start time.Time
+	// log may be read after a skip.
+	log *strings.Builder
 }
 
 func newRig(t *testing.T) rig {
-	log, start := slog.New(slog.DiscardHandler), time.Date(2025, 1, 1, 0, 0, 0, 0, time.UTC)
+	var text strings.Builder
+	log, start := slog.New(slog.NewTextHandler(&text, nil)), time.Date(2025, 1, 1, 0, 0, 0, 0, time.UTC)
 	env := Env{Clock: clock.NewPaused(start), Log: log, Caches: kube.NewCaches(nil, log), Activity: &Activity{}, Metrics: NewMetrics(prometheus.NewRegistry())}
 	r, err := New(env, "test", &rest.Config{Host: "https://127.0.0.1:1"})
 	if err != nil {
@@ -35,7 +39,7 @@ func newRig(t *testing.T) rig {
 	var running sync.WaitGroup
 	running.Go(func() { _ = r.Run(t.Context()) })
 	t.Cleanup(running.Wait)
-	return rig{r, t, start}
+	return rig{r, t, start, &text}
 }
 
 // skip runs the timers of the next while.
@@ -73,6 +77,22 @@ func TestFailuresBackOffInClusterTime(t *testing.T) {
 	got := newRig(t).calls(200*time.Millisecond, func(int) (time.Duration, error) { return 0, errors.New("no") })
 	if want := []time.Duration{0, 20 * time.Millisecond, 60 * time.Millisecond, 140 * time.Millisecond}; !slices.Equal(got, want) {
 		t.Errorf("called at %v, not %v", got, want)
+	}
+}
+
+func TestAPanicIsLoggedAndBackedOffFrom(t *testing.T) {
+	for name, reconcile := range map[string]func() error{
+		"in a reconcile":     func() error { panic("oops") },
+		"in a parallel step": func() error { return Parallel([]int{1, 2}, func(int) error { panic("oops") }) },
+	} {
+		r := newRig(t)
+		got := r.calls(100*time.Millisecond, func(int) (time.Duration, error) { return 0, reconcile() })
+		if want := []time.Duration{0, 20 * time.Millisecond, 60 * time.Millisecond}; !slices.Equal(got, want) {
+			t.Errorf("%s: called at %v, not %v", name, got, want)
+		}
+		if log := r.log.String(); strings.Count(log, "level=ERROR") != 1 || !strings.Contains(log, "oops") || !strings.Contains(log, "queue_test.go") {
+			t.Errorf("%s: the log has:\n%s", name, log)
+		}
 	}
 }
 

@@ -7,11 +7,10 @@ package runner
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"sync"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 
 	"github.com/miniplane/miniplane/internal/clock"
@@ -44,6 +43,8 @@ type Runner struct {
 
 // part is what a Runner shares with those that Named makes of it.
 type part struct {
+	name   string
+	caches *kube.Caches
 	events *eventWriter
 
 	mu       sync.Mutex
@@ -60,8 +61,10 @@ func New(env Env, name string, config *rest.Config) (*Runner, error) {
 	if err != nil {
 		return nil, err
 	}
+	p := &part{name: name, caches: env.Caches}
 	env.Activity.Begin()
-	r := (&Runner{Env: env, Client: client, Config: config, part: &part{}}).Named(name)
+	env.Activity.enrol(p)
+	r := (&Runner{Env: env, Client: client, Config: config, part: p}).Named(name)
 	r.events = newEventWriter(r)
 	return r, nil
 }
@@ -90,6 +93,7 @@ func (r *Runner) Serve(f func(context.Context) error) { r.services = append(r.se
 func (r *Runner) Run(ctx context.Context) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
+	defer r.Activity.dismiss(r.part)
 	var failure error
 	var once sync.Once
 	check := func(err error) {
@@ -99,7 +103,7 @@ func (r *Runner) Run(ctx context.Context) error {
 		}
 	}
 
-	check(r.Caches.Reach(ctx, func(schema.GroupVersionResource) int64 { return 0 }))
+	r.awaitCaches(ctx)
 	for _, start := range r.starters {
 		if ctx.Err() == nil {
 			check(start(ctx))
@@ -129,26 +133,25 @@ func (r *Runner) Run(ctx context.Context) error {
 	return failure
 }
 
-// Metrics counts what the runners of a process do.
-type Metrics struct {
-	reconciles    *prometheus.CounterVec
-	failures      *prometheus.CounterVec
-	droppedEvents prometheus.Counter
+// awaitCaches outlasts an apiserver that is down, however long that is.
+func (r *Runner) awaitCaches(ctx context.Context) {
+	for err := r.Caches.Fill(ctx); err != nil && ctx.Err() == nil; err = r.Caches.Fill(ctx) {
+		r.Log.Error("a part can't start yet", "part", r.Name, "error", err)
+	}
 }
 
-// NewMetrics registers the runners' counters.
-func NewMetrics(registry prometheus.Registerer) *Metrics {
-	m := &Metrics{
-		reconciles: prometheus.NewCounterVec(prometheus.CounterOpts{
-			Name: "miniplane_reconciles_total", Help: "Keys that each queue has worked on.",
-		}, []string{"queue"}),
-		failures: prometheus.NewCounterVec(prometheus.CounterOpts{
-			Name: "miniplane_reconcile_failures_total", Help: "Keys that each queue had to try again.",
-		}, []string{"queue"}),
-		droppedEvents: prometheus.NewCounter(prometheus.CounterOpts{
-			Name: "miniplane_events_dropped_total", Help: "Events that overflowed the queue or could not be written.",
-		}),
+// inHand describes what a part is doing.
+func (p *part) inHand() (work []string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.ctx == nil {
+		if err := p.caches.Unfilled(); err != nil {
+			return []string{fmt.Sprintf("the %s can't start: %v", p.name, err)}
+		}
+		return []string{fmt.Sprintf("the %s is still starting", p.name)}
 	}
-	registry.MustRegister(m.reconciles, m.failures, m.droppedEvents)
-	return m
+	for _, q := range p.queues {
+		work = append(work, q.inHand()...)
+	}
+	return work
 }

@@ -20,8 +20,9 @@ import (
 	"strings"
 )
 
-// format is the number in snapshot.json. Every earlier one must stay readable.
-const format = 1
+// format is the number in snapshot.json. Every earlier one must stay readable. In format 2 the
+// stored values have checksums.
+const format = 2
 
 const (
 	headEntry     = "snapshot.json"

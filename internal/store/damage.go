@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -17,19 +18,35 @@ import (
 	"go.etcd.io/etcd/server/v3/storage/schema"
 	"go.etcd.io/etcd/server/v3/storage/wal"
 	"go.uber.org/zap"
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/miniplane/miniplane/internal/wire"
 )
+
+var errLostEntries = errors.New("it lacks entries that the other control nodes know it had")
+
+func (o MemberOptions) lostEntries() error { return o.damaged("the log", errLostEntries, true) }
+
+// damaged names a fault of the member's folder, and its remedy.
+func (o MemberOptions) damaged(part string, cause error, hasPeers bool) error {
+	remedy := "put back a copy of the data folder, or fill a new one with --from-snapshot"
+	if hasPeers {
+		remedy = fmt.Sprintf("run `minictl members remove %s` against another control node, and join again with an empty data folder", o.Name)
+	}
+	return fmt.Errorf("%s is damaged (%s: %w): %s", o.Dir, part, cause, remedy)
+}
 
 // checkFolder reads a member's database and log without changing them. Left to find damage itself,
 // etcd panics on goroutines of its own, or waits forever.
-func checkFolder(dir string) error {
-	database, log := datadir.ToBackendFileName(dir), datadir.ToWALDir(dir)
+func (o MemberOptions) checkFolder() error {
+	database, log := datadir.ToBackendFileName(o.Dir), datadir.ToWALDir(o.Dir)
+	stored, err := guarded(func() (progress, error) { return readProgress(database) })
 	refuse := func(part string, cause error) error {
 		if errors.Is(cause, fs.ErrPermission) {
 			return fmt.Errorf("reading etcd's folder: %w", cause)
 		}
-		return fmt.Errorf("%s is damaged (%s: %w): put back a copy of the data folder, or fill a new one with --from-snapshot", dir, part, cause)
+		return o.damaged(part, cause, stored.members > 1 || stored.members == 0 && len(o.Join) > 0)
 	}
-	stored, err := guarded(func() (progress, error) { return readProgress(database) })
 	if errors.Is(err, bbolterrors.ErrTimeout) {
 		return fmt.Errorf("%s is locked: end the process that has it open, which may be this one after a failed start", database)
 	} else if err != nil {
@@ -108,8 +125,15 @@ func readProgress(path string) (p progress, err error) {
 				p.members++
 			}
 		}
-		return tx.ForEach(func(_ []byte, bucket *bbolt.Bucket) error {
-			return bucket.ForEach(func(_, _ []byte) error { return nil }) // bbolt checks each page as it gets there
+		return tx.ForEach(func(name []byte, bucket *bbolt.Bucket) error {
+			holdsKeys := bytes.Equal(name, schema.Key.Name())
+			return bucket.ForEach(func(_, value []byte) error { // bbolt checks each page as it gets there
+				if !holdsKeys {
+					return nil
+				}
+				// etcd ends the process if its own wrapping of a key and value does not parse.
+				return wire.Fields(value, func(protowire.Number, []byte) error { return nil })
+			})
 		})
 	})
 	return p, err

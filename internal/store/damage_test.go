@@ -139,3 +139,27 @@ func TestALockedDatabaseIsRefusedRatherThanWaitedFor(t *testing.T) {
 		t.Errorf("a second start gave %s", err)
 	}
 }
+
+func TestAFollowerWhoseLogEndIsZeroedStopsWithTheRemedy(t *testing.T) {
+	leader, follower := leaderAndLearner(t)
+	log := logFiles(follower.options.Dir)[0]
+	follower.stop()
+	earlier := must(os.ReadFile(log))
+	check(t, follower.start(t))
+	for i := range 10 {
+		must(leader.member.Client().Put(t.Context(), fmt.Sprint("key/", i), "value"))
+	}
+	eventually(t, func() error { // until the leader knows that it has them
+		if follower.member.server.AppliedIndex() < leader.member.server.AppliedIndex() {
+			return errors.New("the follower is behind")
+		}
+		return nil
+	})
+	follower.stop()
+	check(t, os.WriteFile(log, earlier, 0o600))
+
+	err := follower.start(t)
+	if text := fmt.Sprint(err); !strings.Contains(text, follower.options.Dir+" is damaged") || !strings.Contains(text, "minictl members remove two") {
+		t.Errorf("the start gave %v", err)
+	}
+}

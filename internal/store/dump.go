@@ -29,7 +29,7 @@ const (
 func (s *Store) Dump(ctx context.Context, emit func(batch []byte) error) error {
 	var batch []byte
 	keys := 0
-	_, err := s.scan(ctx, func(kv *mvccpb.KeyValue) error {
+	_, err := s.scan(ctx, 0, func(kv *mvccpb.KeyValue) error {
 		if resource, _, _ := splitKey(kv.Key); resource == Machines {
 			return nil
 		}
@@ -48,7 +48,8 @@ func (s *Store) Dump(ctx context.Context, emit func(batch []byte) error) error {
 	return emit(batch)
 }
 
-// Load puts a batch of a dump into a member that no store has opened yet.
+// Load puts a batch of a dump into a member that no store has opened yet. Values go in as they
+// are: the store migrates those of format 1, and what was damaged stays so.
 func (m *Member) Load(ctx context.Context, batch []byte) error {
 	var puts []clientv3.Op
 	var key string
@@ -57,7 +58,7 @@ func (m *Member) Load(ctx context.Context, batch []byte) error {
 			key = string(value)
 			return nil
 		}
-		if _, err := newRecord(key, 0, value); err != nil || !strings.HasPrefix(key, keyPrefix) {
+		if !strings.HasPrefix(key, keyPrefix) {
 			return fmt.Errorf("%q is not a stored object", key)
 		}
 		puts = append(puts, clientv3.OpPut(key, string(value)))

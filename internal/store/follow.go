@@ -10,11 +10,10 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
-// scan visits every key as it was at one revision, which it returns.
-func (s *Store) scan(ctx context.Context, visit func(*mvccpb.KeyValue) error) (int64, error) {
+// scan visits every key as it was at one revision, or with 0 the current one, and returns that.
+func (s *Store) scan(ctx context.Context, revision int64, visit func(*mvccpb.KeyValue) error) (int64, error) {
 	// etcd counts the rest of the range for each page, so small pages would cost the square.
 	const page = 50_000
-	var revision int64
 	for from := keyPrefix; ; {
 		response, err := s.etcd.Client().Get(ctx, from,
 			clientv3.WithRange(clientv3.GetPrefixRangeEnd(keyPrefix)), clientv3.WithLimit(page), clientv3.WithRev(revision))
@@ -36,65 +35,144 @@ func (s *Store) scan(ctx context.Context, visit func(*mvccpb.KeyValue) error) (i
 	}
 }
 
-// load makes the cache equal to etcd. What happened in between is unknown, so the logs start anew.
-func (s *Store) load(ctx context.Context) error {
+// record reads a key and its value, or returns nil if the key is of no table.
+func (s *Store) record(kv *mvccpb.KeyValue) *Record {
+	resource, name, ok := splitKey(kv.Key)
+	if !ok {
+		return nil
+	}
+	return s.Table(resource).newRecord(name, kv.ModRevision, kv.Key, kv.Value)
+}
+
+// read returns all records by table and name, and their revision.
+func (s *Store) read(ctx context.Context) (map[*Table]map[string]*Record, int64, error) {
 	found := map[*Table]map[string]*Record{}
-	revision, err := s.scan(ctx, func(kv *mvccpb.KeyValue) error {
-		resource, name, ok := splitKey(kv.Key)
-		record, err := newRecord(name, kv.ModRevision, kv.Value)
-		if !ok || err != nil {
-			return fmt.Errorf("key %s was not written by miniplane: give it an etcd whose %s is its own", kv.Key, keyPrefix)
+	var strangers []string
+	anyOurs := false
+	revision, err := s.scan(ctx, 0, func(kv *mvccpb.KeyValue) error {
+		record := s.record(kv)
+		if record == nil || record.Damage() != nil {
+			strangers = append(strangers, string(kv.Key))
+		} else {
+			anyOurs = true
 		}
-		t := s.Table(resource)
-		if found[t] == nil {
-			found[t] = map[string]*Record{}
+		if record == nil {
+			return nil
 		}
-		found[t][name] = record
+		record.state.CompareAndSwap(sound, untried)
+		if found[record.table] == nil {
+			found[record.table] = map[string]*Record{}
+		}
+		found[record.table][record.Name] = record
 		return nil
 	})
+	if err == nil && len(strangers) > 0 && !anyOurs {
+		err = fmt.Errorf("key %s was not written by miniplane: give it an etcd whose %s is its own", strangers[0], keyPrefix)
+	}
+	if err != nil {
+		return nil, 0, err
+	}
+	for _, key := range strangers {
+		if _, _, ok := splitKey([]byte(key)); !ok {
+			s.ignore(key)
+		}
+	}
+	return found, revision, nil
+}
+
+func (s *Store) ignore(key string) {
+	s.options.Log.Warn("ignoring a key that is damaged, or that miniplane did not write", "key", key)
+}
+
+// load makes the cache equal to etcd. What happened in between is unknown, so the logs start anew.
+func (s *Store) load(ctx context.Context, restored bool) error {
+	found, revision, err := s.read(ctx)
 	if err != nil {
 		return err
 	}
-
 	s.applying.Lock()
 	defer s.applying.Unlock()
+	if restored = restored || revision < s.Revision(); restored {
+		s.options.Log.Warn("etcd has been restored to an earlier state: reading it anew, and ending every watch", "revision", revision, "was", s.Revision())
+		s.undone.Store(max(s.undone.Load(), s.Revision()))
+		s.history.Add(1)
+		s.revision.Store(0)
+	}
 	s.loaded.Store(revision)
 	for _, t := range s.allTables() {
 		t.restart(revision)
 		t.Now().Range("", "", func(cached *Record) bool {
 			if record := found[t][cached.Name]; record == nil {
 				t.apply(cached.Name, &Change{Revision: revision})
-			} else if record.Revision == cached.Revision {
+			} else if record.equals(cached) {
 				delete(found[t], cached.Name)
 			}
 			return true
 		})
 		for name, record := range found[t] {
+			if record.format1 {
+				s.hasFormat1.Store(true)
+			}
+			s.noteTime(record)
 			t.apply(name, &Change{Revision: revision, New: record})
 		}
+		t.latest.Store(min(t.Latest(), revision))
 		t.restart(revision)
 	}
 	s.Journal.restart(revision)
 	s.advance(revision)
+	if restored {
+		s.history.Add(1) // once more, for whoever has begun meanwhile
+		for _, t := range s.allTables() {
+			t.restart(revision)
+		}
+	}
 	return nil
 }
 
 // follow keeps the cache up to date until ctx ends, through whatever happens to etcd.
 func (s *Store) follow(ctx context.Context) {
-	for {
-		err := s.etcd.watch(ctx, s.Revision()+1, s.apply)
-		if errors.Is(err, ErrExpired) {
-			err = s.load(ctx)
-		}
-		if err != nil && ctx.Err() == nil {
-			s.options.Log.Debug("the watch on etcd ended", "error", err)
+	var complaint string
+	for ended := error(nil); ctx.Err() == nil; {
+		pause := 20 * time.Millisecond
+		ended = s.followOnce(ctx, ended)
+		switch {
+		case ctx.Err() != nil:
+		case errors.Is(ended, errTooOld), errors.Is(classify(ctx, ended), ErrRefused):
+			if pause = time.Second; ended.Error() != complaint {
+				complaint = ended.Error()
+				s.options.Log.Error("etcd can't be followed", "error", ended)
+			}
+		default:
+			s.options.Log.Debug("the watch on etcd ended", "error", ended)
 		}
 		select {
 		case <-ctx.Done():
-			return
-		case <-time.After(20 * time.Millisecond):
+		case <-time.After(pause):
 		}
 	}
+}
+
+// followOnce makes good what may have been missed since the last watch ended, and runs the next.
+func (s *Store) followOnce(ctx context.Context, ended error) error {
+	if ended != nil && !s.embedded {
+		ended = s.compare(ctx)
+		if ended != nil && !errors.Is(ended, ErrExpired) && !errors.Is(ended, errOtherHistory) {
+			return ended
+		}
+	}
+	if restored := errors.Is(ended, errOtherHistory); restored || errors.Is(ended, ErrExpired) {
+		if err := s.load(ctx, restored); err != nil {
+			return err
+		}
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	s.trust.restore(cancel)
+	if !s.embedded {
+		defer s.trust.doubt()
+	}
+	return s.etcd.watch(ctx, s.Revision()+1, s.apply)
 }
 
 func (s *Store) apply(events []*mvccpb.Event, upTo int64) {
@@ -104,18 +182,21 @@ func (s *Store) apply(events []*mvccpb.Event, upTo int64) {
 	for _, event := range events {
 		resource, name, ok := splitKey(event.Kv.Key)
 		change := &Change{Revision: event.Kv.ModRevision}
-		var err error
-		if event.Type == mvccpb.PUT {
-			change.New, err = newRecord(name, change.Revision, event.Kv.Value)
-		} else if deletion != nil && deletion.Revision == change.Revision {
+		switch {
+		case !ok:
+			s.ignore(string(event.Kv.Key))
+			continue
+		case event.Type == mvccpb.PUT:
+			change.New = s.Table(resource).newRecord(name, change.Revision, event.Kv.Key, event.Kv.Value)
+			s.noteTime(change.New)
+		case deletion != nil && deletion.Revision == change.Revision:
 			change.deletion = deletion
 		}
-		switch {
-		case !ok || err != nil:
-			s.options.Log.Warn("ignoring a key that miniplane did not write", "key", string(event.Kv.Key))
-		case string(event.Kv.Key) == deletionKey:
+		if string(event.Kv.Key) == deletionKey {
 			deletion = change.New
-		case s.Table(resource).apply(name, change) && Journaled(resource):
+			continue
+		}
+		if s.Table(resource).apply(name, change) && Journaled(resource) {
 			s.Journal.append(change)
 		}
 	}

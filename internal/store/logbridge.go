@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"log/slog"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -37,7 +38,7 @@ func (b logBridge) Write(entry zapcore.Entry, fields []zapcore.Field) error {
 		field.AddTo(details)
 	}
 	level := slog.LevelDebug
-	if entry.Level > zapcore.ErrorLevel && !falseAlarm(entry) {
+	if entry.Level > zapcore.ErrorLevel && !falseAlarm(entry) && !missesEntries(entry) {
 		level = slog.LevelError
 	}
 	b.log.Log(context.Background(), level, "etcd: "+entry.Message, "details", details.Fields)
@@ -53,11 +54,20 @@ func falseAlarm(entry zapcore.Entry) bool {
 	return strings.HasPrefix(entry.Message, "error scanning unapplied entries") && strings.HasSuffix(entry.Message, "due to compaction")
 }
 
-// panicHook panics when etcd asks for it, except on a false alarm.
-type panicHook struct{}
+// missesEntries recognizes a member whose log lacks entries that it has told its leader it has.
+func missesEntries(entry zapcore.Entry) bool {
+	return strings.HasSuffix(entry.Message, "Was the raft log corrupted, truncated, or lost?")
+}
 
-func (panicHook) OnWrite(entry *zapcore.CheckedEntry, _ []zapcore.Field) {
-	if !falseAlarm(entry.Entry) {
+// panicHook panics when etcd asks for it, except where we know better.
+type panicHook struct{ onLostEntries func() }
+
+func (h panicHook) OnWrite(entry *zapcore.CheckedEntry, _ []zapcore.Field) {
+	switch {
+	case missesEntries(entry.Entry):
+		h.onLostEntries()
+		runtime.Goexit() // raft must not take another step
+	case !falseAlarm(entry.Entry):
 		panic(entry.Message)
 	}
 }

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/url"
-	"path/filepath"
+	"sync/atomic"
 	"time"
 
 	"go.etcd.io/etcd/client/pkg/v3/transport"
@@ -51,20 +51,28 @@ type Member struct {
 	server  *etcdserver.EtcdServer
 	client  *clientv3.Client
 	space   spaceGuard
+	// shielded says that its disk is too full for it to hear from its peers.
+	shielded atomic.Bool
+	// life ends, with the cause, when the member stops.
+	life context.Context
 }
 
 // StartMember starts the member. It serves once Ready has returned.
 func StartMember(ctx context.Context, o MemberOptions) (m *Member, err error) {
-	config, err := o.config()
+	life, end := context.WithCancelCause(context.Background())
+	defer func() {
+		if err != nil {
+			end(err)
+		}
+	}()
+	config, err := o.config(panicHook{onLostEntries: func() { end(o.lostEntries()) }})
 	if err != nil {
 		return nil, err
 	}
-	// Without room for its first log, etcd would panic and keep the folder locked.
-	isNew := !wal.Exist(datadir.ToWALDir(o.Dir))
-	if err := checkDisk(filepath.Dir(o.Dir)); isNew && err != nil {
+	if err := o.checkFolder(); err != nil {
 		return nil, err
 	}
-	if err := checkFolder(o.Dir); err != nil {
+	if err := checkRoomToStart(o.Dir); err != nil {
 		return nil, err
 	}
 	defer func() {
@@ -82,13 +90,22 @@ func StartMember(ctx context.Context, o MemberOptions) (m *Member, err error) {
 	}
 	client := v3client.New(etcd.Server)
 	client.KV = rereader{client.KV}
-	return &Member{
-		options: o, etcd: etcd, server: etcd.Server, client: client,
-		space: spaceGuard{dir: o.Dir, quota: cmp.Or(o.Quota, 8<<30), database: etcd.Server.Backend},
-	}, nil
+	m = &Member{
+		options: o, etcd: etcd, server: etcd.Server, client: client, life: life,
+		space: spaceGuard{dir: o.Dir, quota: cmp.Or(o.Quota, 8<<30), database: etcd.Server.Backend, applied: etcd.Server.AppliedIndex},
+	}
+	m.space.onDanger = m.shield
+	go func() {
+		select {
+		case <-etcd.Server.StopNotify():
+			end(ErrRemoved)
+		case <-life.Done():
+		}
+	}()
+	return m, nil
 }
 
-func (o MemberOptions) config() (*embed.Config, error) {
+func (o MemberOptions) config(onPanic panicHook) (*embed.Config, error) {
 	own, err := url.Parse(cmp.Or(o.Join[o.Name], noPeerURL))
 	if err != nil {
 		return nil, err
@@ -106,13 +123,14 @@ func (o MemberOptions) config() (*embed.Config, error) {
 	c.PeerTLSInfo = transport.TLSInfo{TrustedCAFile: o.CAFile, CertFile: o.CertFile, KeyFile: o.KeyFile}
 	// Over its own quota etcd refuses even the put that stamps a delete, so spaceGuard keeps the quota.
 	c.QuotaBackendBytes = -1
+	c.MaxWalFiles = 0 // purgeLog does that, and sooner on a full disk
 	c.MaxRequestBytes = 2 * MaxObjectSize
 	c.MaxTxnOps = 4096
 	c.TickMs = c.ElectionMs / 5 // as rarely as etcd allows, since each tick wakes an idle cluster
 	// A write is durable once it is in the log, so the database can follow in few large commits. At
 	// etcd's ten a second they are much of what an idle cluster does, and writes queue behind their fsyncs.
 	c.BackendBatchInterval, c.BackendBatchLimit = 5*time.Second, 2000
-	c.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.New(logBridge{log: o.Log}, zap.WithPanicHook(panicHook{})))
+	c.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.New(logBridge{log: o.Log}, zap.WithPanicHook(onPanic)))
 	return c, nil
 }
 
@@ -130,8 +148,8 @@ func (m *Member) Ready(ctx context.Context) error {
 		select {
 		case <-m.server.ReadyNotify():
 			return m.decideVersion(ctx)
-		case <-m.server.StopNotify():
-			return ErrRemoved
+		case <-m.Stopped():
+			return m.Err()
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		case <-poll.C:
@@ -148,8 +166,8 @@ func (m *Member) decideVersion(ctx context.Context) error {
 	err := version.NewMonitor(m.server.Logger(), etcdserver.NewServerVersionAdapter(m.server)).UpdateClusterVersionIfNeeded()
 	for err == nil && m.server.ClusterVersion() == nil {
 		select {
-		case <-m.server.StopNotify():
-			return ErrRemoved
+		case <-m.Stopped():
+			return m.Err()
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		case <-time.After(100 * time.Microsecond):
@@ -162,7 +180,10 @@ func (m *Member) decideVersion(ctx context.Context) error {
 var ErrRemoved = errors.New("this node has been removed from its cluster")
 
 // Stopped closes when the member has stopped, as it does by itself when it is removed.
-func (m *Member) Stopped() <-chan struct{} { return m.server.StopNotify() }
+func (m *Member) Stopped() <-chan struct{} { return m.life.Done() }
+
+// Err says why the member has stopped.
+func (m *Member) Err() error { return context.Cause(m.life) }
 
 // Alone reports whether this is the only member.
 func (m *Member) Alone() bool { return len(m.server.Cluster().(memberLister).MemberIDs()) == 1 }
@@ -173,5 +194,8 @@ func (m *Member) Client() *clientv3.Client { return m.client }
 // Close stops the member.
 func (m *Member) Close() {
 	_ = m.client.Close() // it reports only that it was cancelled
+	if errors.Is(m.Err(), errLostEntries) {
+		return // etcd would wait forever for raft, which has gone
+	}
 	m.etcd.Close()
 }

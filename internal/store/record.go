@@ -1,7 +1,6 @@
 package store
 
 import (
-	"errors"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -22,7 +21,11 @@ const (
 	ownGroup  = "_miniplane"
 	// deletionKey takes the stamp of each delete that the journal shows, in the same transaction.
 	deletionKey = keyPrefix + ownGroup + "/deletions/last"
+	// turnsPrefix has the keys by which writes through several apiservers take turns.
+	turnsPrefix = keyPrefix + ownGroup + "/turns/"
 )
+
+var leases = schema.GroupResource{Group: "coordination.k8s.io", Resource: "leases"}
 
 // The store's own tables.
 var (
@@ -69,33 +72,19 @@ type Stamp struct {
 	Time time.Time
 }
 
-// A stored value is a protobuf message with these fields.
-const (
-	fieldObject protowire.Number = iota + 1
-	fieldUser
-	fieldAgent
-	fieldVerb
-	fieldSubresource
-	fieldTime
-)
-
-func encodeValue(object []byte, s Stamp) []byte {
-	b := make([]byte, 0, len(object)+len(s.User)+len(s.Agent)+len(s.Verb)+len(s.Subresource)+40)
-	b = append(wire.AppendFieldHead(b, fieldObject, len(object)), object...)
-	for i, text := range [...]string{s.User, s.Agent, s.Verb, s.Subresource} {
-		b = append(wire.AppendFieldHead(b, fieldUser+protowire.Number(i), len(text)), text...)
-	}
-	return protowire.AppendFixed64(wire.AppendFieldHead(b, fieldTime, 8), uint64(s.Time.UnixNano()))
-}
-
 // Record is one version of a stored object. It never changes.
 type Record struct {
 	// Name is the key within the table.
 	Name     string
 	Revision int64
-	// Object is protobuf without an envelope, or JSON. It holds no resourceVersion.
+	// Object is protobuf without an envelope, or JSON. It holds no resourceVersion, and is
+	// empty if the checksum does not match.
 	Object []byte
 	stamp  []byte
+
+	table   *Table
+	state   atomic.Uint32
+	format1 bool
 
 	// Selectable keeps what selectors look at, once it has been worked out.
 	Selectable atomic.Pointer[Selectable]
@@ -112,18 +101,6 @@ type Selectable struct {
 	Fields []string
 }
 
-func newRecord(name string, revision int64, value []byte) (*Record, error) {
-	number, wireType, n := protowire.ConsumeTag(value)
-	if n < 0 || number != fieldObject || wireType != protowire.BytesType {
-		return nil, errors.New("the value was not written by miniplane")
-	}
-	object, size := protowire.ConsumeBytes(value[n:])
-	if size < 0 {
-		return nil, protowire.ParseError(size)
-	}
-	return &Record{Name: name, Revision: revision, Object: object[:len(object):len(object)], stamp: value[n+size:]}, nil
-}
-
 // Key returns the object's namespace and name.
 func (r *Record) Key() types.NamespacedName {
 	if namespace, name, ok := strings.Cut(r.Name, "/"); ok {
@@ -136,7 +113,7 @@ func (r *Record) Key() types.NamespacedName {
 func (r *Record) Stamp() Stamp {
 	var s Stamp
 	texts := [...]*string{&s.User, &s.Agent, &s.Verb, &s.Subresource}
-	_ = wire.Fields(r.stamp, func(number protowire.Number, value []byte) error { // a damaged stamp stays blank
+	_ = wire.Fields(r.stamp, func(number protowire.Number, value []byte) error { // its framing has been checked
 		if number >= fieldUser && number < fieldTime {
 			*texts[number-fieldUser] = string(value)
 		} else if nanos, n := protowire.ConsumeFixed64(value); number == fieldTime && n > 0 {

@@ -89,14 +89,17 @@ func (m *Member) watch(ctx context.Context, from int64, deliver func([]*mvccpb.E
 				return ErrExpired
 			} else if events := response.Events; len(events) > 0 {
 				deliver(events, events[len(events)-1].Kv.ModRevision)
+				m.countPeersWrites(events)
 			}
 		}
 	}
 }
 
+func (m *Member) alone() bool { return m.Alone() }
+
 func (m *Member) attempt(ctx context.Context, request func(context.Context) error) error {
 	if m.Alone() {
-		return unavailable(ctx, request(ctx))
+		return classify(ctx, request(ctx))
 	}
 	limited, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
@@ -104,7 +107,7 @@ func (m *Member) attempt(ctx context.Context, request func(context.Context) erro
 	if err != nil && limited.Err() != nil {
 		err = fmt.Errorf("it has lost its leader, and needs more than half of the %d control nodes to elect one", len(m.server.Cluster().Members()))
 	}
-	return unavailable(ctx, err)
+	return classify(ctx, err)
 }
 
 // awaitLeader waits for a leader, and returns a channel that closes when another takes its place.
@@ -121,5 +124,3 @@ func (m *Member) awaitLeader(ctx context.Context) (<-chan struct{}, error) {
 		}
 	}
 }
-
-func (m *Member) room(size int) error { return m.space.check(size) }

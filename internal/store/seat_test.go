@@ -27,7 +27,7 @@ func newSeat(t *testing.T, name string) *seat {
 	s.options.Name, s.url = name, server.URL
 	t.Cleanup(func() {
 		s.stop()
-		server.Close()
+		server.Config.Close() // which does not wait for a member that has lost its raft
 	})
 	return s
 }

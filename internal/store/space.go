@@ -1,59 +1,131 @@
 package store
 
 import (
+	"cmp"
 	"fmt"
+	"os"
 	"sync"
 	"syscall"
 	"time"
 
 	"go.etcd.io/etcd/server/v3/storage/backend"
+	"go.etcd.io/etcd/server/v3/storage/datadir"
 )
 
-// diskReserve is what etcd may need for its next log file and a step in its database's size.
-// It ends the process when a write fails, so we refuse ours before that.
-const diskReserve = 128 << 20
+// etcd ends the process when a write to its disk fails, and another program may fill that at any moment.
+// So blocks are set aside for each write before it is made: etcd does so for its log, and we for its database.
+const (
+	// diskReserve is what must be free, on the disk or within the database, for objects to grow.
+	diskReserve = 128 << 20
+	// logReserve must be free on the disk itself. It is etcd's next log file, and some more.
+	logReserve = 80 << 20
+	// commitReserve is what a commit of the database may take beside the values in it.
+	commitReserve = 4 << 20
+)
 
 // spaceGuard refuses writes while the disk or the quota is nearly used up.
 type spaceGuard struct {
 	dir      string
 	quota    int64
 	database func() backend.Backend
+	// applied returns the last entry of the log that has been applied.
+	applied func() uint64
+	// onDanger is told when etcd can no longer safely write anything, and when it can again.
+	onDanger func(bool)
 
-	mu      sync.Mutex
-	checked time.Time
-	written int // since then
-	verdict error
-	unseen  int64 // written since the guard last had the database commit, which is when its size changes
+	mu        sync.Mutex
+	checked   time.Time
+	written   int // since then
+	committed time.Time
+	unseen    int64 // written since the guard last had the database commit, which is when its size changes
+	verdicts  [toCarryOn + 1]error
+	logEnd    logEnd
 }
 
-func (g *spaceGuard) check(size int) error {
+func (g *spaceGuard) check(size int, n need) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.written += size; g.written > 1<<20 || time.Since(g.checked) > 100*time.Millisecond {
-		if g.unseen += int64(g.written); g.unseen > min(diskReserve, g.quota)/8 || g.verdict != nil {
-			g.database().ForceCommit()
-			g.unseen = 0
+	if g.written += size; g.written > 256<<10 || time.Since(g.checked) > 5*time.Millisecond {
+		g.unseen += int64(g.written)
+		g.written = 0
+		if g.unseen > min(diskReserve, g.quota)/8 || g.verdicts[toGrow] != nil && time.Since(g.committed) > 100*time.Millisecond {
+			g.commit()
 		}
-		g.checked, g.written, g.verdict = time.Now(), 0, g.measure()
+		g.measure()
 	}
-	return g.verdict
+	if g.verdicts[n] != nil {
+		g.written = max(0, g.written-size)
+	}
+	return g.verdicts[n]
 }
 
-func (g *spaceGuard) measure() error {
-	if used := g.database().SizeInUse(); used > g.quota {
-		return fmt.Errorf("%w: etcd holds %d MiB, over its quota of %d MiB; delete objects, or raise --quota-backend-bytes", ErrFull, used>>20, g.quota>>20)
-	}
-	return checkDisk(g.dir)
+// refresh brings the database's sizes up to date, and returns what it has free within and on its disk.
+func (g *spaceGuard) refresh() (within, onDisk int64) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.commit()
+	g.commit() // pages that one commit frees count as free after the next
+	return g.measure()
 }
 
-// checkDisk returns ErrFull if a folder's disk has less than the reserve free.
-func checkDisk(dir string) error {
+func (g *spaceGuard) commit() {
+	// A commit with nothing in it still takes a few pages.
+	if g.verdicts[toCarryOn] == nil || g.unseen > 0 {
+		g.database().ForceCommit()
+	}
+	g.committed, g.unseen = time.Now(), 0
+}
+
+func (g *spaceGuard) measure() (within, onDisk int64) {
+	database := g.database()
+	size, used, wanted := database.Size(), database.SizeInUse(), commitReserve+2*g.unseen
+	ahead := g.setAside(size, wanted)
+	within, onDisk = size-used+ahead, freeSpace(g.dir)
+
+	var danger, shortage error
+	if onDisk < logReserve && (within+onDisk < wanted || !g.logHasRoom(onDisk)) {
+		danger = diskFull(g.dir, onDisk, logReserve)
+	}
+	switch {
+	case used > g.quota:
+		shortage = fmt.Errorf("%w: etcd holds %d MiB, over its quota of %d MiB; delete objects, or raise --quota-backend-bytes", ErrFull, used>>20, g.quota>>20)
+	case onDisk < logReserve || onDisk+within < diskReserve:
+		shortage = diskFull(g.dir, onDisk, diskReserve)
+	}
+	if (danger == nil) != (g.verdicts[toCarryOn] == nil) {
+		g.onDanger(danger != nil)
+	}
+	g.checked, g.verdicts = time.Now(), [...]error{toGrow: cmp.Or(danger, shortage), toCarryOn: danger}
+	return within, onDisk
+}
+
+// setAside tries to give the database's file blocks for so many bytes after the size that is written.
+// It returns how many it has.
+func (g *spaceGuard) setAside(size, wanted int64) int64 {
+	path := datadir.ToBackendFileName(g.dir)
+	if allotted(path) < size+wanted {
+		_ = allot(path, size, wanted+commitReserve) // what counts is what the file has afterwards
+	}
+	return max(0, allotted(path)-size)
+}
+
+// allotted returns the disk space that a file takes.
+func allotted(path string) int64 {
+	file, err := os.Stat(path)
+	if err != nil {
+		return 0
+	}
+	return file.Sys().(*syscall.Stat_t).Blocks * 512
+}
+
+func freeSpace(dir string) int64 {
 	var disk syscall.Statfs_t
 	if syscall.Statfs(dir, &disk) != nil {
-		return nil // a file system that can't say is left to etcd
+		return diskReserve // a file system that can't say is left to etcd
 	}
-	if free := disk.Bavail * uint64(disk.Bsize); free < diskReserve {
-		return fmt.Errorf("%w: the disk of %s has %d MiB free, and etcd needs %d MiB; free some space", ErrFull, dir, free>>20, diskReserve>>20)
-	}
-	return nil
+	return int64(min(disk.Bavail*uint64(disk.Bsize), 1<<60))
+}
+
+func diskFull(dir string, free, needed int64) error {
+	return fmt.Errorf("%w: the disk of %s has %d MiB free, and etcd needs %d MiB; free some space", ErrFull, dir, free>>20, needed>>20)
 }

@@ -8,7 +8,6 @@ package store
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -39,8 +38,17 @@ type Etcd interface {
 	current(ctx context.Context) (int64, error)
 	// attempt runs a request, and gives up on it when there is no hope of an answer.
 	attempt(ctx context.Context, request func(context.Context) error) error
+	// alone reports whether no other apiserver can write to it.
+	alone() bool
+
 	// room returns ErrFull unless so many more bytes may be written.
-	room(size int) error
+	room(size int, n need) error
+	// full reports whether it refuses writes for lack of space.
+	full(ctx context.Context) bool
+	// reclaim drops the history before a revision, and makes the space that it took usable.
+	reclaim(ctx context.Context, revision int64) error
+	// upkeep is called every few seconds. It reports whether space is known to be short.
+	upkeep() (short bool)
 }
 
 // Options configures a store.
@@ -53,8 +61,7 @@ type Options struct {
 // Journaled reports whether a resource's changes go in the journal. Those of Events and Leases
 // would crowd out everything else.
 func Journaled(resource schema.GroupResource) bool {
-	return resource.Group != ownGroup && resource != schema.GroupResource{Resource: "events"} &&
-		resource != schema.GroupResource{Group: "coordination.k8s.io", Resource: "leases"}
+	return resource.Group != ownGroup && resource != schema.GroupResource{Resource: "events"} && resource != leases
 }
 
 // Store is the objects of one cluster.
@@ -62,15 +69,28 @@ type Store struct {
 	// Journal is the latest changes of all journaled resources together.
 	Journal Log
 
-	etcd    Etcd
-	options Options
-	stop    context.CancelFunc
-	running sync.WaitGroup
+	etcd     Etcd
+	embedded bool
+	options  Options
+	stop     context.CancelFunc
+	running  sync.WaitGroup
 
 	// applying is held while the cache changes.
 	applying sync.Mutex
 	revision atomic.Int64
 	loaded   atomic.Int64 // the revision at which the cache was last read whole
+	newest   atomic.Int64 // the latest time on a stamp, in nanoseconds
+	// hasFormat1 says that there are values to migrate.
+	hasFormat1    atomic.Bool
+	migrationLate sync.Once
+
+	trust   trust
+	history atomic.Int64
+	undone  atomic.Int64 // the highest revision from before a restore
+
+	// wasFull says that space was short when that was last known. Then nudged has it reclaimed.
+	wasFull atomic.Bool
+	nudged  chan struct{}
 
 	tablesMu sync.RWMutex
 	tables   map[schema.GroupResource]*Table
@@ -86,13 +106,20 @@ type waiter struct {
 
 // Open reads everything from etcd, and follows it until Close.
 func Open(ctx context.Context, etcd Etcd, options Options) (*Store, error) {
-	s := &Store{Journal: Log{limit: journalSize}, etcd: etcd, options: options, tables: map[schema.GroupResource]*Table{}}
-	if err := s.load(ctx); err != nil {
+	s := &Store{
+		Journal: Log{limit: journalSize}, etcd: etcd, options: options,
+		tables: map[schema.GroupResource]*Table{}, nudged: make(chan struct{}, 1),
+	}
+	_, s.embedded = etcd.(*Member)
+	if err := s.load(ctx, false); err != nil {
 		return nil, fmt.Errorf("reading from etcd: %w", err)
 	}
-	ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
-	s.running.Go(func() { s.follow(ctx) })
-	s.running.Go(func() { s.compactRegularly(ctx) })
+	var life context.Context
+	life, s.stop = context.WithCancel(context.WithoutCancel(ctx))
+	s.running.Go(func() { s.follow(life) })
+	s.reclaim(ctx)
+	s.migrate(ctx)
+	s.running.Go(func() { s.maintain(life) })
 	return s, nil
 }
 
@@ -128,22 +155,29 @@ func (s *Store) allTables() []*Table {
 // Revision returns the revision up to which the cache is complete.
 func (s *Store) Revision() int64 { return s.revision.Load() }
 
+// NewestTime returns the latest cluster time that is stamped on anything stored, the last deletion
+// included. It is zero if there is none.
+func (s *Store) NewestTime() time.Time {
+	if nanos := s.newest.Load(); nanos > 0 {
+		return time.Unix(0, nanos).UTC()
+	}
+	return time.Time{}
+}
+
+// noteTime is called by the one goroutine that fills the cache.
+func (s *Store) noteTime(r *Record) {
+	s.newest.Store(max(s.newest.Load(), r.nanos()))
+}
+
 // Sync waits until the cache holds every write that was answered before the call, through
 // whichever apiserver.
 func (s *Store) Sync(ctx context.Context) error {
+	before := s.place()
 	revision, err := s.etcd.current(ctx)
 	if err != nil {
 		return err
 	}
-	return s.catchUp(ctx, revision)
-}
-
-// catchUp is Reach for a revision that etcd is known to have.
-func (s *Store) catchUp(ctx context.Context, revision int64) error {
-	if s.Revision() >= revision {
-		return nil
-	}
-	return s.etcd.attempt(ctx, func(ctx context.Context) error { return s.Reach(ctx, revision) })
+	return s.catchUp(ctx, before, revision)
 }
 
 // Reach waits until the cache has reached a revision.
@@ -159,7 +193,8 @@ func (s *Store) Reach(ctx context.Context, revision int64) error {
 
 	// Others' keys in a shared etcd move its revision without an event for us, so we ask.
 	var ask <-chan time.Time
-	if _, shared := s.etcd.(*External); shared {
+	external, shared := s.etcd.(*External)
+	if shared {
 		ticker := time.NewTicker(10 * time.Millisecond)
 		defer ticker.Stop()
 		ask = ticker.C
@@ -169,7 +204,7 @@ func (s *Store) Reach(ctx context.Context, revision int64) error {
 		case <-wake:
 			return nil
 		case <-ask:
-			_ = s.etcd.Client().RequestProgress(clientv3.WithRequireLeader(ctx)) // asked again at the next tick
+			external.askProgress()
 		case <-ctx.Done():
 			s.waitersMu.Lock()
 			defer s.waitersMu.Unlock()
@@ -193,16 +228,3 @@ func (s *Store) advance(revision int64) {
 		return w.revision <= revision
 	})
 }
-
-// Errors of a write or a Sync.
-var (
-	// ErrConflict means that the object, or a claim, was not as the write expected. The cache has
-	// caught up since.
-	ErrConflict = errors.New("the object was changed by another write")
-	// ErrUnavailable means that etcd gave no answer. A write may or may not have been made.
-	ErrUnavailable = errors.New("etcd is unavailable")
-	// ErrFull means that nothing more can be stored until something is deleted.
-	ErrFull = errors.New("no space is left")
-	// ErrTooLarge means that the object is over MaxObjectSize.
-	ErrTooLarge = errors.New("the object is too large to store")
-)

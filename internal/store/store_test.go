@@ -82,6 +82,26 @@ func TestAWriteIsACompareAndSwapThatRecordsWhoMadeIt(t *testing.T) {
 	}
 }
 
+func TestTheNewestTimeCountsDeletionsAndOutlastsARestart(t *testing.T) {
+	dir := t.TempDir()
+	s, stop := open(t, dir)
+	table, at := s.Table(things), func(seconds int64) Stamp { return Stamp{Time: time.Unix(seconds, 0).UTC()} }
+	must(table.Commit(t.Context(), Write{Name: "unstamped", Object: []byte("1")}))
+	if got := s.NewestTime(); !got.IsZero() {
+		t.Errorf("with no time on anything: %s", got)
+	}
+	made := must(table.Commit(t.Context(), Write{Name: "a", Object: []byte("1"), Stamp: at(10)}))
+	must(table.Commit(t.Context(), Write{Name: "a", Expect: made, Stamp: at(30)}))
+	must(table.Commit(t.Context(), Write{Name: "b", Object: []byte("1"), Stamp: at(20)}))
+	before := s.NewestTime()
+	stop()
+	s, stop = open(t, dir)
+	defer stop()
+	if want := at(30).Time; !before.Equal(want) || !s.NewestTime().Equal(want) {
+		t.Errorf("got %s, and %s after a restart; want %s", before, s.NewestTime(), want)
+	}
+}
+
 func TestAClaimHasOneHolderAtATime(t *testing.T) {
 	s, stop := open(t, t.TempDir())
 	defer stop()

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"math"
 	"slices"
 	"strings"
@@ -21,6 +22,7 @@ type Table struct {
 	resource schema.GroupResource
 	prefix   string
 	latest   atomic.Int64
+	count    atomic.Int64 // of changes
 
 	// followers is guarded by the store's applying.
 	followers []func(*Change)
@@ -60,6 +62,9 @@ func (t *Table) Len() int {
 
 // Latest returns the revision of the table's last change, or 0 if it has had none.
 func (t *Table) Latest() int64 { return t.latest.Load() }
+
+// Changes returns how often the table has changed. Unlike a revision, that never goes back.
+func (t *Table) Changes() int64 { return t.count.Load() }
 
 // Follow calls f with each object as a create, and then with each change, before the write that
 // made it is answered. f must be quick, and must not write.
@@ -127,12 +132,19 @@ func (t *Table) apply(name string, c *Change) bool {
 		old, _ = t.tree.Delete(row{name: name})
 	}
 	c.Resource, c.Old = t.resource, old.record
+	if c.Old != nil && c.New != nil && c.Old.state.Load() != sound && bytes.Equal(c.Old.Object, c.New.Object) {
+		c.New.state.CompareAndSwap(sound, untried) // a migration copies bytes that it has not decoded
+	}
 	changed := c.Latest() != nil
 	if changed {
 		t.append(c)
 		t.latest.Store(c.Revision)
+		t.count.Add(1)
 	}
 	t.treeMu.Unlock()
+	if c.New != nil && c.New.state.Load() == altered {
+		t.store.options.Log.Error(c.New.Damage().Error())
+	}
 	if changed {
 		for _, follow := range t.followers {
 			follow(c)

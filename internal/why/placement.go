@@ -11,7 +11,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	resourcehelper "k8s.io/component-helpers/resource"
 
 	"github.com/miniplane/miniplane/internal/kube"
@@ -31,7 +30,7 @@ func (q *inquiry) judge(pod *corev1.Pod) placement.Explanation {
 	defer cancel()
 	cluster := placement.NewCluster(placement.Cached(caches), placement.Options{})
 	caches.Start(ctx)
-	if err := caches.Reach(ctx, func(schema.GroupVersionResource) int64 { return 0 }); err != nil {
+	if err := caches.Fill(ctx); err != nil {
 		q.note(fmt.Errorf("reading what the scheduler reads: %w", err))
 	}
 	cluster.Fill(nodes, slices.DeleteFunc(pods, func(other *corev1.Pod) bool { return other.UID == pod.UID }))

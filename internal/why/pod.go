@@ -156,9 +156,16 @@ func (q *inquiry) missingConfig(pod *corev1.Pod) (missing []Finding) {
 
 // unboundClaims explains a pod's claims that are not bound, but for those that wait for the pod.
 func (q *inquiry) unboundClaims(pod *corev1.Pod) (causes []Finding) {
-	for _, name := range placement.Claims(pod) {
+	for _, volume := range pod.Spec.Volumes {
+		name := placement.ClaimOf(pod, &volume)
+		if name == "" {
+			continue
+		}
 		if claim, ok := get(q, kube.PersistentVolumeClaims, pod.Namespace, name); !ok {
 			causes = append(causes, found("it needs persistentvolumeclaim/%s, which does not exist", name).fix("create the claim"))
+		} else if placement.CheckOwner(pod, &volume, claim) != nil {
+			causes = append(causes, found("its ephemeral volume needs the name of persistentvolumeclaim/%s, which was not made for this pod", name).
+				fix("delete that claim, or rename the pod or its volume"))
 		} else if finding := q.claim(claim); !finding.Healthy {
 			causes = append(causes, finding)
 		}

@@ -2,11 +2,13 @@
 package access
 
 import (
+	"cmp"
 	"crypto/tls"
 	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -113,6 +115,16 @@ func (s secured) routes() (requests []kube.Request) {
 	}})
 }
 
+// hostRoutes are those that a compute node may take beside everyone's. Its lists are narrowed.
+var hostRoutes = map[string][]string{
+	"GET": strings.Fields(`nodes pods secrets configmaps persistentvolumeclaims persistentvolumes leases loads
+		persistentvolumes/x services services/x storageclasses storageclasses/x /miniplane/v1/clock /miniplane/v1/servers`),
+	"POST":   strings.Fields("nodes persistentvolumes leases events /miniplane/v1/dns"),
+	"PUT":    strings.Fields("nodes/x nodes/x/status pods/x/status persistentvolumes/x persistentvolumes/x/status leases/x"),
+	"PATCH":  strings.Fields("nodes/x nodes/x/status pods/x/status persistentvolumes/x persistentvolumes/x/status leases/x events/x"),
+	"DELETE": strings.Fields("pods/x persistentvolumes/x leases/x"),
+}
+
 func TestOnlyWhatUpstreamLeavesOpenGetsThroughWithoutARole(t *testing.T) {
 	s := start(t)
 	public := func(r kube.Request) bool {
@@ -122,6 +134,12 @@ func TestOnlyWhatUpstreamLeavesOpenGetsThroughWithoutARole(t *testing.T) {
 		depth := strings.Count(r.Path, "/")
 		discovers := strings.HasPrefix(r.Path, "/openapi") || strings.HasPrefix(r.Path, "/apis") && depth <= 3 || strings.HasPrefix(r.Path, "/api") && depth <= 2
 		return public(r) || r.Method == "" && discovers || r.Method == http.MethodPost && strings.Contains(r.Path, "/selfsubject")
+	}
+	// A compute node has no object named x, and is told so of some writes. Admission judges what it creates.
+	ofHost := func(r kube.Request) bool {
+		path := regexp.MustCompile(`^/apis?(/[a-z0-9.]+\.[a-z]+)?/v1(/namespaces/default)?/`).ReplaceAllString(r.Path, "")
+		return signedIn(r) || slices.Contains(hostRoutes[cmp.Or(r.Method, "GET")], path) &&
+			!strings.Contains(r.Path, "metrics.k8s.io") && !strings.Contains(r.Path, "events.k8s.io")
 	}
 	routes := s.routes()
 	if len(routes) < 600 {
@@ -135,6 +153,7 @@ func TestOnlyWhatUpstreamLeavesOpenGetsThroughWithoutARole(t *testing.T) {
 		"nobody":                                 {s.client(func(*rest.Config) {}), public, apierrors.IsUnauthorized},
 		"a user without roles":                   {s.withCertificate(s.authority, "ann"), signedIn, apierrors.IsForbidden},
 		"the administrator of another namespace": {s.robot(authenticationv1.TokenRequestSpec{}), signedIn, apierrors.IsForbidden},
+		"a compute node":                         {s.join("worker"), ofHost, apierrors.IsForbidden},
 	} {
 		for _, route := range routes {
 			response, err := caller.Stream(t.Context(), route)

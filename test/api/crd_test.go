@@ -107,26 +107,34 @@ func TestADefinitionOfABuiltInKindServesAndDeletesNothing(t *testing.T) {
 	s.get(loads+"/a").is(t, 200)
 }
 
+// converting is the conversion webhook of widgets.
+func converting(w http.ResponseWriter, r *http.Request) {
+	var review apiextensionsv1.ConversionReview
+	if json.NewDecoder(r.Body).Decode(&review) != nil {
+		return
+	}
+	from, to := []string{`"size"`, `{"apiVersion":"example.com/v1","kind"`}, []string{`"length"`, `{"apiVersion":"example.com/v2","kind"`}
+	if review.Request.DesiredAPIVersion == "example.com/v1" {
+		from, to = to, from
+	}
+	objects := review.Request.Objects
+	for i := range from {
+		objects[0].Raw = bytes.ReplaceAll(objects[0].Raw, []byte(from[i]), []byte(to[i]))
+	}
+	review.Response = &apiextensionsv1.ConversionResponse{UID: review.Request.UID, ConvertedObjects: objects, Result: metav1.Status{Status: "Success"}}
+	_ = json.NewEncoder(w).Encode(review)
+}
+
 func TestAWebhookConvertsBetweenVersions(t *testing.T) {
 	t.Parallel()
 	s := start(t)
 	var broken atomic.Bool
 	config := serve(t, func(w http.ResponseWriter, r *http.Request) {
-		var review apiextensionsv1.ConversionReview
-		if json.NewDecoder(r.Body).Decode(&review) != nil || broken.Load() {
+		if broken.Load() {
 			fmt.Fprint(w, "<html>")
 			return
 		}
-		from, to := []string{`"size"`, `{"apiVersion":"example.com/v1","kind"`}, []string{`"length"`, `{"apiVersion":"example.com/v2","kind"`}
-		if review.Request.DesiredAPIVersion == "example.com/v1" {
-			from, to = to, from
-		}
-		objects := review.Request.Objects
-		for i := range from {
-			objects[0].Raw = bytes.ReplaceAll(objects[0].Raw, []byte(from[i]), []byte(to[i]))
-		}
-		review.Response = &apiextensionsv1.ConversionResponse{UID: review.Request.UID, ConvertedObjects: objects, Result: metav1.Status{Status: "Success"}}
-		_ = json.NewEncoder(w).Encode(review)
+		converting(w, r)
 	})
 	s.post(definitions, widgets("", "{strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: "+config+"}}")).is(t, 201)
 	s.post(widgetsV1, widget("a")).is(t, 201)

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,6 +19,7 @@ import (
 	"github.com/miniplane/miniplane/cluster"
 	"github.com/miniplane/miniplane/internal/pki"
 	"github.com/miniplane/miniplane/internal/testkit"
+	"github.com/miniplane/miniplane/test/internal/stage"
 )
 
 const (
@@ -137,18 +139,54 @@ func serveAsService(t *testing.T, s server, handler http.Handler) (caBundle, for
 	}
 	backend.StartTLS()
 	t.Cleanup(backend.Close)
-	s.post(services, "{metadata: {name: back}, spec: {ports: [{port: 443}]}}").is(t, 201)
+	s.post(services, "{metadata: {name: back}, spec: {selector: {app: back}, ports: [{port: 443}]}}").is(t, 201)
 	return bundle(authority.CACert), fmt.Sprintf(`{"metadata":{"annotations":{"miniplane.dev/forward-to":%q}}}`, backend.Listener.Addr())
 }
 
-func TestAServiceIsCalledOnlyWhereItForwards(t *testing.T) {
+// withPods runs a cluster in which a Service can have a Ready pod.
+func withPods(t *testing.T) server {
+	return connect(t, testkit.Start(t, cluster.Options{Nodes: 1, Controllers: "-*,scheduler,kubelet,nodelifecycle,endpointslice"}))
+}
+
+// simulate gives the Service default/back a pod, which is Ready or not.
+func (s server) simulate(ready bool) {
+	s.Apply(stage.App{Name: "back", Simulate: fmt.Sprint("ready=", ready)}.Pod("back"))
+	s.Skip(time.Minute)
+}
+
+func TestOnlyAReadyPodStandsForAWebhookThatIsNotForwarded(t *testing.T) {
 	t.Parallel()
-	s := start(t)
+	s := withPods(t)
 	ca, forward := serveAsService(t, s, denying)
+	try := func() reply { return s.post(configMaps+"?dryRun=All", "metadata: {name: a}") }
+	const failed = `failed calling webhook "a.example.com"`
 	s.post(validating, hook("a", "{service: {namespace: default, name: back}, caBundle: "+ca+"}", onConfig)).is(t, 201)
-	s.post(configMaps, "metadata: {name: a}").is(t, 201, `"a.example.com" was skipped`, "miniplane.dev/forward-to")
+	try().is(t, 500, failed, `no endpoints available for service "back"`, "miniplane.dev/forward-to")
+	s.patch(services+"/back", `{"spec":{"publishNotReadyAddresses":true}}`).is(t, 200)
+	s.simulate(false)
+	try().is(t, 500, failed, "no endpoints available")
+	s.simulate(true)
+	try().is(t, 201, `"a.example.com" was skipped`, "miniplane.dev/forward-to")
+	s.patch(services+"/back", `{"spec":{"ports":[{"port":443,"targetPort":"nosuch"}]}}`).is(t, 200)
+	s.Settle()
+	try().is(t, 500, failed, "no endpoints available")
+	s.patch(services+"/back", `{"spec":{"ports":[{"port":443,"protocol":"UDP"}]}}`).is(t, 200)
+	try().is(t, 500, failed, "no service port 443")
+	s.delete(services+"/back").is(t, 200)
+	s.post(services, "{metadata: {name: back}, spec: {clusterIP: None, selector: {app: back}, ports: [{port: 443}]}}").is(t, 201)
+	s.Settle()
+	try().is(t, 500, failed, "cannot route to service")
+	s.delete(services+"/back").is(t, 200)
+	s.post(services, "{metadata: {name: back}, spec: {selector: {app: back}, ports: [{port: 80}]}}").is(t, 201)
+	try().is(t, 500, failed, "no service port 443")
 	s.patch(services+"/back", forward).is(t, 200)
-	s.delete(configMaps+"/a").is(t, 400, "no DELETE")
+	try().is(t, 400, "no CREATE")
+	s.delete(services+"/back").is(t, 200)
+	try().is(t, 500, failed, `service "back" not found`)
+
+	s.delete(validating+"/a").is(t, 200)
+	s.post(mutating, hook("a", "{service: {namespace: default, name: back}}", onConfig+", failurePolicy: Ignore")).is(t, 201)
+	try().is(t, 201)
 }
 
 // The policy does not count 0.0.0.0 as loopback, yet a connection to it stays on loopback and reaches

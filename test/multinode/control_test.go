@@ -1,6 +1,7 @@
 package multinode
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"net"
@@ -83,6 +84,30 @@ func TestControlNodesFailOver(t *testing.T) {
 
 	contains(t, third.API.Minictl("members", "remove", "control-2"), "control-2 removed")
 	contains(t, fmt.Sprint(nodeNames(first.API)), "[control-1 control-3 worker]")
+}
+
+func TestAControlNodeWhoseLogEndIsZeroedIsToldTheRemedy(t *testing.T) {
+	t.Parallel()
+	nodes := threeControlNodes(t, "--nodes=0")
+	first, third := nodes[0], nodes[2]
+	for range 30 {
+		testkit.Check(t, write(third.API, time.Minute))
+	}
+	third.Kill()
+	path := testkit.Must(filepath.Glob(filepath.Join(third.Dir, "etcd/member/wal/*.wal")))(t)[0]
+	log := testkit.Must(os.ReadFile(path))(t)
+	const sector = 512
+	clear(log[len(bytes.TrimRight(log, "\x00"))/sector*sector-8*sector:])
+	testkit.Check(t, os.WriteFile(path, log, 0o600))
+
+	third.Start()
+	if code, printed := third.Exit(), strings.TrimSpace(third.Printed()); code != 1 || strings.Contains(printed, "\n") {
+		t.Errorf("it ends with %d, and prints:\n%s", code, printed)
+	}
+	contains(t, third.Printed(), "minictl members remove control-3")
+	first.API.Minictl("members", "remove", "control-3")
+	again := fleet.Join(t, first.Invitation("--control-plane"), "control-3", t.TempDir()).Await()
+	contains(t, fmt.Sprint(strings.Count(again.API.Minictl("get", "configmaps"), "probe-")), "30")
 }
 
 func TestAnyControlNodeMayLeaveButTheLast(t *testing.T) {

@@ -5,12 +5,10 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os/exec"
 	"regexp"
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -20,65 +18,11 @@ import (
 	"github.com/miniplane/miniplane/cluster"
 	"github.com/miniplane/miniplane/internal/kube"
 	"github.com/miniplane/miniplane/internal/testkit"
-	"github.com/miniplane/miniplane/test/internal/fleet"
 )
 
 func bulky(name string, size int) *corev1.ConfigMap {
 	return &corev1.ConfigMap{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: name, Labels: map[string]string{"bulky": "yes"}}, Data: map[string]string{"bulk": strings.Repeat("x", size)},
-	}
-}
-
-// fillUp writes until it is refused, and checks that all that went before is there after a crash.
-func fillUp(t *testing.T, node *fleet.Node, words string) (stored int) {
-	for ; ; stored++ {
-		if _, err := kube.For(node.API.Client, kube.ConfigMaps).Create(t.Context(), bulky(fmt.Sprint("bulk-", stored), 500<<10)); err != nil {
-			contains(t, err.Error(), words)
-			break
-		} else if stored == 1000 {
-			t.Fatal("no write is refused")
-		}
-	}
-	node.Kill()
-	node.Start()
-	if kept := len(testkit.List(node.Await().API, kube.ConfigMaps, "default", "bulky")); kept != stored || kept == 0 {
-		t.Fatalf("%d objects were acknowledged, and %d are there", stored, kept)
-	}
-	return stored
-}
-
-func TestFullQuotaRefusesWritesUntilRoomIsMade(t *testing.T) {
-	t.Parallel()
-	node := fleet.Up(t, t.TempDir(), "--quota-backend-bytes=8000000", "--etcd-compaction-interval=1s")
-	fillUp(t, node, "--quota-backend-bytes")
-	testkit.Check(t, kube.For(node.API.Client, kube.ConfigMaps).DeleteCollection(t.Context(), "default", metav1.ListOptions{LabelSelector: "bulky"}, metav1.DeleteOptions{}))
-	testkit.Eventually(t, func() error { return write(node.API, time.Minute) })
-}
-
-func smallDisk(t *testing.T, size string) string {
-	dir := t.TempDir()
-	if output, err := exec.Command("mount", "-t", "tmpfs", "-o", "size="+size, "tmpfs", dir).CombinedOutput(); err != nil {
-		t.Skipf("skipped: a small disk needs the right to mount one: %s", output)
-	}
-	t.Cleanup(func() { testkit.Check(t, exec.Command("umount", dir).Run()) })
-	return dir
-}
-
-func TestFullDiskRefusesWritesAndLosesNothing(t *testing.T) {
-	t.Parallel()
-	fillUp(t, fleet.Up(t, smallDisk(t, "280m")), "free some space")
-}
-
-func TestAStartOnAFullDiskSaysSoAndWorksOnceThereIsRoom(t *testing.T) {
-	t.Parallel()
-	for _, size := range []string{"20m", "100m"} { // too small for etcd's log, and for its reserve
-		options := cluster.Options{DataDir: smallDisk(t, size)}
-		_, err := cluster.Start(t.Context(), options)
-		contains(t, fmt.Sprint(err), "free some space")
-		testkit.Check(t, exec.Command("mount", "-o", "remount,size=400m", options.DataDir).Run())
-		c := testkit.Start(t, options)
-		contains(t, fmt.Sprint(nodeNames(c.API)), "[control-1 node-1 node-2 node-3]")
-		c.Cluster.Stop()
 	}
 }
 

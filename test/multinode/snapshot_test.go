@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -63,7 +64,34 @@ func TestSnapshotCarriesObjectsTheClockAndEveryKubeletsFiles(t *testing.T) {
 }
 
 // Each archive in testdata is the data folder of a release, after `miniplane up`, the walk-through's
-// StatefulSet, and a file written in db-0.
+// StatefulSet, and a file written in db-0. Each snapshot is of such a cluster.
+func TestSnapshotsOfEarlierReleasesOpen(t *testing.T) {
+	t.Parallel()
+	snapshots := testkit.Must(filepath.Glob("testdata/*.snapshot"))(t)
+	if len(snapshots) == 0 {
+		t.Fatal("there are no snapshots to open")
+	}
+	for _, file := range snapshots {
+		wantWhole(t, fleet.Up(t, t.TempDir(), "--from-snapshot", file))
+	}
+}
+
+// wantWhole checks a cluster of an earlier release, and checks it again once it has been migrated.
+func wantWhole(t *testing.T, node *fleet.Node) {
+	for again := range 2 {
+		if again == 1 {
+			node.Kill()
+			node = fleet.Up(t, node.Dir)
+		}
+		awaitPods(node.API, "db", 3, "postgres:16")
+		awaitFile(node.API, "db-0", "db-0")
+		if printed := node.Printed(); strings.Contains(printed, "level=") {
+			t.Errorf("the start has logged:\n%s", printed)
+		}
+	}
+	contains(t, string(testkit.Must(os.ReadFile(filepath.Join(node.Dir, "format")))(t)), "2")
+}
+
 func TestDataFoldersOfEarlierReleasesOpen(t *testing.T) {
 	t.Parallel()
 	archives := testkit.Must(filepath.Glob("testdata/*.tar.gz"))(t)
@@ -73,8 +101,6 @@ func TestDataFoldersOfEarlierReleasesOpen(t *testing.T) {
 	for _, archive := range archives {
 		dir := t.TempDir()
 		testkit.Check(t, exec.Command(testkit.Program(t, "tar"), "-xzf", archive, "-C", dir).Run())
-		api := fleet.Up(t, dir).API
-		awaitPods(api, "db", 3, "postgres:16")
-		awaitFile(api, "db-0", "db-0")
+		wantWhole(t, fleet.Up(t, dir))
 	}
 }

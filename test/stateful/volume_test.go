@@ -153,6 +153,35 @@ func TestReclaimPolicies(t *testing.T) {
 	}
 }
 
+func TestReclaimingLeavesOtherVolumesAlone(t *testing.T) {
+	for name, c := range map[string]struct{ policy, path, files, phases string }{
+		"one nested in it":           {"Delete", "/a", "/data/a/b/kept", "[Bound Bound]"},
+		"one nested in it, recycle":  {"Recycle", "/a", "/data/a/b/kept", "[Bound Available Bound]"},
+		"the root":                   {"Delete", "/", "/data/a/b/kept", "[Bound Bound]"},
+		"one of the same path":       {"Delete", "/a//b/", "/data/a/b/kept /data/a/b/mine", "[Bound Bound]"},
+		"one that holds it":          {"Delete", "/a/b/c", "/data/a/b/kept /data/a/b/c/mine", "[Bound Bound]"},
+		"one that holds it, recycle": {"Recycle", "/a/b/c", "/data/a/b/kept /data/a/b/c/mine", "[Bound Failed Bound]"},
+		"one of a like name":         {"Delete", "/a/bb", "/data/a/b/kept", "[Bound Bound]"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := stage.New(t)
+			mount := func(name, path, policy string) {
+				s.Apply(strings.Replace(volume(name, "1Gi", "persistentVolumeReclaimPolicy: "+policy), "path: /"+name, "path: "+path, 1) +
+					claim(name, noClass+", volumeName: "+name) + user(name, name))
+			}
+			mount("kept", "/a/b", "Retain")
+			mount("doomed", c.path, c.policy)
+			s.Run("kept", "touch /data/kept")
+			s.Run("doomed", "touch /data/mine")
+			stage.Remove(s, kube.Pods, "doomed")
+			stage.Remove(s, kube.PersistentVolumeClaims, "doomed")
+			mount("all", "/", "Retain")
+			s.Want("files", s.Run("all", "for f in /data/* /data/*/* /data/*/*/* /data/*/*/*/*; do if [ -f $f ]; then echo -n $f ''; fi; done"), c.files)
+			s.Want("volumes", stage.Each(stage.All(s, kube.PersistentVolumes), func(v *corev1.PersistentVolume) corev1.PersistentVolumePhase { return v.Status.Phase }), c.phases)
+		})
+	}
+}
+
 func TestVolumeThatIsBoundAgainIsNotTakenForReleased(t *testing.T) {
 	s := stage.New(t)
 	s.Apply(volume("disk", "1Gi", "") + claim("old", noClass) + user("a", "old"))

@@ -23,6 +23,7 @@ import (
 
 // Quota returns the step that enforces ResourceQuotas. It must come last: the writes that it
 // charges take turns from here until they are stored, which is what keeps them from overshooting.
+// Turns among several apiservers are kept by the store, which has a write that has lost its own judged again.
 func Quota(r *registry.Registry) registry.Admit {
 	q := &quotas{Registry: r, books: map[string]*book{}}
 	r.Table(kinds.Namespaces).Follow(func(change *store.Change) {
@@ -54,18 +55,45 @@ type accountKey struct {
 
 // account is what the objects of one resource used of one quota at a revision.
 type account struct {
-	quota    types.UID
-	scopes   string
-	revision int64
-	used     corev1.ResourceList
+	quota             types.UID
+	scopes            string
+	history, revision int64
+	used              corev1.ResourceList
 }
 
 func (q *quotas) admit(ctx context.Context, a *registry.Admission) error {
 	if a.Object == nil || a.Key.Namespace == "" || a.Subresource != "" && a.Subresource != "resize" {
 		return nil
 	}
+	if len(q.of(a.Key.Namespace)) > 0 {
+		// A quota may have been changed, or room made in it, through another apiserver.
+		if err := q.Sync(ctx); err != nil {
+			return err
+		}
+	}
 	var b *book
-	for _, limit := range registry.List[*corev1.ResourceQuota](q.Registry, kinds.ResourceQuotas, a.Key.Namespace) {
+	turn := func() *book {
+		if b == nil {
+			b = q.book(a.Key.Namespace)
+			b.Lock()
+			a.OnFinish(func(bool) { b.Unlock() })
+		}
+		return b
+	}
+	a.BeforeStoring(func() (store.Premise, error) {
+		err := q.judge(ctx, a, turn)
+		return store.Premise{Namespace: a.Key.Namespace, Rules: q.Table(kinds.ResourceQuotas), Turn: b != nil}, err
+	})
+	return q.judge(ctx, a, turn)
+}
+
+func (q *quotas) of(namespace string) []*corev1.ResourceQuota {
+	return registry.List[*corev1.ResourceQuota](q.Registry, kinds.ResourceQuotas, namespace)
+}
+
+// judge refuses a write that does not fit. It takes a turn if the write is charged.
+func (q *quotas) judge(ctx context.Context, a *registry.Admission, turn func() *book) error {
+	for _, limit := range q.of(a.Key.Namespace) {
 		name := a.Resource.Stored().GroupResource()
 		if a.Old == nil {
 			if missing := quota.Unstated(limit, a.Object); missing != "" {
@@ -83,15 +111,7 @@ func (q *quotas) admit(ctx context.Context, a *registry.Admission) error {
 		if len(wanted) == 0 {
 			continue
 		}
-		if b == nil {
-			b = q.book(a.Key.Namespace)
-			b.Lock()
-			a.OnFinish(func(bool) { b.Unlock() })
-			if err := q.Sync(ctx); err != nil {
-				return err
-			}
-		}
-		if err := fits(a, limit, wanted, q.used(ctx, b, limit, a.Resource)); err != nil {
+		if err := fits(a, limit, wanted, q.used(ctx, turn(), limit, a.Resource)); err != nil {
 			return err
 		}
 	}
@@ -120,8 +140,8 @@ func (q *quotas) used(ctx context.Context, b *book, limit *corev1.ResourceQuota,
 		}
 		return quota.Usage(limit, key.resource, o)
 	}
-	scopes := limit.Spec.ScopeSelector.String()
-	if known := b.accounts[key]; known != nil && known.quota == limit.UID && known.scopes == scopes {
+	scopes, history := limit.Spec.ScopeSelector.String(), q.Store.History()
+	if known := b.accounts[key]; known != nil && known.quota == limit.UID && known.scopes == scopes && known.history == history {
 		if changes, _, err := table.After(known.revision, math.MaxInt32); err == nil {
 			for _, change := range changes {
 				quota.Subtract(known.used, usage(change.Old))
@@ -132,7 +152,7 @@ func (q *quotas) used(ctx context.Context, b *book, limit *corev1.ResourceQuota,
 		}
 	}
 	view := table.Now()
-	fresh := &account{quota: limit.UID, scopes: scopes, revision: view.Revision, used: corev1.ResourceList{}}
+	fresh := &account{quota: limit.UID, scopes: scopes, history: history, revision: view.Revision, used: corev1.ResourceList{}}
 	view.Range(limit.Namespace, "", func(record *store.Record) bool {
 		quota.Add(fresh.used, usage(record))
 		return true

@@ -24,6 +24,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/miniplane/miniplane/apiserver/internal/backend"
 	"github.com/miniplane/miniplane/apiserver/internal/kinds"
@@ -105,7 +106,7 @@ func versionOf(s *apiService) schema.GroupVersion {
 func targetOf(s *apiService) backend.Target {
 	return backend.Target{
 		Service: kube.Key{Namespace: s.Spec.Service.Namespace, Name: s.Spec.Service.Name}, Path: "/apis/" + versionOf(s).String(),
-		CABundle: s.Spec.CABundle, Insecure: s.Spec.InsecureSkipTLSVerify, Identify: true,
+		Port: ptr.Deref(s.Spec.Service.Port, backend.DefaultPort), CABundle: s.Spec.CABundle, Insecure: s.Spec.InsecureSkipTLSVerify, Identify: true,
 	}
 }
 
@@ -114,8 +115,10 @@ func (g *Aggregator) obstacle(s *apiService) error {
 	if s.Spec.Service == nil || slices.ContainsFunc(kinds.All(), func(res *resource.Resource) bool { return res.GroupVersion() == versionOf(s) }) {
 		return fmt.Errorf("%s is served by this apiserver", versionOf(s))
 	}
-	_, err := g.caller.Locate(targetOf(s))
-	return err
+	if target := targetOf(s); !g.caller.Forwards(target) {
+		return fmt.Errorf("the Service %s forwards nowhere: %s", target.Service, target.HowToForward())
+	}
+	return nil
 }
 
 // Warn is the validating step that tells a client of an APIService that will be skipped.

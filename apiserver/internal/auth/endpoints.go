@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
+	admissionv1 "k8s.io/api/admission/v1"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -72,6 +73,11 @@ func (a *Authenticator) issueToken(c *rest.Call, r *authenticationv1.TokenReques
 	if err != nil {
 		return err
 	}
+	admitted, err := a.registry.Review(c.Context(), c.Op(kinds.ServiceAccounts), admissionv1.Create, r)
+	if err != nil {
+		return err
+	}
+	r.Spec = admitted.(*authenticationv1.TokenRequest).Spec
 	if len(r.Spec.Audiences) == 0 {
 		r.Spec.Audiences = []string{pki.Issuer}
 	}

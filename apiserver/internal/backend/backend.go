@@ -19,23 +19,18 @@ import (
 	"sync"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
-	miniplanev1 "github.com/miniplane/miniplane/api/v1"
 	"github.com/miniplane/miniplane/apiserver/internal/egress"
-	"github.com/miniplane/miniplane/apiserver/internal/kinds"
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
 	"github.com/miniplane/miniplane/internal/kube"
 )
 
-// ErrNobodyBehind means that a target is a Service that forwards nowhere.
-var ErrNobodyBehind = errors.New("has no annotation " + miniplanev1.AnnotationForwardTo + ", and pods here run no programs")
-
-// Target is a server, named by a URL or else by a Service and a path.
+// Target is a server, named by a URL or else by a Service, its port and a path.
 type Target struct {
 	URL     string
 	Service kube.Key
+	Port    int32
 	Path    string
 	// CABundle is what its certificate is checked by. Without it the host's authorities are.
 	CABundle []byte
@@ -65,11 +60,11 @@ func (c *Caller) Locate(t Target) (*url.URL, error) {
 	if t.URL != "" {
 		return url.Parse(t.URL)
 	}
-	service, ok := registry.Cached[*corev1.Service](c.Registry, kinds.Services, t.Service)
-	if !ok || service.Annotations[miniplanev1.AnnotationForwardTo] == "" {
-		return nil, fmt.Errorf("the Service %s %w", t.Service, ErrNobodyBehind)
+	address, err := c.forwardedTo(t)
+	if err != nil {
+		return nil, err
 	}
-	return &url.URL{Scheme: "https", Host: service.Annotations[miniplanev1.AnnotationForwardTo], Path: t.Path}, nil
+	return &url.URL{Scheme: "https", Host: address, Path: t.Path}, nil
 }
 
 // Transport returns the transport for a target. A Service's certificate must be for NAME.NAMESPACE.svc.

@@ -4,7 +4,9 @@ package bootstrap
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -19,6 +21,7 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/kinds"
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
 	"github.com/miniplane/miniplane/apiserver/internal/resource"
+	"github.com/miniplane/miniplane/internal/controlapi"
 	"github.com/miniplane/miniplane/internal/identity"
 	"github.com/miniplane/miniplane/internal/kube"
 	"github.com/miniplane/miniplane/internal/machine"
@@ -39,7 +42,8 @@ type object struct {
 }
 
 // Run makes what is missing. With nodes it sizes the default node group, in a new cluster or not.
-func Run(ctx context.Context, r *registry.Registry, controlNode string, nodes *int) error {
+// What stored objects leave no room for is logged, since only a running cluster can be put right.
+func Run(ctx context.Context, r *registry.Registry, log *slog.Logger, controlNode string, nodes *int) error {
 	settings := r.Store.Table(store.Settings)
 	isNew := settings.Get(furnished) == nil
 	first, second := clusterWide(), []object{{kinds.Services, kubernetesService()}}
@@ -54,7 +58,15 @@ func Run(ctx context.Context, r *registry.Registry, controlNode string, nodes *i
 		first = append(first, object{kinds.NodeGroups, group})
 	}
 	for _, objects := range [][]object{first, second} {
-		if err := runner.Parallel(objects, func(o object) error { return ensure(ctx, r, o) }); err != nil {
+		err := runner.Parallel(objects, func(o object) error {
+			err := ensure(ctx, r, o)
+			if err == nil || isNew || ctx.Err() != nil || apierrors.IsServiceUnavailable(err) {
+				return err
+			}
+			log.Warn("the cluster starts without one of its own objects: remove the cause, and start it again", "error", err)
+			return nil
+		})
+		if err != nil {
 			return err
 		}
 	}
@@ -64,9 +76,27 @@ func Run(ctx context.Context, r *registry.Registry, controlNode string, nodes *i
 	return settings.Set(ctx, furnished, []byte("true"), store.Stamp{User: identity.APIServer, Time: r.Clock.Now()})
 }
 
+// KeepLeaseNamespace makes kube-node-lease again a little after it has gone, as upstream does. The
+// nodes need it, and the other built-in namespaces can't be deleted.
+func KeepLeaseNamespace(loops *runner.Runner, r *registry.Registry) {
+	const pause = 10 * time.Second
+	queue := loops.Queue(1, func(ctx context.Context, key kube.Key) (time.Duration, error) {
+		return 0, ensure(ctx, r, namespace(key.Name))
+	})
+	r.Table(kinds.Namespaces).Follow(func(change *store.Change) {
+		if change.New == nil && change.Old.Name == corev1.NamespaceNodeLease {
+			queue.AddAfter(change.Old.Key(), pause)
+		}
+	})
+}
+
+func namespace(name string) object {
+	return object{kinds.Namespaces, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}}
+}
+
 func clusterWide() (objects []object) {
 	for _, name := range []string{metav1.NamespaceDefault, metav1.NamespaceSystem, metav1.NamespacePublic, corev1.NamespaceNodeLease} {
-		objects = append(objects, object{kinds.Namespaces, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}})
+		objects = append(objects, namespace(name))
 	}
 	for scope, value := range map[string]int32{"cluster": 2000000000, "node": 2000001000} {
 		objects = append(objects, object{kinds.PriorityClasses, &schedulingv1.PriorityClass{
@@ -74,7 +104,7 @@ func clusterWide() (objects []object) {
 			Description: "For the pods that a " + scope + " cannot do without.",
 		}})
 	}
-	for _, role := range slices.Concat(userRoles(), partRoles()) {
+	for _, role := range slices.Concat(userRoles(), routeRoles(), partRoles()) {
 		objects = append(objects, object{kinds.ClusterRoles, role.clusterRole()})
 		if binding := role.binding(); len(binding.Subjects) > 0 {
 			objects = append(objects, object{kinds.ClusterRoleBindings, binding})
@@ -86,7 +116,7 @@ func clusterWide() (objects []object) {
 func kubernetesService() *corev1.Service {
 	return &corev1.Service{
 		ObjectMeta: metav1.ObjectMeta{
-			Namespace: metav1.NamespaceDefault, Name: "kubernetes", Labels: map[string]string{"component": "apiserver", "provider": "kubernetes"},
+			Namespace: metav1.NamespaceDefault, Name: controlapi.OwnService, Labels: map[string]string{"component": "apiserver", "provider": "kubernetes"},
 		},
 		Spec: corev1.ServiceSpec{
 			ClusterIP: "10.96.0.1", ClusterIPs: []string{"10.96.0.1"},
@@ -110,14 +140,25 @@ func furniture(controlNode string) []object {
 // ensure creates an object, or brings the one that exists up to date.
 func ensure(ctx context.Context, r *registry.Registry, o object) (err error) {
 	op := registry.Own(o.resource, kube.KeyOf(o))
+	op.Caller.Bootstrap = true
 	o.resource.Default(o.Object)
-	if r.Table(o.resource).Get(store.Name(op.Key)) == nil {
+	switch {
+	case r.Table(o.resource).Get(store.Name(op.Key)) == nil:
 		// Another apiserver may be doing the same.
 		if _, err = r.Create(ctx, op, o.Object); err != nil && r.Table(o.resource).Get(store.Name(op.Key)) != nil {
 			err = nil
 		}
-	} else {
-		_, err = r.Update(ctx, op, func(old resource.Object) (resource.Object, error) { return renew(old, o.Object), nil })
+	case o.resource == kinds.NodeGroups:
+		_, err = r.Update(ctx, op, func(old resource.Object) (resource.Object, error) {
+			group := old.DeepCopyObject().(*miniplanev1.NodeGroup)
+			group.Spec.Replicas = o.Object.(*miniplanev1.NodeGroup).Spec.Replicas
+			return group, nil
+		})
+	case o.resource.Group == rbacv1.GroupName:
+		_, err = registry.Rewrite(ctx, r, op, func(stored resource.Object) error {
+			renew(stored, o.Object)
+			return nil
+		})
 	}
 	if err != nil && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("setting up %s %s: %w", o.resource.Kind, o.GetName(), err)
@@ -125,26 +166,26 @@ func ensure(ctx context.Context, r *registry.Registry, o object) (err error) {
 	return nil
 }
 
-// renew returns a stored object with what this release, or this start, wants it to have.
-func renew(stored, wanted resource.Object) resource.Object {
-	renewed := stored.DeepCopyObject().(resource.Object)
+// renew gives a stored role or binding what this release wants it to have.
+func renew(stored, wanted resource.Object) {
 	if stored.GetAnnotations()[rbacv1.AutoUpdateAnnotationKey] == "false" {
-		return renewed
+		return
 	}
-	switch o := renewed.(type) {
-	case *miniplanev1.NodeGroup:
-		o.Spec.Replicas = wanted.(*miniplanev1.NodeGroup).Spec.Replicas
+	switch o := stored.(type) {
 	case *rbacv1.ClusterRole:
 		if o.AggregationRule == nil {
 			_, missing := validation.Covers(o.Rules, wanted.(*rbacv1.ClusterRole).Rules)
 			o.Rules = append(o.Rules, missing...)
 		}
 	case *rbacv1.ClusterRoleBinding:
-		for _, subject := range wanted.(*rbacv1.ClusterRoleBinding).Subjects {
+		binding := wanted.(*rbacv1.ClusterRoleBinding)
+		if o.RoleRef != binding.RoleRef { // its subjects are not meant for our role, nor ours for its
+			o.RoleRef, o.Subjects = binding.RoleRef, nil
+		}
+		for _, subject := range binding.Subjects {
 			if !slices.Contains(o.Subjects, subject) {
 				o.Subjects = append(o.Subjects, subject)
 			}
 		}
 	}
-	return renewed
 }

@@ -7,6 +7,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/miniplane/miniplane/apiserver/internal/rbac"
 	"github.com/miniplane/miniplane/apiserver/internal/request"
 	"github.com/miniplane/miniplane/internal/controlapi"
 	"github.com/miniplane/miniplane/internal/identity"
@@ -102,7 +103,43 @@ func userRoles() []role {
 	}
 }
 
-// partRoles are what our own parts need, and no more.
+// routeRoles open our own routes to those who are no parts.
+func routeRoles() []role {
+	joiner := func(as controlapi.Role) role {
+		name := identity.JoinerPrefix + string(as)
+		return role{name: name, users: []string{name}, rules: []rbacv1.PolicyRule{allowPaths("post", controlapi.PathJoin+string(as))}}
+	}
+	return []role{
+		// The route itself holds a trace to what its reader may get.
+		{name: "system:miniplane:tracer", groups: []string{request.Authenticated}, rules: []rbacv1.PolicyRule{allowPaths("get", controlapi.PathTrace)}},
+		joiner(controlapi.Compute),
+		joiner(controlapi.Control),
+	}
+}
+
+// PartRights returns the rules of the parts' roles, by user. The parts have them even where the
+// stored roles were edited or deleted, as system:masters has all without cluster-admin.
+func PartRights() rbac.Inherent {
+	var common []rbacv1.PolicyRule
+	byUser := map[string][]rbacv1.PolicyRule{}
+	for _, r := range partRoles() {
+		if len(r.users) == 0 {
+			common = r.rules
+		}
+		for _, user := range r.users {
+			byUser[user] = slices.Concat(r.rules, common)
+		}
+	}
+	return func(user *request.User) []rbacv1.PolicyRule {
+		if rules, ok := byUser[user.Name]; ok || !user.In(identity.Parts) {
+			return rules
+		}
+		return common
+	}
+}
+
+// partRoles are what our own parts need, and no more. The first is that of all of them. A kubelet
+// that joined has no other: package hosts says what it may do.
 func partRoles() []role {
 	events := allow("create patch", core, "events")
 	lead := func(lease string) rbacv1.PolicyRule {
@@ -110,17 +147,10 @@ func partRoles() []role {
 		rule.ResourceNames = []string{lease}
 		return rule
 	}
-	joiner := func(as controlapi.Role) role {
-		name := identity.JoinerPrefix + string(as)
-		return role{name: name, users: []string{name}, rules: []rbacv1.PolicyRule{allowPaths("post", controlapi.PathJoin+string(as))}}
-	}
 	return []role{
-		{name: "system:miniplane:part", groups: []string{identity.Parts}, rules: []rbacv1.PolicyRule{allowPaths("get", controlapi.PathClock+" "+controlapi.PathServers)}},
-		// The routes themselves hold a trace to what its reader may get, and a host to removing itself.
-		{name: "system:miniplane:tracer", groups: []string{request.Authenticated}, rules: []rbacv1.PolicyRule{allowPaths("get", controlapi.PathTrace)}},
-		{name: "system:miniplane:leaver", groups: []string{identity.Hosts}, rules: []rbacv1.PolicyRule{allowPaths("delete", controlapi.PathMembers+"/*")}},
-		joiner(controlapi.Compute),
-		joiner(controlapi.Control),
+		{name: "system:miniplane:part", groups: []string{identity.Parts}, rules: []rbacv1.PolicyRule{
+			allowPaths("get", "/api /api/* /apis /apis/* "+controlapi.PathClock+" "+controlapi.PathServers),
+		}},
 		{name: identity.Caches, users: []string{identity.Caches}, rules: []rbacv1.PolicyRule{allow("list watch", "*", "*")}},
 		{name: identity.Scheduler, users: []string{identity.Scheduler}, rules: []rbacv1.PolicyRule{
 			events, lead("miniplane-scheduler"), allow("create", "coordination.k8s.io", "leases"),
@@ -145,7 +175,7 @@ func partRoles() []role {
 			allow("create", "discovery.k8s.io", "endpointslices"),
 			allow("escalate", rbacv1.GroupName, "clusterroles"),
 		}},
-		{name: identity.Kubelet, users: []string{identity.Kubelet}, groups: []string{identity.Hosts}, rules: []rbacv1.PolicyRule{
+		{name: identity.Kubelet, users: []string{identity.Kubelet}, rules: []rbacv1.PolicyRule{
 			events,
 			allow(read, core, "configmaps namespaces nodes persistentvolumeclaims persistentvolumes pods secrets services"),
 			allow(read, "apps", "statefulsets"),
@@ -167,7 +197,7 @@ const aggregateLabel = "rbac.authorization.k8s.io/aggregate-to-"
 func (r role) metadata() metav1.ObjectMeta {
 	return metav1.ObjectMeta{
 		Name:        r.name,
-		Labels:      map[string]string{"kubernetes.io/bootstrapping": "rbac-defaults"},
+		Labels:      map[string]string{rbac.DefaultsLabel: "rbac-defaults"},
 		Annotations: map[string]string{rbacv1.AutoUpdateAnnotationKey: "true"},
 	}
 }

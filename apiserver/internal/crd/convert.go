@@ -16,6 +16,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/miniplane/miniplane/apiserver/internal/backend"
+	"github.com/miniplane/miniplane/apiserver/internal/resource"
 	"github.com/miniplane/miniplane/internal/kube"
 )
 
@@ -26,6 +27,12 @@ type converter struct {
 	crd    *definition
 	caller *backend.Caller
 	shapes map[string]func() *shape
+	stored *resource.Resource
+	// webhook is nil where the versions differ only in name.
+	webhook *backend.Target
+	// skips says that the webhook has no real address. It holds for the converter's life, so that
+	// what was read without the webhook is never written, or served again, as if read with it.
+	skips bool
 }
 
 // read gives a stored object in a version, as today's schemas have it.
@@ -43,28 +50,42 @@ func (c *converter) convert(ctx context.Context, o object, version string) (obje
 	if o.GetAPIVersion() == apiVersion {
 		return o, nil
 	}
-	if target, err := c.locate(); err != nil || target == nil {
+	var err error
+	if c.webhook != nil && !c.skips {
+		o, err = c.ask(ctx, *c.webhook, o, apiVersion)
+	} else if err = c.absence(); err == nil || errors.Is(err, backend.ErrSimulated) {
 		o.SetAPIVersion(apiVersion)
-	} else if o, err = c.ask(ctx, *target, o, apiVersion); err != nil {
+		err = nil
+	}
+	if err != nil {
 		return nil, fmt.Errorf("conversion webhook for %s failed: %w", c.crd.Name, err)
 	}
 	pruning.Prune(o.Object, c.shapes[version]().structure, true)
 	return o, nil
 }
 
-// locate returns the conversion webhook, or nil if there is none.
-func (c *converter) locate() (*backend.Target, error) {
-	conversion := c.crd.Spec.Conversion
+// absence says why the webhook is not called, if it is not.
+func (c *converter) absence() error {
+	if !c.skips {
+		return nil
+	}
+	_, err := c.caller.Locate(*c.webhook)
+	return err
+}
+
+// webhookOf returns a definition's conversion webhook, or nil if it has none.
+func webhookOf(crd *definition) *backend.Target {
+	conversion := crd.Spec.Conversion
 	if conversion == nil || conversion.Strategy != apiextensionsv1.WebhookConverter {
-		return nil, nil
+		return nil
 	}
 	config := conversion.Webhook.ClientConfig
 	target := &backend.Target{URL: ptr.Deref(config.URL, ""), CABundle: config.CABundle}
 	if service := config.Service; service != nil {
-		target.Service, target.Path = kube.Key{Namespace: service.Namespace, Name: service.Name}, ptr.Deref(service.Path, "")
+		target.Service = kube.Key{Namespace: service.Namespace, Name: service.Name}
+		target.Port, target.Path = ptr.Deref(service.Port, backend.DefaultPort), ptr.Deref(service.Path, "")
 	}
-	_, err := c.caller.Locate(*target)
-	return target, err
+	return target
 }
 
 func (c *converter) ask(ctx context.Context, target backend.Target, o object, apiVersion string) (object, error) {

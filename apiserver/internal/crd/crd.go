@@ -38,8 +38,10 @@ type Definitions struct {
 
 	// The catalog is current while these two counts agree.
 	changes, refreshed atomic.Int64
-	mu                 sync.Mutex
-	served             map[edition][]*resource.Resource
+	// convertsByService is set once a Service has a say in how a definition is served.
+	convertsByService atomic.Bool
+	mu                sync.Mutex
+	served            map[edition][]*resource.Resource
 	// emptying holds the tables whose deletes are followed, by the name of their definition.
 	emptying sync.Map
 	// naming makes the writes of definitions take turns, so that no two take one name.
@@ -52,6 +54,8 @@ type edition struct {
 	generation  int64
 	names       string
 	terminating bool
+	// skips says that its conversion webhook is a Service that forwards nowhere.
+	skips bool
 }
 
 // Register starts following the definitions.
@@ -61,6 +65,11 @@ func Register(r *runner.Runner, catalog *rest.Catalog, caller *backend.Caller) *
 	d.objects.Table(kinds.CustomResourceDefinitions).Follow(func(change *store.Change) {
 		d.changes.Add(1)
 		d.queue.Add(change.Latest().Key())
+	})
+	d.objects.Table(kinds.Services).Follow(func(*store.Change) {
+		if d.convertsByService.Load() {
+			d.changes.Add(1)
+		}
 	})
 	return d
 }
@@ -89,14 +98,23 @@ func (d *Definitions) serve(all []*definition) {
 		if !apihelpers.IsCRDConditionTrue(crd, apiextensionsv1.Established) {
 			continue
 		}
-		key := edition{crd.UID, crd.Generation, crd.Status.AcceptedNames.String(), crd.DeletionTimestamp != nil}
+		key := edition{crd.UID, crd.Generation, crd.Status.AcceptedNames.String(), crd.DeletionTimestamp != nil, d.skips(crd)}
 		if served[key] = d.served[key]; served[key] == nil {
-			served[key] = declare(crd, d.caller)
+			served[key] = declare(crd, d.caller, key.skips)
 		}
 		resources = append(resources, served[key]...)
 	}
 	d.served = served
 	d.catalog.SetCustom(resources)
+}
+
+func (d *Definitions) skips(crd *definition) bool {
+	webhook := webhookOf(crd)
+	if webhook == nil || webhook.URL != "" {
+		return false
+	}
+	d.convertsByService.Store(true)
+	return !d.caller.Forwards(*webhook)
 }
 
 // Establish is the validating step that gives a definition its accepted names and its conditions.
@@ -151,13 +169,13 @@ func (d *Definitions) finalize(ctx context.Context, crd *definition) error {
 				}
 			})
 		}
-		var keys []kube.Key
+		var records []*store.Record
 		table.Now().Range("", "", func(record *store.Record) bool {
-			keys = append(keys, record.Key())
+			records = append(records, record)
 			return true
 		})
-		err := runner.Parallel(keys, func(key kube.Key) error {
-			_, err := d.objects.Delete(ctx, registry.Own(stored, key), &metav1.DeleteOptions{})
+		err := runner.Parallel(records, func(record *store.Record) error {
+			_, err := d.objects.Delete(ctx, registry.Own(lyingAs(crd, record), record.Key()), &metav1.DeleteOptions{})
 			return kube.IgnoreNotFound(err)
 		})
 		if err != nil || table.Len() > 0 {

@@ -2,6 +2,7 @@ package crd
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -11,6 +12,7 @@ import (
 
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -23,6 +25,7 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/openapi"
 	"github.com/miniplane/miniplane/apiserver/internal/resource"
 	"github.com/miniplane/miniplane/apiserver/internal/semantic"
+	"github.com/miniplane/miniplane/internal/store"
 )
 
 type object = *unstructured.Unstructured
@@ -42,15 +45,23 @@ func storedAs(crd *definition) *resource.Resource {
 	return resource.Declare(resource.Spec[object]{Names: namesOf(crd, version)})
 }
 
+// lyingAs is storedAs in the version of one stored object, which can so be written back unconverted.
+func lyingAs(crd *definition, record *store.Record) *resource.Resource {
+	var kind metav1.TypeMeta
+	if json.Unmarshal(record.Object, &kind) != nil {
+		return storedAs(crd)
+	}
+	return resource.Declare(resource.Spec[object]{Names: namesOf(crd, kind.GroupVersionKind().Version)})
+}
+
 // declare returns a resource for each version that a definition serves.
-func declare(crd *definition, caller *backend.Caller) (served []*resource.Resource) {
-	c := &converter{crd: crd, caller: caller, shapes: map[string]func() *shape{}}
-	stored := storedAs(crd)
+func declare(crd *definition, caller *backend.Caller, skips bool) (served []*resource.Resource) {
+	c := &converter{crd: crd, caller: caller, shapes: map[string]func() *shape{}, stored: storedAs(crd), webhook: webhookOf(crd), skips: skips}
 	var all []*resource.Resource
 	types := sync.OnceValues(func() (managedfields.TypeConverter, error) { return openapi.Types(all...) })
 	for _, version := range crd.Spec.Versions {
 		c.shapes[version.Name] = sync.OnceValue(func() *shape { return newShape(version.Schema) })
-		res := declareVersion(c, version, stored, types)
+		res := declareVersion(c, version, types)
 		if all = append(all, res); version.Served {
 			served = append(served, res)
 		}
@@ -58,7 +69,7 @@ func declare(crd *definition, caller *backend.Caller) (served []*resource.Resour
 	return served
 }
 
-func declareVersion(c *converter, version apiextensionsv1.CustomResourceDefinitionVersion, stored *resource.Resource, types func() (managedfields.TypeConverter, error)) *resource.Resource {
+func declareVersion(c *converter, version apiextensionsv1.CustomResourceDefinitionVersion, types func() (managedfields.TypeConverter, error)) *resource.Resource {
 	shape := c.shapes[version.Name]
 	subresources := ptr.Deref(version.Subresources, apiextensionsv1.CustomResourceSubresources{})
 	check := func(o, old object) field.ErrorList {
@@ -78,7 +89,7 @@ func declareVersion(c *converter, version apiextensionsv1.CustomResourceDefiniti
 		},
 		ValidateUpdate: check,
 		Warnings: func(object) []string {
-			if _, err := c.locate(); errors.Is(err, backend.ErrNobodyBehind) {
+			if err := c.absence(); errors.Is(err, backend.ErrSimulated) {
 				return []string{fmt.Sprintf("the conversion webhook of %s is skipped: %v", c.crd.Name, err)}
 			}
 			return nil
@@ -88,11 +99,11 @@ func declareVersion(c *converter, version apiextensionsv1.CustomResourceDefiniti
 		Columns: columns(version.AdditionalPrinterColumns),
 		Scale:   scale(subresources.Scale),
 		View: &resource.View[object]{
-			Of: stored,
+			Of: c.stored,
 			FromStored: func(ctx context.Context, o resource.Object) (object, error) {
 				return c.read(ctx, o.(object), version.Name)
 			},
-			ToStored: func(ctx context.Context, o object) (resource.Object, error) { return c.convert(ctx, o, stored.Version) },
+			ToStored: func(ctx context.Context, o object) (resource.Object, error) { return c.write(ctx, o) },
 		},
 		Custom: &resource.Custom{
 			Prune:         func(o resource.Object) ([]string, error) { return shape().prune(o.(object)) },
@@ -100,9 +111,9 @@ func declareVersion(c *converter, version apiextensionsv1.CustomResourceDefiniti
 			TypeConverter: types,
 			Convert: func(o resource.Object, to schema.GroupVersion) (resource.Object, error) {
 				if c.shapes[to.Version] == nil {
-					return nil, runtime.NewNotRegisteredErrForKind(c.crd.Name, to.WithKind(stored.Kind))
+					return nil, runtime.NewNotRegisteredErrForKind(c.crd.Name, to.WithKind(c.stored.Kind))
 				}
-				return c.convert(context.Background(), o.(object).DeepCopy(), to.Version)
+				return c.convertWhole(context.Background(), o.(object).DeepCopy(), to.Version)
 			},
 			Terminating: c.crd.DeletionTimestamp != nil,
 		},

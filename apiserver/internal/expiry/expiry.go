@@ -1,4 +1,5 @@
-// Package expiry deletes Events some time after their last change, in cluster time.
+// Package expiry deletes Events some time after their last change, in cluster time, and Leases
+// that are damaged.
 package expiry
 
 import (
@@ -17,6 +18,7 @@ import (
 
 // Register adds the sweep. It runs on the minute, and only when an Event is due.
 func Register(r *runner.Runner, objects *registry.Registry, ttl time.Duration) {
+	dropDamagedLeases(r, objects)
 	events := objects.Table(kinds.Events)
 	var armed atomic.Bool
 	sweep := r.Task(func(ctx context.Context) (time.Duration, error) {

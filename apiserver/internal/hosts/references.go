@@ -5,14 +5,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/component-helpers/storage/ephemeral"
-
-	"github.com/miniplane/miniplane/apiserver/internal/resource"
 )
 
-// references is what a pod takes from its namespace, by name.
-type references struct{ secrets, configMaps, claims []string }
+// references is what a pod takes from its namespace, by name, and whom its tokens are for.
+type references struct{ secrets, configMaps, claims, audiences []string }
 
-func refersTo(pod *corev1.Pod, o resource.Object) bool {
+func referencesOf(pod *corev1.Pod) references {
 	var r references
 	for i := range pod.Spec.Volumes {
 		r.addVolume(pod, &pod.Spec.Volumes[i])
@@ -23,13 +21,7 @@ func refersTo(pod *corev1.Pod, o resource.Object) bool {
 	for _, container := range pod.Spec.EphemeralContainers {
 		r.addEnv(container.Env, container.EnvFrom)
 	}
-	switch o.(type) {
-	case *corev1.Secret:
-		return slices.Contains(r.secrets, o.GetName())
-	case *corev1.ConfigMap:
-		return slices.Contains(r.configMaps, o.GetName())
-	}
-	return slices.Contains(r.claims, o.GetName())
+	return r
 }
 
 func (r *references) addVolume(pod *corev1.Pod, volume *corev1.Volume) {
@@ -46,6 +38,9 @@ func (r *references) addVolume(pod *corev1.Pod, volume *corev1.Volume) {
 		for _, source := range volume.Projected.Sources {
 			if source.Secret != nil {
 				r.secrets = append(r.secrets, source.Secret.Name)
+			}
+			if source.ServiceAccountToken != nil {
+				r.audiences = append(r.audiences, source.ServiceAccountToken.Audience)
 			}
 			if source.ConfigMap != nil {
 				r.configMaps = append(r.configMaps, source.ConfigMap.Name)

@@ -152,9 +152,6 @@ func errForeignEtcd() error {
 func (r *Roster) ServeRemove(c *rest.Call) error {
 	// Half a removal is worse than either outcome, so a client that goes does not end it.
 	ctx, name := context.WithoutCancel(c.Context()), strings.TrimPrefix(c.Path, controlapi.PathMembers+"/")
-	if host, ok := strings.CutPrefix(c.User.Name, identity.HostPrefix); ok && host != name {
-		return apierrors.NewForbidden(members, name, fmt.Errorf("node %s may remove only itself", host))
-	}
 	if err := r.Registry.Sync(ctx); err != nil {
 		return err
 	}

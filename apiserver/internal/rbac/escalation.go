@@ -71,7 +71,7 @@ func (a *Authorizer) confirmHeld(user *request.User, namespace string, granted [
 			return errors.New("the rules are too many to compare with the user's own: the limit is 100000 combinations")
 		}
 	}
-	held, missing := validation.Covers(a.held(user, namespace), granted)
+	held, missing := validation.Covers(a.Held(user, namespace), granted)
 	if held {
 		return nil
 	}

@@ -1,4 +1,5 @@
-// Package rbac decides what a user may do, by the roles that are bound to it.
+// Package rbac decides what a user may do, by the roles that are bound to it. Routes ask package
+// access, which asks here.
 package rbac
 
 import (
@@ -8,7 +9,6 @@ import (
 	"strings"
 
 	rbacv1 "k8s.io/api/rbac/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/miniplane/miniplane/apiserver/internal/kinds"
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
@@ -20,8 +20,15 @@ import (
 // Authorizer answers from the cached roles and bindings.
 type Authorizer struct {
 	registry                  *registry.Registry
+	inherent                  Inherent
 	clusterGrants, roleGrants func() map[grantee][]grant
 }
+
+// Inherent returns the rules that a user has whatever has become of the stored roles.
+type Inherent func(*request.User) []rbacv1.PolicyRule
+
+// DefaultsLabel marks the roles and bindings that every cluster has.
+const DefaultsLabel = "kubernetes.io/bootstrapping"
 
 // grantee is a user or a group, within a namespace or everywhere.
 type grantee struct {
@@ -37,13 +44,13 @@ type grant struct {
 }
 
 // New returns an authorizer.
-func New(r *registry.Registry) *Authorizer {
+func New(r *registry.Registry, inherent Inherent) *Authorizer {
 	return &Authorizer{
-		registry: r,
+		registry: r, inherent: inherent,
 		clusterGrants: registry.Derive(r, kinds.ClusterRoleBindings, func(bindings []*rbacv1.ClusterRoleBinding) map[grantee][]grant {
 			grants := map[grantee][]grant{}
 			for _, b := range bindings {
-				index(grants, kube.KeyOf(b), b.RoleRef, b.Subjects)
+				index(grants, kube.KeyOf(b), b.RoleRef, subjectsOf(b))
 			}
 			return grants
 		}),
@@ -55,6 +62,13 @@ func New(r *registry.Registry) *Authorizer {
 			return grants
 		}),
 	}
+}
+
+// subjectsOf leaves out the hosts where the default bindings of an older folder or snapshot name them.
+func subjectsOf(b *rbacv1.ClusterRoleBinding) []rbacv1.Subject {
+	return slices.DeleteFunc(slices.Clone(b.Subjects), func(s rbacv1.Subject) bool {
+		return s.Name == identity.Hosts && b.Labels[DefaultsLabel] != "" && strings.HasPrefix(b.Name, "system:miniplane:")
+	})
 }
 
 func index(grants map[grantee][]grant, binding kube.Key, role rbacv1.RoleRef, subjects []rbacv1.Subject) {
@@ -105,8 +119,9 @@ func (a *Authorizer) rules(namespace string, ref rbacv1.RoleRef) ([]rbacv1.Polic
 	return nil, false
 }
 
-// held returns every rule that a user has in a namespace.
-func (a *Authorizer) held(user *request.User, namespace string) (held []rbacv1.PolicyRule) {
+// Held returns every rule that a user has in a namespace.
+func (a *Authorizer) Held(user *request.User, namespace string) []rbacv1.PolicyRule {
+	held := slices.Clone(a.inherent(user))
 	for g := range a.grants(user, namespace) {
 		rules, _ := a.rules(g.binding.Namespace, g.role)
 		held = append(held, rules...)
@@ -114,56 +129,48 @@ func (a *Authorizer) held(user *request.User, namespace string) (held []rbacv1.P
 	return held
 }
 
-// allowing returns the grant that allows a request. Masters need none.
-func (a *Authorizer) allowing(info *request.Info) (found grant, allowed bool) {
-	if info.User.In(identity.Masters) {
-		return found, true
-	}
-	for g := range a.grants(info.User, info.Namespace) {
-		rules, _ := a.rules(g.binding.Namespace, g.role)
-		for i := range rules {
-			if allows(&rules[i], info) {
-				return g, true
-			}
-		}
-	}
-	return found, false
-}
-
-// Allows reports whether the request's user may make it.
+// Allows reports whether a rule allows a request.
 func (a *Authorizer) Allows(info *request.Info) bool {
 	_, allowed := a.allowing(info)
 	return allowed
 }
 
-// Authorize is Allows with the error for the client.
-func (a *Authorizer) Authorize(info *request.Info) error {
-	if a.Allows(info) {
-		return nil
+// Why names the binding that allows a request, if one does.
+func (a *Authorizer) Why(info *request.Info) string {
+	g, _ := a.allowing(info)
+	if g.binding.Name == "" {
+		return ""
 	}
-	return Forbidden(info, "")
+	binding, subject := fmt.Sprintf("ClusterRoleBinding %q", g.binding.Name), g.subject.Name
+	if g.binding.Namespace != "" {
+		binding = fmt.Sprintf("RoleBinding %q", g.binding.Name+"/"+g.binding.Namespace)
+	}
+	if g.subject.Namespace != "" {
+		subject += "/" + g.subject.Namespace
+	}
+	return fmt.Sprintf("RBAC: allowed by %s of %s %q to %s %q", binding, g.role.Kind, g.role.Name, g.subject.Kind, subject)
 }
 
-// Forbidden returns the error that refuses a request, with a reason if there is more to say.
-func Forbidden(info *request.Info, reason string) error {
-	what := fmt.Sprintf("path %q", info.Path)
-	if info.Resource != "" {
-		what = fmt.Sprintf("resource %q in API group %q at the cluster scope", fullResource(info), info.Group)
-		if info.Namespace != "" {
-			what = fmt.Sprintf("resource %q in API group %q in the namespace %q", fullResource(info), info.Group, info.Namespace)
+// allowing returns the grant that allows a request. Masters and inherent rules need none.
+func (a *Authorizer) allowing(info *request.Info) (found grant, allowed bool) {
+	if info.User.In(identity.Masters) || anyAllows(a.inherent(info.User), info) {
+		return found, true
+	}
+	for g := range a.grants(info.User, info.Namespace) {
+		if rules, _ := a.rules(g.binding.Namespace, g.role); anyAllows(rules, info) {
+			return g, true
 		}
 	}
-	if reason != "" {
-		what += ": " + reason
-	}
-	return apierrors.NewForbidden(info.GVR().GroupResource(), info.Name, fmt.Errorf("User %q cannot %s %s", info.User.Name, info.Verb, what))
+	return found, false
 }
 
-func fullResource(info *request.Info) string {
-	if info.Subresource == "" {
-		return info.Resource
+func anyAllows(rules []rbacv1.PolicyRule, info *request.Info) bool {
+	for i := range rules {
+		if allows(&rules[i], info) {
+			return true
+		}
 	}
-	return info.Resource + "/" + info.Subresource
+	return false
 }
 
 func allows(rule *rbacv1.PolicyRule, info *request.Info) bool {
@@ -176,7 +183,7 @@ func allows(rule *rbacv1.PolicyRule, info *request.Info) bool {
 		})
 	}
 	return covers(rule.APIGroups, info.Group) &&
-		(covers(rule.Resources, fullResource(info)) || info.Subresource != "" && slices.Contains(rule.Resources, "*/"+info.Subresource)) &&
+		(covers(rule.Resources, info.FullResource()) || info.Subresource != "" && slices.Contains(rule.Resources, "*/"+info.Subresource)) &&
 		(len(rule.ResourceNames) == 0 || slices.Contains(rule.ResourceNames, info.Name))
 }
 

@@ -6,6 +6,7 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 
 	"github.com/miniplane/miniplane/apiserver/internal/resource"
+	"github.com/miniplane/miniplane/internal/store"
 )
 
 // Admit is one step of admission. An error refuses the write, and reaches the client as it is.
@@ -24,6 +25,9 @@ type Admission struct {
 
 	finishers []func(stored bool)
 }
+
+// BeforeStoring has allow asked at the last moment, as store.Write's Allow is. Only one step may call it.
+func (a *Admission) BeforeStoring(allow func() (store.Premise, error)) { a.allow = allow }
 
 // OnFinish has f called when this attempt at the write is over, to give back what a step reserved.
 // If it was stored, the cache shows it by then.

@@ -4,14 +4,12 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"reflect"
 	"strconv"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	kjson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/miniplane/miniplane/apiserver/internal/resource"
 	"github.com/miniplane/miniplane/internal/store"
@@ -21,15 +19,9 @@ import (
 // Decode returns a stored object in the resource's form, for the caller to keep or change.
 func Decode(ctx context.Context, res *resource.Resource, record *store.Record) (resource.Object, error) {
 	stored := res.Stored()
-	o := stored.New()
-	var err error
-	if message, ok := o.(wire.Message); ok {
-		err = message.Unmarshal(record.Object)
-	} else {
-		err = kjson.Unmarshal(record.Object, o)
-	}
+	o, err := unmarshal(stored, record)
 	if err != nil {
-		return nil, fmt.Errorf("the stored %s %s is damaged: %w", res.Kind, record.Name, err)
+		return nil, err
 	}
 	stored.Restore(o)
 	o.SetResourceVersion(Version(record.Revision))

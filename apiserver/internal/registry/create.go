@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -80,6 +81,7 @@ func (r *Registry) create(ctx context.Context, op Op, o resource.Object) (_ Resu
 		return Result{}, err
 	}
 
+	op.allow = a.allow
 	for {
 		result, err := r.insert(ctx, op, o)
 		if !generated || !errors.Is(err, errNameTaken) {
@@ -101,8 +103,8 @@ func (r *Registry) insert(ctx context.Context, op Op, o resource.Object) (Result
 	if op.DryRun || table.Get(name) != nil {
 		if err := r.Sync(ctx); err != nil {
 			return result, err
-		} else if table.Get(name) != nil {
-			return result, errNameTaken
+		} else if holder := table.Get(name); holder != nil {
+			return result, cmp.Or(Verify(op.Resource, holder), errNameTaken)
 		} else if op.DryRun {
 			return result, nil
 		}
@@ -111,7 +113,7 @@ func (r *Registry) insert(ctx context.Context, op Op, o resource.Object) (Result
 	if err != nil {
 		return result, err
 	}
-	write := store.Write{Name: name, Object: data, Stamp: r.stamp(op, "create"), Claim: claims(op.Resource, o, nil)}
+	write := store.Write{Name: name, Object: data, Stamp: r.stamp(op, "create"), Claim: claims(op.Resource, o, nil), Allow: op.allow}
 	for {
 		revision, err := table.Commit(ctx, write)
 		switch {

@@ -2,6 +2,7 @@ package registry
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -26,6 +27,8 @@ func (r *Registry) Delete(ctx context.Context, op Op, options *metav1.DeleteOpti
 			return Result{}, notFound(op)
 		case record == nil:
 			return Result{Object: marked, Gone: true}, nil
+		case Verify(op.Resource, record) != nil:
+			return r.discard(ctx, op, record, options)
 		}
 		return r.delete(ctx, op, record, options, &marked)
 	})
@@ -75,10 +78,11 @@ func (r *Registry) delete(ctx context.Context, op Op, record *store.Record, opti
 			return Result{}, err
 		}
 		revision, err := r.Table(res).Commit(ctx, store.Write{Name: record.Name, Expect: record.Revision, Object: data, Stamp: r.stamp(op, "delete")})
-		if err != nil {
+		if err == nil {
+			record, *marked = &store.Record{Name: record.Name, Revision: revision}, o
+		} else if !errors.Is(err, store.ErrFull) { // a full etcd takes the delete alone
 			return Result{}, err
 		}
-		record, *marked = &store.Record{Name: record.Name, Revision: revision}, o
 	}
 	return r.remove(ctx, op, record, o)
 }
@@ -174,6 +178,9 @@ func free(res *resource.Resource, o resource.Object) bool {
 
 func (r *Registry) remove(ctx context.Context, op Op, record *store.Record, o resource.Object) (Result, error) {
 	if !op.DryRun {
+		if err := r.discardWithin(ctx, op, record); err != nil {
+			return Result{}, err
+		}
 		revision, err := r.Table(op.Resource).Commit(ctx, store.Write{
 			Name: record.Name, Expect: record.Revision, Stamp: r.stamp(op, "delete"), Release: claims(op.Resource, o, nil),
 		})

@@ -18,6 +18,8 @@ import (
 type Filter struct {
 	// Visible, if set, hides the objects for which it is false.
 	Visible func(*store.Record) bool
+	// Damaged, if set, is told of the objects that might pass but can't be read.
+	Damaged func(*store.Record)
 
 	resource *resource.Resource
 	key      kube.Key
@@ -30,6 +32,8 @@ type fieldTest struct {
 	value string
 	equal bool
 }
+
+func (t fieldTest) passes(value string) bool { return (value == t.value) == t.equal }
 
 const (
 	nameField      = -1
@@ -67,7 +71,7 @@ func (f *Filter) Selects() bool {
 	return f.key.Name != "" || !f.labels.Empty() || len(f.fields) > 0 || f.Visible != nil
 }
 
-// Matches reports whether a record passes. Nil does not.
+// Matches reports whether a record passes. Nil does not, nor does one that is damaged.
 func (f *Filter) Matches(ctx context.Context, record *store.Record) (bool, error) {
 	if record == nil {
 		return false, nil
@@ -77,18 +81,23 @@ func (f *Filter) Matches(ctx context.Context, record *store.Record) (bool, error
 		return false, nil
 	}
 	for _, test := range f.fields {
-		value := key.Name
-		if test.index == namespaceField {
-			value = key.Namespace
-		} else if test.index != nameField {
-			s, err := Selectable(ctx, f.resource, record)
-			if err != nil {
-				return false, err
-			}
-			value = s.Fields[test.index]
-		}
-		if (value == test.value) != test.equal {
+		if test.index == nameField && !test.passes(key.Name) || test.index == namespaceField && !test.passes(key.Namespace) {
 			return false, nil
+		}
+	}
+	if Verify(f.resource, record) != nil {
+		if f.Damaged != nil && f.Visible == nil {
+			f.Damaged(record)
+		}
+		return false, nil
+	}
+	for _, test := range f.fields {
+		if test.index < 0 {
+			continue
+		}
+		s, err := Selectable(ctx, f.resource, record)
+		if err != nil || !test.passes(s.Fields[test.index]) {
+			return false, err
 		}
 	}
 	if !f.labels.Empty() {

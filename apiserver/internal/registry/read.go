@@ -78,8 +78,8 @@ func Derive[T resource.Object, D any](r *Registry, res *resource.Resource, build
 	return func() D {
 		mu.Lock()
 		defer mu.Unlock()
-		if latest := table.Latest(); latest != builtAt {
-			derived, builtAt = build(List[T](r, res, "")), latest
+		if changes := table.Changes(); changes != builtAt {
+			derived, builtAt = build(List[T](r, res, "")), changes
 		}
 		return derived
 	}

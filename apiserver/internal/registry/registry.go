@@ -29,6 +29,8 @@ type Registry struct {
 	Seed  seed.Seed
 	// Mutating and then Validating run in order on every write. Set them before serving.
 	Mutating, Validating []Admit
+	// Salvage runs before a damaged object is deleted.
+	Salvage func(context.Context, Op) error
 
 	names nameGenerator
 }
@@ -43,6 +45,8 @@ type Op struct {
 	DryRun bool
 	// Options are the request's CreateOptions, UpdateOptions or DeleteOptions, for webhooks.
 	Options runtime.Object
+
+	allow func() (store.Premise, error)
 }
 
 // Own returns a write by the apiserver itself.
@@ -58,6 +62,8 @@ type Result struct {
 	Record *store.Record
 	// Created and Gone say that the write made the object, or removed it.
 	Created, Gone bool
+	// Damaged says that what was removed could not be read, so that Object has only its name.
+	Damaged bool
 }
 
 // Table returns the table that holds a resource's objects.
@@ -112,6 +118,8 @@ func StoreError(err error) error {
 		return nil
 	case errors.Is(err, store.ErrUnavailable):
 		return apierrors.NewServiceUnavailable(err.Error())
+	case errors.Is(err, store.ErrDamaged):
+		return damageStatus(err)
 	case errors.Is(err, store.ErrTooLarge):
 		return apierrors.NewRequestEntityTooLargeError(err.Error())
 	case errors.Is(err, store.ErrFull):

@@ -110,6 +110,7 @@ func (r *Registry) update(ctx context.Context, op Op, record *store.Record, edit
 		return Result{}, err
 	}
 
+	op.allow = a.allow
 	result, err := r.replace(ctx, op, record, o, old)
 	if err == nil && op.Subresource == scale {
 		result.Record = nil
@@ -190,7 +191,7 @@ func (r *Registry) replace(ctx context.Context, op Op, record *store.Record, o, 
 	}
 	revision, err := r.Table(op.Resource).Commit(ctx, store.Write{
 		Name: record.Name, Expect: record.Revision, Object: data, Stamp: r.stamp(op, verb),
-		Claim: claims(op.Resource, o, old), Release: claims(op.Resource, old, o),
+		Claim: claims(op.Resource, o, old), Release: claims(op.Resource, old, o), Allow: op.allow,
 	})
 	if err != nil {
 		return Result{}, err

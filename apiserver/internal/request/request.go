@@ -49,8 +49,8 @@ type Info struct {
 	Namespace, Name                       string
 	// Rest is what follows the subresource in the path.
 	Rest []string
-	// OwnAgent is set when the User-Agent is that of one of our parts, whatever the user.
-	OwnAgent bool
+	// Bootstrap marks the apiserver's writes of the objects that every cluster has.
+	Bootstrap bool
 
 	warningsMu sync.Mutex
 	header     http.Header
@@ -64,8 +64,7 @@ func Internal() *Info {
 // Parse reads a request. Warnings go to the response's header.
 func Parse(r *http.Request, response http.Header) *Info {
 	info := &Info{Verb: strings.ToLower(r.Method), Path: r.URL.Path, header: response}
-	agent, _, _ := strings.Cut(r.UserAgent(), "/")
-	info.Agent, info.OwnAgent = strings.CutPrefix(agent, identity.AgentPrefix)
+	info.Agent, _, _ = strings.Cut(r.UserAgent(), "/")
 	if r.URL.RawQuery != "" {
 		info.Query = r.URL.Query()
 	}
@@ -98,6 +97,14 @@ func Parse(r *http.Request, response http.Header) *Info {
 		info.resolveVerb(r.Method, watchPath)
 	}
 	return info
+}
+
+// Identify says who makes the request. Only a part goes by a part's name.
+func (i *Info) Identify(user *User) {
+	i.User = user
+	if user.In(identity.Parts) {
+		i.Agent = strings.TrimPrefix(i.Agent, identity.AgentPrefix)
+	}
 }
 
 func (i *Info) resolveVerb(method string, watchPath bool) {
@@ -139,6 +146,14 @@ func (i *Info) Flag(name string) bool {
 // GVR returns the group, version and resource.
 func (i *Info) GVR() schema.GroupVersionResource {
 	return schema.GroupVersionResource{Group: i.Group, Version: i.Version, Resource: i.Resource}
+}
+
+// FullResource returns the resource with its subresource, as roles name it.
+func (i *Info) FullResource() string {
+	if i.Subresource == "" {
+		return i.Resource
+	}
+	return i.Resource + "/" + i.Subresource
 }
 
 // Key returns the namespace and name. A Namespace is in none, though authorization puts it in itself.

@@ -50,7 +50,7 @@ func (a *API) delete(c *Call, res *resource.Resource) error {
 	switch {
 	case err != nil:
 		return err
-	case result.Gone && !res.ReturnDeleted:
+	case result.Gone && (!res.ReturnDeleted || result.Damaged):
 		return c.Succeed(code, &metav1.StatusDetails{Name: c.Name, Group: res.Group, Kind: res.Plural, UID: result.Object.GetUID()})
 	case !result.Gone && options.OrphanDependents != nil && !*options.OrphanDependents:
 		code = http.StatusAccepted
@@ -71,6 +71,11 @@ func (a *API) deleteCollection(c *Call, res *resource.Resource) error {
 	if err != nil {
 		return err
 	}
+	// Nobody can tell whether a damaged object has what a selector asks for.
+	var damaged []*store.Record
+	if filter.Damaged = warnOfDamage(c); !filter.Selects() {
+		filter.Damaged = func(record *store.Record) { damaged = append(damaged, record) }
+	}
 	records, listMeta, err := a.page(c, res, listing, filter)
 	if err != nil {
 		return err
@@ -79,7 +84,7 @@ func (a *API) deleteCollection(c *Call, res *resource.Resource) error {
 	for i, record := range records {
 		items[i].record = record
 	}
-	if err := a.deleteAll(c.Context(), op, options, records); err != nil {
+	if err := a.deleteAll(c.Context(), op, options, append(records, damaged...)); err != nil {
 		return err
 	}
 	return p.replyList(items, listMeta)

@@ -29,6 +29,9 @@ func (a *API) get(c *Call, res *resource.Resource) error {
 	if record == nil {
 		return apierrors.NewNotFound(res.GroupResource(), c.Name)
 	}
+	if err := registry.Verify(res, record); err != nil {
+		return registry.StoreError(err)
+	}
 	if c.Subresource == "scale" {
 		o, err := registry.Decode(c.Context(), res, record)
 		if err != nil {
@@ -130,6 +133,7 @@ func (a *API) list(c *Call, res *resource.Resource) error {
 	if err != nil {
 		return err
 	}
+	filter.Damaged = warnOfDamage(c)
 	records, listMeta, err := a.page(c, res, options, filter)
 	if err != nil {
 		return err
@@ -139,6 +143,17 @@ func (a *API) list(c *Call, res *resource.Resource) error {
 		items[i].record = record
 	}
 	return p.replyList(items, listMeta)
+}
+
+// warnOfDamage names the first few objects that a reply leaves out for being damaged.
+func warnOfDamage(c *Call) func(*store.Record) {
+	const most = 20
+	count := 0
+	return func(record *store.Record) {
+		if count++; count <= most {
+			c.Warn(record.Damage().Error())
+		}
+	}
 }
 
 func (a *API) page(c *Call, res *resource.Resource, options *metav1.ListOptions, filter *registry.Filter) ([]*store.Record, metav1.ListMeta, error) {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
 	"github.com/miniplane/miniplane/apiserver/internal/resource"
+	"github.com/miniplane/miniplane/internal/identity"
 	"github.com/miniplane/miniplane/internal/store"
 	"github.com/miniplane/miniplane/internal/wire"
 )
@@ -34,6 +35,11 @@ type watcher struct {
 	table     *store.Table
 	bookmarks bool
 	cursor    int64 // every change up to here has been looked at
+	history   int64 // the store's, of which the cursor is a revision
+	// undone says that the cursor is from before etcd was restored.
+	undone bool
+	// passedOver says that a change has gone unsent because its object is damaged.
+	passedOver bool
 
 	control         *http.ResponseController
 	stall           *time.Timer
@@ -53,12 +59,14 @@ func (a *API) watch(c *Call, res *resource.Resource) error {
 	}
 	w := &watcher{
 		presenter: p, filter: filter, table: a.Registry.Table(res), bookmarks: options.AllowWatchBookmarks,
-		control: http.NewResponseController(c.W),
+		control: http.NewResponseController(c.W), history: a.Registry.Store.History(),
 	}
+	filter.Damaged = warnOfDamage(c)
 	initial, err := w.position(options)
 	if err != nil {
 		return err
 	}
+	filter.Damaged = func(*store.Record) { w.passedOver = true }
 
 	timeout := defaultWatchTimeout + rand.N(defaultWatchTimeout)
 	if seconds := options.TimeoutSeconds; seconds != nil && *seconds > 0 {
@@ -99,17 +107,34 @@ func (w *watcher) position(options *metav1.ListOptions) (initial []*store.Record
 		withState = *options.SendInitialEvents
 	}
 	if !fromNow && !withState {
-		w.cursor, err = parseVersion(options.ResourceVersion)
+		if w.cursor, err = parseVersion(options.ResourceVersion); err != nil {
+			return nil, err
+		}
+		w.undone, err = w.isUndone()
 		return nil, err
 	}
 	if _, err := w.api.reach(w.Context(), options.ResourceVersion); err != nil {
 		return nil, err
 	}
+	w.history = w.api.Registry.Store.History()
 	view := w.table.Now()
 	if w.cursor = view.Revision; withState {
 		initial, _, err = w.filter.Page(w.Context(), view, "", 0)
 	}
 	return initial, err
+}
+
+// isUndone reports whether the cursor is known to be a revision that etcd has had, and no longer has.
+// As upstream does, we otherwise wait for a revision that is yet to come. Our parts never make one up.
+func (w *watcher) isUndone() (bool, error) {
+	objects := w.api.Registry.Store
+	if w.cursor <= objects.Revision() {
+		return false, nil
+	}
+	if err := w.api.Registry.Sync(w.Context()); err != nil {
+		return false, err
+	}
+	return objects.Undone(w.cursor) || w.cursor > objects.Revision() && w.User.In(identity.Parts), nil
 }
 
 // follow sends changes until the watch is over. An error is for the client to hear.
@@ -121,7 +146,9 @@ func (w *watcher) follow(ctx context.Context) error {
 	for ctx.Err() == nil {
 		reached := w.api.Registry.Store.Revision()
 		changes, grown, err := w.table.After(w.cursor, batch)
-		if err != nil {
+		if w.undone || w.history != w.api.Registry.Store.History() {
+			return apierrors.NewResourceExpired(fmt.Sprintf("resource version %d is from before etcd was restored", w.cursor))
+		} else if err != nil {
 			return apierrors.NewResourceExpired(fmt.Sprintf("too old resource version: %d (%d)", w.cursor, w.table.Floor()))
 		}
 		for _, change := range changes {
@@ -134,6 +161,13 @@ func (w *watcher) follow(ctx context.Context) error {
 			continue
 		}
 		w.cursor = max(w.cursor, reached)
+		if w.passedOver {
+			// A cache must be able to reach its table's latest revision, or the cluster never settles.
+			w.passedOver = false
+			if err := w.bookmark(nil); err != nil {
+				return err
+			}
+		}
 		if w.flush() != nil || contents.byName[w.resource.GVR()] != w.resource {
 			return nil
 		}

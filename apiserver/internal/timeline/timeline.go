@@ -3,7 +3,6 @@ package timeline
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -15,37 +14,12 @@ import (
 
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
 	"github.com/miniplane/miniplane/apiserver/internal/rest"
-	"github.com/miniplane/miniplane/internal/identity"
 	"github.com/miniplane/miniplane/internal/kube"
 	"github.com/miniplane/miniplane/internal/runner"
-	"github.com/miniplane/miniplane/internal/store"
 )
 
 // MaxSkip is the longest skip. It keeps the clock well inside what a Duration can hold.
 const MaxSkip = 10 * 365 * 24 * time.Hour
-
-const setting = "clock"
-
-// saved is the clock in the store.
-type saved struct {
-	Offset time.Duration `json:"offset"`
-	// NotBefore holds even if the wall has been set back.
-	NotBefore time.Time `json:"notBefore"`
-}
-
-// Offset returns how far ahead of the wall the stored cluster's clock is, and the last time that it
-// is known to have shown.
-func Offset(s *store.Store) (time.Duration, time.Time, error) {
-	record := s.Table(store.Settings).Get(setting)
-	if record == nil {
-		return 0, time.Time{}, nil
-	}
-	var clock saved
-	if err := json.Unmarshal(record.Object, &clock); err != nil {
-		return 0, time.Time{}, fmt.Errorf("the stored clock is damaged: %w", err)
-	}
-	return max(clock.Offset, time.Until(clock.NotBefore)), clock.NotBefore, nil
-}
 
 // Timeline settles and skips one cluster.
 type Timeline struct {
@@ -55,6 +29,7 @@ type Timeline struct {
 	// elsewhere names a part that runs in another process, if one does.
 	elsewhere func() string
 	turn      chan struct{}
+	saving    sync.Mutex
 
 	mu     sync.Mutex
 	caches []*kube.Caches
@@ -78,17 +53,32 @@ func (t *Timeline) Include(caches *kube.Caches) (exclude func()) {
 }
 
 // Settle returns once every event has been handled, every queue is empty and no write of ours is
-// in flight.
-func (t *Timeline) Settle(ctx context.Context) error { return t.activity.Settle(ctx, t.deliver) }
+// in flight. If that makes no progress, the error names the queue or the cache that is stuck.
+func (t *Timeline) Settle(ctx context.Context) error {
+	t.retryCaches()
+	return t.settle(ctx)
+}
+
+func (t *Timeline) settle(ctx context.Context) error { return t.activity.Settle(ctx, t.deliver) }
+
+func (t *Timeline) included() []*kube.Caches {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.caches
+}
+
+// retryCaches is for the kinds whose webhook or server may have come back since the last wait.
+func (t *Timeline) retryCaches() {
+	for _, caches := range t.included() {
+		caches.Retry()
+	}
+}
 
 func (t *Timeline) deliver(ctx context.Context) error {
 	if err := t.registry.Sync(ctx); err != nil {
 		return err
 	}
-	t.mu.Lock()
-	sets := t.caches
-	t.mu.Unlock()
-	for _, caches := range sets {
+	for _, caches := range t.included() {
 		if err := caches.Reach(ctx, t.latest); err != nil {
 			return err
 		}
@@ -126,36 +116,29 @@ func (t *Timeline) Skip(ctx context.Context, d time.Duration, progress func(skip
 	defer clock.Resume()
 	start := clock.Now()
 	end := start.Add(d)
-	// Saved first, so that a crash on the way can't take the clock back.
-	if err := t.save(ctx, end); err != nil {
-		return err
-	}
+	t.retryCaches()
+	lastSave := time.Now()
 	defer func() { err = errors.Join(err, t.Save(context.WithoutCancel(ctx))) }()
 	for {
-		if err := t.Settle(ctx); err != nil {
+		if err := t.settle(ctx); err != nil {
 			return err
+		}
+		// A restart goes on from the last write, and a quiet stretch has no other.
+		if time.Since(lastSave) >= saveEvery {
+			if err := t.Save(ctx); err != nil {
+				return err
+			}
+			lastSave = time.Now()
 		}
 		progress(clock.Since(start))
 		next, pending := clock.Next()
 		if !pending || next.After(end) {
 			clock.AdvanceTo(end)
-			return t.Settle(ctx)
+			return t.settle(ctx)
 		}
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
 		clock.AdvanceTo(next)
 	}
-}
-
-// Save stores the clock as it stands.
-func (t *Timeline) Save(ctx context.Context) error { return t.save(ctx, t.registry.Clock.Now()) }
-
-func (t *Timeline) save(ctx context.Context, now time.Time) error {
-	data, err := json.Marshal(saved{Offset: time.Until(now), NotBefore: now})
-	if err != nil {
-		return err
-	}
-	stamp := store.Stamp{User: identity.APIServer, Verb: "update", Time: now}
-	return registry.StoreError(t.registry.Store.Table(store.Settings).Set(ctx, setting, data, stamp))
 }

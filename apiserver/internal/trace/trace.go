@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/miniplane/miniplane/apiserver/internal/rbac"
+	"github.com/miniplane/miniplane/apiserver/internal/access"
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
 	"github.com/miniplane/miniplane/apiserver/internal/request"
 	"github.com/miniplane/miniplane/apiserver/internal/resource"
@@ -28,7 +28,7 @@ import (
 type Tracer struct {
 	Registry *registry.Registry
 	Catalog  *rest.Catalog
-	Rights   *rbac.Authorizer
+	Rights   *access.Authorizer
 }
 
 // story is one trace as it is being told.
@@ -162,7 +162,7 @@ func (s *story) pick(ctx context.Context, change *store.Change) (scene, bool) {
 		}
 	}
 	related := slices.ContainsFunc(versions[:], func(o resource.Object) bool { return o != nil && s.related(res, o) })
-	return scene{change, res, versions[0], versions[1]}, related && s.Rights.Allows(s.reading(change.Resource, key))
+	return scene{change, res, versions[0], versions[1]}, related && s.Rights.Shows(s.reading(change.Resource, key), change)
 }
 
 func (s scene) tell() controlapi.Write {

@@ -15,7 +15,13 @@ var (
 
 // selects checks that a workload's selector picks the pods that it makes.
 func (r *report) selects(at *field.Path, selector *metav1.LabelSelector, template *corev1.PodTemplateSpec) {
-	if parsed, err := metav1.LabelSelectorAsSelector(selector); err == nil && !parsed.Matches(labels.Set(template.Labels)) {
+	if parsed, err := metav1.LabelSelectorAsSelector(selector); err == nil { // r.selector reports the others
+		r.matches(at, parsed, template)
+	}
+}
+
+func (r *report) matches(at *field.Path, selector labels.Selector, template *corev1.PodTemplateSpec) {
+	if !selector.Matches(labels.Set(template.Labels)) {
 		r.invalid(at.Child("template", "metadata", "labels"), template.Labels, "`selector` does not match template `labels`")
 	}
 }
@@ -28,7 +34,7 @@ func (r *report) keepsRunning(kind string, selector *metav1.LabelSelector, templ
 		r.invalid(selectorPath, selector, "empty selector is invalid for "+kind)
 	}
 	r.selector(selectorPath, selector)
-	if _, err := metav1.LabelSelectorAsSelector(selector); err != nil {
+	if _, err := metav1.LabelSelectorAsSelector(selector); err != nil && kind != "daemonset" { // where upstream says it once
 		r.invalid(selectorPath, selector, "invalid label selector")
 	}
 	r.selects(specPath, selector, template)
@@ -142,7 +148,10 @@ func ReplicationController(rc *corev1.ReplicationController) field.ErrorList {
 		r.required(templatePath, "")
 		return r.errs
 	}
-	r.selects(specPath, &metav1.LabelSelector{MatchLabels: rc.Spec.Selector}, rc.Spec.Template)
+	// One that was stored with a selector that no label can match must still lose its finalizers.
+	if _, malformed := labels.ValidatedSelectorFromSet(rc.Spec.Selector); malformed == nil || rc.DeletionTimestamp == nil {
+		r.matches(specPath, labels.SelectorFromValidatedSet(rc.Spec.Selector), rc.Spec.Template)
+	}
 	r.lastingTemplate("ReplicationController", rc.Spec.Template, rc.Spec.MinReadySeconds)
 	return r.errs
 }

@@ -10,6 +10,8 @@ import (
 	"github.com/robfig/cron/v3"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
@@ -41,11 +43,8 @@ func Job(job *batchv1.Job) field.ErrorList {
 			r.invalid(templatePath.Child("metadata", "labels").Key(key), spec.Template.Labels, "must be '"+value+"'")
 		}
 	}
-	for key, value := range spec.Selector.MatchLabels {
-		if generated[key] != value {
-			r.invalid(selectorPath, spec.Selector, "`selector` not auto-generated")
-			break
-		}
+	if selector, err := metav1.LabelSelectorAsSelector(spec.Selector); err == nil && !selector.Matches(labels.Set(generated)) {
+		r.invalid(selectorPath, spec.Selector, "`selector` not auto-generated")
 	}
 	return r.errs
 }

@@ -24,6 +24,8 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/backend"
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
 	"github.com/miniplane/miniplane/apiserver/internal/resource"
+	"github.com/miniplane/miniplane/apiserver/internal/vertical"
+	"github.com/miniplane/miniplane/internal/controlapi"
 	"github.com/miniplane/miniplane/internal/kube"
 )
 
@@ -34,6 +36,9 @@ type denial struct{ *apierrors.StatusError }
 func (w *Webhooks) call(ctx context.Context, h *hook, a *registry.Admission, as *resource.Resource) (changed bool, err error) {
 	request, err := newRequest(ctx, a, as)
 	if err != nil {
+		if _, absent := w.caller.Locate(h.target()); errors.Is(absent, backend.ErrSimulated) {
+			return false, absent // a simulated pod needs to be shown nothing
+		}
 		return false, err
 	}
 	if holds, err := h.holds(ctx, request); !holds {
@@ -43,11 +48,7 @@ func (w *Webhooks) call(ctx context.Context, h *hook, a *registry.Admission, as 
 	if !slices.Contains(h.AdmissionReviewVersions, "v1") {
 		review.APIVersion += "beta1" // which has the same fields
 	}
-	target := backend.Target{URL: ptr.Deref(h.ClientConfig.URL, ""), CABundle: h.ClientConfig.CABundle}
-	if service := h.ClientConfig.Service; service != nil {
-		target.Service, target.Path = kube.Key{Namespace: service.Namespace, Name: service.Name}, ptr.Deref(service.Path, "")
-	}
-	answer, err := backend.Exchange(ctx, w.caller, target, time.Duration(*h.TimeoutSeconds)*time.Second, review, nil)
+	answer, err := w.ask(ctx, h, review)
 	if err == nil {
 		err = h.checkAnswer(review, answer)
 	}
@@ -61,6 +62,24 @@ func (w *Webhooks) call(ctx context.Context, h *hook, a *registry.Admission, as 
 		return false, h.denial(answer.Response.Result)
 	}
 	return applyPatch(ctx, a, as, request.Object.Raw, answer.Response.Patch)
+}
+
+func (w *Webhooks) ask(ctx context.Context, h *hook, review *admissionv1.AdmissionReview) (*admissionv1.AdmissionReview, error) {
+	target := h.target()
+	if target.Service != (kube.Key{Namespace: metav1.NamespaceDefault, Name: controlapi.OwnService}) || target.Path != controlapi.PathVPA {
+		return backend.Exchange(ctx, w.caller, target, time.Duration(*h.TimeoutSeconds)*time.Second, review, nil)
+	}
+	response, err := vertical.Webhook{Registry: w.caller.Registry, Catalog: w.catalog}.Review(ctx, review.Request)
+	return &admissionv1.AdmissionReview{TypeMeta: review.TypeMeta, Response: response}, err
+}
+
+func (h *hook) target() backend.Target {
+	target := backend.Target{URL: ptr.Deref(h.ClientConfig.URL, ""), CABundle: h.ClientConfig.CABundle}
+	if service := h.ClientConfig.Service; service != nil {
+		target.Service = kube.Key{Namespace: service.Namespace, Name: service.Name}
+		target.Port, target.Path = ptr.Deref(service.Port, backend.DefaultPort), ptr.Deref(service.Path, "")
+	}
+	return target
 }
 
 func newRequest(ctx context.Context, a *registry.Admission, as *resource.Resource) (*admissionv1.AdmissionRequest, error) {
@@ -93,6 +112,9 @@ func newRequest(ctx context.Context, a *registry.Admission, as *resource.Resourc
 func convert(ctx context.Context, o resource.Object, from, to *resource.Resource) (resource.Object, error) {
 	if from == to || o.GetObjectKind().GroupVersionKind() != from.GVK() {
 		return o, nil
+	}
+	if from.Custom != nil {
+		return from.Custom.Convert(o, to.GroupVersion())
 	}
 	return resource.Convert(ctx, o, from, to)
 }

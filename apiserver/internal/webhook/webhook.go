@@ -1,7 +1,7 @@
 // Package webhook calls mutating and validating admission webhooks.
 //
-// One whose Service forwards nowhere is skipped with a warning, whatever its failurePolicy, so that
-// an operator's manifest does not block the cluster. Match conditions can't use the authorizer.
+// A Ready simulated pod behind a webhook's Service allows everything, with a warning, so that an
+// operator's manifest does not block the cluster. Match conditions can't use the authorizer.
 package webhook
 
 import (
@@ -128,7 +128,7 @@ func (w *Webhooks) run(ctx context.Context, h *hook, a *registry.Admission) (cha
 		return changed, nil
 	case errors.As(err, &denied):
 		return false, denied.StatusError
-	case errors.Is(err, backend.ErrNobodyBehind):
+	case errors.Is(err, backend.ErrSimulated):
 		a.Caller.Warn(fmt.Sprintf("admission webhook %q was skipped: %v", h.Name, err))
 		return false, nil
 	case ptr.Deref(h.FailurePolicy, "") == registrationv1.Ignore:

@@ -34,6 +34,7 @@ const scanPhase = 3 * time.Second
 type autoscaler struct {
 	settings
 	r          *runner.Runner
+	failures   *runner.Failures
 	provider   cloud.CloudProvider
 	objects    placement.Objects
 	nodes      kube.Store[*corev1.Node]
@@ -66,7 +67,7 @@ func Register(r *runner.Runner, o Options, provider cloud.CloudProvider) error {
 		return err
 	}
 	a := &autoscaler{
-		settings: settings, r: r, provider: provider, polls: provider != nil, objects: placement.Cached(r.Caches),
+		settings: settings, r: r, failures: r.NewFailures(), provider: provider, polls: provider != nil, objects: placement.Cached(r.Caches),
 		nodes: runner.Store(r, kube.Nodes), pods: runner.Store(r, kube.Pods),
 		daemonSets: runner.Store(r, kube.DaemonSets), configMaps: runner.Store(r, kube.ConfigMaps),
 		histories: map[string]*history{}, removals: map[string]*removal{},
@@ -132,9 +133,8 @@ func (a *autoscaler) scan(ctx context.Context) (time.Duration, error) {
 		a.r.Warning(statusReference, "ClusterUnhealthy", "Cluster is unhealthy")
 	}
 	a.told = s.told
-	if err = errors.Join(err, a.markAll(ctx, s.nodes), a.report(ctx, s)); err != nil {
-		a.r.Log.Debug("a scan fell short, and the next will try again", "error", err)
-	}
+	err = errors.Join(err, a.markAll(ctx, s.nodes), a.report(ctx, s))
+	a.failures.Note(kube.Key{}, err) // the next scan tries again
 	if err != nil || a.polls || s.waiting || len(a.unneeded)+len(a.removals) > 0 {
 		return a.untilScan(), nil
 	}

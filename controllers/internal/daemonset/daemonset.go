@@ -46,7 +46,7 @@ func Register(r *runner.Runner) {
 		Matters:  podstate.Changed,
 	}}
 	queue := r.Queue(workers, c.reconcile)
-	c.control, c.revisions = podcontrol.New(r, kube.DaemonSets, queue), revision.NewKeeper(r, c.family, hashLabel, queue)
+	c.control, c.revisions = podcontrol.New(r, c.family, queue), revision.NewKeeper(r, c.family, hashLabel, queue)
 	runner.Follow(queue, c.family.Owners)
 	c.family.Follow(queue)
 	c.nodes.OnChange(func(old, node *corev1.Node) {
@@ -77,6 +77,9 @@ func (c *controller) reconcile(ctx context.Context, key kube.Key) (time.Duration
 	hash, now := history.Latest.Labels[hashLabel], c.Clock.Now()
 	p := plan(set, hash, c.nodes.List(), pods, now)
 
+	if len(p.create) > 0 && c.control.BacksOff(set) {
+		p.create = nil
+	}
 	var born []*corev1.Pod
 	for _, node := range p.create[:min(len(p.create), podcontrol.Burst)] {
 		born = append(born, podFor(set, hash, node))

@@ -32,6 +32,7 @@ type controller struct {
 	sets        kube.Store[*appsv1.ReplicaSet]
 	pods        kube.Store[*corev1.Pod]
 	family      ownership.Family[*appsv1.Deployment, *appsv1.ReplicaSet]
+	maker       *ownership.Maker[*appsv1.Deployment, *appsv1.ReplicaSet]
 	queue       *runner.Queue
 }
 
@@ -44,6 +45,7 @@ func Register(r *runner.Runner) {
 		Kind: kube.Deployments, Owners: c.deployments, Dependents: c.sets,
 		Selector: func(d *appsv1.Deployment) *metav1.LabelSelector { return d.Spec.Selector },
 	}
+	c.maker = ownership.NewMaker(c.family, alteredTemplate)
 	c.queue = r.Queue(workers, c.reconcile)
 	runner.Follow(c.queue, c.deployments)
 	c.family.Follow(c.queue)
@@ -117,7 +119,7 @@ func (c *controller) create(ctx context.Context, r *rollout) error {
 	if s == nil || s.stored != nil {
 		return nil
 	}
-	_, err := c.sets.Create(ctx, s.ReplicaSet)
+	_, err := c.maker.Create(ctx, r.Deployment, s.ReplicaSet)
 	if err == nil {
 		r.progressing(corev1.ConditionTrue, reasonCreated, fmt.Sprintf("Created new replica set %q", s.Name))
 		c.announce(r.Deployment, s.Name, 0, s.size())

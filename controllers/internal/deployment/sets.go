@@ -100,7 +100,19 @@ func (s *set) promote(d *appsv1.Deployment, revision int64) {
 
 // sameTemplate reports whether a set has the Deployment's template, its hash label aside.
 func sameTemplate(rs *appsv1.ReplicaSet, d *appsv1.Deployment) bool {
-	templates := [...]corev1.PodTemplateSpec{rs.Spec.Template, d.Spec.Template}
+	return alike(rs.Spec.Template, d.Spec.Template)
+}
+
+// alteredTemplate tells of a set that admission has given another template than its Deployment's.
+func alteredTemplate(wanted, made *appsv1.ReplicaSet) string {
+	if alike(wanted.Spec.Template, made.Spec.Template) {
+		return ""
+	}
+	return "its pod template"
+}
+
+func alike(a, b corev1.PodTemplateSpec) bool {
+	templates := [...]corev1.PodTemplateSpec{a, b}
 	for i := range templates {
 		templates[i].Labels = maps.Clone(templates[i].Labels)
 		delete(templates[i].Labels, appsv1.DefaultDeploymentUniqueLabelKey)

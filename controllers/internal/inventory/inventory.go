@@ -25,7 +25,7 @@ import (
 const (
 	// fillPatience bounds the wait for a new kind's first list, so that one broken kind does not
 	// hide the others. It waits for the network, so it is wall time.
-	fillPatience = 10 * time.Second
+	fillPatience = kube.Patience / 2
 	// secondLook allows for an apiserver whose discovery lags behind its definitions.
 	secondLook = 2 * time.Second
 )

@@ -36,6 +36,8 @@ type controller struct {
 	control *podcontrol.Control[*batchv1.Job]
 	// streaks holds a *streak for the UID of each running Job.
 	streaks sync.Map
+	// paces holds a *pace likewise.
+	paces sync.Map
 }
 
 // Register adds the controller.
@@ -49,7 +51,7 @@ func Register(r *runner.Runner) {
 		},
 	}
 	queue := r.Queue(workers, c.reconcile)
-	c.control = podcontrol.New(r, kube.Jobs, queue)
+	c.control = podcontrol.New(r, c.family, queue)
 	runner.Follow(queue, c.jobs)
 	c.family.Follow(queue)
 
@@ -62,6 +64,7 @@ func Register(r *runner.Runner) {
 	c.jobs.OnChange(func(old, job *batchv1.Job) {
 		if old != nil && (job == nil || !counting(job)) {
 			c.streaks.Delete(old.UID)
+			c.paces.Delete(old.UID)
 			for _, pod := range c.pods.OwnedBy(old.UID) {
 				strays.AddObject(pod)
 			}
@@ -95,7 +98,7 @@ func (c *controller) reconcile(ctx context.Context, key kube.Key) (time.Duration
 	if err := c.release(ctx, r.discard...); err != nil {
 		return 0, err
 	}
-	err = errors.Join(c.control.Delete(ctx, job, append(r.discard, r.abort...)...), c.control.Create(ctx, job, r.create...))
+	err = errors.Join(c.control.Delete(ctx, job, append(r.discard, r.abort...)...), c.create(ctx, job, r))
 	r.census(ownership.Controlled(c.pods.Cache, job))
 	if !equality.Semantic.DeepEqual(r.status, job.Status) {
 		changed := *job
@@ -109,6 +112,21 @@ func (c *controller) reconcile(ctx context.Context, key kube.Key) (time.Duration
 		}
 	}
 	return r.again, errors.Join(err, c.release(ctx, r.recorded...))
+}
+
+// create makes as many of a round's pods as the Job's pace allows.
+func (c *controller) create(ctx context.Context, job *batchv1.Job, r *run) error {
+	stored, _ := c.paces.LoadOrStore(job.UID, &pace{})
+	p := stored.(*pace)
+	allowed, pause := p.allow(len(r.create), int(ptr.Deref(job.Spec.Parallelism, 1)), c.Clock.Now())
+	if pause > 0 && (r.again == 0 || pause < r.again) {
+		r.again = pause
+	}
+	err := c.control.Create(ctx, job, r.create[:allowed]...)
+	if err == nil {
+		p.made += allowed
+	}
+	return err
 }
 
 // release takes the tracking finalizer off pods.

@@ -2,6 +2,7 @@
 package podcontrol
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -10,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/miniplane/miniplane/controllers/internal/ownership"
 	"github.com/miniplane/miniplane/internal/kube"
 	"github.com/miniplane/miniplane/internal/runner"
 )
@@ -31,9 +33,11 @@ type Control[T kube.Object] struct {
 	// Describe words the Event about a write, which failed if err is set.
 	Describe func(owner T, verb Verb, pod string, err error) string
 
-	runner *runner.Runner
-	kind   kube.Kind[T]
-	pods   kube.Store[*corev1.Pod]
+	runner  *runner.Runner
+	kind    kube.Kind[T]
+	pods    kube.Store[*corev1.Pod]
+	maker   *ownership.Maker[T, *corev1.Pod]
+	backoff *backoff
 
 	mu sync.Mutex
 	// creating holds, by namespace, the workloads whose last creates have not succeeded.
@@ -42,10 +46,13 @@ type Control[T kube.Object] struct {
 
 // New returns a Control. A workload whose pods were refused is queued again as soon as something
 // changes that admission depends on, without waiting out its back-off.
-func New[T kube.Object](r *runner.Runner, kind kube.Kind[T], queue *runner.Queue) *Control[T] {
+func New[T kube.Object](r *runner.Runner, family ownership.Family[T, *corev1.Pod], queue *runner.Queue) *Control[T] {
+	kind := family.Kind
 	c := &Control[T]{
 		Describe: describe[T],
+		maker:    ownership.NewMaker(family, alteredMark),
 		runner:   r, kind: kind, pods: runner.Store(r, kube.Pods), creating: map[string]map[kube.Key]struct{}{},
+		backoff: newBackoff(r, kind, queue),
 	}
 	retry := func(old, current metav1.Object) {
 		if current == nil {
@@ -80,16 +87,28 @@ func FromTemplate[T kube.Object](kind kube.Kind[T], owner T, template *corev1.Po
 	}
 }
 
+// BacksOff reports whether a workload must make no pods for now, since its last ones were lost as
+// soon as they were made. If so it is told why, and is queued again when the pause is over.
+func (c *Control[T]) BacksOff(owner T) bool {
+	left, cause := c.backoff.pause(kube.KeyOf(owner))
+	if left <= 0 {
+		return false
+	}
+	c.backoff.queue.AddAfter(kube.KeyOf(owner), left)
+	c.runner.Warning(runner.Reference(c.kind, owner), "BackOff", "Back-off creating pods, which are lost as soon as they are made: "+cause)
+	return true
+}
+
 // Create creates pods in batches of 1, 2, 4 and so on, and stops after a batch with an error: what
-// is wrong with one pod is as a rule wrong with all.
+// is wrong with one pod is as a rule wrong with all. It also stops, without an error, if BacksOff.
 func (c *Control[T]) Create(ctx context.Context, owner T, pods ...*corev1.Pod) error {
 	if len(pods) == 0 {
 		return nil
 	}
 	c.setCreating(kube.KeyOf(owner), true)
-	for size := 1; len(pods) > 0; size = min(2*size, len(pods)) {
+	for size := 1; len(pods) > 0 && !c.BacksOff(owner); size = min(2*size, len(pods)) {
 		err := runner.Parallel(pods[:size], func(pod *corev1.Pod) error {
-			created, err := c.pods.Create(ctx, pod)
+			created, err := c.maker.Create(ctx, owner, pod)
 			if err == nil {
 				pod = created
 			}
@@ -107,6 +126,7 @@ func (c *Control[T]) Create(ctx context.Context, owner T, pods ...*corev1.Pod) e
 // Delete deletes pods gracefully, all at once.
 func (c *Control[T]) Delete(ctx context.Context, owner T, pods ...*corev1.Pod) error {
 	return runner.Parallel(pods, func(pod *corev1.Pod) error {
+		c.backoff.lost(kube.KeyOf(owner), pod, cmp.Or(lossOf(pod), "deleted again by their controller"))
 		return c.report(owner, Delete, pod, c.pods.Delete(ctx, pod, metav1.DeleteOptions{}))
 	})
 }

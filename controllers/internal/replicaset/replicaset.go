@@ -53,7 +53,7 @@ func register[T kube.Object](r *runner.Runner, kind kube.Kind[T], view func(T) *
 		Matters:   podstate.Changed,
 	}}
 	queue := r.Queue(workers, c.reconcile)
-	c.control, c.namespaces = podcontrol.New(r, kind, queue), runner.Store(r, kube.Namespaces)
+	c.control, c.namespaces = podcontrol.New(r, c.family, queue), runner.Store(r, kube.Namespaces)
 	runner.Follow(queue, c.family.Owners)
 	c.family.Follow(queue)
 }

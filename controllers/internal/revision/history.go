@@ -29,6 +29,7 @@ import (
 type Keeper[T kube.Object] struct {
 	pods      ownership.Family[T, *corev1.Pod]
 	family    ownership.Family[T, *appsv1.ControllerRevision]
+	maker     *ownership.Maker[T, *appsv1.ControllerRevision]
 	hashLabel string
 }
 
@@ -38,6 +39,12 @@ func NewKeeper[T kube.Object](r *runner.Runner, pods ownership.Family[T, *corev1
 	k := Keeper[T]{pods: pods, hashLabel: hashLabel, family: ownership.Family[T, *appsv1.ControllerRevision]{
 		Kind: pods.Kind, Owners: pods.Owners, Selector: pods.Selector, Dependents: runner.Store(r, kube.ControllerRevisions),
 	}}
+	k.maker = ownership.NewMaker(k.family, func(wanted, made *appsv1.ControllerRevision) string {
+		if template, err := Template(wanted); err == nil && !holds(made, template) {
+			return "the template in its ControllerRevision"
+		}
+		return ""
+	})
 	k.family.Follow(queue)
 	return k
 }
@@ -95,7 +102,7 @@ func (k Keeper[T]) record(ctx context.Context, owner T, template *corev1.PodTemp
 		if err != nil {
 			return history, err
 		}
-		if history.Latest, err = k.family.Dependents.Create(ctx, wanted); !apierrors.IsAlreadyExists(err) {
+		if history.Latest, err = k.maker.Create(ctx, owner, wanted); !apierrors.IsAlreadyExists(err) {
 			return history, err
 		}
 		// One that an earlier workload of this name left behind will be adopted or collected.

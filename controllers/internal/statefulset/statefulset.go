@@ -51,7 +51,7 @@ func Register(r *runner.Runner) {
 		Matters: podstate.Changed,
 	}
 	queue := r.Queue(workers, c.reconcile)
-	c.control, c.revisions = podcontrol.New(r, kube.StatefulSets, queue), revision.NewKeeper(r, c.family, "controller.kubernetes.io/hash", queue)
+	c.control, c.revisions = podcontrol.New(r, c.family, queue), revision.NewKeeper(r, c.family, "controller.kubernetes.io/hash", queue)
 	c.control.Describe = func(set *appsv1.StatefulSet, verb podcontrol.Verb, pod string, err error) string {
 		return fmt.Sprintf("%s Pod %s in StatefulSet %s %s", strings.ToLower(string(verb)), pod, set.Name, outcome("successful", err))
 	}

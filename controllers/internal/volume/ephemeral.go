@@ -2,6 +2,7 @@ package volume
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -14,36 +15,61 @@ import (
 	"github.com/miniplane/miniplane/internal/runner"
 )
 
+var podsByEphemeralClaim = kube.Index[*corev1.Pod]{Name: "ephemeral claim", Values: func(pod *corev1.Pod) (keys []string) {
+	for i := range pod.Spec.Volumes {
+		if volume := &pod.Spec.Volumes[i]; volume.Ephemeral != nil {
+			keys = append(keys, kube.Key{Namespace: pod.Namespace, Name: placement.ClaimOf(pod, volume)}.String())
+		}
+	}
+	return keys
+}}
+
 // RegisterEphemeral adds the controller that makes a claim, owned by the pod, for each ephemeral volume.
 func RegisterEphemeral(r *runner.Runner) {
 	pods, claims := runner.Store(r, kube.Pods), runner.Store(r, kube.PersistentVolumeClaims)
-	queue := r.Queue(workers, func(ctx context.Context, key kube.Key) (time.Duration, error) {
+	queue := r.Queue(workers, func(ctx context.Context, key kube.Key) (_ time.Duration, failed error) {
 		pod, ok := pods.Get(key)
 		if !ok || pod.DeletionTimestamp != nil {
 			return 0, nil
 		}
 		for _, volume := range pod.Spec.Volumes {
-			name := placement.ClaimOf(pod, &volume)
-			if _, exists := claims.Get(kube.Key{Namespace: pod.Namespace, Name: name}); exists || !ephemeral(volume) {
+			if !ephemeral(volume) {
 				continue
 			}
-			template := volume.Ephemeral.VolumeClaimTemplate
-			if _, err := claims.Create(ctx, &corev1.PersistentVolumeClaim{Spec: template.Spec, ObjectMeta: metav1.ObjectMeta{
-				Namespace: pod.Namespace, Name: name, Labels: template.Labels, Annotations: template.Annotations,
-				OwnerReferences: []metav1.OwnerReference{kube.Pods.ControllerRef(pod)},
-			}}); err != nil {
+			var err error
+			wanted := claimFor(pod, &volume)
+			if claim, exists := claims.Get(kube.KeyOf(wanted)); exists {
+				err = placement.CheckOwner(pod, &volume, claim) // no retry can help: the claim's going queues the pod
+			} else {
+				_, err = claims.Create(ctx, wanted)
+				failed = errors.Join(failed, err)
+			}
+			if err != nil {
 				r.Warning(runner.Reference(kube.Pods, pod), "FailedBinding", fmt.Sprintf("ephemeral volume %s: %v", volume.Name, err))
-				return 0, err
 			}
 		}
-		return 0, nil
+		return 0, failed
 	})
 	pods.OnChange(func(old, pod *corev1.Pod) {
-		if old == nil && slices.ContainsFunc(pod.Spec.Volumes, ephemeral) {
+		if pod != nil && (old == nil || old.UID != pod.UID) && slices.ContainsFunc(pod.Spec.Volumes, ephemeral) {
 			queue.AddObject(pod)
 		}
 	})
-	runner.FollowOwned(queue, claims, kube.Pods)
+	claims.OnChange(func(old, claim *corev1.PersistentVolumeClaim) {
+		if old != nil && (claim == nil || claim.UID != old.UID) {
+			for _, pod := range pods.By(podsByEphemeralClaim, kube.KeyOf(old).String()) {
+				queue.AddObject(pod)
+			}
+		}
+	})
+}
+
+func claimFor(pod *corev1.Pod, volume *corev1.Volume) *corev1.PersistentVolumeClaim {
+	template := volume.Ephemeral.VolumeClaimTemplate
+	return &corev1.PersistentVolumeClaim{Spec: template.Spec, ObjectMeta: metav1.ObjectMeta{
+		Namespace: pod.Namespace, Name: placement.ClaimOf(pod, volume), Labels: template.Labels, Annotations: template.Annotations,
+		OwnerReferences: []metav1.OwnerReference{kube.Pods.ControllerRef(pod)},
+	}}
 }
 
 func ephemeral(volume corev1.Volume) bool {

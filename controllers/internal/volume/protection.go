@@ -63,7 +63,7 @@ func RegisterClaimProtection(r *runner.Runner) {
 	pods, claims := runner.Store(r, kube.Pods), runner.Store(r, kube.PersistentVolumeClaims)
 	queue := r.Queue(workers, func(ctx context.Context, namespace kube.Key) (time.Duration, error) {
 		unused := slices.DeleteFunc(claims.By(leavingClaims, namespace.Name), func(claim *corev1.PersistentVolumeClaim) bool {
-			return pods.Count(podsByClaimHeld, kube.KeyOf(claim).String()) > 0
+			return slices.ContainsFunc(holds(claim), func(hold string) bool { return pods.Count(podsByClaimHeld, hold) > 0 })
 		})
 		if len(unused) == 0 {
 			return 0, nil
@@ -77,7 +77,7 @@ func RegisterClaimProtection(r *runner.Runner) {
 			held.Insert(claimsHeld(pod)...)
 		}
 		return 0, runner.Parallel(unused, func(claim *corev1.PersistentVolumeClaim) error {
-			if held.Has(kube.KeyOf(claim).String()) {
+			if held.HasAny(holds(claim)...) {
 				return nil
 			}
 			return letGo(ctx, claims, claim, claimProtection)
@@ -95,15 +95,31 @@ func RegisterClaimProtection(r *runner.Runner) {
 	})
 }
 
-// claimsHeld returns the keys of the claims that a pod keeps from going.
+// holds returns the entries of claimsHeld that stand for a claim.
+func holds(claim *corev1.PersistentVolumeClaim) []string {
+	key := kube.KeyOf(claim).String()
+	if owner := metav1.GetControllerOfNoCopy(claim); owner != nil {
+		return []string{key, key + " " + string(owner.UID)}
+	}
+	return []string{key}
+}
+
+// claimsHeld returns the keys of the claims that a pod keeps from going. That of an ephemeral volume
+// is followed by the pod's UID, since a pod must not hold the claim of its forerunner.
 func claimsHeld(pod *corev1.Pod) (keys []string) {
 	// A pod that only waits for its dependents holds nothing: they may be these very claims.
 	shutDown := pod.DeletionGracePeriodSeconds != nil && *pod.DeletionGracePeriodSeconds == 0
 	if pod.Spec.NodeName == "" || shutDown && slices.Contains(pod.Finalizers, metav1.FinalizerDeleteDependents) {
 		return nil
 	}
-	for _, claim := range placement.Claims(pod) {
-		keys = append(keys, kube.Key{Namespace: pod.Namespace, Name: claim}.String())
+	for i := range pod.Spec.Volumes {
+		volume := &pod.Spec.Volumes[i]
+		switch key := (kube.Key{Namespace: pod.Namespace, Name: placement.ClaimOf(pod, volume)}); {
+		case volume.Ephemeral != nil:
+			keys = append(keys, key.String()+" "+string(pod.UID))
+		case key.Name != "":
+			keys = append(keys, key.String())
+		}
 	}
 	return keys
 }

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 
+	"github.com/miniplane/miniplane/internal/advice"
 	"github.com/miniplane/miniplane/internal/podstate"
 )
 
@@ -23,19 +24,19 @@ const (
 // candidate is a pod, and how far it is from its recommendation.
 type candidate struct {
 	pod    *corev1.Pod
-	advice []advice
+	advice []advice.Advice
 	// distance sums, over the resources, the change of the pod's request as a share of that request.
 	distance float64
 	grows    bool
 }
 
-func measure(pod *corev1.Pod, all []advice) candidate {
+func measure(pod *corev1.Pod, all []advice.Advice) candidate {
 	c := candidate{pod: pod, advice: all}
 	for _, name := range [...]corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory} {
 		var request, target float64
 		for _, a := range all {
-			if a.resource == name {
-				request, target, c.grows = request+float64(a.request), target+float64(a.Target), c.grows || a.Target > a.request
+			if a.Resource == name {
+				request, target, c.grows = request+float64(a.Request), target+float64(a.Target), c.grows || a.Target > a.Request
 			}
 		}
 		c.distance += math.Abs(request-target) / max(request, 1)
@@ -49,19 +50,19 @@ func (c candidate) qualifies(policy vpav1.PodUpdatePolicy, settings Settings, no
 	if policy.EvictAfterOOMSeconds != nil {
 		quick = time.Duration(*policy.EvictAfterOOMSeconds) * time.Second
 	}
-	diesYoung := slices.ContainsFunc(c.advice, func(a advice) bool {
-		exit := lastKill(statusOf(c.pod, c.pod.Spec.Containers[a.container].Name))
+	diesYoung := slices.ContainsFunc(c.advice, func(a advice.Advice) bool {
+		exit := lastKill(statusOf(c.pod, c.pod.Spec.Containers[a.Container].Name))
 		return exit != nil && exit.FinishedAt.Sub(exit.StartedAt.Time) < quick
 	})
-	outside := slices.ContainsFunc(c.advice, func(a advice) bool { return a.request == 0 || a.request < a.Lower || a.request > a.Upper })
+	outside := slices.ContainsFunc(c.advice, func(a advice.Advice) bool { return a.Request == 0 || a.Request < a.Lower || a.Request > a.Upper })
 	stale := c.pod.Status.StartTime != nil && now.Sub(c.pod.Status.StartTime.Time) >= longLived && c.distance >= settings.PodUpdateThreshold
 	return c.distance > 0 && (outside || stale || diesYoung) && !slices.ContainsFunc(policy.EvictionRequirements, c.fails)
 }
 
 func (c candidate) fails(requirement *vpav1.EvictionRequirement) bool {
-	return requirement != nil && !slices.ContainsFunc(c.advice, func(a advice) bool {
+	return requirement != nil && !slices.ContainsFunc(c.advice, func(a advice.Advice) bool {
 		higher := requirement.ChangeRequirement == vpav1.TargetHigherThanRequests
-		return slices.Contains(requirement.Resources, a.resource) && a.Target != a.request && a.Target > a.request == higher
+		return slices.Contains(requirement.Resources, a.Resource) && a.Target != a.Request && a.Target > a.Request == higher
 	})
 }
 

@@ -14,6 +14,7 @@ import (
 // pacer spaces out the disruptions of all autoscalers together, in cluster time.
 type pacer struct {
 	runner   *runner.Runner
+	failures *runner.Failures
 	interval time.Duration
 	turns    *runner.Queue
 
@@ -28,7 +29,7 @@ func newPacer(r *runner.Runner, settings Settings) *pacer {
 		limit = min(limit, rate.Limit(settings.EvictionRateLimit))
 	}
 	p := &pacer{
-		runner: r, interval: settings.UpdaterInterval,
+		runner: r, failures: r.NewFailures(), interval: settings.UpdaterInterval,
 		limiter: rate.NewLimiter(limit, settings.EvictionRateBurst), waiting: map[kube.Key]func(context.Context) error{},
 	}
 	p.turns = r.Queue(1, p.takeTurn)
@@ -67,9 +68,7 @@ func (p *pacer) takeTurn(ctx context.Context, pod kube.Key) (time.Duration, erro
 	delete(p.waiting, pod)
 	p.mu.Unlock()
 	if disrupt != nil {
-		if err := disrupt(ctx); err != nil {
-			p.runner.Log.Debug("left to the next pass", "part", p.runner.Name, "pod", pod, "error", err)
-		}
+		p.failures.Note(pod, disrupt(ctx)) // what fails is left to the next pass
 	}
 	return 0, nil
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/miniplane/miniplane/controllers/internal/metrics"
 	"github.com/miniplane/miniplane/controllers/internal/vpa/usage"
+	"github.com/miniplane/miniplane/internal/advice"
 	"github.com/miniplane/miniplane/internal/kube"
 	"github.com/miniplane/miniplane/internal/runner"
 )
@@ -55,7 +56,7 @@ func newRecommender(r *runner.Runner, t targets, settings Settings) *recommender
 			return
 		}
 		if kills := killsBetween(old, pod, r.Clock.Now()); len(kills) > 0 {
-			for _, a := range t.matching(pod) {
+			for _, a := range advice.Matching(t, pod) {
 				rec.kills.put(a.UID, kills)
 			}
 		}
@@ -93,9 +94,9 @@ func (r *recommender) recommend(ctx context.Context, a *autoscaler) error {
 		return nil
 	}
 	var pods []*corev1.Pod
-	workload, unsupported := r.target(a)
+	workload, unsupported := advice.Target(r, a)
 	if unsupported == nil {
-		pods = r.podsOf(workload, maxDepth)
+		pods = r.podsOf(workload, advice.MaxDepth)
 	}
 	now, known := r.Clock.Now(), r.historiesOf(a)
 	err := r.sample(ctx, a, pods, known)
@@ -145,7 +146,7 @@ func (r *recommender) historyOf(a *autoscaler, container string, known histories
 }
 
 func (r *recommender) window(a *autoscaler, container string) time.Duration {
-	if seconds := policyFor(a, container).MemoryAggregationIntervalSeconds; seconds != nil && *seconds > 0 {
+	if seconds := advice.PolicyFor(a, container).MemoryAggregationIntervalSeconds; seconds != nil && *seconds > 0 {
 		return time.Duration(*seconds) * time.Second
 	}
 	return r.settings.MemoryAggregationInterval
@@ -173,7 +174,7 @@ func (r *recommender) sample(ctx context.Context, a *autoscaler, pods []*corev1.
 }
 
 func (r *recommender) guess(a *autoscaler, k kill) usage.Kill {
-	p := policyFor(a, k.container)
+	p := advice.PolicyFor(a, k.container)
 	guess := usage.Kill{
 		Instance: string(k.pod), At: k.at, Request: k.request, Cap: p.MaxAllowed.Memory().Value(),
 		Ratio: r.settings.OOMBumpUpRatio, MinBump: int64(r.settings.OOMMinBumpUpBytes),
@@ -198,12 +199,12 @@ func statusFor(a *autoscaler, profile usage.Profile, known histories, pods int, 
 		}
 		status.Conditions = append(status.Conditions, c)
 	}
-	containers := slices.DeleteFunc(slices.Sorted(maps.Keys(known)), func(name string) bool { return len(policyFor(a, name).resources()) == 0 })
+	containers := slices.DeleteFunc(slices.Sorted(maps.Keys(known)), func(name string) bool { return len(advice.PolicyFor(a, name).Resources()) == 0 })
 	status.Recommendation = &vpav1.RecommendedPodResources{}
 	for _, name := range containers {
 		cpu, memory := known[name].Estimate(profile)
 		status.Recommendation.ContainerRecommendations = append(status.Recommendation.ContainerRecommendations,
-			policyFor(a, name).recommendation(name, cpu, memory, len(containers)))
+			advice.PolicyFor(a, name).Recommendation(name, cpu, memory, len(containers)))
 	}
 
 	var reason, message string
@@ -249,10 +250,14 @@ func (r *recommender) save(ctx context.Context, a *autoscaler, known histories, 
 }
 
 func (r *recommender) sweep(ctx context.Context, key kube.Key) (time.Duration, error) {
-	if _, exists := r.autoscalers.Get(key); exists {
+	orphans := r.checkpoints.By(byAutoscaler, key.String())
+	if _, exists := r.autoscalers.Get(key); exists || len(orphans) == 0 {
 		return 0, nil
 	}
-	return 0, runner.Parallel(r.checkpoints.By(byAutoscaler, key.String()), func(orphan *checkpoint) error {
+	if gone, err := r.autoscalers.Gone(ctx, key); !gone {
+		return 0, err
+	}
+	return 0, runner.Parallel(orphans, func(orphan *checkpoint) error {
 		return r.checkpoints.Delete(ctx, orphan, metav1.DeleteOptions{})
 	})
 }

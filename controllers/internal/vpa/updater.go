@@ -15,6 +15,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/miniplane/miniplane/controllers/internal/scale"
+	"github.com/miniplane/miniplane/internal/advice"
 	"github.com/miniplane/miniplane/internal/kube"
 	"github.com/miniplane/miniplane/internal/podstate"
 	"github.com/miniplane/miniplane/internal/runner"
@@ -31,23 +32,23 @@ type updater struct {
 }
 
 func (u *updater) update(ctx context.Context, a *autoscaler) error {
-	mode, policy, now := modeOf(a), updatePolicyOf(a), u.Clock.Now()
-	workload, err := u.target(a)
+	mode, policy, now := advice.ModeOf(a), updatePolicyOf(a), u.Clock.Now()
+	workload, err := advice.Target(u, a)
 	if err != nil || !u.mayDisrupt(mode) {
 		return err
 	}
-	pods := slices.DeleteFunc(u.podsOf(workload, maxDepth), func(pod *corev1.Pod) bool { return !podstate.Active(pod) })
+	pods := slices.DeleteFunc(u.podsOf(workload, advice.MaxDepth), func(pod *corev1.Pod) bool { return !podstate.Active(pod) })
 	limitRanges, unseen := u.limitRanges.InNamespace(a.Namespace), u.kills.peek(a.UID)
 	var candidates []candidate
 	for _, pod := range pods {
-		if governing := u.governing(pod); governing == nil || governing.UID != a.UID || slices.ContainsFunc(unseen, func(k kill) bool { return k.pod == pod.UID }) {
+		if governing := advice.Governing(u, pod); governing == nil || governing.UID != a.UID || slices.ContainsFunc(unseen, func(k kill) bool { return k.pod == pod.UID }) {
 			continue
 		}
 		unfinished, stuck := resizeState(pod, now)
 		if inPlace(mode) && (pod.Status.Phase == corev1.PodPending || unfinished && !stuck) {
 			continue
 		}
-		if c := measure(pod, advise(a, pod, limitRanges)); c.qualifies(policy, u.settings, now) || stuck && mode == vpav1.UpdateModeInPlaceOrRecreate {
+		if c := measure(pod, advice.For(a, pod, limitRanges)); c.qualifies(policy, u.settings, now) || stuck && mode == vpav1.UpdateModeInPlaceOrRecreate {
 			candidates = append(candidates, c)
 		}
 	}
@@ -98,12 +99,12 @@ func (u *updater) budgetsOf(pods []*corev1.Pod) map[types.UID]*budget {
 func (u *updater) disrupt(ctx context.Context, a *autoscaler, c candidate) error {
 	a, governed := u.autoscalers.Get(kube.KeyOf(a))
 	pod, exists := u.pods.Get(kube.KeyOf(c.pod))
-	if !governed || !exists || pod.UID != c.pod.UID || !u.mayDisrupt(modeOf(a)) {
+	if !governed || !exists || pod.UID != c.pod.UID || !u.mayDisrupt(advice.ModeOf(a)) {
 		return nil
 	}
 	c.pod = pod
-	neverEvicts := modeOf(a) == vpav1.UpdateModeInPlace
-	if _, stuck := resizeState(pod, u.Clock.Now()); neverEvicts || inPlace(modeOf(a)) && !stuck {
+	neverEvicts := advice.ModeOf(a) == vpav1.UpdateModeInPlace
+	if _, stuck := resizeState(pod, u.Clock.Now()); neverEvicts || inPlace(advice.ModeOf(a)) && !stuck {
 		err := u.resize(ctx, c)
 		if rejected := apierrors.IsInvalid(err) || apierrors.IsForbidden(err); !rejected || neverEvicts {
 			return err
@@ -119,7 +120,7 @@ func (u *updater) disrupt(ctx context.Context, a *autoscaler, c candidate) error
 
 func (u *updater) resize(ctx context.Context, c candidate) error {
 	resized := c.pod.DeepCopy()
-	follow(resized, c.advice)
+	advice.Follow(resized, c.advice)
 	if _, err := u.writer.Update(ctx, resized, "resize"); err != nil {
 		return err
 	}

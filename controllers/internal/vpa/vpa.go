@@ -4,29 +4,23 @@
 package vpa
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/miniplane/miniplane/controllers/internal/inventory"
 	"github.com/miniplane/miniplane/controllers/internal/scale"
+	"github.com/miniplane/miniplane/internal/advice"
 	"github.com/miniplane/miniplane/internal/kube"
 	"github.com/miniplane/miniplane/internal/runner"
 )
 
 const (
 	workers = 4
-	// maxDepth ends a walk along owner references that run in a circle.
-	maxDepth = 8
 	// The recommender ticks after the HPA, and the updater after the recommender.
 	recommenderPhase = 2 * time.Second
 	updaterPhase     = 3 * time.Second
@@ -72,15 +66,14 @@ func Register(r *runner.Runner, kinds *inventory.Inventory, settings Settings) {
 
 // everyTick runs a pass over each autoscaler. What fails is left to the next.
 func (t targets) everyTick(r *runner.Runner, period, phase time.Duration, pass func(context.Context, *autoscaler) error) {
+	failures := r.NewFailures()
 	queue := r.Queue(workers, func(ctx context.Context, key kube.Key) (time.Duration, error) {
 		a, ok := t.autoscalers.Get(key)
 		if !ok {
 			return 0, nil
 		}
 		if t.scales.Kinds.Filled() {
-			if err := pass(ctx, a); err != nil {
-				r.Log.Debug("left to the next pass", "part", r.Name, "autoscaler", key, "error", err)
-			}
+			failures.Note(key, pass(ctx, a))
 		}
 		return r.UntilTick(period, phase), nil
 	})
@@ -89,24 +82,6 @@ func (t targets) everyTick(r *runner.Runner, period, phase time.Duration, pass f
 			queue.AddAfter(kube.KeyOf(current), r.UntilTick(period, phase))
 		}
 	})
-}
-
-// target returns the workload that an autoscaler names, or why it can't be used.
-func (t targets) target(a *autoscaler) (metav1.Object, error) {
-	ref := a.Spec.TargetRef
-	if ref == nil {
-		return nil, errors.New("Cannot read targetRef. Reason: targetRef not defined")
-	}
-	workload, ok := t.scales.Kinds.Lookup(ref.APIVersion, ref.Kind, kube.Key{Namespace: a.Namespace, Name: ref.Name})
-	if !ok {
-		return nil, fmt.Errorf("Cannot read targetRef. Reason: %s %s/%s does not exist", ref.Kind, a.Namespace, ref.Name)
-	}
-	_, deployed := kube.Deployments.ControllerOf(workload)
-	_, scheduled := kube.CronJobs.ControllerOf(workload)
-	if deployed || scheduled || workload.Kind.GroupVersionResource == kube.Pods.GroupVersionResource {
-		return nil, errors.New("The targetRef must be the topmost controller of the pods")
-	}
-	return workload, nil
 }
 
 // podsOf returns the pods that a workload controls, directly or through others.
@@ -124,51 +99,21 @@ func (t targets) podsOf(workload metav1.Object, depth int) (pods []*corev1.Pod) 
 	return pods
 }
 
-func targetKey(namespace, apiVersion, kind, name string) string {
-	return namespace + "/" + schema.FromAPIVersionAndKind(apiVersion, kind).GroupKind().String() + "/" + name
+var byTarget = kube.Index[*autoscaler]{Name: "target", Values: func(a *autoscaler) []string { return []string{advice.TargetKey(a)} }}
+
+// Targeting implements advice.Cluster.
+func (t targets) Targeting(_, key string) []*autoscaler { return t.autoscalers.By(byTarget, key) }
+
+// Lookup implements advice.Cluster.
+func (t targets) Lookup(apiVersion, kind string, key kube.Key) (metav1.Object, bool) {
+	return t.scales.Kinds.Lookup(apiVersion, kind, key)
 }
 
-var byTarget = kube.Index[*autoscaler]{Name: "target", Values: func(a *autoscaler) []string {
-	if ref := a.Spec.TargetRef; ref != nil {
-		return []string{targetKey(a.Namespace, ref.APIVersion, ref.Kind, ref.Name)}
-	}
-	return nil
-}}
-
-// matching returns the autoscalers of a pod, oldest first.
-func (t targets) matching(pod *corev1.Pod) (found []*autoscaler) {
-	ref := metav1.GetControllerOfNoCopy(pod)
-	for depth := 0; ref != nil && depth <= maxDepth; depth++ {
-		found = append(found, t.autoscalers.By(byTarget, targetKey(pod.Namespace, ref.APIVersion, ref.Kind, ref.Name))...)
-		owner := t.scales.Cached(pod.Namespace, ref)
-		if owner == nil {
-			break
-		}
-		ref = metav1.GetControllerOfNoCopy(owner)
-	}
-	slices.SortFunc(found, func(a, b *autoscaler) int {
-		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
-	})
-	return slices.DeleteFunc(found, func(a *autoscaler) bool {
-		_, err := t.target(a)
-		return err != nil
-	})
-}
-
-// governing returns the one autoscaler that may change a pod, or nil.
-func (t targets) governing(pod *corev1.Pod) *autoscaler {
-	for _, a := range t.matching(pod) {
-		if modeOf(a) != vpav1.UpdateModeOff {
-			return a
-		}
-	}
-	return nil
+// LimitRanges implements advice.Cluster.
+func (t targets) LimitRanges(namespace string) []*corev1.LimitRange {
+	return t.limitRanges.InNamespace(namespace)
 }
 
 func updatePolicyOf(a *autoscaler) vpav1.PodUpdatePolicy {
 	return ptr.Deref(a.Spec.UpdatePolicy, vpav1.PodUpdatePolicy{})
-}
-
-func modeOf(a *autoscaler) vpav1.UpdateMode {
-	return ptr.Deref(updatePolicyOf(a).UpdateMode, vpav1.UpdateModeRecreate)
 }

@@ -14,7 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 
-	"github.com/miniplane/miniplane/controllers/internal/vpa/usage"
+	"github.com/miniplane/miniplane/internal/advice"
 )
 
 var noon = time.Date(2025, 1, 1, 12, 0, 0, 0, time.UTC)
@@ -45,16 +45,16 @@ func podWith(request, limit string) *corev1.Pod {
 }
 
 func TestFloorsAndClamps(t *testing.T) {
-	tiny := usage.Range{Lower: 1, Target: 11, Upper: 20}
-	if got := (policy{}).recommendation("main", tiny, tiny, 1); got.Target.Cpu().MilliValue() != 25 || got.LowerBound.Memory().Value() != 262144000 {
+	tiny := advice.Range{Lower: 1, Target: 11, Upper: 20}
+	if got := (advice.Policy{}).Recommendation("main", tiny, tiny, 1); got.Target.Cpu().MilliValue() != 25 || got.LowerBound.Memory().Value() != 262144000 {
 		t.Errorf("VC2: got %v", got)
 	}
-	p := policy{vpav1.ContainerResourcePolicy{MinAllowed: cpu("50m"), MaxAllowed: cpu("400m"), ControlledResources: &[]corev1.ResourceName{corev1.ResourceCPU}}}
-	got := p.recommendation("main", usage.Range{Lower: 1, Target: 587, Upper: 1000}, tiny, 2)
+	p := advice.Policy{ContainerResourcePolicy: vpav1.ContainerResourcePolicy{MinAllowed: cpu("50m"), MaxAllowed: cpu("400m"), ControlledResources: &[]corev1.ResourceName{corev1.ResourceCPU}}}
+	got := p.Recommendation("main", advice.Range{Lower: 1, Target: 587, Upper: 1000}, tiny, 2)
 	if told := fmt.Sprint(got.LowerBound.Cpu(), got.Target.Cpu(), got.UpperBound.Cpu(), got.UncappedTarget.Cpu(), len(got.Target)); told != "50m 400m 400m 587m 1" {
 		t.Errorf("clamped: got %s", told)
 	}
-	if got := (policy{}).recommendation("main", tiny, tiny, 2); got.Target.Memory().Value() != 125<<20 {
+	if got := (advice.Policy{}).Recommendation("main", tiny, tiny, 2); got.Target.Memory().Value() != 125<<20 {
 		t.Errorf("one of two containers: got %v", got.Target)
 	}
 }
@@ -79,7 +79,7 @@ func TestRequestsAndLimitsThatAPodIsGiven(t *testing.T) {
 	} {
 		pod := podWith(tc.request, tc.limit)
 		ranges := ranged(corev1.LimitRangeItem{Type: corev1.LimitTypeContainer, Max: cpu(tc.rangeMaximum)})
-		follow(pod, advise(recommending(tc.policies...), pod, ranges))
+		advice.Follow(pod, advice.For(recommending(tc.policies...), pod, ranges))
 		if resources := pod.Spec.Containers[0].Resources; fmt.Sprint(resources.Requests.Cpu(), resources.Limits.Cpu()) != tc.want {
 			t.Errorf("%s: got %v, want %s", name, resources, tc.want)
 		}
@@ -108,7 +108,7 @@ func TestALimitRangeOfTypePodScalesTheContainersAlike(t *testing.T) {
 		"below the minimum": {"1300m", "", "[881m/1762m 320m/320m 100m/100m]"},
 	} {
 		a, pod := pair("200m", "400m")
-		follow(pod, advise(a, pod, ranged(corev1.LimitRangeItem{Type: corev1.LimitTypePod, Min: cpu(tc.least), Max: cpu(tc.most)})))
+		advice.Follow(pod, advice.For(a, pod, ranged(corev1.LimitRangeItem{Type: corev1.LimitTypePod, Min: cpu(tc.least), Max: cpu(tc.most)})))
 		var got []string
 		for _, c := range pod.Spec.Containers {
 			got = append(got, c.Resources.Requests.Cpu().String()+"/"+c.Resources.Limits.Cpu().String())
@@ -124,12 +124,12 @@ func TestAPodThatFitsALimitRangeIsLeftAlone(t *testing.T) {
 		for limit := 100; limit <= 300; limit++ {
 			a, pod := pair("100m", fmt.Sprint(limit, "m"))
 			ranges := ranged(corev1.LimitRangeItem{Type: kind, Max: cpu("500m")})
-			follow(pod, advise(a, pod, ranges))
+			advice.Follow(pod, advice.For(a, pod, ranges))
 			limited := pod.Spec.Containers[0].Resources.Limits.Cpu().MilliValue()
 			if kind == corev1.LimitTypePod {
 				limited += pod.Spec.Containers[1].Resources.Limits.Cpu().MilliValue() + 100
 			}
-			again := measure(pod, advise(a, pod, ranges)).qualifies(vpav1.PodUpdatePolicy{}, Settings{PodUpdateThreshold: 0.1}, time.Time{})
+			again := measure(pod, advice.For(a, pod, ranges)).qualifies(vpav1.PodUpdatePolicy{}, Settings{PodUpdateThreshold: 0.1}, time.Time{})
 			if limited > 500 || limited < 490 || again {
 				t.Errorf("%s, from a limit of %dm: the limit is %dm; disrupted again: %v", kind, limit, limited, again)
 			}
@@ -139,7 +139,7 @@ func TestAPodThatFitsALimitRangeIsLeftAlone(t *testing.T) {
 
 func measured(request string) candidate {
 	pod := podWith(request, "")
-	return measure(pod, advise(recommending(), pod, nil))
+	return measure(pod, advice.For(recommending(), pod, nil))
 }
 
 func TestWhichPodsAreWorthDisrupting(t *testing.T) {

@@ -9,18 +9,18 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"strings"
 	"sync/atomic"
 	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	registrationv1 "k8s.io/api/admissionregistration/v1"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
+	"github.com/miniplane/miniplane/internal/advice"
+	"github.com/miniplane/miniplane/internal/controlapi"
 	"github.com/miniplane/miniplane/internal/kube"
 	"github.com/miniplane/miniplane/internal/pki"
 	"github.com/miniplane/miniplane/internal/runner"
@@ -33,8 +33,9 @@ const (
 	headerTimeout = 10 * time.Second
 )
 
-// webhook is a mutating admission webhook for new pods. It listens on loopback from when the first
-// autoscaler appears, and is registered only while there is one, so other clusters never pay for it.
+// webhook is a mutating admission webhook for new pods. It is registered only while there is an
+// autoscaler, so other clusters never pay for it. Our apiservers answer it themselves; for upstream's
+// it listens on loopback.
 type webhook struct {
 	*runner.Runner
 	targets
@@ -70,7 +71,7 @@ func (w *webhook) register(ctx context.Context) (_ time.Duration, err error) {
 	case w.autoscalers.Len() == 0 || w.registered():
 		return 0, nil
 	case w.address.Load() == nil:
-		if err := w.listen(ctx); err != nil {
+		if err := w.locate(ctx); err != nil {
 			return 0, fmt.Errorf("starting the VPA's webhook: %w", err)
 		}
 	}
@@ -89,6 +90,21 @@ func (w *webhook) register(ctx context.Context) (_ time.Duration, err error) {
 		_, err = w.configurations.Create(ctx, wanted)
 	}
 	return 0, err
+}
+
+// locate finds out where the webhook is to be called.
+func (w *webhook) locate(ctx context.Context) error {
+	_, err := w.Client.Bytes(ctx, kube.Request{Path: controlapi.PathClock})
+	switch {
+	case apierrors.IsNotFound(err), apierrors.IsForbidden(err):
+		return w.listen(ctx)
+	case err != nil:
+		return err
+	}
+	w.address.Store(&registrationv1.WebhookClientConfig{Service: &registrationv1.ServiceReference{
+		Namespace: metav1.NamespaceDefault, Name: controlapi.OwnService, Path: new(controlapi.PathVPA), Port: new(int32(443)),
+	}})
+	return nil
 }
 
 // listen opens the port, under an authority that is made for it alone.
@@ -129,52 +145,15 @@ func (w *webhook) serve(ctx context.Context) error {
 // ServeHTTP implements http.Handler.
 func (w *webhook) ServeHTTP(reply http.ResponseWriter, request *http.Request) {
 	var review admissionv1.AdmissionReview
-	var pod corev1.Pod
-	if json.NewDecoder(http.MaxBytesReader(reply, request.Body, maxReview)).Decode(&review) != nil ||
-		review.Request == nil || json.Unmarshal(review.Request.Object.Raw, &pod) != nil {
+	err := json.NewDecoder(http.MaxBytesReader(reply, request.Body, maxReview)).Decode(&review)
+	if err == nil && review.Request != nil {
+		review.Response, err = advice.Review(w.targets, review.Request)
+	}
+	if err != nil || review.Request == nil {
 		http.Error(reply, "the body is not an AdmissionReview of a pod", http.StatusBadRequest)
 		return
 	}
-	pod.Namespace = review.Request.Namespace
-	review.Request, review.Response = nil, &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: true}
-	if a := w.governing(&pod); a != nil {
-		// Maps of strings and quantities always encode.
-		review.Response.Patch, _ = json.Marshal(patchFor(a.Name, &pod, advise(a, &pod, w.limitRanges.InNamespace(pod.Namespace))))
-		review.Response.PatchType = new(admissionv1.PatchTypeJSONPatch)
-	}
+	review.Request = nil
 	reply.Header().Set("Content-Type", "application/json")
 	_ = json.NewEncoder(reply).Encode(review) // an apiserver that has given up needs no answer
-}
-
-// addition is the one operation of JSON Patch that is needed: it also replaces.
-type addition struct {
-	Op    string `json:"op"`
-	Path  string `json:"path"`
-	Value any    `json:"value"`
-}
-
-func patchFor(autoscalerName string, pod *corev1.Pod, all []advice) (patch []addition) {
-	follow(pod, all)
-	var observed, updates []string
-	for i, container := range pod.Spec.Containers {
-		observed = append(observed, container.Name)
-		var requests, limits []string
-		for _, a := range all {
-			if a.container != i {
-				continue
-			}
-			if requests = append(requests, string(a.resource)+" request"); a.movesLimit() {
-				limits = append(limits, string(a.resource)+" limit")
-			}
-		}
-		if len(requests) > 0 {
-			updates = append(updates, fmt.Sprintf("container %d: %s", i, strings.Join(append(requests, limits...), ", ")))
-			patch = append(patch, addition{"add", fmt.Sprintf("/spec/containers/%d/resources", i), container.Resources})
-		}
-	}
-	annotations := labels.Merge(pod.Annotations, labels.Set{"vpaObservedContainers": strings.Join(observed, ", ")})
-	if len(updates) > 0 {
-		annotations["vpaUpdates"] = fmt.Sprintf("Pod resources updated by %s: %s", autoscalerName, strings.Join(updates, "; "))
-	}
-	return append(patch, addition{"add", "/metadata/annotations", annotations})
 }

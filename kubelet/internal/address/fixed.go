@@ -16,14 +16,12 @@ import (
 
 	"github.com/miniplane/miniplane/internal/behaviour"
 	"github.com/miniplane/miniplane/internal/kube"
+	"github.com/miniplane/miniplane/internal/machine"
 	"github.com/miniplane/miniplane/internal/runner"
 	"github.com/miniplane/miniplane/internal/seed"
 )
 
-const (
-	fixedPrefix = "miniplane-fixed-ip-"
-	fixedCount  = 1 << 16
-)
+const fixedCount = 1 << 16
 
 // Fixed keeps the addresses of StatefulSet pods that ask for one. Each is a Lease named after the
 // address and held by NAMESPACE/HOSTNAME, so any host finds it.
@@ -50,9 +48,14 @@ var (
 	}}
 )
 
-// RegisterFixed adds the loop that frees fixed addresses. It acts while inCharge says so.
-func RegisterFixed(r *runner.Runner, inCharge func() bool) *Fixed {
-	f := &Fixed{leases: runner.Store(r, kube.Leases), pods: runner.Store(r, kube.Pods), sets: runner.Store(r, kube.StatefulSets)}
+// NewFixed returns the addresses, for a host that only claims them.
+func NewFixed(r *runner.Runner) *Fixed {
+	return &Fixed{leases: runner.Store(r, kube.Leases), pods: runner.Store(r, kube.Pods)}
+}
+
+// RegisterFreeing adds the loop that frees fixed addresses. It acts while inCharge says so.
+func (f *Fixed) RegisterFreeing(r *runner.Runner, inCharge func() bool) {
+	f.sets = runner.Store(r, kube.StatefulSets)
 	queue := r.Queue(4, func(ctx context.Context, set kube.Key) (time.Duration, error) {
 		if !inCharge() {
 			return 0, nil
@@ -72,7 +75,6 @@ func RegisterFixed(r *runner.Runner, inCharge func() bool) *Fixed {
 			queue.Add(set)
 		}
 	})
-	return f
 }
 
 // Applies reports whether a pod gets a fixed address.
@@ -88,7 +90,7 @@ func (f *Fixed) Applies(pod *corev1.Pod) bool {
 func (f *Fixed) Address(ctx context.Context, pod *corev1.Pod) (string, error) {
 	name := kube.KeyOf(pod).String()
 	if held := f.leases.By(fixedByPod, name); len(held) > 0 {
-		return strings.TrimPrefix(held[0].Name, fixedPrefix), nil
+		return strings.TrimPrefix(held[0].Name, machine.FixedAddressLease), nil
 	}
 	start := seed.Seed(0).Draw(name) // spares pods that start together a race for the same address
 	for i := range uint64(fixedCount) {
@@ -97,7 +99,7 @@ func (f *Fixed) Address(ctx context.Context, pod *corev1.Pod) (string, error) {
 			continue
 		}
 		ip := netip.AddrFrom4([4]byte{10, 255, byte(n >> 8), byte(n)}).String()
-		if won, err := Claim(ctx, f.leases, fixedPrefix+ip, name); err != nil {
+		if won, err := Claim(ctx, f.leases, machine.FixedAddressLease+ip, name); err != nil {
 			return "", fmt.Errorf("claiming a fixed address: %w", err)
 		} else if won {
 			return ip, nil
@@ -139,7 +141,7 @@ func wants(set *appsv1.StatefulSet, pod kube.Key) bool {
 }
 
 func fixedFor(lease *coordinationv1.Lease) (pod kube.Key, ok bool) {
-	if lease.Namespace != metav1.NamespaceSystem || !strings.HasPrefix(lease.Name, fixedPrefix) {
+	if lease.Namespace != metav1.NamespaceSystem || !strings.HasPrefix(lease.Name, machine.FixedAddressLease) {
 		return pod, false
 	}
 	pod.Namespace, pod.Name, ok = strings.Cut(holder(lease), "/")

@@ -20,12 +20,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/miniplane/miniplane/internal/kube"
+	"github.com/miniplane/miniplane/internal/machine"
 )
 
 const (
-	blockSize   = 128
-	blocks      = 254
-	blockPrefix = "miniplane-addresses-"
+	blockSize = 128
+	blocks    = 254
 	// In a subnet, .0 is the network, .1 the gateway and .255 the broadcast.
 	firstHost, lastHost = 2, 254
 )
@@ -59,7 +59,7 @@ func (p *Pool) Restore(nodes []*corev1.Node, pods []*corev1.Pod) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, lease := range p.leases.InNamespace(metav1.NamespaceSystem) {
-		if suffix, ok := strings.CutPrefix(lease.Name, blockPrefix); ok && holder(lease) == p.host {
+		if suffix, ok := strings.CutPrefix(lease.Name, machine.AddressBlockLease); ok && holder(lease) == p.host {
 			if block, err := strconv.Atoi(suffix); err == nil {
 				p.addBlock(block)
 			}
@@ -169,7 +169,7 @@ func (p *Pool) claimBlock(ctx context.Context) error {
 		if p.subnets[block*blockSize+1] != nil {
 			continue
 		}
-		won, err := Claim(ctx, p.leases, blockPrefix+strconv.Itoa(block), p.host)
+		won, err := Claim(ctx, p.leases, machine.AddressBlockLease+strconv.Itoa(block), p.host)
 		if err != nil {
 			return fmt.Errorf("claiming addresses: %w", err)
 		}
@@ -178,7 +178,7 @@ func (p *Pool) claimBlock(ctx context.Context) error {
 			return nil
 		}
 	}
-	return errors.New("every block of addresses is claimed: delete the " + blockPrefix + "* Leases of hosts that have left")
+	return errors.New("every block of addresses is claimed: delete the " + machine.AddressBlockLease + "* Leases of hosts that have left")
 }
 
 func (p *Pool) addBlock(block int) {

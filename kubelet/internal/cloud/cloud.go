@@ -13,6 +13,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -44,6 +45,9 @@ type fleet struct {
 
 // Register adds the cloud's loop.
 func Register(r *runner.Runner, h *host.Host) {
+	if h.Joined {
+		return // it is never the first
+	}
 	c := &cloud{r: r, host: h, groups: runner.Store(r, kube.NodeGroups), nodes: runner.Store(r, kube.Nodes), fleets: map[string]*fleet{}}
 	queue := r.Queue(1, c.reconcile)
 	runner.Follow(queue, c.groups)
@@ -63,6 +67,11 @@ func (c *cloud) reconcile(ctx context.Context, key kube.Key) (time.Duration, err
 	}
 	group, _ := c.groups.Get(key)
 	nodes, strays := c.members(key.Name, group)
+	if group == nil && len(strays) > 0 {
+		if gone, err := c.groups.Gone(ctx, key); !gone {
+			return 0, err
+		}
+	}
 	if err := c.remove(ctx, strays); err != nil || group == nil {
 		delete(c.fleets, key.Name)
 		return 0, err
@@ -103,6 +112,7 @@ func (c *cloud) members(name string, group *miniplanev1.NodeGroup) (nodes, stray
 // shrinkByLost lowers a group's size by the nodes that someone else has deleted.
 func (c *cloud) shrinkByLost(ctx context.Context, group *miniplanev1.NodeGroup, nodes []*corev1.Node) (*miniplanev1.NodeGroup, *fleet, error) {
 	present := sets.New(names(nodes)...)
+	restarted := c.fleets[group.Name] == nil
 	lost, retired := int(group.Status.Replicas)-len(nodes), machine.NextNumber(group, nil)-1 // while no kubelet ran
 	f := c.fleets[group.Name]
 	if f == nil || f.uid != group.UID {
@@ -113,6 +123,9 @@ func (c *cloud) shrinkByLost(ctx context.Context, group *miniplanev1.NodeGroup, 
 		for name := range gone {
 			retired = max(retired, machine.Number(name))
 		}
+	}
+	if restarted && lost > 0 {
+		lost -= c.countDamaged(ctx, group, present, machine.NextNumber(group, nodes)+lost)
 	}
 	if lost > 0 && int(group.Spec.Replicas) > len(nodes) {
 		group = group.DeepCopy()
@@ -125,6 +138,18 @@ func (c *cloud) shrinkByLost(ctx context.Context, group *miniplanev1.NodeGroup, 
 	}
 	f.made, c.fleets[group.Name] = present, f
 	return group, f, nil
+}
+
+// countDamaged counts the nodes that lists leave out although nobody has deleted them, up to a number.
+func (c *cloud) countDamaged(ctx context.Context, group *miniplanev1.NodeGroup, present sets.Set[string], below int) (damaged int) {
+	for number := max(1, below-miniplanev1.MaxNodes); number < below; number++ {
+		if name := machine.OfGroup(group, number).Name; !present.Has(name) {
+			if _, err := c.nodes.Gone(ctx, kube.Key{Name: name}); apierrors.IsStoreReadError(err) {
+				damaged++
+			}
+		}
+	}
+	return damaged
 }
 
 // order keeps one order for each missing node. It returns how many are due, and the time to the next.

@@ -5,12 +5,13 @@ package host
 import (
 	"context"
 	"fmt"
+	"math"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
@@ -25,6 +26,8 @@ import (
 type Host struct {
 	Name      string
 	Addresses *address.Pool
+	// Joined is set for a compute node, which is shown only its own nodes and pods and what they use.
+	Joined bool
 	// Endpoint must be set before the queues run.
 	Endpoint kubeletapi.Endpoint
 
@@ -36,7 +39,7 @@ type Host struct {
 
 // New returns a host that runs no nodes until Register.
 func New(r *runner.Runner, name string) *Host {
-	h := &Host{Name: name, r: r, nodes: runner.Store(r, kube.Nodes), leases: runner.Store(r, kube.Leases)}
+	h := &Host{Name: name, Joined: joined(r.Config), r: r, nodes: runner.Store(r, kube.Nodes), leases: runner.Store(r, kube.Leases)}
 	h.Addresses = address.NewPool(name, h.leases)
 	pods := runner.Store(r, kube.Pods)
 	r.OnStart(func(ctx context.Context) error {
@@ -50,17 +53,27 @@ func New(r *runner.Runner, name string) *Host {
 func (h *Host) Register(own []string) {
 	queue := h.r.Queue(64, h.reconcile)
 	runner.Follow(queue, h.nodes)
-	h.r.OnStart(func(ctx context.Context) error {
-		return runner.Parallel(own, func(name string) error {
-			if node, ok := h.nodes.Named(name); ok {
-				if !h.Runs(node) {
-					return fmt.Errorf("node %s exists and is not this host's: delete it, or choose another name", name)
-				}
-				return nil
+	h.r.OnStart(func(context.Context) error {
+		for _, name := range own {
+			if problems := validation.IsDNS1123Subdomain(name); len(problems) > 0 {
+				return fmt.Errorf("%q cannot name a node: %s", name, problems[0])
 			}
-			return h.Create(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}})
-		})
+			if node, ok := h.nodes.Named(name); ok && !h.Runs(node) {
+				return fmt.Errorf("node %s exists and is not this host's: delete it, or choose another name", name)
+			}
+		}
+		return nil
 	})
+	// A node that is refused, by a webhook say, is tried again and holds up no other.
+	registering := h.r.Queue(64, func(ctx context.Context, key kube.Key) (time.Duration, error) {
+		if _, exists := h.nodes.Get(key); exists {
+			return 0, nil
+		}
+		return 0, h.Create(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: key.Name}})
+	})
+	for _, name := range own {
+		registering.Add(kube.Key{Name: name})
+	}
 }
 
 // First reports whether this is the cluster's first kubelet, which looks after whatever names no
@@ -92,18 +105,18 @@ func (h *Host) Create(ctx context.Context, node *corev1.Node) error {
 	return nil
 }
 
+// claimFirst tries until it has an answer. Upstream's apiserver is ready a moment before it has made
+// kube-system, and what else refuses the Lease can be put right only while the cluster runs.
 func (h *Host) claimFirst(ctx context.Context) error {
-	// Upstream's apiserver is ready a moment before it has made kube-system.
-	err := wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
+	if h.Joined {
+		return nil
+	}
+	failures := h.r.NewFailures()
+	pauses := wait.Backoff{Duration: 20 * time.Millisecond, Factor: 2, Cap: time.Second, Steps: math.MaxInt}
+	return pauses.DelayFunc().Until(ctx, true, true, func(ctx context.Context) (bool, error) {
 		var err error
 		h.first, err = address.Claim(ctx, h.leases, machine.FirstKubeletLease, h.Name)
-		if apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) || apierrors.IsInvalid(err) {
-			return false, err
-		}
+		failures.Note(kube.Key{Namespace: metav1.NamespaceSystem, Name: machine.FirstKubeletLease}, err)
 		return err == nil, nil
 	})
-	if err != nil {
-		return fmt.Errorf("claiming the Lease kube-system/%s: %w", machine.FirstKubeletLease, err)
-	}
-	return nil
 }

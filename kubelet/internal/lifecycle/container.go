@@ -250,7 +250,7 @@ func (r *Run) log(at time.Time, text string) {
 
 // backoff returns the wait after that many failures in a row: none, then 10s, doubling up to 5m.
 func backoff(failures int) time.Duration {
-	if failures == 0 {
+	if failures <= 0 {
 		return 0
 	}
 	return min(10*time.Second<<min(failures-1, 5), 5*time.Minute)

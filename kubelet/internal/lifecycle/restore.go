@@ -22,7 +22,8 @@ func (p *Pod) restore(status *corev1.PodStatus) {
 }
 
 func (p *Pod) restoreContainer(c *Container, status *corev1.ContainerStatus) {
-	c.restarts, c.crashes = status.RestartCount, int(status.RestartCount)
+	c.restarts = max(status.RestartCount, 0) // anyone may write a status, and nothing validates the count
+	c.crashes = int(c.restarts)
 	if status.Resources != nil {
 		c.allocated = *status.Resources
 	}

@@ -23,14 +23,16 @@ type Stores struct {
 	Claims     kube.Store[*corev1.PersistentVolumeClaim]
 	Volumes    kube.Store[*corev1.PersistentVolume]
 	client     *kube.Client
+	// narrowed caches hear nothing of an object while no pod of the host uses it.
+	narrowed bool
 }
 
 // NewStores returns a runner's stores.
-func NewStores(r *runner.Runner) *Stores {
+func NewStores(r *runner.Runner, narrowed bool) *Stores {
 	return &Stores{
 		ConfigMaps: runner.Store(r, kube.ConfigMaps), Secrets: runner.Store(r, kube.Secrets),
 		Claims: runner.Store(r, kube.PersistentVolumeClaims), Volumes: runner.Store(r, kube.PersistentVolumes),
-		client: r.Client,
+		client: r.Client, narrowed: narrowed,
 	}
 }
 
@@ -45,13 +47,13 @@ type Reader struct {
 	Need func(kube.Key)
 }
 
-// read returns an object, or nil if it is optional and missing. A cache may be behind, or narrowed
-// to what the host's pods used a moment ago, so a miss is checked with the apiserver.
+// read returns an object, or nil if it is optional and missing. A cache may be behind, so a miss
+// is checked with the apiserver.
 func read[T kube.Object](ctx context.Context, r *Reader, store kube.Store[T], kind kube.Kind[T], key kube.Key, optional *bool) (T, error) {
 	if r.Need != nil {
 		r.Need(key)
 	}
-	if o, ok := store.Get(key); ok {
+	if o, ok := store.Get(key); ok && !r.narrowed {
 		return o, nil
 	}
 	o, err := store.API.Get(ctx, key)
@@ -92,14 +94,22 @@ func (r *Reader) secret(ctx context.Context, name string, optional *bool) (map[s
 	return secret.Data, nil
 }
 
-// BoundVolume returns the volume behind one of the pod's claims.
-func (r *Reader) BoundVolume(ctx context.Context, claimName string) (*corev1.PersistentVolume, error) {
-	claim, err := read(ctx, r, r.Claims, kube.PersistentVolumeClaims, r.key(claimName), nil)
+// BoundVolume returns the PersistentVolume behind one of the pod's volumes that has a claim.
+func (r *Reader) BoundVolume(ctx context.Context, source *corev1.Volume) (*corev1.PersistentVolume, error) {
+	key := r.key(placement.ClaimOf(r.Pod, source))
+	claim, err := read(ctx, r, r.Claims, kube.PersistentVolumeClaims, key, nil)
 	if err != nil {
+		return nil, fmt.Errorf("error processing PVC %s: %w", key, err)
+	}
+	if err := placement.CheckOwner(r.Pod, source, claim); err != nil {
 		return nil, err
 	}
 	if !placement.Bound(claim) {
-		return nil, fmt.Errorf("PVC %s is not bound", r.key(claimName))
+		return nil, fmt.Errorf("error processing PVC %s: PVC %[1]s is not bound", key)
 	}
-	return read(ctx, r, r.Volumes, kube.PersistentVolumes, kube.Key{Name: claim.Spec.VolumeName}, nil)
+	volume, err := read(ctx, r, r.Volumes, kube.PersistentVolumes, kube.Key{Name: claim.Spec.VolumeName}, nil)
+	if err != nil {
+		return nil, fmt.Errorf("error processing PVC %s: %w", key, err)
+	}
+	return volume, nil
 }

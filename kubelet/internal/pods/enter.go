@@ -139,8 +139,8 @@ func (v *visit) mountAll(ctx context.Context, c *shell.Container) error {
 }
 
 func (v *visit) folderOf(ctx context.Context, volume *corev1.Volume) (folder string, readOnly bool, err error) {
-	if claim := placement.ClaimOf(v.Pod, volume); claim != "" {
-		bound, err := v.BoundVolume(ctx, claim)
+	if placement.ClaimOf(v.Pod, volume) != "" {
+		bound, err := v.BoundVolume(ctx, volume)
 		if err != nil {
 			return "", false, err
 		}
@@ -191,6 +191,9 @@ func (v *visit) write(folder string, files podenv.Files, folders ...string) erro
 // resolve answers from the records that the cluster's DNS server has too. Their caches are filled
 // for the first question, since most kubelets are never asked one.
 func (m *Manager) resolve(ctx context.Context, question *dns.Msg) (*dns.Msg, error) {
+	if m.host.Joined {
+		return m.askDNS(ctx, question)
+	}
 	zone := m.zone()
 	if err := m.r.Caches.Reach(ctx, func(schema.GroupVersionResource) int64 { return 0 }); err != nil {
 		return nil, err

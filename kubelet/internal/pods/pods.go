@@ -21,6 +21,7 @@ import (
 	"github.com/miniplane/miniplane/internal/clusterdns"
 	"github.com/miniplane/miniplane/internal/kube"
 	"github.com/miniplane/miniplane/internal/machine"
+	"github.com/miniplane/miniplane/internal/panics"
 	"github.com/miniplane/miniplane/internal/podstate"
 	"github.com/miniplane/miniplane/internal/runner"
 	"github.com/miniplane/miniplane/kubelet/internal/address"
@@ -75,10 +76,13 @@ type record struct {
 // Register adds the loops that run a host's pods.
 func Register(r *runner.Runner, h *host.Host, folders *storage.Folders) *Manager {
 	m := &Manager{
-		r: r, host: h, folders: folders, fixed: address.RegisterFixed(r, h.First), stores: podenv.NewStores(r),
+		r: r, host: h, folders: folders, fixed: address.NewFixed(r), stores: podenv.NewStores(r, h.Joined),
 		pods: runner.Store(r, kube.Pods), nodes: runner.Store(r, kube.Nodes), loads: runner.Store(r, kube.Loads),
 		records: map[kube.Key]*record{},
 		zone:    sync.OnceValue(func() *clusterdns.Zone { return clusterdns.New(r.Caches) }),
+	}
+	if !h.Joined {
+		m.fixed.RegisterFreeing(r, h.First)
 	}
 	m.queue = r.Queue(workers, m.reconcile)
 	m.waits = newWaits(m.queue)
@@ -145,10 +149,20 @@ func (m *Manager) restore(ctx context.Context) error {
 	stale := sets.New(withFiles...)
 	for _, node := range m.host.Nodes() {
 		for _, pod := range m.pods.By(kube.PodsByNode, node.Name) {
-			if pod.Status.StartTime != nil {
-				m.receive(ctx, pod, node).hasFiles = stale.Has(pod.UID)
-				stale.Delete(pod.UID)
+			if pod.Status.StartTime == nil {
+				continue
 			}
+			// The pod's reconcile meets the same panic, reports it and backs off.
+			_ = panics.Catch(func() error {
+				m.receive(ctx, pod, node).hasFiles = stale.Has(pod.UID)
+				return nil
+			})
+			stale.Delete(pod.UID)
+		}
+	}
+	if len(stale) > 0 {
+		for _, pod := range m.pods.List() {
+			stale.Delete(pod.UID) // it may be of another host that shares the folder
 		}
 	}
 	for uid := range stale {
@@ -179,9 +193,7 @@ func (m *Manager) reconcile(ctx context.Context, key kube.Key) (time.Duration, e
 	}
 	if behaviour.Silent(node) {
 		if rec != nil && behaviour.Fault(node) == miniplanev1.FaultDown {
-			rec.mu.Lock()
-			rec.state.PowerOff(m.r.Clock.Now())
-			rec.mu.Unlock()
+			rec.locked(func() { rec.state.PowerOff(m.r.Clock.Now()) })
 		}
 		return 0, nil // a pod that runs on catches up when its node returns
 	}
@@ -244,12 +256,14 @@ func (m *Manager) receive(ctx context.Context, pod *corev1.Pod, node *corev1.Nod
 func (m *Manager) advance(ctx context.Context, rec *record, pod *corev1.Pod, node *corev1.Node) (*corev1.Pod, time.Duration, error) {
 	world := m.newWorld(ctx, rec, pod, node)
 	updated := *pod
-	rec.mu.Lock()
-	due := rec.state.Advance(pod, world, m.r.Clock.Now())
-	updated.Status = rec.state.Status(world.HostIP, machine.Ready(node))
-	events := append(world.events, rec.state.TakeEvents()...)
-	rec.notify()
-	rec.mu.Unlock()
+	var due time.Time
+	var events []lifecycle.Event
+	rec.locked(func() {
+		due = rec.state.Advance(pod, world, m.r.Clock.Now())
+		updated.Status = rec.state.Status(world.HostIP, machine.Ready(node))
+		events = append(world.events, rec.state.TakeEvents()...)
+		rec.notify()
+	})
 
 	var err error
 	if !sameStatus(&pod.Status, &updated.Status) {
@@ -301,6 +315,13 @@ func (m *Manager) forget(rec *record) {
 			m.r.Log.Warn("the files of a deleted pod could not be removed", "pod", rec.key, "error", err)
 		}
 	}
+}
+
+// locked gives the lock back even if f panics, so that the pod can still be deleted.
+func (rec *record) locked(f func()) {
+	rec.mu.Lock()
+	defer rec.mu.Unlock()
+	f()
 }
 
 func (rec *record) notify() {

@@ -48,10 +48,14 @@ func (t *meter) sharesIn(namespace string) []share {
 	}
 	for _, load := range t.m.loads.InNamespace(namespace) {
 		selector, served := t.m.served(load)
-		if len(served) == 0 {
+		sharers := len(served)
+		if sharers > 0 && t.m.host.Joined {
+			sharers = t.m.askSharers(load)
+		}
+		if sharers == 0 {
 			continue
 		}
-		s, count := share{behaviour.DemandOf(load, t.now), selector}, float64(len(served))
+		s, count := share{behaviour.DemandOf(load, t.now), selector}, float64(sharers)
 		s.CPU, s.Memory = s.CPU/count, s.Memory/count
 		for name := range s.Metrics {
 			s.Metrics[name] /= count
@@ -62,7 +66,7 @@ func (t *meter) sharesIn(namespace string) []share {
 	return shares
 }
 
-// served returns a Load's selector and the pods, of whichever host, that share it.
+// served returns a Load's selector and the pods that share it, as far as the host sees them.
 func (m *Manager) served(load *miniplanev1.Load) (labels.Selector, []*corev1.Pod) {
 	selector, err := metav1.LabelSelectorAsSelector(load.Spec.Selector)
 	if err != nil {
@@ -180,11 +184,11 @@ func (m *Manager) weighLoads(context.Context) (again time.Duration, _ error) {
 				continue
 			}
 			_, memory, _ := t.demand(pod)
-			rec.mu.Lock()
-			if rec.state.Container(pod.Spec.Containers[0].Name).Burden(memory) {
-				m.queue.Add(rec.key)
-			}
-			rec.mu.Unlock()
+			rec.locked(func() {
+				if rec.state.Container(pod.Spec.Containers[0].Name).Burden(memory) {
+					m.queue.Add(rec.key)
+				}
+			})
 		}
 	}
 	return again, nil

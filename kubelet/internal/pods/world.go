@@ -89,10 +89,14 @@ func (w *world) mount() *lifecycle.Event {
 }
 
 func (w *world) attach() *lifecycle.Event {
-	for _, claim := range placement.Claims(w.Pod) {
-		volume, err := w.BoundVolume(w.ctx, claim)
+	for i := range w.Pod.Spec.Volumes {
+		source := &w.Pod.Spec.Volumes[i]
+		if placement.ClaimOf(w.Pod, source) == "" {
+			continue
+		}
+		volume, err := w.BoundVolume(w.ctx, source)
 		if err != nil {
-			return warning("FailedMount", "Unable to attach or mount volumes: error processing PVC %s/%s: %v", w.Pod.Namespace, claim, err)
+			return warning("FailedMount", "Unable to attach or mount volumes: %v", err)
 		}
 		if !placement.Reaches(w.Node, volume) {
 			return warning("FailedMount", "MountVolume.NodeAffinity check failed for volume %q : no matching NodeSelectorTerms", volume.Name)

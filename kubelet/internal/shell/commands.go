@@ -144,14 +144,14 @@ func cat(c *invocation) error {
 	return c.each(func(name string) error {
 		from := c.stdin()
 		if name != "-" {
-			file, err := c.open(c.ctx, name, os.O_RDONLY, 0)
+			file, err := c.open(c.ctx, name, os.O_RDONLY)
 			if err != nil {
 				return err
 			}
 			defer file.Close()
 			from = file
 		}
-		_, err := io.Copy(&metered{c.Stdout, &c.limits, &c.moved}, struct{ io.Reader }{from})
+		_, err := io.Copy(c.counted(c.Stdout, &c.moved), struct{ io.Reader }{from})
 		return plain("read", name, err)
 	})
 }
@@ -185,7 +185,7 @@ func env(c *invocation) error {
 // print writes lines.
 func (c *invocation) print(lines ...string) error {
 	for _, line := range lines {
-		if err := c.charge(c.ctx, &c.moved, len(line)); err != nil {
+		if err := c.spend(&c.moved, len(line)); err != nil {
 			return err
 		}
 		fmt.Fprintln(c.Stdout, line)
@@ -245,7 +245,7 @@ func mkdir(c *invocation) error {
 
 func touch(c *invocation) error {
 	return c.each(func(name string) error {
-		file, err := c.open(c.ctx, name, os.O_WRONLY|os.O_CREATE, 0)
+		file, err := c.open(c.ctx, name, os.O_WRONLY|os.O_CREATE)
 		if err != nil {
 			return err
 		}
@@ -282,7 +282,7 @@ func sh(c *invocation) error {
 	}
 	from := c.stdin()
 	if len(c.args) > 0 {
-		file, err := c.open(c.ctx, c.args[0], os.O_RDONLY, 0)
+		file, err := c.open(c.ctx, c.args[0], os.O_RDONLY)
 		if err != nil {
 			return c.complain(err)
 		}

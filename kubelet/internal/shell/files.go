@@ -1,18 +1,13 @@
 package shell
 
 import (
-	"bytes"
-	"context"
 	"errors"
-	"io"
 	"io/fs"
 	"os"
 	"path"
 	"slices"
 	"strings"
 	"syscall"
-
-	"mvdan.cc/sh/v3/interp"
 )
 
 const (
@@ -145,97 +140,4 @@ func (f *Files) remove(name string, recursive bool) error {
 		return err
 	}
 	return plain("remove", name, root.RemoveAll(inside))
-}
-
-// open serves the redirections and our own commands.
-func (s *session) open(ctx context.Context, name string, flag int, _ os.FileMode) (io.ReadWriteCloser, error) {
-	name = absolute(ctx, name)
-	writing := flag&(os.O_WRONLY|os.O_RDWR) != 0
-	streams := interp.HandlerCtx(ctx)
-	switch {
-	case name == "/dev/null", name == "/dev/stdout", name == "/dev/stderr":
-		to := map[string]io.Writer{"/dev/null": io.Discard, "/dev/stdout": streams.Stdout, "/dev/stderr": streams.Stderr}[name]
-		return stream{&bytes.Buffer{}, to, nil}, nil
-	case strings.HasPrefix(name, pipePrefix) && writing:
-		s.pipes[name] = &bytes.Buffer{}
-		return stream{&bytes.Buffer{}, &metered{s.pipes[name], &s.limits, &s.moved}, nil}, nil
-	case s.pipes[name] != nil:
-		defer delete(s.pipes, name)
-		return asFile(s.pipes[name])
-	case !writing:
-		m, inside := s.Files.locate(name)
-		file, err := m.Root.Open(inside)
-		if err != nil {
-			return nil, plain("open", name, err)
-		}
-		// What the interpreter reads for itself, as in $(<file), is counted here.
-		if info, err := file.Stat(); err == nil && s.spend(&s.moved, int(info.Size())) != nil {
-			file.Close()
-			return nil, context.Cause(ctx)
-		}
-		return file, nil
-	}
-	root, inside, err := s.Files.writable("open", name)
-	if err != nil {
-		return nil, err
-	}
-	if _, missing := root.Stat(inside); missing != nil {
-		if err := s.spend(&s.written, entryCost); err != nil {
-			return nil, err
-		}
-	}
-	file, err := root.OpenFile(inside, flag, fileMode)
-	if err != nil {
-		return nil, plain("open", name, err)
-	}
-	return stream{&bytes.Buffer{}, &metered{file, &s.limits, &s.written}, file}, nil
-}
-
-// asFile makes input of a reader: the interpreter reads only from files. Closing the file ends the
-// copy, however much was read.
-func asFile(from io.Reader) (*os.File, error) {
-	out, in, err := os.Pipe()
-	if err != nil {
-		return nil, err
-	}
-	go func() {
-		defer in.Close()
-		_, _ = io.Copy(in, from)
-	}()
-	return out, nil
-}
-
-func absolute(ctx context.Context, name string) string {
-	if path.IsAbs(name) {
-		return path.Clean(name)
-	}
-	return path.Join(interp.HandlerCtx(ctx).Dir, name)
-}
-
-type stream struct {
-	io.Reader
-	io.Writer
-	closer io.Closer
-}
-
-func (s stream) Close() error {
-	if s.closer == nil {
-		return nil
-	}
-	return s.closer.Close()
-}
-
-// metered counts what is written toward a limit.
-type metered struct {
-	io.Writer
-	limits *limits
-	meter  *meter
-}
-
-func (m *metered) Write(p []byte) (int, error) {
-	if err := m.limits.spend(m.meter, len(p)); err != nil {
-		return 0, err
-	}
-	n, err := m.Writer.Write(p)
-	return n, plain("write", "", err)
 }

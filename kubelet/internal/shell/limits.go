@@ -11,7 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"mvdan.cc/sh/v3/expand"
 	"mvdan.cc/sh/v3/interp"
 	"mvdan.cc/sh/v3/syntax"
 )
@@ -22,14 +21,18 @@ const (
 	maxOutput  = 16 << 20
 	maxWritten = 64 << 20
 	// maxMoved bounds memory: it counts every byte that is read, piped or passed as an argument.
-	maxMoved     = 128 << 20
+	maxMoved = 128 << 20
+	// maxExpanded bounds the memory that expanding words takes.
+	maxExpanded  = 128 << 20
+	maxLine      = 1 << 20
 	maxVariables = 256 << 10
 	maxScript    = 64 << 10
 	maxFrames    = 2000
 	maxShells    = 8
-	// entryCost is what a new file or folder counts as, and callCost a command.
+	// entryCost is what a new file or folder counts as, callCost a command, and wordCost an argument.
 	entryCost = 4 << 10
 	callCost  = 256
+	wordCost  = 32
 )
 
 var errLimit = errors.New("stopped")
@@ -41,9 +44,10 @@ type meter struct {
 }
 
 type limits struct {
-	output, written, moved meter
-	// stop ends the script that is running.
-	stop context.CancelCauseFunc
+	output, written, moved, expanded meter
+	// stop ends the script that is running, and stopped then says why.
+	stop    context.CancelCauseFunc
+	stopped func() error
 }
 
 // runLimited runs statements with fresh limits.
@@ -55,8 +59,11 @@ func (s *session) runLimited(ctx context.Context, runner *interp.Runner, stateme
 	defer stop(nil)
 	s.limits = limits{
 		output: meter{limit: maxOutput, what: "output"}, written: meter{limit: maxWritten, what: "bytes written"},
-		moved: meter{limit: maxMoved, what: "work, counted in bytes handled,"}, stop: stop,
+		moved:    meter{limit: maxMoved, what: "work, counted in bytes handled,"},
+		expanded: meter{limit: maxExpanded, what: "memory for expansions, which 1 MiB of words fills,"},
+		stop:     stop, stopped: func() error { return context.Cause(ctx) },
 	}
+	defer s.line.Store(nil)
 	for _, statement := range statements {
 		if err = runner.Run(ctx, statement); ctx.Err() != nil {
 			return context.Cause(ctx)
@@ -67,24 +74,23 @@ func (s *session) runLimited(ctx context.Context, runner *interp.Runner, stateme
 	return err
 }
 
-// spend counts bytes, and stops the script if they are too many.
+// spend counts bytes, and stops the script if they are too many. It fails once the script is stopped.
 func (l *limits) spend(m *meter, bytes int) error {
+	if err := l.stopped(); err != nil {
+		return err
+	}
 	if m.used += bytes; m.used > m.limit {
 		return l.exceed("%s is %d MiB", m.what, m.limit>>20)
 	}
 	return nil
 }
 
-// charge is spend for work that must also end when the script has been stopped.
-func (l *limits) charge(ctx context.Context, m *meter, bytes int) error {
-	if ctx.Err() != nil {
-		return context.Cause(ctx)
-	}
-	return l.spend(m, bytes)
+func overLimit(format string, args ...any) error {
+	return fmt.Errorf("%w: the limit on "+format, append([]any{errLimit}, args...)...)
 }
 
 func (l *limits) exceed(format string, args ...any) error {
-	err := fmt.Errorf("%w: the limit on "+format, append([]any{errLimit}, args...)...)
+	err := overLimit(format, args...)
 	l.stop(err)
 	return err
 }
@@ -96,14 +102,13 @@ var wideField = regexp.MustCompile(`%[^a-zA-Z%]*[0-9]{3}`)
 
 // vetCall sees every command before it runs.
 func (s *session) vetCall(ctx context.Context, args []string) ([]string, error) {
-	size, variables := callCost, 0
+	size, variables := callCost, sizeOf(interp.HandlerCtx(ctx).Env)
 	for _, arg := range args {
 		size += len(arg) + 1
 	}
-	interp.HandlerCtx(ctx).Env.Each(func(name string, v expand.Variable) bool {
-		variables += len(name) + len(v.Str)
-		return true
-	})
+	if s.line.Store(nil); args[0] == "read" {
+		s.line.Store(&line{stop: s.stop})
+	}
 	if args[0] == "printf" && len(args) > 1 {
 		if wideField.MatchString(args[1]) {
 			return nil, s.exceed("a printf field's width is 99")
@@ -119,5 +124,5 @@ func (s *session) vetCall(ctx context.Context, args []string) ([]string, error) 
 	case interp.IsBuiltin(args[0]) && !slices.Contains(builtins, args[0]):
 		args = append([]string{"/bin/" + args[0]}, args[1:]...) // which is ours, or is not found
 	}
-	return args, s.spend(&s.moved, size)
+	return args, s.spend(&s.moved, size+wordCost*len(args))
 }

@@ -59,7 +59,7 @@ func parse(text string) (*syntax.File, error) {
 		return err == nil
 	})
 	for _, statement := range statements {
-		if err == nil && growth(statement) > maxGrowth {
+		if sum, product := growth(statement); err == nil && max(sum, product) > maxGrowth {
 			err = fmt.Errorf("%s: too many expansions in one command", statement.Pos())
 		}
 	}
@@ -67,10 +67,11 @@ func parse(text string) (*syntax.File, error) {
 		return nil, err
 	}
 	for i, statement := range statements {
+		weighExpansions(statement)
 		rewrite(statement, pipePrefix+strconv.Itoa(i))
 	}
 	for _, loop := range loops {
-		loop.Do = append([]*syntax.Stmt{checkpointCall()}, loop.Do...)
+		loop.Do = append([]*syntax.Stmt{{Cmd: &syntax.BinaryCmd{Op: syntax.AndStmt, X: checkpointCall(), Y: call(checkpoint, "0")}}}, loop.Do...) // which `set -e` ignores
 	}
 	return script, nil
 }
@@ -124,10 +125,10 @@ func hasBraces(word *syntax.Word) bool {
 	})
 }
 
-// growth estimates how many copies of the variables a statement's own words can make. Assignments
-// multiply, since each sees the one before.
-func growth(statement *syntax.Stmt) int {
-	sum, product := 0, 1
+// growth estimates how many copies of the variables a statement's own words can make: side by side,
+// and by assignments, which multiply since each sees the one before.
+func growth(statement *syntax.Stmt) (sum, product int) {
+	product = 1
 	var visit func(node syntax.Node) bool
 	visit = func(node syntax.Node) bool {
 		switch node := node.(type) {
@@ -151,7 +152,7 @@ func growth(statement *syntax.Stmt) int {
 		return true
 	}
 	syntax.Walk(statement, visit)
-	return max(sum, product)
+	return sum, product
 }
 
 // rewrite has a checkpoint follow each assignment, and runs a pipeline's stages in turn through a
@@ -182,9 +183,7 @@ func rewrite(statement *syntax.Stmt, pipe string) {
 }
 
 func checkpointCall() *syntax.Stmt {
-	status := &syntax.Word{Parts: []syntax.WordPart{&syntax.DblQuoted{Parts: []syntax.WordPart{
-		&syntax.ParamExp{Short: true, Param: &syntax.Lit{Value: "?"}},
-	}}}}
+	status := &syntax.Word{Parts: []syntax.WordPart{quotedParameter("?")}}
 	return &syntax.Stmt{Cmd: &syntax.CallExpr{Args: []*syntax.Word{quoted(checkpoint), status}}}
 }
 
@@ -195,6 +194,10 @@ func call(args ...string) *syntax.Stmt {
 		command.Args = append(command.Args, quoted(arg))
 	}
 	return &syntax.Stmt{Cmd: command}
+}
+
+func quotedParameter(name string) *syntax.DblQuoted {
+	return &syntax.DblQuoted{Parts: []syntax.WordPart{&syntax.ParamExp{Short: true, Param: &syntax.Lit{Value: name}}}}
 }
 
 func quoted(text string) *syntax.Word {

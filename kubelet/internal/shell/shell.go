@@ -14,6 +14,7 @@ import (
 	"io"
 	"os"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/miekg/dns"
@@ -57,6 +58,8 @@ type session struct {
 	terminal *term.Terminal
 	pipes    map[string]*bytes.Buffer
 	depth    int
+	// line is set while `read` runs.
+	line atomic.Pointer[line]
 	// inherited is the size of the container's own variables.
 	inherited int
 }
@@ -83,7 +86,7 @@ func Run(ctx context.Context, c Container, command []string, streams Streams) (c
 		}
 	}()
 
-	out, errOut := &metered{streams.Out, &s.limits, &s.output}, &metered{streams.Err, &s.limits, &s.output}
+	out, errOut := s.counted(streams.Out, &s.output), s.counted(streams.Err, &s.output)
 	if isShell(command[0]) && scriptless(command[1:]) {
 		runner, err := s.newRunner(c.Env, c.Dir, nil, nil, out, errOut)
 		if err != nil {
@@ -91,7 +94,7 @@ func Run(ctx context.Context, c Container, command []string, streams Streams) (c
 		}
 		return s.converse(ctx, runner, streams.Err)
 	}
-	in, err := asFile(io.LimitReader(s.input, maxMoved+1))
+	in, err := s.feed(io.NopCloser(io.LimitReader(s.input, maxMoved+1)))
 	if err != nil {
 		return exitCode(err, streams.Err)
 	}
@@ -192,13 +195,17 @@ func (s *session) newRunner(env []string, dir string, params []string, in io.Rea
 		interp.Env(environ), interp.Dir("/"), interp.StdIO(in, out, errOut), interp.Params(params...),
 		interp.CallHandler(s.vetCall),
 		interp.ExecHandlers(func(interp.ExecHandlerFunc) interp.ExecHandlerFunc { return s.exec }),
-		interp.OpenHandler(s.open),
+		interp.OpenHandler(s.redirect),
 		interp.StatHandler(func(_ context.Context, name string, _ bool) (os.FileInfo, error) { return s.Files.stat(name) }),
-		interp.ReadDirHandler2(func(ctx context.Context, name string) ([]os.DirEntry, error) {
-			if err := s.charge(ctx, &s.moved, entryCost); err != nil {
+		interp.ReadDirHandler2(func(_ context.Context, name string) ([]os.DirEntry, error) {
+			if err := s.spend(&s.moved, entryCost); err != nil {
 				return nil, err
 			}
-			return s.Files.readDir(name)
+			entries, err := s.Files.readDir(name)
+			if over := s.spend(&s.expanded, len(entries)*(callCost+len(name))); over != nil {
+				return nil, over
+			}
+			return entries, err
 		}),
 		interp.AccessHandler(func(_ context.Context, name string, _ interp.AccessMode) error {
 			_, err := s.Files.stat(name)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -75,8 +76,12 @@ func TestScripts(t *testing.T) {
 		"echo 'echo from a file' > s; /bin/sh s; /bin/echo done":         "from a file\ndone\n0",
 		"\ufeffecho a\r\necho b\r\n":                                     "a\nb\n0",
 		"cat nope 2>/dev/null || cat nope":                               "cat: /nope: No such file or directory\n1",
-		"ls -Z":                                                          "ls: unknown option -Z\n1",
-		"echo a &":                                                       "sh: 1:1: this shell has no background jobs\n2",
+		"set -eu; false && :; for i in 1; do echo $? ${no:-$i}; done":    "1 1\n0",
+		"f() { echo $# \"$@\" $2; }; f 'a  b' c; x=y y=z; echo ${!x}":    "2 a  b c c\nz\n0",
+		"echo a b > f; echo $(<f) \"$(echo $0 >&2; echo c 2>&1)\"":       "gosh\na b c\n0",
+		"f=e; exec 2>$f; cat nope; read l < e; echo \"$l\"; cat < /":     "cat: /nope: No such file or directory\n1",
+		"ls -Z":    "ls: unknown option -Z\n1",
+		"echo a &": "sh: 1:1: this shell has no background jobs\n2",
 	} {
 		if out, code := newBox(t).run(t.Context(), "", "sh", "-c", script); fmt.Sprint(out, code) != want {
 			t.Errorf("%s: got %q and %d, want %q", script, out, code, want)
@@ -122,7 +127,7 @@ func TestRunawayScriptsAreStopped(t *testing.T) {
 	for script, want := range map[string]string{
 		big + "while :; do echo \"$x\"; done":                         "the limit on output is 16 MiB",
 		big + "while :; do echo \"$x\"; done > f":                     "the limit on bytes written is 64 MiB",
-		big + "y=$(while :; do echo \"$x\"; done)":                    "the limit on work",
+		big + "y=$(while :; do echo \"$x\"; done)":                    "the limit on memory",
 		big + "while :; do echo \"$x\"; done | cat":                   "the limit on work",
 		big + "echo $x > f; cat f >> f":                               "the limit on bytes written",
 		"x=a; for i in {1..99}; do x=$x$x; done":                      "the limit on variables",
@@ -140,6 +145,44 @@ func TestRunawayScriptsAreStopped(t *testing.T) {
 		out, code := b.run(t.Context(), "", "sh", "-c", script)
 		if out = out[max(len(out)-200, 0):]; code == 0 || !strings.Contains(out, want) {
 			t.Errorf("%.80s: got %q and %d, want %q", script, out, code, want)
+		}
+	}
+}
+
+func TestNoScriptTakesMuchMemory(t *testing.T) {
+	const words = "x='a '; for i in {1..16}; do x=$x$x; done; "
+	many := func(text string) string { return strings.Repeat(text, 200) }
+	for _, script := range []string{
+		"echo $(cat f)", "echo $(<f)", "echo `cat f | cat`", `echo "$(cat f)"`, "for w in $(cat f); do :; done", `echo ${no:-"$(cat f)"}`,
+		"read a < f", "cat f | read a b",
+		words + "echo " + many("$x"), words + "echo ${x//a/a a a a a a a a a a a a a a a}", words + "y=x; echo " + many("${!y}"),
+		words + "set -- $x; x=; echo " + many(`"$@"`), words + `echo "` + many("$x") + `$(cat f)"`,
+		words + "f() { for w in $x; do f; done; }; f", words + "f() { echo $x$(f); }; f",
+		"touch {1..2000}; echo " + strings.Repeat("* ", 20000),
+	} {
+		b := newBox(t)
+		b.TimeLimit = time.Hour
+		if err := os.WriteFile(filepath.Join(b.host, "root", "f"), bytes.Repeat([]byte("a "), 15<<19), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		out, code := b.run(t.Context(), "", "sh", "-c", script)
+		runtime.ReadMemStats(&after)
+		// All that it ever allocates, of which it holds a part at a time.
+		if taken := (after.TotalAlloc - before.TotalAlloc) >> 20; taken > 300 || code != 137 || !strings.Contains(out, "the limit on") {
+			t.Errorf("%.100s: took %d MiB, and gave %.200q and %d", script, taken, out, code)
+		}
+	}
+}
+
+func TestACopyThatFeedsItselfEndsWithItsScript(t *testing.T) {
+	for _, script := range []string{"echo a > f; cat f >> f", "echo a > f; cat f f f >> f 2>&1"} {
+		b := newBox(t)
+		b.TimeLimit = 50 * time.Millisecond
+		out, _ := b.run(t.Context(), "", "sh", "-c", script)
+		if info, err := os.Stat(filepath.Join(b.host, "root", "f")); !strings.Contains(out, "the limit on time") || err == nil && info.Size() > maxWritten/2 {
+			t.Errorf("%s: got %q, and wrote until another limit stopped it", script, out)
 		}
 	}
 }

@@ -17,6 +17,8 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -83,6 +85,28 @@ func (f *Folders) Enter(folder string) (*os.Root, error) {
 
 // Remove deletes a folder with all that it holds.
 func (f *Folders) Remove(folder string) error { return f.root.RemoveAll(folder) }
+
+// RemoveAround deletes a folder with all that it holds, but for some folders within it and the way to them.
+func (f *Folders) RemoveAround(folder string, spared []string) error {
+	if !slices.ContainsFunc(spared, func(kept string) bool { return within(kept, folder) }) {
+		return f.Remove(folder)
+	}
+	if info, err := f.root.Lstat(folder); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil || !info.IsDir() || slices.Contains(spared, folder) {
+		return err
+	}
+	entries, err := fs.ReadDir(f.root.FS(), folder)
+	for _, entry := range entries {
+		err = errors.Join(err, f.RemoveAround(path.Join(folder, entry.Name()), spared))
+	}
+	return err
+}
+
+// within reports whether a folder is another, or is below it.
+func within(folder, other string) bool {
+	return folder == other || strings.HasPrefix(folder, other+"/")
+}
 
 // Pods returns the pods that have a folder.
 func (f *Folders) Pods() ([]types.UID, error) {

@@ -13,8 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	volumehelper "k8s.io/component-helpers/storage/volume"
 
-	miniplanev1 "github.com/miniplane/miniplane/api/v1"
 	"github.com/miniplane/miniplane/internal/kube"
+	"github.com/miniplane/miniplane/internal/machine"
 	"github.com/miniplane/miniplane/internal/placement"
 	"github.com/miniplane/miniplane/internal/runner"
 	"github.com/miniplane/miniplane/kubelet/internal/host"
@@ -70,9 +70,12 @@ func Register(r *runner.Runner, h *host.Host, folders *Folders) {
 		}
 	})
 	k.volumes.OnChange(func(old, current *corev1.PersistentVolume) {
-		if current != nil {
+		switch {
+		case current != nil:
 			reclaiming.AddObject(current)
-		} else if old.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete && Provisioned(old) {
+		case h.Joined && pinnedTo(old) != h.Name:
+			// It may only have gone out of sight, with the last pod that used it here.
+		case old.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete && Provisioned(old):
 			k.mu.Lock()
 			k.deleted[old.Name] = old
 			k.mu.Unlock()
@@ -148,83 +151,7 @@ func volumeFor(claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClas
 			PersistentVolumeReclaimPolicy: policy,
 			ClaimRef:                      new(runner.Reference(kube.PersistentVolumeClaims, claim)),
 			PersistentVolumeSource:        corev1.PersistentVolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/volumes/" + name}},
-			NodeAffinity: &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
-				MatchExpressions: []corev1.NodeSelectorRequirement{{Key: miniplanev1.LabelHost, Operator: corev1.NodeSelectorOpIn, Values: []string{hostName}}},
-			}}}},
+			NodeAffinity:                  machine.VolumeAffinity(hostName),
 		},
 	}
-}
-
-// reclaim applies the policy of a Released volume, and removes the folder of a deleted one.
-func (k *keeper) reclaim(ctx context.Context, key kube.Key) (time.Duration, error) {
-	k.mu.Lock()
-	deleted := k.deleted[key.Name]
-	delete(k.deleted, key.Name)
-	k.mu.Unlock()
-	if deleted != nil {
-		if err := k.folders.Remove(OfVolume(deleted)); err != nil {
-			k.r.Log.Warn("the folder of a deleted volume could not be removed", "volume", key.Name, "error", err)
-		}
-	}
-
-	volume, ok := k.volumes.Get(key)
-	if !ok || volume.Status.Phase != corev1.VolumeReleased || volume.Spec.ClaimRef == nil || volume.Spec.ClaimRef.UID == "" || !k.keeps(volume) {
-		return 0, nil
-	}
-	switch volume.Spec.PersistentVolumeReclaimPolicy {
-	case corev1.PersistentVolumeReclaimDelete:
-		if err := k.folders.Remove(OfVolume(volume)); err != nil {
-			return 0, k.fail(ctx, volume, "VolumeFailedDelete", err.Error())
-		}
-		return 0, k.volumes.Delete(ctx, volume, metav1.DeleteOptions{})
-	case corev1.PersistentVolumeReclaimRecycle:
-		return 0, k.recycle(ctx, volume)
-	}
-	return 0, nil
-}
-
-// keeps reports whether a volume is this host's to reclaim.
-func (k *keeper) keeps(volume *corev1.PersistentVolume) bool {
-	if affinity := volume.Spec.NodeAffinity; affinity != nil && affinity.Required != nil {
-		for _, term := range affinity.Required.NodeSelectorTerms {
-			for _, requirement := range term.MatchExpressions {
-				if requirement.Key == miniplanev1.LabelHost && requirement.Operator == corev1.NodeSelectorOpIn && len(requirement.Values) > 0 {
-					return requirement.Values[0] == k.host.Name
-				}
-			}
-		}
-	}
-	return k.host.First()
-}
-
-// recycle empties a volume and unbinds it, upon which the binder offers it again.
-func (k *keeper) recycle(ctx context.Context, volume *corev1.PersistentVolume) error {
-	if volume.Spec.HostPath == nil && volume.Spec.NFS == nil {
-		return k.fail(ctx, volume, "VolumeFailedRecycle", "No recycler plugin found for the volume!")
-	}
-	if err := errors.Join(k.folders.Remove(OfVolume(volume)), k.folders.make(OfVolume(volume))); err != nil {
-		return k.fail(ctx, volume, "VolumeFailedRecycle", "Recycle failed: "+err.Error())
-	}
-	volume = volume.DeepCopy()
-	if _, chosen := volume.Annotations[volumehelper.AnnBoundByController]; chosen || Provisioned(volume) {
-		volume.Spec.ClaimRef = nil
-		delete(volume.Annotations, volumehelper.AnnBoundByController)
-	} else {
-		volume.Spec.ClaimRef.UID = "" // it stays reserved for the name that its maker gave
-	}
-	if _, err := k.volumes.Update(ctx, volume); err != nil {
-		return err
-	}
-	k.r.Normal(runner.Reference(kube.PersistentVolumes, volume), "VolumeRecycled", "Volume recycled")
-	return nil
-}
-
-func (k *keeper) fail(ctx context.Context, volume *corev1.PersistentVolume, reason, message string) error {
-	volume = volume.DeepCopy()
-	volume.Status.Phase, volume.Status.Message = corev1.VolumeFailed, message
-	if _, err := k.volumes.UpdateStatus(ctx, volume); err != nil {
-		return err
-	}
-	k.r.Warning(runner.Reference(kube.PersistentVolumes, volume), reason, message)
-	return nil
 }

@@ -17,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/miniplane/miniplane/internal/kube"
+	"github.com/miniplane/miniplane/internal/panics"
 	"github.com/miniplane/miniplane/internal/placement"
 	"github.com/miniplane/miniplane/internal/podstate"
 	"github.com/miniplane/miniplane/internal/runner"
@@ -31,12 +32,13 @@ const (
 )
 
 type loop struct {
-	r       *runner.Runner
-	task    *runner.Task
-	writer  *writer
-	cluster *placement.Cluster
-	pending *pending
-	news    news
+	r        *runner.Runner
+	task     *runner.Task
+	writer   *writer
+	failures *runner.Failures
+	cluster  *placement.Cluster
+	pending  *pending
+	news     news
 	// bulletins counts the times that news has been spread.
 	bulletins int
 	// reminder is when the parked pods are tried again unprompted.
@@ -56,6 +58,7 @@ type news struct {
 // Register adds the scheduler's task and its writer.
 func Register(r *runner.Runner, options placement.Options) {
 	l := &loop{r: r, cluster: placement.NewCluster(placement.Cached(r.Caches), options), pending: newPending()}
+	l.failures = r.NewFailures()
 	l.task = r.Task(l.run)
 	l.writer = newWriter(r, func(p *placement.Pod, err error) { l.post(func() { l.bindFailed(p, err) }) })
 
@@ -105,19 +108,34 @@ func (l *loop) run(ctx context.Context) (time.Duration, error) {
 		l.inbox = nil
 		l.mu.Unlock()
 		for _, f := range inbox {
-			f()
+			_ = l.guard(kube.Key{}, f) // it is logged
 		}
 		if l.spreadNews(); l.pending.idle() {
 			break
 		}
 		for i := 0; i < batch && !l.pending.idle(); i++ {
-			l.decide(l.pending.pop())
+			e := l.pending.pop()
+			if err := l.guard(kube.KeyOf(e.pod), func() { l.decide(e) }); err != nil {
+				l.bindFailed(e.pod, err)
+			}
 		}
 	}
 	if len(l.pending.parked) == 0 {
 		return 0, nil
 	}
 	return max(l.reminder.Sub(l.r.Clock.Now()), time.Nanosecond), nil
+}
+
+// guard keeps a panic over one pod or node from losing the others that the task has in hand.
+func (l *loop) guard(key kube.Key, f func()) error {
+	err := panics.Catch(func() error {
+		f()
+		return nil
+	})
+	if err != nil {
+		l.failures.Note(key, err)
+	}
+	return err
 }
 
 func (l *loop) nodeChanged(old, current *corev1.Node) {

@@ -3,6 +3,8 @@ package usage
 import (
 	"math"
 	"time"
+
+	"github.com/miniplane/miniplane/internal/advice"
 )
 
 // Profile is a way to turn a history into a request.
@@ -25,11 +27,8 @@ const (
 	samplesPerDay = 24 * 60
 )
 
-// Range is a recommended request, with the bounds within which a request is good enough.
-type Range struct{ Lower, Target, Upper int64 }
-
 // Estimate returns the CPU in millicores, and the memory in bytes, that a profile recommends.
-func (h *History) Estimate(profile Profile) (cpu, memory Range) {
+func (h *History) Estimate(profile Profile) (cpu, memory advice.Range) {
 	if profile == Strict {
 		var kept span
 		var cpuCounts, memoryCounts counts
@@ -41,7 +40,7 @@ func (h *History) Estimate(profile Profile) (cpu, memory Range) {
 		millicores, size := math.Ceil(cpuCounts.covering(cores)*1000/strictHeadroom), math.Ceil(memoryCounts.covering(bytes))
 		return kept.widen(millicores, millicores, millicores), kept.widen(size, size, size)
 	}
-	padded := func(d *decaying, r ruler, unit float64) Range {
+	padded := func(d *decaying, r ruler, unit float64) advice.Range {
 		at := func(share float64) float64 {
 			amount := math.Trunc(d.percentile(r, share) * unit)
 			return amount + math.Trunc(amount*margin)
@@ -52,12 +51,12 @@ func (h *History) Estimate(profile Profile) (cpu, memory Range) {
 }
 
 // widen moves the bounds apart, the further the less history there is.
-func (s span) widen(lower, target, upper float64) Range {
+func (s span) widen(lower, target, upper float64) advice.Range {
 	confidence := min(float64(s.Last.Sub(s.First))/float64(24*time.Hour), float64(s.Count)/samplesPerDay)
 	if confidence <= 0 {
-		return Range{Target: int64(target), Upper: boundless}
+		return advice.Range{Target: int64(target), Upper: boundless}
 	}
-	return Range{
+	return advice.Range{
 		Lower:  int64(lower * math.Pow(1+0.001/confidence, -2)),
 		Target: int64(target),
 		Upper:  int64(min(upper*(1+1/confidence), boundless)),

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
+
+	"github.com/miniplane/miniplane/internal/advice"
 )
 
 const (
@@ -41,13 +43,13 @@ func cpuOf(usage func(i int) bool) func(int) (int64, int64) {
 
 func TestSteadyUse(t *testing.T) {
 	h := fed(1441, func(int) (int64, int64) { return 500, 1024 * mi })
-	if cpu, memory := h.Estimate(Default); cpu != (Range{585, 587, 1174}) || memory.Target != 1238659775 {
+	if cpu, memory := h.Estimate(Default); cpu != (advice.Range{Lower: 585, Target: 587, Upper: 1174}) || memory.Target != 1238659775 {
 		t.Errorf("VC1, default: got %v and %v", cpu, memory)
 	}
-	if cpu, memory := h.Estimate(Strict); cpu != (Range{537, 539, 1078}) || memory.Target != 1077095458 {
+	if cpu, memory := h.Estimate(Strict); cpu != (advice.Range{Lower: 537, Target: 539, Upper: 1078}) || memory.Target != 1077095458 {
 		t.Errorf("VC1, strict: got %v and %v", cpu, memory)
 	}
-	if cpu, _ := fed(1, cpuOf(func(int) bool { return true })).Estimate(Default); cpu != (Range{0, 1168, 1e14}) {
+	if cpu, _ := fed(1, cpuOf(func(int) bool { return true })).Estimate(Default); cpu != (advice.Range{Lower: 0, Target: 1168, Upper: 1e14}) {
 		t.Errorf("without confidence: got %v", cpu)
 	}
 }

@@ -1,4 +1,4 @@
-package vpa
+package advice
 
 import (
 	"cmp"
@@ -9,7 +9,7 @@ import (
 )
 
 // fit moves the advice for a pod to what the LimitRanges admit: first as a whole, then by container.
-func fit(pod *corev1.Pod, all []advice, limitRanges []*corev1.LimitRange) {
+func fit(pod *corev1.Pod, all []Advice, limitRanges []*corev1.LimitRange) {
 	var items []corev1.LimitRangeItem
 	for _, limitRange := range limitRanges {
 		items = append(items, limitRange.Spec.Limits...)
@@ -29,14 +29,14 @@ func fit(pod *corev1.Pod, all []advice, limitRanges []*corev1.LimitRange) {
 	}
 }
 
-func (a *advice) fitContainer(item corev1.LimitRangeItem) {
-	least, _ := amountOf(item.Min, a.resource)
-	most, bounded := amountOf(item.Max, a.resource)
+func (a *Advice) fitContainer(item corev1.LimitRangeItem) {
+	least, _ := AmountOf(item.Min, a.Resource)
+	most, bounded := AmountOf(item.Max, a.Resource)
 	if a.movesLimit() {
-		most = proportion(most, cmp.Or(a.request, a.limit), a.limit)
+		most = proportion(most, cmp.Or(a.Request, a.limit), a.limit)
 		// A pod that was fitted before seems to have room for what rounding took. Its replacement would not get it.
-		if room := most - a.request; room > 0 && room <= 2 {
-			most = a.request
+		if room := most - a.Request; room > 0 && room <= 2 {
+			most = a.Request
 		}
 	}
 	for _, amount := range a.amounts() {
@@ -49,32 +49,32 @@ func (a *advice) fitContainer(item corev1.LimitRangeItem) {
 
 // fitPod scales one resource's advice for all containers alike, until the pod's requests reach the
 // minimum and its limits are within the maximum. What the advice leaves alone takes its share first.
-func fitPod(pod *corev1.Pod, all []advice, name corev1.ResourceName, item corev1.LimitRangeItem) {
-	least, _ := amountOf(item.Min, name)
-	most, bounded := amountOf(item.Max, name)
+func fitPod(pod *corev1.Pod, all []Advice, name corev1.ResourceName, item corev1.LimitRangeItem) {
+	least, _ := AmountOf(item.Min, name)
+	most, bounded := AmountOf(item.Max, name)
 	sidecars := slices.DeleteFunc(slices.Clone(pod.Spec.InitContainers), func(c corev1.Container) bool { return c.RestartPolicy == nil })
 	for _, c := range slices.Concat(pod.Spec.Containers, sidecars) {
-		request, _ := amountOf(c.Resources.Requests, name)
-		limit, _ := amountOf(c.Resources.Limits, name)
+		request, _ := AmountOf(c.Resources.Requests, name)
+		limit, _ := AmountOf(c.Resources.Limits, name)
 		least, most = least-request, most-max(request, limit)
 	}
-	var advised []*advice
+	var advised []*Advice
 	var requests, limits big.Rat
 	for i := range all {
 		a := &all[i]
-		if a.resource != name {
+		if a.Resource != name {
 			continue
 		}
-		advised, least = append(advised, a), least+a.request
+		advised, least = append(advised, a), least+a.Request
 		target := big.NewRat(a.Target, 1)
 		requests.Add(&requests, target)
 		if a.movesLimit() {
-			target.Mul(target, big.NewRat(a.limit, cmp.Or(a.request, a.limit)))
+			target.Mul(target, big.NewRat(a.limit, cmp.Or(a.Request, a.limit)))
 		} else if a.limit > 0 {
 			continue
 		}
 		limits.Add(&limits, target)
-		most += max(a.request, a.limit)
+		most += max(a.Request, a.limit)
 	}
 	if room := big.NewRat(most, 1); bounded && most > 0 && limits.Cmp(room) > 0 {
 		scaleAll(advised, room.Quo(room, &limits), 0)
@@ -84,7 +84,7 @@ func fitPod(pod *corev1.Pod, all []advice, name corev1.ResourceName, item corev1
 }
 
 // scaleAll multiplies each amount by a factor, rounds it down and adds to it.
-func scaleAll(all []*advice, factor *big.Rat, add int64) {
+func scaleAll(all []*Advice, factor *big.Rat, add int64) {
 	for _, a := range all {
 		for _, amount := range a.amounts() {
 			product := new(big.Int).Mul(big.NewInt(*amount), factor.Num())

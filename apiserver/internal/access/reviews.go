@@ -1,8 +1,6 @@
-package rbac
+package access
 
 import (
-	"fmt"
-
 	authorizationv1 "k8s.io/api/authorization/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -11,6 +9,7 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/request"
 	"github.com/miniplane/miniplane/apiserver/internal/resource"
 	"github.com/miniplane/miniplane/apiserver/internal/rest"
+	"github.com/miniplane/miniplane/internal/identity"
 )
 
 // Endpoints returns the reviews of authorization.k8s.io.
@@ -64,16 +63,8 @@ func (a *Authorizer) review(kind string, user *request.User, r *authorizationv1.
 	default:
 		return status, invalidReview(kind, "resourceAttributes", "exactly one of nonResourceAttributes or resourceAttributes must be specified")
 	}
-	var g grant
-	if g, status.Allowed = a.allowing(info); g.binding.Name != "" {
-		binding, subject := fmt.Sprintf("ClusterRoleBinding %q", g.binding.Name), g.subject.Name
-		if g.binding.Namespace != "" {
-			binding = fmt.Sprintf("RoleBinding %q", g.binding.Name+"/"+g.binding.Namespace)
-		}
-		if g.subject.Namespace != "" {
-			subject += "/" + g.subject.Namespace
-		}
-		status.Reason = fmt.Sprintf("RBAC: allowed by %s of %s %q to %s %q", binding, g.role.Kind, g.role.Name, g.subject.Kind, subject)
+	if status.Allowed, status.Reason = a.decide(info); status.Allowed {
+		status.Reason = a.Roles.Why(info)
 	}
 	return status, nil
 }
@@ -82,8 +73,9 @@ func (a *Authorizer) reviewRules(c *rest.Call, review *authorizationv1.SelfSubje
 	if review.Spec.Namespace == "" {
 		return apierrors.NewBadRequest("no namespace on request")
 	}
-	status := authorizationv1.SubjectRulesReviewStatus{}
-	for _, r := range a.held(c.User, review.Spec.Namespace) {
+	// What a host may do depends on its pods, and can't be put as rules.
+	status := authorizationv1.SubjectRulesReviewStatus{Incomplete: c.User.In(identity.Hosts)}
+	for _, r := range a.Roles.Held(c.User, review.Spec.Namespace) {
 		if len(r.Resources) > 0 {
 			status.ResourceRules = append(status.ResourceRules, authorizationv1.ResourceRule{
 				Verbs: r.Verbs, APIGroups: r.APIGroups, Resources: r.Resources, ResourceNames: r.ResourceNames,

@@ -1,0 +1,77 @@
+package admission
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	corev1 "k8s.io/api/core/v1"
+	volumehelper "k8s.io/component-helpers/storage/volume"
+
+	"github.com/miniplane/miniplane/apiserver/internal/kinds"
+	"github.com/miniplane/miniplane/apiserver/internal/registry"
+	"github.com/miniplane/miniplane/apiserver/internal/resource"
+	"github.com/miniplane/miniplane/internal/identity"
+)
+
+// UnreadableRules returns the step that refuses a write which a damaged object may have a say in.
+// The other steps see only the objects that can be read.
+func UnreadableRules(r *registry.Registry) registry.Admit {
+	rules := []struct {
+		damage     func(namespace string) error
+		namespaced bool
+		concerns   func(*registry.Admission) bool
+	}{
+		{registry.Damage(r, kinds.MutatingWebhookConfigurations), false, concernsWebhooks},
+		{registry.Damage(r, kinds.ValidatingWebhookConfigurations), false, concernsWebhooks},
+		{registry.Damage(r, kinds.ResourceQuotas), true, func(a *registry.Admission) bool { return mayGrow(a) && !keepsClusterAlive(a) }},
+		{registry.Damage(r, kinds.LimitRanges), true, func(a *registry.Admission) bool {
+			return mayGrow(a) && (a.Resource == kinds.Pods || a.Resource == kinds.PersistentVolumeClaims)
+		}},
+		{registry.Damage(r, kinds.PodDisruptionBudgets), true, func(a *registry.Admission) bool { return a.Subresource == "eviction" }},
+		{registry.Damage(r, kinds.PersistentVolumes), false, wipesSharedFolder},
+	}
+	return func(_ context.Context, a *registry.Admission) error {
+		for _, rule := range rules {
+			namespace := ""
+			if rule.namespaced {
+				namespace = a.Key.Namespace
+			}
+			if err := rule.damage(namespace); err != nil && rule.concerns(a) {
+				return registry.StoreError(fmt.Errorf("a rule that may forbid this write can't be read: %w", err))
+			}
+		}
+		return nil
+	}
+}
+
+func concernsWebhooks(a *registry.Admission) bool {
+	return a.Resource.Group != kinds.MutatingWebhookConfigurations.Group && !keepsClusterAlive(a)
+}
+
+// keepsClusterAlive reports whether a write is one without which the cluster could not start, or its
+// nodes would be given up, before anyone has deleted the damaged rule.
+func keepsClusterAlive(a *registry.Admission) bool {
+	return a.Caller.User.Name == identity.APIServer || a.Caller.User.In(identity.Parts) &&
+		(a.Subresource == "status" || slices.Contains([]*resource.Resource{kinds.Leases, kinds.Nodes, kinds.Events}, a.Resource.Stored()))
+}
+
+// wipesSharedFolder reports whether a write has a folder emptied in which another volume may lie.
+func wipesSharedFolder(a *registry.Admission) bool {
+	volume, ok := a.Object.(*corev1.PersistentVolume)
+	return ok && a.Subresource == "status" && volume.Status.Phase == corev1.VolumeReleased &&
+		volume.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimRetain &&
+		volume.Annotations[volumehelper.AnnDynamicallyProvisioned] == ""
+}
+
+// mayGrow reports whether a write can add to what a namespace uses.
+func mayGrow(a *registry.Admission) bool {
+	switch {
+	case a.Operation == admissionv1.Create:
+		return a.Subresource == ""
+	case a.Operation != admissionv1.Update:
+		return false
+	}
+	return a.Subresource == "resize" || a.Subresource == "" && (a.Resource == kinds.Services || a.Resource == kinds.PersistentVolumeClaims)
+}

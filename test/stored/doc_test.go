@@ -1,0 +1,2 @@
+// Package stored tests what becomes of stored objects when their bytes, their disk or their etcd fail.
+package stored
