@@ -94,7 +94,7 @@ func StartMember(ctx context.Context, o MemberOptions) (m *Member, err error) {
 		options: o, etcd: etcd, server: etcd.Server, client: client, life: life,
 		space: spaceGuard{dir: o.Dir, quota: cmp.Or(o.Quota, 8<<30), database: etcd.Server.Backend, applied: etcd.Server.AppliedIndex},
 	}
-	m.space.onDanger = m.shield
+	m.space.peers, m.space.onDanger = m.countPeers, m.shield
 	go func() {
 		select {
 		case <-etcd.Server.StopNotify():
@@ -186,7 +186,11 @@ func (m *Member) Stopped() <-chan struct{} { return m.life.Done() }
 func (m *Member) Err() error { return context.Cause(m.life) }
 
 // Alone reports whether this is the only member.
-func (m *Member) Alone() bool { return len(m.server.Cluster().(memberLister).MemberIDs()) == 1 }
+func (m *Member) Alone() bool { return m.size() == 1 }
+
+func (m *Member) size() int64 { return int64(len(m.server.Cluster().(memberLister).MemberIDs())) }
+
+func (m *Member) countPeers() int64 { return max(0, m.size()-1) }
 
 // Client implements Etcd.
 func (m *Member) Client() *clientv3.Client { return m.client }

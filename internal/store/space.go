@@ -10,6 +10,7 @@ import (
 
 	"go.etcd.io/etcd/server/v3/storage/backend"
 	"go.etcd.io/etcd/server/v3/storage/datadir"
+	"go.etcd.io/etcd/server/v3/storage/wal"
 )
 
 // etcd ends the process when a write to its disk fails, and another program may fill that at any moment.
@@ -21,6 +22,9 @@ const (
 	logReserve = 80 << 20
 	// commitReserve is what a commit of the database may take beside the values in it.
 	commitReserve = 4 << 20
+	// peerReserve is for the writes of peers, which can't be refused one by one: those that arrive
+	// between the disk's filling up and our noticing.
+	peerReserve = 32 << 20
 )
 
 // spaceGuard refuses writes while the disk or the quota is nearly used up.
@@ -30,6 +34,8 @@ type spaceGuard struct {
 	database func() backend.Backend
 	// applied returns the last entry of the log that has been applied.
 	applied func() uint64
+	// peers returns the number of other members.
+	peers func() int64
 	// onDanger is told when etcd can no longer safely write anything, and when it can again.
 	onDanger func(bool)
 
@@ -79,24 +85,45 @@ func (g *spaceGuard) commit() {
 func (g *spaceGuard) measure() (within, onDisk int64) {
 	database := g.database()
 	size, used, wanted := database.Size(), database.SizeInUse(), commitReserve+2*g.unseen
-	ahead := g.setAside(size, wanted)
+	forPeers, peersLogs := g.peersNeeds()
+	ahead := g.setAside(size, wanted+forPeers)
 	within, onDisk = size-used+ahead, freeSpace(g.dir)
 
 	var danger, shortage error
-	if onDisk < logReserve && (within+onDisk < wanted || !g.logHasRoom(onDisk)) {
+	switch {
+	// Some of the reserve may be used up, so that members which have filled their own disks still take deletes.
+	case forPeers > 0 && ahead+onDisk < wanted+forPeers*3/4:
+		danger = diskFull(g.dir, onDisk, diskReserve)
+	// One that has been cut off needs much more, since all that it has missed will come at once.
+	case forPeers > 0 && g.verdicts[toCarryOn] != nil && onDisk < diskReserve:
+		danger = diskFull(g.dir, onDisk, diskReserve)
+	case onDisk < logReserve && (within+onDisk < wanted || !g.logHasRoom(onDisk)):
 		danger = diskFull(g.dir, onDisk, logReserve)
 	}
 	switch {
 	case used > g.quota:
 		shortage = fmt.Errorf("%w: etcd holds %d MiB, over its quota of %d MiB; delete objects, or raise --quota-backend-bytes", ErrFull, used>>20, g.quota>>20)
-	case onDisk < logReserve || onDisk+within < diskReserve:
-		shortage = diskFull(g.dir, onDisk, diskReserve)
+	case onDisk < logReserve+peersLogs || onDisk+within < diskReserve+peersLogs+forPeers:
+		shortage = diskFull(g.dir, onDisk, diskReserve+peersLogs)
 	}
 	if (danger == nil) != (g.verdicts[toCarryOn] == nil) {
 		g.onDanger(danger != nil)
 	}
 	g.checked, g.verdicts = time.Now(), [...]error{toGrow: cmp.Or(danger, shortage), toCarryOn: danger}
 	return within, onDisk
+}
+
+// peersNeeds returns what is kept for peers' writes, and for their next log files: they may share the
+// disk, and all begin a new one at about the same write.
+func (g *spaceGuard) peersNeeds() (writes, logs int64) {
+	peers := g.peers()
+	return min(peers, 1) * peerReserve, peers * wal.SegmentSizeBytes
+}
+
+// crowded reports whether the disk is too full for a member that has no free pages in its database.
+func (g *spaceGuard) crowded() bool {
+	writes, logs := g.peersNeeds()
+	return freeSpace(g.dir) < diskReserve+writes+logs
 }
 
 // setAside tries to give the database's file blocks for so many bytes after the size that is written.

@@ -15,11 +15,14 @@ import (
 
 func (m *Member) room(size int, n need) error { return m.space.check(size, n) }
 
-func (m *Member) full(context.Context) bool { return m.room(0, toGrow) != nil }
+func (m *Member) full(context.Context) bool { return m.short() }
+
+// short also holds for a member that has room itself, since a peer on its disk may need what it can give back.
+func (m *Member) short() bool { return m.room(0, toGrow) != nil || !m.Alone() && m.space.crowded() }
 
 func (m *Member) upkeep() (short bool) {
 	purgeLog(m.options.Dir, embed.DefaultMaxWALs)
-	return m.room(0, toGrow) != nil
+	return m.short()
 }
 
 func (m *Member) reclaim(ctx context.Context, revision int64) error {
@@ -34,9 +37,10 @@ func (m *Member) reclaim(ctx context.Context, revision int64) error {
 		return err
 	}
 	// Free pages get used again, so a database that there is no room to copy is none the worse.
+	// Peers that share the disk copy theirs at the same time.
 	_, onDisk = m.space.refresh()
 	size, used := m.server.Backend().Size(), m.server.Backend().SizeInUse()
-	if size-used < size/16+commitReserve/4 || onDisk < used+logReserve/4 {
+	if size-used < size/16+commitReserve/4 || onDisk < m.size()*used+logReserve/4 {
 		return nil
 	}
 	defer m.space.refresh()
@@ -55,7 +59,7 @@ func (m *Member) dropHistory(ctx context.Context, revision, onDisk int64) error 
 			return err
 		}
 	}
-	if len(logFiles(m.options.Dir)) == 1 || onDisk < commitReserve || freeSpace(m.options.Dir) >= diskReserve {
+	if len(logFiles(m.options.Dir)) == 1 || onDisk < commitReserve || !m.space.crowded() {
 		return nil
 	}
 	// etcd lets go of the files before a snapshot. It takes that after the next entry, and before it

@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
@@ -90,6 +91,20 @@ func TestFullDiskLosesNothingAndTakesWritesOnceObjectsAreDeleted(t *testing.T) {
 	}
 }
 
+// hogAll takes the rest of a disk for a file, and returns its path.
+func hogAll(t *testing.T, disk string) string {
+	hog := testkit.Must(os.Create(filepath.Join(disk, "hog")))(t)
+	var err error
+	for block := make([]byte, 1<<20); err == nil; {
+		_, err = hog.Write(block)
+	}
+	testkit.Check(t, hog.Close())
+	if !errors.Is(err, syscall.ENOSPC) {
+		t.Fatal(err)
+	}
+	return hog.Name()
+}
+
 func TestADiskThatAnotherProgramFillsEndsNothing(t *testing.T) {
 	t.Parallel()
 	disk := smallDisk(t, "400m")
@@ -98,14 +113,7 @@ func TestADiskThatAnotherProgramFillsEndsNothing(t *testing.T) {
 	for ; stored < 20; stored++ {
 		testkit.Check(t, writeBulk(node.API, 500<<10))
 	}
-	hog := testkit.Must(os.Create(filepath.Join(disk, "hog")))(t)
-	var err error
-	for block := make([]byte, 1<<20); err == nil; {
-		_, err = hog.Write(block)
-	}
-	if testkit.Check(t, hog.Close()); !errors.Is(err, syscall.ENOSPC) {
-		t.Fatal(err)
-	}
+	hog := hogAll(t, disk)
 	stored += fillUp(node.API, "free some space")
 	for range 200 { // what is let through while there is any way to
 		if writeBulk(node.API, 1) == nil {
@@ -117,11 +125,60 @@ func TestADiskThatAnotherProgramFillsEndsNothing(t *testing.T) {
 		t.Fatalf("%d objects were acknowledged, and %d are read", stored, kept)
 	}
 
-	testkit.Check(t, os.Remove(hog.Name()))
+	testkit.Check(t, os.Remove(hog))
 	testkit.Eventually(t, func() error { return writeBulk(node.API, 500<<10) })
 	apply(node.API, stage.App{Name: "web"}.As("Deployment"))
 	awaitReady(node.API, 1)
 	wantAfterACrash(t, node, stored+1)
+}
+
+// threeControlNodes keeps the first two on one disk, and the third on another or the same.
+func threeControlNodes(t *testing.T, disk, thirdsDisk string) (first, third *fleet.Node) {
+	first = fleet.Up(t, filepath.Join(disk, "first"), "--nodes=0")
+	fleet.Join(t, first.Invitation("--control-plane"), "second", filepath.Join(disk, "second")).Await()
+	return first, fleet.Join(t, first.Invitation("--control-plane"), "third", filepath.Join(thirdsDisk, "third")).Await()
+}
+
+func TestControlNodesThatFillOneDiskLeaveRoomForEachOthersLogs(t *testing.T) {
+	t.Parallel()
+	disk := smallDisk(t, "860m")
+	first, _ := threeControlNodes(t, disk, disk)
+	stored := fillUp(first.API, "free some space")
+	var space syscall.Statfs_t
+	testkit.Check(t, syscall.Statfs(disk, &space))
+	if free := space.Bavail * uint64(space.Bsize); free < 3*64e6 {
+		t.Fatalf("%d MiB are left for three log files", free>>20)
+	}
+	emptyAndRefill(first.API, stored)
+}
+
+func TestAControlNodeWithAFullDiskSitsOutItsPeersWritesAndCatchesUp(t *testing.T) {
+	t.Parallel()
+	disk := smallDisk(t, "700m")
+	first, third := threeControlNodes(t, t.TempDir(), disk)
+	hog := hogAll(t, disk)
+	const writers, each = 12, 5
+	var writes sync.WaitGroup
+	for range writers {
+		writes.Go(func() {
+			for range each {
+				if err := writeBulk(first.API, 900<<10); err != nil {
+					t.Error(err)
+				}
+			}
+		})
+	}
+	writes.Wait()
+	third.Process.Await("the disk is full")
+	if strings.Contains(third.Printed(), "room again") {
+		t.Errorf("it listens to its peers on a full disk:\n%s", third.Printed())
+	}
+
+	testkit.Check(t, os.Remove(hog))
+	testkit.Eventually(t, func() error { return writeBulk(third.API, 1) })
+	if kept := len(testkit.List(third.API, kube.ConfigMaps, "default", "bulky")); kept <= writers*each {
+		t.Errorf("it has only %d objects", kept)
+	}
 }
 
 func TestAStartOnAFullDiskSaysSoAndWorksOnceThereIsRoom(t *testing.T) {
