@@ -121,6 +121,7 @@ func (s *Server) assemble() (err error) {
 	s.objects = &registry.Registry{Store: s.setup.Store, Clock: s.setup.Clock, Seed: s.setup.Seed}
 	s.catalog = rest.NewCatalog(kinds.All())
 	s.objects.Salvage = salvage.Step(s.objects, s.catalog)
+	s.objects.Served = s.catalog.Serves
 	s.users = auth.New(s.objects, s.setup.Authority)
 	s.rights = &access.Authorizer{Registry: s.objects, Roles: rbac.New(s.objects, bootstrap.PartRights()), Hosts: hosts.New(s.objects)}
 	s.api = &rest.API{Registry: s.objects, Catalog: s.catalog, Authorize: s.rights.Authorize, Types: openapi.Types}

@@ -3,6 +3,8 @@ package store
 import (
 	"errors"
 	"fmt"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
 // ErrDamaged means that an object can't be read, only deleted.
@@ -73,15 +75,16 @@ func (r *Record) Discard(stamp Stamp) Write {
 	return w
 }
 
-// DamagedIn returns the records of a namespace that are known to be damaged, by table.
-func (s *Store) DamagedIn(namespace string) map[*Table][]*Record {
+// UnlistedIn returns, by table, the records of a namespace that no list shows: those that are known
+// to be damaged, and those of resources that are not served.
+func (s *Store) UnlistedIn(namespace string, served func(schema.GroupResource) bool) map[*Table][]*Record {
 	found := map[*Table][]*Record{}
 	for _, t := range s.allTables() {
 		if t.Len() == 0 || t.resource.Group == ownGroup {
 			continue
 		}
 		t.Now().Range(namespace, "", func(r *Record) bool {
-			if r.Damage() != nil {
+			if r.Damage() != nil || !served(t.resource) {
 				found[t] = append(found[t], r)
 			}
 			return true

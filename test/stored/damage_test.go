@@ -201,6 +201,36 @@ func TestAVolumeIsNotWipedWhileOneThatMayLieInItIsDamaged(t *testing.T) {
 	testkit.Must(os.Stat(filepath.Join(options.DataDir, "volumes/paths/tmp/data/keep/file")))(t)
 }
 
+func TestADamagedPodKeepsItsClaimAndItsPlaceInAQuota(t *testing.T) {
+	for _, cure := range []string{"pod/a", "namespace/other"} {
+		t.Run(cure, func(t *testing.T) {
+			t.Parallel()
+			options := cluster.Options{DataDir: t.TempDir(), Nodes: 1}
+			s := stage.Start(t, options)
+			app := stage.App{Name: "a", PodSpec: "volumes: [{name: v, persistentVolumeClaim: {claimName: data}}]", Container: "volumeMounts: [{name: v, mountPath: /v}]"}
+			s.Apply(stage.Object("v1", "Namespace", "other", ""))
+			s.Apply(stage.InNamespace("other", stage.Object("v1", "ResourceQuota", "one", `spec: {hard: {pods: "1"}}`)+
+				stage.Object("v1", "PersistentVolumeClaim", "data", "spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}")+app.Pod("a")))
+			s.Minictl("-n", "other", "exec", "a", "--", "touch", "/v/file")
+			s.Minictl("-n", "other", "delete", "pvc/data", "--wait=false")
+			s.Cluster.Cluster.Stop()
+			alter(t, options.DataDir, "core/pods/other/a", flip)
+			files := func() int {
+				s.Skip(10 * time.Minute)
+				return len(testkit.Must(filepath.Glob(filepath.Join(options.DataDir, "volumes/*/*/file")))(t))
+			}
+
+			s = stage.Start(t, options)
+			s.Want("files beside the damaged pod", files(), "1")
+			s.WantRefusal(stage.InNamespace("other", stage.App{Name: "b"}.Pod("b")), "used: pods=1")
+			s.Minictl("-n", "other", "delete", cure, "--wait=false")
+			s.Want("files once it is deleted", files(), "0")
+			s.Apply(stage.Object("v1", "Namespace", "other", ""))
+			s.Apply(stage.InNamespace("other", stage.App{Name: "b"}.Pod("b")))
+		})
+	}
+}
+
 func TestADamagedRuleIsNotTakenForNone(t *testing.T) {
 	const hook = `webhooks: [{name: a.example.com, sideEffects: None, admissionReviewVersions: [v1], clientConfig: {url: "https://127.0.0.1:1"},
   rules: [{operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods]}]}]`
@@ -243,4 +273,19 @@ func TestANamespaceGoesWithItsDamagedObjects(t *testing.T) {
 	s.Settle()
 	s.Want("the namespace exists", testkit.Exists(s, kube.Namespaces, "", "other"), "false")
 	s.Apply(manifest)
+}
+
+func TestANamespaceGoesWithTheObjectsOfADamagedDefinition(t *testing.T) {
+	t.Parallel()
+	options := cluster.Options{DataDir: t.TempDir(), Nodes: cluster.NoNodes}
+	s := stage.Start(t, options)
+	s.Apply(estate)
+	s.Apply(stage.Object("example.com/v1", "Widget", "stays", "") + stage.Object("example.com/v1", "Widget", "goes, namespace: other", ""))
+	s.Cluster.Cluster.Stop()
+	alter(t, options.DataDir, "apiextensions.k8s.io/", flip)
+
+	s = stage.Start(t, options)
+	s.Minictl("delete", "crd/widgets.example.com", "namespace/other")
+	s.Apply(estate)
+	s.Want("widgets", strings.TrimSpace(s.Minictl("get", "widgets", "-A", "-o", "name")), "widget.example.com/stays")
 }

@@ -17,6 +17,8 @@ import (
 	"github.com/miniplane/miniplane/internal/kube"
 )
 
+const claimProtection = "kubernetes.io/pvc-protection"
+
 // newestDefault returns the name of the newest class that is marked as the default, or nil.
 func newestDefault[T resource.Object](s steps, res *resource.Resource, isDefault func(T) bool) *string {
 	defaults := slices.DeleteFunc(registry.List[T](s.Registry, res, ""), func(class T) bool { return !isDefault(class) })
@@ -31,7 +33,7 @@ func (s steps) completeClaim(_ context.Context, _ *registry.Admission, claim *co
 	if !volume.PersistentVolumeClaimHasClass(claim) {
 		claim.Spec.StorageClassName = newestDefault(s, kinds.StorageClasses, kinds.IsDefaultClass)
 	}
-	addFinalizer(claim, "kubernetes.io/pvc-protection")
+	addFinalizer(claim, claimProtection)
 	return nil
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
 	"github.com/miniplane/miniplane/apiserver/internal/resource"
 	"github.com/miniplane/miniplane/internal/identity"
+	"github.com/miniplane/miniplane/internal/kube"
 )
 
 // UnreadableRules returns the step that refuses a write which a damaged object may have a say in.
@@ -31,6 +32,7 @@ func UnreadableRules(r *registry.Registry) registry.Admit {
 		}},
 		{registry.Damage(r, kinds.PodDisruptionBudgets), true, func(a *registry.Admission) bool { return a.Subresource == "eviction" }},
 		{registry.Damage(r, kinds.PersistentVolumes), false, wipesSharedFolder},
+		{registry.Damage(r, kinds.Pods), true, func(a *registry.Admission) bool { return letsClaimGo(r, a) }},
 	}
 	return func(_ context.Context, a *registry.Admission) error {
 		for _, rule := range rules {
@@ -39,7 +41,7 @@ func UnreadableRules(r *registry.Registry) registry.Admit {
 				namespace = a.Key.Namespace
 			}
 			if err := rule.damage(namespace); err != nil && rule.concerns(a) {
-				return registry.StoreError(fmt.Errorf("a rule that may forbid this write can't be read: %w", err))
+				return registry.StoreError(fmt.Errorf("an object that may forbid this write can't be read: %w", err))
 			}
 		}
 		return nil
@@ -63,6 +65,18 @@ func wipesSharedFolder(a *registry.Admission) bool {
 	return ok && a.Subresource == "status" && volume.Status.Phase == corev1.VolumeReleased &&
 		volume.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimRetain &&
 		volume.Annotations[volumehelper.AnnDynamicallyProvisioned] == ""
+}
+
+// letsClaimGo reports whether a write is the controller's finding that no pod uses a deleted claim.
+// In a namespace that is being deleted, no pod is going to.
+func letsClaimGo(r *registry.Registry, a *registry.Admission) bool {
+	claim, ok := a.Object.(*corev1.PersistentVolumeClaim)
+	if !ok || a.Old == nil || !a.Caller.User.In(identity.Parts) ||
+		!slices.Contains(a.Old.GetFinalizers(), claimProtection) || slices.Contains(claim.Finalizers, claimProtection) {
+		return false
+	}
+	namespace, ok := registry.Cached[*corev1.Namespace](r, kinds.Namespaces, kube.Key{Name: claim.Namespace})
+	return !ok || namespace.DeletionTimestamp == nil
 }
 
 // mayGrow reports whether a write can add to what a namespace uses.

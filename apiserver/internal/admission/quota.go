@@ -136,7 +136,7 @@ func (q *quotas) used(ctx context.Context, b *book, limit *corev1.ResourceQuota,
 		}
 		o, err := registry.Shared[resource.Object](ctx, res.Stored(), record)
 		if err != nil {
-			return nil // what can't be read can't be charged
+			o = res.Stored().New() // what can't be read runs nowhere, but it still counts as one
 		}
 		return quota.Usage(limit, key.resource, o)
 	}

@@ -123,13 +123,13 @@ func (r *Registry) discard(ctx context.Context, op Op, record *store.Record, opt
 	return Result{Object: o, Gone: true, Damaged: true}, err
 }
 
-// discardWithin deletes the damaged objects of a namespace that is about to be removed. No list
-// shows them, so the controller that has emptied it has left them.
+// discardWithin deletes the damaged objects of a namespace that is about to be removed, and those
+// whose definition is damaged or gone. No list shows them, so the controller that has emptied it has left them.
 func (r *Registry) discardWithin(ctx context.Context, op Op, namespace *store.Record) error {
 	if op.Resource.GroupResource() != corev1.Resource("namespaces") {
 		return nil
 	}
-	for table, records := range r.Store.DamagedIn(namespace.Name) {
+	for table, records := range r.Store.UnlistedIn(namespace.Name, r.Served) {
 		for _, record := range records {
 			if _, err := table.Commit(ctx, record.Discard(r.stamp(op, "delete"))); err != nil && !errors.Is(err, store.ErrConflict) {
 				return err

@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/miniplane/miniplane/apiserver/internal/request"
 	"github.com/miniplane/miniplane/apiserver/internal/resource"
@@ -31,6 +32,8 @@ type Registry struct {
 	Mutating, Validating []Admit
 	// Salvage runs before a damaged object is deleted.
 	Salvage func(context.Context, Op) error
+	// Served reports whether clients can reach the objects that are stored under a name.
+	Served func(schema.GroupResource) bool
 
 	names nameGenerator
 }

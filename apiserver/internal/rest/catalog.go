@@ -112,6 +112,9 @@ func (c *Catalog) Find(name schema.GroupResource) *resource.Resource {
 	return found
 }
 
+// Serves reports whether any resource serves the objects stored under a name.
+func (c *Catalog) Serves(name schema.GroupResource) bool { return c.Find(name) != nil }
+
 // Group returns the handler of a whole group version, if it has one.
 func (c *Catalog) Group(version schema.GroupVersion) (Group, bool) {
 	group, ok := c.contents().groups[version]
