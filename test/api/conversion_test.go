@@ -1,6 +1,7 @@
 package api
 
 import (
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -83,4 +84,32 @@ func TestWhatASkippedConversionHidesIsNotWrittenAway(t *testing.T) {
 	s.patch(widgetsV2+"/a", `{"metadata":{"finalizers":null}}`).is(t, 200)
 	s.Settle()
 	s.get(definitions+"/widgets.example.com").is(t, 404)
+}
+
+func TestASkippedConversionPutsNoValueWhereItDoesNotFit(t *testing.T) {
+	s, _ := unconverted(t)
+	for version, properties := range []string{
+		`{"cron":{"type":"array","items":{"type":"string"}},"ports":{"type":"array","items":{"type":"integer"}},"mode":{"type":"string","enum":["fast"]},
+		  "limits":{"type":"object","additionalProperties":{"type":"integer"}},"ratio":{"type":"number"},"port":{"x-kubernetes-int-or-string":true}}`,
+		`{"cron":{"type":"string"},"ports":{"type":"array","items":{"type":"string"}},"mode":{"type":"string"},
+		  "limits":{"type":"object","additionalProperties":{"type":"string"}},"ratio":{"type":"integer"},"port":{"type":"string"}}`,
+	} {
+		s.try(http.MethodPatch, definitions+"/widgets.example.com", "application/json-patch+json", fmt.Sprintf(
+			`[{"op":"add","path":"/spec/versions/%d/schema/openAPIV3Schema/properties/spec/properties","value":%s}]`, version, properties)).is(t, 200)
+	}
+	create := func(spec string) reply {
+		return s.post(widgetsV2, "{apiVersion: example.com/v2, kind: Widget, metadata: {name: b}, spec: {"+spec+"}}")
+	}
+	for path, spec := range map[string]string{
+		"spec.cron": "cron: hourly", "spec.ports": "ports: [http]", "spec.mode": "mode: Fast", "spec.limits.cpu": "limits: {cpu: much}",
+	} {
+		create(spec).is(t, 422, path, howToForward)
+	}
+	create("mode: fast, ratio: 2, port: http").is(t, 201)
+
+	s.patch(widgetsV1+"/b", `{"spec":{"cron":["hourly"]}}`).is(t, 200)
+	s.get(widgetsV2+"/b").is(t, 200, `"ratio":2`).lacks(t, "hourly")
+	s.patch(widgetsV2+"/b", `{"spec":{"ratio":3}}`).is(t, 422, "spec.cron", howToForward)
+	s.patch(widgetsV2+"/b", `{"metadata":{"labels":{"a":"b"}}}`).is(t, 200)
+	s.get(widgetsV1+"/b").is(t, 200, `"cron":["hourly"]`)
 }

@@ -56,6 +56,9 @@ func (c *converter) convert(ctx context.Context, o object, version string) (obje
 	} else if err = c.absence(); err == nil || errors.Is(err, backend.ErrSimulated) {
 		o.SetAPIVersion(apiVersion)
 		err = nil
+		if c.skips {
+			c.prune(o, version)
+		}
 	}
 	if err != nil {
 		return nil, fmt.Errorf("conversion webhook for %s failed: %w", c.crd.Name, err)

@@ -18,8 +18,8 @@ import (
 	"github.com/miniplane/miniplane/internal/store"
 )
 
-// Without its webhook a conversion drops the fields that the other version lacks. A reader may be
-// shown such an object. What is here sees to it that none is stored.
+// Without its webhook a conversion drops the fields that the other version lacks, or has with another
+// type. A reader may be shown such an object. What is here sees to it that none is stored.
 
 // write gives an object in the form to store.
 func (c *converter) write(ctx context.Context, o object) (object, error) {
@@ -73,11 +73,21 @@ func (c *converter) dropped(o object, version string) []string {
 	if !c.skips || o.GroupVersionKind().Version == version {
 		return nil
 	}
-	return c.prune(o.DeepCopy(), version)
+	o = o.DeepCopy()
+	paths := c.prune(o, version)
+	if len(paths) == 0 && version == c.stored.Version {
+		o.SetAPIVersion(c.stored.GVK().GroupVersion().String())
+		return c.shapes[version]().refused(o)
+	}
+	return paths
 }
 
+// prune removes the fields that a version can't hold, and returns their paths.
 func (c *converter) prune(o object, version string) []string {
-	return pruning.PruneWithOptions(o.Object, c.shapes[version]().structure, true, structural.UnknownFieldPathOptions{TrackUnknownFieldPaths: true})
+	structure := c.shapes[version]().structure
+	unknown := pruning.PruneWithOptions(o.Object, structure, true, structural.UnknownFieldPathOptions{TrackUnknownFieldPaths: true})
+	mistyped, _ := dropMistyped(o.Object, structure, nil) // the whole is an object in every version
+	return append(unknown, mistyped...)
 }
 
 // hidden returns the paths of a stored object's fields that a version does not show, unless their
@@ -88,7 +98,7 @@ func (c *converter) hidden(old object, version string) []string {
 	if c.shapes[own] == nil {
 		return c.dropped(whole, version)
 	}
-	c.prune(whole, own)
+	pruning.Prune(whole.Object, c.shapes[own]().structure, true)
 	rest := whole.DeepCopy()
 	paths := c.prune(rest, version)
 	if own == c.stored.Version && c.sameContents(whole, rest) {
@@ -108,7 +118,7 @@ func (c *converter) sameContents(a, b object) bool {
 
 func (c *converter) refusal(o object, paths []string, version string) error {
 	const mostNamed = 20
-	why := fmt.Sprintf("would be lost, since %s has no such field and the conversion webhook of %s is not called: %s",
+	why := fmt.Sprintf("would be lost, since %s has no field for this value and the conversion webhook of %s is not called: %s",
 		version, c.crd.Name, c.webhook.HowToForward())
 	var errs field.ErrorList
 	for _, path := range paths[:min(len(paths), mostNamed)] {
