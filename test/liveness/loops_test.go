@@ -75,6 +75,16 @@ func TestABackOffEndsAsSoonAsAPodCanLive(t *testing.T) {
 	}
 }
 
+func TestAPodThatLeavesNoNodeEndsNoBackOff(t *testing.T) {
+	s := stage.New(t)
+	s.Apply(stage.App{Name: "a", PodSpec: "nodeName: node-1", Container: tooLarge}.As("Deployment") +
+		stage.App{Name: "nowhere", PodSpec: "nodeName: no-such-node"}.As("Deployment"))
+	s.Skip(2 * time.Hour)
+	if made := len(s.Pods("a")); made < 10 || made > 30 {
+		t.Errorf("%d pods were made in two hours", made)
+	}
+}
+
 func TestPodsThatAUserDeletesAreAlwaysReplacedAtOnce(t *testing.T) {
 	s := stage.New(t)
 	s.Apply(stage.App{Name: "a"}.As("StatefulSet"))

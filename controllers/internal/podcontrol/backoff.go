@@ -37,6 +37,7 @@ const (
 type backoff struct {
 	runner *runner.Runner
 	queue  *runner.Queue
+	nodes  kube.Store[*corev1.Node]
 
 	mu      sync.Mutex
 	streaks map[kube.Key]*streak
@@ -52,7 +53,7 @@ type streak struct {
 }
 
 func newBackoff[T kube.Object](r *runner.Runner, kind kube.Kind[T], queue *runner.Queue) *backoff {
-	b := &backoff{runner: r, queue: queue, streaks: map[kube.Key]*streak{}}
+	b := &backoff{runner: r, queue: queue, nodes: runner.Store(r, kube.Nodes), streaks: map[kube.Key]*streak{}}
 	runner.Store(r, kube.Pods).OnChange(func(old, current *corev1.Pod) {
 		if owner, ok := kind.ControllerOf(cmp.Or(current, old)); ok {
 			b.podChanged(owner, old, current)
@@ -61,7 +62,7 @@ func newBackoff[T kube.Object](r *runner.Runner, kind kube.Kind[T], queue *runne
 			b.wakeAll(func(s *streak) { s.until = time.Time{} })
 		}
 	})
-	runner.Store(r, kube.Nodes).OnChange(func(old, current *corev1.Node) {
+	b.nodes.OnChange(func(old, current *corev1.Node) {
 		if current != nil && (old == nil || !takesAlike(old, current)) {
 			b.wakeAll(func(s *streak) { s.rounds, s.until = 0, time.Time{} })
 		}
@@ -93,6 +94,9 @@ func lossOf(pod *corev1.Pod) string {
 // or its workload would be woken for ever.
 func (b *backoff) freesRoom(old, current *corev1.Pod) bool {
 	if old == nil || old.Spec.NodeName == "" || podstate.Terminal(old) || current != nil && !podstate.Terminal(current) {
+		return false
+	}
+	if _, exists := b.nodes.Get(kube.Key{Name: old.Spec.NodeName}); !exists {
 		return false
 	}
 	// Only a workload remakes a pod.
