@@ -3,19 +3,9 @@ package plane
 import (
 	"cmp"
 
-	"k8s.io/client-go/rest"
-
 	"github.com/miniplane/miniplane/internal/identity"
 	"github.com/miniplane/miniplane/internal/kubeconfig"
 )
-
-func (f *Folder) writeKubeconfig(name string, config *rest.Config, servers []string) error {
-	data, err := kubeconfig.Marshal(config, servers)
-	if err != nil {
-		return err
-	}
-	return f.Write(name, data)
-}
 
 // PartKubeconfig returns the name of the file with a part's own credentials.
 func PartKubeconfig(part string) string { return part + "." + kubeconfig.File }
@@ -29,7 +19,7 @@ func partKubeconfigs() []string {
 // for each of them.
 func (c *Control) Announce() error {
 	if c.home != c.state {
-		c.onStop(func() { _ = c.home.Remove(kubeconfig.File) }) // it leads nowhere by then
+		c.onStop(func() { _ = c.home.removeKubeconfig(kubeconfig.File) }) // it leads nowhere by then
 	}
 	changed, stopped := make(chan struct{}, 1), make(chan struct{})
 	c.Server.OnServersChange(func() {

@@ -66,7 +66,7 @@ func OpenFamily(config Config) (f *Family, err error) {
 // Close gives the folders up, once the children have ended.
 func (f *Family) Close() {
 	if f.config.Ephemeral {
-		_, _ = os.RemoveAll(f.state.dir), f.home.Remove(kubeconfig.File) // nothing depends on them
+		_, _ = os.RemoveAll(f.state.dir), f.home.removeKubeconfig(kubeconfig.File) // nothing depends on them
 	}
 	f.home.Close()
 }

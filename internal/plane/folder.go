@@ -208,7 +208,11 @@ func (f *Folder) fingerprint() string {
 
 // clear removes all that ties the folder to a cluster. Volumes stay.
 func (f *Folder) clear() error {
-	return f.Remove(slices.Concat(memberFiles, partKubeconfigs(), []string{kubeconfig.File, childKubeconfig, nodeFile, formatFile})...)
+	err := f.Remove(memberFiles...)
+	for _, name := range append(partKubeconfigs(), kubeconfig.File, childKubeconfig) {
+		err = errors.Join(err, f.removeKubeconfig(name))
+	}
+	return errors.Join(err, f.Remove(nodeFile, formatFile))
 }
 
 // scratch returns the folder for files that are made anew at each start, and so need no fsync.

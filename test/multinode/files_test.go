@@ -10,6 +10,9 @@ import (
 	"syscall"
 	"testing"
 
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
 	"github.com/miniplane/miniplane/internal/testkit"
 	"github.com/miniplane/miniplane/test/internal/fleet"
 )
@@ -151,6 +154,61 @@ func TestAFolderWithoutALedgerIsKnownByItsFiles(t *testing.T) {
 		up.End(syscall.SIGKILL) // which leaves its kubeconfig
 		forget(dir)
 	}
+}
+
+func TestWhatTheUserAddsToTheKubeconfigStays(t *testing.T) {
+	t.Parallel()
+	addTo := func(path, current string) {
+		file := testkit.Must(clientcmd.LoadFromFile(path))(t)
+		file.Clusters["prod"] = &clientcmdapi.Cluster{Server: "https://127.0.0.1:1"}
+		file.AuthInfos["prod"] = &clientcmdapi.AuthInfo{Token: "precious"}
+		file.Contexts["prod"] = &clientcmdapi.Context{Cluster: "prod", AuthInfo: "prod"}
+		file.Contexts["miniplane"].Namespace, file.CurrentContext = "kube-system", current
+		testkit.Check(t, clientcmd.WriteToFile(*file, path))
+	}
+	want := func(path, after string, entries int) *clientcmdapi.Config {
+		t.Helper()
+		file := testkit.Must(clientcmd.LoadFromFile(path))(t)
+		if len(file.Clusters) != entries || len(file.AuthInfos) != entries || len(file.Contexts) != entries || file.AuthInfos["prod"].Token != "precious" {
+			t.Fatalf("after %s the kubeconfig has %v", after, file.Contexts)
+		}
+		return file
+	}
+	first := fleet.Up(t, t.TempDir(), "--nodes=0")
+	path := first.API.Kubeconfig()
+	addTo(path, "prod")
+	first.Kill()
+	first.Start()
+	first.Await()
+	if file := want(path, "a restart", 2); file.CurrentContext != "miniplane" || file.Contexts["miniplane"].Namespace != "kube-system" {
+		t.Errorf("the context is %s: %+v", file.CurrentContext, file.Contexts["miniplane"])
+	}
+
+	worker := fleet.Join(t, first.Invitation(), "worker", t.TempDir()).Await()
+	addTo(filepath.Join(worker.Dir, "kubelet.kubeconfig"), "miniplane")
+	worker.Leave()
+	worker.Exit()
+	want(filepath.Join(worker.Dir, "kubelet.kubeconfig"), "leave", 1)
+
+	for _, flags := range [][]string{{"--ephemeral"}, {"--ephemeral", "--processes"}} {
+		dir := t.TempDir()
+		for range 2 {
+			up, _ := testkit.Up(t, dir, append(flags, "--nodes=0")...)
+			addTo(filepath.Join(dir, "kubeconfig"), "prod")
+			up.End(syscall.SIGTERM)
+			want(filepath.Join(dir, "kubeconfig"), fmt.Sprint(flags), 1)
+		}
+	}
+
+	first.Kill()
+	testkit.Check(t, os.WriteFile(path, []byte("users: [{name: precious"), 0o600))
+	first.Start()
+	first.Await()
+	aside := testkit.Must(filepath.Glob(path + ".unreadable-*"))(t)
+	if len(aside) != 1 {
+		t.Fatalf("a kubeconfig with a typing error is at %v", aside)
+	}
+	contains(t, string(testkit.Must(os.ReadFile(aside[0]))(t)), "precious")
 }
 
 func TestMinictlReplacesOnlyFilesOfItsOwn(t *testing.T) {
