@@ -2,10 +2,13 @@
 package etcdtest
 
 import (
+	"context"
 	"net/url"
 	"os"
+	"sync"
 	"testing"
 
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
@@ -18,6 +21,10 @@ type Server struct {
 	t      testing.TB
 	config *embed.Config
 	etcd   *embed.Etcd
+
+	// serving is held for reading by each request that is inside etcd.
+	serving sync.RWMutex
+	stopped bool
 }
 
 // Start runs an etcd, with the changes that options make to its settings.
@@ -33,6 +40,7 @@ func Start(t testing.TB, options ...func(*embed.Config)) *Server {
 		option(config)
 	}
 	s := &Server{t: t, config: config}
+	config.GRPCAdditionalServerOptions = append(config.GRPCAdditionalServerOptions, grpc.ChainUnaryInterceptor(s.unlessStopped))
 	s.start()
 	t.Cleanup(s.stop)
 	return s
@@ -45,8 +53,25 @@ func Intercept(interceptor grpc.UnaryServerInterceptor) func(*embed.Config) {
 	}
 }
 
+// unlessStopped keeps requests from a closed database, on which etcd panics.
+func (s *Server) unlessStopped(ctx context.Context, request any, _ *grpc.UnaryServerInfo, serve grpc.UnaryHandler) (any, error) {
+	s.serving.RLock()
+	defer s.serving.RUnlock()
+	if s.stopped {
+		return nil, rpctypes.ErrGRPCStopped
+	}
+	return serve(ctx, request)
+}
+
+func (s *Server) setStopped(stopped bool) {
+	s.serving.Lock()
+	defer s.serving.Unlock()
+	s.stopped = stopped
+}
+
 func (s *Server) start() {
 	s.t.Helper()
+	s.setStopped(false)
 	etcd, err := embed.StartEtcd(s.config)
 	if err != nil {
 		s.t.Fatal(err)
@@ -57,6 +82,7 @@ func (s *Server) start() {
 }
 
 func (s *Server) stop() {
+	s.setStopped(true)
 	s.etcd.Server.HardStop() // or Close would wait for the clients' watches
 	s.etcd.Close()
 }
