@@ -9,8 +9,12 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 build: ## both programs, in bin/
 	go build -o bin/ ./cmd/...
 
+# Many tests wait for other processes, so more packages run at once than there are cores. Under the
+# race detector the cores are busy as it is.
+AT_ONCE = $$(($$(getconf _NPROCESSORS_ONLN) + 2))
+
 test: build ## RACE=1 adds the race detector, which needs a C compiler
-	$(if $(RACE),CGO_ENABLED=1) go test -count=1 -timeout 30m -vet=off $(if $(RACE),-race) ./...
+	$(if $(RACE),CGO_ENABLED=1) go test -count=1 -timeout 30m -vet=off $(if $(RACE),-race,-p $(AT_ONCE)) ./...
 
 robustness: ## 200 faults under traffic; needs Linux
 	go test -count=1 -timeout 2h -v ./test/robustness -faults 200 $(ROBUSTNESSFLAGS)
