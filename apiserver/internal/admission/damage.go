@@ -36,11 +36,14 @@ func UnreadableRules(r *registry.Registry) registry.Admit {
 	}
 	return func(_ context.Context, a *registry.Admission) error {
 		for _, rule := range rules {
+			if !rule.concerns(a) { // asked first, since looking for damage may go through a whole table
+				continue
+			}
 			namespace := ""
 			if rule.namespaced {
 				namespace = a.Key.Namespace
 			}
-			if err := rule.damage(namespace); err != nil && rule.concerns(a) {
+			if err := rule.damage(namespace); err != nil {
 				return registry.StoreError(fmt.Errorf("an object that may forbid this write can't be read: %w", err))
 			}
 		}
