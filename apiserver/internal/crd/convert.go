@@ -56,14 +56,15 @@ func (c *converter) convert(ctx context.Context, o object, version string) (obje
 	} else if err = c.absence(); err == nil || errors.Is(err, backend.ErrSimulated) {
 		o.SetAPIVersion(apiVersion)
 		err = nil
-		if c.skips {
-			c.prune(o, version)
-		}
 	}
 	if err != nil {
 		return nil, fmt.Errorf("conversion webhook for %s failed: %w", c.crd.Name, err)
 	}
-	pruning.Prune(o.Object, c.shapes[version]().structure, true)
+	if c.skips {
+		c.prune(o, version)
+	} else {
+		pruning.Prune(o.Object, c.shapes[version]().structure, true)
+	}
 	return o, nil
 }
 
