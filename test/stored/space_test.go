@@ -144,11 +144,14 @@ func TestControlNodesThatFillOneDiskLeaveRoomForEachOthersLogs(t *testing.T) {
 	disk := smallDisk(t, "860m")
 	first, _ := threeControlNodes(t, disk, disk)
 	stored := fillUp(first.API, "free some space")
-	var space syscall.Statfs_t
-	testkit.Check(t, syscall.Statfs(disk, &space))
-	if free := space.Bavail * uint64(space.Bsize); free < 3*64e6 {
-		t.Fatalf("%d MiB are left for three log files", free>>20)
-	}
+	testkit.Eventually(t, func() error { // the refusal may have begun a defragmentation, whose copy takes room for a moment
+		var space syscall.Statfs_t
+		testkit.Check(t, syscall.Statfs(disk, &space))
+		if free := space.Bavail * uint64(space.Bsize); free < 3*64e6 {
+			return fmt.Errorf("%d MiB are left for three log files", free>>20)
+		}
+		return nil
+	})
 	emptyAndRefill(first.API, stored)
 }
 
