@@ -80,7 +80,7 @@ func (a *API) RunPart(part string, args ...string) *Process {
 	return p
 }
 
-// Process is a running miniplane. It is killed when the test ends.
+// Process is a running miniplane or minictl. It is killed when the test ends.
 type Process struct {
 	*exec.Cmd
 	t      testing.TB
@@ -94,7 +94,18 @@ type Process struct {
 // Spawn starts miniplane.
 func Spawn(t testing.TB, args ...string) *Process {
 	t.Helper()
-	p := &Process{Cmd: exec.Command(filepath.Join(Bin(t), "miniplane"), args...), t: t, exited: make(chan struct{}), grown: make(chan struct{}, 1)}
+	return spawn(t, "miniplane", args)
+}
+
+// SpawnMinictl starts a minictl command that goes on running.
+func (a *API) SpawnMinictl(args ...string) *Process {
+	a.T.Helper()
+	return spawn(a.T, "minictl", append([]string{"--kubeconfig", a.Kubeconfig()}, args...))
+}
+
+func spawn(t testing.TB, program string, args []string) *Process {
+	t.Helper()
+	p := &Process{Cmd: exec.Command(filepath.Join(Bin(t), program), args...), t: t, exited: make(chan struct{}), grown: make(chan struct{}, 1)}
 	p.Stdout, p.Stderr, p.Env = p, p, append(os.Environ(), "HOME="+t.TempDir(), "MINIPLANE_DIR=", "TMPDIR="+t.TempDir())
 	Check(t, p.Start())
 	go func() {
@@ -103,7 +114,7 @@ func Spawn(t testing.TB, args ...string) *Process {
 	}()
 	t.Cleanup(func() {
 		if p.End(syscall.SIGKILL); t.Failed() {
-			t.Logf("miniplane %.200s printed:\n%s", strings.Join(args, " "), p.Printed())
+			t.Logf("%s %.200s printed:\n%s", program, strings.Join(args, " "), p.Printed())
 		}
 	})
 	return p
@@ -141,10 +152,10 @@ func (p *Process) Await(text string) {
 		select {
 		case <-p.grown:
 		case <-timeout:
-			p.t.Fatalf("miniplane never printed %q", text)
+			p.t.Fatalf("%s never printed %q", p.Path, text)
 		case <-p.exited:
 			if !strings.Contains(p.Printed(), text) {
-				p.t.Fatalf("miniplane ended before it printed %q", text)
+				p.t.Fatalf("%s ended before it printed %q", p.Path, text)
 			}
 		}
 	}
@@ -156,7 +167,7 @@ func (p *Process) Exit() int {
 	select {
 	case <-p.exited:
 	case <-time.After(patience):
-		p.t.Fatal("miniplane does not end")
+		p.t.Fatalf("%s does not end", p.Path)
 	}
 	return p.ProcessState.ExitCode()
 }

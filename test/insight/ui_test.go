@@ -8,35 +8,26 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
 	"github.com/chromedp/chromedp"
 
 	"github.com/miniplane/miniplane/cluster"
-	"github.com/miniplane/miniplane/internal/kube"
 	"github.com/miniplane/miniplane/internal/testkit"
-	"github.com/miniplane/miniplane/internal/ui"
 	"github.com/miniplane/miniplane/test/internal/stage"
 )
 
-func servePage(t *testing.T, client *kube.Client) string {
-	address := make(chan string, 1)
-	var serving sync.WaitGroup
-	serving.Go(func() {
-		defer close(address)
-		if err := ui.Serve(t.Context(), client, 0, func(url string) { address <- url }); err != nil {
-			t.Error(err)
-		}
-	})
-	t.Cleanup(serving.Wait)
-	return <-address
+// servePage runs `minictl ui`, and returns the address that it prints.
+func servePage(c *testkit.Cluster) string {
+	p := c.SpawnMinictl("ui")
+	p.Await("\n")
+	return strings.TrimSpace(p.Printed())
 }
 
 func TestThePageNeedsItsSecretItsHostAndItsOrigin(t *testing.T) {
 	t.Parallel()
-	page := testkit.Must(url.Parse(servePage(t, testkit.Start(t, cluster.Options{}).Client)))(t)
+	page := testkit.Must(url.Parse(servePage(testkit.Start(t, cluster.Options{}))))(t)
 	own := "http://" + page.Host
 	for _, c := range []struct {
 		method, path, host, origin string
@@ -119,7 +110,7 @@ func TestThePageShowsAndActsByKeyboard(t *testing.T) {
 		stage.App{Name: "batch", Container: "resources: {requests: {cpu: 12}}"}.As("Deployment"),
 		stage.App{Name: "a", Simulate: "log=<b>bold</b>"}.Pod("talker"), shop.As("Deployment"), autoscaler("shop"), shop.Load("{at: 0s, cpu: 100m}, {at: 8m, cpu: 3}"),
 	}, "\n---\n"))
-	b := open(t, servePage(t, c.Client))
+	b := open(t, servePage(c))
 	b.shows("7 nodes · 19 pods")
 
 	b.press(`#objects a[href$="name=web"]`, enter)
@@ -175,7 +166,7 @@ func TestALargeClusterIsAHeatMapAndALostOneIsFoundAgain(t *testing.T) {
 	options := cluster.Options{Nodes: 200, DataDir: t.TempDir()}
 	c := testkit.Start(t, options)
 	c.Apply(stage.App{Name: "web", Spec: "replicas: 120", Container: "resources: {requests: {cpu: 5}}"}.As("Deployment"))
-	b := open(t, servePage(t, c.Client))
+	b := open(t, servePage(c))
 	b.until(`document.querySelectorAll(".cell").length == 201`)
 	b.screenshot("heat")
 

@@ -14,7 +14,6 @@ import (
 	"github.com/miniplane/miniplane/cluster"
 	"github.com/miniplane/miniplane/internal/kube"
 	"github.com/miniplane/miniplane/internal/testkit"
-	"github.com/miniplane/miniplane/internal/why"
 	"github.com/miniplane/miniplane/test/internal/stage"
 )
 
@@ -29,18 +28,16 @@ func given(t *testing.T, manifests ...string) *testkit.Cluster {
 func says[T kube.Object](c *testkit.Cluster, kind kube.Kind[T], key string, phrases ...string) string {
 	c.T.Helper()
 	namespace, name, _ := strings.Cut(key, "/")
-	question := why.Question{Resource: kind.GroupVersionResource, Kind: kind.Name, Key: kube.Key{Namespace: namespace, Name: name}, Scores: true}
-	var answer strings.Builder
-	testkit.Must(why.Explain(c.T.Context(), c.Client, question))(c.T).Print(&answer)
-	rest := answer.String()
+	answer := c.Minictl("why", kind.GroupResource().String()+"/"+name, "--namespace="+namespace, "--scores")
+	rest := answer
 	for _, phrase := range phrases {
 		var ok bool
 		if _, rest, ok = strings.Cut(rest, phrase); !ok {
-			c.T.Fatalf("%q is not where it should be in:\n%s", phrase, &answer)
+			c.T.Fatalf("%q is not where it should be in:\n%s", phrase, answer)
 		}
 	}
-	c.T.Log("\n" + answer.String())
-	return answer.String()
+	c.T.Log("\n" + answer)
+	return answer
 }
 
 func TestAHealthyObjectGetsOneLineAndAPlacementItsScores(t *testing.T) {
