@@ -19,10 +19,7 @@ import (
 
 	"github.com/miniplane/miniplane/apiserver/internal/access"
 	"github.com/miniplane/miniplane/apiserver/internal/auth"
-	"github.com/miniplane/miniplane/apiserver/internal/binding"
 	"github.com/miniplane/miniplane/apiserver/internal/bootstrap"
-	"github.com/miniplane/miniplane/apiserver/internal/components"
-	"github.com/miniplane/miniplane/apiserver/internal/eviction"
 	"github.com/miniplane/miniplane/apiserver/internal/expiry"
 	"github.com/miniplane/miniplane/apiserver/internal/faults"
 	"github.com/miniplane/miniplane/apiserver/internal/forward"
@@ -34,6 +31,7 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
 	"github.com/miniplane/miniplane/apiserver/internal/rest"
 	"github.com/miniplane/miniplane/apiserver/internal/salvage"
+	"github.com/miniplane/miniplane/apiserver/internal/subresource"
 	"github.com/miniplane/miniplane/apiserver/internal/timeline"
 	"github.com/miniplane/miniplane/internal/identity"
 	"github.com/miniplane/miniplane/internal/kube"
@@ -134,8 +132,8 @@ func (s *Server) assemble() (err error) {
 	s.roster = s.newRoster()
 	s.front.around = append(s.front.around, faults.New(s.loops.Named("faults"), s.objects).Around, s.rights.Hosts.Around)
 	s.addExtensions()
-	s.catalog.AddEndpoints(eviction.Endpoint(s.objects), components.Endpoint(s.objects.Sync))
-	s.catalog.AddEndpoints(binding.Endpoints(s.objects)...)
+	s.catalog.AddEndpoints(subresource.Eviction(s.objects), componentStatuses(s.objects.Sync))
+	s.catalog.AddEndpoints(subresource.Bindings(s.objects)...)
 	s.catalog.AddEndpoints(s.users.Endpoints()...)
 	s.catalog.AddEndpoints(s.rights.Endpoints()...)
 	expiry.Register(s.loops.Named("event-expiry"), s.objects, cmp.Or(s.options.EventTTL, defaultEventTTL))

@@ -5,14 +5,14 @@ import (
 	"errors"
 	"net/http"
 
-	"github.com/miniplane/miniplane/apiserver/internal/egress"
+	"github.com/miniplane/miniplane/apiserver/internal/backend"
 	"github.com/miniplane/miniplane/apiserver/internal/forward"
 	"github.com/miniplane/miniplane/apiserver/internal/metricsapi"
 )
 
 // addLiveState serves what is not stored but asked of the kubelets: logs, exec and metrics.
 func (s *Server) addLiveState() (err error) {
-	s.kubelets = forward.New(s.objects, s.certificate, egress.Policy(s.options.AllowHosts).Dial)
+	s.kubelets = forward.New(s.objects, s.certificate, backend.EgressPolicy(s.options.AllowHosts).Dial)
 	s.loops.Serve(func(ctx context.Context) error {
 		<-ctx.Done()
 		s.kubelets.Close()

@@ -13,7 +13,6 @@ import (
 
 	"github.com/miniplane/miniplane/internal/controlapi"
 	"github.com/miniplane/miniplane/internal/kube"
-	"github.com/miniplane/miniplane/internal/traceview"
 )
 
 func (p *program) trace() *cobra.Command {
@@ -32,18 +31,18 @@ With -o json each line is a JSON object, which lists every changed field.`,
 			if err != nil {
 				return err
 			}
-			query := traceview.Query{Resource: mapping.Resource.GroupResource(), Key: key, Follow: follow}
-			table := &traceview.Table{Out: p.Out}
+			query := controlapi.TraceQuery{Resource: mapping.Resource.GroupResource(), Key: key, Follow: follow}
+			table := &controlapi.TraceTable{Out: p.Out}
 			switch {
 			case output == "json":
 				encoder := json.NewEncoder(p.Out)
-				return traceview.Read(ctx, client, query, func(w controlapi.Write) error { return encoder.Encode(w) })
+				return controlapi.ReadTrace(ctx, client, query, func(w controlapi.Write) error { return encoder.Encode(w) })
 			case output != "":
 				return fmt.Errorf("unknown output format %q: use json, or none for a table", output)
 			case follow:
-				return traceview.Read(ctx, client, query, func(w controlapi.Write) error { return table.Print(w) })
+				return controlapi.ReadTrace(ctx, client, query, func(w controlapi.Write) error { return table.Print(w) })
 			}
-			writes, err := traceview.All(ctx, client, query)
+			writes, err := controlapi.Trace(ctx, client, query)
 			if err != nil {
 				return err
 			} else if len(writes) == 0 {

@@ -14,8 +14,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/miniplane/miniplane/cluster"
+	"github.com/miniplane/miniplane/internal/controlapi"
 	"github.com/miniplane/miniplane/internal/kube"
-	"github.com/miniplane/miniplane/internal/traceview"
 )
 
 // How much a failing test is shown.
@@ -63,13 +63,13 @@ func postMortem(c *cluster.Cluster) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	writes, err := traceview.All(ctx, client, traceview.Query{Last: lastWrites})
+	writes, err := controlapi.Trace(ctx, client, controlapi.TraceQuery{Last: lastWrites})
 	if err != nil {
 		return "", err
 	}
 	text := &strings.Builder{}
 	text.WriteString("the cluster's last writes:\n")
-	if err := (&traceview.Table{Out: text}).Print(writes...); err != nil {
+	if err := (&controlapi.TraceTable{Out: text}).Print(writes...); err != nil {
 		return "", err
 	}
 

@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/miniplane/miniplane/internal/behaviour"
+	"github.com/miniplane/miniplane/internal/controlapi"
 	"github.com/miniplane/miniplane/internal/kube"
-	"github.com/miniplane/miniplane/internal/traceview"
 )
 
 // figure is what drawChart takes. Times are seconds since 1970.
@@ -88,7 +88,7 @@ func (s *server) sizes(r *http.Request, o subject, now time.Time) (line series, 
 	if err != nil {
 		return line, now, err
 	}
-	writes, err := traceview.All(r.Context(), s.client, traceview.Query{Resource: o.resource.GroupResource(), Key: o.key, Alone: true})
+	writes, err := controlapi.Trace(r.Context(), s.client, controlapi.TraceQuery{Resource: o.resource.GroupResource(), Key: o.key, Alone: true})
 	if since = now; len(writes) > 0 {
 		since = writes[0].Time
 	}

@@ -9,7 +9,6 @@ import (
 
 	"github.com/miniplane/miniplane/internal/controlapi"
 	"github.com/miniplane/miniplane/internal/kube"
-	"github.com/miniplane/miniplane/internal/traceview"
 )
 
 // flows follows the traces of the objects that were looked at last. The page asks again and again,
@@ -75,9 +74,9 @@ func (t *trace) read(ctx context.Context, client *kube.Client, o subject) {
 	begin := sync.OnceFunc(func() { close(t.begun) })
 	defer begin()
 	defer t.stop()
-	query := traceview.Query{Resource: o.resource.GroupResource(), Key: o.key, Last: mostListed, Follow: true}
+	query := controlapi.TraceQuery{Resource: o.resource.GroupResource(), Key: o.key, Last: mostListed, Follow: true}
 	query.Opened = func() { time.AfterFunc(200*time.Millisecond, begin) } // there may be no writes at all
-	err := traceview.Read(ctx, client, query, func(w controlapi.Write) error {
+	err := controlapi.ReadTrace(ctx, client, query, func(w controlapi.Write) error {
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		w.Changes = nil // the diagram shows only the summary

@@ -12,15 +12,14 @@ import (
 	"github.com/miniplane/miniplane/internal/controlapi"
 	"github.com/miniplane/miniplane/internal/kube"
 	"github.com/miniplane/miniplane/internal/testkit"
-	"github.com/miniplane/miniplane/internal/traceview"
 	"github.com/miniplane/miniplane/test/internal/stage"
 )
 
 func TestATraceCanBeCutToItsEndOrToItsRoot(t *testing.T) {
 	// The server reads its journal in batches, and so many pods fill more than one.
 	c := given(t, stage.App{Name: "web", Spec: "replicas: 100"}.As("Deployment"))
-	web := traceview.Query{Resource: kube.Deployments.GroupResource(), Key: kube.Key{Namespace: "default", Name: "web"}}
-	whole := testkit.Must(traceview.All(t.Context(), c.Client, web))(t)
+	web := controlapi.TraceQuery{Resource: kube.Deployments.GroupResource(), Key: kube.Key{Namespace: "default", Name: "web"}}
+	whole := testkit.Must(controlapi.Trace(t.Context(), c.Client, web))(t)
 	own := slices.DeleteFunc(slices.Clone(whole), func(w controlapi.Write) bool { return w.Kind != kube.Deployments.Name })
 	for _, tc := range []struct {
 		alone bool
@@ -31,7 +30,7 @@ func TestATraceCanBeCutToItsEndOrToItsRoot(t *testing.T) {
 		{true, 0, own}, {true, 2, own[len(own)-2:]},
 	} {
 		web.Alone, web.Last = tc.alone, tc.last
-		if got := testkit.Must(traceview.All(t.Context(), c.Client, web))(t); !reflect.DeepEqual(got, tc.want) {
+		if got := testkit.Must(controlapi.Trace(t.Context(), c.Client, web))(t); !reflect.DeepEqual(got, tc.want) {
 			t.Errorf("alone %t, last %d: got %d writes, want these %d: %+v", tc.alone, tc.last, len(got), len(tc.want), tc.want)
 		}
 	}
@@ -39,7 +38,7 @@ func TestATraceCanBeCutToItsEndOrToItsRoot(t *testing.T) {
 	web.Alone, web.Last, web.Follow = false, 1, true
 	var followed []controlapi.Write
 	enough := errors.New("enough")
-	err := traceview.Read(t.Context(), c.Client, web, func(w controlapi.Write) error {
+	err := controlapi.ReadTrace(t.Context(), c.Client, web, func(w controlapi.Write) error {
 		if followed = append(followed, w); len(followed) > 1 {
 			return enough
 		}

@@ -17,7 +17,7 @@ import (
 
 	"github.com/miniplane/miniplane/apiserver/internal/kinds"
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
-	"github.com/miniplane/miniplane/apiserver/internal/semantic"
+	"github.com/miniplane/miniplane/apiserver/internal/resource"
 	"github.com/miniplane/miniplane/internal/kube"
 )
 
@@ -170,7 +170,7 @@ func (s steps) runtimeClass(ctx context.Context, a *registry.Admission, pod *cor
 	}
 	class = class.DeepCopy()
 	overhead := ptr.Deref(class.Overhead, nodev1.Overhead{}).PodFixed
-	if len(spec.Overhead) > 0 && !semantic.Equal(spec.Overhead, overhead) {
+	if len(spec.Overhead) > 0 && !resource.SemanticEqual(spec.Overhead, overhead) {
 		return forbidden(a, "pod rejected: Pod's Overhead doesn't match RuntimeClass's defined Overhead")
 	}
 	if spec.Overhead = overhead; class.Scheduling == nil {

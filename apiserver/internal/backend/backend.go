@@ -21,7 +21,6 @@ import (
 
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
-	"github.com/miniplane/miniplane/apiserver/internal/egress"
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
 	"github.com/miniplane/miniplane/internal/kube"
 )
@@ -42,7 +41,7 @@ type Target struct {
 // Caller keeps the connections to back ends.
 type Caller struct {
 	Registry    *registry.Registry
-	Policy      egress.Policy
+	Policy      EgressPolicy
 	Certificate tls.Certificate
 
 	mu         sync.Mutex

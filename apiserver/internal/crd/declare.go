@@ -24,7 +24,6 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/backend"
 	"github.com/miniplane/miniplane/apiserver/internal/openapi"
 	"github.com/miniplane/miniplane/apiserver/internal/resource"
-	"github.com/miniplane/miniplane/apiserver/internal/semantic"
 	"github.com/miniplane/miniplane/internal/store"
 )
 
@@ -94,7 +93,7 @@ func declareVersion(c *converter, version apiextensionsv1.CustomResourceDefiniti
 			}
 			return nil
 		},
-		Changed: func(o, old object) bool { return !semantic.Equal(withoutMetadata(o), withoutMetadata(old)) },
+		Changed: func(o, old object) bool { return !resource.SemanticEqual(withoutMetadata(o), withoutMetadata(old)) },
 		Fields:  map[string]func(object) string{},
 		Columns: columns(version.AdditionalPrinterColumns),
 		Scale:   scale(subresources.Scale),

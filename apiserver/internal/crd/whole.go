@@ -13,7 +13,6 @@ import (
 
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
 	"github.com/miniplane/miniplane/apiserver/internal/resource"
-	"github.com/miniplane/miniplane/apiserver/internal/semantic"
 	"github.com/miniplane/miniplane/internal/kube"
 	"github.com/miniplane/miniplane/internal/store"
 )
@@ -113,7 +112,7 @@ func (c *converter) sameContents(a, b object) bool {
 	shape := c.shapes[a.GroupVersionKind().Version]()
 	shape.fill(a)
 	shape.fill(b)
-	return semantic.Equal(withoutMetadata(a), withoutMetadata(b))
+	return resource.SemanticEqual(withoutMetadata(a), withoutMetadata(b))
 }
 
 func (c *converter) refusal(o object, paths []string, version string) error {

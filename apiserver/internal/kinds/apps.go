@@ -16,7 +16,6 @@ import (
 
 	"github.com/miniplane/miniplane/apiserver/internal/defaults"
 	"github.com/miniplane/miniplane/apiserver/internal/resource"
-	"github.com/miniplane/miniplane/apiserver/internal/semantic"
 	"github.com/miniplane/miniplane/apiserver/internal/validate"
 )
 
@@ -160,7 +159,7 @@ var DaemonSets = resource.Declare(resource.Spec[*appsv1.DaemonSet]{
 	},
 	PrepareUpdate: func(o, old *appsv1.DaemonSet, _ time.Time) {
 		generation := templateGeneration(old)
-		if !semantic.Equal(&o.Spec.Template, &old.Spec.Template) {
+		if !resource.SemanticEqual(&o.Spec.Template, &old.Spec.Template) {
 			generation++
 		}
 		setTemplateGeneration(o, generation)

@@ -14,7 +14,6 @@ import (
 
 	"github.com/miniplane/miniplane/apiserver/internal/defaults"
 	"github.com/miniplane/miniplane/apiserver/internal/resource"
-	"github.com/miniplane/miniplane/apiserver/internal/semantic"
 	"github.com/miniplane/miniplane/apiserver/internal/validate"
 )
 
@@ -97,7 +96,7 @@ var MutatingWebhookConfigurations = resource.Declare(resource.Spec[*mutatingHook
 	Rules:    resource.Rules{RequireVersion: true},
 	Default:  defaults.MutatingWebhooks,
 	Validate: validate.MutatingWebhooks,
-	Changed:  func(o, old *mutatingHooks) bool { return !semantic.Equal(o.Webhooks, old.Webhooks) },
+	Changed:  func(o, old *mutatingHooks) bool { return !resource.SemanticEqual(o.Webhooks, old.Webhooks) },
 	Columns:  table(number("Webhooks", func(o *mutatingHooks) int { return len(o.Webhooks) })),
 })
 
@@ -107,7 +106,7 @@ var ValidatingWebhookConfigurations = resource.Declare(resource.Spec[*validating
 	Rules:    resource.Rules{RequireVersion: true},
 	Default:  defaults.ValidatingWebhooks,
 	Validate: validate.ValidatingWebhooks,
-	Changed:  func(o, old *validatingHooks) bool { return !semantic.Equal(o.Webhooks, old.Webhooks) },
+	Changed:  func(o, old *validatingHooks) bool { return !resource.SemanticEqual(o.Webhooks, old.Webhooks) },
 	Columns:  table(number("Webhooks", func(o *validatingHooks) int { return len(o.Webhooks) })),
 })
 

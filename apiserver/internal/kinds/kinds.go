@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/miniplane/miniplane/apiserver/internal/resource"
-	"github.com/miniplane/miniplane/apiserver/internal/semantic"
 )
 
 // All returns the declarations in the order of discovery. Within a group the preferred version
@@ -64,7 +63,7 @@ func in(category string, names resource.Names) resource.Names {
 // specChanged compares the Go field Spec of two objects.
 func specChanged[T resource.Object](o, old T) bool {
 	spec := func(o T) reflect.Value { return reflect.ValueOf(o).Elem().FieldByName("Spec").Addr() }
-	return !semantic.Equal(spec(o).Interface(), spec(old).Interface())
+	return !resource.SemanticEqual(spec(o).Interface(), spec(old).Interface())
 }
 
 // keepMetadata undoes what a write to a subresource did to labels, annotations, finalizers and owners.

@@ -13,7 +13,6 @@ import (
 	"sigs.k8s.io/randfill"
 
 	"github.com/miniplane/miniplane/apiserver/internal/resource"
-	"github.com/miniplane/miniplane/apiserver/internal/semantic"
 )
 
 // arbitrary returns an object whose every field is absent, zero or something that the rules tell apart.
@@ -63,7 +62,7 @@ func TestNoObjectPanicsADeclarationAndDefaultsAreStable(t *testing.T) {
 			for seed := range int64(120) {
 				o, old := arbitrary(res, seed), arbitrary(res, seed+1)
 				again := o.DeepCopyObject().(resource.Object)
-				if res.Default(again); !semantic.Equal(o, again) {
+				if res.Default(again); !resource.SemanticEqual(o, again) {
 					t.Fatalf("seed %d: defaults changed an object that had them", seed)
 				}
 				for _, column := range res.Columns {

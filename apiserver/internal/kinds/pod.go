@@ -12,7 +12,6 @@ import (
 
 	"github.com/miniplane/miniplane/apiserver/internal/defaults"
 	"github.com/miniplane/miniplane/apiserver/internal/resource"
-	"github.com/miniplane/miniplane/apiserver/internal/semantic"
 	"github.com/miniplane/miniplane/apiserver/internal/validate"
 	"github.com/miniplane/miniplane/internal/podstate"
 )
@@ -27,7 +26,7 @@ var Pods = resource.Declare(resource.Spec[*corev1.Pod]{
 	Validate:       validate.Pod,
 	ValidateUpdate: validate.PodUpdate,
 	Warnings:       validate.PodWarnings,
-	Changed:        func(o, old *corev1.Pod) bool { return !semantic.Equal(&o.Spec, &old.Spec) },
+	Changed:        func(o, old *corev1.Pod) bool { return !resource.SemanticEqual(&o.Spec, &old.Spec) },
 	Grace:          podGrace,
 	Status: &resource.Status[*corev1.Pod]{
 		Copy: func(dst, src *corev1.Pod) { dst.Status = src.Status },
@@ -136,7 +135,7 @@ var PodTemplates = resource.Declare(resource.Spec[*corev1.PodTemplate]{
 	Default:  func(o *corev1.PodTemplate) { defaults.PodSpec(&o.Template.Spec) },
 	Trim:     func(o *corev1.PodTemplate) { defaults.TrimTemplate(&o.Template) },
 	Validate: validate.PodTemplate,
-	Changed:  func(o, old *corev1.PodTemplate) bool { return !semantic.Equal(&o.Template, &old.Template) },
+	Changed:  func(o, old *corev1.PodTemplate) bool { return !resource.SemanticEqual(&o.Template, &old.Template) },
 	Columns: append(named(containerColumns(func(o *corev1.PodTemplate) *corev1.PodTemplateSpec { return &o.Template })),
 		text("Pod Labels", func(o *corev1.PodTemplate) string { return labels.FormatLabels(o.Template.Labels) })),
 })

@@ -17,7 +17,6 @@ import (
 
 	"github.com/miniplane/miniplane/apiserver/internal/defaults"
 	"github.com/miniplane/miniplane/apiserver/internal/resource"
-	"github.com/miniplane/miniplane/apiserver/internal/semantic"
 	"github.com/miniplane/miniplane/apiserver/internal/validate"
 )
 
@@ -199,7 +198,7 @@ var EndpointSlices = resource.Declare(resource.Spec[*discoveryv1.EndpointSlice]{
 	Validate:       validate.EndpointSlice,
 	ValidateUpdate: validate.EndpointSliceUpdate,
 	Changed: func(o, old *discoveryv1.EndpointSlice) bool {
-		return !labels.Equals(o.Labels, old.Labels) || !semantic.Equal(
+		return !labels.Equals(o.Labels, old.Labels) || !resource.SemanticEqual(
 			&discoveryv1.EndpointSlice{Endpoints: o.Endpoints, Ports: o.Ports},
 			&discoveryv1.EndpointSlice{Endpoints: old.Endpoints, Ports: old.Ports})
 	},

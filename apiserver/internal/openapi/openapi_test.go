@@ -17,7 +17,7 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/kinds"
 )
 
-var update = flag.Bool("update", false, "rewrite descriptions.json")
+var update = flag.Bool("update", false, "rewrite descriptions.json and rules.gob.gz")
 
 func TestDescriptionsFollowTheComments(t *testing.T) {
 	byModel := map[string]map[string]string{}

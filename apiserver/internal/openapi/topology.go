@@ -3,13 +3,11 @@ package openapi
 import (
 	"k8s.io/kube-openapi/pkg/validation/spec"
 	merge "sigs.k8s.io/structured-merge-diff/v6/schema"
-
-	"github.com/miniplane/miniplane/apiserver/internal/mergerules"
 )
 
 // addTopology says which of a type's lists and maps are merged, and by which keys.
 func addTopology(model *spec.Schema, name string, v2 bool) {
-	rules, ok := mergerules.Parser().Schema.FindNamedType(name)
+	rules, ok := MergeRules().Schema.FindNamedType(name)
 	if !ok || rules.Map == nil {
 		return
 	}

@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
-	"github.com/miniplane/miniplane/apiserver/internal/mergerules"
+	"github.com/miniplane/miniplane/apiserver/internal/openapi"
 	"github.com/miniplane/miniplane/apiserver/internal/resource"
 )
 
@@ -57,7 +57,7 @@ func (w write) newFieldManager() (*managedfields.FieldManager, error) {
 	switch {
 	case w.scaling():
 	case scheme.Scheme.Recognizes(kind) && res.Custom == nil:
-		types = managedfields.NewSchemeTypeConverter(scheme.Scheme, mergerules.Parser())
+		types = managedfields.NewSchemeTypeConverter(scheme.Scheme, openapi.MergeRules())
 	case res.Custom != nil:
 		construct = managedfields.NewDefaultCRDFieldManager
 		types, err = res.Custom.TypeConverter()

@@ -10,7 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/miniplane/miniplane/apiserver/internal/defaults"
-	"github.com/miniplane/miniplane/apiserver/internal/semantic"
+	"github.com/miniplane/miniplane/apiserver/internal/resource"
 )
 
 const podFieldsFixed = "pod updates may not change fields other than `spec.containers[*].image`," +
@@ -20,7 +20,7 @@ const podFieldsFixed = "pod updates may not change fields other than `spec.conta
 // PodUpdate allows only the few changes that a running pod can take.
 func PodUpdate(pod, was *corev1.Pod) field.ErrorList {
 	spec, old := &pod.Spec, &was.Spec
-	if semantic.Equal(spec, old) {
+	if resource.SemanticEqual(spec, old) {
 		return nil
 	}
 	var r report
@@ -63,7 +63,7 @@ func PodUpdate(pod, was *corev1.Pod) field.ErrorList {
 	if len(old.SchedulingGates) > 0 {
 		r.narrowedPlacement(rest, old)
 	}
-	if !semantic.Equal(rest, old) {
+	if !resource.SemanticEqual(rest, old) {
 		r.forbidden(specPath, podFieldsFixed+diff.Diff(old, rest))
 	}
 	return r.errs
@@ -82,7 +82,7 @@ func (r *report) narrowedPlacement(spec, old *corev1.PodSpec) {
 		return ptr.Deref(nodes.RequiredDuringSchedulingIgnoredDuringExecution, corev1.NodeSelector{}).NodeSelectorTerms
 	}
 	extends := func(now, had []corev1.NodeSelectorRequirement) bool {
-		return len(now) >= len(had) && semantic.Equal(now[:len(had)], had)
+		return len(now) >= len(had) && resource.SemanticEqual(now[:len(had)], had)
 	}
 	if len(terms(old)) > 0 && !slices.EqualFunc(terms(spec), terms(old), func(now, had corev1.NodeSelectorTerm) bool {
 		return extends(now.MatchExpressions, had.MatchExpressions) && extends(now.MatchFields, had.MatchFields)

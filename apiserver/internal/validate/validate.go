@@ -17,7 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/miniplane/miniplane/apiserver/internal/semantic"
+	"github.com/miniplane/miniplane/apiserver/internal/resource"
 )
 
 // Paths are never changed, so these are shared.
@@ -171,7 +171,7 @@ func immutable[T any](r *report, at *field.Path, value, old T) {
 
 // frozen is immutable for the kinds that upstream answers with Forbidden.
 func frozen[T any](r *report, at *field.Path, value, old T, detail string) {
-	if !semantic.Equal(value, old) {
+	if !resource.SemanticEqual(value, old) {
 		r.forbidden(at, detail)
 	}
 }

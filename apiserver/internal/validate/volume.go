@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
-	"github.com/miniplane/miniplane/apiserver/internal/semantic"
+	"github.com/miniplane/miniplane/apiserver/internal/resource"
 )
 
 // sources lists the fields that are set in a struct of pointers, such as a VolumeSource.
@@ -213,7 +213,7 @@ func ClaimUpdate(claim, old *corev1.PersistentVolumeClaim) field.ErrorList {
 	if old.Status.Phase == corev1.ClaimBound && rest.Resources.Requests != nil {
 		rest.Resources.Requests[corev1.ResourceStorage], rest.VolumeAttributesClassName = *had, old.Spec.VolumeAttributesClassName
 	}
-	if !semantic.Equal(rest, &old.Spec) {
+	if !resource.SemanticEqual(rest, &old.Spec) {
 		r.forbidden(specPath, "spec is immutable after creation except resources.requests and volumeAttributesClassName for bound claims\n"+diff.Diff(&old.Spec, rest))
 	}
 	if size.Cmp(*had) < 0 && size.Cmp(*old.Status.Capacity.Storage()) <= 0 {

@@ -24,7 +24,6 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/backend"
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
 	"github.com/miniplane/miniplane/apiserver/internal/resource"
-	"github.com/miniplane/miniplane/apiserver/internal/vertical"
 	"github.com/miniplane/miniplane/internal/controlapi"
 	"github.com/miniplane/miniplane/internal/kube"
 )
@@ -69,7 +68,7 @@ func (w *Webhooks) ask(ctx context.Context, h *hook, review *admissionv1.Admissi
 	if target.Service != (kube.Key{Namespace: metav1.NamespaceDefault, Name: controlapi.OwnService}) || target.Path != controlapi.PathVPA {
 		return backend.Exchange(ctx, w.caller, target, time.Duration(*h.TimeoutSeconds)*time.Second, review, nil)
 	}
-	response, err := vertical.Webhook{Registry: w.caller.Registry, Catalog: w.catalog}.Review(ctx, review.Request)
+	response, err := vpaWebhook{Registry: w.caller.Registry, Catalog: w.catalog}.Review(ctx, review.Request)
 	return &admissionv1.AdmissionReview{TypeMeta: review.TypeMeta, Response: response}, err
 }
 

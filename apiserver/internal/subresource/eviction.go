@@ -1,5 +1,4 @@
-// Package eviction serves pods/eviction: the one way of deleting a pod that disruption budgets can refuse.
-package eviction
+package subresource
 
 import (
 	"cmp"
@@ -24,8 +23,8 @@ import (
 	"github.com/miniplane/miniplane/internal/podstate"
 )
 
-// Endpoint returns pods/eviction.
-func Endpoint(r *registry.Registry) rest.Endpoint {
+// Eviction returns pods/eviction.
+func Eviction(r *registry.Registry) rest.Endpoint {
 	return rest.Action(kinds.Pods, "eviction", policyv1.SchemeGroupVersion.WithKind("Eviction"), func(c *rest.Call, e *policyv1.Eviction) error {
 		if e.Name != c.Name {
 			return apierrors.NewBadRequest("name in URL does not match name in Eviction object")

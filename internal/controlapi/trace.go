@@ -1,5 +1,4 @@
-// Package traceview reads a trace from a cluster, and prints it for people.
-package traceview
+package controlapi
 
 import (
 	"context"
@@ -14,12 +13,11 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/miniplane/miniplane/internal/controlapi"
 	"github.com/miniplane/miniplane/internal/kube"
 )
 
-// Query chooses the writes to an object and all that it owns or, without a Resource, all writes.
-type Query struct {
+// TraceQuery chooses the writes to an object and all that it owns or, without a Resource, all writes.
+type TraceQuery struct {
 	Resource schema.GroupResource
 	Key      kube.Key
 	// Alone leaves out what the object owns.
@@ -32,8 +30,8 @@ type Query struct {
 	Opened func()
 }
 
-// Read calls each with the writes, in order.
-func Read(ctx context.Context, client *kube.Client, q Query, each func(controlapi.Write) error) error {
+// ReadTrace calls each with the writes, in order.
+func ReadTrace(ctx context.Context, client *kube.Client, q TraceQuery, each func(Write) error) error {
 	query := url.Values{"resource": {q.Resource.String()}, "namespace": {q.Key.Namespace}, "name": {q.Key.Name}}
 	if q.Alone {
 		query.Set("alone", "true")
@@ -44,7 +42,7 @@ func Read(ctx context.Context, client *kube.Client, q Query, each func(controlap
 	if q.Follow {
 		query.Set("follow", "true")
 	}
-	response, err := client.Stream(ctx, kube.Request{Path: controlapi.PathTrace, Query: query})
+	response, err := client.Stream(ctx, kube.Request{Path: PathTrace, Query: query})
 	if err != nil {
 		return err
 	}
@@ -53,7 +51,7 @@ func Read(ctx context.Context, client *kube.Client, q Query, each func(controlap
 		q.Opened()
 	}
 	for decoder := json.NewDecoder(response.Body); ; {
-		var write controlapi.Write
+		var write Write
 		if err := decoder.Decode(&write); errors.Is(err, io.EOF) || ctx.Err() != nil {
 			return nil
 		} else if err != nil {
@@ -65,24 +63,24 @@ func Read(ctx context.Context, client *kube.Client, q Query, each func(controlap
 	}
 }
 
-// All returns the writes of a query that does not follow.
-func All(ctx context.Context, client *kube.Client, q Query) (writes []controlapi.Write, err error) {
-	err = Read(ctx, client, q, func(w controlapi.Write) error {
+// Trace returns the writes of a query that does not follow.
+func Trace(ctx context.Context, client *kube.Client, q TraceQuery) (writes []Write, err error) {
+	err = ReadTrace(ctx, client, q, func(w Write) error {
 		writes = append(writes, w)
 		return nil
 	})
 	return writes, err
 }
 
-// Table prints writes in columns, which widen as they need to.
-type Table struct {
+// TraceTable prints writes in columns, which widen as they need to.
+type TraceTable struct {
 	Out            io.Writer
 	writer, object int
 	begun          bool
 }
 
 // Print prints writes, after a heading if they are the first.
-func (t *Table) Print(writes ...controlapi.Write) error {
+func (t *TraceTable) Print(writes ...Write) error {
 	for _, w := range writes {
 		t.writer, t.object = max(t.writer, len(w.Writer), len("WHO")), max(t.object, len(objectOf(w)), len("OBJECT"))
 	}
@@ -105,7 +103,7 @@ func (t *Table) Print(writes ...controlapi.Write) error {
 	return err
 }
 
-func objectOf(w controlapi.Write) string { return strings.ToLower(w.Kind) + "/" + w.Name }
+func objectOf(w Write) string { return strings.ToLower(w.Kind) + "/" + w.Name }
 
 // printable keeps users' text from breaking a line or steering the terminal.
 func printable(text string) string {

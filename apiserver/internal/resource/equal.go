@@ -1,5 +1,4 @@
-// Package semantic compares API values by meaning: 1Gi equals 1024Mi, and an empty list an absent one.
-package semantic
+package resource
 
 import (
 	"bytes"
@@ -9,9 +8,9 @@ import (
 	"github.com/miniplane/miniplane/internal/wire"
 )
 
-// Equal reports whether two values mean the same. Pointers to built-in types, which must not be
-// nil, take a fast path.
-func Equal[T any](a, b T) bool {
+// SemanticEqual reports whether two values mean the same: 1Gi equals 1024Mi, and an empty list an
+// absent one. Pointers to built-in types, which must not be nil, take a fast path.
+func SemanticEqual[T any](a, b T) bool {
 	if first, ok := any(a).(wire.Message); ok && sameBytes(first, any(b).(wire.Message)) {
 		return true
 	}

@@ -1,5 +1,4 @@
-// Package egress decides which addresses the apiserver may call on the word of an API object.
-package egress
+package backend
 
 import (
 	"context"
@@ -10,11 +9,11 @@ import (
 	"strings"
 )
 
-// Policy allows loopback, and the names, addresses and CIDR ranges that it lists.
-type Policy []string
+// EgressPolicy allows loopback, and the names, addresses and CIDR ranges that it lists.
+type EgressPolicy []string
 
 // Check returns why a HOST:PORT may not be called, if it may not. It resolves no name.
-func (p Policy) Check(address string) error {
+func (p EgressPolicy) Check(address string) error {
 	host, _, err := net.SplitHostPort(address)
 	if err != nil {
 		return err
@@ -30,7 +29,7 @@ func (p Policy) Check(address string) error {
 }
 
 // Dial connects to an address that Check allows.
-func (p Policy) Dial(ctx context.Context, network, address string) (net.Conn, error) {
+func (p EgressPolicy) Dial(ctx context.Context, network, address string) (net.Conn, error) {
 	if err := p.Check(address); err != nil {
 		return nil, err
 	}

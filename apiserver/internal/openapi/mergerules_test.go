@@ -1,11 +1,10 @@
-package mergerules
+package openapi
 
 import (
 	"bytes"
 	"compress/gzip"
 	"encoding/gob"
 	"errors"
-	"flag"
 	"os"
 	"testing"
 
@@ -15,8 +14,6 @@ import (
 	"k8s.io/client-go/applyconfigurations"
 	"k8s.io/client-go/kubernetes/scheme"
 )
-
-var update = flag.Bool("update", false, "write rules.gob.gz anew")
 
 func TestTheRulesAreClientGos(t *testing.T) {
 	pod, err := applyconfigurations.NewTypeConverter(scheme.Scheme).ObjectToTyped(&corev1.Pod{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"}})
@@ -42,7 +39,7 @@ func TestTheRulesAreClientGos(t *testing.T) {
 		}
 		compiled = data.Bytes()
 	}
-	gotText, _ := yaml.Marshal(Parser().Schema.Types)
+	gotText, _ := yaml.Marshal(MergeRules().Schema.Types)
 	if wantText, err := yaml.Marshal(want.Types); err != nil || !bytes.Equal(gotText, wantText) {
 		t.Error("rules.gob.gz is stale: run `make generate`")
 	}

@@ -1,5 +1,4 @@
-// Package binding assigns a pod to a node, once.
-package binding
+package subresource
 
 import (
 	"cmp"
@@ -21,8 +20,8 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/rest"
 )
 
-// Endpoints returns pods/binding, and the older resource bindings that does the same.
-func Endpoints(r *registry.Registry) []rest.Endpoint {
+// Bindings returns pods/binding, and the older resource bindings that does the same.
+func Bindings(r *registry.Registry) []rest.Endpoint {
 	names := resource.Names{Version: "v1", Kind: "Binding", Plural: "bindings", Namespaced: true}
 	handle := func(c *rest.Call, b *corev1.Binding) error { return bind(r, c, b) }
 	return []rest.Endpoint{rest.Action(kinds.Pods, "binding", names.GVK(), handle), rest.Post(names, "", names.GVK(), handle)}
@@ -39,7 +38,7 @@ func bind(r *registry.Registry, c *rest.Call, b *corev1.Binding) error {
 		return err
 	}
 	b = admitted.(*corev1.Binding)
-	if err := validate(b); err != nil {
+	if err := validateBinding(b); err != nil {
 		return err
 	}
 	_, err = registry.Rewrite(c.Context(), r, op, func(pod *corev1.Pod) error {
@@ -55,7 +54,7 @@ func bind(r *registry.Registry, c *rest.Call, b *corev1.Binding) error {
 	return c.Succeed(http.StatusCreated, nil)
 }
 
-func validate(b *corev1.Binding) error {
+func validateBinding(b *corev1.Binding) error {
 	var errs field.ErrorList
 	if cmp.Or(b.Target.Kind, "Node") != "Node" {
 		errs = append(errs, field.NotSupported(field.NewPath("target", "kind"), b.Target.Kind, []string{"Node", "<empty>"}))

@@ -1,6 +1,4 @@
-// Package vertical answers the vertical pod autoscaler's admission webhook from the store. So each
-// apiserver gives new pods their requests, wherever the controllers run.
-package vertical
+package webhook
 
 import (
 	"context"
@@ -19,14 +17,15 @@ import (
 	"github.com/miniplane/miniplane/internal/kube"
 )
 
-// Webhook is the cluster as package advice reads it.
-type Webhook struct {
+// vpaWebhook answers the vertical pod autoscaler's admission webhook from the store. So each
+// apiserver gives new pods their requests, wherever the controllers run.
+type vpaWebhook struct {
 	Registry *registry.Registry
 	Catalog  *rest.Catalog
 }
 
 // Review answers for a new pod.
-func (w Webhook) Review(ctx context.Context, request *admissionv1.AdmissionRequest) (*admissionv1.AdmissionResponse, error) {
+func (w vpaWebhook) Review(ctx context.Context, request *admissionv1.AdmissionRequest) (*admissionv1.AdmissionResponse, error) {
 	// The pod's owner, or the recommendation, may have come through another apiserver.
 	if len(w.autoscalers(request.Namespace)) > 0 {
 		if err := w.Registry.Sync(ctx); err != nil {
@@ -36,12 +35,12 @@ func (w Webhook) Review(ctx context.Context, request *admissionv1.AdmissionReque
 	return advice.Review(w, request)
 }
 
-func (w Webhook) autoscalers(namespace string) []*vpav1.VerticalPodAutoscaler {
+func (w vpaWebhook) autoscalers(namespace string) []*vpav1.VerticalPodAutoscaler {
 	return registry.List[*vpav1.VerticalPodAutoscaler](w.Registry, kinds.VerticalPodAutoscalers, namespace)
 }
 
 // Targeting implements advice.Cluster.
-func (w Webhook) Targeting(namespace, key string) (found []*vpav1.VerticalPodAutoscaler) {
+func (w vpaWebhook) Targeting(namespace, key string) (found []*vpav1.VerticalPodAutoscaler) {
 	for _, a := range w.autoscalers(namespace) {
 		if advice.TargetKey(a) == key {
 			found = append(found, a)
@@ -51,7 +50,7 @@ func (w Webhook) Targeting(namespace, key string) (found []*vpav1.VerticalPodAut
 }
 
 // Lookup implements advice.Cluster.
-func (w Webhook) Lookup(apiVersion, kind string, key kube.Key) (metav1.Object, bool) {
+func (w vpaWebhook) Lookup(apiVersion, kind string, key kube.Key) (metav1.Object, bool) {
 	wanted := schema.FromAPIVersionAndKind(apiVersion, kind).GroupKind()
 	for _, res := range w.Catalog.Resources() {
 		if res.GVK().GroupKind() != wanted {
@@ -66,6 +65,6 @@ func (w Webhook) Lookup(apiVersion, kind string, key kube.Key) (metav1.Object, b
 }
 
 // LimitRanges implements advice.Cluster.
-func (w Webhook) LimitRanges(namespace string) []*corev1.LimitRange {
+func (w vpaWebhook) LimitRanges(namespace string) []*corev1.LimitRange {
 	return registry.List[*corev1.LimitRange](w.Registry, kinds.LimitRanges, namespace)
 }

@@ -1,5 +1,4 @@
-// Package components serves componentstatuses, the old way of asking whether etcd is well.
-package components
+package apiserver
 
 import (
 	"context"
@@ -13,8 +12,8 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/rest"
 )
 
-// Endpoint returns the resource, whose one object says what check does.
-func Endpoint(check func(context.Context) error) rest.Endpoint {
+// componentStatuses is the old way of asking whether etcd is well. Its one object says what check does.
+func componentStatuses(check func(context.Context) error) rest.Endpoint {
 	names := resource.Names{Version: "v1", Kind: "ComponentStatus", Plural: "componentstatuses", ShortNames: []string{"cs"}, Verbs: []string{"get", "list"}}
 	return rest.Endpoint{Names: names, Handle: func(c *rest.Call) error {
 		c.Warn("v1 ComponentStatus is deprecated in v1.19+")
