@@ -4,10 +4,10 @@ import (
 	"context"
 
 	"github.com/miniplane/miniplane/apiserver/internal/admission"
-	"github.com/miniplane/miniplane/apiserver/internal/aggregate"
-	"github.com/miniplane/miniplane/apiserver/internal/backend"
-	"github.com/miniplane/miniplane/apiserver/internal/crd"
-	"github.com/miniplane/miniplane/apiserver/internal/webhook"
+	"github.com/miniplane/miniplane/apiserver/internal/admission/webhook"
+	"github.com/miniplane/miniplane/apiserver/internal/extension/aggregate"
+	"github.com/miniplane/miniplane/apiserver/internal/extension/backend"
+	"github.com/miniplane/miniplane/apiserver/internal/extension/crd"
 )
 
 // addExtensions sets up custom resources, APIServices, and the whole chain of admission.

@@ -17,8 +17,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/miniplane/miniplane/apiserver/internal/auth"
-	"github.com/miniplane/miniplane/apiserver/internal/request"
+	"github.com/miniplane/miniplane/apiserver/internal/access/auth"
+	"github.com/miniplane/miniplane/apiserver/internal/access/request"
 	"github.com/miniplane/miniplane/apiserver/internal/rest"
 	"github.com/miniplane/miniplane/internal/identity"
 	"github.com/miniplane/miniplane/internal/loopback"

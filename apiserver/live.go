@@ -5,9 +5,9 @@ import (
 	"errors"
 	"net/http"
 
-	"github.com/miniplane/miniplane/apiserver/internal/backend"
-	"github.com/miniplane/miniplane/apiserver/internal/forward"
-	"github.com/miniplane/miniplane/apiserver/internal/metricsapi"
+	"github.com/miniplane/miniplane/apiserver/internal/extension/backend"
+	"github.com/miniplane/miniplane/apiserver/internal/extension/metricsapi"
+	"github.com/miniplane/miniplane/apiserver/internal/subresource/forward"
 )
 
 // addLiveState serves what is not stored but asked of the kubelets: logs, exec and metrics.

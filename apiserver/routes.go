@@ -12,10 +12,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/miniplane/miniplane/apiserver/internal/hosts"
-	"github.com/miniplane/miniplane/apiserver/internal/openapi"
+	"github.com/miniplane/miniplane/apiserver/internal/access/hosts"
+	"github.com/miniplane/miniplane/apiserver/internal/control/trace"
 	"github.com/miniplane/miniplane/apiserver/internal/rest"
-	"github.com/miniplane/miniplane/apiserver/internal/trace"
+	"github.com/miniplane/miniplane/apiserver/internal/rest/openapi"
 	"github.com/miniplane/miniplane/internal/controlapi"
 	"github.com/miniplane/miniplane/internal/version"
 )

@@ -7,10 +7,10 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/miniplane/miniplane/apiserver/internal/hosts"
-	"github.com/miniplane/miniplane/apiserver/internal/rbac"
+	"github.com/miniplane/miniplane/apiserver/internal/access/hosts"
+	"github.com/miniplane/miniplane/apiserver/internal/access/rbac"
+	"github.com/miniplane/miniplane/apiserver/internal/access/request"
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
-	"github.com/miniplane/miniplane/apiserver/internal/request"
 	"github.com/miniplane/miniplane/apiserver/internal/rest"
 	"github.com/miniplane/miniplane/internal/identity"
 	"github.com/miniplane/miniplane/internal/store"

@@ -14,9 +14,9 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/miniplane/miniplane/apiserver/internal/defaults"
-	"github.com/miniplane/miniplane/apiserver/internal/resource"
-	"github.com/miniplane/miniplane/apiserver/internal/validate"
+	"github.com/miniplane/miniplane/apiserver/internal/kinds/defaults"
+	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
+	"github.com/miniplane/miniplane/apiserver/internal/kinds/validate"
 )
 
 // scalable declares the scale subresource of a kind whose parts can be pointed at.

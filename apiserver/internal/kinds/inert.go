@@ -9,8 +9,8 @@ import (
 	flowcontrolv1 "k8s.io/api/flowcontrol/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 
-	"github.com/miniplane/miniplane/apiserver/internal/defaults"
-	"github.com/miniplane/miniplane/apiserver/internal/resource"
+	"github.com/miniplane/miniplane/apiserver/internal/kinds/defaults"
+	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
 )
 
 // Nothing acts on the kinds for devices and for flow control. They are stored so that manifests apply.

@@ -10,9 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
-	"github.com/miniplane/miniplane/apiserver/internal/defaults"
-	"github.com/miniplane/miniplane/apiserver/internal/resource"
-	"github.com/miniplane/miniplane/apiserver/internal/validate"
+	"github.com/miniplane/miniplane/apiserver/internal/kinds/defaults"
+	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
+	"github.com/miniplane/miniplane/apiserver/internal/kinds/validate"
 	"github.com/miniplane/miniplane/internal/podstate"
 )
 

@@ -15,9 +15,9 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
-	"github.com/miniplane/miniplane/apiserver/internal/defaults"
-	"github.com/miniplane/miniplane/apiserver/internal/resource"
-	"github.com/miniplane/miniplane/apiserver/internal/validate"
+	"github.com/miniplane/miniplane/apiserver/internal/kinds/defaults"
+	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
+	"github.com/miniplane/miniplane/apiserver/internal/kinds/validate"
 )
 
 // Services declares the Service. Its cluster IP and node ports are allocated during admission.

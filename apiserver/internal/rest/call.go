@@ -16,7 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/yaml"
 
-	"github.com/miniplane/miniplane/apiserver/internal/request"
+	"github.com/miniplane/miniplane/apiserver/internal/access/request"
 	"github.com/miniplane/miniplane/internal/store"
 	"github.com/miniplane/miniplane/internal/wire"
 )

@@ -15,8 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/version"
 
+	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
-	"github.com/miniplane/miniplane/apiserver/internal/resource"
 )
 
 // discover answers /api, /apis, and the paths of a group and of a group version.

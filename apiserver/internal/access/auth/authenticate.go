@@ -1,0 +1,198 @@
+// Package auth finds out who makes a request: by bearer token, by client certificate, or by
+// impersonation. It also issues service accounts' tokens.
+package auth
+
+import (
+	"context"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/miniplane/miniplane/apiserver/internal/access/request"
+	"github.com/miniplane/miniplane/apiserver/internal/kinds"
+	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
+	"github.com/miniplane/miniplane/apiserver/internal/registry"
+	"github.com/miniplane/miniplane/internal/kube"
+	"github.com/miniplane/miniplane/internal/pki"
+)
+
+// Authenticator checks credentials.
+type Authenticator struct {
+	registry  *registry.Registry
+	authority *pki.Authority
+	roots     *x509.CertPool
+
+	// verified spares each request a signature check. The key is a token or a certificate.
+	mu       sync.RWMutex
+	verified map[string]*credential
+}
+
+type credential struct {
+	user    *request.User
+	expires time.Time   // zero if never
+	claims  *pki.Claims // nil for a certificate
+}
+
+// New returns an authenticator for the credentials that an authority has issued.
+func New(r *registry.Registry, authority *pki.Authority) *Authenticator {
+	return &Authenticator{registry: r, authority: authority, roots: authority.Pool(), verified: map[string]*credential{}}
+}
+
+// Authenticate returns who sent a request, which is the anonymous user if it has no credentials.
+func (a *Authenticator) Authenticate(r *http.Request) (*request.User, error) {
+	var user *request.User
+	var err error
+	scheme, token, _ := strings.Cut(strings.TrimSpace(r.Header.Get("Authorization")), " ")
+	bearer := strings.EqualFold(scheme, "bearer")
+	certified := r.TLS != nil && len(r.TLS.PeerCertificates) > 0
+	if certified {
+		user, err = a.certificate(r.TLS.PeerCertificates)
+	}
+	if user == nil && bearer {
+		user, _, err = a.token(r.Context(), strings.TrimSpace(token), nil)
+	}
+	switch {
+	case apierrors.IsServiceUnavailable(err):
+		return nil, err
+	case err != nil:
+		return nil, apierrors.NewUnauthorized("Unauthorized")
+	case user == nil:
+		return &request.User{Name: request.Anonymous, Groups: []string{request.Unauthenticated}}, nil
+	}
+	return user, nil
+}
+
+func (a *Authenticator) certificate(chain []*x509.Certificate) (*request.User, error) {
+	leaf := chain[0]
+	c, err := a.remember("certificate "+string(leaf.Raw), func() (*credential, error) {
+		if _, err := leaf.Verify(x509.VerifyOptions{Roots: a.roots, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}); err != nil {
+			return nil, err
+		} else if leaf.Subject.CommonName == "" {
+			return nil, errors.New("the certificate names nobody")
+		}
+		groups := append(slices.Clone(leaf.Subject.Organization), request.Authenticated)
+		return &credential{user: &request.User{Name: leaf.Subject.CommonName, Groups: groups}, expires: leaf.NotAfter}, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return c.user, nil
+}
+
+// token returns a token's user, and those of the audiences that it is for. Without any, it must be
+// for the apiserver.
+func (a *Authenticator) token(ctx context.Context, token string, audiences []string) (*request.User, []string, error) {
+	c, err := a.remember(token, func() (*credential, error) {
+		claims, err := a.authority.Verify(token)
+		if err != nil {
+			return nil, err
+		}
+		c := &credential{user: userOf(claims), claims: claims}
+		if claims.ExpiresAt != nil {
+			c.expires = claims.ExpiresAt.Time
+		}
+		return c, nil
+	})
+	if err != nil {
+		return nil, nil, err
+	} else if c.claims == nil {
+		return nil, nil, errors.New("that is no token")
+	}
+	if audiences == nil {
+		audiences = []string{pki.Issuer}
+	}
+	shared := slices.DeleteFunc(slices.Clone(audiences), func(audience string) bool { return !slices.Contains(c.claims.Audience, audience) })
+	if len(shared) == 0 {
+		return nil, nil, fmt.Errorf("token audiences %q is invalid for the target audiences %q", c.claims.Audience, audiences)
+	}
+	if account := c.claims.ServiceAccount; account != nil {
+		err = errors.Join(
+			a.stillThere(ctx, kinds.ServiceAccounts, account.Namespace, &account.ServiceAccount),
+			a.stillThere(ctx, kinds.Pods, account.Namespace, account.Pod),
+			a.stillThere(ctx, kinds.Secrets, account.Namespace, account.Secret),
+		)
+		if err == nil && account.Pod == nil {
+			err = a.stillThere(ctx, kinds.Nodes, "", account.Node)
+		}
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	return c.user, shared, nil
+}
+
+// stillThere fails if an object that a token is bound to has gone.
+func (a *Authenticator) stillThere(ctx context.Context, res *resource.Resource, namespace string, bound *pki.Bound) error {
+	if bound == nil {
+		return nil
+	}
+	o, err := registry.Find[resource.Object](ctx, a.registry, res, kube.Key{Namespace: namespace, Name: bound.Name})
+	if err == nil && string(o.GetUID()) != bound.UID {
+		return fmt.Errorf("the token is of an earlier %s named %s", res.Kind, bound.Name)
+	}
+	return err
+}
+
+func (a *Authenticator) remember(key string, verify func() (*credential, error)) (*credential, error) {
+	a.mu.RLock()
+	c := a.verified[key]
+	a.mu.RUnlock()
+	if c != nil && (c.expires.IsZero() || time.Now().Before(c.expires)) {
+		return c, nil
+	}
+	c, err := verify()
+	if err != nil {
+		return nil, err
+	}
+	const most = 4096
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if len(a.verified) >= most {
+		clear(a.verified)
+	}
+	a.verified[key] = c
+	return c, nil
+}
+
+func userOf(claims *pki.Claims) *request.User {
+	account := claims.ServiceAccount
+	if account == nil {
+		return &request.User{Name: claims.Subject, Groups: append(claims.Groups, request.Authenticated)}
+	}
+	user := ServiceAccountUser(account.Namespace, account.ServiceAccount.Name)
+	user.UID = account.ServiceAccount.UID
+	user.Extra = map[string][]string{"authentication.kubernetes.io/credential-id": {"JTI=" + claims.ID}}
+	for kind, bound := range map[string]*pki.Bound{"pod": account.Pod, "node": account.Node} {
+		if bound != nil {
+			user.Extra["authentication.kubernetes.io/"+kind+"-name"] = []string{bound.Name}
+			user.Extra["authentication.kubernetes.io/"+kind+"-uid"] = []string{bound.UID}
+		}
+	}
+	return user
+}
+
+// ServiceAccountUser returns the user that a service account is.
+func ServiceAccountUser(namespace, name string) *request.User {
+	return &request.User{
+		Name:   request.ServiceAccountPrefix + namespace + ":" + name,
+		Groups: []string{"system:serviceaccounts", "system:serviceaccounts:" + namespace, request.Authenticated},
+	}
+}
+
+func boundTo(o resource.Object) *pki.Bound {
+	return &pki.Bound{Name: o.GetName(), UID: string(o.GetUID())}
+}
+
+func accountClaims(account *corev1.ServiceAccount) pki.Claims {
+	claims := pki.Claims{ServiceAccount: &pki.ServiceAccountClaims{Namespace: account.Namespace, ServiceAccount: *boundTo(account)}}
+	claims.Subject = ServiceAccountUser(account.Namespace, account.Name).Name
+	return claims
+}

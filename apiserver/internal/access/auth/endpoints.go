@@ -1,0 +1,139 @@
+package auth
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/golang-jwt/jwt/v5"
+	admissionv1 "k8s.io/api/admission/v1"
+	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/uuid"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/miniplane/miniplane/apiserver/internal/access/request"
+	"github.com/miniplane/miniplane/apiserver/internal/kinds"
+	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
+	"github.com/miniplane/miniplane/apiserver/internal/registry"
+	"github.com/miniplane/miniplane/apiserver/internal/rest"
+	"github.com/miniplane/miniplane/internal/kube"
+	"github.com/miniplane/miniplane/internal/pki"
+)
+
+// Endpoints returns the reviews of authentication.k8s.io, and a service account's token subresource.
+func (a *Authenticator) Endpoints() []rest.Endpoint {
+	version := authenticationv1.SchemeGroupVersion
+	return []rest.Endpoint{
+		rest.Review(resource.Names{Group: version.Group, Version: version.Version, Kind: "TokenReview", Plural: "tokenreviews"}, a.reviewToken),
+		rest.Review(resource.Names{Group: version.Group, Version: version.Version, Kind: "SelfSubjectReview", Plural: "selfsubjectreviews"},
+			func(c *rest.Call, review *authenticationv1.SelfSubjectReview) error {
+				review.CreationTimestamp, review.Status.UserInfo = metav1.NewTime(a.registry.Clock.Now()), UserInfo(c.User)
+				return nil
+			}),
+		rest.Action(kinds.ServiceAccounts, "token", version.WithKind("TokenRequest"), func(c *rest.Call, r *authenticationv1.TokenRequest) error {
+			if err := a.issueToken(c, r); err != nil {
+				return err
+			}
+			return c.Reply(http.StatusCreated, r)
+		}),
+	}
+}
+
+// UserInfo returns a user as reviews show it.
+func UserInfo(user *request.User) authenticationv1.UserInfo {
+	info := authenticationv1.UserInfo{Username: user.Name, UID: user.UID, Groups: user.Groups}
+	for key, values := range user.Extra {
+		if info.Extra == nil {
+			info.Extra = map[string]authenticationv1.ExtraValue{}
+		}
+		info.Extra[key] = values
+	}
+	return info
+}
+
+func (a *Authenticator) reviewToken(c *rest.Call, review *authenticationv1.TokenReview) error {
+	if review.Spec.Token == "" {
+		return apierrors.NewBadRequest("token is required for TokenReview in authentication")
+	}
+	user, audiences, err := a.token(c.Context(), review.Spec.Token, review.Spec.Audiences)
+	if err != nil {
+		review.Status = authenticationv1.TokenReviewStatus{Error: "invalid bearer token: " + err.Error()}
+	} else {
+		review.Status = authenticationv1.TokenReviewStatus{Authenticated: true, User: UserInfo(user), Audiences: audiences}
+	}
+	return nil
+}
+
+func (a *Authenticator) issueToken(c *rest.Call, r *authenticationv1.TokenRequest) error {
+	account, err := registry.Get[*corev1.ServiceAccount](c.Context(), a.registry, kinds.ServiceAccounts, c.Key())
+	if err != nil {
+		return err
+	}
+	admitted, err := a.registry.Review(c.Context(), c.Op(kinds.ServiceAccounts), admissionv1.Create, r)
+	if err != nil {
+		return err
+	}
+	r.Spec = admitted.(*authenticationv1.TokenRequest).Spec
+	if len(r.Spec.Audiences) == 0 {
+		r.Spec.Audiences = []string{pki.Issuer}
+	}
+	if r.Spec.ExpirationSeconds == nil {
+		r.Spec.ExpirationSeconds = new(int64(time.Hour / time.Second))
+	}
+	seconds, problem := *r.Spec.ExpirationSeconds, ""
+	if seconds < 600 {
+		problem = "may not specify a duration less than 10 minutes"
+	} else if seconds > 1<<32 {
+		problem = "may not specify a duration larger than 2^32 seconds"
+	}
+	if problem != "" {
+		return apierrors.NewInvalid(r.GroupVersionKind().GroupKind(), "", field.ErrorList{field.Invalid(field.NewPath("spec", "expirationSeconds"), seconds, problem)})
+	}
+
+	claims, now := accountClaims(account), time.Now()
+	claims.ID, claims.Audience = string(uuid.NewUUID()), r.Spec.Audiences
+	claims.IssuedAt, claims.NotBefore = jwt.NewNumericDate(now), jwt.NewNumericDate(now)
+	claims.ExpiresAt = jwt.NewNumericDate(now.Add(time.Duration(seconds) * time.Second))
+	if ref := r.Spec.BoundObjectRef; ref != nil {
+		if err := a.bind(c.Context(), claims.ServiceAccount, ref); err != nil {
+			return err
+		}
+	}
+	r.Namespace, r.Name, r.CreationTimestamp = account.Namespace, account.Name, metav1.NewTime(a.registry.Clock.Now())
+	r.Status.ExpirationTimestamp = metav1.NewTime(claims.ExpiresAt.Time)
+	r.Status.Token, err = a.authority.Sign(claims)
+	return err
+}
+
+// bind makes a token end with a Pod, a Secret or a Node.
+func (a *Authenticator) bind(ctx context.Context, claims *pki.ServiceAccountClaims, ref *authenticationv1.BoundObjectReference) error {
+	key := kube.Key{Namespace: claims.Namespace, Name: ref.Name}
+	var res *resource.Resource
+	var bound **pki.Bound
+	switch ref.Kind {
+	case kinds.Pods.Kind:
+		res, bound = kinds.Pods, &claims.Pod
+	case kinds.Secrets.Kind:
+		res, bound = kinds.Secrets, &claims.Secret
+	case kinds.Nodes.Kind:
+		res, bound, key.Namespace = kinds.Nodes, &claims.Node, ""
+	default:
+		return apierrors.NewBadRequest(fmt.Sprintf("cannot bind a token to a %s: only to a Pod, a Secret or a Node", ref.Kind))
+	}
+	o, err := registry.Get[resource.Object](ctx, a.registry, res, key)
+	if err != nil {
+		return err
+	}
+	if ref.UID != "" && ref.UID != o.GetUID() {
+		return apierrors.NewConflict(res.GroupResource(), ref.Name, fmt.Errorf("the UID in the bound object reference (%s) does not match the UID in record", ref.UID))
+	}
+	if pod, ok := o.(*corev1.Pod); ok && pod.Spec.ServiceAccountName != claims.ServiceAccount.Name {
+		return apierrors.NewBadRequest(fmt.Sprintf("cannot bind token for serviceaccount %q to pod running with different serviceaccount name.", claims.ServiceAccount.Name))
+	}
+	*bound = boundTo(o)
+	return nil
+}

@@ -1,0 +1,207 @@
+// Package trace tells the story of an object and all that it owns, from the journal of writes.
+// A reader sees only the objects that they may get, and never a Secret's values.
+package trace
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/miniplane/miniplane/apiserver/internal/access"
+	"github.com/miniplane/miniplane/apiserver/internal/access/request"
+	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
+	"github.com/miniplane/miniplane/apiserver/internal/registry"
+	"github.com/miniplane/miniplane/apiserver/internal/rest"
+	"github.com/miniplane/miniplane/internal/controlapi"
+	"github.com/miniplane/miniplane/internal/kube"
+	"github.com/miniplane/miniplane/internal/store"
+)
+
+// Tracer serves traces.
+type Tracer struct {
+	Registry *registry.Registry
+	Catalog  *rest.Catalog
+	Rights   *access.Authorizer
+}
+
+// story is one trace as it is being told.
+type story struct {
+	Tracer
+	user *request.User
+	root *resource.Resource // nil for every object
+	key  kube.Key
+	// alone leaves out the root's dependents.
+	alone bool
+	// last, unless 0, is how many of the writes before the request are wanted.
+	last int
+	// family says of each UID that has been looked at whether it is the root's or a dependent's.
+	family map[types.UID]bool
+}
+
+// scene is a change that is part of the story. Describing it costs far more than finding it.
+type scene struct {
+	*store.Change
+	res *resource.Resource
+	// before is nil for a create, and after for a removal.
+	before, after resource.Object
+}
+
+// Serve answers controlapi.PathTrace.
+func (t Tracer) Serve(c *rest.Call) error {
+	s, err := t.begin(c)
+	if err != nil {
+		return err
+	}
+	if err := t.Registry.Sync(c.Context()); err != nil {
+		return err
+	}
+	journal, lines := &t.Registry.Store.Journal, rest.NewLines[controlapi.Write](c)
+	cursor, end, told := journal.Floor(), t.Registry.Store.Revision(), false
+	var scenes []scene
+	for {
+		const batch = 256
+		changes, grown, err := journal.After(cursor, batch)
+		if err != nil {
+			cursor = journal.Floor() // the journal has moved on; so must we
+			continue
+		}
+		for _, change := range changes {
+			if found, ok := s.pick(c.Context(), change); ok {
+				scenes = append(scenes, found)
+			}
+			if cursor = change.Revision; s.last > 0 && cursor <= end {
+				scenes = scenes[max(0, len(scenes)-s.last):]
+			}
+		}
+		caughtUp := len(changes) == 0 || cursor >= end
+		if s.last > 0 && !caughtUp {
+			continue
+		}
+		var writes []controlapi.Write
+		for _, found := range scenes {
+			writes, told = append(writes, found.tell()), true
+		}
+		scenes = nil
+		done := caughtUp && !c.Flag("follow")
+		if done && !told && s.root != nil && t.Registry.Table(s.root).Get(store.Name(s.key)) == nil {
+			return apierrors.NewNotFound(s.root.GroupResource(), s.key.Name)
+		}
+		if (told || c.Flag("follow")) && lines.Send(writes...) != nil || done {
+			return nil
+		}
+		if grown != nil {
+			select {
+			case <-grown:
+			case <-c.Context().Done():
+				return nil
+			}
+		}
+	}
+}
+
+func (t Tracer) begin(c *rest.Call) (*story, error) {
+	name := schema.ParseGroupResource(c.Query.Get("resource"))
+	s := &story{
+		Tracer: t, user: c.User, root: t.Catalog.Find(name), alone: c.Flag("alone"), family: map[types.UID]bool{},
+		key: kube.Key{Namespace: c.Query.Get("namespace"), Name: c.Query.Get("name")},
+	}
+	if s.root != nil && !s.root.Namespaced {
+		s.key.Namespace = ""
+	}
+	if text := c.Query.Get("last"); text != "" {
+		var err error
+		if s.last, err = strconv.Atoi(text); err != nil || s.last < 1 {
+			return nil, apierrors.NewBadRequest(fmt.Sprintf("the parameter last is %q, and must be a whole number, 1 or more", text))
+		}
+	}
+	if name.Empty() {
+		name = schema.GroupResource{Group: "*", Resource: "*"}
+	}
+	switch err := t.Rights.Authorize(s.reading(name, s.key)); {
+	case err != nil:
+		return nil, err
+	case name.Resource == "*":
+	case s.root == nil:
+		return nil, apierrors.NewBadRequest(fmt.Sprintf("there is no resource %q: give a plural with its group, such as deployments.apps", name))
+	case s.key.Name == "" || s.root.Namespaced && s.key.Namespace == "":
+		return nil, apierrors.NewBadRequest("a trace needs the parameter name and, for this resource, perhaps namespace")
+	case !store.Journaled(s.root.Stored().GroupResource()):
+		return nil, apierrors.NewBadRequest(fmt.Sprintf("%s are not traced: they would crowd out everything else", name))
+	}
+	return s, nil
+}
+
+func (s *story) reading(name schema.GroupResource, key kube.Key) *request.Info {
+	return &request.Info{User: s.user, Verb: "get", Group: name.Group, Resource: name.Resource, Namespace: key.Namespace, Name: key.Name}
+}
+
+// pick decodes a change, if it is part of the story and the reader may see it.
+func (s *story) pick(ctx context.Context, change *store.Change) (scene, bool) {
+	key := change.Latest().Key()
+	if s.key.Namespace != "" && key.Namespace != s.key.Namespace || s.alone && s.root != nil && key != s.key {
+		return scene{}, false
+	}
+	res := s.Catalog.Find(change.Resource)
+	if res == nil {
+		return scene{}, false
+	}
+	var versions [2]resource.Object
+	for i, record := range [...]*store.Record{change.Old, change.New} {
+		if record != nil {
+			var err error
+			if versions[i], err = registry.Shared[resource.Object](ctx, res, record); err != nil {
+				return scene{}, false
+			}
+		}
+	}
+	related := slices.ContainsFunc(versions[:], func(o resource.Object) bool { return o != nil && s.related(res, o) })
+	return scene{change, res, versions[0], versions[1]}, related && s.Rights.Shows(s.reading(change.Resource, key), change)
+}
+
+func (s scene) tell() controlapi.Write {
+	stamp, latest := s.Stamp(), cmp.Or(s.after, s.before)
+	write := controlapi.Write{
+		Revision: s.Revision, Time: stamp.Time, Writer: cmp.Or(stamp.Agent, stamp.User, "unknown"), User: stamp.User,
+		Verb: stamp.Verb, Subresource: stamp.Subresource, Removed: s.after == nil,
+		APIVersion: s.res.GroupVersion().String(), Kind: s.res.Kind, Namespace: latest.GetNamespace(), Name: latest.GetName(), UID: string(latest.GetUID()),
+	}
+	write.Summary, write.Changes = describe(s.before, s.after)
+	return write
+}
+
+// related reports whether an object is the root, or is or has been one of its dependents.
+func (s *story) related(res *resource.Resource, o resource.Object) bool {
+	if s.root == nil || s.family[o.GetUID()] {
+		return true
+	}
+	s.family[o.GetUID()] = false // ends a cycle of owners
+	s.family[o.GetUID()] = res.GroupResource() == s.root.GroupResource() && kube.KeyOf(o) == s.key ||
+		!s.alone && slices.ContainsFunc(o.GetOwnerReferences(), func(ref metav1.OwnerReference) bool { return s.relatedOwner(o.GetNamespace(), ref) })
+	return s.family[o.GetUID()]
+}
+
+// relatedOwner looks an owner up in the store if the journal no longer has its writes.
+func (s *story) relatedOwner(namespace string, ref metav1.OwnerReference) bool {
+	if related, known := s.family[ref.UID]; known {
+		return related
+	}
+	for _, res := range s.Catalog.Resources() {
+		if res.GVK() != schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind) {
+			continue
+		}
+		key := kube.Key{Name: ref.Name}
+		if res.Namespaced {
+			key.Namespace = namespace
+		}
+		owner, ok := registry.Cached[resource.Object](s.Registry, res, key)
+		return ok && owner.GetUID() == ref.UID && s.related(res, owner)
+	}
+	return false
+}

@@ -1,0 +1,193 @@
+// Package crd serves what CustomResourceDefinitions declare.
+//
+// A definition is established in the write that stores it, and served from the next request on.
+// Its schemas and rules are compiled when one of its objects is first handled.
+package crd
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/miniplane/miniplane/apiserver/internal/extension/backend"
+	"github.com/miniplane/miniplane/apiserver/internal/kinds"
+	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
+	"github.com/miniplane/miniplane/apiserver/internal/registry"
+	"github.com/miniplane/miniplane/apiserver/internal/rest"
+	"github.com/miniplane/miniplane/internal/kube"
+	"github.com/miniplane/miniplane/internal/runner"
+	"github.com/miniplane/miniplane/internal/store"
+)
+
+type definition = apiextensionsv1.CustomResourceDefinition
+
+// Definitions keeps a catalog in step with the stored definitions.
+type Definitions struct {
+	objects *registry.Registry
+	catalog *rest.Catalog
+	caller  *backend.Caller
+	queue   *runner.Queue
+
+	// The catalog is current while these two counts agree.
+	changes, refreshed atomic.Int64
+	// convertsByService is set once a Service has a say in how a definition is served.
+	convertsByService atomic.Bool
+	mu                sync.Mutex
+	served            map[edition][]*resource.Resource
+	// emptying holds the tables whose deletes are followed, by the name of their definition.
+	emptying sync.Map
+	// naming makes the writes of definitions take turns, so that no two take one name.
+	naming sync.Mutex
+}
+
+// edition tells apart the states of a definition that are served differently.
+type edition struct {
+	uid         types.UID
+	generation  int64
+	names       string
+	terminating bool
+	// skips says that its conversion webhook is a Service that forwards nowhere.
+	skips bool
+}
+
+// Register starts following the definitions.
+func Register(r *runner.Runner, catalog *rest.Catalog, caller *backend.Caller) *Definitions {
+	d := &Definitions{objects: caller.Registry, catalog: catalog, caller: caller}
+	d.queue = r.Queue(4, d.reconcile)
+	d.objects.Table(kinds.CustomResourceDefinitions).Follow(func(change *store.Change) {
+		d.changes.Add(1)
+		d.queue.Add(change.Latest().Key())
+	})
+	d.objects.Table(kinds.Services).Follow(func(*store.Change) {
+		if d.convertsByService.Load() {
+			d.changes.Add(1)
+		}
+	})
+	return d
+}
+
+// Refresh updates the catalog if a definition has changed.
+func (d *Definitions) Refresh() {
+	if d.changes.Load() == d.refreshed.Load() {
+		return
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if changes := d.changes.Load(); changes != d.refreshed.Load() {
+		d.serve(d.all())
+		d.refreshed.Store(changes)
+	}
+}
+
+func (d *Definitions) all() []*definition {
+	return registry.List[*definition](d.objects, kinds.CustomResourceDefinitions, "")
+}
+
+func (d *Definitions) serve(all []*definition) {
+	served := map[edition][]*resource.Resource{}
+	var resources []*resource.Resource
+	for _, crd := range all {
+		if !apihelpers.IsCRDConditionTrue(crd, apiextensionsv1.Established) {
+			continue
+		}
+		key := edition{crd.UID, crd.Generation, crd.Status.AcceptedNames.String(), crd.DeletionTimestamp != nil, d.skips(crd)}
+		if served[key] = d.served[key]; served[key] == nil {
+			served[key] = declare(crd, d.caller, key.skips)
+		}
+		resources = append(resources, served[key]...)
+	}
+	d.served = served
+	d.catalog.SetCustom(resources)
+}
+
+func (d *Definitions) skips(crd *definition) bool {
+	webhook := webhookOf(crd)
+	if webhook == nil || webhook.URL != "" {
+		return false
+	}
+	d.convertsByService.Store(true)
+	return !d.caller.Forwards(*webhook)
+}
+
+// Establish is the validating step that gives a definition its accepted names and its conditions.
+func (d *Definitions) Establish(_ context.Context, a *registry.Admission) error {
+	if crd, ok := a.Object.(*definition); ok && a.Subresource == "" {
+		d.naming.Lock()
+		a.OnFinish(func(bool) { d.naming.Unlock() })
+		crd.Status = establish(crd, d.all(), d.objects.Clock.Now())
+	}
+	return nil
+}
+
+func (d *Definitions) reconcile(ctx context.Context, key kube.Key) (time.Duration, error) {
+	d.Refresh() // ends the watches on what is no longer served
+	if crd, ok := registry.Cached[*definition](d.objects, kinds.CustomResourceDefinitions, key); ok && crd.DeletionTimestamp != nil {
+		return 0, d.finalize(ctx, crd)
+	}
+	// The change may have freed a name that another definition waits for.
+	for _, waiting := range d.all() {
+		if apihelpers.IsCRDConditionTrue(waiting, apiextensionsv1.NamesAccepted) {
+			continue
+		}
+		d.naming.Lock()
+		err := d.rewrite(ctx, waiting, func(crd *definition) { crd.Status = establish(crd, d.all(), d.objects.Clock.Now()) })
+		if d.naming.Unlock(); err != nil {
+			return 0, err
+		}
+	}
+	return 0, nil
+}
+
+func (d *Definitions) rewrite(ctx context.Context, crd *definition, change func(*definition)) error {
+	_, err := registry.Rewrite(ctx, d.objects, registry.Own(kinds.CustomResourceDefinitions, kube.KeyOf(crd)), func(current *definition) error {
+		if current.UID == crd.UID {
+			change(current)
+		}
+		return nil
+	})
+	return kube.IgnoreNotFound(err)
+}
+
+// finalize deletes a definition's objects, and lets it go once they have gone.
+func (d *Definitions) finalize(ctx context.Context, crd *definition) error {
+	stored := storedAs(crd)
+	if !isBuiltIn(stored.GroupResource()) {
+		table := d.objects.Table(stored)
+		if _, followed := d.emptying.LoadOrStore(crd.Name, table); !followed {
+			key := kube.KeyOf(crd)
+			table.Follow(func(change *store.Change) {
+				if change.New == nil {
+					d.queue.Add(key)
+				}
+			})
+		}
+		var records []*store.Record
+		table.Now().Range("", "", func(record *store.Record) bool {
+			records = append(records, record)
+			return true
+		})
+		err := runner.Parallel(records, func(record *store.Record) error {
+			_, err := d.objects.Delete(ctx, registry.Own(lyingAs(crd, record), record.Key()), &metav1.DeleteOptions{})
+			return kube.IgnoreNotFound(err)
+		})
+		if err != nil || table.Len() > 0 {
+			return err
+		}
+	}
+	return d.rewrite(ctx, crd, func(crd *definition) {
+		apihelpers.CRDRemoveFinalizer(crd, apiextensionsv1.CustomResourceCleanupFinalizer)
+	})
+}
+
+// isBuiltIn reports whether the objects under a name are not a definition's to delete.
+func isBuiltIn(name schema.GroupResource) bool {
+	return name.Group == store.Claims.Group || slices.ContainsFunc(kinds.All(), func(res *resource.Resource) bool { return res.GroupResource() == name })
+}

@@ -1,0 +1,47 @@
+package crd
+
+import (
+	"cmp"
+	"math"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
+)
+
+func scale(paths *apiextensionsv1.CustomResourceSubresourceScale) *resource.Scale[object] {
+	if paths == nil {
+		return nil
+	}
+	wantedAt := steps(paths.SpecReplicasPath)
+	return &resource.Scale[object]{
+		Path: wantedAt,
+		Get: func(o object) (int32, int32, string, error) {
+			wanted, _, errWanted := unstructured.NestedInt64(o.Object, wantedAt...)
+			observed, _, errObserved := unstructured.NestedInt64(o.Object, steps(paths.StatusReplicasPath)...)
+			var selector string
+			var errSelector error
+			if paths.LabelSelectorPath != nil {
+				selector, _, errSelector = unstructured.NestedString(o.Object, steps(*paths.LabelSelectorPath)...)
+			}
+			return int32(wanted), int32(observed), selector, cmp.Or(errWanted, errObserved, errSelector)
+		},
+		Set: func(o object, replicas int32) error {
+			return unstructured.SetNestedField(o.Object, int64(replicas), wantedAt...)
+		},
+	}
+}
+
+func validateScale(o object, paths *apiextensionsv1.CustomResourceSubresourceScale) (errs field.ErrorList) {
+	if paths == nil {
+		return nil
+	}
+	for _, path := range []string{paths.SpecReplicasPath, paths.StatusReplicasPath} {
+		if replicas, _, err := unstructured.NestedInt64(o.Object, steps(path)...); err != nil || replicas < 0 || replicas > math.MaxInt32 {
+			errs = append(errs, field.Invalid(field.NewPath(path), replicas, "should be a non-negative integer of 32 bits"))
+		}
+	}
+	return errs
+}

@@ -1,0 +1,161 @@
+// Package openapi describes the declared resources in OpenAPI versions 3 and 2. A document is built
+// when it is first asked for, and again only after one of its resources has changed.
+//
+// The documents cover stored resources and their subresources. They have no enums, and their URLs
+// carry no hash: clients revalidate by ETag.
+package openapi
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	openapiv2 "github.com/google/gnostic-models/openapiv2"
+	"google.golang.org/protobuf/proto"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/managedfields"
+
+	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
+)
+
+// Clients ask for this type with an @ before v1.0, but can't parse a reply that has one.
+const protobufV2 = "application/com.github.proto-openapi.spec.v2.v1.0+protobuf"
+
+type server struct {
+	resources func() []*resource.Resource
+
+	mu        sync.Mutex
+	documents map[string]*document
+}
+
+// document is built at most once from the resources that it describes.
+type document struct {
+	of    []*resource.Resource
+	build func() (content, error)
+}
+
+type content struct {
+	data []byte
+	tag  string
+}
+
+// New returns the handler of all paths under /openapi/.
+func New(resources func() []*resource.Resource) http.Handler {
+	return &server{resources: resources, documents: map[string]*document{}}
+}
+
+func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	name, media, resources := strings.Trim(r.URL.Path, "/"), runtime.ContentTypeJSON, s.resources()
+	encode := version3
+	switch name {
+	case "openapi/v2":
+		if encode = version2; strings.Contains(r.Header.Get("Accept"), "proto-openapi.spec.v2") {
+			encode, media = version2Protobuf, protobufV2
+		}
+	case "openapi/v3":
+		encode = index
+	default:
+		resources = slices.DeleteFunc(slices.Clone(resources), func(res *resource.Resource) bool { return name != "openapi/v3"+root(res) })
+	}
+	if len(resources) == 0 {
+		http.NotFound(w, r)
+		return
+	}
+	built, err := s.document(name+" "+media, resources, encode).build()
+	if err != nil {
+		http.Error(w, "building "+name+": "+err.Error(), http.StatusInternalServerError)
+		return
+	}
+	w.Header().Set("Content-Type", media)
+	w.Header().Set("ETag", built.tag)
+	w.Header().Set("Cache-Control", "no-cache, private")
+	w.Header().Set("Vary", "Accept")
+	http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(built.data))
+}
+
+func (s *server) document(key string, resources []*resource.Resource, encode func([]*resource.Resource) ([]byte, error)) *document {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if known := s.documents[key]; known == nil || !slices.Equal(known.of, resources) {
+		s.documents[key] = &document{of: resources, build: sync.OnceValues(func() (content, error) {
+			data, err := encode(resources)
+			return content{data, fmt.Sprintf(`"%X"`, sha256.Sum256(data))}, err
+		})}
+	}
+	return s.documents[key]
+}
+
+// root returns the path of a resource's group version.
+func root(res *resource.Resource) string {
+	if res.Group == "" {
+		return "/api/" + res.Version
+	}
+	return "/apis/" + res.Group + "/" + res.Version
+}
+
+func index(resources []*resource.Resource) ([]byte, error) {
+	type link struct {
+		URL string `json:"serverRelativeURL"`
+	}
+	links := map[string]link{}
+	for _, res := range resources {
+		links[root(res)[1:]] = link{"/openapi/v3" + root(res)}
+	}
+	return json.Marshal(map[string]map[string]link{"paths": links})
+}
+
+type info struct {
+	Title   string `json:"title"`
+	Version string `json:"version"`
+}
+
+var about = info{Title: "Kubernetes", Version: "1.34"}
+
+func version3(resources []*resource.Resource) ([]byte, error) {
+	m := newModels(false)
+	paths := m.paths(resources)
+	return json.Marshal(struct {
+		OpenAPI    string                 `json:"openapi"`
+		Info       info                   `json:"info"`
+		Paths      map[string]*pathItem   `json:"paths"`
+		Components map[string]definitions `json:"components"`
+	}{"3.0.0", about, paths, map[string]definitions{"schemas": m.named}})
+}
+
+func version2(resources []*resource.Resource) ([]byte, error) {
+	m := newModels(true)
+	paths := m.paths(resources)
+	return json.Marshal(struct {
+		Swagger     string               `json:"swagger"`
+		Info        info                 `json:"info"`
+		Paths       map[string]*pathItem `json:"paths"`
+		Definitions definitions          `json:"definitions"`
+	}{"2.0", about, paths, m.named})
+}
+
+func version2Protobuf(resources []*resource.Resource) ([]byte, error) {
+	data, err := version2(resources)
+	if err != nil {
+		return nil, err
+	}
+	parsed, err := openapiv2.ParseDocument(data)
+	if err != nil {
+		return nil, err
+	}
+	return proto.Marshal(parsed)
+}
+
+// Types returns the schemas by which server-side apply merges the objects of some resources.
+func Types(resources ...*resource.Resource) (managedfields.TypeConverter, error) {
+	m := newModels(false)
+	for _, res := range resources {
+		m.kind(res)
+	}
+	return managedfields.NewTypeConverter(m.named, false)
+}
