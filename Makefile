@@ -49,7 +49,7 @@ dist: ## an archive for each of PLATFORMS, with checksums, in dist/
 	set -e; for platform in $(PLATFORMS); do \
 		name=miniplane-$(VERSION)-$${platform%/*}-$${platform#*/}; \
 		GOOS=$${platform%/*} GOARCH=$${platform#*/} go build -o dist/$$name/ \
-			-ldflags '-s -X github.com/miniplane/miniplane/internal/version.release=$(VERSION)' ./cmd/...; \
+			-ldflags '-s -X github.com/miniplane/miniplane/internal/protocol/version.release=$(VERSION)' ./cmd/...; \
 		cp -R README.md CHANGELOG.md docs examples dist/$$name/; \
 		tar -C dist -czf dist/$$name.tar.gz $$name; \
 		rm -r dist/$$name; \

@@ -33,11 +33,11 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/rest/openapi"
 	"github.com/miniplane/miniplane/apiserver/internal/subresource"
 	"github.com/miniplane/miniplane/apiserver/internal/subresource/forward"
-	"github.com/miniplane/miniplane/internal/identity"
-	"github.com/miniplane/miniplane/internal/kube"
-	"github.com/miniplane/miniplane/internal/loopback"
-	"github.com/miniplane/miniplane/internal/pki"
-	"github.com/miniplane/miniplane/internal/runner"
+	"github.com/miniplane/miniplane/internal/protocol/pki"
+	"github.com/miniplane/miniplane/internal/runtime/identity"
+	"github.com/miniplane/miniplane/internal/runtime/kube"
+	"github.com/miniplane/miniplane/internal/runtime/loopback"
+	"github.com/miniplane/miniplane/internal/runtime/runner"
 	"github.com/miniplane/miniplane/internal/store"
 )
 

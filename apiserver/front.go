@@ -20,8 +20,8 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/access/auth"
 	"github.com/miniplane/miniplane/apiserver/internal/access/request"
 	"github.com/miniplane/miniplane/apiserver/internal/rest"
-	"github.com/miniplane/miniplane/internal/identity"
-	"github.com/miniplane/miniplane/internal/loopback"
+	"github.com/miniplane/miniplane/internal/runtime/identity"
+	"github.com/miniplane/miniplane/internal/runtime/loopback"
 )
 
 // requestTimeout bounds a request that is not a stream.

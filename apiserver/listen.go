@@ -10,8 +10,8 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/miniplane/miniplane/internal/identity"
-	"github.com/miniplane/miniplane/internal/pki"
+	"github.com/miniplane/miniplane/internal/protocol/pki"
+	"github.com/miniplane/miniplane/internal/runtime/identity"
 )
 
 // certify makes the certificate for the names that the server has.

@@ -16,8 +16,8 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/control/trace"
 	"github.com/miniplane/miniplane/apiserver/internal/rest"
 	"github.com/miniplane/miniplane/apiserver/internal/rest/openapi"
-	"github.com/miniplane/miniplane/internal/controlapi"
-	"github.com/miniplane/miniplane/internal/version"
+	"github.com/miniplane/miniplane/internal/protocol/controlapi"
+	"github.com/miniplane/miniplane/internal/protocol/version"
 )
 
 // addRoutes adds the paths that name no resource. Those that do are served from the catalog.

@@ -12,7 +12,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/miniplane/miniplane/internal/pki"
+	"github.com/miniplane/miniplane/internal/protocol/pki"
 )
 
 // WebhookServer is where the cluster calls the webhooks of Options.Webhooks and Options.CRDs, and

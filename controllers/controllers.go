@@ -28,7 +28,7 @@ import (
 	"github.com/miniplane/miniplane/controllers/internal/statefulset"
 	"github.com/miniplane/miniplane/controllers/internal/volume"
 	"github.com/miniplane/miniplane/controllers/internal/vpa"
-	"github.com/miniplane/miniplane/internal/runner"
+	"github.com/miniplane/miniplane/internal/runtime/runner"
 )
 
 // controller is one entry of the list.

@@ -18,7 +18,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/miniplane/miniplane/internal/outfile"
+	"github.com/miniplane/miniplane/internal/runtime/outfile"
 	"github.com/miniplane/miniplane/sim/internal/play"
 	"github.com/miniplane/miniplane/sim/internal/report"
 	"github.com/miniplane/miniplane/sim/internal/scenario"

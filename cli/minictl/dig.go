@@ -12,8 +12,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/miniplane/miniplane/internal/clusterdns"
-	"github.com/miniplane/miniplane/internal/kube"
+	"github.com/miniplane/miniplane/internal/model/clusterdns"
+	"github.com/miniplane/miniplane/internal/runtime/kube"
 )
 
 func (p *program) dig() *cobra.Command {

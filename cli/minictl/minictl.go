@@ -27,9 +27,9 @@ import (
 	kubectl "k8s.io/kubectl/pkg/cmd"
 	cmdutil "k8s.io/kubectl/pkg/cmd/util"
 
-	"github.com/miniplane/miniplane/internal/kube"
-	"github.com/miniplane/miniplane/internal/kubeconfig"
-	"github.com/miniplane/miniplane/internal/version"
+	"github.com/miniplane/miniplane/internal/protocol/kubeconfig"
+	"github.com/miniplane/miniplane/internal/protocol/version"
+	"github.com/miniplane/miniplane/internal/runtime/kube"
 )
 
 // program is what every command shares.

@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 	apiversion "k8s.io/apimachinery/pkg/version"
 
-	"github.com/miniplane/miniplane/internal/kube"
-	"github.com/miniplane/miniplane/internal/version"
+	"github.com/miniplane/miniplane/internal/protocol/version"
+	"github.com/miniplane/miniplane/internal/runtime/kube"
 )
 
 func (p *program) version() *cobra.Command {

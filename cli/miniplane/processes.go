@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/miniplane/miniplane/internal/plane"
-	"github.com/miniplane/miniplane/internal/runner"
+	"github.com/miniplane/miniplane/internal/runtime/runner"
 	"github.com/miniplane/miniplane/internal/shellword"
 )
 

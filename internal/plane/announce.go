@@ -3,8 +3,8 @@ package plane
 import (
 	"cmp"
 
-	"github.com/miniplane/miniplane/internal/identity"
-	"github.com/miniplane/miniplane/internal/kubeconfig"
+	"github.com/miniplane/miniplane/internal/protocol/kubeconfig"
+	"github.com/miniplane/miniplane/internal/runtime/identity"
 )
 
 // PartKubeconfig returns the name of the file with a part's own credentials.

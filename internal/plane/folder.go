@@ -15,9 +15,9 @@ import (
 
 	certutil "k8s.io/client-go/util/cert"
 
-	"github.com/miniplane/miniplane/internal/kubeconfig"
-	"github.com/miniplane/miniplane/internal/outfile"
-	"github.com/miniplane/miniplane/internal/pki"
+	"github.com/miniplane/miniplane/internal/protocol/kubeconfig"
+	"github.com/miniplane/miniplane/internal/protocol/pki"
+	"github.com/miniplane/miniplane/internal/runtime/outfile"
 )
 
 // What a data folder holds.

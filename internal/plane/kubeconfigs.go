@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/client-go/rest"
 
-	"github.com/miniplane/miniplane/internal/kubeconfig"
+	"github.com/miniplane/miniplane/internal/protocol/kubeconfig"
 )
 
 // othersIn returns what the user has added to one of our kubeconfigs. One that can't be parsed, after

@@ -8,9 +8,9 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/miniplane/miniplane/controllers"
-	"github.com/miniplane/miniplane/internal/identity"
-	"github.com/miniplane/miniplane/internal/kube"
-	"github.com/miniplane/miniplane/internal/runner"
+	"github.com/miniplane/miniplane/internal/runtime/identity"
+	"github.com/miniplane/miniplane/internal/runtime/kube"
+	"github.com/miniplane/miniplane/internal/runtime/runner"
 	"github.com/miniplane/miniplane/kubelet"
 	"github.com/miniplane/miniplane/scheduler"
 )

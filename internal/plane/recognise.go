@@ -6,8 +6,8 @@ import (
 	"path"
 	"slices"
 
-	"github.com/miniplane/miniplane/internal/controlapi"
-	"github.com/miniplane/miniplane/internal/kubeconfig"
+	"github.com/miniplane/miniplane/internal/protocol/controlapi"
+	"github.com/miniplane/miniplane/internal/protocol/kubeconfig"
 )
 
 // recognise returns the names that are miniplane's although the ledger lacks them, as it does in a

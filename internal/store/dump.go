@@ -9,7 +9,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"github.com/miniplane/miniplane/internal/wire"
+	"github.com/miniplane/miniplane/internal/runtime/wire"
 )
 
 // A dump is a series of batches, each a protobuf message that repeats a key and its value.

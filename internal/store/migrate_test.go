@@ -15,8 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/miniplane/miniplane/internal/etcdtest"
+	"github.com/miniplane/miniplane/internal/runtime/wire"
 	"github.com/miniplane/miniplane/internal/snapshot"
-	"github.com/miniplane/miniplane/internal/wire"
 )
 
 // putFormat1 fills an etcd with what the release of format 1 has stored, and returns that by key.

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/miniplane/miniplane/internal/identity"
+	"github.com/miniplane/miniplane/internal/runtime/identity"
 )
 
 // recordOverhead is about what a key, a stamp and etcd's own bookkeeping add to an object.

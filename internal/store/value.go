@@ -7,7 +7,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"github.com/miniplane/miniplane/internal/wire"
+	"github.com/miniplane/miniplane/internal/runtime/wire"
 )
 
 // A stored value is a protobuf message with these fields.

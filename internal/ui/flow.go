@@ -7,8 +7,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/miniplane/miniplane/internal/controlapi"
-	"github.com/miniplane/miniplane/internal/kube"
+	"github.com/miniplane/miniplane/internal/protocol/controlapi"
+	"github.com/miniplane/miniplane/internal/runtime/kube"
 )
 
 // flows follows the traces of the objects that were looked at last. The page asks again and again,

@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/miniplane/miniplane/internal/controlapi"
-	"github.com/miniplane/miniplane/internal/kube"
+	"github.com/miniplane/miniplane/internal/protocol/controlapi"
+	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/internal/testkit"
 	"github.com/miniplane/miniplane/test/internal/fleet"
 )

@@ -18,7 +18,7 @@ import (
 	metrics "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
-	"github.com/miniplane/miniplane/internal/kube"
+	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/internal/testkit"
 )
 

@@ -9,7 +9,7 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/access/request"
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
 	"github.com/miniplane/miniplane/apiserver/internal/rest"
-	"github.com/miniplane/miniplane/internal/identity"
+	"github.com/miniplane/miniplane/internal/runtime/identity"
 )
 
 // Endpoints returns the reviews of authorization.k8s.io.

@@ -13,7 +13,7 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/kinds"
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
-	"github.com/miniplane/miniplane/internal/machine"
+	"github.com/miniplane/miniplane/internal/model/machine"
 )
 
 // taintNewNode keeps pods off a node until it is known to be ready.

@@ -17,7 +17,7 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/kinds"
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
-	"github.com/miniplane/miniplane/internal/quota"
+	"github.com/miniplane/miniplane/internal/model/quota"
 	"github.com/miniplane/miniplane/internal/store"
 )
 

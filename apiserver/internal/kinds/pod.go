@@ -13,7 +13,7 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/defaults"
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/validate"
-	"github.com/miniplane/miniplane/internal/podstate"
+	"github.com/miniplane/miniplane/internal/model/podstate"
 )
 
 // Pods declares the Pod.

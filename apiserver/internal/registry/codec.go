@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
+	"github.com/miniplane/miniplane/internal/runtime/wire"
 	"github.com/miniplane/miniplane/internal/store"
-	"github.com/miniplane/miniplane/internal/wire"
 )
 
 // Decode returns a stored object in the resource's form, for the caller to keep or change.

@@ -15,10 +15,10 @@ import (
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
-	"github.com/miniplane/miniplane/internal/identity"
-	"github.com/miniplane/miniplane/internal/kube"
+	"github.com/miniplane/miniplane/internal/runtime/identity"
+	"github.com/miniplane/miniplane/internal/runtime/kube"
+	"github.com/miniplane/miniplane/internal/runtime/wire"
 	"github.com/miniplane/miniplane/internal/store"
-	"github.com/miniplane/miniplane/internal/wire"
 )
 
 // Verify returns a store.ErrDamaged unless a record can be decoded. Call it before stored bytes go

@@ -4,7 +4,7 @@ import (
 	"strconv"
 	"sync"
 
-	"github.com/miniplane/miniplane/internal/seed"
+	"github.com/miniplane/miniplane/internal/runtime/seed"
 )
 
 // nameGenerator completes generateName. The nth name of a prefix depends on the seed alone, and not

@@ -17,9 +17,9 @@ import (
 
 	"github.com/miniplane/miniplane/apiserver/internal/access/request"
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
-	"github.com/miniplane/miniplane/internal/clock"
-	"github.com/miniplane/miniplane/internal/kube"
-	"github.com/miniplane/miniplane/internal/seed"
+	"github.com/miniplane/miniplane/internal/runtime/clock"
+	"github.com/miniplane/miniplane/internal/runtime/kube"
+	"github.com/miniplane/miniplane/internal/runtime/seed"
 	"github.com/miniplane/miniplane/internal/store"
 )
 

@@ -17,8 +17,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/miniplane/miniplane/apiserver/internal/access/request"
+	"github.com/miniplane/miniplane/internal/runtime/wire"
 	"github.com/miniplane/miniplane/internal/store"
-	"github.com/miniplane/miniplane/internal/wire"
 )
 
 // Call is one authenticated request, and the way to answer it.

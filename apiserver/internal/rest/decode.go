@@ -15,7 +15,7 @@ import (
 	kjson "sigs.k8s.io/json"
 
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
-	"github.com/miniplane/miniplane/internal/wire"
+	"github.com/miniplane/miniplane/internal/runtime/wire"
 )
 
 // Decode reads the body as an object of a kind.

@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/miniplane/miniplane/internal/wire"
+	"github.com/miniplane/miniplane/internal/runtime/wire"
 )
 
 // chunkSize is how much of a long reply is put together before it is sent on. A list is never in

@@ -14,9 +14,9 @@ import (
 
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
-	"github.com/miniplane/miniplane/internal/identity"
+	"github.com/miniplane/miniplane/internal/runtime/identity"
+	"github.com/miniplane/miniplane/internal/runtime/wire"
 	"github.com/miniplane/miniplane/internal/store"
-	"github.com/miniplane/miniplane/internal/wire"
 )
 
 // A watch's times are about the connection, so they are wall time.

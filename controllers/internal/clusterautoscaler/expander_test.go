@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/miniplane/miniplane/api/cloud"
-	"github.com/miniplane/miniplane/internal/seed"
+	"github.com/miniplane/miniplane/internal/runtime/seed"
 )
 
 type namedGroup struct {

@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	metricsv1beta1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 
-	"github.com/miniplane/miniplane/internal/kube"
+	"github.com/miniplane/miniplane/internal/runtime/kube"
 )
 
 // proposal is what one metric asks for.

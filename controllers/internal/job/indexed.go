@@ -13,7 +13,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/miniplane/miniplane/controllers/internal/podcontrol"
-	"github.com/miniplane/miniplane/internal/kube"
+	"github.com/miniplane/miniplane/internal/runtime/kube"
 )
 
 const (

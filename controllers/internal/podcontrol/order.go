@@ -10,7 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/miniplane/miniplane/internal/podstate"
+	"github.com/miniplane/miniplane/internal/model/podstate"
 )
 
 // DeletionOrder sorts pods so that the one which is missed least comes first. crowding counts

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/miniplane/miniplane/controllers/internal/podcontrol"
-	"github.com/miniplane/miniplane/internal/podstate"
+	"github.com/miniplane/miniplane/internal/model/podstate"
 )
 
 // failure is what went wrong in scaling, if err is set.

@@ -18,9 +18,9 @@ import (
 
 	"github.com/miniplane/miniplane/controllers/internal/metrics"
 	"github.com/miniplane/miniplane/controllers/internal/vpa/usage"
-	"github.com/miniplane/miniplane/internal/advice"
-	"github.com/miniplane/miniplane/internal/kube"
-	"github.com/miniplane/miniplane/internal/runner"
+	"github.com/miniplane/miniplane/internal/model/advice"
+	"github.com/miniplane/miniplane/internal/runtime/kube"
+	"github.com/miniplane/miniplane/internal/runtime/runner"
 )
 
 // sweepPeriod is how often the checkpoints of deleted autoscalers are removed.

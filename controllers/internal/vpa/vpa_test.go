@@ -14,7 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 
-	"github.com/miniplane/miniplane/internal/advice"
+	"github.com/miniplane/miniplane/internal/model/advice"
 )
 
 var noon = time.Date(2025, 1, 1, 12, 0, 0, 0, time.UTC)

@@ -11,10 +11,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
-	"github.com/miniplane/miniplane/internal/behaviour"
-	"github.com/miniplane/miniplane/internal/machine"
-	"github.com/miniplane/miniplane/internal/runner"
-	"github.com/miniplane/miniplane/internal/version"
+	"github.com/miniplane/miniplane/internal/model/behaviour"
+	"github.com/miniplane/miniplane/internal/model/machine"
+	"github.com/miniplane/miniplane/internal/protocol/version"
+	"github.com/miniplane/miniplane/internal/runtime/runner"
 )
 
 const osImage = "miniplane"

@@ -5,8 +5,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/miniplane/miniplane/internal/kube"
-	"github.com/miniplane/miniplane/internal/runner"
+	"github.com/miniplane/miniplane/internal/runtime/kube"
+	"github.com/miniplane/miniplane/internal/runtime/runner"
 )
 
 // waits wakes pods when something that they need changes. It knows a thing by its key alone: waking

@@ -12,8 +12,8 @@ import (
 	volumehelper "k8s.io/component-helpers/storage/volume"
 
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
-	"github.com/miniplane/miniplane/internal/kube"
-	"github.com/miniplane/miniplane/internal/runner"
+	"github.com/miniplane/miniplane/internal/runtime/kube"
+	"github.com/miniplane/miniplane/internal/runtime/runner"
 )
 
 // reclaim applies the policy of a Released volume, and removes the folder of a deleted one.

@@ -16,11 +16,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/miniplane/miniplane/internal/kube"
-	"github.com/miniplane/miniplane/internal/panics"
-	"github.com/miniplane/miniplane/internal/placement"
-	"github.com/miniplane/miniplane/internal/podstate"
-	"github.com/miniplane/miniplane/internal/runner"
+	"github.com/miniplane/miniplane/internal/model/placement"
+	"github.com/miniplane/miniplane/internal/model/podstate"
+	"github.com/miniplane/miniplane/internal/runtime/kube"
+	"github.com/miniplane/miniplane/internal/runtime/panics"
+	"github.com/miniplane/miniplane/internal/runtime/runner"
 )
 
 const (

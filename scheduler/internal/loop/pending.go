@@ -7,7 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/miniplane/miniplane/internal/placement"
+	"github.com/miniplane/miniplane/internal/model/placement"
 )
 
 // An entry is a pod that is not bound yet. It is active, parked, or neither while it is being bound

@@ -19,9 +19,9 @@ import (
 	"k8s.io/client-go/restmapper"
 
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
-	"github.com/miniplane/miniplane/internal/behaviour"
-	"github.com/miniplane/miniplane/internal/kube"
 	"github.com/miniplane/miniplane/internal/manifest"
+	"github.com/miniplane/miniplane/internal/model/behaviour"
+	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/sim/internal/scenario"
 )
 

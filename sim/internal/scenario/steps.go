@@ -14,9 +14,9 @@ import (
 	k8syaml "sigs.k8s.io/yaml"
 
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
-	"github.com/miniplane/miniplane/internal/behaviour"
-	"github.com/miniplane/miniplane/internal/kube"
 	"github.com/miniplane/miniplane/internal/manifest"
+	"github.com/miniplane/miniplane/internal/model/behaviour"
+	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/sim/internal/history"
 )
 

@@ -20,8 +20,8 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
 	"github.com/miniplane/miniplane/apiserver/internal/rest"
-	"github.com/miniplane/miniplane/internal/kube"
-	"github.com/miniplane/miniplane/internal/pki"
+	"github.com/miniplane/miniplane/internal/protocol/pki"
+	"github.com/miniplane/miniplane/internal/runtime/kube"
 )
 
 // Endpoints returns the reviews of authentication.k8s.io, and a service account's token subresource.

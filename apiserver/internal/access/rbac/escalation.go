@@ -15,7 +15,7 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/access/request"
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
-	"github.com/miniplane/miniplane/internal/identity"
+	"github.com/miniplane/miniplane/internal/runtime/identity"
 )
 
 // PreventEscalation is the admission step that lets users grant only what they hold themselves,

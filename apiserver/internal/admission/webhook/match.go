@@ -14,7 +14,7 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/kinds"
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
-	"github.com/miniplane/miniplane/internal/kube"
+	"github.com/miniplane/miniplane/internal/runtime/kube"
 )
 
 // hook is one webhook, ready to be matched.

@@ -9,8 +9,8 @@ import (
 
 	"github.com/miniplane/miniplane/apiserver/internal/access/rbac"
 	"github.com/miniplane/miniplane/apiserver/internal/access/request"
-	"github.com/miniplane/miniplane/internal/controlapi"
-	"github.com/miniplane/miniplane/internal/identity"
+	"github.com/miniplane/miniplane/internal/protocol/controlapi"
+	"github.com/miniplane/miniplane/internal/runtime/identity"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/equality"
 
-	"github.com/miniplane/miniplane/internal/wire"
+	"github.com/miniplane/miniplane/internal/runtime/wire"
 )
 
 // SemanticEqual reports whether two values mean the same: 1Gi equals 1024Mi, and an empty list an

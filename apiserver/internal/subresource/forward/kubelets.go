@@ -22,7 +22,7 @@ import (
 
 	"github.com/miniplane/miniplane/apiserver/internal/kinds"
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
-	"github.com/miniplane/miniplane/internal/kubeletapi"
+	"github.com/miniplane/miniplane/internal/protocol/kubeletapi"
 )
 
 // patience is how long a kubelet may take to connect, and to answer for its usage.

@@ -4,7 +4,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/miniplane/miniplane/internal/advice"
+	"github.com/miniplane/miniplane/internal/model/advice"
 )
 
 // Profile is a way to turn a history into a request.

@@ -9,7 +9,7 @@ import (
 
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 
-	"github.com/miniplane/miniplane/internal/advice"
+	"github.com/miniplane/miniplane/internal/model/advice"
 )
 
 const (

@@ -1,0 +1,114 @@
+// Package machine describes the simulated cloud's machines as Nodes. The kubelet makes nodes from
+// it, and the cluster autoscaler foresees them.
+package machine
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	miniplanev1 "github.com/miniplane/miniplane/api/v1"
+	"github.com/miniplane/miniplane/internal/runtime/kube"
+)
+
+// What every machine is, unless its Node says otherwise.
+const (
+	OS           = "linux"
+	Architecture = "amd64"
+	region       = "local"
+)
+
+// ByGroup finds the nodes that a NodeGroup has made, by the group's name.
+var ByGroup = kube.Index[*corev1.Node]{Name: "node group", Values: func(node *corev1.Node) []string {
+	if group, ok := kube.NodeGroups.ControllerOf(node); ok {
+		return []string{group.Name}
+	}
+	return nil
+}}
+
+// OfGroup returns a group's node with the given number, counted from 1.
+func OfGroup(group *miniplanev1.NodeGroup, number int) *corev1.Node {
+	zones := [...]string{"zone-a", "zone-b", "zone-c"}
+	node := &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{
+			Name: group.Name + "-" + strconv.Itoa(number),
+			Labels: map[string]string{
+				corev1.LabelTopologyRegion:     region,
+				corev1.LabelTopologyZone:       zones[(number-1)%len(zones)],
+				corev1.LabelInstanceTypeStable: group.Name,
+			},
+			OwnerReferences: []metav1.OwnerReference{kube.NodeGroups.ControllerRef(group)},
+		},
+		Spec:   corev1.NodeSpec{Taints: slices.Clone(group.Spec.Template.Taints)},
+		Status: corev1.NodeStatus{Capacity: group.Spec.Template.Capacity.DeepCopy()},
+	}
+	node.Spec.ProviderID = "miniplane://" + node.Name
+	maps.Copy(node.Labels, group.Spec.Template.Labels)
+	node.Labels[miniplanev1.LabelNodeGroup] = group.Name
+	FillLabels(node)
+	FillResources(&node.Status)
+	return node
+}
+
+// FirstKubeletLease in kube-system is held by the host that makes the nodes of groups.
+const FirstKubeletLease = "miniplane-first-kubelet"
+
+// AnnotationRetired on a group is the highest number of a node that someone deleted. New nodes
+// are numbered above it, so that a deleted node never seems to return.
+const AnnotationRetired = miniplanev1.GroupName + "/retired-number"
+
+// NextNumber returns the number of the next node of a group that has these nodes.
+func NextNumber(group *miniplanev1.NodeGroup, nodes []*corev1.Node) int {
+	last := Number(group.Annotations[AnnotationRetired])
+	for _, node := range nodes {
+		last = max(last, Number(node.Name))
+	}
+	return last + 1
+}
+
+// Number returns the number in the name of a group's node, or 0.
+func Number(name string) int {
+	number, _ := strconv.ParseUint(name[strings.LastIndexByte(name, '-')+1:], 10, 30)
+	return int(number)
+}
+
+// FillLabels adds the labels that every node has, where they are missing.
+func FillLabels(node *corev1.Node) {
+	const maxLabel = 63
+	for key, value := range map[string]string{
+		corev1.LabelHostname:   strings.TrimLeft(node.Name[max(len(node.Name)-maxLabel, 0):], ".-"),
+		corev1.LabelOSStable:   OS,
+		corev1.LabelArchStable: Architecture,
+	} {
+		if _, ok := node.Labels[key]; !ok {
+			metav1.SetMetaDataLabel(&node.ObjectMeta, key, value)
+		}
+	}
+}
+
+// FillResources completes capacity and allocatable from each other, and then from the usual size.
+func FillResources(status *corev1.NodeStatus) {
+	capacity := corev1.ResourceList{
+		corev1.ResourceCPU:              resource.MustParse("8"),
+		corev1.ResourceMemory:           resource.MustParse("32Gi"),
+		corev1.ResourceEphemeralStorage: resource.MustParse("100Gi"),
+		corev1.ResourcePods:             resource.MustParse("110"),
+	}
+	maps.Copy(capacity, status.Allocatable)
+	maps.Copy(capacity, status.Capacity)
+	allocatable := maps.Clone(capacity)
+	maps.Copy(allocatable, status.Allocatable)
+	status.Capacity, status.Allocatable = capacity, allocatable
+}
+
+// Ready reports whether a node's Ready condition is True.
+func Ready(node *corev1.Node) bool {
+	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+	})
+}

@@ -1,0 +1,124 @@
+// Package quota works out what an object uses of a ResourceQuota. Admission, which enforces quotas,
+// and the controller, which reports their use, both ask it.
+package quota
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	resourcehelper "k8s.io/component-helpers/resource"
+	"k8s.io/component-helpers/storage/volume"
+
+	"github.com/miniplane/miniplane/internal/model/podstate"
+	"github.com/miniplane/miniplane/internal/runtime/kube"
+)
+
+// CountPrefix starts the name under which a resource's objects are counted.
+const CountPrefix = "count/"
+
+func number(n int) resource.Quantity { return *resource.NewQuantity(int64(n), resource.DecimalSI) }
+
+// Usage returns what an object uses, under every name by which a quota could limit it. It is empty
+// if the quota's scopes leave the object out.
+func Usage(quota *corev1.ResourceQuota, of schema.GroupResource, o kube.Object) corev1.ResourceList {
+	usage := corev1.ResourceList{}
+	if !inScope(quota, o) {
+		return usage
+	}
+	usage[corev1.ResourceName(CountPrefix+of.String())] = number(1)
+	if pod, ok := o.(*corev1.Pod); ok {
+		addPod(usage, pod)
+		return usage
+	}
+	if of.Group == "" {
+		usage[corev1.ResourceName(of.Resource)] = number(1)
+	}
+	switch o := o.(type) {
+	case *corev1.Service:
+		addService(usage, &o.Spec)
+	case *corev1.PersistentVolumeClaim:
+		size := o.Spec.Resources.Requests.Storage().DeepCopy()
+		usage[corev1.ResourceRequestsStorage] = size
+		if class := volume.GetPersistentVolumeClaimClass(o); class != "" {
+			prefix := corev1.ResourceName(class + ".storageclass.storage.k8s.io/")
+			usage[prefix+corev1.ResourceRequestsStorage], usage[prefix+corev1.ResourcePersistentVolumeClaims] = size, number(1)
+		}
+	}
+	return usage
+}
+
+func addPod(usage corev1.ResourceList, pod *corev1.Pod) {
+	if podstate.Terminal(pod) {
+		return
+	}
+	usage[corev1.ResourcePods] = number(1)
+	for name, amount := range resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}) {
+		if usage["requests."+name] = amount; !strings.Contains(string(name), "/") {
+			usage[name] = amount
+		}
+	}
+	for name, amount := range resourcehelper.PodLimits(pod, resourcehelper.PodResourcesOptions{}) {
+		usage["limits."+name] = amount
+	}
+}
+
+func addService(usage corev1.ResourceList, spec *corev1.ServiceSpec) {
+	nodePorts := 0
+	for _, port := range spec.Ports {
+		if port.NodePort != 0 {
+			nodePorts++
+		}
+	}
+	usage[corev1.ResourceServicesNodePorts] = number(nodePorts)
+	if spec.Type == corev1.ServiceTypeLoadBalancer {
+		usage[corev1.ResourceServicesLoadBalancers] = number(1)
+	}
+}
+
+// Unstated says which of a pod's containers leave out CPU or memory that the quota limits, as in
+// "limits.cpu for: app,sidecar". It is empty if none do.
+func Unstated(quota *corev1.ResourceQuota, o kube.Object) string {
+	pod, ok := o.(*corev1.Pod)
+	if !ok || !inScope(quota, pod) || resourcehelper.IsPodLevelResourcesSet(pod) {
+		return ""
+	}
+	var gaps []string
+	for _, name := range slices.Sorted(maps.Keys(quota.Spec.Hard)) {
+		bare, isLimit := strings.CutPrefix(strings.TrimPrefix(string(name), "requests."), "limits.")
+		if bare != "cpu" && bare != "memory" {
+			continue
+		}
+		var silent []string
+		for _, c := range slices.Concat(pod.Spec.Containers, pod.Spec.InitContainers) {
+			stated := c.Resources.Requests
+			if isLimit {
+				stated = c.Resources.Limits
+			}
+			if _, ok := stated[corev1.ResourceName(bare)]; !ok {
+				silent = append(silent, c.Name)
+			}
+		}
+		if slices.Sort(silent); silent != nil {
+			gaps = append(gaps, string(name)+" for: "+strings.Join(silent, ","))
+		}
+	}
+	return strings.Join(gaps, "; ")
+}
+
+// Add adds amounts to a total.
+func Add(total, amounts corev1.ResourceList) { combine(total, amounts, (*resource.Quantity).Add) }
+
+// Subtract takes amounts from a total.
+func Subtract(total, amounts corev1.ResourceList) { combine(total, amounts, (*resource.Quantity).Sub) }
+
+func combine(total, amounts corev1.ResourceList, operate func(*resource.Quantity, resource.Quantity)) {
+	for name, amount := range amounts {
+		result := total[name].DeepCopy()
+		operate(&result, amount)
+		total[name] = result
+	}
+}
