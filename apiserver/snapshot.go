@@ -16,7 +16,7 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
 	"github.com/miniplane/miniplane/apiserver/internal/rest"
 	"github.com/miniplane/miniplane/internal/model/behaviour"
-	"github.com/miniplane/miniplane/internal/snapshot"
+	"github.com/miniplane/miniplane/store/snapshot"
 )
 
 // serveSnapshot answers controlapi.PathSnapshot. It reaches every kubelet before it sends anything,

@@ -19,9 +19,9 @@ import (
 	"github.com/miniplane/miniplane/apiserver"
 	"github.com/miniplane/miniplane/controllers"
 	"github.com/miniplane/miniplane/internal/manifest"
-	"github.com/miniplane/miniplane/internal/plane"
 	"github.com/miniplane/miniplane/internal/protocol/kubeconfig"
 	"github.com/miniplane/miniplane/internal/runtime/seed"
+	"github.com/miniplane/miniplane/plane"
 	"github.com/miniplane/miniplane/scheduler"
 )
 

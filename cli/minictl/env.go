@@ -10,10 +10,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/miniplane/miniplane/cli/internal/shellword"
 	"github.com/miniplane/miniplane/internal/protocol/kubeconfig"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/internal/runtime/outfile"
-	"github.com/miniplane/miniplane/internal/shellword"
 )
 
 func (p *program) env() *cobra.Command {

@@ -10,7 +10,7 @@ import (
 	"github.com/miniplane/miniplane/internal/protocol/controlapi"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/internal/runtime/outfile"
-	"github.com/miniplane/miniplane/internal/snapshot"
+	"github.com/miniplane/miniplane/store/snapshot"
 )
 
 func (p *program) snapshot() *cobra.Command {

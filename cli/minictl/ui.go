@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/miniplane/miniplane/cli/internal/ui"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
-	"github.com/miniplane/miniplane/internal/ui"
 )
 
 func (p *program) ui() *cobra.Command {

@@ -6,8 +6,8 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/kubectl/pkg/util/completion"
 
+	"github.com/miniplane/miniplane/cli/internal/why"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
-	"github.com/miniplane/miniplane/internal/why"
 )
 
 func (p *program) why() *cobra.Command {

@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/miniplane/miniplane/internal/plane"
 	"github.com/miniplane/miniplane/internal/protocol/controlapi"
 	"github.com/miniplane/miniplane/internal/protocol/kubeconfig"
+	"github.com/miniplane/miniplane/plane"
 )
 
 func (p *program) join() *cobra.Command {

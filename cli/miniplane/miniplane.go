@@ -15,9 +15,9 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/klog/v2"
 
-	"github.com/miniplane/miniplane/internal/plane"
 	"github.com/miniplane/miniplane/internal/protocol/kubeconfig"
 	"github.com/miniplane/miniplane/internal/protocol/version"
+	"github.com/miniplane/miniplane/plane"
 )
 
 // program is what every command shares.

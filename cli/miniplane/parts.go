@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/miniplane/miniplane/internal/plane"
 	"github.com/miniplane/miniplane/internal/protocol/kubeconfig"
+	"github.com/miniplane/miniplane/plane"
 )
 
 func (p *program) apiserver() *cobra.Command {

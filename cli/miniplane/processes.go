@@ -14,9 +14,9 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/miniplane/miniplane/internal/plane"
+	"github.com/miniplane/miniplane/cli/internal/shellword"
 	"github.com/miniplane/miniplane/internal/runtime/runner"
-	"github.com/miniplane/miniplane/internal/shellword"
+	"github.com/miniplane/miniplane/plane"
 )
 
 // child is one part in a process of its own. It ends when its standard input does, so it can't

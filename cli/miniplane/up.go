@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/miniplane/miniplane/internal/plane"
+	"github.com/miniplane/miniplane/cli/internal/shellword"
 	"github.com/miniplane/miniplane/internal/protocol/kubeconfig"
-	"github.com/miniplane/miniplane/internal/shellword"
+	"github.com/miniplane/miniplane/plane"
 )
 
 func (p *program) up() *cobra.Command {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/miniplane/miniplane/internal/runtime/identity"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
-	"github.com/miniplane/miniplane/internal/testkit"
+	"github.com/miniplane/miniplane/test/internal/testkit"
 )
 
 func TestAPartIsKnownByItsIdentityAndNotByItsName(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/miniplane/miniplane/cluster"
-	"github.com/miniplane/miniplane/internal/testkit"
+	"github.com/miniplane/miniplane/test/internal/testkit"
 )
 
 func TestK9sListsPodsAndShowsLogs(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/miniplane/miniplane/cluster"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
-	"github.com/miniplane/miniplane/internal/testkit"
+	"github.com/miniplane/miniplane/test/internal/testkit"
 )
 
 // rollOut takes a Deployment with a Service through a change of image, and deletes it.

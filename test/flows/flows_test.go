@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/miniplane/miniplane/internal/testkit"
+	"github.com/miniplane/miniplane/test/internal/testkit"
 )
 
 var modes = map[string][]string{"one process": nil, "four processes": {"--processes"}}

@@ -11,8 +11,8 @@ import (
 	"testing"
 
 	"github.com/miniplane/miniplane/cluster"
-	"github.com/miniplane/miniplane/internal/testkit"
 	"github.com/miniplane/miniplane/test/internal/stage"
+	"github.com/miniplane/miniplane/test/internal/testkit"
 )
 
 var update = flag.Bool("update", false, "write docs/commands.md anew")

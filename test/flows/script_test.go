@@ -8,7 +8,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/miniplane/miniplane/cluster"
-	"github.com/miniplane/miniplane/internal/testkit"
+	"github.com/miniplane/miniplane/test/internal/testkit"
 )
 
 // TestMinictl runs each script in testdata against a paused cluster of its own.

@@ -16,7 +16,7 @@ import (
 
 	"github.com/miniplane/miniplane/internal/protocol/controlapi"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
-	"github.com/miniplane/miniplane/internal/testkit"
+	"github.com/miniplane/miniplane/test/internal/testkit"
 )
 
 var childLine = regexp.MustCompile(`(\w+) +is process (\d+)`)

@@ -23,7 +23,7 @@ import (
 	"github.com/miniplane/miniplane/cluster"
 	"github.com/miniplane/miniplane/cluster/clustertest"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
-	"github.com/miniplane/miniplane/internal/testkit"
+	"github.com/miniplane/miniplane/test/internal/testkit"
 )
 
 func openFiles(t *testing.T) (names []string) {
@@ -166,7 +166,7 @@ func TestAnotherModuleGetsAClusterAndIsToldWhyItFailed(t *testing.T) {
 	if err != nil || !strings.Contains(linked, module+"/scheduler\n") {
 		t.Fatalf("%v\n%s", err, linked)
 	}
-	for _, unwanted := range []string{"k8s.io/kubectl", module + "/internal/ui", module + "/cli", module + "/internal/chart"} {
+	for _, unwanted := range []string{"k8s.io/kubectl", module + "/cli", module + "/internal/chart"} {
 		if strings.Contains(linked, unwanted) {
 			t.Errorf("it links %s", unwanted)
 		}

@@ -13,9 +13,9 @@ import (
 
 	"github.com/miniplane/miniplane/internal/model/clusterdns"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
-	"github.com/miniplane/miniplane/internal/testkit"
 	"github.com/miniplane/miniplane/test/internal/fleet"
 	"github.com/miniplane/miniplane/test/internal/stage"
+	"github.com/miniplane/miniplane/test/internal/testkit"
 )
 
 func contains(t testing.TB, text, words string) {

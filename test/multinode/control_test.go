@@ -20,9 +20,9 @@ import (
 	"github.com/miniplane/miniplane/internal/protocol/controlapi"
 	"github.com/miniplane/miniplane/internal/protocol/pki"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
-	"github.com/miniplane/miniplane/internal/testkit"
 	"github.com/miniplane/miniplane/test/internal/fleet"
 	"github.com/miniplane/miniplane/test/internal/stage"
+	"github.com/miniplane/miniplane/test/internal/testkit"
 )
 
 // threeControlNodes grows a cluster by two joins at once.

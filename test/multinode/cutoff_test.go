@@ -12,9 +12,9 @@ import (
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
 	"github.com/miniplane/miniplane/cluster"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
-	"github.com/miniplane/miniplane/internal/store"
-	"github.com/miniplane/miniplane/internal/testkit"
+	"github.com/miniplane/miniplane/store"
 	"github.com/miniplane/miniplane/test/internal/stage"
+	"github.com/miniplane/miniplane/test/internal/testkit"
 )
 
 // Removing a pod takes two writes, and the apiserver may die between them. No request can leave

@@ -13,8 +13,8 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/miniplane/miniplane/internal/testkit"
 	"github.com/miniplane/miniplane/test/internal/fleet"
+	"github.com/miniplane/miniplane/test/internal/testkit"
 )
 
 // own holds the user's files, each with a text that a careless reader could take for miniplane's.

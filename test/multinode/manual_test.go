@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/miniplane/miniplane/internal/testkit"
 	"github.com/miniplane/miniplane/test/internal/fleet"
 	"github.com/miniplane/miniplane/test/internal/stage"
+	"github.com/miniplane/miniplane/test/internal/testkit"
 )
 
 // A command that ends in & runs a node, which is left running once it says that it is ready.

@@ -13,7 +13,7 @@ import (
 
 	"github.com/miniplane/miniplane/cluster"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
-	"github.com/miniplane/miniplane/internal/testkit"
+	"github.com/miniplane/miniplane/test/internal/testkit"
 )
 
 func on(node string) string { return "nodeSelector: {kubernetes.io/hostname: " + node + "}, " }

@@ -22,8 +22,8 @@ import (
 
 	"github.com/miniplane/miniplane/internal/protocol/controlapi"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
-	"github.com/miniplane/miniplane/internal/testkit"
 	"github.com/miniplane/miniplane/test/internal/fleet"
+	"github.com/miniplane/miniplane/test/internal/testkit"
 )
 
 var (

@@ -13,8 +13,8 @@ import (
 	"github.com/miniplane/miniplane/controllers"
 	"github.com/miniplane/miniplane/internal/model/clusterdns"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
-	"github.com/miniplane/miniplane/internal/testkit"
 	"github.com/miniplane/miniplane/test/internal/stage"
+	"github.com/miniplane/miniplane/test/internal/testkit"
 )
 
 const inDefault = ".default.svc.cluster.local."

@@ -21,8 +21,8 @@ import (
 
 	"github.com/miniplane/miniplane/cluster"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
-	"github.com/miniplane/miniplane/internal/testkit"
 	"github.com/miniplane/miniplane/test/internal/stage"
+	"github.com/miniplane/miniplane/test/internal/testkit"
 )
 
 // alter changes the value of the first key with a prefix, in the folder of a stopped cluster. It returns the key.

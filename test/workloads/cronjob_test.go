@@ -10,8 +10,8 @@ import (
 
 	"github.com/miniplane/miniplane/cluster"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
-	"github.com/miniplane/miniplane/internal/testkit"
 	"github.com/miniplane/miniplane/test/internal/stage"
+	"github.com/miniplane/miniplane/test/internal/testkit"
 )
 
 // starts tells the scheduled times of the Jobs there are. The clock starts at midnight UTC.

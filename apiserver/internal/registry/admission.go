@@ -6,7 +6,7 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
-	"github.com/miniplane/miniplane/internal/store"
+	"github.com/miniplane/miniplane/store"
 )
 
 // Admit is one step of admission. An error refuses the write, and reaches the client as it is.

@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
-	"github.com/miniplane/miniplane/internal/store"
+	"github.com/miniplane/miniplane/store"
 )
 
 // Delete removes an object or, while finalizers or a grace period keep it, marks it as deleted.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
-	"github.com/miniplane/miniplane/internal/store"
+	"github.com/miniplane/miniplane/store"
 )
 
 // The functions here are how the apiserver reads for itself. What they return is shared, and must

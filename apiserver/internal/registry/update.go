@@ -16,7 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
-	"github.com/miniplane/miniplane/internal/store"
+	"github.com/miniplane/miniplane/store"
 )
 
 // Edit returns the object that an update asks for, with its defaults. It is given the stored one,

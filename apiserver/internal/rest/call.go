@@ -18,7 +18,7 @@ import (
 
 	"github.com/miniplane/miniplane/apiserver/internal/access/request"
 	"github.com/miniplane/miniplane/internal/runtime/wire"
-	"github.com/miniplane/miniplane/internal/store"
+	"github.com/miniplane/miniplane/store"
 )
 
 // Call is one authenticated request, and the way to answer it.

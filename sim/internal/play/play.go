@@ -11,10 +11,10 @@ import (
 	"time"
 
 	"github.com/miniplane/miniplane/apiserver"
-	"github.com/miniplane/miniplane/internal/plane"
 	"github.com/miniplane/miniplane/internal/runtime/identity"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/internal/runtime/seed"
+	"github.com/miniplane/miniplane/plane"
 	"github.com/miniplane/miniplane/sim/internal/scenario"
 )
 

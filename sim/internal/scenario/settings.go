@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/miniplane/miniplane/internal/plane"
+	"github.com/miniplane/miniplane/plane"
 )
 
 const maxVariants = 16

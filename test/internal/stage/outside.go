@@ -10,7 +10,7 @@ import (
 	"k8s.io/client-go/tools/remotecommand"
 
 	"github.com/miniplane/miniplane/internal/runtime/kube"
-	"github.com/miniplane/miniplane/internal/testkit"
+	"github.com/miniplane/miniplane/test/internal/testkit"
 )
 
 // Shell runs a script in a pod, and returns what it prints.

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/miniplane/miniplane/internal/testkit"
+	"github.com/miniplane/miniplane/test/internal/testkit"
 )
 
 // Step is a command in the manual, and the output that the page shows for it.

@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/miniplane/miniplane/internal/runtime/kube"
-	"github.com/miniplane/miniplane/internal/testkit"
+	"github.com/miniplane/miniplane/test/internal/testkit"
 )
 
 // Write is one change to an object, as a watch tells it.

@@ -18,7 +18,7 @@ import (
 	"github.com/miniplane/miniplane/internal/protocol/controlapi"
 	"github.com/miniplane/miniplane/internal/runtime/identity"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
-	"github.com/miniplane/miniplane/internal/store"
+	"github.com/miniplane/miniplane/store"
 )
 
 // rule is what a host may do with one resource.

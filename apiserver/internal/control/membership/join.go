@@ -28,7 +28,7 @@ import (
 	"github.com/miniplane/miniplane/internal/protocol/pki"
 	"github.com/miniplane/miniplane/internal/runtime/identity"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
-	"github.com/miniplane/miniplane/internal/store"
+	"github.com/miniplane/miniplane/store"
 )
 
 // ServeToken answers controlapi.PathTokens.

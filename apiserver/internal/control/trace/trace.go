@@ -21,7 +21,7 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/rest"
 	"github.com/miniplane/miniplane/internal/protocol/controlapi"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
-	"github.com/miniplane/miniplane/internal/store"
+	"github.com/miniplane/miniplane/store"
 )
 
 // Tracer serves traces.

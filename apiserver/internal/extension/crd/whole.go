@@ -14,7 +14,7 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
-	"github.com/miniplane/miniplane/internal/store"
+	"github.com/miniplane/miniplane/store"
 )
 
 // Without its webhook a conversion drops the fields that the other version lacks, or has with another

@@ -19,7 +19,7 @@ import (
 	"google.golang.org/grpc"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/miniplane/miniplane/internal/etcdtest"
+	"github.com/miniplane/miniplane/store/etcdtest"
 )
 
 var quiet = Options{Log: slog.New(slog.DiscardHandler)}

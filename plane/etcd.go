@@ -14,7 +14,7 @@ import (
 
 	"github.com/miniplane/miniplane/internal/protocol/pki"
 	"github.com/miniplane/miniplane/internal/runtime/identity"
-	"github.com/miniplane/miniplane/internal/store"
+	"github.com/miniplane/miniplane/store"
 )
 
 func (c *Control) startMember(ctx context.Context) (_ store.Etcd, err error) {

@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"sigs.k8s.io/yaml"
 
+	"github.com/miniplane/miniplane/cli/internal/why"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
-	"github.com/miniplane/miniplane/internal/why"
 )
 
 func (s *server) why(r *http.Request, o subject) (why.Finding, error) {

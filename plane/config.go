@@ -17,9 +17,9 @@ import (
 	"github.com/miniplane/miniplane/controllers"
 	"github.com/miniplane/miniplane/internal/protocol/kubeconfig"
 	"github.com/miniplane/miniplane/internal/runtime/seed"
-	"github.com/miniplane/miniplane/internal/store"
 	"github.com/miniplane/miniplane/kubelet"
 	"github.com/miniplane/miniplane/scheduler"
+	"github.com/miniplane/miniplane/store"
 )
 
 // FirstControlNode is the name of the control node that a cluster begins with.

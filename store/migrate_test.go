@@ -14,14 +14,14 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/miniplane/miniplane/internal/etcdtest"
 	"github.com/miniplane/miniplane/internal/runtime/wire"
-	"github.com/miniplane/miniplane/internal/snapshot"
+	"github.com/miniplane/miniplane/store/etcdtest"
+	"github.com/miniplane/miniplane/store/snapshot"
 )
 
 // putFormat1 fills an etcd with what the release of format 1 has stored, and returns that by key.
 func putFormat1(t *testing.T, etcd clientv3.KV) map[string][]byte {
-	file := must(os.Open("../../test/multinode/testdata/format-1.snapshot"))
+	file := must(os.Open("../test/multinode/testdata/format-1.snapshot"))
 	defer file.Close()
 	values, key := map[string][]byte{}, ""
 	check(t, snapshot.Read(file, snapshot.Visitor{Objects: func(batch []byte) error {

@@ -13,8 +13,8 @@ import (
 
 	"github.com/miniplane/miniplane/internal/model/machine"
 	"github.com/miniplane/miniplane/internal/protocol/controlapi"
-	"github.com/miniplane/miniplane/internal/snapshot"
-	"github.com/miniplane/miniplane/internal/store"
+	"github.com/miniplane/miniplane/store"
+	"github.com/miniplane/miniplane/store/snapshot"
 )
 
 const (

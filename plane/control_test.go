@@ -10,7 +10,7 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"google.golang.org/grpc"
 
-	"github.com/miniplane/miniplane/internal/etcdtest"
+	"github.com/miniplane/miniplane/store/etcdtest"
 )
 
 func TestAStartOutlastsAWriteThatAnElectionCutsOff(t *testing.T) {

@@ -24,7 +24,7 @@ import (
 	"github.com/miniplane/miniplane/internal/runtime/identity"
 	"github.com/miniplane/miniplane/internal/runtime/runner"
 	"github.com/miniplane/miniplane/internal/runtime/seed"
-	"github.com/miniplane/miniplane/internal/store"
+	"github.com/miniplane/miniplane/store"
 )
 
 // Control is a running control node: etcd, an apiserver and, as a rule, the other parts.
