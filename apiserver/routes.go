@@ -80,7 +80,8 @@ func (s *Server) serveIndex(c *rest.Call) error {
 	var paths []string
 	err := s.front.router.Walk(func(r *mux.Route, _ *mux.Router, _ []*mux.Route) error {
 		path, err := r.GetPathTemplate()
-		if path = strings.TrimSuffix(path, "/"); path != "" {
+		path = strings.TrimSuffix(path, "/")
+		if path != "" {
 			paths = append(paths, path)
 		}
 		return err

@@ -109,7 +109,8 @@ func (c *Control) abandon(joining bool, withdraw func() error) (err error) {
 	if withdraw != nil {
 		err = withdraw() // while its member still runs, in case that has a vote already
 	}
-	if c.Stop(); joining && err == nil {
+	c.Stop()
+	if joining && err == nil {
 		err = c.state.clear()
 	}
 	return err
@@ -160,7 +161,8 @@ func (c *Control) openFolders() (err error) {
 		}
 		c.onStop(c.home.Close)
 	}
-	if c.state = c.home; c.config.Ephemeral || c.home == nil {
+	c.state = c.home
+	if c.config.Ephemeral || c.home == nil {
 		dir, err := os.MkdirTemp("", "miniplane-")
 		if err != nil {
 			return err
@@ -241,7 +243,8 @@ func (c *Control) openStore(ctx context.Context) (*store.Store, error) {
 
 func (c *Control) startServer(ctx context.Context, objects *store.Store) (_ runner.Env, err error) {
 	offset, reached := apiserver.ClockOffset(objects)
-	if c.Clock = clock.New(offset); !c.config.PausedAt.IsZero() {
+	c.Clock = clock.New(offset)
+	if !c.config.PausedAt.IsZero() {
 		c.Clock = clock.NewPaused(c.config.PausedAt)
 		c.Clock.AdvanceTo(reached)
 	}

@@ -53,7 +53,8 @@ func OpenFamily(config Config) (f *Family, err error) {
 	if f.home, err = lockFolder(config.DataDir, lock, files...); err != nil {
 		return nil, err
 	}
-	if f.state = f.home; config.Ephemeral {
+	f.state = f.home
+	if config.Ephemeral {
 		f.state = &Folder{}
 		if f.state.dir, err = os.MkdirTemp("", "miniplane-"); err != nil {
 			f.home.Close()

@@ -30,7 +30,8 @@ type node struct {
 
 // kubelets returns the options of the kubelets that run on a control node: its own, and its guests.
 func (n node) kubelets(own kubelet.Options, dir string) []kubelet.Options {
-	if own.DataDir = dir; n.Joined {
+	own.DataDir = dir
+	if n.Joined {
 		own.Name = n.Name
 	}
 	all := []kubelet.Options{own}

@@ -145,7 +145,8 @@ func (l *link) keepInTouch(ctx context.Context, clusterClock *clock.Clock) error
 		}
 		if err == nil && !slices.Equal(servers, l.servers) {
 			l.servers = servers
-			if l.failover.SetServers(servers); l.options.remember != nil {
+			l.failover.SetServers(servers)
+			if l.options.remember != nil {
 				if err := l.options.remember(l.config, servers); err != nil {
 					l.options.Log.Warn("the list of apiservers could not be saved", "error", err)
 				}

@@ -95,7 +95,8 @@ func (c *Control) unpack(ctx context.Context, into *Folder) (guests []string, er
 		Volume: func(host, name string, header *tar.Header, contents io.Reader) error {
 			dir := volumesDir
 			if host != machine.FirstHost {
-				if dir = path.Join(guestsDir, host, volumesDir); !slices.Contains(guests, host) {
+				dir = path.Join(guestsDir, host, volumesDir)
+				if !slices.Contains(guests, host) {
 					guests = append(guests, host)
 				}
 			}

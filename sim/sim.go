@@ -77,7 +77,8 @@ func (o *Options) read() (all []*scenario.Scenario, _ error) {
 	var comparison *scenario.Comparison
 	for _, pair := range o.Compare {
 		setting, value, _ := strings.Cut(pair, "=")
-		if comparison = cmp.Or(comparison, &scenario.Comparison{Setting: setting}); comparison.Setting != setting {
+		comparison = cmp.Or(comparison, &scenario.Comparison{Setting: setting})
+		if comparison.Setting != setting {
 			return nil, fmt.Errorf("one setting can be compared, not both %s and %s", comparison.Setting, setting)
 		}
 		comparison.Values = append(comparison.Values, value)

@@ -48,7 +48,8 @@ func write(t *testing.T, name, spec string) []string {
 func TestExamplesMeetTheirExpectations(t *testing.T) {
 	for _, name := range []string{"shop-day", "zone-outage", "lost-node"} {
 		t.Run(name, func(t *testing.T) {
-			if t.Parallel(); name == "shop-day" && testing.Short() {
+			t.Parallel()
+			if name == "shop-day" && testing.Short() {
 				t.Skip("a whole day is not short")
 			}
 			if result := results(t, sim.Options{Files: []string{examples + name + ".yaml"}})[0]; len(result.Verdicts) < 4 {

@@ -35,7 +35,8 @@ func (s *Store) Dump(ctx context.Context, emit func(batch []byte) error) error {
 		}
 		batch = append(wire.AppendFieldHead(batch, dumpKey, len(kv.Key)), kv.Key...)
 		batch = append(wire.AppendFieldHead(batch, dumpValue, len(kv.Value)), kv.Value...)
-		if keys++; keys < batchKeys && len(batch) < batchSize {
+		keys++
+		if keys < batchKeys && len(batch) < batchSize {
 			return nil
 		}
 		full := batch

@@ -92,7 +92,8 @@ func (s *Store) load(ctx context.Context, restored bool) error {
 	}
 	s.applying.Lock()
 	defer s.applying.Unlock()
-	if restored = restored || revision < s.Revision(); restored {
+	restored = restored || revision < s.Revision()
+	if restored {
 		s.options.Log.Warn("etcd has been restored to an earlier state: reading it anew, and ending every watch", "revision", revision, "was", s.Revision())
 		s.undone.Store(max(s.undone.Load(), s.Revision()))
 		s.history.Add(1)
@@ -139,7 +140,8 @@ func (s *Store) follow(ctx context.Context) {
 		switch {
 		case ctx.Err() != nil:
 		case errors.Is(ended, errTooOld), errors.Is(classify(ctx, ended), ErrRefused):
-			if pause = time.Second; ended.Error() != complaint {
+			pause = time.Second
+			if ended.Error() != complaint {
 				complaint = ended.Error()
 				s.options.Log.Error("etcd can't be followed", "error", ended)
 			}

@@ -116,7 +116,8 @@ func (o MemberOptions) config(onPanic panicHook) (*embed.Config, error) {
 	c.AdvertisePeerUrls = []url.URL{*own}
 	c.InitialCluster = o.Name + "=" + own.String()
 	for name, peer := range o.Join {
-		if c.ClusterState = embed.ClusterStateFlagExisting; name != o.Name {
+		c.ClusterState = embed.ClusterStateFlagExisting
+		if name != o.Name {
 			c.InitialCluster += "," + name + "=" + peer
 		}
 	}

@@ -51,7 +51,8 @@ type spaceGuard struct {
 func (g *spaceGuard) check(size int, n need) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.written += size; g.written > 256<<10 || time.Since(g.checked) > 5*time.Millisecond {
+	g.written += size
+	if g.written > 256<<10 || time.Since(g.checked) > 5*time.Millisecond {
 		g.unseen += int64(g.written)
 		g.written = 0
 		if g.unseen > min(diskReserve, g.quota)/8 || g.verdicts[toGrow] != nil && time.Since(g.committed) > 100*time.Millisecond {

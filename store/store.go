@@ -139,7 +139,8 @@ func (s *Store) Table(resource schema.GroupResource) *Table {
 	}
 	s.tablesMu.Lock()
 	defer s.tablesMu.Unlock()
-	if t = s.tables[resource]; t == nil {
+	t = s.tables[resource]
+	if t == nil {
 		t = newTable(s, resource)
 		s.tables[t.resource] = t
 	}

@@ -121,7 +121,8 @@ func TestEveryKeptRevisionCanBeListedAndARestartFindsTheLast(t *testing.T) {
 	for i := range 300 {
 		w := Write{Name: fmt.Sprintf("%s/%d", []string{"n", "n-2"}[random.IntN(2)], random.IntN(8)), Object: fmt.Append(nil, i)}
 		if old := table.Get(w.Name); old != nil {
-			if w.Expect = old.Revision; random.IntN(3) == 0 {
+			w.Expect = old.Revision
+			if random.IntN(3) == 0 {
 				w.Object = nil
 			}
 		}

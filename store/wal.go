@@ -63,7 +63,8 @@ func purgeLog(dir string, keep int) {
 			return
 		}
 		err = os.Remove(path)
-		if _ = lock.Close(); err != nil { // nothing was written
+		_ = lock.Close()
+		if err != nil { // nothing was written
 			return
 		}
 	}

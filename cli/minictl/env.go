@@ -52,7 +52,8 @@ func (p *program) env() *cobra.Command {
 func saveAuthority(kubeconfigPath string, certificate []byte) (path string, err error) {
 	const heading = "# Written by minictl env.\n" // PEM allows text before a block
 	kind := outfile.Kind{Name: "certificate from `minictl env`", Mode: 0o600, Is: outfile.Mentions(heading)}
-	if path = kubeconfigPath + ".crt"; kind.Check(path) != nil {
+	path = kubeconfigPath + ".crt"
+	if kind.Check(path) != nil {
 		path = kubeconfigPath + ".miniplane.crt"
 	}
 	text := append([]byte(heading), certificate...)

@@ -89,7 +89,8 @@ func (p *program) awaitNodes(ctx context.Context, groups kube.Resource[*miniplan
 			return err
 		}
 	}
-	if fmt.Fprintf(p.Out, "nodegroup/%s has %d nodes", group.Name, group.Status.Replicas); group.Status.Replicas < wanted {
+	fmt.Fprintf(p.Out, "nodegroup/%s has %d nodes", group.Name, group.Status.Replicas)
+	if group.Status.Replicas < wanted {
 		fmt.Fprintf(p.Out, ", and waits for %d more", wanted-group.Status.Replicas)
 	}
 	fmt.Fprintln(p.Out)

@@ -16,7 +16,8 @@ func (p *program) version() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "version", Short: "Print the version, and the cluster's if one is running", Args: cobra.NoArgs,
 		Run: func(cmd *cobra.Command, args []string) {
-			if fmt.Fprintf(p.Out, "minictl %s (Kubernetes %s)\n", version.Miniplane(), version.Kubernetes); clientOnly {
+			fmt.Fprintf(p.Out, "minictl %s (Kubernetes %s)\n", version.Miniplane(), version.Kubernetes)
+			if clientOnly {
 				return
 			}
 			// Having no cluster is no fault here.

@@ -46,7 +46,8 @@ func newSettings() *settings {
 	s.sets[plane.Controllers].StringVar(&c.Enabled, "controllers", "*", "which to run, such as '*,-hpa'; scheduler and kubelet count as names")
 	c.Kubelet.AddFlags(set(plane.Kubelet))
 	for name, flags := range s.sets {
-		if flags.AddFlagSet(common); name == plane.Scheduler || name == plane.Controllers {
+		flags.AddFlagSet(common)
+		if name == plane.Scheduler || name == plane.Controllers {
 			flags.AddFlagSet(election)
 		}
 	}
@@ -68,7 +69,8 @@ var allParts = []string{apiserverPart, plane.Scheduler, plane.Controllers, plane
 
 // complete returns the configuration that the flags describe.
 func (s *settings) complete(p *program) plane.Config {
-	if s.config.Log = p.log; s.sets[apiserverPart].Changed("nodes") {
+	s.config.Log = p.log
+	if s.sets[apiserverPart].Changed("nodes") {
 		s.config.Nodes = &s.nodes
 	}
 	return s.config

@@ -94,7 +94,8 @@ container runs; all else behaves as in Kubernetes ` + version.Kubernetes + `.`,
 
 func (p *program) setUp(cmd *cobra.Command) {
 	options := &slog.HandlerOptions{Level: slog.LevelWarn - slog.Level(4*p.verbosity)}
-	if p.log = slog.New(slog.NewTextHandler(p.err, options)); p.logJSON {
+	p.log = slog.New(slog.NewTextHandler(p.err, options))
+	if p.logJSON {
 		p.log = slog.New(slog.NewJSONHandler(p.err, options))
 	}
 	klog.SetSlogLogger(p.log)

@@ -57,7 +57,8 @@ func (p *program) simProgress() func(string, time.Duration, time.Duration) {
 		case !live && percent/25 != shown[name]/25:
 			fmt.Fprintf(p.err, "%s: %d%%\n", name, percent)
 		}
-		if shown[name] = percent; live && done == total {
+		shown[name] = percent
+		if live && done == total {
 			fmt.Fprint(p.err, "\x1b[K")
 		}
 	}
@@ -72,7 +73,8 @@ func (p *program) simLoad() *cobra.Command {
 		Short:   "Print a Load made from a CSV export or a Prometheus range query",
 		Example: "  miniplane sim load shop history.csv | minictl create -f -\n  miniplane sim load shop history.csv --column cpu=Requests --scale cpu=0.005",
 		RunE: func(_ *cobra.Command, args []string) (err error) {
-			if h.Name, h.File = args[0], args[1]; h.Selector == "" {
+			h.Name, h.File = args[0], args[1]
+			if h.Selector == "" {
 				h.Selector = "app=" + h.Name
 			}
 			for _, pair := range columns {

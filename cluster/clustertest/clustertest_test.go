@@ -11,7 +11,8 @@ import (
 func TestAParallelTestThatHasEndedKeepsNoCluster(t *testing.T) {
 	var stopped weak.Pointer[cluster.Cluster]
 	t.Cleanup(func() {
-		if runtime.GC(); stopped.Value() != nil {
+		runtime.GC()
+		if stopped.Value() != nil {
 			t.Error("the cluster is still in memory")
 		}
 	})

@@ -69,7 +69,8 @@ func (r reconciler) list(ctx context.Context, site *Website) error {
 	directory := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: directoryNamespace, Name: directoryName}}
 	_, err := controllerutil.CreateOrUpdate(ctx, r.Client, directory, func() error {
 		key := site.Namespace + "." + site.Name
-		if directory.Data = labels.Merge(directory.Data, labels.Set{key: site.Spec.Image}); site.DeletionTimestamp != nil {
+		directory.Data = labels.Merge(directory.Data, labels.Set{key: site.Spec.Image})
+		if site.DeletionTimestamp != nil {
 			delete(directory.Data, key)
 		}
 		return nil

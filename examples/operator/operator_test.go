@@ -44,7 +44,8 @@ func TestAWebsiteRunsThroughAChangeOfLeaderAndIsCleanedUp(t *testing.T) {
 	}
 	eventually(t, "one copy runs", available(1))
 	directory, directoryKey := &corev1.ConfigMap{}, client.ObjectKey{Namespace: directoryNamespace, Name: directoryName}
-	if check(t, api.Get(ctx, directoryKey, directory)); directory.Data["default.shop"] != "nginx:1" {
+	check(t, api.Get(ctx, directoryKey, directory))
+	if directory.Data["default.shop"] != "nginx:1" {
 		t.Errorf("the directory has %v", directory.Data)
 	}
 
@@ -60,7 +61,8 @@ func TestAWebsiteRunsThroughAChangeOfLeaderAndIsCleanedUp(t *testing.T) {
 	check(t, c.Settle(ctx))
 	pods, directory := &corev1.PodList{}, &corev1.ConfigMap{}
 	check(t, api.List(ctx, pods))
-	if check(t, api.Get(ctx, directoryKey, directory)); len(pods.Items) > 0 || len(directory.Data) > 0 {
+	check(t, api.Get(ctx, directoryKey, directory))
+	if len(pods.Items) > 0 || len(directory.Data) > 0 {
 		t.Errorf("%d pods and the entries %v are left", len(pods.Items), directory.Data)
 	}
 }

@@ -119,7 +119,8 @@ func TestAComputeNodeDoesNotTraceThePastOfWhatItsPodsUse(t *testing.T) {
 	config := func(name, value string) { s.Apply(stage.Object("v1", "ConfigMap", name, "data: {key: "+value+"}")) }
 	for _, name := range []string{"remade", "edited"} {
 		config(name, "forbidden")
-		if config(name, "harmless"); name == "remade" {
+		config(name, "harmless")
+		if name == "remade" {
 			testkit.Delete(s, kube.ConfigMaps, "default", name, metav1.DeleteOptions{})
 			config(name, "harmless")
 		}

@@ -28,11 +28,13 @@ func TestASmallCollectionIsDeletedInOrderOfName(t *testing.T) {
 		testkit.Check(t, client.DeleteCollection(t.Context(), "default", metav1.ListOptions{}, metav1.DeleteOptions{}))
 		ctx, enough := context.WithCancel(t.Context())
 		_ = client.Watch(ctx, "default", since, func(_ watch.EventType, o *corev1.ConfigMap) { // it ends by being cancelled
-			if deleted = append(deleted, o.Name); len(deleted) == len(names) {
+			deleted = append(deleted, o.Name)
+			if len(deleted) == len(names) {
 				enough()
 			}
 		})
-		if enough(); !slices.Equal(deleted, names) {
+		enough()
+		if !slices.Equal(deleted, names) {
 			t.Fatalf("they went in the order %v", deleted)
 		}
 	}

@@ -67,7 +67,8 @@ func until[T kube.Object](ctx context.Context, r kube.Resource[T], namespace str
 			began = time.Now()
 			go func() {
 				err := act()
-				if acted <- err; err != nil {
+				acted <- err
+				if err != nil {
 					end()
 				}
 			}()

@@ -83,7 +83,8 @@ func (c *scenario) compare(t *testing.T, namespace string, kinds map[string]kind
 	var steps []step
 	for text := range strings.SplitSeq(c.script, " | ") {
 		s, err := parseStep(text, kinds, namespace)
-		if steps = append(steps, s); err != nil {
+		steps = append(steps, s)
+		if err != nil {
 			t.Errorf("%s: %v", c.place, err)
 			return
 		}

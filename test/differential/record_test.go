@@ -128,7 +128,8 @@ func (s server) history(ctx context.Context, w *watched) (stored, events []any) 
 			return stored, append(events, "the watch of "+s.host+" ended early: "+err.Error())
 		}
 		name, version := identity(event["object"])
-		if replayed[name] = version; event["type"] == "DELETED" {
+		replayed[name] = version
+		if event["type"] == "DELETED" {
 			delete(replayed, name)
 		} else if event["type"] == "ADDED" {
 			added++

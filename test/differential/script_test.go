@@ -40,7 +40,8 @@ func parseStep(text string, kinds map[string]kind, namespace string) (step, erro
 	}
 	s.verb, text, _ = strings.Cut(text, " ")
 	target, text, _ := strings.Cut(text, " ")
-	if s.text = text; text != "" && text[0] != '{' && text[0] != '[' {
+	s.text = text
+	if text != "" && text[0] != '{' && text[0] != '[' {
 		s.path, s.text, _ = strings.Cut(text, " ")
 	}
 	target, s.query, _ = strings.Cut(target, "?")
@@ -114,7 +115,8 @@ func (s step) request(namespace string, get func(path string) document) (r reque
 // plain completes a request whose body, if any, is sent as written.
 func (s step) plain(r *request, collection string) {
 	patches := map[string]types.PatchType{"merge": types.MergePatchType, "strategic": types.StrategicMergePatchType, "json": types.JSONPatchType}
-	switch r.method = http.MethodGet; s.verb {
+	r.method = http.MethodGet
+	switch s.verb {
 	case "merge", "strategic", "json":
 		r.method, r.media = http.MethodPatch, string(patches[s.verb])
 	case "post":
@@ -131,7 +133,8 @@ func (s step) plain(r *request, collection string) {
 	case "meta":
 		r.accept = "application/json;as=PartialObjectMetadata;v=v1;g=meta.k8s.io"
 	default:
-		if r.method, r.media, r.body = s.verb, s.path, []byte(s.text); s.verb == http.MethodPost {
+		r.method, r.media, r.body = s.verb, s.path, []byte(s.text)
+		if s.verb == http.MethodPost {
 			r.path = collection
 		}
 	}
@@ -155,7 +158,10 @@ func overlay(base document, path string, patch []byte) ([]byte, error) {
 	for name := range strings.FieldsFuncSeq(path, func(r rune) bool { return r == '.' }) {
 		if index, err := strconv.Atoi(name); err == nil {
 			part = part.([]any)[index]
-		} else if part = part.(document)[name]; part == nil {
+			continue
+		}
+		part = part.(document)[name]
+		if part == nil {
 			return nil, fmt.Errorf("the object has no %s", path)
 		}
 	}

@@ -27,7 +27,8 @@ func TestTheAPIPageWorksAsWritten(t *testing.T) {
 	setUp := steps[0].Command + "; " + steps[1].Command + "; "
 	for _, step := range steps[2:] {
 		printed, err := stage.Typed(t, dir, setUp+step.Command).CombinedOutput()
-		if s.Settle(); err != nil || !step.Shows(string(printed)) {
+		s.Settle()
+		if err != nil || !step.Shows(string(printed)) {
 			t.Errorf("$ %s\nprinted (error: %v)\n%s\nand the page shows\n%s", step.Command, err, printed, step.Output)
 		}
 	}

@@ -146,7 +146,8 @@ func TestTheClockNeverGoesBackAcrossARestartOrAnInterruptedSkip(t *testing.T) {
 	for lines.Scan() {
 		rest += lines.Text()
 	}
-	if wantIn(t, rest, "interrupted after"); skip.Wait() == nil {
+	wantIn(t, rest, "interrupted after")
+	if skip.Wait() == nil {
 		t.Error("an interrupted skip succeeds")
 	}
 	api.Minictl("time", "skip", "2m") // which waits for the other to end
@@ -165,7 +166,8 @@ func TestFourProcessesCannotSkipAndAKilledKubeletSilencesItsNodes(t *testing.T) 
 	t.Parallel()
 	up, api := testkit.Up(t, t.TempDir(), "--processes", "--node-monitor-grace-period=12s")
 	output, err := api.TryMinictl("", "time", "skip", "10m")
-	if wantIn(t, output, "single process"); err == nil {
+	wantIn(t, output, "single process")
+	if err == nil {
 		t.Error("the skip succeeds")
 	}
 	testkit.Check(t, syscall.Kill(children(up)["kubelet"], syscall.SIGKILL))

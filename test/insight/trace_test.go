@@ -39,7 +39,8 @@ func TestATraceCanBeCutToItsEndOrToItsRoot(t *testing.T) {
 	var followed []controlapi.Write
 	enough := errors.New("enough")
 	err := controlapi.ReadTrace(t.Context(), c.Client, web, func(w controlapi.Write) error {
-		if followed = append(followed, w); len(followed) > 1 {
+		followed = append(followed, w)
+		if len(followed) > 1 {
 			return enough
 		}
 		testkit.Edit(c, kube.Deployments, "default", "web", func(d *appsv1.Deployment) { d.Spec.Replicas = new(int32(99)) })

@@ -46,7 +46,8 @@ func TestThePageNeedsItsSecretItsHostAndItsOrigin(t *testing.T) {
 		request := testkit.Must(http.NewRequest(c.method, own+c.path, nil))(t)
 		request.Host, request.Header = c.host, http.Header{"Origin": {c.origin}}
 		response := testkit.Must(http.DefaultClient.Do(request))(t)
-		if response.Body.Close(); response.StatusCode != c.want {
+		response.Body.Close()
+		if response.StatusCode != c.want {
 			t.Errorf("%+v: got %d", c, response.StatusCode)
 		}
 	}

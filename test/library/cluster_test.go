@@ -127,7 +127,8 @@ func TestEventsExpireAnHourAfterTheirLastChange(t *testing.T) {
 	c.Apply("{apiVersion: v1, kind: Pod, metadata: {name: late}, spec: {containers: [{name: a, image: a}]}}")
 	counts := func() string { return fmt.Sprint(len(c.Events("node-1")) > 0, len(c.Events("late")) > 0) }
 	for _, want := range []string{"true true", "false true", "false false"} {
-		if c.Skip(25 * time.Minute); counts() != want {
+		c.Skip(25 * time.Minute)
+		if counts() != want {
 			t.Errorf("at %v the node and the pod have Events: %s", c.Now(), counts())
 		}
 	}

@@ -102,7 +102,8 @@ func TestADelayOutlastsAClientsPatience(t *testing.T) {
 		}
 		return nil
 	})
-	if cancel(); <-answered == nil {
+	cancel()
+	if <-answered == nil {
 		t.Error("the request was answered")
 	}
 }

@@ -51,7 +51,8 @@ func TestWatcherThatStopsReadingIsDroppedAndSlowsNobody(t *testing.T) {
 		if eventType != watch.Modified {
 			return
 		}
-		if seen++; seen < writes {
+		seen++
+		if seen < writes {
 			write()
 		} else {
 			cancel()

@@ -52,7 +52,8 @@ func TestKillingAPartAtAnyStepLeavesNoStrayPod(t *testing.T) {
 		watching.Go(func() {
 			_ = kube.For(api.Client, kube.Pods).Watch(ctx, "default", from, func(eventType watch.EventType, _ *corev1.Pod) { // it ends by being cancelled
 				if eventType != watch.Bookmark {
-					if writes--; writes == 0 {
+					writes--
+					if writes == 0 {
 						cancel()
 					}
 				}

@@ -258,7 +258,8 @@ func TestWhatKeepsALittleUsedNode(t *testing.T) { // CA10, CA12, CC7
 			if tc.then != nil {
 				tc.then(w)
 			}
-			if w.sizesAfter(time.Minute, tc.want); tc.why != "" {
+			w.sizesAfter(time.Minute, tc.want)
+			if tc.why != "" {
 				mentions(t, w.said("small-1", "Normal NoScaleDown").Message, tc.why)
 			}
 		})

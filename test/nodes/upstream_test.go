@@ -99,7 +99,8 @@ func createAll[T kube.Object](d duel, kind kube.Kind[T], manifests ...string) []
 // await returns a pod once upstream has bound it or, if a refusal will do, has refused it.
 func (d duel) await(pod *corev1.Pod, refusal bool) *corev1.Pod {
 	testkit.Eventually(d.T, func() error {
-		if pod = testkit.Get(d, kube.Pods, pod.Namespace, pod.Name); pod.Spec.NodeName == "" && (!refusal || scheduled(pod) == "") {
+		pod = testkit.Get(d, kube.Pods, pod.Namespace, pod.Name)
+		if pod.Spec.NodeName == "" && (!refusal || scheduled(pod) == "") {
 			return errors.New("upstream has not decided about " + pod.Name)
 		}
 		return nil

@@ -112,7 +112,8 @@ func (w world) editNode(name string, change func(*corev1.Node)) {
 
 // set sets an annotation, or with "" removes it.
 func set(o *metav1.ObjectMeta, short, value string) {
-	if metav1.SetMetaDataAnnotation(o, annotation(short), value); value == "" {
+	metav1.SetMetaDataAnnotation(o, annotation(short), value)
+	if value == "" {
 		delete(o.Annotations, annotation(short))
 	}
 }
@@ -187,7 +188,8 @@ func (w world) said(about, prefix string) *corev1.Event {
 	var all []string
 	for _, e := range w.Events(about) {
 		text := e.Type + " " + e.Reason + ": " + e.Message
-		if all = append(all, text); strings.HasPrefix(text, prefix) {
+		all = append(all, text)
+		if strings.HasPrefix(text, prefix) {
 			return e
 		}
 	}

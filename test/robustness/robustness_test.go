@@ -72,7 +72,8 @@ func (r *run) leaderAs(witness *fleet.Node) *fleet.Node {
 
 func (r *run) leader() (leader *fleet.Node) {
 	testkit.Eventually(r, func() error {
-		if leader = r.leaderAs(r.nodes[0]); leader == nil {
+		leader = r.leaderAs(r.nodes[0])
+		if leader == nil {
 			return errors.New("there is no leader")
 		}
 		return nil

@@ -101,7 +101,8 @@ func (tr *traffic) client(ctx context.Context, id int, dice *rand.Rand) {
 			reply, err = server.Update(limited, object(version{op.Key, value, lastSeen[op.Key].Revision}))
 		}
 		cancel()
-		if op.End, op.Result = time.Since(tr.start), versionOf(reply); err == nil {
+		op.End, op.Result = time.Since(tr.start), versionOf(reply)
+		if err == nil {
 			lastSeen[op.Key] = op.Result
 		}
 		// A write that is refused as a conflict must not show anywhere, so it is left out.
@@ -121,7 +122,8 @@ func (tr *traffic) watcher(ctx context.Context, dice *rand.Rand, from int64) {
 		options.ResourceVersion = strconv.FormatInt(last, 10)
 		limited, cancel := context.WithTimeout(ctx, requestTimeout)
 		err := server.Watch(limited, namespace, options, func(eventType watch.EventType, o *corev1.ConfigMap) {
-			if last = versionOf(o).Revision; eventType != watch.Bookmark {
+			last = versionOf(o).Revision
+			if eventType != watch.Bookmark {
 				s.Events = append(s.Events, versionOf(o))
 			}
 		})

@@ -36,7 +36,8 @@ func alter(t *testing.T, dir, prefix string, change func(key, value []byte)) (ke
 		for revision, data := cursor.Last(); revision != nil; revision, data = cursor.Prev() {
 			var kv mvccpb.KeyValue
 			testkit.Check(t, proto.Unmarshal(data, &kv))
-			if key = string(kv.Key); strings.HasPrefix(key, "/registry/"+prefix) && len(kv.Value) > 0 {
+			key = string(kv.Key)
+			if strings.HasPrefix(key, "/registry/"+prefix) && len(kv.Value) > 0 {
 				change(kv.Key, kv.Value)
 				return versions.Put(revision, testkit.Must(proto.Marshal(&kv))(t))
 			}

@@ -38,7 +38,8 @@ func replay(writes history, check func(before, pod *corev1.Pod, all map[types.UI
 	all := map[types.UID]*corev1.Pod{}
 	for _, w := range writes {
 		before := all[w.Object.UID]
-		if all[w.Object.UID] = w.Object; w.Type == watch.Deleted {
+		all[w.Object.UID] = w.Object
+		if w.Type == watch.Deleted {
 			delete(all, w.Object.UID)
 		}
 		if err := check(before, w.Object, all); err != nil {

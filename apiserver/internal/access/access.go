@@ -25,7 +25,8 @@ type Authorizer struct {
 
 // decide returns whether a request is allowed as it stands, and if there is more to say, why not.
 func (a *Authorizer) decide(info *request.Info) (allowed bool, reason string) {
-	if allowed = a.Roles.Allows(info); allowed || !info.User.In(identity.Hosts) {
+	allowed = a.Roles.Allows(info)
+	if allowed || !info.User.In(identity.Hosts) {
 		return allowed, ""
 	}
 	return a.Hosts.Decide(info)
@@ -44,7 +45,8 @@ func (a *Authorizer) AuthorizeCall(c *rest.Call) error {
 	if !c.User.In(identity.Hosts) || a.Roles.Allows(c.Info) {
 		return a.Authorize(c.Info)
 	}
-	if c.Visible = a.Hosts.Narrow(c.Info); c.Visible != nil || a.Authorize(c.Info) == nil {
+	c.Visible = a.Hosts.Narrow(c.Info)
+	if c.Visible != nil || a.Authorize(c.Info) == nil {
 		return nil
 	}
 	// The host may have heard of a new pod from another apiserver.

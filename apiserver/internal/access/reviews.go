@@ -63,7 +63,8 @@ func (a *Authorizer) review(kind string, user *request.User, r *authorizationv1.
 	default:
 		return status, invalidReview(kind, "resourceAttributes", "exactly one of nonResourceAttributes or resourceAttributes must be specified")
 	}
-	if status.Allowed, status.Reason = a.decide(info); status.Allowed {
+	status.Allowed, status.Reason = a.decide(info)
+	if status.Allowed {
 		status.Reason = a.Roles.Why(info)
 	}
 	return status, nil

@@ -173,7 +173,8 @@ func (s steps) runtimeClass(ctx context.Context, a *registry.Admission, pod *cor
 	if len(spec.Overhead) > 0 && !resource.SemanticEqual(spec.Overhead, overhead) {
 		return forbidden(a, "pod rejected: Pod's Overhead doesn't match RuntimeClass's defined Overhead")
 	}
-	if spec.Overhead = overhead; class.Scheduling == nil {
+	spec.Overhead = overhead
+	if class.Scheduling == nil {
 		return nil
 	}
 	if labels.Conflicts(spec.NodeSelector, class.Scheduling.NodeSelector) {

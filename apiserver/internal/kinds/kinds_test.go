@@ -49,7 +49,8 @@ func retell(v reflect.Value, words []string, n *int64) {
 			retell(v.Index(i), words, n)
 		}
 	case reflect.String:
-		if *n = (*n*31 + 7) % 1_000_003; v.CanSet() {
+		*n = (*n*31 + 7) % 1_000_003
+		if v.CanSet() {
 			v.SetString(words[*n%int64(len(words))])
 		}
 	}
@@ -62,7 +63,8 @@ func TestNoObjectPanicsADeclarationAndDefaultsAreStable(t *testing.T) {
 			for seed := range int64(120) {
 				o, old := arbitrary(res, seed), arbitrary(res, seed+1)
 				again := o.DeepCopyObject().(resource.Object)
-				if res.Default(again); !resource.SemanticEqual(o, again) {
+				res.Default(again)
+				if !resource.SemanticEqual(o, again) {
 					t.Fatalf("seed %d: defaults changed an object that had them", seed)
 				}
 				for _, column := range res.Columns {

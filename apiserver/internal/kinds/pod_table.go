@@ -116,7 +116,8 @@ func (s *podSummary) addContainers(pod *corev1.Pod) {
 		case state.Waiting != nil && state.Waiting.Reason != "":
 			s.status = state.Waiting.Reason
 		case state.Terminated != nil:
-			if s.status = endReason(state.Terminated); state.Terminated.ExitCode != 0 {
+			s.status = endReason(state.Terminated)
+			if state.Terminated.ExitCode != 0 {
 				failure = s.status
 			}
 		case c.Ready && state.Running != nil:

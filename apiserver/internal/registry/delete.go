@@ -147,14 +147,16 @@ func markDeleted(res *resource.Resource, o resource.Object, requested *int64, no
 		if res.Grace != nil {
 			grace = res.Grace(o, requested)
 		}
-		if due = now.Add(time.Duration(grace) * time.Second); o.GetGeneration() > 0 {
+		due = now.Add(time.Duration(grace) * time.Second)
+		if o.GetGeneration() > 0 {
 			o.SetGeneration(o.GetGeneration() + 1)
 		}
 	case requested == nil || *requested >= graceOf(o):
 		return
 	default:
 		grace = *requested
-		if due = marked.Add(time.Duration(grace-graceOf(o)) * time.Second); due.Before(now) {
+		due = marked.Add(time.Duration(grace-graceOf(o)) * time.Second)
+		if due.Before(now) {
 			due, grace = now, min(grace, 1)
 		}
 	}

@@ -117,7 +117,8 @@ func (f *Filter) Page(ctx context.Context, view store.View, from string, limit i
 		from = max(from, store.Name(f.key))
 	}
 	view.Range(f.key.Namespace, from, func(record *store.Record) bool {
-		if more = limit > 0 && int64(len(page)) == limit; more {
+		more = limit > 0 && int64(len(page)) == limit
+		if more {
 			return false
 		}
 		var matches bool

@@ -108,7 +108,8 @@ func (r *Registry) withRecord(ctx context.Context, op Op, attempt func(*store.Re
 		if syncErr := r.Sync(ctx); syncErr != nil {
 			return Result{}, syncErr
 		}
-		if synced = true; table.Get(name) == record {
+		synced = true
+		if table.Get(name) == record {
 			return result, StoreError(err)
 		}
 	}

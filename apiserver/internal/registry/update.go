@@ -214,7 +214,8 @@ func keepOwnershipTimes(o, old resource.Object) {
 			return
 		}
 	}
-	if o.SetManagedFields(oldEntries); !equalObjects(o, old) {
+	o.SetManagedFields(oldEntries)
+	if !equalObjects(o, old) {
 		o.SetManagedFields(entries)
 	}
 }

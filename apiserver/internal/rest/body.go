@@ -81,7 +81,8 @@ func checkDepth(data []byte) error {
 			quoted = !quoted
 		case quoted:
 		case b == '{' || b == '[':
-			if depth++; depth > maxDepth {
+			depth++
+			if depth > maxDepth {
 				return apierrors.NewBadRequest(fmt.Sprintf("the body is nested too deeply: the limit is a depth of %d", maxDepth))
 			}
 		case b == '}' || b == ']':
@@ -94,7 +95,8 @@ func checkDepth(data []byte) error {
 // yamlToJSON converts a YAML body. Of a repeated key the last counts, and the repeat is returned
 // as a complaint.
 func yamlToJSON(data []byte) (converted []byte, complaints []string, err error) {
-	if data = bytes.TrimPrefix(data, byteOrderMark); utilyaml.IsJSONBuffer(data) && json.Valid(data) {
+	data = bytes.TrimPrefix(data, byteOrderMark)
+	if utilyaml.IsJSONBuffer(data) && json.Valid(data) {
 		return data, nil, checkDepth(data)
 	}
 	if bytes.IndexByte(data, '*') >= 0 && bytes.IndexByte(data, '&') >= 0 {

@@ -29,7 +29,8 @@ func deleteOptions(c *Call, res *resource.Resource) (registry.Op, *metav1.Delete
 	if err != nil {
 		return op, nil, err
 	}
-	if options.TypeMeta = optionsType("DeleteOptions"); len(options.DryRun) == 0 {
+	options.TypeMeta = optionsType("DeleteOptions")
+	if len(options.DryRun) == 0 {
 		options.DryRun = c.Query["dryRun"]
 	}
 	op.DryRun = len(options.DryRun) > 0
@@ -73,7 +74,8 @@ func (a *API) deleteCollection(c *Call, res *resource.Resource) error {
 	}
 	// Nobody can tell whether a damaged object has what a selector asks for.
 	var damaged []*store.Record
-	if filter.Damaged = warnOfDamage(c); !filter.Selects() {
+	filter.Damaged = warnOfDamage(c)
+	if !filter.Selects() {
 		filter.Damaged = func(record *store.Record) { damaged = append(damaged, record) }
 	}
 	records, listMeta, err := a.page(c, res, listing, filter)

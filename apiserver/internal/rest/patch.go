@@ -54,7 +54,8 @@ func (a *API) patch(c *Call, res *resource.Resource) error {
 	if patchType == types.ApplyYAMLPatchType {
 		return w.apply(body, options)
 	}
-	if body = bytes.TrimPrefix(body, byteOrderMark); checkDepth(body) != nil {
+	body = bytes.TrimPrefix(body, byteOrderMark)
+	if checkDepth(body) != nil {
 		return checkDepth(body)
 	}
 	return w.store(false, w.patchEdit(patchType, body))

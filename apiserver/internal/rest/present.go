@@ -176,7 +176,8 @@ func (p presenter) protobuf(it item) (m message, err error) {
 	if tag < 0 || size < 0 {
 		return m, fmt.Errorf("a stored %s is damaged", p.resource.Kind)
 	}
-	if m.metadata = metadata; !p.metadataOnly() {
+	m.metadata = metadata
+	if !p.metadataOnly() {
 		m.rest = raw[tag+size:]
 	}
 	return m, nil

@@ -150,7 +150,8 @@ func warnOfDamage(c *Call) func(*store.Record) {
 	const most = 20
 	count := 0
 	return func(record *store.Record) {
-		if count++; count <= most {
+		count++
+		if count <= most {
 			c.Warn(record.Damage().Error())
 		}
 	}
@@ -193,7 +194,8 @@ func (a *API) view(ctx context.Context, res *resource.Resource, options *metav1.
 		if resume, err = parseContinuation(options.Continue); err != nil {
 			return store.View{}, "", err
 		}
-		if version, exact = "", resume.Revision > 0; exact {
+		version, exact = "", resume.Revision > 0
+		if exact {
 			version = registry.Version(resume.Revision)
 		}
 	}

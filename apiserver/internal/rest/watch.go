@@ -118,7 +118,8 @@ func (w *watcher) position(options *metav1.ListOptions) (initial []*store.Record
 	}
 	w.history = w.api.Registry.Store.History()
 	view := w.table.Now()
-	if w.cursor = view.Revision; withState {
+	w.cursor = view.Revision
+	if withState {
 		initial, _, err = w.filter.Page(w.Context(), view, "", 0)
 	}
 	return initial, err
@@ -242,10 +243,12 @@ func (w *watcher) send(eventType watch.EventType, it item) error {
 	if err != nil {
 		return err
 	}
-	if w.sentColumns = true; w.isProtobuf() {
+	w.sentColumns = true
+	if w.isProtobuf() {
 		w.object = data
 	}
-	if w.frame(eventType, data); len(w.pending) >= chunkSize {
+	w.frame(eventType, data)
+	if len(w.pending) >= chunkSize {
 		return w.flush()
 	}
 	return nil
@@ -274,7 +277,8 @@ func (w *watcher) frame(eventType watch.EventType, object []byte) {
 func (w *watcher) flush() error {
 	if w.broken == nil {
 		w.stall.Reset(stallTimeout)
-		if _, w.broken = w.W.Write(w.pending); w.broken == nil {
+		_, w.broken = w.W.Write(w.pending)
+		if w.broken == nil {
 			w.broken = w.control.Flush()
 		}
 		w.stall.Stop()

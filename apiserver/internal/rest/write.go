@@ -38,7 +38,8 @@ func (a *API) beginWrite(c *Call, res *resource.Resource) (write, error) {
 		w.op.Options, err = options, invalidOptions(options.Kind, metavalidation.ValidateCreateOptions(options))
 	} else {
 		options := &metav1.UpdateOptions{TypeMeta: optionsType("UpdateOptions"), DryRun: dryRun, FieldManager: manager, FieldValidation: validation}
-		if w.op.Options = options; c.Verb == "update" {
+		w.op.Options = options
+		if c.Verb == "update" {
 			err = invalidOptions(options.Kind, metavalidation.ValidateUpdateOptions(options))
 		}
 	}
@@ -91,7 +92,8 @@ func (w write) complete(o resource.Object) error {
 	if w.resource.Namespaced && cmp.Or(o.GetNamespace(), key.Namespace) != key.Namespace {
 		return apierrors.NewBadRequest("the namespace of the provided object does not match the namespace sent on the request")
 	}
-	if o.SetNamespace(key.Namespace); !w.scaling() {
+	o.SetNamespace(key.Namespace)
+	if !w.scaling() {
 		w.resource.Default(o)
 	}
 	return nil
@@ -148,7 +150,8 @@ func (a *API) update(c *Call, res *resource.Resource) error {
 	}
 	return w.store(res.CreateOnUpdate, func(old resource.Object) (o resource.Object, err error) {
 		// An attempt uses its object up.
-		if o, first = first, nil; o == nil {
+		o, first = first, nil
+		if o == nil {
 			if o, err = w.read(body); err != nil {
 				return nil, err
 			}

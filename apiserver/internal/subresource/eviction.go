@@ -104,7 +104,8 @@ func spend(budget *policyv1.PodDisruptionBudget, pod *corev1.Pod, now metav1.Tim
 	case status.DisruptionsAllowed <= 0:
 		return refusal(0, "The disruption budget %s needs %d healthy pods and has %d currently", budget.Name, status.DesiredHealthy, status.CurrentHealthy)
 	}
-	if status.DisruptionsAllowed--; status.DisruptionsAllowed == 0 {
+	status.DisruptionsAllowed--
+	if status.DisruptionsAllowed == 0 {
 		meta.SetStatusCondition(&status.Conditions, metav1.Condition{
 			Type: policyv1.DisruptionAllowedCondition, Status: metav1.ConditionFalse, Reason: policyv1.InsufficientPodsReason,
 			ObservedGeneration: status.ObservedGeneration, LastTransitionTime: now,

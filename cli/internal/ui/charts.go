@@ -89,7 +89,8 @@ func (s *server) sizes(r *http.Request, o subject, now time.Time) (line series, 
 		return line, now, err
 	}
 	writes, err := controlapi.Trace(r.Context(), s.client, controlapi.TraceQuery{Resource: o.resource.GroupResource(), Key: o.key, Alone: true})
-	if since = now; len(writes) > 0 {
+	since = now
+	if len(writes) > 0 {
 		since = writes[0].Time
 	}
 	line = series{Name: o.key.Name, Points: [][2]float64{point(since, float64(scale.Spec.Replicas))}}

@@ -60,7 +60,8 @@ func (q *inquiry) node(node *corev1.Node) Finding {
 		return daemon || podstate.Terminal(pod)
 	})
 	finding := found("node/%s is cordoned, with %d pods left to drain", node.Name, len(pods))
-	if finding.Healthy = len(pods) == 0; finding.Healthy {
+	finding.Healthy = len(pods) == 0
+	if finding.Healthy {
 		return finding
 	}
 	for _, b := range list(q, kube.PodDisruptionBudgets, "", metav1.ListOptions{}) {

@@ -146,7 +146,8 @@ func list[T kube.Object](q *inquiry, kind kube.Kind[T], namespace string, option
 
 func selected[T kube.Object](q *inquiry, kind kube.Kind[T], namespace string, selector *metav1.LabelSelector) []T {
 	parsed, err := metav1.LabelSelectorAsSelector(selector)
-	if q.note(err); err != nil {
+	q.note(err)
+	if err != nil {
 		return nil
 	}
 	return list(q, kind, namespace, metav1.ListOptions{LabelSelector: parsed.String()})

@@ -64,7 +64,8 @@ func (q *inquiry) shortfall(owner metav1.Object, selector *metav1.LabelSelector,
 
 func (q *inquiry) replicaSet(set *appsv1.ReplicaSet) Finding {
 	finding := found("replicaset/%s has %d of %d pods available", set.Name, set.Status.AvailableReplicas, *set.Spec.Replicas)
-	if finding.Healthy = set.Status.AvailableReplicas == *set.Spec.Replicas; finding.Healthy {
+	finding.Healthy = set.Status.AvailableReplicas == *set.Spec.Replicas
+	if finding.Healthy {
 		return finding
 	}
 	return finding.because(q.shortfall(set, set.Spec.Selector, *set.Spec.Replicas)...)
@@ -124,7 +125,8 @@ func (q *inquiry) statefulSet(set *appsv1.StatefulSet) Finding {
 func (q *inquiry) daemonSet(set *appsv1.DaemonSet) Finding {
 	wanted := set.Status.DesiredNumberScheduled
 	finding := found("daemonset/%s is ready on %d of %d nodes", set.Name, set.Status.NumberReady, wanted)
-	if finding.Healthy = set.Status.NumberReady == wanted; finding.Healthy {
+	finding.Healthy = set.Status.NumberReady == wanted
+	if finding.Healthy {
 		return finding
 	}
 	return finding.because(q.shortfall(set, set.Spec.Selector, wanted)...)

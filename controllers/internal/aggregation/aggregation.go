@@ -16,14 +16,15 @@ import (
 
 // Register adds the controller.
 func Register(r *runner.Runner) {
-	roles := runner.Store(r, kube.ClusterRoles)
+	roles := runner.CachedClient(r, kube.ClusterRoles)
 	task := r.Task(func(ctx context.Context) (time.Duration, error) {
 		return 0, runner.Parallel(roles.List(), func(role *rbacv1.ClusterRole) (err error) {
 			if role.AggregationRule == nil {
 				return nil
 			}
 			changed := *role
-			if changed.Rules = aggregate(role, roles.Cache); !equality.Semantic.DeepEqual(changed.Rules, role.Rules) {
+			changed.Rules = aggregate(role, roles.Cache)
+			if !equality.Semantic.DeepEqual(changed.Rules, role.Rules) {
 				_, err = roles.Update(ctx, &changed)
 			}
 			return err

@@ -37,10 +37,10 @@ type autoscaler struct {
 	failures   *runner.Failures
 	provider   cloud.CloudProvider
 	objects    placement.Objects
-	nodes      kube.Store[*corev1.Node]
-	pods       kube.Store[*corev1.Pod]
-	daemonSets kube.Store[*appsv1.DaemonSet]
-	configMaps kube.Store[*corev1.ConfigMap]
+	nodes      kube.CachedClient[*corev1.Node]
+	pods       kube.CachedClient[*corev1.Pod]
+	daemonSets kube.CachedClient[*appsv1.DaemonSet]
+	configMaps kube.CachedClient[*corev1.ConfigMap]
 
 	// asleep says that no scan is due until something changes.
 	asleep atomic.Bool
@@ -68,13 +68,13 @@ func Register(r *runner.Runner, o Options, provider cloud.CloudProvider) error {
 	}
 	a := &autoscaler{
 		settings: settings, r: r, failures: r.NewFailures(), provider: provider, polls: provider != nil, objects: placement.Cached(r.Caches),
-		nodes: runner.Store(r, kube.Nodes), pods: runner.Store(r, kube.Pods),
-		daemonSets: runner.Store(r, kube.DaemonSets), configMaps: runner.Store(r, kube.ConfigMaps),
+		nodes: runner.CachedClient(r, kube.Nodes), pods: runner.CachedClient(r, kube.Pods),
+		daemonSets: runner.CachedClient(r, kube.DaemonSets), configMaps: runner.CachedClient(r, kube.ConfigMaps),
 		histories: map[string]*history{}, removals: map[string]*removal{},
 	}
-	groups := runner.Store(r, kube.NodeGroups)
+	groups := runner.CachedClient(r, kube.NodeGroups)
 	if provider == nil {
-		a.provider = &nodeGroups{groups: groups, nodes: a.nodes, leases: runner.Store(r, kube.Leases)}
+		a.provider = &nodeGroups{groups: groups, nodes: a.nodes, leases: runner.CachedClient(r, kube.Leases)}
 	}
 	if _, prices := a.provider.(cloud.Pricer); !prices && strings.Contains(settings.Expander, "price") {
 		return fmt.Errorf("the price expander needs prices, and provider %s is no cloud.Pricer", a.provider.Name())
@@ -92,7 +92,7 @@ func Register(r *runner.Runner, o Options, provider cloud.CloudProvider) error {
 			rouse()
 		}
 	})
-	for _, cache := range []kube.Metadata{a.nodes, a.pods, a.daemonSets, runner.Store(r, kube.PodDisruptionBudgets)} {
+	for _, cache := range []kube.Metadata{a.nodes, a.pods, a.daemonSets, runner.CachedClient(r, kube.PodDisruptionBudgets)} {
 		cache.Observe(func(_, _ metav1.Object) { rouse() })
 	}
 	r.Serve(func(ctx context.Context) error {
@@ -233,7 +233,8 @@ func (a *autoscaler) pause(until time.Time) {
 
 // refuse records why nothing is done, unless the last scan has said the same.
 func (a *autoscaler) refuse(s *snapshot, about corev1.ObjectReference, reason, message string) {
-	if s.told[about.UID] = message; a.told[about.UID] != message {
+	s.told[about.UID] = message
+	if a.told[about.UID] != message {
 		a.r.Normal(about, reason, message)
 	}
 }

@@ -25,9 +25,9 @@ const (
 
 // nodeGroups is the CloudProvider whose groups are the NodeGroups that have autoscaling.
 type nodeGroups struct {
-	groups kube.Store[*miniplanev1.NodeGroup]
-	nodes  kube.Store[*corev1.Node]
-	leases kube.Store[*coordinationv1.Lease]
+	groups kube.CachedClient[*miniplanev1.NodeGroup]
+	nodes  kube.CachedClient[*corev1.Node]
+	leases kube.CachedClient[*coordinationv1.Lease]
 }
 
 func (*nodeGroups) Name() string                  { return miniplanev1.GroupName }

@@ -53,7 +53,8 @@ func (a *autoscaler) shrink(s *snapshot) {
 		if !machine.Ready(v.node) {
 			wait = a.ScaleDownUnreadyTime
 		}
-		if unneeded[v.node.Name] = since; s.now.Sub(since) >= wait && !s.now.Before(a.pausedUntil) {
+		unneeded[v.node.Name] = since
+		if s.now.Sub(since) >= wait && !s.now.Before(a.pausedUntil) {
 			due = append(due, v)
 		}
 	}
@@ -99,7 +100,8 @@ func (a *autoscaler) mark(ctx context.Context, name string, keepCordon bool) err
 	node := *cached
 	taint := func(key string, effect corev1.TaintEffect, wanted bool) (changed bool) {
 		ours := func(t corev1.Taint) bool { return t.Key == key }
-		if changed = slices.ContainsFunc(node.Spec.Taints, ours) != wanted; changed && wanted {
+		changed = slices.ContainsFunc(node.Spec.Taints, ours) != wanted
+		if changed && wanted {
 			node.Spec.Taints = append(slices.Clip(node.Spec.Taints), corev1.Taint{Key: key, Effect: effect, Value: strconv.FormatInt(a.r.Clock.Now().Unix(), 10)})
 		} else if changed {
 			node.Spec.Taints = slices.DeleteFunc(slices.Clone(node.Spec.Taints), ours)

@@ -48,7 +48,8 @@ func (s *snapshot) judge(leaving func(node string) bool, since map[string]time.T
 	var verdicts []verdict
 	utilization := map[*corev1.Node]float64{}
 	for _, n := range r.remaining {
-		if utilization[n.Object] = s.utilization(n); s.groupOf[n.Object.Name] != nil && !leaving(n.Object.Name) && utilization[n.Object] <= s.ScaleDownUtilizationThreshold {
+		utilization[n.Object] = s.utilization(n)
+		if s.groupOf[n.Object.Name] != nil && !leaving(n.Object.Name) && utilization[n.Object] <= s.ScaleDownUtilizationThreshold {
 			verdicts = append(verdicts, verdict{node: n.Object, empty: len(movable(n)) == 0})
 		}
 	}
@@ -67,7 +68,8 @@ func (s *snapshot) judge(leaving func(node string) bool, since map[string]time.T
 		)
 	})
 	for i := range verdicts {
-		if verdicts[i].obstacle = r.try(verdicts[i].node); verdicts[i].obstacle == "" {
+		verdicts[i].obstacle = r.try(verdicts[i].node)
+		if verdicts[i].obstacle == "" {
 			r.takeOut(verdicts[i].node)
 		}
 	}
@@ -162,7 +164,8 @@ func (r *rehearsal) blocks(p *placement.Pod, disrupted map[*policyv1.PodDisrupti
 			continue
 		}
 		// One node may hold more pods than a budget lets go at once: the drain takes them in turn.
-		if budgeted = true; budget.Status.DisruptionsAllowed-r.disrupted[budget] < 1 {
+		budgeted = true
+		if budget.Status.DisruptionsAllowed-r.disrupted[budget] < 1 {
 			return "has no disruption left in budget " + budget.Name
 		}
 		disrupted[budget]++

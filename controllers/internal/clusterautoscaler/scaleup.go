@@ -33,7 +33,8 @@ func (s *snapshot) unhelped() []*placement.Pod {
 			if i < g.missing() {
 				s.size.add(template, 1)
 			}
-			if template.Name += "-upcoming"; len(s.pending) > 0 {
+			template.Name += "-upcoming"
+			if len(s.pending) > 0 {
 				template.Labels[corev1.LabelHostname] = template.Name
 				nodes = append(nodes, s.foresee(template))
 			}
@@ -158,7 +159,8 @@ func (s *snapshot) extend(g *group, p *placement.Pod, have, room int) (added []*
 		}
 		n := s.foresee(template)
 		zones, added = append(zones, zone), append(added, n)
-		if why = s.cluster.Try(p).Why(n); why == nil {
+		why = s.cluster.Try(p).Why(n)
+		if why == nil {
 			s.cluster.Add(p, template.Name)
 			return added, nil
 		}

@@ -131,7 +131,8 @@ func (a *autoscaler) snapshot(groups []cloud.NodeGroup) *snapshot {
 	for _, node := range a.nodes.List() {
 		var g *group
 		if of := a.provider.NodeGroupFor(node); of != nil {
-			if g = byID[of.ID()]; !a.provider.HasInstance(node) {
+			g = byID[of.ID()]
+			if !a.provider.HasInstance(node) {
 				continue
 			}
 		}
@@ -140,7 +141,8 @@ func (a *autoscaler) snapshot(groups []cloud.NodeGroup) *snapshot {
 
 	prepared := make(map[*corev1.Pod]*placement.Pod, len(a.prepared))
 	for _, pod := range a.pods.List() {
-		if prepared[pod] = a.prepared[pod]; prepared[pod] == nil {
+		prepared[pod] = a.prepared[pod]
+		if prepared[pod] == nil {
 			prepared[pod] = placement.NewPod(pod)
 		}
 		s.addPod(prepared[pod])

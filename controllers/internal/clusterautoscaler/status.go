@@ -94,7 +94,8 @@ func (a *autoscaler) report(ctx context.Context, s *snapshot) error {
 	if err != nil {
 		return err
 	}
-	if configMap.Data = map[string]string{"status": string(text)}; exists {
+	configMap.Data = map[string]string{"status": string(text)}
+	if exists {
 		configMap.ObjectMeta = cached.ObjectMeta
 		_, err = a.configMaps.Update(ctx, configMap)
 	} else {

@@ -28,13 +28,13 @@ const workers = 8
 
 type controller struct {
 	*runner.Runner
-	cronJobs kube.Store[*batchv1.CronJob]
-	jobs     kube.Store[*batchv1.Job]
+	cronJobs kube.CachedClient[*batchv1.CronJob]
+	jobs     kube.CachedClient[*batchv1.Job]
 }
 
 // Register adds the controller.
 func Register(r *runner.Runner) {
-	c := &controller{Runner: r, cronJobs: runner.Store(r, kube.CronJobs), jobs: runner.Store(r, kube.Jobs)}
+	c := &controller{Runner: r, cronJobs: runner.CachedClient(r, kube.CronJobs), jobs: runner.CachedClient(r, kube.Jobs)}
 	queue := r.Queue(workers, c.reconcile)
 	runner.Follow(queue, c.cronJobs)
 	c.jobs.OnChange(func(old, current *batchv1.Job) {
@@ -196,7 +196,8 @@ func expired(cronJob *batchv1.CronJob, jobs []*batchv1.Job) (old []*batchv1.Job)
 	slices.SortStableFunc(jobs, func(a, b *batchv1.Job) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
 	for _, j := range slices.Backward(jobs) {
 		if outcome := job.Outcome(j); outcome != nil && j.DeletionTimestamp == nil {
-			if room[outcome.Type]--; room[outcome.Type] < 0 {
+			room[outcome.Type]--
+			if room[outcome.Type] < 0 {
 				old = append(old, j)
 			}
 		}

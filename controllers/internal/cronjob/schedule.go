@@ -49,7 +49,8 @@ func timingOf(c *batchv1.CronJob, schedule cron.Schedule, now time.Time) timing 
 	missed := 0
 	for t.next = schedule.Next(lastStart(c)); !t.next.IsZero() && !t.next.After(now); t.next = schedule.Next(t.due) {
 		t.due = t.next
-		if missed++; missed > maxMissed {
+		missed++
+		if missed > maxMissed {
 			t.swamped = true
 			// Leap over half of what is left, if a start comes after that.
 			if leap := schedule.Next(t.due.Add(now.Sub(t.due) / 2)); !leap.IsZero() && !leap.After(now) {

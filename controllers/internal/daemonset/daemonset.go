@@ -31,7 +31,7 @@ const (
 type controller struct {
 	*runner.Runner
 	family    ownership.Family[*appsv1.DaemonSet, *corev1.Pod]
-	nodes     kube.Store[*corev1.Node]
+	nodes     kube.CachedClient[*corev1.Node]
 	control   *podcontrol.Control[*appsv1.DaemonSet]
 	revisions revision.Keeper[*appsv1.DaemonSet]
 	// backoffs holds a backoff for each set's key.
@@ -40,8 +40,8 @@ type controller struct {
 
 // Register adds the controller.
 func Register(r *runner.Runner) {
-	c := &controller{Runner: r, nodes: runner.Store(r, kube.Nodes), family: ownership.Family[*appsv1.DaemonSet, *corev1.Pod]{
-		Kind: kube.DaemonSets, Owners: runner.Store(r, kube.DaemonSets), Dependents: runner.Store(r, kube.Pods),
+	c := &controller{Runner: r, nodes: runner.CachedClient(r, kube.Nodes), family: ownership.Family[*appsv1.DaemonSet, *corev1.Pod]{
+		Kind: kube.DaemonSets, Owners: runner.CachedClient(r, kube.DaemonSets), Dependents: runner.CachedClient(r, kube.Pods),
 		Selector: func(set *appsv1.DaemonSet) *metav1.LabelSelector { return set.Spec.Selector },
 		Matters:  podstate.Changed,
 	}}
@@ -88,7 +88,8 @@ func (c *controller) reconcile(ctx context.Context, key kube.Key) (time.Duration
 	err = errors.Join(c.control.Create(ctx, set, born...), c.control.Delete(ctx, set, append(p.remove, failed...)...))
 
 	changed := *set
-	if changed.Status = p.status; history.Collisions > 0 {
+	changed.Status = p.status
+	if history.Collisions > 0 {
 		changed.Status.CollisionCount = &history.Collisions
 	}
 	// After a write the counts are out of date, and the write has queued the set again.

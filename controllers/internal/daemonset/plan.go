@@ -49,7 +49,8 @@ func plan(set *appsv1.DaemonSet, hash string, nodes []*corev1.Node, pods []*core
 		d, onNode := daemon{node: node.Name, fit: fitOf(model, node)}, byNode[node.Name]
 		delete(byNode, node.Name)
 		s.count(d.fit, onNode, hash)
-		if s.tidy(&d, onNode, hash, surging); d.fit == fits || d.fit == mayStay && len(onNode) > 0 {
+		s.tidy(&d, onNode, hash, surging)
+		if d.fit == fits || d.fit == mayStay && len(onNode) > 0 {
 			daemons = append(daemons, d)
 		}
 	}

@@ -28,9 +28,9 @@ const workers = 5
 
 type controller struct {
 	*runner.Runner
-	deployments kube.Store[*appsv1.Deployment]
-	sets        kube.Store[*appsv1.ReplicaSet]
-	pods        kube.Store[*corev1.Pod]
+	deployments kube.CachedClient[*appsv1.Deployment]
+	sets        kube.CachedClient[*appsv1.ReplicaSet]
+	pods        kube.CachedClient[*corev1.Pod]
 	family      ownership.Family[*appsv1.Deployment, *appsv1.ReplicaSet]
 	maker       *ownership.Maker[*appsv1.Deployment, *appsv1.ReplicaSet]
 	queue       *runner.Queue
@@ -39,7 +39,7 @@ type controller struct {
 // Register adds the controller.
 func Register(r *runner.Runner) {
 	c := &controller{
-		Runner: r, deployments: runner.Store(r, kube.Deployments), sets: runner.Store(r, kube.ReplicaSets), pods: runner.Store(r, kube.Pods),
+		Runner: r, deployments: runner.CachedClient(r, kube.Deployments), sets: runner.CachedClient(r, kube.ReplicaSets), pods: runner.CachedClient(r, kube.Pods),
 	}
 	c.family = ownership.Family[*appsv1.Deployment, *appsv1.ReplicaSet]{
 		Kind: kube.Deployments, Owners: c.deployments, Dependents: c.sets,

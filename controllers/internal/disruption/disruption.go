@@ -35,8 +35,8 @@ const (
 
 type controller struct {
 	*runner.Runner
-	budgets kube.Store[*policyv1.PodDisruptionBudget]
-	pods    kube.Store[*corev1.Pod]
+	budgets kube.CachedClient[*policyv1.PodDisruptionBudget]
+	pods    kube.CachedClient[*corev1.Pod]
 	scales  scale.Client
 	readers readers
 }
@@ -66,7 +66,7 @@ func (r *readers) take(workload types.UID) sets.Set[kube.Key] {
 
 // Register adds the controller.
 func Register(r *runner.Runner, kinds *inventory.Inventory) {
-	c := &controller{Runner: r, budgets: runner.Store(r, kube.PodDisruptionBudgets), pods: runner.Store(r, kube.Pods), scales: scale.NewClient(r, kinds)}
+	c := &controller{Runner: r, budgets: runner.CachedClient(r, kube.PodDisruptionBudgets), pods: runner.CachedClient(r, kube.Pods), scales: scale.NewClient(r, kinds)}
 	c.readers.budgets = map[types.UID]sets.Set[kube.Key]{}
 	queue := r.Queue(workers, c.reconcile)
 	runner.Follow(queue, c.budgets)
@@ -119,7 +119,8 @@ func (c *controller) reconcile(ctx context.Context, key kube.Key) (time.Duration
 		condition.Reason, condition.Message = policyv1.SyncFailedReason, err.Error()
 	} else {
 		again = count(changed, pods, expected, now)
-		if condition.Reason = policyv1.InsufficientPodsReason; changed.Status.DisruptionsAllowed > 0 {
+		condition.Reason = policyv1.InsufficientPodsReason
+		if changed.Status.DisruptionsAllowed > 0 {
 			condition.Status, condition.Reason = metav1.ConditionTrue, policyv1.SufficientPodsReason
 		}
 	}
@@ -186,7 +187,8 @@ func count(budget *policyv1.PodDisruptionBudget, pods []*corev1.Pod, expected in
 		unavailable, _ := intstr.GetScaledValueFromIntOrPercent(budget.Spec.MaxUnavailable, int(expected), true)
 		desired = max(int(expected)-unavailable, 0)
 	}
-	if status.DesiredHealthy = int32(desired); expected > 0 {
+	status.DesiredHealthy = int32(desired)
+	if expected > 0 {
 		status.DisruptionsAllowed = max(status.CurrentHealthy-status.DesiredHealthy, 0)
 	}
 	return again

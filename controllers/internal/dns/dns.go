@@ -29,14 +29,14 @@ const (
 
 type server struct {
 	zone       *clusterdns.Zone
-	configMaps kube.Store[*corev1.ConfigMap]
+	configMaps kube.CachedClient[*corev1.ConfigMap]
 	tcp        net.Listener
 	udp        net.PacketConn
 }
 
 // Register adds the server. With no address it takes the usual one, or else any free port.
 func Register(r *runner.Runner, address string) {
-	s := &server{zone: clusterdns.New(r.Caches), configMaps: runner.Store(r, kube.ConfigMaps)}
+	s := &server{zone: clusterdns.New(r.Caches), configMaps: runner.CachedClient(r, kube.ConfigMaps)}
 	announce := r.Task(func(ctx context.Context) (time.Duration, error) { return 0, s.publish(ctx) })
 	r.OnStart(func(ctx context.Context) error {
 		err := s.listen(cmp.Or(address, defaultAddress))

@@ -24,14 +24,14 @@ const workers = 8
 
 // backends finds the pods of a Service.
 type backends struct {
-	services kube.Store[*corev1.Service]
-	pods     kube.Store[*corev1.Pod]
+	services kube.CachedClient[*corev1.Service]
+	pods     kube.CachedClient[*corev1.Pod]
 	finder   selecting.Finder[*corev1.Service]
 }
 
 func newBackends(r *runner.Runner) backends {
-	services := runner.Store(r, kube.Services)
-	return backends{services: services, pods: runner.Store(r, kube.Pods), finder: selecting.NewFinder(services.Cache, func(service *corev1.Service) *metav1.LabelSelector {
+	services := runner.CachedClient(r, kube.Services)
+	return backends{services: services, pods: runner.CachedClient(r, kube.Pods), finder: selecting.NewFinder(services.Cache, func(service *corev1.Service) *metav1.LabelSelector {
 		if !selects(service) {
 			return nil
 		}
@@ -124,7 +124,8 @@ func portsKey(ports []corev1.EndpointPort) string {
 // labelsOf returns the labels that a Service passes on, and the extra ones.
 func labelsOf(service *corev1.Service, extra labels.Set) labels.Set {
 	merged := labels.Merge(service.Labels, extra)
-	if delete(merged, corev1.IsHeadlessService); headless(service) {
+	delete(merged, corev1.IsHeadlessService)
+	if headless(service) {
 		merged[corev1.IsHeadlessService] = ""
 	}
 	return merged

@@ -25,14 +25,14 @@ const (
 
 type endpointsController struct {
 	backends
-	endpoints kube.Store[*corev1.Endpoints]
+	endpoints kube.CachedClient[*corev1.Endpoints]
 	// deleted holds the keys of Services that were seen to go: even hand-written Endpoints go with those.
 	deleted sync.Map
 }
 
 // RegisterEndpoints adds the controller of Endpoints.
 func RegisterEndpoints(r *runner.Runner) {
-	c := &endpointsController{backends: newBackends(r), endpoints: runner.Store(r, kube.Endpoints)}
+	c := &endpointsController{backends: newBackends(r), endpoints: runner.CachedClient(r, kube.Endpoints)}
 	c.services.OnChange(func(old, current *corev1.Service) {
 		if current == nil {
 			c.deleted.Store(kube.KeyOf(old), struct{}{})
@@ -65,7 +65,8 @@ func (c *endpointsController) reconcile(ctx context.Context, key kube.Key) (_ ti
 	wanted.Annotations = labels.Merge(wanted.Annotations, nil)
 	delete(wanted.Annotations, corev1.EndpointsOverCapacity)
 	var truncated bool
-	if wanted.Subsets, truncated = subsetsOf(service, c.of(service)); truncated {
+	wanted.Subsets, truncated = subsetsOf(service, c.of(service))
+	if truncated {
 		wanted.Annotations[corev1.EndpointsOverCapacity] = "truncated"
 	}
 	if !exists {
@@ -90,7 +91,8 @@ func subsetsOf(service *corev1.Service, pods []*corev1.Pod) (subsets []corev1.En
 			if len(ports) == 0 && len(service.Spec.Ports) > 0 {
 				continue
 			}
-			if count++; count > maxAddresses {
+			count++
+			if count > maxAddresses {
 				break
 			}
 			key := portsKey(ports)

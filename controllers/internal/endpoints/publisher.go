@@ -129,13 +129,13 @@ func (g *group) take(endpoints []discoveryv1.Endpoint) (kept []discoveryv1.Endpo
 
 // publisher writes the slices that are labelled as one manager's.
 type publisher struct {
-	slices   kube.Store[*discoveryv1.EndpointSlice]
+	slices   kube.CachedClient[*discoveryv1.EndpointSlice]
 	manager  string
 	capacity int
 }
 
 func newPublisher(r *runner.Runner, manager string, capacity int, queue *runner.Queue) publisher {
-	p := publisher{slices: runner.Store(r, kube.EndpointSlices), manager: manager, capacity: capacity}
+	p := publisher{slices: runner.CachedClient(r, kube.EndpointSlices), manager: manager, capacity: capacity}
 	p.slices.OnEach(func(slice *discoveryv1.EndpointSlice) {
 		if slice.Labels[discoveryv1.LabelManagedBy] == manager {
 			queue.Add(kube.Key{Namespace: slice.Namespace, Name: slice.Labels[discoveryv1.LabelServiceName]})

@@ -17,12 +17,12 @@ import (
 type sliceController struct {
 	backends
 	publisher
-	nodes kube.Store[*corev1.Node]
+	nodes kube.CachedClient[*corev1.Node]
 }
 
 // RegisterSlices adds the controller of EndpointSlices.
 func RegisterSlices(r *runner.Runner) {
-	c := &sliceController{backends: newBackends(r), nodes: runner.Store(r, kube.Nodes)}
+	c := &sliceController{backends: newBackends(r), nodes: runner.CachedClient(r, kube.Nodes)}
 	queue := r.Queue(workers, c.reconcile)
 	c.publisher = newPublisher(r, "endpointslice-controller.k8s.io", 100, queue)
 	c.follow(queue)
@@ -71,7 +71,7 @@ func (c *sliceController) reconcile(ctx context.Context, key kube.Key) (time.Dur
 
 // RegisterMirroring adds the controller that copies the Endpoints of a Service without a selector to slices.
 func RegisterMirroring(r *runner.Runner) {
-	services, sources := runner.Store(r, kube.Services), runner.Store(r, kube.Endpoints)
+	services, sources := runner.CachedClient(r, kube.Services), runner.CachedClient(r, kube.Endpoints)
 	var p publisher
 	queue := r.Queue(workers, func(ctx context.Context, key kube.Key) (time.Duration, error) {
 		service, _ := services.Get(key)

@@ -32,7 +32,7 @@ const (
 type collector struct {
 	*runner.Runner
 	inventory  *inventory.Inventory
-	namespaces kube.Store[*corev1.Namespace]
+	namespaces kube.CachedClient[*corev1.Namespace]
 	queue      *runner.Queue
 	absent     *lru.Cache
 	// undecided holds the keys of objects whose owners a new discovery may shed light on.
@@ -41,7 +41,7 @@ type collector struct {
 
 // Register adds the garbage collector.
 func Register(r *runner.Runner, kinds *inventory.Inventory) {
-	c := &collector{Runner: r, inventory: kinds, namespaces: runner.Store(r, kube.Namespaces), absent: lru.New(absentOwners)}
+	c := &collector{Runner: r, inventory: kinds, namespaces: runner.CachedClient(r, kube.Namespaces), absent: lru.New(absentOwners)}
 	c.queue = r.Queue(workers, c.reconcile)
 	kinds.OnChange(c.changed)
 	kinds.OnRefresh(func() {

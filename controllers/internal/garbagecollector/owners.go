@@ -43,7 +43,8 @@ func (c *collector) ownerState(ctx context.Context, o inventory.Object, ref meta
 	}
 	key := kube.Key{Name: ref.Name}
 	if kind.Namespaced {
-		if key.Namespace = o.GetNamespace(); key.Namespace == "" {
+		key.Namespace = o.GetNamespace()
+		if key.Namespace == "" {
 			c.warnOfNamespace(o, ref)
 			return ownerKeeps, nil
 		}

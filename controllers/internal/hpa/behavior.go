@@ -61,7 +61,8 @@ func (d *decision) temper(m *memory, proposal int32, downscaleWindow time.Durati
 	}
 
 	least, most := d.bounds()
-	switch d.desired = min(max(stable, floor, least), ceiling, most); {
+	d.desired = min(max(stable, floor, least), ceiling, most)
+	switch {
 	case d.desired == stable:
 		d.set(autoscalingv2.ScalingLimited, corev1.ConditionFalse, "DesiredWithinRange", "the desired count is within the acceptable range")
 	case d.desired < stable && d.desired == most:

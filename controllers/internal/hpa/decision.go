@@ -70,7 +70,8 @@ func (d *decision) weigh(proposals []proposal, m *memory, downscaleWindow time.D
 		return false
 	}
 	d.set(autoscalingv2.ScalingActive, corev1.ConditionTrue, "ValidMetricFound", "the HPA was able to successfully calculate a replica count from "+largest.subject)
-	if d.temper(m, largest.replicas, downscaleWindow); d.desired > d.current {
+	d.temper(m, largest.replicas, downscaleWindow)
+	if d.desired > d.current {
 		d.why = largest.subject + " above target"
 	} else {
 		d.why = "All metrics below target"

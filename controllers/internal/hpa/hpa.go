@@ -40,8 +40,8 @@ type Settings struct {
 type controller struct {
 	*runner.Runner
 	settings    Settings
-	autoscalers kube.Store[*autoscalingv2.HorizontalPodAutoscaler]
-	allPods     kube.Store[*corev1.Pod]
+	autoscalers kube.CachedClient[*autoscalingv2.HorizontalPodAutoscaler]
+	allPods     kube.CachedClient[*corev1.Pod]
 	scales      scale.Client
 	metrics     metrics.Client
 	// memories holds a *memory for each autoscaler's key.
@@ -55,7 +55,7 @@ type controller struct {
 // Register adds the controller.
 func Register(r *runner.Runner, kinds *inventory.Inventory, settings Settings) {
 	c := &controller{
-		Runner: r, settings: settings, autoscalers: runner.Store(r, kube.HorizontalPodAutoscalers), allPods: runner.Store(r, kube.Pods),
+		Runner: r, settings: settings, autoscalers: runner.CachedClient(r, kube.HorizontalPodAutoscalers), allPods: runner.CachedClient(r, kube.Pods),
 		scales: scale.NewClient(r, kinds), metrics: metrics.Client{API: r.Client}, selectors: map[string]map[string]labels.Selector{},
 	}
 	queue := r.Queue(settings.Workers, c.reconcile)
@@ -76,7 +76,8 @@ func (c *controller) forget(key kube.Key) {
 func (c *controller) forgetSelector(key kube.Key) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if delete(c.selectors[key.Namespace], key.Name); len(c.selectors[key.Namespace]) == 0 {
+	delete(c.selectors[key.Namespace], key.Name)
+	if len(c.selectors[key.Namespace]) == 0 {
 		delete(c.selectors, key.Namespace)
 	}
 }
@@ -111,7 +112,8 @@ func (c *controller) evaluate(ctx context.Context, autoscaler *autoscalingv2.Hor
 	size, err := c.scales.Get(ctx, target)
 	if err != nil {
 		// The windows and the rate limits outlast a failure, unless the target is gone.
-		if c.forgetSelector(key); apierrors.IsNotFound(err) {
+		c.forgetSelector(key)
+		if apierrors.IsNotFound(err) {
 			c.memories.Delete(key)
 		}
 		d.refuse(autoscalingv2.AbleToScale, "FailedGetScale", "the HPA controller was unable to get the target's current scale: "+err.Error())

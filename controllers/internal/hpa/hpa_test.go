@@ -39,7 +39,8 @@ func running(current int32, usage ...int64) (workload, map[string]sample) {
 				Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue, LastTransitionTime: start}},
 			},
 		}
-		if w.pods = append(w.pods, pod); value == pending {
+		w.pods = append(w.pods, pod)
+		if value == pending {
 			pod.Status.Phase = corev1.PodPending
 		} else if value != missing {
 			samples[pod.Name] = sample{value: value, at: noon, window: 15 * time.Second}
@@ -171,7 +172,8 @@ func evaluate(m *memory, behavior *autoscalingv2.HorizontalPodAutoscalerBehavior
 	d := &decision{spec: autoscalingv2.HorizontalPodAutoscalerSpec{MaxReplicas: 100, Behavior: behavior}, now: noon.Add(after)}
 	var all []proposal
 	for _, replicas := range proposals {
-		if all = append(all, proposal{replicas: replicas}); replicas == missing {
+		all = append(all, proposal{replicas: replicas})
+		if replicas == missing {
 			all[len(all)-1] = proposal{failure: "FailedGetExternalMetric", err: errNoMetrics}
 		}
 	}

@@ -135,7 +135,8 @@ func (q query) average(m podMetric) (_ int32, current autoscalingv2.MetricValueS
 		return 0, current, errNoMetrics
 	}
 	replicas, r, err := q.perPod(m)
-	if current.AverageValue = resource.NewMilliQuantity(r.average, resource.DecimalSI); m.requests != nil {
+	current.AverageValue = resource.NewMilliQuantity(r.average, resource.DecimalSI)
+	if m.requests != nil {
 		current.AverageUtilization = new(ceil(float64(r.utilization)))
 	}
 	return replicas, current, err

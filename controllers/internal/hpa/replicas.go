@@ -82,7 +82,8 @@ func (w workload) perPod(m podMetric) (int32, reading, error) {
 		}
 	} else if ratio < 1 {
 		for _, name := range missing {
-			if values[name] = m.target; m.requests != nil {
+			values[name] = m.target
+			if m.requests != nil {
 				values[name] = m.requests[name] * max(m.target, 100) / 100
 			}
 		}

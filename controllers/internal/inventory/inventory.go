@@ -213,7 +213,8 @@ func (v *view) defines(kind *Kind) bool {
 
 func (i *Inventory) fill(ctx context.Context, kinds []*Kind) {
 	for _, kind := range kinds {
-		if kind.stop = func() {}; kind.GroupVersionResource != kube.Events.GroupVersionResource {
+		kind.stop = func() {}
+		if kind.GroupVersionResource != kube.Events.GroupVersionResource {
 			kind.Cache, kind.stop = i.runner.Caches.Metadata(kind.GroupVersionResource)
 		}
 	}

@@ -31,8 +31,8 @@ const workers = 8
 type controller struct {
 	*runner.Runner
 	family  ownership.Family[*batchv1.Job, *corev1.Pod]
-	jobs    kube.Store[*batchv1.Job]
-	pods    kube.Store[*corev1.Pod]
+	jobs    kube.CachedClient[*batchv1.Job]
+	pods    kube.CachedClient[*corev1.Pod]
 	control *podcontrol.Control[*batchv1.Job]
 	// streaks holds a *streak for the UID of each running Job.
 	streaks sync.Map
@@ -42,7 +42,7 @@ type controller struct {
 
 // Register adds the controller.
 func Register(r *runner.Runner) {
-	c := &controller{Runner: r, jobs: runner.Store(r, kube.Jobs), pods: runner.Store(r, kube.Pods)}
+	c := &controller{Runner: r, jobs: runner.CachedClient(r, kube.Jobs), pods: runner.CachedClient(r, kube.Pods)}
 	c.family = ownership.Family[*batchv1.Job, *corev1.Pod]{
 		Kind: kube.Jobs, Owners: c.jobs, Dependents: c.pods,
 		Selector: func(job *batchv1.Job) *metav1.LabelSelector { return job.Spec.Selector },

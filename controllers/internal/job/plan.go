@@ -64,7 +64,8 @@ func (r *run) census(pods []*corev1.Pod) {
 	var ready int32
 	for _, pod := range pods {
 		if podstate.Active(pod) {
-			if r.active = append(r.active, pod); podstate.Ready(pod) {
+			r.active = append(r.active, pod)
+			if podstate.Ready(pod) {
 				ready++
 			}
 		} else if !podstate.Terminal(pod) {

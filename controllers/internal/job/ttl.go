@@ -12,7 +12,7 @@ import (
 
 // RegisterTTL adds the controller that deletes finished Jobs.
 func RegisterTTL(r *runner.Runner) {
-	jobs := runner.Store(r, kube.Jobs)
+	jobs := runner.CachedClient(r, kube.Jobs)
 	runner.Follow(r.Queue(workers, func(ctx context.Context, key kube.Key) (time.Duration, error) {
 		job, ok := jobs.Get(key)
 		if !ok || job.DeletionTimestamp != nil || job.Spec.TTLSecondsAfterFinished == nil || Outcome(job) == nil {

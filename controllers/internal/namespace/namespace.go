@@ -29,13 +29,13 @@ const (
 type controller struct {
 	*runner.Runner
 	inventory  *inventory.Inventory
-	namespaces kube.Store[*corev1.Namespace]
-	pods       kube.Store[*corev1.Pod]
+	namespaces kube.CachedClient[*corev1.Namespace]
+	pods       kube.CachedClient[*corev1.Pod]
 }
 
 // Register adds the controller.
 func Register(r *runner.Runner, kinds *inventory.Inventory) {
-	c := &controller{Runner: r, inventory: kinds, namespaces: runner.Store(r, kube.Namespaces), pods: runner.Store(r, kube.Pods)}
+	c := &controller{Runner: r, inventory: kinds, namespaces: runner.CachedClient(r, kube.Namespaces), pods: runner.CachedClient(r, kube.Pods)}
 	queue := r.Queue(workers, c.reconcile)
 	c.namespaces.OnChange(func(old, namespace *corev1.Namespace) {
 		// Our own report of what is left is no reason to count again.
@@ -69,7 +69,8 @@ func (c *controller) reconcile(ctx context.Context, key kube.Key) (time.Duration
 		return 0, nil
 	}
 	left := remains{undiscovered: undiscovered}
-	if left.failure = c.deletePods(ctx, namespace.Name, &left); left.failure == nil && left.empty() {
+	left.failure = c.deletePods(ctx, namespace.Name, &left)
+	if left.failure == nil && left.empty() {
 		left.failure = c.deleteAll(ctx, namespace.Name, kinds, &left)
 	}
 

@@ -18,8 +18,8 @@ import (
 
 type evictor struct {
 	*runner.Runner
-	nodes kube.Store[*corev1.Node]
-	pods  kube.Store[*corev1.Pod]
+	nodes kube.CachedClient[*corev1.Node]
+	pods  kube.CachedClient[*corev1.Pod]
 	// countdowns holds a countdown for the key of each pod whose toleration is running out.
 	countdowns sync.Map
 }
@@ -31,7 +31,7 @@ type countdown struct {
 
 // RegisterEviction adds the controller that deletes pods from nodes with a NoExecute taint.
 func RegisterEviction(r *runner.Runner) {
-	e := &evictor{Runner: r, nodes: runner.Store(r, kube.Nodes), pods: runner.Store(r, kube.Pods)}
+	e := &evictor{Runner: r, nodes: runner.CachedClient(r, kube.Nodes), pods: runner.CachedClient(r, kube.Pods)}
 	queue := r.Queue(workers, e.reconcile)
 	e.nodes.OnChange(func(old, node *corev1.Node) {
 		if node != nil && !slices.EqualFunc(noExecute(old), noExecute(node), func(a, b corev1.Taint) bool { return a.Key == b.Key && a.Value == b.Value }) {

@@ -31,8 +31,8 @@ const (
 type controller struct {
 	*runner.Runner
 	grace time.Duration
-	nodes kube.Store[*corev1.Node]
-	pods  kube.Store[*corev1.Pod]
+	nodes kube.CachedClient[*corev1.Node]
+	pods  kube.CachedClient[*corev1.Pod]
 
 	monitor *runner.Task
 	taints  *runner.Queue
@@ -46,12 +46,12 @@ type controller struct {
 // Register adds the controller, which allows a node grace without a heartbeat.
 func Register(r *runner.Runner, grace time.Duration) {
 	c := &controller{
-		Runner: r, grace: grace, nodes: runner.Store(r, kube.Nodes), pods: runner.Store(r, kube.Pods),
+		Runner: r, grace: grace, nodes: runner.CachedClient(r, kube.Nodes), pods: runner.CachedClient(r, kube.Pods),
 		heard: map[string]time.Time{},
 	}
 	c.monitor, c.taints, c.unready = r.Task(c.look), r.Queue(workers, c.taint), r.Queue(workers, c.markPodsUnready)
 	c.nodes.OnChange(c.nodeChanged)
-	runner.Store(r, kube.Leases).OnChange(func(old, lease *coordinationv1.Lease) {
+	runner.CachedClient(r, kube.Leases).OnChange(func(old, lease *coordinationv1.Lease) {
 		if lease == nil || lease.Namespace != corev1.NamespaceNodeLease || old != nil && old.Spec.RenewTime.Equal(lease.Spec.RenewTime) {
 			return
 		}

@@ -20,8 +20,8 @@ import (
 // Family is a kind of owner, O, and a kind of dependent, D.
 type Family[O, D kube.Object] struct {
 	Kind       kube.Kind[O]
-	Owners     kube.Store[O]
-	Dependents kube.Store[D]
+	Owners     kube.CachedClient[O]
+	Dependents kube.CachedClient[D]
 	Selector   func(O) *metav1.LabelSelector
 	// Adoptable, if set, must also hold of an orphan.
 	Adoptable func(O, D) bool

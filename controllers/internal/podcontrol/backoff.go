@@ -37,7 +37,7 @@ const (
 type backoff struct {
 	runner *runner.Runner
 	queue  *runner.Queue
-	nodes  kube.Store[*corev1.Node]
+	nodes  kube.CachedClient[*corev1.Node]
 
 	mu      sync.Mutex
 	streaks map[kube.Key]*streak
@@ -53,8 +53,8 @@ type streak struct {
 }
 
 func newBackoff[T kube.Object](r *runner.Runner, kind kube.Kind[T], queue *runner.Queue) *backoff {
-	b := &backoff{runner: r, queue: queue, nodes: runner.Store(r, kube.Nodes), streaks: map[kube.Key]*streak{}}
-	runner.Store(r, kube.Pods).OnChange(func(old, current *corev1.Pod) {
+	b := &backoff{runner: r, queue: queue, nodes: runner.CachedClient(r, kube.Nodes), streaks: map[kube.Key]*streak{}}
+	runner.CachedClient(r, kube.Pods).OnChange(func(old, current *corev1.Pod) {
 		if owner, ok := kind.ControllerOf(cmp.Or(current, old)); ok {
 			b.podChanged(owner, old, current)
 		}
@@ -67,7 +67,7 @@ func newBackoff[T kube.Object](r *runner.Runner, kind kube.Kind[T], queue *runne
 			b.wakeAll(func(s *streak) { s.rounds, s.until = 0, time.Time{} })
 		}
 	})
-	runner.Store(r, kind).Observe(func(old, current metav1.Object) {
+	runner.CachedClient(r, kind).Observe(func(old, current metav1.Object) {
 		if old != nil && (current == nil || current.GetGeneration() != old.GetGeneration()) {
 			b.mu.Lock()
 			defer b.mu.Unlock()

@@ -35,7 +35,7 @@ type Control[T kube.Object] struct {
 
 	runner  *runner.Runner
 	kind    kube.Kind[T]
-	pods    kube.Store[*corev1.Pod]
+	pods    kube.CachedClient[*corev1.Pod]
 	maker   *ownership.Maker[T, *corev1.Pod]
 	backoff *backoff
 
@@ -51,7 +51,7 @@ func New[T kube.Object](r *runner.Runner, family ownership.Family[T, *corev1.Pod
 	c := &Control[T]{
 		Describe: describe[T],
 		maker:    ownership.NewMaker(family, alteredMark),
-		runner:   r, kind: kind, pods: runner.Store(r, kube.Pods), creating: map[string]map[kube.Key]struct{}{},
+		runner:   r, kind: kind, pods: runner.CachedClient(r, kube.Pods), creating: map[string]map[kube.Key]struct{}{},
 		backoff: newBackoff(r, kind, queue),
 	}
 	retry := func(old, current metav1.Object) {
@@ -64,10 +64,10 @@ func New[T kube.Object](r *runner.Runner, family ownership.Family[T, *corev1.Pod
 			queue.Add(key)
 		}
 	}
-	runner.Store(r, kube.ServiceAccounts).Observe(retry)
-	runner.Store(r, kube.ResourceQuotas).Observe(retry)
-	runner.Store(r, kube.LimitRanges).Observe(retry)
-	runner.Store(r, kind).Observe(func(old, current metav1.Object) {
+	runner.CachedClient(r, kube.ServiceAccounts).Observe(retry)
+	runner.CachedClient(r, kube.ResourceQuotas).Observe(retry)
+	runner.CachedClient(r, kube.LimitRanges).Observe(retry)
+	runner.CachedClient(r, kind).Observe(func(old, current metav1.Object) {
 		if current == nil {
 			c.setCreating(kube.KeyOf(old), false)
 		}
@@ -161,7 +161,8 @@ func (c *Control[T]) setCreating(key kube.Key, creating bool) {
 	case creating:
 		keys[key] = struct{}{}
 	default:
-		if delete(keys, key); len(keys) == 0 {
+		delete(keys, key)
+		if len(keys) == 0 {
 			delete(c.creating, key.Namespace)
 		}
 	}

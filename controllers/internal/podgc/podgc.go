@@ -38,8 +38,8 @@ var ended = kube.Index[*corev1.Pod]{Name: "ended", Values: func(pod *corev1.Pod)
 
 type collector struct {
 	*runner.Runner
-	nodes kube.Store[*corev1.Node]
-	pods  kube.Store[*corev1.Pod]
+	nodes kube.CachedClient[*corev1.Node]
+	pods  kube.CachedClient[*corev1.Pod]
 	// missing holds, for the name of each absent node that has pods, the time at which it was first missed.
 	missing   sync.Map
 	threshold int
@@ -47,7 +47,7 @@ type collector struct {
 
 // Register adds the collector, which keeps up to threshold pods that have ended.
 func Register(r *runner.Runner, threshold int) {
-	c := &collector{Runner: r, nodes: runner.Store(r, kube.Nodes), pods: runner.Store(r, kube.Pods), threshold: threshold}
+	c := &collector{Runner: r, nodes: runner.CachedClient(r, kube.Nodes), pods: runner.CachedClient(r, kube.Pods), threshold: threshold}
 	byNode, surplus := r.Queue(workers, c.clearNode), r.Task(c.trim)
 	c.nodes.OnChange(func(old, node *corev1.Node) {
 		if node != nil {

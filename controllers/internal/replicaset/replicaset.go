@@ -29,7 +29,7 @@ type controller[T kube.Object] struct {
 	*runner.Runner
 	family     ownership.Family[T, *corev1.Pod]
 	control    *podcontrol.Control[T]
-	namespaces kube.Store[*corev1.Namespace]
+	namespaces kube.CachedClient[*corev1.Namespace]
 	view       func(T) *appsv1.ReplicaSet
 	withStatus func(T, appsv1.ReplicaSetStatus) T
 }
@@ -47,13 +47,13 @@ func Register(r *runner.Runner) {
 
 func register[T kube.Object](r *runner.Runner, kind kube.Kind[T], view func(T) *appsv1.ReplicaSet, withStatus func(T, appsv1.ReplicaSetStatus) T) {
 	c := &controller[T]{Runner: r, view: view, withStatus: withStatus, family: ownership.Family[T, *corev1.Pod]{
-		Kind: kind, Owners: runner.Store(r, kind), Dependents: runner.Store(r, kube.Pods),
+		Kind: kind, Owners: runner.CachedClient(r, kind), Dependents: runner.CachedClient(r, kube.Pods),
 		Selector:  func(owner T) *metav1.LabelSelector { return view(owner).Spec.Selector },
 		Adoptable: func(_ T, pod *corev1.Pod) bool { return podstate.Active(pod) },
 		Matters:   podstate.Changed,
 	}}
 	queue := r.Queue(workers, c.reconcile)
-	c.control, c.namespaces = podcontrol.New(r, c.family, queue), runner.Store(r, kube.Namespaces)
+	c.control, c.namespaces = podcontrol.New(r, c.family, queue), runner.CachedClient(r, kube.Namespaces)
 	runner.Follow(queue, c.family.Owners)
 	c.family.Follow(queue)
 }
@@ -69,7 +69,8 @@ func (c *controller[T]) reconcile(ctx context.Context, key kube.Key) (time.Durat
 	}
 	set := c.view(owner)
 	var failed failure
-	if pods = active(pods); set.DeletionTimestamp == nil && len(pods) != int(*set.Spec.Replicas) {
+	pods = active(pods)
+	if set.DeletionTimestamp == nil && len(pods) != int(*set.Spec.Replicas) {
 		failed = c.scale(ctx, owner, pods)
 		pods = active(ownership.Controlled(c.family.Dependents.Cache, owner))
 	}

@@ -22,17 +22,17 @@ import (
 type controller struct {
 	client   *kube.Client
 	kinds    *inventory.Inventory
-	quotas   kube.Store[*corev1.ResourceQuota]
-	pods     kube.Store[*corev1.Pod]
-	services kube.Store[*corev1.Service]
-	claims   kube.Store[*corev1.PersistentVolumeClaim]
+	quotas   kube.CachedClient[*corev1.ResourceQuota]
+	pods     kube.CachedClient[*corev1.Pod]
+	services kube.CachedClient[*corev1.Service]
+	claims   kube.CachedClient[*corev1.PersistentVolumeClaim]
 }
 
 // Register adds the controller.
 func Register(r *runner.Runner, kinds *inventory.Inventory) {
 	c := &controller{
-		client: r.Client, kinds: kinds, quotas: runner.Store(r, kube.ResourceQuotas),
-		pods: runner.Store(r, kube.Pods), services: runner.Store(r, kube.Services), claims: runner.Store(r, kube.PersistentVolumeClaims),
+		client: r.Client, kinds: kinds, quotas: runner.CachedClient(r, kube.ResourceQuotas),
+		pods: runner.CachedClient(r, kube.Pods), services: runner.CachedClient(r, kube.Services), claims: runner.CachedClient(r, kube.PersistentVolumeClaims),
 	}
 	queue := r.Queue(4, c.reconcile)
 	runner.Follow(queue, c.quotas)

@@ -37,7 +37,7 @@ type Keeper[T kube.Object] struct {
 // workload when its revisions change.
 func NewKeeper[T kube.Object](r *runner.Runner, pods ownership.Family[T, *corev1.Pod], hashLabel string, queue *runner.Queue) Keeper[T] {
 	k := Keeper[T]{pods: pods, hashLabel: hashLabel, family: ownership.Family[T, *appsv1.ControllerRevision]{
-		Kind: pods.Kind, Owners: pods.Owners, Selector: pods.Selector, Dependents: runner.Store(r, kube.ControllerRevisions),
+		Kind: pods.Kind, Owners: pods.Owners, Selector: pods.Selector, Dependents: runner.CachedClient(r, kube.ControllerRevisions),
 	}}
 	k.maker = ownership.NewMaker(k.family, func(wanted, made *appsv1.ControllerRevision) string {
 		if template, err := Template(wanted); err == nil && !holds(made, template) {

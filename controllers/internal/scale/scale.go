@@ -25,10 +25,10 @@ type Client struct {
 // NewClient returns a Client that writes as the runner does.
 func NewClient(r *runner.Runner, kinds *inventory.Inventory) Client {
 	// The inventory shares the typed caches that exist, and these are the ones that Wanted reads.
-	runner.Store(r, kube.Deployments)
-	runner.Store(r, kube.ReplicaSets)
-	runner.Store(r, kube.StatefulSets)
-	runner.Store(r, kube.ReplicationControllers)
+	runner.CachedClient(r, kube.Deployments)
+	runner.CachedClient(r, kube.ReplicaSets)
+	runner.CachedClient(r, kube.StatefulSets)
+	runner.CachedClient(r, kube.ReplicationControllers)
 	return Client{API: r.Client, Kinds: kinds}
 }
 

@@ -20,7 +20,7 @@ const workers = 8
 
 // Register adds the controller of the default ServiceAccounts.
 func Register(r *runner.Runner) {
-	accounts := runner.Store(r, kube.ServiceAccounts)
+	accounts := runner.CachedClient(r, kube.ServiceAccounts)
 	inEveryNamespace(r, accounts, "default", func(ctx context.Context, meta metav1.ObjectMeta, existing *corev1.ServiceAccount) (err error) {
 		if existing == nil {
 			_, err = accounts.Create(ctx, &corev1.ServiceAccount{ObjectMeta: meta})
@@ -38,7 +38,7 @@ func RegisterRootCA(r *runner.Runner) (err error) {
 		}
 	}
 	data := map[string]string{corev1.ServiceAccountRootCAKey: string(authority)}
-	configMaps := runner.Store(r, kube.ConfigMaps)
+	configMaps := runner.CachedClient(r, kube.ConfigMaps)
 	inEveryNamespace(r, configMaps, "kube-root-ca.crt", func(ctx context.Context, meta metav1.ObjectMeta, existing *corev1.ConfigMap) (err error) {
 		if existing == nil {
 			meta.Annotations = map[string]string{"kubernetes.io/description": "The certificate authority that signs the apiserver's certificate."}
@@ -52,8 +52,8 @@ func RegisterRootCA(r *runner.Runner) (err error) {
 }
 
 // inEveryNamespace calls ensure for the named object of each live namespace, whenever either changes.
-func inEveryNamespace[T kube.Object](r *runner.Runner, store kube.Store[T], name string, ensure func(context.Context, metav1.ObjectMeta, T) error) {
-	namespaces := runner.Store(r, kube.Namespaces)
+func inEveryNamespace[T kube.Object](r *runner.Runner, store kube.CachedClient[T], name string, ensure func(context.Context, metav1.ObjectMeta, T) error) {
+	namespaces := runner.CachedClient(r, kube.Namespaces)
 	queue := r.Queue(workers, func(ctx context.Context, key kube.Key) (time.Duration, error) {
 		if namespace, ok := namespaces.Get(key); !ok || namespace.DeletionTimestamp != nil {
 			return 0, nil

@@ -78,7 +78,8 @@ func (c *controller) tendClaims(ctx context.Context, set *appsv1.StatefulSet, po
 	}
 	for _, claim := range c.claimsOf(set, pod) {
 		changed := *claim
-		if changed.OwnerReferences = ownersOf(claim, set, pod); !equality.Semantic.DeepEqual(changed.OwnerReferences, claim.OwnerReferences) {
+		changed.OwnerReferences = ownersOf(claim, set, pod)
+		if !equality.Semantic.DeepEqual(changed.OwnerReferences, claim.OwnerReferences) {
 			if _, err := c.claims.Update(ctx, &changed); err != nil {
 				return err
 			}

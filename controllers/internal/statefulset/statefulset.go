@@ -32,17 +32,17 @@ const workers = 8
 type controller struct {
 	*runner.Runner
 	family    ownership.Family[*appsv1.StatefulSet, *corev1.Pod]
-	claims    kube.Store[*corev1.PersistentVolumeClaim]
-	nodes     kube.Store[*corev1.Node]
+	claims    kube.CachedClient[*corev1.PersistentVolumeClaim]
+	nodes     kube.CachedClient[*corev1.Node]
 	control   *podcontrol.Control[*appsv1.StatefulSet]
 	revisions revision.Keeper[*appsv1.StatefulSet]
 }
 
 // Register adds the controller.
 func Register(r *runner.Runner) {
-	c := &controller{Runner: r, claims: runner.Store(r, kube.PersistentVolumeClaims), nodes: runner.Store(r, kube.Nodes)}
+	c := &controller{Runner: r, claims: runner.CachedClient(r, kube.PersistentVolumeClaims), nodes: runner.CachedClient(r, kube.Nodes)}
 	c.family = ownership.Family[*appsv1.StatefulSet, *corev1.Pod]{
-		Kind: kube.StatefulSets, Owners: runner.Store(r, kube.StatefulSets), Dependents: runner.Store(r, kube.Pods),
+		Kind: kube.StatefulSets, Owners: runner.CachedClient(r, kube.StatefulSets), Dependents: runner.CachedClient(r, kube.Pods),
 		Selector: func(set *appsv1.StatefulSet) *metav1.LabelSelector { return set.Spec.Selector },
 		Adoptable: func(set *appsv1.StatefulSet, pod *corev1.Pod) bool {
 			_, ok := ordinalOf(set, pod)

@@ -27,9 +27,9 @@ const workers = 16
 
 type binder struct {
 	*runner.Runner
-	claims  kube.Store[*corev1.PersistentVolumeClaim]
-	volumes kube.Store[*corev1.PersistentVolume]
-	classes kube.Store[*storagev1.StorageClass]
+	claims  kube.CachedClient[*corev1.PersistentVolumeClaim]
+	volumes kube.CachedClient[*corev1.PersistentVolume]
+	classes kube.CachedClient[*storagev1.StorageClass]
 	// choosing is held from picking a free volume until it is reserved, so that two claims don't race for one.
 	choosing sync.Mutex
 }
@@ -54,7 +54,7 @@ func claimOf(volume *corev1.PersistentVolume) kube.Key {
 
 // RegisterBinder adds the controller that binds and releases.
 func RegisterBinder(r *runner.Runner) {
-	b := &binder{Runner: r, claims: runner.Store(r, kube.PersistentVolumeClaims), volumes: runner.Store(r, kube.PersistentVolumes), classes: runner.Store(r, kube.StorageClasses)}
+	b := &binder{Runner: r, claims: runner.CachedClient(r, kube.PersistentVolumeClaims), volumes: runner.CachedClient(r, kube.PersistentVolumes), classes: runner.CachedClient(r, kube.StorageClasses)}
 	claims, volumes := r.Queue(workers, b.reconcileClaim), r.Queue(workers, b.reconcileVolume)
 	addClaimsOf := func(volume string) {
 		for _, claim := range b.claims.By(claimsByVolume, volume) {

@@ -49,7 +49,8 @@ func (b *binder) reconcileVolume(ctx context.Context, key kube.Key) (time.Durati
 		return 0, b.setPhase(ctx, volume, corev1.VolumeReleased) // it was made for a claim that found another
 	}
 	changed := volume.DeepCopy()
-	if changed.Spec.ClaimRef.UID = ""; metav1.HasAnnotation(volume.ObjectMeta, helper.AnnBoundByController) {
+	changed.Spec.ClaimRef.UID = ""
+	if metav1.HasAnnotation(volume.ObjectMeta, helper.AnnBoundByController) {
 		changed.Spec.ClaimRef = nil
 		delete(changed.Annotations, helper.AnnBoundByController)
 	}

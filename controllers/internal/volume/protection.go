@@ -19,11 +19,11 @@ import (
 // RegisterVolumeProtection adds the controller that lets a deleted volume go once it is not bound,
 // and a deleted VolumeAttributesClass once no volume or claim names it.
 func RegisterVolumeProtection(r *runner.Runner) {
-	volumes, claims := runner.Store(r, kube.PersistentVolumes), runner.Store(r, kube.PersistentVolumeClaims)
+	volumes, claims := runner.CachedClient(r, kube.PersistentVolumes), runner.CachedClient(r, kube.PersistentVolumeClaims)
 	protect(r, volumes, "kubernetes.io/pv-protection", func(volume *corev1.PersistentVolume) bool {
 		return volume.Status.Phase == corev1.VolumeBound
 	})
-	classes := protect(r, runner.Store(r, kube.VolumeAttributesClasses), "kubernetes.io/vac-protection", func(class *storagev1.VolumeAttributesClass) bool {
+	classes := protect(r, runner.CachedClient(r, kube.VolumeAttributesClasses), "kubernetes.io/vac-protection", func(class *storagev1.VolumeAttributesClass) bool {
 		return volumes.Count(volumesByAttributes, class.Name)+claims.Count(claimsByAttributes, class.Name) > 0
 	})
 	release := func(class *string) {
@@ -60,7 +60,7 @@ var (
 // RegisterClaimProtection adds the controller that lets a deleted claim go once no scheduled pod names it.
 // It takes a namespace at a time, so that claims which go together share one live list of its pods.
 func RegisterClaimProtection(r *runner.Runner) {
-	pods, claims := runner.Store(r, kube.Pods), runner.Store(r, kube.PersistentVolumeClaims)
+	pods, claims := runner.CachedClient(r, kube.Pods), runner.CachedClient(r, kube.PersistentVolumeClaims)
 	queue := r.Queue(workers, func(ctx context.Context, namespace kube.Key) (time.Duration, error) {
 		unused := slices.DeleteFunc(claims.By(leavingClaims, namespace.Name), func(claim *corev1.PersistentVolumeClaim) bool {
 			return slices.ContainsFunc(holds(claim), func(hold string) bool { return pods.Count(podsByClaimHeld, hold) > 0 })
@@ -125,7 +125,7 @@ func claimsHeld(pod *corev1.Pod) (keys []string) {
 }
 
 // protect takes a finalizer off each deleted object once it is not in use.
-func protect[T kube.Object](r *runner.Runner, store kube.Store[T], finalizer string, inUse func(T) bool) *runner.Queue {
+func protect[T kube.Object](r *runner.Runner, store kube.CachedClient[T], finalizer string, inUse func(T) bool) *runner.Queue {
 	queue := r.Queue(workers, func(ctx context.Context, key kube.Key) (time.Duration, error) {
 		o, ok := store.Get(key)
 		if !ok || !heldBack(o, finalizer) || inUse(o) {
@@ -142,7 +142,7 @@ func heldBack(o metav1.Object, finalizer string) bool {
 	return o.GetDeletionTimestamp() != nil && slices.Contains(o.GetFinalizers(), finalizer)
 }
 
-func letGo[T kube.Object](ctx context.Context, store kube.Store[T], o T, finalizer string) error {
+func letGo[T kube.Object](ctx context.Context, store kube.CachedClient[T], o T, finalizer string) error {
 	changed := o.DeepCopyObject().(T)
 	changed.SetFinalizers(slices.DeleteFunc(changed.GetFinalizers(), func(f string) bool { return f == finalizer }))
 	_, err := store.Update(ctx, changed)

@@ -51,7 +51,8 @@ func (p *pacer) reserve(pod kube.Key, disrupt func(context.Context) error) (wait
 	defer p.mu.Unlock()
 	now := p.runner.Clock.Now()
 	turn := p.limiter.ReserveN(now, 1)
-	if wait = turn.DelayFrom(now).Round(time.Millisecond); wait >= p.runner.UntilTick(p.interval, updaterPhase) {
+	wait = turn.DelayFrom(now).Round(time.Millisecond)
+	if wait >= p.runner.UntilTick(p.interval, updaterPhase) {
 		turn.CancelAt(now)
 		return 0, false
 	}

@@ -39,8 +39,8 @@ type recommender struct {
 	*runner.Runner
 	targets
 	settings    Settings
-	writer      kube.Store[*autoscaler]
-	checkpoints kube.Store[*checkpoint]
+	writer      kube.CachedClient[*autoscaler]
+	checkpoints kube.CachedClient[*checkpoint]
 	kills       inbox
 	// known holds the histories for each autoscaler's UID.
 	known sync.Map
@@ -49,7 +49,7 @@ type recommender struct {
 func newRecommender(r *runner.Runner, t targets, settings Settings) *recommender {
 	rec := &recommender{
 		Runner: r, targets: t, settings: settings,
-		writer: runner.Store(r, kube.VerticalPodAutoscalers), checkpoints: runner.Store(r, kube.VerticalPodAutoscalerCheckpoints),
+		writer: runner.CachedClient(r, kube.VerticalPodAutoscalers), checkpoints: runner.CachedClient(r, kube.VerticalPodAutoscalerCheckpoints),
 	}
 	t.pods.OnChange(func(old, pod *corev1.Pod) {
 		if old == nil || pod == nil || t.autoscalers.Len() == 0 {
@@ -112,7 +112,8 @@ func (r *recommender) recommend(ctx context.Context, a *autoscaler) error {
 	})
 
 	changed := *a
-	if changed.Status = statusFor(a, profile, known, len(pods), unsupported, now); !equality.Semantic.DeepEqual(changed.Status, a.Status) {
+	changed.Status = statusFor(a, profile, known, len(pods), unsupported, now)
+	if !equality.Semantic.DeepEqual(changed.Status, a.Status) {
 		if _, err := r.writer.UpdateStatus(ctx, &changed); err != nil {
 			return err
 		}
@@ -226,7 +227,8 @@ func statusFor(a *autoscaler, profile usage.Profile, known histories, pods int, 
 func (r *recommender) save(ctx context.Context, a *autoscaler, known histories, now time.Time) (err error) {
 	stored := map[string]*checkpoint{}
 	for _, saved := range r.checkpoints.By(byAutoscaler, kube.KeyOf(a).String()) {
-		if stored[saved.Spec.ContainerName] = saved; known[saved.Spec.ContainerName] == nil {
+		stored[saved.Spec.ContainerName] = saved
+		if known[saved.Spec.ContainerName] == nil {
 			err = errors.Join(err, r.checkpoints.Delete(ctx, saved, metav1.DeleteOptions{}))
 		}
 	}

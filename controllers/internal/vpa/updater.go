@@ -25,7 +25,7 @@ type updater struct {
 	*runner.Runner
 	targets
 	settings Settings
-	writer   kube.Store[*corev1.Pod]
+	writer   kube.CachedClient[*corev1.Pod]
 	kills    *inbox
 	pacer    *pacer
 	webhook  *webhook
@@ -84,7 +84,8 @@ func (u *updater) budgetsOf(pods []*corev1.Pod) map[types.UID]*budget {
 		owner := metav1.GetControllerOfNoCopy(pod)
 		b := cmp.Or(budgets[owner.UID], &budget{})
 		budgets[owner.UID] = b
-		if b.live++; pod.Status.Phase != corev1.PodPending {
+		b.live++
+		if pod.Status.Phase != corev1.PodPending {
 			b.running++
 		}
 		b.configured = b.live

@@ -42,22 +42,22 @@ type autoscaler = vpav1.VerticalPodAutoscaler
 
 // targets ties autoscalers to their pods, by way of owner references.
 type targets struct {
-	autoscalers kube.Store[*autoscaler]
-	pods        kube.Store[*corev1.Pod]
-	limitRanges kube.Store[*corev1.LimitRange]
+	autoscalers kube.CachedClient[*autoscaler]
+	pods        kube.CachedClient[*corev1.Pod]
+	limitRanges kube.CachedClient[*corev1.LimitRange]
 	scales      scale.Client
 }
 
 // Register adds the recommender, the updater and the webhook.
 func Register(r *runner.Runner, kinds *inventory.Inventory, settings Settings) {
 	t := targets{
-		autoscalers: runner.Store(r, kube.VerticalPodAutoscalers), pods: runner.Store(r, kube.Pods),
-		limitRanges: runner.Store(r, kube.LimitRanges), scales: scale.NewClient(r, kinds),
+		autoscalers: runner.CachedClient(r, kube.VerticalPodAutoscalers), pods: runner.CachedClient(r, kube.Pods),
+		limitRanges: runner.CachedClient(r, kube.LimitRanges), scales: scale.NewClient(r, kinds),
 	}
 	recommending, updating := r.Named("vpa-recommender"), r.Named("vpa-updater")
 	recommender := newRecommender(recommending, t, settings)
 	updater := &updater{
-		Runner: updating, targets: t, settings: settings, writer: runner.Store(updating, kube.Pods),
+		Runner: updating, targets: t, settings: settings, writer: runner.CachedClient(updating, kube.Pods),
 		kills: &recommender.kills, pacer: newPacer(updating, settings), webhook: newWebhook(r.Named("vpa-admission-controller"), t),
 	}
 	t.everyTick(recommending, settings.RecommenderInterval, recommenderPhase, recommender.recommend)

@@ -166,7 +166,8 @@ func TestWhichPodsAreWorthDisrupting(t *testing.T) {
 		"only downwards":             {request: "300m", policy: only(vpav1.TargetLowerThanRequests)},
 	} {
 		c := measured(tc.request)
-		if c.pod.Status.StartTime = new(metav1.NewTime(noon.Add(-tc.age))); tc.killedAfter > 0 {
+		c.pod.Status.StartTime = new(metav1.NewTime(noon.Add(-tc.age)))
+		if tc.killedAfter > 0 {
 			c.pod.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "main", LastTerminationState: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{
 				Reason: reasonOOM, StartedAt: metav1.NewTime(noon.Add(-tc.killedAfter)), FinishedAt: metav1.NewTime(noon),
 			}}}}

@@ -39,13 +39,13 @@ const (
 type webhook struct {
 	*runner.Runner
 	targets
-	configurations kube.Store[*registrationv1.MutatingWebhookConfiguration]
+	configurations kube.CachedClient[*registrationv1.MutatingWebhookConfiguration]
 	listeners      chan net.Listener
 	address        atomic.Pointer[registrationv1.WebhookClientConfig]
 }
 
 func newWebhook(r *runner.Runner, t targets) *webhook {
-	w := &webhook{Runner: r, targets: t, configurations: runner.Store(r, kube.MutatingWebhookConfigurations), listeners: make(chan net.Listener, 1)}
+	w := &webhook{Runner: r, targets: t, configurations: runner.CachedClient(r, kube.MutatingWebhookConfigurations), listeners: make(chan net.Listener, 1)}
 	task := r.Task(w.register)
 	t.autoscalers.OnChange(func(old, current *autoscaler) {
 		if old == nil || current == nil {

@@ -145,7 +145,8 @@ func For(a *vpav1.VerticalPodAutoscaler, pod *corev1.Pod, limitRanges []*corev1.
 	for i := range all {
 		one, p := &all[i], PolicyFor(a, pod.Spec.Containers[all[i].Container].Name)
 		for _, amount := range one.amounts() {
-			if *amount = p.clamp(one.Resource, *amount); !one.scalesLimit && one.limit > 0 {
+			*amount = p.clamp(one.Resource, *amount)
+			if !one.scalesLimit && one.limit > 0 {
 				*amount = min(*amount, one.limit)
 			}
 		}

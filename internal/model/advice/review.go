@@ -43,7 +43,8 @@ func patchFor(autoscalerName string, pod *corev1.Pod, all []Advice) (patch []add
 			if a.Container != i {
 				continue
 			}
-			if requests = append(requests, string(a.Resource)+" request"); a.movesLimit() {
+			requests = append(requests, string(a.Resource)+" request")
+			if a.movesLimit() {
 				limits = append(limits, string(a.Resource)+" limit")
 			}
 		}

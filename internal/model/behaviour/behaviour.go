@@ -68,7 +68,8 @@ var settings = []setting{
 		return nil
 	}},
 	{miniplanev1.AnnotationImagePull, func(c *Container, v string) error {
-		if c.PullFails = v == "fail"; !c.PullFails {
+		c.PullFails = v == "fail"
+		if !c.PullFails {
 			return errors.New(`must be "fail"`)
 		}
 		return nil

@@ -129,7 +129,8 @@ func (z *Zone) records(name string, qtype uint16) ([]dns.RR, bool) {
 	if origin == "" {
 		return nil, false
 	}
-	switch path = path[2:]; {
+	path = path[2:]
+	switch {
 	case len(path) == 0:
 		return []dns.RR{authority(origin)}, true
 	case origin != Domain:

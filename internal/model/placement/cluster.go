@@ -188,7 +188,8 @@ func (c *Cluster) charge(at placed, by int32) {
 
 // adjust changes a count, and keeps no zeroes.
 func adjust[K comparable, N int | int32](counts map[K]N, key K, by N) {
-	if counts[key] += by; counts[key] == 0 {
+	counts[key] += by
+	if counts[key] == 0 {
 		delete(counts, key)
 	}
 }

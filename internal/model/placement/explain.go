@@ -57,7 +57,8 @@ func (c *Cluster) Explain(p *Pod) Explanation {
 			feasible = append(feasible, n)
 		}
 	}
-	if release(); len(feasible) > 0 {
+	release()
+	if len(feasible) > 0 {
 		q.score(feasible, func(s *scorer, scores []int64) {
 			for i, n := range feasible {
 				report := &reports[n.position]

@@ -120,7 +120,8 @@ func (c *Cluster) newQuery(p *Pod) *query {
 		matters.Affinity = &corev1.Affinity{NodeAffinity: affinity}
 	}
 	id, _ := matters.Marshal()
-	if q.profileID = string(id); q.named == nil {
+	q.profileID = string(id)
+	if q.named == nil {
 		if l.profiles[q.profileID] == nil {
 			l.profiles[q.profileID] = make([]fit, len(l.nodes))
 		}

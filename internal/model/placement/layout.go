@@ -77,7 +77,8 @@ func (c *Cluster) ensureLayout() *layout {
 	}
 	l := &layout{topologies: map[string]*topology{}, tallies: map[tallyKey]*tally{}, profiles: map[string][]fit{}, images: map[string]int64{}}
 	for _, n := range c.nodes {
-		if n.position = -1; n.Object != nil {
+		n.position = -1
+		if n.Object != nil {
 			l.nodes = append(l.nodes, n)
 		}
 	}
@@ -155,7 +156,8 @@ func (c *Cluster) tally(who census, topologyKey string, where nodeSet) *tally {
 	if where.has != nil {
 		t.counted, t.inhabited = make([]bool, len(l.nodes)), make([]bool, t.domains)
 		for i, n := range l.nodes {
-			if t.counted[i] = t.domainOf[i] >= 0 && where.has(n); t.counted[i] {
+			t.counted[i] = t.domainOf[i] >= 0 && where.has(n)
+			if t.counted[i] {
 				t.inhabited[t.domainOf[i]] = true
 			}
 		}
@@ -212,7 +214,8 @@ func (c *Cluster) countInCohort(p *Pod, n *Node, by int32) {
 			}
 		}
 	}
-	if adjust(group.onNode, n, by); len(group.onNode) == 0 {
+	adjust(group.onNode, n, by)
+	if len(group.onNode) == 0 {
 		delete(c.cohorts, p.cohort)
 	}
 	if c.layout != nil {
@@ -229,7 +232,8 @@ func (c *Cluster) countWish(t *term, n *Node, by int32) {
 		w = &wish{term: t, onNode: map[*Node]int32{}}
 		c.wishes[key] = w
 	}
-	if adjust(w.onNode, n, by); len(w.onNode) == 0 {
+	adjust(w.onNode, n, by)
+	if len(w.onNode) == 0 {
 		delete(c.wishes, key)
 	}
 	if c.layout != nil && w.tally != nil {

@@ -46,7 +46,8 @@ func (q *query) preempt(d *Decision, curable []*Node) (failure string) {
 		if d.Preemption == nil || compareHarm(candidate, d.Preemption) < 0 {
 			d.Preemption = candidate
 		}
-		if found++; found >= max(100, len(curable)/10) && d.Preemption.violations == 0 {
+		found++
+		if found >= max(100, len(curable)/10) && d.Preemption.violations == 0 {
 			break
 		}
 	}
@@ -73,7 +74,8 @@ func (q *query) victimsOn(n *Node, reasons Reasons) *Preemption {
 			q.charge(placed{p, n}, 1)
 		}
 	}()
-	if q.recount(); q.check(n) != accepted {
+	q.recount()
+	if q.check(n) != accepted {
 		q.explain(n, q.check(n), reasons.add)
 		return nil
 	}
@@ -81,7 +83,8 @@ func (q *query) victimsOn(n *Node, reasons Reasons) *Preemption {
 	protected, unprotected := q.splitByBudget(lower)
 	for i, p := range slices.Concat(protected, unprotected) {
 		q.charge(placed{p, n}, 1)
-		if q.recount(); q.check(n) != accepted {
+		q.recount()
+		if q.check(n) != accepted {
 			q.charge(placed{p, n}, -1)
 			result.Victims = append(result.Victims, p)
 			if i < len(protected) {

@@ -74,7 +74,8 @@ func (q *query) constraint(spec *corev1.TopologySpreadConstraint, selector label
 	who := census{matchers: []matcher{newMatcher([]string{q.pod.Namespace}, nil, selector)}, liveOnly: true}
 	c := constraint{tally: q.tally(who, spec.TopologyKey, where), key: spec.TopologyKey, maxSkew: spec.MaxSkew}
 	if spec.WhenUnsatisfiable == corev1.DoNotSchedule {
-		if c.most = c.lowest(spec.MinDomains) + min(spec.MaxSkew, math.MaxInt32/2); joins {
+		c.most = c.lowest(spec.MinDomains) + min(spec.MaxSkew, math.MaxInt32/2)
+		if joins {
 			c.most--
 		}
 	}

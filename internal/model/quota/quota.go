@@ -57,7 +57,8 @@ func addPod(usage corev1.ResourceList, pod *corev1.Pod) {
 	}
 	usage[corev1.ResourcePods] = number(1)
 	for name, amount := range resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}) {
-		if usage["requests."+name] = amount; !strings.Contains(string(name), "/") {
+		usage["requests."+name] = amount
+		if !strings.Contains(string(name), "/") {
 			usage[name] = amount
 		}
 	}
@@ -102,7 +103,8 @@ func Unstated(quota *corev1.ResourceQuota, o kube.Object) string {
 				silent = append(silent, c.Name)
 			}
 		}
-		if slices.Sort(silent); silent != nil {
+		slices.Sort(silent)
+		if silent != nil {
 			gaps = append(gaps, string(name)+" for: "+strings.Join(silent, ","))
 		}
 	}

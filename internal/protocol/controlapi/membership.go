@@ -45,7 +45,8 @@ func JoinToken(fingerprint, credential string) string { return fingerprint + "."
 // SplitJoinToken takes a token apart.
 func SplitJoinToken(token string) (fingerprint, credential string, err error) {
 	const hexSHA256 = 64
-	if fingerprint, credential, _ = strings.Cut(strings.TrimSpace(token), "."); len(fingerprint) != hexSHA256 || credential == "" {
+	fingerprint, credential, _ = strings.Cut(strings.TrimSpace(token), ".")
+	if len(fingerprint) != hexSHA256 || credential == "" {
 		return "", "", errors.New("that is not a join token: copy the whole line that `minictl token create` prints")
 	}
 	return fingerprint, credential, nil

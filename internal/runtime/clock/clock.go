@@ -70,7 +70,8 @@ func (c *Clock) Pause() {
 func (c *Clock) Resume() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.pauses--; c.pauses == 0 {
+	c.pauses--
+	if c.pauses == 0 {
 		c.since = time.Now()
 	}
 	c.arm()

@@ -26,10 +26,12 @@ func TestTimersRunInOrderOfTimeAndThenOfCreation(t *testing.T) {
 
 func TestTheClockNeverGoesBack(t *testing.T) {
 	c := NewPaused(noon)
-	if c.AdvanceTo(noon.Add(-time.Hour)); !c.Now().Equal(noon) {
+	c.AdvanceTo(noon.Add(-time.Hour))
+	if !c.Now().Equal(noon) {
 		t.Errorf("it is %v", c.Now())
 	}
-	if c.Resume(); c.Now().Before(noon) || c.Since(noon) > time.Hour {
+	c.Resume()
+	if c.Now().Before(noon) || c.Since(noon) > time.Hour {
 		t.Errorf("resumed, it is %v", c.Now())
 	}
 }
@@ -46,7 +48,8 @@ func TestARunningClockFiresItsTimersByItself(t *testing.T) {
 func TestPausesNest(t *testing.T) {
 	c := NewPaused(noon)
 	c.Pause()
-	if c.Resume(); !c.Now().Equal(noon) {
+	c.Resume()
+	if !c.Now().Equal(noon) {
 		t.Errorf("the clock runs: it is %v", c.Now())
 	}
 }
@@ -56,7 +59,8 @@ func TestASharedTickerTicksOncePerPeriodUntilItIsStopped(t *testing.T) {
 	ticker := c.Shared().NewTicker(time.Minute)
 	for i := range 3 {
 		want := noon.Add(time.Duration(i+1) * time.Minute)
-		if c.AdvanceTo(want); !(<-ticker.C()).Equal(want) {
+		c.AdvanceTo(want)
+		if !(<-ticker.C()).Equal(want) {
 			t.Fatalf("tick %d is not at %v", i, want)
 		}
 	}

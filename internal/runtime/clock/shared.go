@@ -77,7 +77,8 @@ func (a *alarm) set(d time.Duration) {
 		if a.timer != timer {
 			return // stopped or reset as it fired
 		}
-		if a.ring(); a.period > 0 {
+		a.ring()
+		if a.period > 0 {
 			a.set(a.period)
 		}
 	})

@@ -91,7 +91,8 @@ func (f *feed) dropWaiters(key Key, drop func(*waiter) bool) {
 	if !ok {
 		return
 	}
-	if waiters = slices.DeleteFunc(waiters, drop); len(waiters) == 0 {
+	waiters = slices.DeleteFunc(waiters, drop)
+	if len(waiters) == 0 {
 		delete(f.waiters, key)
 	} else {
 		f.waiters[key] = waiters

@@ -55,7 +55,8 @@ func (c *Cache[T]) index(by Index[T]) *index[T] {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if built = c.indexes[by.Name]; built == nil {
+	built = c.indexes[by.Name]
+	if built == nil {
 		built = &index[T]{values: by.Values, slots: map[string]map[*slot[T]]struct{}{}}
 		for _, s := range c.objects {
 			built.move(s, nil, c.valuesOf(built, s.object))
@@ -83,7 +84,8 @@ func (c *Cache[T]) valuesOf(built *index[T], o T) (values []string) {
 
 func (i *index[T]) move(s *slot[T], from, to []string) {
 	for _, value := range from {
-		if delete(i.slots[value], s); len(i.slots[value]) == 0 {
+		delete(i.slots[value], s)
+		if len(i.slots[value]) == 0 {
 			delete(i.slots, value)
 		}
 	}

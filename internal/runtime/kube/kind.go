@@ -3,7 +3,7 @@
 //
 // It stands in for client-go's clientset and informers for two reasons. A cache here calls its
 // handlers as it reads each event, so "every event has been handled" is a question with an answer.
-// And a write made through a Store returns only once the cache shows it, so a controller never
+// And a write made through a CachedClient returns only once the cache shows it, so a controller never
 // acts on a view older than its own last write.
 //
 // Every object that this package returns may be shared. Copy it before changing it.

@@ -64,7 +64,8 @@ func (s *podSharer) decode(data []byte, pod *corev1.Pod, cached func(Key) *corev
 		})
 	} else {
 		err = pod.Spec.Unmarshal(spec)
-		if spellQuantities(&pod.Spec); sibling != nil {
+		spellQuantities(&pod.Spec)
+		if sibling != nil {
 			share(&pod.ObjectMeta, &sibling.ObjectMeta)
 			share(&pod.Spec, &sibling.Spec)
 		}

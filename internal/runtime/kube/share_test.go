@@ -84,7 +84,8 @@ func staysAsCached[T Object](t *testing.T, kind Kind[T], o T) {
 		t.Fatal(err)
 	}
 	before := cached.DeepCopyObject()
-	if encoded(t, cached); !reflect.DeepEqual(before, cached) {
+	encoded(t, cached)
+	if !reflect.DeepEqual(before, cached) {
 		t.Errorf("encoding a cached %s changed it", kind.Name)
 	}
 }

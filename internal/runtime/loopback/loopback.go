@@ -31,7 +31,8 @@ func (t Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 
 func received(ctx context.Context, r *http.Request) *http.Request {
 	r = r.WithContext(ctx)
-	if r.RemoteAddr = RemoteAddr; r.Body == nil {
+	r.RemoteAddr = RemoteAddr
+	if r.Body == nil {
 		r.Body = http.NoBody
 	}
 	return r

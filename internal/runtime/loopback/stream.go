@@ -40,7 +40,8 @@ func (p *pipe) Flush() {
 }
 
 func (p *pipe) Write(data []byte) (int, error) {
-	if p.Flush(); len(data) == 0 {
+	p.Flush()
+	if len(data) == 0 {
 		return 0, nil
 	}
 	select {
@@ -54,7 +55,8 @@ func (p *pipe) Write(data []byte) (int, error) {
 func (p *pipe) Read(into []byte) (int, error) {
 	if len(p.unread) == 0 {
 		var open bool
-		if p.unread, open = <-p.chunks; !open {
+		p.unread, open = <-p.chunks
+		if !open {
 			if err := p.ctx.Err(); err != nil {
 				return 0, err
 			}

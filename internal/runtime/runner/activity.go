@@ -45,7 +45,8 @@ func (a *Activity) Begin() {
 func (a *Activity) End() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.count--; a.count == 0 && a.idle != nil {
+	a.count--
+	if a.count == 0 && a.idle != nil {
 		close(a.idle)
 		a.idle = nil
 	}

@@ -57,7 +57,8 @@ func (c *correlator) count(e *corev1.Event) *corev1.Event {
 		t := earlier.(tally)
 		e.Name, e.FirstTimestamp, e.Count = t.name, t.first, t.count+1
 	}
-	if c.tallies.Add(key, tally{e.Name, e.FirstTimestamp, e.Count}); c.filter.Filter(e) {
+	c.tallies.Add(key, tally{e.Name, e.FirstTimestamp, e.Count})
+	if c.filter.Filter(e) {
 		return nil
 	}
 	return e

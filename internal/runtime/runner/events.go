@@ -132,7 +132,8 @@ func (w *eventWriter) flush(ctx context.Context, key kube.Key) (time.Duration, e
 	events := w.pending[key]
 	delete(w.pending, key)
 	recorded, moot := w.recorded, w.moot[key.Namespace]
-	if w.count -= len(events); w.count == 0 {
+	w.count -= len(events)
+	if w.count == 0 {
 		clear(w.moot)
 	}
 	w.mu.Unlock()
@@ -152,7 +153,8 @@ func (w *eventWriter) flush(ctx context.Context, key kube.Key) (time.Duration, e
 			w.mu.Unlock()
 			continue
 		}
-		if events[i].attempts++; events[i].attempts >= eventAttempts {
+		events[i].attempts++
+		if events[i].attempts >= eventAttempts {
 			w.runner.Metrics.droppedEvents.Inc()
 			w.runner.Log.Warn("an Event could not be written", "reason", events[i].Reason, "about", key, "error", err)
 			continue
@@ -168,7 +170,8 @@ func (w *eventWriter) flush(ctx context.Context, key kube.Key) (time.Duration, e
 
 func (w *eventWriter) write(ctx context.Context, e *pendingEvent) error {
 	if e.counted == nil {
-		if e.counted = w.correlator.count(w.build(e)); e.counted == nil {
+		e.counted = w.correlator.count(w.build(e))
+		if e.counted == nil {
 			return nil
 		}
 	}

@@ -103,7 +103,7 @@ func (q *Queue) AddAfter(key kube.Key, d time.Duration) {
 func (q *Queue) AddObject(o metav1.Object) { q.Add(kube.KeyOf(o)) }
 
 // Follow reconciles each object of a kind whenever it is added, changed or deleted.
-func Follow[T kube.Object](q *Queue, store kube.Store[T]) {
+func Follow[T kube.Object](q *Queue, store kube.CachedClient[T]) {
 	store.Observe(func(old, current metav1.Object) {
 		if current == nil {
 			current = old
@@ -113,7 +113,7 @@ func Follow[T kube.Object](q *Queue, store kube.Store[T]) {
 }
 
 // FollowOwned reconciles the controller of each object that changes, if that is of the owner's kind.
-func FollowOwned[T, Owner kube.Object](q *Queue, store kube.Store[T], owner kube.Kind[Owner]) {
+func FollowOwned[T, Owner kube.Object](q *Queue, store kube.CachedClient[T], owner kube.Kind[Owner]) {
 	store.OnEach(func(o T) {
 		if key, ok := owner.ControllerOf(o); ok {
 			q.Add(key)
@@ -122,7 +122,8 @@ func FollowOwned[T, Owner kube.Object](q *Queue, store kube.Store[T], owner kube
 }
 
 func (q *Queue) begin() {
-	if q.runner.Activity.Begin(); !q.background {
+	q.runner.Activity.Begin()
+	if !q.background {
 		q.runner.Activity.pressing.Add(1)
 	}
 }
@@ -218,7 +219,8 @@ func (q *Queue) take() (kube.Key, bool) {
 		return kube.Key{}, false
 	}
 	key := q.waiting[0]
-	if q.waiting = q.waiting[1:]; len(q.waiting) == 0 {
+	q.waiting = q.waiting[1:]
+	if len(q.waiting) == 0 {
 		q.waiting = nil
 	}
 	state := q.keys[key]
@@ -239,7 +241,8 @@ func (q *Queue) finish(key kube.Key, again time.Duration, err error) {
 	if err == nil {
 		state.failures = 0
 	} else if q.ctx.Err() == nil {
-		if again = q.backOff(key, state, again, err); again == 0 && !state.queued {
+		again = q.backOff(key, state, again, err)
+		if again == 0 && !state.queued {
 			state.queued = true
 			q.begin()
 		}

@@ -107,14 +107,16 @@ func TestAKeyAddedWhileItIsWorkedOnIsWorkedOnOnceMoreAfterwards(t *testing.T) {
 	r, key, calls := newRig(t), kube.Key{Name: "a"}, 0
 	var q *Queue
 	q = r.Queue(4, func(context.Context, kube.Key) (time.Duration, error) {
-		if calls++; calls == 1 { // the race detector sees to it that two never run at once
+		calls++
+		if calls == 1 { // the race detector sees to it that two never run at once
 			q.Add(key)
 			q.Add(key)
 		}
 		return 0, nil
 	})
 	q.Add(key)
-	if r.skip(0); calls != 2 || len(q.keys) != 0 {
+	r.skip(0)
+	if calls != 2 || len(q.keys) != 0 {
 		t.Errorf("%d calls, and %d keys are remembered", calls, len(q.keys))
 	}
 }
@@ -122,7 +124,8 @@ func TestAKeyAddedWhileItIsWorkedOnIsWorkedOnOnceMoreAfterwards(t *testing.T) {
 func TestSettlingWaitsForWorkThatADeliveryCauses(t *testing.T) {
 	a, deliveries := &Activity{}, 0
 	err := a.Settle(t.Context(), func(context.Context) error {
-		if deliveries++; deliveries < 3 {
+		deliveries++
+		if deliveries < 3 {
 			a.Begin()
 			go a.End()
 		}

@@ -24,7 +24,8 @@ func (q *Queue) backOff(key kube.Key, state *keyState, asked time.Duration, err 
 	q.log.log(key, state.failures, err)
 	late := state.failures - 1
 	if outdated(err) {
-		if late -= promptRetries; late < 0 {
+		late -= promptRetries
+		if late < 0 {
 			return 0
 		}
 	}

@@ -76,9 +76,9 @@ func (r *Runner) Named(name string) *Runner {
 	return &named
 }
 
-// Store returns the cached reads and the writes of a kind.
-func Store[T kube.Object](r *Runner, kind kube.Kind[T]) kube.Store[T] {
-	return kube.StoreOf(r.Client, r.Caches, kind)
+// CachedClient returns the cached reads and the writes of a kind.
+func CachedClient[T kube.Object](r *Runner, kind kube.Kind[T]) kube.CachedClient[T] {
+	return kube.CachedClientOf(r.Client, r.Caches, kind)
 }
 
 // OnStart has f called once the caches are filled, before any queue runs. An error ends the part.

@@ -104,7 +104,8 @@ func Fields(message []byte, visit func(protowire.Number, []byte) error) error {
 		}
 		message = message[n:]
 		if wireType != protowire.BytesType {
-			if n = protowire.ConsumeFieldValue(number, wireType, message); n < 0 {
+			n = protowire.ConsumeFieldValue(number, wireType, message)
+			if n < 0 {
 				return protowire.ParseError(n)
 			}
 			message = message[n:]

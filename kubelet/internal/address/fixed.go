@@ -26,9 +26,9 @@ const fixedCount = 1 << 16
 // Fixed keeps the addresses of StatefulSet pods that ask for one. Each is a Lease named after the
 // address and held by NAMESPACE/HOSTNAME, so any host finds it.
 type Fixed struct {
-	leases kube.Store[*coordinationv1.Lease]
-	pods   kube.Store[*corev1.Pod]
-	sets   kube.Store[*appsv1.StatefulSet]
+	leases kube.CachedClient[*coordinationv1.Lease]
+	pods   kube.CachedClient[*corev1.Pod]
+	sets   kube.CachedClient[*appsv1.StatefulSet]
 }
 
 // fixedBySet finds the fixed addresses of a StatefulSet, and fixedByPod that of a pod.
@@ -50,12 +50,12 @@ var (
 
 // NewFixed returns the addresses, for a host that only claims them.
 func NewFixed(r *runner.Runner) *Fixed {
-	return &Fixed{leases: runner.Store(r, kube.Leases), pods: runner.Store(r, kube.Pods)}
+	return &Fixed{leases: runner.CachedClient(r, kube.Leases), pods: runner.CachedClient(r, kube.Pods)}
 }
 
 // RegisterFreeing adds the loop that frees fixed addresses. It acts while inCharge says so.
 func (f *Fixed) RegisterFreeing(r *runner.Runner, inCharge func() bool) {
-	f.sets = runner.Store(r, kube.StatefulSets)
+	f.sets = runner.CachedClient(r, kube.StatefulSets)
 	queue := r.Queue(4, func(ctx context.Context, set kube.Key) (time.Duration, error) {
 		if !inCharge() {
 			return 0, nil

@@ -33,7 +33,7 @@ const (
 // Pool holds the addresses of one host.
 type Pool struct {
 	host   string
-	leases kube.Store[*coordinationv1.Lease]
+	leases kube.CachedClient[*coordinationv1.Lease]
 
 	mu      sync.Mutex
 	subnets map[int]*subnet // every subnet of the host's blocks
@@ -50,7 +50,7 @@ type subnet struct {
 }
 
 // NewPool returns an empty pool.
-func NewPool(host string, leases kube.Store[*coordinationv1.Lease]) *Pool {
+func NewPool(host string, leases kube.CachedClient[*coordinationv1.Lease]) *Pool {
 	return &Pool{host: host, leases: leases, subnets: map[int]*subnet{}, byNode: map[string][]*subnet{}}
 }
 
@@ -145,7 +145,8 @@ func (p *Pool) grow(ctx context.Context, node string) error {
 				continue
 			}
 			p.free[i], p.free = p.free[0], p.free[1:]
-			if i--; p.assign(s, node) {
+			i--
+			if p.assign(s, node) {
 				return nil
 			}
 		}
@@ -211,7 +212,7 @@ func (s *subnet) address(host int) string {
 
 // Claim reports whether the named Lease in kube-system belongs to the claimant, creating it if
 // there is none. Such a Lease never expires.
-func Claim(ctx context.Context, leases kube.Store[*coordinationv1.Lease], name, claimant string) (bool, error) {
+func Claim(ctx context.Context, leases kube.CachedClient[*coordinationv1.Lease], name, claimant string) (bool, error) {
 	key := kube.Key{Namespace: metav1.NamespaceSystem, Name: name}
 	if lease, ok := leases.Get(key); ok {
 		return holder(lease) == claimant, nil

@@ -28,8 +28,8 @@ import (
 type cloud struct {
 	r      *runner.Runner
 	host   *host.Host
-	groups kube.Store[*miniplanev1.NodeGroup]
-	nodes  kube.Store[*corev1.Node]
+	groups kube.CachedClient[*miniplanev1.NodeGroup]
+	nodes  kube.CachedClient[*corev1.Node]
 	// fleets needs no lock: the queue has one worker.
 	fleets map[string]*fleet
 }
@@ -48,7 +48,7 @@ func Register(r *runner.Runner, h *host.Host) {
 	if h.Joined {
 		return // it is never the first
 	}
-	c := &cloud{r: r, host: h, groups: runner.Store(r, kube.NodeGroups), nodes: runner.Store(r, kube.Nodes), fleets: map[string]*fleet{}}
+	c := &cloud{r: r, host: h, groups: runner.CachedClient(r, kube.NodeGroups), nodes: runner.CachedClient(r, kube.Nodes), fleets: map[string]*fleet{}}
 	queue := r.Queue(1, c.reconcile)
 	runner.Follow(queue, c.groups)
 	c.nodes.OnChange(func(old, current *corev1.Node) {

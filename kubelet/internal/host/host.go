@@ -32,16 +32,16 @@ type Host struct {
 	Endpoint kubeletapi.Endpoint
 
 	r      *runner.Runner
-	nodes  kube.Store[*corev1.Node]
-	leases kube.Store[*coordinationv1.Lease]
+	nodes  kube.CachedClient[*corev1.Node]
+	leases kube.CachedClient[*coordinationv1.Lease]
 	first  bool
 }
 
 // New returns a host that runs no nodes until Register.
 func New(r *runner.Runner, name string) *Host {
-	h := &Host{Name: name, Joined: joined(r.Config), r: r, nodes: runner.Store(r, kube.Nodes), leases: runner.Store(r, kube.Leases)}
+	h := &Host{Name: name, Joined: joined(r.Config), r: r, nodes: runner.CachedClient(r, kube.Nodes), leases: runner.CachedClient(r, kube.Leases)}
 	h.Addresses = address.NewPool(name, h.leases)
-	pods := runner.Store(r, kube.Pods)
+	pods := runner.CachedClient(r, kube.Pods)
 	r.OnStart(func(ctx context.Context) error {
 		h.Addresses.Restore(h.Nodes(), pods.List())
 		return h.claimFirst(ctx)

@@ -229,7 +229,8 @@ func (p *Pod) ending() bool {
 // startUp starts whichever containers may start: the init containers in turn, and then the rest.
 func (p *Pod) startUp(world World) (changed bool) {
 	if p.ip == "" {
-		if p.ip = world.Sandbox(); p.ip == "" {
+		p.ip = world.Sandbox()
+		if p.ip == "" {
 			return false
 		}
 	}

@@ -81,7 +81,8 @@ func (p *Pod) probeReadiness(c *Container) (changed bool) {
 	if run.ready == run.readiness.passing {
 		return false
 	}
-	if run.ready = run.readiness.passing; run.ready {
+	run.ready = run.readiness.passing
+	if run.ready {
 		run.log(p.now, "ready")
 	} else {
 		run.log(p.now, "no longer ready")
@@ -111,7 +112,8 @@ func (p *Pod) runProbe(c *Container, kind string, state *probe, spec *corev1.Pro
 			period = max(period, latePeriod)
 		}
 	}
-	if state.next = p.now.Add(period); !healthy || !state.passing {
+	state.next = p.now.Add(period)
+	if !healthy || !state.passing {
 		p.reached(state.next)
 	}
 	return failed

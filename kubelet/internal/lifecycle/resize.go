@@ -18,7 +18,8 @@ func (p *Pod) tryResize(world World) (changed bool) {
 	}) {
 		return false
 	}
-	if p.resize.reason, p.resize.message = world.Resize(); p.resize.reason != "" {
+	p.resize.reason, p.resize.message = world.Resize()
+	if p.resize.reason != "" {
 		if p.resize.reason != before.reason {
 			p.events = append(p.events, Event{
 				Type: corev1.EventTypeWarning, Reason: "Resize" + p.resize.reason, Message: "Pod resize " + p.resize.reason + ": " + p.resize.message,

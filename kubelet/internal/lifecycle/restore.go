@@ -40,7 +40,8 @@ func (p *Pod) restoreContainer(c *Container, status *corev1.ContainerStatus) {
 	case state.Running != nil:
 		run := p.newRun(c, status.ContainerID, status.Image, state.Running.StartedAt.Time)
 		run.started, run.ready = status.Started == nil || *status.Started, status.Ready
-		if run.readiness.passing = run.ready; run.ready {
+		run.readiness.passing = run.ready
+		if run.ready {
 			run.log(run.Started, "ready")
 		}
 		c.Current = run

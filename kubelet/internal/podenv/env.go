@@ -45,7 +45,8 @@ func (r *Reader) Environment(ctx context.Context, c *corev1.Container) ([]string
 				return nil, err
 			}
 		}
-		if size += len(value); size > maxEnvBytes {
+		size += len(value)
+		if size > maxEnvBytes {
 			return nil, fmt.Errorf("the variables up to %s have more than %d bytes", v.Name, maxEnvBytes)
 		}
 		if ok {
@@ -105,7 +106,8 @@ func expand(text string, vars map[string]string) string {
 		}
 		name, rest, closed := "", "", false
 		if strings.HasPrefix(after, "(") {
-			if name, rest, closed = strings.Cut(after[1:], ")"); !closed {
+			name, rest, closed = strings.Cut(after[1:], ")")
+			if !closed {
 				return out.String() + "$" + after
 			}
 		}
@@ -157,7 +159,8 @@ func (r *Reader) resource(container string, ref *corev1.ResourceFieldSelector) s
 	list, name, _ := strings.Cut(ref.Resource, ".")
 	amount := resources.Requests[corev1.ResourceName(name)]
 	if list == "limits" {
-		if amount = resources.Limits[corev1.ResourceName(name)]; amount.IsZero() {
+		amount = resources.Limits[corev1.ResourceName(name)]
+		if amount.IsZero() {
 			amount = r.Node.Status.Allocatable[corev1.ResourceName(name)]
 		}
 	}

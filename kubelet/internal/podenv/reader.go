@@ -16,29 +16,29 @@ import (
 	"github.com/miniplane/miniplane/internal/runtime/runner"
 )
 
-// Stores holds the kinds that pods refer to.
-type Stores struct {
-	ConfigMaps kube.Store[*corev1.ConfigMap]
-	Secrets    kube.Store[*corev1.Secret]
-	Claims     kube.Store[*corev1.PersistentVolumeClaim]
-	Volumes    kube.Store[*corev1.PersistentVolume]
+// Sources holds the kinds that pods refer to.
+type Sources struct {
+	ConfigMaps kube.CachedClient[*corev1.ConfigMap]
+	Secrets    kube.CachedClient[*corev1.Secret]
+	Claims     kube.CachedClient[*corev1.PersistentVolumeClaim]
+	Volumes    kube.CachedClient[*corev1.PersistentVolume]
 	client     *kube.Client
 	// narrowed caches hear nothing of an object while no pod of the host uses it.
 	narrowed bool
 }
 
 // NewStores returns a runner's stores.
-func NewStores(r *runner.Runner, narrowed bool) *Stores {
-	return &Stores{
-		ConfigMaps: runner.Store(r, kube.ConfigMaps), Secrets: runner.Store(r, kube.Secrets),
-		Claims: runner.Store(r, kube.PersistentVolumeClaims), Volumes: runner.Store(r, kube.PersistentVolumes),
+func NewStores(r *runner.Runner, narrowed bool) *Sources {
+	return &Sources{
+		ConfigMaps: runner.CachedClient(r, kube.ConfigMaps), Secrets: runner.CachedClient(r, kube.Secrets),
+		Claims: runner.CachedClient(r, kube.PersistentVolumeClaims), Volumes: runner.CachedClient(r, kube.PersistentVolumes),
 		client: r.Client, narrowed: narrowed,
 	}
 }
 
 // Reader reads on behalf of one pod.
 type Reader struct {
-	*Stores
+	*Sources
 	Pod  *corev1.Pod
 	Node *corev1.Node
 	// IP and HostIP are there before the pod's status has them.
@@ -49,7 +49,7 @@ type Reader struct {
 
 // read returns an object, or nil if it is optional and missing. A cache may be behind, so a miss
 // is checked with the apiserver.
-func read[T kube.Object](ctx context.Context, r *Reader, store kube.Store[T], kind kube.Kind[T], key kube.Key, optional *bool) (T, error) {
+func read[T kube.Object](ctx context.Context, r *Reader, store kube.CachedClient[T], kind kube.Kind[T], key kube.Key, optional *bool) (T, error) {
 	if r.Need != nil {
 		r.Need(key)
 	}

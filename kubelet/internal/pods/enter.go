@@ -49,7 +49,7 @@ func (m *Manager) Enter(ctx context.Context, key kube.Key, container string) (_ 
 	v := &visit{m: m, scratch: path.Join(storage.OfPod(pod.UID), "visits", rand.String(12))}
 	var env []string
 	rec.mu.Lock()
-	v.Reader = podenv.Reader{Stores: m.stores, Pod: pod, Node: node, IP: rec.ip, HostIP: host.InternalIP(node)}
+	v.Reader = podenv.Reader{Sources: m.stores, Pod: pod, Node: node, IP: rec.ip, HostIP: host.InternalIP(node)}
 	if c := rec.state.Container(container); c != nil && c.Running() {
 		id := rec.state.ContainerStatus(c).ContainerID
 		v.spec, v.own, env, rec.hasFiles = c.Spec, storage.Below(path.Join(storage.OfPod(pod.UID), "containers"), path.Base(id)), c.Current.Env, true

@@ -142,12 +142,14 @@ func (l *ledger) release(pod *corev1.Pod) {
 	}
 	delete(l.accounts, pod.UID)
 	node := l.nodes[pod.Spec.NodeName]
-	if node.Release(a.pod); len(node.Pods) == 0 {
+	node.Release(a.pod)
+	if len(node.Pods) == 0 {
 		delete(l.nodes, pod.Spec.NodeName)
 	}
 	l.waits.wake(kube.Key{Name: pod.Spec.NodeName})
 	for _, volume := range a.volumes {
-		if delete(l.attached[volume], pod.UID); len(l.attached[volume]) == 0 {
+		delete(l.attached[volume], pod.UID)
+		if len(l.attached[volume]) == 0 {
 			delete(l.attached, volume)
 			l.waits.wake(kube.Key{Name: volume})
 		}

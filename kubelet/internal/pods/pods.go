@@ -43,10 +43,10 @@ type Manager struct {
 	host    *host.Host
 	fixed   *address.Fixed
 	folders *storage.Folders
-	stores  *podenv.Stores
-	pods    kube.Store[*corev1.Pod]
-	nodes   kube.Store[*corev1.Node]
-	loads   kube.Store[*miniplanev1.Load]
+	stores  *podenv.Sources
+	pods    kube.CachedClient[*corev1.Pod]
+	nodes   kube.CachedClient[*corev1.Node]
+	loads   kube.CachedClient[*miniplanev1.Load]
 	queue   *runner.Queue
 	ledger  *ledger
 	waits   *waits
@@ -77,7 +77,7 @@ type record struct {
 func Register(r *runner.Runner, h *host.Host, folders *storage.Folders) *Manager {
 	m := &Manager{
 		r: r, host: h, folders: folders, fixed: address.NewFixed(r), stores: podenv.NewStores(r, h.Joined),
-		pods: runner.Store(r, kube.Pods), nodes: runner.Store(r, kube.Nodes), loads: runner.Store(r, kube.Loads),
+		pods: runner.CachedClient(r, kube.Pods), nodes: runner.CachedClient(r, kube.Nodes), loads: runner.CachedClient(r, kube.Loads),
 		records: map[kube.Key]*record{},
 		zone:    sync.OnceValue(func() *clusterdns.Zone { return clusterdns.New(r.Caches) }),
 	}

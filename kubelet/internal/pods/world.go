@@ -36,7 +36,7 @@ type world struct {
 
 func (m *Manager) newWorld(ctx context.Context, rec *record, pod *corev1.Pod, node *corev1.Node) *world {
 	w := &world{ctx: ctx, m: m, rec: rec}
-	w.Reader = podenv.Reader{Stores: m.stores, Pod: pod, Node: node, IP: rec.ip, HostIP: host.InternalIP(node), Need: w.need}
+	w.Reader = podenv.Reader{Sources: m.stores, Pod: pod, Node: node, IP: rec.ip, HostIP: host.InternalIP(node), Need: w.need}
 	return w
 }
 

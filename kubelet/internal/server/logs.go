@@ -47,7 +47,8 @@ func (s *Server) logs(w http.ResponseWriter, r *http.Request) error {
 		if !options.follow || wait == nil || options.limitBytes == 0 || http.NewResponseController(w).Flush() != nil {
 			return nil
 		}
-		if wait(r.Context()); r.Context().Err() != nil {
+		wait(r.Context())
+		if r.Context().Err() != nil {
 			return nil
 		}
 		lines, wait = log.Read()

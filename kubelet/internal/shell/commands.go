@@ -159,7 +159,8 @@ func cat(c *invocation) error {
 func (c *invocation) exported() []string {
 	values := map[string]string{}
 	c.HandlerContext.Env.Each(func(name string, v expand.Variable) bool {
-		if delete(values, name); v.Exported && v.IsSet() {
+		delete(values, name)
+		if v.Exported && v.IsSet() {
 			values[name] = name + "=" + v.String()
 		}
 		return true

@@ -79,7 +79,8 @@ func (l *limits) spend(m *meter, bytes int) error {
 	if err := l.stopped(); err != nil {
 		return err
 	}
-	if m.used += bytes; m.used > m.limit {
+	m.used += bytes
+	if m.used > m.limit {
 		return l.exceed("%s is %d MiB", m.what, m.limit>>20)
 	}
 	return nil
@@ -106,7 +107,8 @@ func (s *session) vetCall(ctx context.Context, args []string) ([]string, error) 
 	for _, arg := range args {
 		size += len(arg) + 1
 	}
-	if s.line.Store(nil); args[0] == "read" {
+	s.line.Store(nil)
+	if args[0] == "read" {
 		s.line.Store(&line{stop: s.stop})
 	}
 	if args[0] == "printf" && len(args) > 1 {

@@ -19,7 +19,8 @@ func nslookup(c *invocation) error {
 		option, value, _ := strings.Cut(arg, "=")
 		switch {
 		case option == "-type" || option == "-q" || option == "-query" || option == "-querytype":
-			if kind = dns.StringToType[strings.ToUpper(value)]; kind == 0 {
+			kind = dns.StringToType[strings.ToUpper(value)]
+			if kind == 0 {
 				return c.complain(fmt.Errorf("unknown query type %q", value))
 			}
 		case strings.HasPrefix(arg, "-"), name != "" && arg != c.Nameserver:

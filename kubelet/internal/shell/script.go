@@ -51,7 +51,8 @@ func parse(text string) (*syntax.File, error) {
 		case *syntax.ForClause:
 			loops = append(loops, node)
 		}
-		if depth++; depth > maxNesting {
+		depth++
+		if depth > maxNesting {
 			err = errors.New("the script is nested too deeply")
 		} else if what := unsupported(node); what != "" {
 			err = fmt.Errorf("%s: this shell has no %s", node.Pos(), what)
@@ -141,7 +142,8 @@ func growth(statement *syntax.Stmt) (sum, product int) {
 			}
 			return false
 		case *syntax.ParamExp:
-			if sum++; node.Repl != nil {
+			sum++
+			if node.Repl != nil {
 				sum += braceGrowth
 			}
 		case *syntax.Word:

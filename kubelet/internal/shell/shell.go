@@ -138,7 +138,8 @@ func (s *session) converse(ctx context.Context, runner *interp.Runner, errOut io
 		if !ended && (syntax.IsIncomplete(err) || err == nil && strings.HasSuffix(pending, "\\\n")) {
 			continue
 		}
-		if pending = ""; err == nil && len(script.Stmts) > 0 {
+		pending = ""
+		if err == nil && len(script.Stmts) > 0 {
 			err = s.runLimited(ctx, runner, script.Stmts...)
 		} else if err == nil && !ended {
 			continue
@@ -147,7 +148,8 @@ func (s *session) converse(ctx context.Context, runner *interp.Runner, errOut io
 		}
 		var status interp.ExitStatus
 		broken := err != nil && !errors.As(err, &status)
-		if code = exitCode(err, errOut); ended || broken && s.terminal == nil || !broken && runner.Exited() {
+		code = exitCode(err, errOut)
+		if ended || broken && s.terminal == nil || !broken && runner.Exited() {
 			break
 		}
 	}
@@ -163,7 +165,8 @@ func (s *session) readLine(prompt string) (_ string, ended bool) {
 	var line []byte
 	for {
 		part, err := s.input.ReadSlice('\n')
-		if line = append(line, part...); !errors.Is(err, bufio.ErrBufferFull) || len(line) > maxScript {
+		line = append(line, part...)
+		if !errors.Is(err, bufio.ErrBufferFull) || len(line) > maxScript {
 			return string(line), err != nil
 		}
 	}

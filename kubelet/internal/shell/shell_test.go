@@ -116,7 +116,8 @@ func TestNothingLeadsToTheHost(t *testing.T) {
 			t.Fatal(err)
 		}
 		out, code := b.run(t.Context(), "", "sh", "-c", strings.ReplaceAll(script, "HOST", b.host))
-		if b.checkHost(t, out); code == 0 || !strings.Contains(script, "HOST") && strings.Contains(out, b.host) {
+		b.checkHost(t, out)
+		if code == 0 || !strings.Contains(script, "HOST") && strings.Contains(out, b.host) {
 			t.Errorf("%s: got %q and %d, want a failure that shows nothing of the host", script, out, code)
 		}
 	}
@@ -143,7 +144,8 @@ func TestRunawayScriptsAreStopped(t *testing.T) {
 		b := newBox(t)
 		b.TimeLimit = time.Hour // or a slow machine would reach that limit first
 		out, code := b.run(t.Context(), "", "sh", "-c", script)
-		if out = out[max(len(out)-200, 0):]; code == 0 || !strings.Contains(out, want) {
+		out = out[max(len(out)-200, 0):]
+		if code == 0 || !strings.Contains(out, want) {
 			t.Errorf("%.80s: got %q and %d, want %q", script, out, code, want)
 		}
 	}

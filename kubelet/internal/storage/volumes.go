@@ -24,10 +24,10 @@ type keeper struct {
 	r       *runner.Runner
 	host    *host.Host
 	folders *Folders
-	claims  kube.Store[*corev1.PersistentVolumeClaim]
-	volumes kube.Store[*corev1.PersistentVolume]
-	classes kube.Store[*storagev1.StorageClass]
-	nodes   kube.Store[*corev1.Node]
+	claims  kube.CachedClient[*corev1.PersistentVolumeClaim]
+	volumes kube.CachedClient[*corev1.PersistentVolume]
+	classes kube.CachedClient[*storagev1.StorageClass]
+	nodes   kube.CachedClient[*corev1.Node]
 
 	mu sync.Mutex
 	// deleted holds the volumes whose objects have gone, until their folders have too.
@@ -52,8 +52,8 @@ var unboundByNode = kube.Index[*corev1.PersistentVolumeClaim]{Name: "node to pro
 func Register(r *runner.Runner, h *host.Host, folders *Folders) {
 	k := &keeper{
 		r: r, host: h, folders: folders, deleted: map[string]*corev1.PersistentVolume{},
-		claims: runner.Store(r, kube.PersistentVolumeClaims), volumes: runner.Store(r, kube.PersistentVolumes),
-		classes: runner.Store(r, kube.StorageClasses), nodes: runner.Store(r, kube.Nodes),
+		claims: runner.CachedClient(r, kube.PersistentVolumeClaims), volumes: runner.CachedClient(r, kube.PersistentVolumes),
+		classes: runner.CachedClient(r, kube.StorageClasses), nodes: runner.CachedClient(r, kube.Nodes),
 	}
 	provisioning, reclaiming := r.Queue(16, k.provision), r.Queue(16, k.reclaim)
 	runner.Follow(provisioning, k.claims)

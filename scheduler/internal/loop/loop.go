@@ -62,18 +62,18 @@ func Register(r *runner.Runner, options placement.Options) {
 	l.task = r.Task(l.run)
 	l.writer = newWriter(r, func(p *placement.Pod, err error) { l.post(func() { l.bindFailed(p, err) }) })
 
-	runner.Store(r, kube.Nodes).OnChange(func(old, current *corev1.Node) { l.post(func() { l.nodeChanged(old, current) }) })
+	runner.CachedClient(r, kube.Nodes).OnChange(func(old, current *corev1.Node) { l.post(func() { l.nodeChanged(old, current) }) })
 	l.writer.pods.OnChange(func(old, current *corev1.Pod) {
 		if matters(old, current) {
 			l.post(func() { l.podChanged(old, current) })
 		}
 	})
-	runner.Store(r, kube.Namespaces).OnChange(func(old, current *corev1.Namespace) {
+	runner.CachedClient(r, kube.Namespaces).OnChange(func(old, current *corev1.Namespace) {
 		if old != nil && current != nil && !maps.Equal(old.Labels, current.Labels) {
 			l.post(func() { l.cluster.Reconsider(); l.news.anything = true })
 		}
 	})
-	for _, cache := range []kube.Metadata{l.writer.claims, l.writer.volumes, runner.Store(r, kube.StorageClasses)} {
+	for _, cache := range []kube.Metadata{l.writer.claims, l.writer.volumes, runner.CachedClient(r, kube.StorageClasses)} {
 		cache.Observe(func(_, _ metav1.Object) { l.post(func() { l.news.volumes = true }) })
 	}
 }
@@ -110,7 +110,8 @@ func (l *loop) run(ctx context.Context) (time.Duration, error) {
 		for _, f := range inbox {
 			_ = l.guard(kube.Key{}, f) // it is logged
 		}
-		if l.spreadNews(); l.pending.idle() {
+		l.spreadNews()
+		if l.pending.idle() {
 			break
 		}
 		for i := 0; i < batch && !l.pending.idle(); i++ {
@@ -190,7 +191,8 @@ func (l *loop) spreadNews() {
 	// wait for one can wait until there is nothing else to do.
 	n := l.news
 	l.news = news{placed: n.placed && !l.pending.idle()}
-	if n.placed = n.placed && l.pending.idle(); !n.anything && !n.volumes && !n.placed && len(n.freed) == 0 {
+	n.placed = n.placed && l.pending.idle()
+	if !n.anything && !n.volumes && !n.placed && len(n.freed) == 0 {
 		return
 	}
 	l.bulletins++

@@ -81,7 +81,8 @@ func (p *pending) park(e *entry) { p.parked[e] = struct{}{} }
 // unpark activates the parked entries that pick reports true for.
 func (p *pending) unpark(pick func(*entry) bool) {
 	for e := range p.parked {
-		if e.hopes = nil; pick(e) {
+		e.hopes = nil
+		if pick(e) {
 			p.activate(e)
 		}
 	}

@@ -41,9 +41,9 @@ type order struct {
 type writer struct {
 	r          *runner.Runner
 	queue      *runner.Queue
-	pods       kube.Store[*corev1.Pod]
-	claims     kube.Store[*corev1.PersistentVolumeClaim]
-	volumes    kube.Store[*corev1.PersistentVolume]
+	pods       kube.CachedClient[*corev1.Pod]
+	claims     kube.CachedClient[*corev1.PersistentVolumeClaim]
+	volumes    kube.CachedClient[*corev1.PersistentVolume]
 	bindFailed func(*placement.Pod, error)
 
 	mu     sync.Mutex
@@ -63,8 +63,8 @@ var unboundByClaim = kube.Index[*corev1.Pod]{Name: "claim of unbound", Values: f
 
 func newWriter(r *runner.Runner, bindFailed func(*placement.Pod, error)) *writer {
 	w := &writer{
-		r: r, bindFailed: bindFailed, orders: map[kube.Key]*order{}, pods: runner.Store(r, kube.Pods),
-		claims: runner.Store(r, kube.PersistentVolumeClaims), volumes: runner.Store(r, kube.PersistentVolumes),
+		r: r, bindFailed: bindFailed, orders: map[kube.Key]*order{}, pods: runner.CachedClient(r, kube.Pods),
+		claims: runner.CachedClient(r, kube.PersistentVolumeClaims), volumes: runner.CachedClient(r, kube.PersistentVolumes),
 	}
 	w.queue = r.Queue(writers, w.write)
 	w.claims.OnEach(func(claim *corev1.PersistentVolumeClaim) {
@@ -95,7 +95,8 @@ func (w *writer) write(ctx context.Context, key kube.Key) (again time.Duration, 
 		err = w.fail(ctx, pod, o)
 	default:
 		var failure error
-		if again, failure = w.bind(ctx, pod, o); failure != nil && ctx.Err() == nil {
+		again, failure = w.bind(ctx, pod, o)
+		if failure != nil && ctx.Err() == nil {
 			w.bindFailed(o.pod, failure)
 		}
 	}
@@ -141,7 +142,8 @@ func (w *writer) bindVolumes(ctx context.Context, o *order) (wait time.Duration,
 		case choice.Volume == nil && claim.Annotations[volumehelper.AnnSelectedNode] != o.node:
 			return 0, fmt.Errorf("provisioning failed for PVC %q", claim.Name)
 		default:
-			if wait = o.deadline.Sub(w.r.Clock.Now()); wait <= 0 {
+			wait = o.deadline.Sub(w.r.Clock.Now())
+			if wait <= 0 {
 				return 0, fmt.Errorf("persistentvolumeclaim %q was not bound within %s", claim.Name, volumeTimeout)
 			}
 		}

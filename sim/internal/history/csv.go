@@ -139,7 +139,8 @@ func readTable(header, unitRow row, rows []row, separator rune) ([]column, error
 	}
 	columns := make([]column, max(len(header.cells), 1)-1)
 	for i := range columns {
-		if columns[i].heading, columns[i].unit = header.cells[i+1], unitIn(header.cells[i+1]); i+1 < len(unitRow.cells) {
+		columns[i].heading, columns[i].unit = header.cells[i+1], unitIn(header.cells[i+1])
+		if i+1 < len(unitRow.cells) {
 			columns[i].unit = cmp.Or(unitIn("("+unitRow.cells[i+1]), columns[i].unit)
 		}
 	}

@@ -36,7 +36,8 @@ func parsePrometheus(text []byte) ([]column, error) {
 	columns := make([]column, len(matrix))
 	for i, series := range matrix {
 		c := &columns[i]
-		if c.heading = string(series.Metric[model.MetricNameLabel]); len(matrix) > 1 {
+		c.heading = string(series.Metric[model.MetricNameLabel])
+		if len(matrix) > 1 {
 			c.heading = series.Metric.String()
 		} else if c.heading == "" {
 			c.heading = unnamed

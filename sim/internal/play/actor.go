@@ -113,7 +113,8 @@ func (a *actor) setFault(ctx context.Context, which *scenario.Nodes, fault minip
 		if err != nil {
 			return "", err
 		}
-		if names[0] = pod.Spec.NodeName; names[0] == "" {
+		names[0] = pod.Spec.NodeName
+		if names[0] == "" {
 			return "", fmt.Errorf("pod %s has no node", pod.Name)
 		}
 	case which.Selector.Selector != nil:

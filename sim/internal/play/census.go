@@ -80,7 +80,8 @@ func (c *census) countPod(pod *corev1.Pod) (active bool) {
 		c.unready = cmp.Or(c.unready, pod)
 	}
 	if pod.Status.Phase == corev1.PodPending {
-		if c.PendingPods++; c.oldestPending == nil || pod.CreationTimestamp.Before(&c.oldestPending.CreationTimestamp) {
+		c.PendingPods++
+		if c.oldestPending == nil || pod.CreationTimestamp.Before(&c.oldestPending.CreationTimestamp) {
 			c.oldestPending = pod
 		}
 	}

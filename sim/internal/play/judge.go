@@ -63,7 +63,8 @@ func (j *judge) look(start time.Time, at time.Duration) {
 	j.lowest, j.highest = min(j.lowest, value), max(j.highest, value)
 	const rounding = 1e-9 // of a cost
 	low, high := j.AtLeast != nil && value < j.AtLeast.Value-rounding, j.AtMost != nil && value > j.AtMost.Value+rounding
-	if j.met = j.met || !low && !high; (low || high) && j.broken == nil {
+	j.met = j.met || !low && !high
+	if (low || high) && j.broken == nil {
 		when, what := at.Seconds(), "was "+j.format(value)
 		if high && j.Of == scenario.PendingTime { // which grows between two looks
 			when, what = max(when-value+j.AtMost.Value, j.From.Seconds()), "went above "+j.AtMost.Text

@@ -110,7 +110,8 @@ func Run(ctx context.Context, s *scenario.Scenario, log *slog.Logger, progress f
 	// A moment that has steps is looked at only after them.
 	skipTo := func(at time.Duration) error {
 		return control.Server.SkipWatching(ctx, at-w.elapsed(), func() {
-			if progress(w.elapsed()); w.elapsed() < at {
+			progress(w.elapsed())
+			if w.elapsed() < at {
 				w.look()
 			}
 		})

@@ -97,11 +97,13 @@ func (w *watcher) look() {
 	for _, j := range w.judges {
 		j.wait(w.start, at)
 	}
-	if w.looked = at; w.changed.Swap(false) {
+	w.looked = at
+	if w.changed.Swap(false) {
 		pods, nodes := w.pods.List(), w.nodes.List()
 		w.whole = w.count(pods, nodes, &scenario.Expectation{})
 		for _, j := range w.judges {
-			if j.census = w.whole; j.Selector.Selector != nil || j.Namespace != "" {
+			j.census = w.whole
+			if j.Selector.Selector != nil || j.Namespace != "" {
 				j.census = w.count(pods, nodes, j.Expectation)
 			}
 		}

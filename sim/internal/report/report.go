@@ -148,7 +148,8 @@ func CSV(w io.Writer, results []*play.Result) error {
 
 // asText keeps a spreadsheet from taking a cell for a formula.
 func asText(cell string) string {
-	if cell = printable(cell); strings.IndexAny(strings.TrimSpace(cell), "=+-@") == 0 {
+	cell = printable(cell)
+	if strings.IndexAny(strings.TrimSpace(cell), "=+-@") == 0 {
 		return "'" + cell
 	}
 	return cell

@@ -100,7 +100,8 @@ func (s *Step) readObjects(at place, list bool) (err error) {
 			objects, err = manifest.Parse(text)
 		}
 	}
-	if s.Objects = append(s.Objects, objects...); err == nil && len(objects) == 0 {
+	s.Objects = append(s.Objects, objects...)
+	if err == nil && len(objects) == 0 {
 		err = errors.New("there is nothing to apply")
 	}
 	if err != nil {

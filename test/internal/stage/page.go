@@ -50,7 +50,8 @@ func (s Stage) Follow(page string) {
 	s.T.Helper()
 	for _, step := range Steps(s.T, page) {
 		printed, err := Typed(s.T, filepath.Dir(s.Kubeconfig()), step.Command).CombinedOutput()
-		if s.Settle(); err != nil || !step.Shows(string(printed)) {
+		s.Settle()
+		if err != nil || !step.Shows(string(printed)) {
 			s.T.Errorf("$ %s\nprinted (error: %v)\n%s\nand %s shows\n%s", step.Command, err, printed, page, step.Output)
 		}
 	}

@@ -68,7 +68,8 @@ func record[T kube.Object](s Stage, kind kube.Kind[T], marker T) *Record[T] {
 			r.mu.Lock()
 			defer r.mu.Unlock()
 			write := Write[T]{eventType, o}
-			if r.reached = write.Revision(); eventType != watch.Bookmark && o.GetNamespace() != markerMeta.Namespace {
+			r.reached = write.Revision()
+			if eventType != watch.Bookmark && o.GetNamespace() != markerMeta.Namespace {
 				r.writes = append(r.writes, write)
 			}
 		})

@@ -178,7 +178,8 @@ func (s Stage) Fail(fault miniplanev1.NodeFault, nodes ...string) {
 
 // Annotate sets an annotation, or with "" removes it.
 func Annotate(meta *metav1.ObjectMeta, key, value string) {
-	if metav1.SetMetaDataAnnotation(meta, key, value); value == "" {
+	metav1.SetMetaDataAnnotation(meta, key, value)
+	if value == "" {
 		delete(meta.Annotations, key)
 	}
 }

@@ -113,7 +113,8 @@ func spawn(t testing.TB, program string, args []string) *Process {
 		close(p.exited)
 	}()
 	t.Cleanup(func() {
-		if p.End(syscall.SIGKILL); t.Failed() {
+		p.End(syscall.SIGKILL)
+		if t.Failed() {
 			t.Logf("%s %.200s printed:\n%s", program, strings.Join(args, " "), p.Printed())
 		}
 	})

@@ -56,7 +56,8 @@ func Start(t testing.TB, options cluster.Options) *Cluster {
 // StartLive is Start with the clock as the options have it.
 func StartLive(t testing.TB, options cluster.Options) *Cluster {
 	t.Helper()
-	if options.Seed = cmp.Or(options.Seed, 1); os.Getenv("MINIPLANE_TEST_LOG") != "" {
+	options.Seed = cmp.Or(options.Seed, 1)
+	if os.Getenv("MINIPLANE_TEST_LOG") != "" {
 		options.Logger = slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelDebug}))
 	}
 	c := clustertest.Start(t, options)

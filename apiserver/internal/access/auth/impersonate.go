@@ -41,7 +41,8 @@ func Impersonate(sender *request.User, header http.Header, authorize func(*reque
 		namespace, account, _ := strings.Cut(account, ":")
 		user, asked[0] = ServiceAccountUser(namespace, account), &request.Info{Resource: "serviceaccounts", Namespace: namespace, Name: account}
 	}
-	if user.UID, user.Extra = uid, extra; len(groups) > 0 {
+	user.UID, user.Extra = uid, extra
+	if len(groups) > 0 {
 		user.Groups = slices.Clone(groups)
 	}
 	for _, group := range groups {

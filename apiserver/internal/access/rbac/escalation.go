@@ -51,7 +51,8 @@ func (a *Authorizer) PreventEscalation(_ context.Context, write *registry.Admiss
 	}
 	if ref != nil {
 		var exists bool
-		if granted, exists = a.rules(write.Key.Namespace, *ref); !exists {
+		granted, exists = a.rules(write.Key.Namespace, *ref)
+		if !exists {
 			return apierrors.NewNotFound(exemption.GVR().GroupResource(), ref.Name)
 		}
 	}
@@ -77,7 +78,8 @@ func (a *Authorizer) confirmHeld(user *request.User, namespace string, granted [
 	}
 	lines := make([]string, len(missing))
 	for i, r := range missing {
-		if lines[i] = fmt.Sprintf("{APIGroups:%q, Resources:%q, Verbs:%q}", r.APIGroups, r.Resources, r.Verbs); len(r.NonResourceURLs) > 0 {
+		lines[i] = fmt.Sprintf("{APIGroups:%q, Resources:%q, Verbs:%q}", r.APIGroups, r.Resources, r.Verbs)
+		if len(r.NonResourceURLs) > 0 {
 			lines[i] = fmt.Sprintf("{NonResourceURLs:%q, Verbs:%q}", r.NonResourceURLs, r.Verbs)
 		}
 	}

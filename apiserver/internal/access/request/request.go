@@ -93,7 +93,8 @@ func Parse(r *http.Request, response http.Header) *Info {
 			*into, parts = parts[0], parts[1:]
 		}
 	}
-	if info.Rest = parts; info.Resource != "" {
+	info.Rest = parts
+	if info.Resource != "" {
 		info.resolveVerb(r.Method, watchPath)
 	}
 	return info

@@ -182,7 +182,8 @@ func applyPatch(ctx context.Context, a *registry.Admission, as *resource.Resourc
 	if err != nil {
 		return false, fmt.Errorf("its patch does not give a %s: %w", kind.Kind, err)
 	}
-	if o.GetObjectKind().SetGroupVersionKind(kind); whole {
+	o.GetObjectKind().SetGroupVersionKind(kind)
+	if whole {
 		as.Default(o)
 	}
 	if o, err = convert(ctx, o, as, a.Resource); err == nil {

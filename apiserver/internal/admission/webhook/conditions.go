@@ -35,7 +35,8 @@ func compile(declared []registrationv1.MatchCondition) ([]condition, error) {
 		if err = issues.Err(); err == nil {
 			conditions[i].program, err = env.Program(parsed, cel.InterruptCheckFrequency(100))
 		}
-		if conditions[i].name = c.Name; err != nil {
+		conditions[i].name = c.Name
+		if err != nil {
 			return nil, fmt.Errorf("its match condition %q does not compile: %w", c.Name, err)
 		}
 	}

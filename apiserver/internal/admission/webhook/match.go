@@ -46,7 +46,8 @@ func (w *Webhooks) subject(h *hook, a *registry.Admission) *resource.Resource {
 	}
 	as := a.Resource
 	if !h.covers(a, as) {
-		if as = w.equivalent(h, a); as == nil {
+		as = w.equivalent(h, a)
+		if as == nil {
 			return nil
 		}
 	}

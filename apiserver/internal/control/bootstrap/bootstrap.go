@@ -52,7 +52,8 @@ func Run(ctx context.Context, r *registry.Registry, log *slog.Logger, controlNod
 	}
 	if isNew || nodes != nil {
 		group := &miniplanev1.NodeGroup{ObjectMeta: metav1.ObjectMeta{Name: miniplanev1.DefaultNodeGroup}}
-		if group.Spec.Replicas = DefaultNodes; nodes != nil {
+		group.Spec.Replicas = DefaultNodes
+		if nodes != nil {
 			group.Spec.Replicas = int32(*nodes)
 		}
 		first = append(first, object{kinds.NodeGroups, group})

@@ -35,7 +35,8 @@ func (t *Timeline) ServeSkip(c *rest.Call) error {
 	var reported time.Time
 	var skipped metav1.Duration
 	err = t.Skip(c.Context(), d, func(so time.Duration) {
-		if skipped.Duration = so; time.Since(reported) > 200*time.Millisecond {
+		skipped.Duration = so
+		if time.Since(reported) > 200*time.Millisecond {
 			reported = time.Now()
 			report(controlapi.SkipProgress{Skipped: skipped})
 		}

@@ -112,7 +112,10 @@ func (f fields) addItem(path string, index int, item map[string]any) {
 	path += "[" + cmp.Or(text("name"), text("type"), text("key"), text("ip"), strconv.Itoa(index)) + "]"
 	if !strings.Contains(path, "conditions[") || text("status") == "" {
 		f.add(path, item)
-	} else if f[path] = text("status"); text("reason") != "" {
+		return
+	}
+	f[path] = text("status")
+	if text("reason") != "" {
 		f[path] += " (" + text("reason") + ")"
 	}
 }

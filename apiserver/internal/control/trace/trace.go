@@ -76,7 +76,8 @@ func (t Tracer) Serve(c *rest.Call) error {
 			if found, ok := s.pick(c.Context(), change); ok {
 				scenes = append(scenes, found)
 			}
-			if cursor = change.Revision; s.last > 0 && cursor <= end {
+			cursor = change.Revision
+			if s.last > 0 && cursor <= end {
 				scenes = scenes[max(0, len(scenes)-s.last):]
 			}
 		}

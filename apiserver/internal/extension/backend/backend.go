@@ -80,7 +80,8 @@ func (c *Caller) Transport(t Target) (*http.Transport, error) {
 	}
 	config := &tls.Config{ServerName: key.serverName, InsecureSkipVerify: t.Insecure, MinVersion: tls.VersionTLS12}
 	if len(t.CABundle) > 0 {
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(t.CABundle) {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(t.CABundle) {
 			return nil, errors.New("its caBundle holds no PEM certificate")
 		}
 	}

@@ -99,7 +99,8 @@ func (d *Definitions) serve(all []*definition) {
 			continue
 		}
 		key := edition{crd.UID, crd.Generation, crd.Status.AcceptedNames.String(), crd.DeletionTimestamp != nil, d.skips(crd)}
-		if served[key] = d.served[key]; served[key] == nil {
+		served[key] = d.served[key]
+		if served[key] == nil {
 			served[key] = declare(crd, d.caller, key.skips)
 		}
 		resources = append(resources, served[key]...)
@@ -139,7 +140,8 @@ func (d *Definitions) reconcile(ctx context.Context, key kube.Key) (time.Duratio
 		}
 		d.naming.Lock()
 		err := d.rewrite(ctx, waiting, func(crd *definition) { crd.Status = establish(crd, d.all(), d.objects.Clock.Now()) })
-		if d.naming.Unlock(); err != nil {
+		d.naming.Unlock()
+		if err != nil {
 			return 0, err
 		}
 	}

@@ -61,7 +61,8 @@ func declare(crd *definition, caller *backend.Caller, skips bool) (served []*res
 	for _, version := range crd.Spec.Versions {
 		c.shapes[version.Name] = sync.OnceValue(func() *shape { return newShape(version.Schema) })
 		res := declareVersion(c, version, types)
-		if all = append(all, res); version.Served {
+		all = append(all, res)
+		if version.Served {
 			served = append(served, res)
 		}
 	}

@@ -110,7 +110,8 @@ func PriorityLevel(level *flowcontrolv1.PriorityLevelConfiguration) {
 // DeviceClaim makes each request that names no amount ask for one device.
 func DeviceClaim(spec *resourcev1.ResourceClaimSpec) {
 	one := func(mode *resourcev1.DeviceAllocationMode, count *int64) {
-		if value(mode, resourcev1.DeviceAllocationModeExactCount); *mode == resourcev1.DeviceAllocationModeExactCount {
+		value(mode, resourcev1.DeviceAllocationModeExactCount)
+		if *mode == resourcev1.DeviceAllocationModeExactCount {
 			value(count, 1)
 		}
 	}

@@ -88,7 +88,8 @@ func Deployment(d *appsv1.Deployment) field.ErrorList {
 	nonNegativeIfSet(&r, specPath.Child("revisionHistoryLimit"), spec.RevisionHistoryLimit)
 	r.keepsRunning("deployment", spec.Selector, &spec.Template, spec.MinReadySeconds)
 	if deadline := spec.ProgressDeadlineSeconds; deadline != nil {
-		if nonNegative(&r, specPath.Child("progressDeadlineSeconds"), *deadline); *deadline <= spec.MinReadySeconds {
+		nonNegative(&r, specPath.Child("progressDeadlineSeconds"), *deadline)
+		if *deadline <= spec.MinReadySeconds {
 			r.invalid(specPath.Child("progressDeadlineSeconds"), *deadline, "must be greater than minReadySeconds")
 		}
 	}

@@ -65,7 +65,8 @@ func (r *report) metric(at *field.Path, m autoscalingv2.MetricSpec) {
 			r.forbidden(at.Child(other.name), "must populate the given metric source only")
 		}
 	}
-	switch at = at.Child(source.name); {
+	at = at.Child(source.name)
+	switch {
 	case !source.set:
 		r.required(at, "must populate information for the given metric source")
 	case m.Type == autoscalingv2.ResourceMetricSourceType:

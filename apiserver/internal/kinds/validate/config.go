@@ -67,7 +67,8 @@ func Secret(secret *corev1.Secret) field.ErrorList {
 	}
 	needJSON := func(key string) {
 		var object map[string]json.RawMessage
-		if need(key); has(key) && json.Unmarshal(secret.Data[key], &object) != nil {
+		need(key)
+		if has(key) && json.Unmarshal(secret.Data[key], &object) != nil {
 			r.invalid(dataPath.Key(key), "<secret contents redacted>", "must be a JSON object")
 		}
 	}

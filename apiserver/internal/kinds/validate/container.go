@@ -199,7 +199,8 @@ func (r *report) mounts(at *field.Path, c *corev1.Container, volumes seen[string
 		if _, ok := volumes[volume]; !ok {
 			r.add(field.NotFound(at.Child("name"), volume))
 		}
-		if r.present(at.Child(pathField), path); paths.again(path) {
+		r.present(at.Child(pathField), path)
+		if paths.again(path) {
 			r.invalid(at.Child(pathField), path, "must be unique")
 		}
 	}

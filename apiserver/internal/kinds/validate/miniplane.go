@@ -42,7 +42,8 @@ func Load(load *miniplanev1.Load) field.ErrorList {
 	var last metav1.Duration
 	for i, point := range spec.Points {
 		at := specPath.Child("points").Index(i)
-		if r.duration(at.Child("at"), point.At); i > 0 && point.At.Duration < last.Duration {
+		r.duration(at.Child("at"), point.At)
+		if i > 0 && point.At.Duration < last.Duration {
 			r.invalid(at.Child("at"), point.At.Duration.String(), "must not be before the point above it, at "+last.Duration.String())
 		}
 		last = point.At

@@ -93,7 +93,8 @@ func (r *report) narrowedPlacement(spec, old *corev1.PodSpec) {
 	spec.NodeSelector = old.NodeSelector
 	affinity := ptr.Deref(spec.Affinity, corev1.Affinity{})
 	affinity.NodeAffinity = ptr.Deref(old.Affinity, corev1.Affinity{}).NodeAffinity
-	if spec.Affinity = &affinity; old.Affinity == nil && affinity == (corev1.Affinity{}) {
+	spec.Affinity = &affinity
+	if old.Affinity == nil && affinity == (corev1.Affinity{}) {
 		spec.Affinity = nil
 	}
 }

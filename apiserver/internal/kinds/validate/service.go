@@ -95,7 +95,8 @@ func (r *report) servicePorts(spec *corev1.ServiceSpec) {
 	names, ports, nodePorts := seen[string]{}, seen[corev1.ServicePort]{}, seen[corev1.ServicePort]{}
 	for i, port := range spec.Ports {
 		at := specPath.Child("ports").Index(i)
-		if r.portName(at.Child("name"), port.Name, len(spec.Ports)); port.Name != "" {
+		r.portName(at.Child("name"), port.Name, len(spec.Ports))
+		if port.Name != "" {
 			unique(r, at.Child("name"), names, port.Name)
 		}
 		r.port(at.Child("port"), port.Port)

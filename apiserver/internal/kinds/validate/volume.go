@@ -49,7 +49,8 @@ func (r *report) volumeSource(at *field.Path, v *corev1.VolumeSource) {
 		set[0], set[i] = set[i], set[0]
 	}
 	chosen := r.single(at, "volume", set...)
-	switch at = at.Child(chosen); chosen {
+	at = at.Child(chosen)
+	switch chosen {
 	case "emptyDir":
 		if limit := v.EmptyDir.SizeLimit; limit != nil && limit.Sign() < 0 {
 			r.forbidden(at.Child("sizeLimit"), "SizeLimit field must be a valid resource quantity")
@@ -89,7 +90,8 @@ func (r *report) volumeSource(at *field.Path, v *corev1.VolumeSource) {
 
 func (r *report) nfs(at *field.Path, nfs *corev1.NFSVolumeSource) {
 	r.present(at.Child("server"), nfs.Server)
-	if r.present(at.Child("path"), nfs.Path); !strings.HasPrefix(nfs.Path, "/") {
+	r.present(at.Child("path"), nfs.Path)
+	if !strings.HasPrefix(nfs.Path, "/") {
 		r.invalid(at.Child("path"), nfs.Path, "must be an absolute path")
 	}
 }

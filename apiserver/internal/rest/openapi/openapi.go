@@ -55,7 +55,8 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	encode := version3
 	switch name {
 	case "openapi/v2":
-		if encode = version2; strings.Contains(r.Header.Get("Accept"), "proto-openapi.spec.v2") {
+		encode = version2
+		if strings.Contains(r.Header.Get("Accept"), "proto-openapi.spec.v2") {
 			encode, media = version2Protobuf, protobufV2
 		}
 	case "openapi/v3":

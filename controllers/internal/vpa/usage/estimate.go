@@ -78,7 +78,8 @@ func (c *counts) covering(r ruler) float64 {
 		total += count
 	}
 	for bucket, count := range c {
-		if running += count; 100*running > 99*total {
+		running += count
+		if 100*running > 99*total {
 			return r.end(bucket)
 		}
 	}

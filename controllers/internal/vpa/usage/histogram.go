@@ -56,7 +56,8 @@ func (h *decaying) add(bucket int, weight float64, at time.Time) {
 		h.reference = reference
 	}
 	weight *= math.Exp2(float64(at.Sub(h.reference)) / float64(halfLife))
-	if h.weights[bucket] += weight; weight < 0 && h.weights[bucket] < -weight*negligible {
+	h.weights[bucket] += weight
+	if weight < 0 && h.weights[bucket] < -weight*negligible {
 		h.weights[bucket] = 0
 	}
 }
@@ -72,7 +73,8 @@ func (h *decaying) total() (total float64) {
 func (h *decaying) percentile(r ruler, share float64) float64 {
 	threshold, running := share*h.total(), 0.0
 	for bucket, weight := range h.weights {
-		if running += weight; weight > 0 && running >= threshold {
+		running += weight
+		if weight > 0 && running >= threshold {
 			return r.end(bucket)
 		}
 	}

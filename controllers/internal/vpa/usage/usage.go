@@ -147,7 +147,8 @@ func (h *History) raisePeak(i *instance, memory int64) {
 	if i.Peak > 0 {
 		old := bytes.bucket(float64(i.Peak))
 		h.memory.add(old, -1, i.WindowEnd)
-		if counts[old]--; counts[old] <= 0 {
+		counts[old]--
+		if counts[old] <= 0 {
 			delete(counts, old)
 		}
 	}

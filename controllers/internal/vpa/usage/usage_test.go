@@ -101,13 +101,15 @@ func TestKillRaisesMemoryOnce(t *testing.T) {
 	for request, want := range map[int64]int64{300 * mi: 511772986, 1024 * mi: 1555165137} {
 		h := fed(10, cpuOf(func(int) bool { return false }))
 		for i := range 2 {
-			if h.AddKill(killAt(10+i, request, 0)); memoryTarget(h, Default) != want {
+			h.AddKill(killAt(10+i, request, 0))
+			if memoryTarget(h, Default) != want {
 				t.Errorf("VC5, kill %d at %d: got %d, want %d", i, request, memoryTarget(h, Default), want)
 			}
 		}
 	}
 	h := fed(2000, cpuOf(func(int) bool { return false }))
-	if h.AddKill(killAt(100, 300*mi, 0)); memoryTarget(h, Strict) > 20*mi {
+	h.AddKill(killAt(100, 300*mi, 0))
+	if memoryTarget(h, Strict) > 20*mi {
 		t.Error("a kill from a past window counts")
 	}
 }
@@ -118,14 +120,16 @@ func TestOnlyTheFirstKillAtTheCapCounts(t *testing.T) {
 	for i := 0; i < 10*1440; i += 720 {
 		h.Add("pod", minute(i), 1, 250*mi)
 		h.AddKill(killAt(i, limit, limit))
-		if h.Expire(minute(i), func(string) bool { return true }); i == 0 && memoryTarget(h, Strict) < 400*mi {
+		h.Expire(minute(i), func(string) bool { return true })
+		if i == 0 && memoryTarget(h, Strict) < 400*mi {
 			t.Error("the first kill does not show")
 		}
 	}
 	if got := memoryTarget(h, Strict); got > limit {
 		t.Errorf("still inflated after ten days: %d", got)
 	}
-	if h.AddKill(killAt(10*1440, limit+1, limit+1)); memoryTarget(h, Strict) < 400*mi {
+	h.AddKill(killAt(10*1440, limit+1, limit+1))
+	if memoryTarget(h, Strict) < 400*mi {
 		t.Error("a kill at a new cap does not show")
 	}
 }

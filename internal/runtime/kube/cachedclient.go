@@ -19,21 +19,21 @@ const (
 	afterRefusal = 100 * time.Millisecond
 )
 
-// Store reads a kind from its cache and writes it through the API. A write returns once the cache
+// CachedClient reads a kind from its cache and writes it through the API. A write returns once the cache
 // shows it and the cache's handlers have run, so never write while holding a lock that they take.
-type Store[T Object] struct {
+type CachedClient[T Object] struct {
 	*Cache[T]
 	// API makes the calls that pass the cache by, such as a live read.
 	API Resource[T]
 }
 
-// StoreOf returns a store that reads from the shared caches and writes as client.
-func StoreOf[T Object](client *Client, caches *Caches, kind Kind[T]) Store[T] {
-	return Store[T]{Cache: CacheOf(caches, kind), API: For(client, kind)}
+// CachedClientOf returns a store that reads from the shared caches and writes as client.
+func CachedClientOf[T Object](client *Client, caches *Caches, kind Kind[T]) CachedClient[T] {
+	return CachedClient[T]{Cache: CacheOf(caches, kind), API: For(client, kind)}
 }
 
 // Create stores a new object.
-func (s Store[T]) Create(ctx context.Context, o T) (T, error) {
+func (s CachedClient[T]) Create(ctx context.Context, o T) (T, error) {
 	created, err := s.write(ctx, s.API.creation(o))
 	if apierrors.IsAlreadyExists(err) && o.GetName() != "" {
 		s.awaitObject(ctx, KeyOf(o), afterRefusal, func(cached T) bool { return !isNil(cached) })
@@ -42,19 +42,19 @@ func (s Store[T]) Create(ctx context.Context, o T) (T, error) {
 }
 
 // Update replaces an object, or what one of its subresources covers.
-func (s Store[T]) Update(ctx context.Context, o T, subresource ...string) (T, error) {
+func (s CachedClient[T]) Update(ctx context.Context, o T, subresource ...string) (T, error) {
 	updated, err := s.write(ctx, s.API.replacement(o, subresource))
 	s.refused(ctx, o, err)
 	return updated, err
 }
 
 // UpdateStatus replaces an object's status.
-func (s Store[T]) UpdateStatus(ctx context.Context, o T) (T, error) {
+func (s CachedClient[T]) UpdateStatus(ctx context.Context, o T) (T, error) {
 	return s.Update(ctx, o, "status")
 }
 
 // Patch changes an object, or what one of its subresources covers.
-func (s Store[T]) Patch(ctx context.Context, o T, patchType types.PatchType, patch []byte, subresource ...string) (T, error) {
+func (s CachedClient[T]) Patch(ctx context.Context, o T, patchType types.PatchType, patch []byte, subresource ...string) (T, error) {
 	patched, err := s.API.Patch(ctx, KeyOf(o), patchType, patch, subresource...)
 	s.refused(ctx, o, err)
 	return s.written(ctx, patched, err)
@@ -62,7 +62,7 @@ func (s Store[T]) Patch(ctx context.Context, o T, patchType types.PatchType, pat
 
 // Delete deletes this very object, never a successor of its name. Finding it gone is no error.
 // Unless the options say otherwise, dependents go in the background.
-func (s Store[T]) Delete(ctx context.Context, o T, options metav1.DeleteOptions) error {
+func (s CachedClient[T]) Delete(ctx context.Context, o T, options metav1.DeleteOptions) error {
 	if options.Preconditions == nil {
 		options.Preconditions = metav1.NewUIDPreconditions(string(o.GetUID()))
 	}
@@ -75,12 +75,13 @@ func (s Store[T]) Delete(ctx context.Context, o T, options metav1.DeleteOptions)
 }
 
 // Bind assigns a pod to a node.
-func Bind(ctx context.Context, pods Store[*corev1.Pod], pod *corev1.Pod, node string) error {
+func Bind(ctx context.Context, pods CachedClient[*corev1.Pod], pod *corev1.Pod, node string) error {
 	err := pods.post(ctx, pod, "binding", &corev1.Binding{
 		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID},
 		Target:     corev1.ObjectReference{Kind: "Node", Name: node},
 	})
-	if pods.refused(ctx, pod, err); err == nil {
+	pods.refused(ctx, pod, err)
+	if err == nil {
 		pods.awaitObject(ctx, KeyOf(pod), afterSuccess, func(cached *corev1.Pod) bool {
 			return cached == nil || cached.UID != pod.UID || cached.Spec.NodeName != ""
 		})
@@ -89,7 +90,7 @@ func Bind(ctx context.Context, pods Store[*corev1.Pod], pod *corev1.Pod, node st
 }
 
 // Evict deletes a pod if its disruption budget allows. A refusal is a TooManyRequests error.
-func Evict(ctx context.Context, pods Store[*corev1.Pod], pod *corev1.Pod, options metav1.DeleteOptions) error {
+func Evict(ctx context.Context, pods CachedClient[*corev1.Pod], pod *corev1.Pod, options metav1.DeleteOptions) error {
 	options.Preconditions = metav1.NewUIDPreconditions(string(pod.UID))
 	err := pods.post(ctx, pod, "eviction", &policyv1.Eviction{
 		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
@@ -99,14 +100,14 @@ func Evict(ctx context.Context, pods Store[*corev1.Pod], pod *corev1.Pod, option
 	return IgnoreNotFound(err)
 }
 
-func (s Store[T]) post(ctx context.Context, o T, subresource string, body Object) error {
+func (s CachedClient[T]) post(ctx context.Context, o T, subresource string, body Object) error {
 	request := Request{Method: http.MethodPost, Path: s.API.kind.Path(KeyOf(o), subresource), Object: body, Accept: acceptFor(body, false)}
 	return s.API.client.Do(ctx, request, nil)
 }
 
 // write makes a request that is answered with the object. As a rule the cache comes to hold that
 // very version, and then the reply need not be decoded.
-func (s Store[T]) write(ctx context.Context, request Request) (o T, err error) {
+func (s CachedClient[T]) write(ctx context.Context, request Request) (o T, err error) {
 	reply, err := s.API.client.Bytes(ctx, request)
 	if err != nil {
 		return o, err
@@ -121,12 +122,12 @@ func (s Store[T]) write(ctx context.Context, request Request) (o T, err error) {
 	return s.written(ctx, o, decode(reply, o))
 }
 
-func (s Store[T]) awaitVersion(ctx context.Context, key Key, version string) {
+func (s CachedClient[T]) awaitVersion(ctx context.Context, key Key, version string) {
 	revision := revisionOf(version)
 	s.await(ctx, key, afterSuccess, func() bool { return s.revision >= revision }) // it is written, come what may
 }
 
-func (s Store[T]) written(ctx context.Context, o T, err error) (T, error) {
+func (s CachedClient[T]) written(ctx context.Context, o T, err error) (T, error) {
 	if err == nil {
 		s.awaitVersion(ctx, KeyOf(o), o.GetResourceVersion())
 		if o.GetDeletionTimestamp() != nil && len(o.GetFinalizers()) == 0 && graceOf(o) == 0 {
@@ -139,8 +140,9 @@ func (s Store[T]) written(ctx context.Context, o T, err error) (T, error) {
 	return o, err
 }
 
-func (s Store[T]) deleted(ctx context.Context, o T, grace *int64, err error) {
-	if s.refused(ctx, o, err); err != nil {
+func (s CachedClient[T]) deleted(ctx context.Context, o T, grace *int64, err error) {
+	s.refused(ctx, o, err)
+	if err != nil {
 		return
 	}
 	s.awaitObject(ctx, KeyOf(o), afterSuccess, func(cached T) bool {
@@ -152,7 +154,7 @@ func (s Store[T]) deleted(ctx context.Context, o T, grace *int64, err error) {
 }
 
 // refused lets the cache catch up after an error that says that it was behind.
-func (s Store[T]) refused(ctx context.Context, o T, err error) {
+func (s CachedClient[T]) refused(ctx context.Context, o T, err error) {
 	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
 		s.awaitObject(ctx, KeyOf(o), afterRefusal, func(cached T) bool {
 			return isNil(cached) || cached.GetResourceVersion() != o.GetResourceVersion()
@@ -160,7 +162,7 @@ func (s Store[T]) refused(ctx context.Context, o T, err error) {
 	}
 }
 
-func (s Store[T]) awaitObject(ctx context.Context, key Key, patience time.Duration, done func(cached T) bool) {
+func (s CachedClient[T]) awaitObject(ctx context.Context, key Key, patience time.Duration, done func(cached T) bool) {
 	s.await(ctx, key, patience, func() bool { // the caller has its result, and goes on either way
 		cached, _ := s.Get(key)
 		// The cache shows a change before its handlers have run; the revision moves after them.
@@ -184,7 +186,7 @@ func graceOf(o metav1.Object) int64 {
 
 // Gone asks the apiserver whether an object that the cache lacks does not exist. Ask before destroying
 // what it leaves behind: a cache also lacks one that is new, or damaged.
-func (s Store[T]) Gone(ctx context.Context, key Key) (bool, error) {
+func (s CachedClient[T]) Gone(ctx context.Context, key Key) (bool, error) {
 	_, err := s.API.Get(ctx, key)
 	return apierrors.IsNotFound(err), IgnoreNotFound(err)
 }
