@@ -4,25 +4,34 @@ export CGO_ENABLED = 0
 VERSION ?= $(shell git describe --tags --always --dirty)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-.PHONY: build test robustness lint demo image demo-compose demo-compose-ha bench bench-short dist generate clean
+.PHONY: build test robustness lint tidy demo image demo-compose demo-compose-ha bench bench-short dist generate clean
 
 build: ## both programs, in bin/
 	go build -o bin/ ./cmd/...
 
-# Many tests wait for other processes, so more packages run at once than there are cores. Under the
-# race detector the cores are busy as it is.
+# What only the whole-cluster tests and the example import is kept out of the module that users import.
+MODULES = test . examples/operator
+
+# Many tests wait for other processes, so the modules run side by side, and more packages at once than
+# there are cores. Under the race detector the cores are busy as it is.
 AT_ONCE = $$(($$(getconf _NPROCESSORS_ONLN) + 2))
 
 test: build ## RACE=1 adds the race detector, which needs a C compiler
-	$(if $(RACE),CGO_ENABLED=1) go test -count=1 -timeout 30m -vet=off $(if $(RACE),-race,-p $(AT_ONCE)) ./...
+	$(MAKE) -k $(if $(RACE),-j1,-j2) $(MODULES:%=test-module/%)
+
+.PHONY: $(MODULES:%=test-module/%)
+$(MODULES:%=test-module/%): test-module/%:
+	$(if $(RACE),CGO_ENABLED=1) go -C $* test -count=1 -timeout 30m -vet=off $(if $(RACE),-race,-p $(AT_ONCE)) ./...
 
 robustness: ## 200 faults under traffic; needs Linux
-	go test -count=1 -timeout 2h -v ./test/robustness -faults 200 $(ROBUSTNESSFLAGS)
+	go -C test test -count=1 -timeout 2h -v ./robustness -faults 200 $(ROBUSTNESSFLAGS)
 
 lint: ## needs golangci-lint and tsc
-	go vet ./...
 	tsc --allowJs --checkJs --noEmit --strict --target es2024 --module preserve --lib es2024,dom,dom.iterable $$(git ls-files '*.js')
-	golangci-lint run
+	set -e; for module in $(MODULES); do (cd $$module; go mod tidy -diff; go vet ./...; golangci-lint run); done
+
+tidy: ## after a change to go.mod, which the other modules must follow
+	set -e; for module in . $(filter-out .,$(MODULES)); do go -C $$module mod tidy; done
 
 demo: build ## the four flows, in four processes; needs bash and curl
 	PATH="$(CURDIR)/bin:$$PATH" examples/demo/demo.sh
@@ -39,7 +48,8 @@ demo-compose-ha: build image ## the same on three control nodes
 	PATH="$(CURDIR)/bin:$$PATH" examples/compose/demo.sh ha
 
 bench: build ## beside upstream; see docs/performance.md for what it needs
-	go run ./test/bench $(BENCHFLAGS)
+	go -C test build -o ../bin/ ./bench
+	bin/bench $(BENCHFLAGS)
 
 bench-short: ## a tenth of the size, once
 	$(MAKE) bench BENCHFLAGS="-short $(BENCHFLAGS)"
@@ -58,7 +68,7 @@ dist: ## an archive for each of PLATFORMS, with checksums, in dist/
 
 generate: build ## deep copies, and the command reference
 	go generate ./...
-	go test ./test/flows -run TestTheCommandReferenceIsCurrent -update
+	go -C test test ./flows -run TestTheCommandReferenceIsCurrent -update
 
 clean:
 	rm -rf bin dist

@@ -2,7 +2,7 @@
 // nothing of miniplane; its test shows how to try one against a cluster inside `go test`.
 //
 //	minictl apply -f examples/operator/crd.yaml
-//	eval "$(minictl env)"; go run ./examples/operator
+//	eval "$(minictl env)"; go -C examples/operator run .
 package main
 
 import (
