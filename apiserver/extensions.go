@@ -8,6 +8,7 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/extension/aggregate"
 	"github.com/miniplane/miniplane/apiserver/internal/extension/backend"
 	"github.com/miniplane/miniplane/apiserver/internal/extension/crd"
+	"github.com/miniplane/miniplane/apiserver/internal/registry/allocate"
 )
 
 // addExtensions sets up custom resources, APIServices, and the whole chain of admission.
@@ -25,10 +26,8 @@ func (s *Server) addExtensions() {
 		aggregator.Refresh()
 	}
 
-	webhooks := webhook.New(caller, s.catalog, admission.Mutating(s.objects))
-	s.objects.Mutating = append(admission.Mutating(s.objects),
-		admission.UnlessEssential(admission.UnreadableRules(s.objects)), admission.UnlessEssential(webhooks.Mutate))
-	s.objects.Validating = append(admission.Validating(s.objects),
-		s.rights.Roles.PreventEscalation, s.rights.Hosts.Admit, aggregator.Warn, admission.UnlessEssential(webhooks.Validate),
-		crd.ConvertDryRun, definitions.Establish, admission.UnlessEssential(admission.Quota(s.objects)))
+	s.objects.Allocate, s.objects.Establish = allocate.Services(s.objects), definitions.Establish
+	s.objects.Admission = admission.NewChain(admission.Cluster{
+		Registry: s.objects, Roles: s.rights.Roles, Hosts: s.rights.Hosts, Webhooks: webhook.New(caller, s.catalog), Aggregator: aggregator,
+	}, s.options.admission())
 }

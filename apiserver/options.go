@@ -1,9 +1,12 @@
 package apiserver
 
 import (
+	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
+
+	"github.com/miniplane/miniplane/apiserver/internal/admission"
 )
 
 // Options configures an apiserver. The zero value works.
@@ -23,6 +26,9 @@ type Options struct {
 	// PrometheusURL makes a Prometheus server the source of custom and external metrics, in place of
 	// the Loads. PrometheusRules is a file that maps their names to queries, in prometheus-adapter's form.
 	PrometheusURL, PrometheusRules string
+	// EnableAdmissionPlugins and DisableAdmissionPlugins name plugins as upstream's flags do. To enable
+	// one that miniplane lacks is an error.
+	EnableAdmissionPlugins, DisableAdmissionPlugins []string
 	// Pprof serves profiles under /debug/pprof/ to administrators.
 	Pprof bool
 }
@@ -45,5 +51,16 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.DurationVar(&o.EventTTL, "event-ttl", defaultEventTTL, "how long an Event is kept after its last change")
 	flags.StringVar(&o.PrometheusURL, "prometheus-url", "", "Prometheus server that custom and external metrics come from, in place of Loads")
 	flags.StringVar(&o.PrometheusRules, "prometheus-rules", "", "file of rules, as prometheus-adapter takes them (default: every series that has a namespace label)")
+	flags.StringSliceVar(&o.EnableAdmissionPlugins, "enable-admission-plugins", nil,
+		"admission plugins to run beside those that are on by default: "+strings.Join(admission.OffByDefault(), ", "))
+	flags.StringSliceVar(&o.DisableAdmissionPlugins, "disable-admission-plugins", nil,
+		"admission plugins to leave out, of "+strings.Join(admission.OnByDefault(), ", "))
 	flags.BoolVar(&o.Pprof, "pprof", false, "serve profiles under /debug/pprof/ to administrators")
+}
+
+// Check finds the mistakes that can be found before anything starts.
+func (o *Options) Check() error { return o.admission().Check() }
+
+func (o *Options) admission() admission.Selection {
+	return admission.Selection{Enable: o.EnableAdmissionPlugins, Disable: o.DisableAdmissionPlugins}
 }

@@ -75,6 +75,9 @@ func (c Config) Check() error {
 	if c.FromSnapshot != "" && len(c.Etcd.Servers) > 0 {
 		return errors.New("--from-snapshot needs the embedded etcd, and so can't go with --etcd-servers")
 	}
+	if err := c.APIServer.Check(); err != nil {
+		return err
+	}
 	_, err := ParseSelection(c.Enabled)
 	return err
 }

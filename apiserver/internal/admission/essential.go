@@ -16,9 +16,9 @@ import (
 	"github.com/miniplane/miniplane/internal/runtime/identity"
 )
 
-// UnlessEssential keeps a step that users configure, such as their webhooks, away from the writes
+// unlessEssential keeps a step that users configure, such as their webhooks, away from the writes
 // that a cluster needs to start. Otherwise it could stand in the way of its own removal.
-func UnlessEssential(step registry.Admit) registry.Admit {
+func unlessEssential(step registry.Step) registry.Step {
 	return func(ctx context.Context, a *registry.Admission) error {
 		if essential(a) {
 			return nil

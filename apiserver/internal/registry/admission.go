@@ -9,9 +9,17 @@ import (
 	"github.com/miniplane/miniplane/store"
 )
 
-// Admit is one step of admission. An error refuses the write, and reaches the client as it is.
-// A write that loses a race is admitted again from the start.
-type Admit func(context.Context, *Admission) error
+// Step looks at a write. An error refuses it, and reaches the client as it is. A write that loses a
+// race goes through every step again.
+type Step func(context.Context, *Admission) error
+
+// Chain is the admission plugins.
+type Chain interface {
+	// Mutate may change the object, which has not been validated yet.
+	Mutate(context.Context, *Admission) error
+	// Validate sees the object valid and whole, and must not change it.
+	Validate(context.Context, *Admission) error
+}
 
 // Admission is a write that has yet to be allowed.
 type Admission struct {
@@ -22,8 +30,28 @@ type Admission struct {
 	Object resource.Object
 	// Old is nil in a create, and must not be changed.
 	Old resource.Object
+	// Reinvocation is the second round of the mutating plugins. A plugin sets Wanted, and the chain Begun.
+	Reinvocation struct{ Wanted, Begun bool }
 
-	finishers []func(stored bool)
+	remembered map[string]resource.Object
+	finishers  []func(stored bool)
+}
+
+// Remember keeps a copy of the object as it is now, under a name, for ChangedSince.
+func (a *Admission) Remember(name string) {
+	if a.Object == nil {
+		return
+	}
+	if a.remembered == nil {
+		a.remembered = map[string]resource.Object{}
+	}
+	a.remembered[name] = a.Object.DeepCopyObject().(resource.Object)
+}
+
+// ChangedSince reports whether the object was remembered under a name, and is different now.
+func (a *Admission) ChangedSince(name string) bool {
+	earlier, ok := a.remembered[name]
+	return ok && !resource.SemanticEqual(earlier, a.Object)
 }
 
 // BeforeStoring has allow asked at the last moment, as store.Write's Allow is. Only one step may call it.
@@ -39,22 +67,24 @@ func (a *Admission) finish(err error) {
 	}
 }
 
-func admit(ctx context.Context, steps []Admit, a *Admission) error {
-	for _, step := range steps {
-		if err := step(ctx, a); err != nil {
-			return err
-		}
+// allow takes a valid object through what is left before it is stored.
+func (r *Registry) allow(ctx context.Context, a *Admission) error {
+	if err := r.Allocate(ctx, a); err != nil {
+		return err
 	}
-	return nil
+	if err := r.Admission.Validate(ctx, a); err != nil {
+		return err
+	}
+	return r.Establish(ctx, a)
 }
 
 // Review runs admission for a request that stores nothing itself, such as a binding, an eviction
 // or a connection, and returns the object as the mutating steps left it.
 func (r *Registry) Review(ctx context.Context, op Op, operation admissionv1.Operation, o resource.Object) (resource.Object, error) {
 	a := &Admission{Op: op, Operation: operation, Object: o}
-	err := admit(ctx, r.Mutating, a)
+	err := r.Admission.Mutate(ctx, a)
 	if err == nil {
-		err = admit(ctx, r.Validating, a)
+		err = r.Admission.Validate(ctx, a)
 	}
 	a.finish(err)
 	return a.Object, err

@@ -46,7 +46,7 @@ func (r *Registry) create(ctx context.Context, op Op, o resource.Object) (_ Resu
 	o.GetObjectKind().SetGroupVersionKind(res.GVK())
 	a := &Admission{Op: op, Operation: admissionv1.Create, Object: o}
 	defer func() { a.finish(err) }()
-	if err := admit(ctx, r.Mutating, a); err != nil {
+	if err := r.Admission.Mutate(ctx, a); err != nil {
 		return Result{}, err
 	}
 
@@ -77,8 +77,14 @@ func (r *Registry) create(ctx context.Context, op Op, o resource.Object) (_ Resu
 	for _, warning := range res.Warnings(o) {
 		op.Caller.Warn(warning)
 	}
-	if err := admit(ctx, r.Validating, a); err != nil {
+	if err := r.allow(ctx, a); err != nil {
 		return Result{}, err
+	}
+	if op.DryRun && res.Custom != nil {
+		// A dry run encodes nothing, and so would not find that the stored version can't hold the object.
+		if _, err := res.View.ToStored(ctx, o.DeepCopyObject().(resource.Object)); err != nil {
+			return Result{}, err
+		}
 	}
 
 	op.allow = a.allow

@@ -107,10 +107,10 @@ func (r *Registry) discard(ctx context.Context, op Op, record *store.Record, opt
 	if !op.Caller.User.In(identity.Masters) {
 		a := &Admission{Op: op, Operation: admissionv1.Delete, Old: o}
 		defer func() { a.finish(err) }()
-		if err := admit(ctx, r.Mutating, a); err != nil {
+		if err := r.Admission.Mutate(ctx, a); err != nil {
 			return Result{}, err
 		}
-		if err := admit(ctx, r.Validating, a); err != nil {
+		if err := r.Admission.Validate(ctx, a); err != nil {
 			return Result{}, err
 		}
 	}

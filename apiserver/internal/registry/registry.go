@@ -28,8 +28,13 @@ type Registry struct {
 	Store *store.Store
 	Clock *clock.Clock
 	Seed  seed.Seed
-	// Mutating and then Validating run in order on every write. Set them before serving.
-	Mutating, Validating []Admit
+
+	// The rest is set before serving.
+
+	Admission Chain
+	// Allocate gives a valid object what only the cluster can, such as a Service's address, before the
+	// validating plugins see it. Establish gives it the status that it is stored with, after them.
+	Allocate, Establish Step
 	// Salvage runs before a damaged object is deleted.
 	Salvage func(context.Context, Op) error
 	// Served reports whether clients can reach the objects that are stored under a name.

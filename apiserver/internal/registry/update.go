@@ -94,7 +94,7 @@ func (r *Registry) update(ctx context.Context, op Op, record *store.Record, edit
 	}
 	a := &Admission{Op: op, Operation: admissionv1.Update, Object: requested, Old: shown}
 	defer func() { a.finish(err) }()
-	if err := admit(ctx, r.Mutating, a); err != nil {
+	if err := r.Admission.Mutate(ctx, a); err != nil {
 		return Result{}, err
 	}
 
@@ -106,7 +106,7 @@ func (r *Registry) update(ctx context.Context, op Op, record *store.Record, edit
 	if a.Object, err = lens.show(o); err != nil {
 		return Result{}, err
 	}
-	if err := admit(ctx, r.Validating, a); err != nil {
+	if err := r.allow(ctx, a); err != nil {
 		return Result{}, err
 	}
 

@@ -1,5 +1,5 @@
-// Package quota works out what an object uses of a ResourceQuota. Admission, which enforces quotas,
-// and the controller, which reports their use, both ask it.
+// Package quota works out what an object uses of a ResourceQuota, and what a LimitRange gives it.
+// Admission, which enforces them, the controller, which reports their use, and `minictl why` ask it.
 package quota
 
 import (
@@ -109,6 +109,17 @@ func Unstated(quota *corev1.ResourceQuota, o kube.Object) string {
 		}
 	}
 	return strings.Join(gaps, "; ")
+}
+
+// Exceeded returns the sorted names of the limits that more use would break.
+func Exceeded(quota *corev1.ResourceQuota, used, more corev1.ResourceList) []corev1.ResourceName {
+	total := corev1.ResourceList{}
+	Add(total, used)
+	Add(total, more)
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(more)), func(name corev1.ResourceName) bool {
+		hard, limited := quota.Spec.Hard[name]
+		return !limited || more.Name(name, "").Sign() <= 0 || total.Name(name, "").Cmp(hard) <= 0
+	})
 }
 
 // Add adds amounts to a total.

@@ -30,8 +30,8 @@ import (
 
 var errAnothers = errors.New("it is not one of this host's")
 
-// Admit is the admission step that confines what a host writes, whatever roles it has.
-func (g *Guard) Admit(ctx context.Context, a *registry.Admission) error {
+// Restrict is the admission step that confines what a host writes, whatever roles it has.
+func (g *Guard) Restrict(ctx context.Context, a *registry.Admission) error {
 	if !a.Caller.User.In(identity.Hosts) {
 		return nil
 	}

@@ -32,16 +32,16 @@ import (
 type denial struct{ *apierrors.StatusError }
 
 // call asks a webhook about a write, shown as the resource as, and applies its patch.
-func (w *Webhooks) call(ctx context.Context, h *hook, a *registry.Admission, as *resource.Resource) (changed bool, err error) {
+func (w *Webhooks) call(ctx context.Context, h *hook, a *registry.Admission, as *resource.Resource) (outcome, error) {
 	request, err := newRequest(ctx, a, as)
 	if err != nil {
 		if _, absent := w.caller.Locate(h.target()); errors.Is(absent, backend.ErrSimulated) {
-			return false, absent // a simulated pod needs to be shown nothing
+			return unchanged, absent // a simulated pod needs to be shown nothing
 		}
-		return false, err
+		return unchanged, err
 	}
 	if holds, err := h.holds(ctx, request); !holds {
-		return false, err
+		return notMatched, err
 	}
 	review := &admissionv1.AdmissionReview{TypeMeta: metav1.TypeMeta{APIVersion: "admission.k8s.io/v1", Kind: "AdmissionReview"}, Request: request}
 	if !slices.Contains(h.AdmissionReviewVersions, "v1") {
@@ -52,15 +52,18 @@ func (w *Webhooks) call(ctx context.Context, h *hook, a *registry.Admission, as 
 		err = h.checkAnswer(review, answer)
 	}
 	if err != nil {
-		return false, err
+		return unchanged, err
 	}
 	for _, warning := range answer.Response.Warnings {
 		a.Caller.Warn(warning)
 	}
 	if !answer.Response.Allowed {
-		return false, h.denial(answer.Response.Result)
+		return unchanged, h.denial(answer.Response.Result)
 	}
-	return applyPatch(ctx, a, as, request.Object.Raw, answer.Response.Patch)
+	if patched, err := applyPatch(ctx, a, as, request.Object.Raw, answer.Response.Patch); !patched {
+		return unchanged, err
+	}
+	return changed, nil
 }
 
 func (w *Webhooks) ask(ctx context.Context, h *hook, review *admissionv1.AdmissionReview) (*admissionv1.AdmissionReview, error) {
@@ -148,7 +151,7 @@ func (h *hook) denial(result *metav1.Status) error {
 }
 
 // applyPatch puts the patched object, pruned and with its defaults, in place of the admitted one.
-func applyPatch(ctx context.Context, a *registry.Admission, as *resource.Resource, shown, patch []byte) (changed bool, err error) {
+func applyPatch(ctx context.Context, a *registry.Admission, as *resource.Resource, shown, patch []byte) (bool, error) {
 	if len(patch) == 0 {
 		return false, nil
 	}

@@ -20,6 +20,7 @@ import (
 // hook is one webhook, ready to be matched.
 type hook struct {
 	*registrationv1.ValidatingWebhook
+	id                  string // of a mutating one: its configuration's name, and its own
 	mutates, reinvoke   bool
 	namespaces, objects labels.Selector
 	conditions          func() ([]condition, error)

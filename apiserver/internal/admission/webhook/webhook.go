@@ -23,22 +23,22 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/rest"
 )
 
-// Webhooks are the two admission steps.
+// Webhooks are the steps of the two admission plugins.
 type Webhooks struct {
 	caller               *backend.Caller
 	catalog              *rest.Catalog
-	builtIn              []registry.Admit
 	mutating, validating func() []*hook
 }
 
-// New returns the steps. The built-in mutating steps run again once a webhook has changed an object.
-func New(caller *backend.Caller, catalog *rest.Catalog, builtIn []registry.Admit) *Webhooks {
+// New returns the steps, which follow the stored configurations.
+func New(caller *backend.Caller, catalog *rest.Catalog) *Webhooks {
 	return &Webhooks{
-		caller: caller, catalog: catalog, builtIn: builtIn,
+		caller: caller, catalog: catalog,
 		mutating: registry.Derive(caller.Registry, kinds.MutatingWebhookConfigurations, func(all []*registrationv1.MutatingWebhookConfiguration) (hooks []*hook) {
 			for _, config := range all {
 				for _, declared := range config.Webhooks {
 					h := newHook(validate.Common(declared))
+					h.id = config.Name + "/" + declared.Name
 					h.mutates, h.reinvoke = true, ptr.Deref(declared.ReinvocationPolicy, "") == registrationv1.IfNeededReinvocationPolicy
 					hooks = append(hooks, h)
 				}
@@ -56,36 +56,22 @@ func New(caller *backend.Caller, catalog *rest.Catalog, builtIn []registry.Admit
 	}
 }
 
-// Mutate calls the mutating webhooks in order, and once more those that asked to see later changes.
+// Mutate calls the mutating webhooks in order, and asks for reinvocation if one changes the object.
+// In that second round it calls only those that asked to see what was changed after them.
 func (w *Webhooks) Mutate(ctx context.Context, a *registry.Admission) error {
-	hooks := w.mutating()
-	if len(hooks) == 0 {
-		return nil
-	}
-	lastChange := -1
-	for i, h := range hooks {
-		if changed, err := w.run(ctx, h, a); err != nil {
-			return err
-		} else if changed {
-			lastChange = i
-		}
-	}
-	if lastChange < 0 {
-		return nil
-	}
-	for _, step := range w.builtIn {
-		if err := step(ctx, a); err != nil {
-			return err
-		}
-	}
-	for i, h := range hooks {
-		if !h.reinvoke || i >= lastChange {
+	for _, h := range w.mutating() {
+		if a.Reinvocation.Begun && !a.ChangedSince(h.id) {
 			continue
 		}
-		if changed, err := w.run(ctx, h, a); err != nil {
+		outcome, err := w.run(ctx, h, a)
+		if err != nil {
 			return err
-		} else if changed {
-			lastChange = len(hooks)
+		}
+		if outcome == changed {
+			a.Reinvocation.Wanted = true
+		}
+		if outcome != notMatched && h.reinvoke && !a.Reinvocation.Begun {
+			a.Remember(h.id)
 		}
 	}
 	return nil
@@ -115,24 +101,33 @@ func (w *Webhooks) Validate(ctx context.Context, a *registry.Admission) error {
 	return first
 }
 
+// outcome is what became of a write that a webhook has not refused.
+type outcome int
+
+const (
+	notMatched outcome = iota
+	unchanged
+	changed
+)
+
 // run calls a webhook if it matches, and applies its failure policy.
-func (w *Webhooks) run(ctx context.Context, h *hook, a *registry.Admission) (changed bool, err error) {
+func (w *Webhooks) run(ctx context.Context, h *hook, a *registry.Admission) (outcome, error) {
 	as := w.subject(h, a)
 	if as == nil {
-		return false, nil
+		return notMatched, nil
 	}
-	changed, err = w.call(ctx, h, a, as)
+	result, err := w.call(ctx, h, a, as)
 	var denied denial
 	switch {
 	case err == nil:
-		return changed, nil
+		return result, nil
 	case errors.As(err, &denied):
-		return false, denied.StatusError
+		return result, denied.StatusError
 	case errors.Is(err, backend.ErrSimulated):
 		a.Caller.Warn(fmt.Sprintf("admission webhook %q was skipped: %v", h.Name, err))
-		return false, nil
+		return result, nil
 	case ptr.Deref(h.FailurePolicy, "") == registrationv1.Ignore:
-		return false, nil
+		return result, nil
 	}
-	return false, apierrors.NewInternalError(fmt.Errorf("failed calling webhook %q: %w", h.Name, err))
+	return result, apierrors.NewInternalError(fmt.Errorf("failed calling webhook %q: %w", h.Name, err))
 }

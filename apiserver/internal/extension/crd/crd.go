@@ -118,7 +118,7 @@ func (d *Definitions) skips(crd *definition) bool {
 	return !d.caller.Forwards(*webhook)
 }
 
-// Establish is the validating step that gives a definition its accepted names and its conditions.
+// Establish is the registry's step that gives a definition its accepted names and its conditions.
 func (d *Definitions) Establish(_ context.Context, a *registry.Admission) error {
 	if crd, ok := a.Object.(*definition); ok && a.Subresource == "" {
 		d.naming.Lock()

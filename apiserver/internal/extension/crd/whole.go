@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	admissionv1 "k8s.io/api/admission/v1"
 	structural "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/pruning"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -125,13 +124,4 @@ func (c *converter) refusal(o object, paths []string, version string) error {
 		why = "would be lost too"
 	}
 	return apierrors.NewInvalid(c.stored.GVK().GroupKind(), o.GetName(), errs)
-}
-
-// ConvertDryRun is the validating step that refuses the dry run of a create which could not be stored.
-func ConvertDryRun(ctx context.Context, a *registry.Admission) error {
-	if !a.DryRun || a.Operation != admissionv1.Create || a.Resource.Custom == nil {
-		return nil
-	}
-	_, err := a.Resource.View.ToStored(ctx, a.Object.DeepCopyObject().(resource.Object))
-	return err
 }

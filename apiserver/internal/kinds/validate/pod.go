@@ -43,6 +43,14 @@ func (r *report) newPod(spec *corev1.PodSpec) {
 	if spec.NodeName != "" && len(spec.SchedulingGates) > 0 {
 		r.forbidden(specPath.Child("nodeName"), "cannot be set until all schedulingGates have been cleared")
 	}
+	for i, volume := range spec.Volumes {
+		for j, source := range ptr.Deref(volume.Projected, corev1.ProjectedVolumeSource{}).Sources {
+			if source.ServiceAccountToken != nil && spec.ServiceAccountName == "" {
+				at := specPath.Child("volumes").Index(i).Child("projected", "sources").Index(j).Child("serviceAccountToken")
+				r.forbidden(at, "must not be specified when serviceAccountName is not set")
+			}
+		}
+	}
 }
 
 // PodWarnings points out what is allowed in a pod, but likely a mistake.

@@ -54,9 +54,8 @@ func (p pool) draw(start uint64, taken func(claim string) bool) (int, bool) {
 	return 0, false
 }
 
-// Services returns the step that allocates. It must be the first of the validating steps: only then
-// is the Service whole and valid, and the others should see what it was given.
-func Services(r *registry.Registry) registry.Admit {
+// Services returns the registry's Allocate step.
+func Services(r *registry.Registry) registry.Step {
 	return func(ctx context.Context, a *registry.Admission) error {
 		service, ok := a.Object.(*corev1.Service)
 		if !ok || a.Subresource != "" || service.Spec.Type == corev1.ServiceTypeExternalName {

@@ -16,9 +16,10 @@ import (
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 )
 
-// UnreadableRules returns the step that refuses a write which a damaged object may have a say in.
-// The other steps see only the objects that can be read.
-func UnreadableRules(r *registry.Registry) registry.Admit {
+// damagedRules refuses a write which a damaged object may have a say in. The other plugins see only
+// the objects that can be read. It mutates nothing, but must come before the first webhook is called.
+func damagedRules(c Cluster) plugin {
+	r := c.Registry
 	rules := []struct {
 		damage     func(namespace string) error
 		namespaced bool
@@ -34,7 +35,7 @@ func UnreadableRules(r *registry.Registry) registry.Admit {
 		{registry.Damage(r, kinds.PersistentVolumes), false, wipesSharedFolder},
 		{registry.Damage(r, kinds.Pods), true, func(a *registry.Admission) bool { return letsClaimGo(r, a) }},
 	}
-	return func(_ context.Context, a *registry.Admission) error {
+	return plugin{mutate: unlessEssential(func(_ context.Context, a *registry.Admission) error {
 		for _, rule := range rules {
 			if !rule.concerns(a) { // asked first, since looking for damage may go through a whole table
 				continue
@@ -48,7 +49,7 @@ func UnreadableRules(r *registry.Registry) registry.Admit {
 			}
 		}
 		return nil
-	}
+	})}
 }
 
 func concernsWebhooks(a *registry.Admission) bool {
@@ -75,7 +76,7 @@ func wipesSharedFolder(a *registry.Admission) bool {
 func letsClaimGo(r *registry.Registry, a *registry.Admission) bool {
 	claim, ok := a.Object.(*corev1.PersistentVolumeClaim)
 	if !ok || a.Old == nil || !a.Caller.User.In(identity.Parts) ||
-		!slices.Contains(a.Old.GetFinalizers(), claimProtection) || slices.Contains(claim.Finalizers, claimProtection) {
+		!slices.Contains(a.Old.GetFinalizers(), kube.ClaimProtection) || slices.Contains(claim.Finalizers, kube.ClaimProtection) {
 		return false
 	}
 	namespace, ok := registry.Cached[*corev1.Namespace](r, kinds.Namespaces, kube.Key{Name: claim.Namespace})

@@ -16,25 +16,22 @@ import (
 	"github.com/miniplane/miniplane/internal/model/machine"
 )
 
-// taintNewNode keeps pods off a node until it is known to be ready.
-func taintNewNode(_ context.Context, _ *registry.Admission, node *corev1.Node) error {
-	taint := corev1.Taint{Key: corev1.TaintNodeNotReady, Effect: corev1.TaintEffectNoSchedule}
-	if !slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.MatchTaint(&taint) }) {
-		node.Spec.Taints = append(node.Spec.Taints, taint)
-	}
-	return nil
+// nodeLimit keeps the compute nodes, and those that NodeGroups ask for, within what a cluster can have.
+func nodeLimit(c Cluster) plugin {
+	counter := &nodeCounter{Registry: c.Registry}
+	return plugin{validate: inTurn(onCreate(counter.admit), onWrite(c.groupsWithinLimit))}
 }
 
-// nodeLimit refuses one compute node too many.
-type nodeLimit struct {
-	steps
+// nodeCounter refuses one compute node too many.
+type nodeCounter struct {
+	*registry.Registry
 	// arriving counts the creates under way, each of which may yet add a node.
 	arriving atomic.Int64
 	// Near the limit creates take turns, so that the count is exact.
 	turn sync.RWMutex
 }
 
-func (l *nodeLimit) admit(_ context.Context, a *registry.Admission, node *corev1.Node) error {
+func (l *nodeCounter) admit(_ context.Context, a *registry.Admission, node *corev1.Node) error {
 	if machine.IsControl(node) {
 		return nil
 	}
@@ -58,12 +55,12 @@ func (l *nodeLimit) admit(_ context.Context, a *registry.Admission, node *corev1
 }
 
 // groupsWithinLimit refuses to grow a NodeGroup past what all of them together may have.
-func (s steps) groupsWithinLimit(_ context.Context, a *registry.Admission, o resource.Object) error {
+func (c Cluster) groupsWithinLimit(_ context.Context, a *registry.Admission, o resource.Object) error {
 	if a.Resource != kinds.NodeGroups || wantedNodes(o) <= wantedNodes(a.Old) {
 		return nil
 	}
 	total := wantedNodes(o)
-	for _, group := range registry.List[*miniplanev1.NodeGroup](s.Registry, kinds.NodeGroups, "") {
+	for _, group := range registry.List[*miniplanev1.NodeGroup](c.Registry, kinds.NodeGroups, "") {
 		if group.Name != o.GetName() {
 			total += group.Spec.Replicas
 		}

@@ -15,79 +15,55 @@ import (
 
 	"github.com/miniplane/miniplane/apiserver/internal/kinds"
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
+	"github.com/miniplane/miniplane/internal/model/quota"
 )
 
-// limits returns the items of one type from all LimitRanges of a namespace.
-func (s steps) limits(namespace string, types ...corev1.LimitType) (items []corev1.LimitRangeItem) {
-	for _, limits := range registry.List[*corev1.LimitRange](s.Registry, kinds.LimitRanges, namespace) {
-		for _, item := range limits.Spec.Limits {
-			if slices.Contains(types, item.Type) {
-				items = append(items, item)
-			}
-		}
+// limitRanger gives containers the defaults of their namespace's LimitRanges, and holds pods and
+// claims to their bounds.
+func limitRanger(c Cluster) plugin {
+	return plugin{
+		mutate:   onCreate(c.defaultLimits),
+		validate: inTurn(onWrite(c.podWithinLimits), onWrite(c.claimWithinLimits)),
 	}
-	return items
+}
+
+func (c Cluster) limitRanges(namespace string) []*corev1.LimitRange {
+	return registry.List[*corev1.LimitRange](c.Registry, kinds.LimitRanges, namespace)
 }
 
 // defaultLimits fills in the requests and limits that containers lack, and notes that it did.
-func (s steps) defaultLimits(_ context.Context, _ *registry.Admission, pod *corev1.Pod) error {
-	var notes []string
-	fill := func(list *corev1.ResourceList, defaults corev1.ResourceList, what string) {
-		var added []string
-		for _, name := range slices.Sorted(maps.Keys(defaults)) {
-			if _, ok := (*list)[name]; ok {
-				continue
-			}
-			if *list == nil {
-				*list = corev1.ResourceList{}
-			}
-			(*list)[name], added = defaults[name].DeepCopy(), append(added, string(name))
-		}
-		if added != nil {
-			notes = append(notes, strings.Join(added, ", ")+" "+what)
-		}
-	}
-	for _, item := range s.limits(pod.Namespace, corev1.LimitTypeContainer) {
-		complete := func(kind string, containers []corev1.Container) {
-			for i := range containers {
-				c := &containers[i]
-				fill(&c.Resources.Requests, item.DefaultRequest, "request for "+kind+" "+c.Name)
-				fill(&c.Resources.Limits, item.Default, "limit for "+kind+" "+c.Name)
-			}
-		}
-		complete("container", pod.Spec.Containers)
-		complete("init container", pod.Spec.InitContainers)
-	}
+func (c Cluster) defaultLimits(_ context.Context, _ *registry.Admission, pod *corev1.Pod) error {
+	notes := quota.FillDefaults(&pod.Spec, c.limitRanges(pod.Namespace))
 	if notes != nil {
 		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, "kubernetes.io/limit-ranger", "LimitRanger plugin set: "+strings.Join(notes, "; "))
 	}
 	return nil
 }
 
-func (s steps) podWithinLimits(_ context.Context, a *registry.Admission, pod *corev1.Pod) error {
+func (c Cluster) podWithinLimits(_ context.Context, a *registry.Admission, pod *corev1.Pod) error {
 	if a.Operation != admissionv1.Create && a.Subresource != "resize" {
 		return nil
 	}
 	var broken []error
-	for _, item := range s.limits(pod.Namespace, corev1.LimitTypeContainer, corev1.LimitTypePod) {
+	for _, item := range quota.Items(c.limitRanges(pod.Namespace), corev1.LimitTypeContainer, corev1.LimitTypePod) {
 		if item.Type == corev1.LimitTypePod {
 			options := resourcehelper.PodResourcesOptions{ExcludeOverhead: true}
 			broken = append(broken, violations(item, resourcehelper.PodRequests(pod, options), resourcehelper.PodLimits(pod, options))...)
 			continue
 		}
-		for _, c := range slices.Concat(pod.Spec.Containers, pod.Spec.InitContainers) {
-			broken = append(broken, violations(item, c.Resources.Requests, c.Resources.Limits)...)
+		for _, container := range slices.Concat(pod.Spec.Containers, pod.Spec.InitContainers) {
+			broken = append(broken, violations(item, container.Resources.Requests, container.Resources.Limits)...)
 		}
 	}
 	return refuseIf(a, broken)
 }
 
-func (s steps) claimWithinLimits(_ context.Context, a *registry.Admission, claim *corev1.PersistentVolumeClaim) error {
+func (c Cluster) claimWithinLimits(_ context.Context, a *registry.Admission, claim *corev1.PersistentVolumeClaim) error {
 	if claim.DeletionTimestamp != nil {
 		return nil // or a new LimitRange could keep its finalizer from being removed
 	}
 	var broken []error
-	for _, item := range s.limits(claim.Namespace, corev1.LimitTypePersistentVolumeClaim) {
+	for _, item := range quota.Items(c.limitRanges(claim.Namespace), corev1.LimitTypePersistentVolumeClaim) {
 		broken = append(broken, violations(item, claim.Spec.Resources.Requests, nil)...)
 	}
 	return refuseIf(a, broken)

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"slices"
 	"strings"
 	"sync"
 
@@ -21,19 +20,22 @@ import (
 	"github.com/miniplane/miniplane/store"
 )
 
-// Quota returns the step that enforces ResourceQuotas. It must come last: the writes that it
-// charges take turns from here until they are stored, which is what keeps them from overshooting.
-// Turns among several apiservers are kept by the store, which has a write that has lost its own judged again.
-func Quota(r *registry.Registry) registry.Admit {
-	q := &quotas{Registry: r, books: map[string]*book{}}
-	r.Table(kinds.Namespaces).Follow(func(change *store.Change) {
+// resourceQuota enforces ResourceQuotas. Unlike upstream's it judges by the objects that there are,
+// not by the quota's status, so a quota holds from the moment it is stored.
+//
+// It must come last: the writes that it charges take turns from here until they are stored, which is
+// what keeps them from overshooting. Among several apiservers the store keeps the turns, and has a
+// write that lost its turn judged again.
+func resourceQuota(c Cluster) plugin {
+	q := &quotas{Registry: c.Registry, books: map[string]*book{}}
+	q.Table(kinds.Namespaces).Follow(func(change *store.Change) {
 		if change.New == nil {
 			q.mu.Lock()
 			defer q.mu.Unlock()
 			delete(q.books, change.Old.Name)
 		}
 	})
-	return q.admit
+	return plugin{validate: unlessEssential(q.admit)}
 }
 
 type quotas struct {
@@ -162,11 +164,7 @@ func (q *quotas) used(ctx context.Context, b *book, limit *corev1.ResourceQuota,
 }
 
 func fits(a *registry.Admission, limit *corev1.ResourceQuota, wanted, used corev1.ResourceList) error {
-	total := used.DeepCopy()
-	quota.Add(total, wanted)
-	exceeded := slices.DeleteFunc(slices.Sorted(maps.Keys(wanted)), func(name corev1.ResourceName) bool {
-		return total.Name(name, "").Cmp(limit.Spec.Hard[name]) <= 0
-	})
+	exceeded := quota.Exceeded(limit, used, wanted)
 	if len(exceeded) == 0 {
 		return nil
 	}
