@@ -27,7 +27,7 @@ func newSettings() *settings {
 	}
 	c := &s.config
 	common, election := pflag.NewFlagSet("", pflag.ContinueOnError), pflag.NewFlagSet("", pflag.ContinueOnError)
-	common.Uint64Var((*uint64)(&c.Seed), "seed", 0, "makes generated names and tie-breaks repeatable (default a random one)")
+	common.Uint64Var((*uint64)(&c.Seed), "seed", 0, "makes tie-breaks and generated names, but for Events', repeatable (default a random one)")
 	c.Election.AddFlags(election)
 
 	server := set(apiserverPart)

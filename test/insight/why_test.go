@@ -127,6 +127,36 @@ func TestMissingPodsAreFollowedToAQuota(t *testing.T) {
 	says(c, kube.ResourceQuotas, "default/team", "pods: 1 of 1")
 }
 
+func TestAQuotaIsFoundByWhatThePodsWouldUse(t *testing.T) {
+	quota := func(name, hard string) string {
+		return stage.Object("v1", "ResourceQuota", name, "spec: {hard: {"+hard+"}}")
+	}
+	c := given(t, quota("a-roomy", "pods: 9"), quota("cpu", "requests.cpu: 1"), quota("disks", "persistentvolumeclaims: 0"),
+		stage.Object("v1", "LimitRange", "a", "spec: {limits: [{type: Container, default: {cpu: 2}}]}"),
+		stage.App{Name: "defaulted"}.As("Deployment"),
+		stage.App{Name: "limited", Container: "resources: {limits: {cpu: 1500m}}"}.Job(),
+		stage.App{Name: "db", Container: "resources: {limits: {cpu: 1m}}",
+			Spec: "volumeClaimTemplates: [{metadata: {name: d}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1}}}}]"}.As("StatefulSet"),
+		stage.App{Name: "other", Container: "resources: {limits: {cpu: 1m}}", PodSpec: "priorityClassName: none"}.As("Deployment"))
+	says(c, kube.Deployments, "default/defaulted", "raise resourcequota/cpu")
+	says(c, kube.Jobs, "default/limited", "raise resourcequota/cpu")
+	says(c, kube.StatefulSets, "default/db", "raise resourcequota/disks")
+	if answer := says(c, kube.Deployments, "default/other", "no PriorityClass"); strings.Contains(answer, "resourcequota") {
+		t.Errorf("a quota with room is blamed:\n%s", answer)
+	}
+}
+
+func TestAForegroundDeletionWaitsForItsOwnPodsAndNotTheirNamesakes(t *testing.T) {
+	c := given(t, stage.App{Name: "web"}.As("Deployment"), stage.App{Name: "other"}.Pod("web-other"))
+	for _, pod := range testkit.List(c, kube.Pods, "default", "") {
+		testkit.Edit(c, kube.Pods, "default", pod.Name, func(pod *corev1.Pod) { pod.Finalizers = []string{"a.io/b"} })
+	}
+	testkit.Delete(c, kube.Pods, "default", "web-other", metav1.DeleteOptions{})
+	testkit.Delete(c, kube.Deployments, "default", "web", metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationForeground)})
+	c.Skip(time.Minute)
+	says(c, kube.Deployments, "default/web", "all that it owns", "pod/"+testkit.List(c, kube.Pods, "default", "app=web")[0].Name+" is Terminating", "a.io/b")
+}
+
 func TestAHeldDeletionNamesItsFinalizer(t *testing.T) {
 	c := given(t, "{apiVersion: v1, kind: ConfigMap, metadata: {name: a, finalizers: [a.io/b]}}")
 	testkit.Delete(c, kube.ConfigMaps, "default", "a", metav1.DeleteOptions{})

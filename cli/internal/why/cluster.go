@@ -3,7 +3,6 @@ package why
 import (
 	"maps"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -115,41 +114,4 @@ func resourceQuota(quota *corev1.ResourceQuota) Finding {
 		return healthy("resourcequota/%s has room left", quota.Name)
 	}
 	return found("resourcequota/%s is used up", quota.Name).because(spent...).fix("raise it, or delete what is not needed")
-}
-
-// deletion explains an object that is marked as deleted, and still there.
-func (q *inquiry) deletion(name string, o metav1.Object) Finding {
-	finding := found("%s is being deleted", name)
-	for _, finalizer := range o.GetFinalizers() {
-		cause := found("the finalizer %s holds it", finalizer)
-		switch finalizer {
-		case metav1.FinalizerDeleteDependents:
-			pods := slices.DeleteFunc(list(q, kube.Pods, o.GetNamespace(), metav1.ListOptions{}), func(pod *corev1.Pod) bool {
-				return pod.DeletionTimestamp == nil || !strings.HasPrefix(pod.Name, o.GetName()+"-")
-			})
-			cause = found("it waits until all that it owns has gone").because(q.pods(pods)...)
-		case "kubernetes.io/pvc-protection":
-			for _, pod := range list(q, kube.Pods, o.GetNamespace(), metav1.ListOptions{}) {
-				if slices.Contains(placement.Claims(pod), o.GetName()) {
-					cause = cause.because(found("pod/%s uses it", pod.Name).fix("delete that pod"))
-				}
-			}
-		case "kubernetes.io/pv-protection":
-			cause = cause.fix("delete the claim that it is bound to")
-		default:
-			cause = cause.fix("run the controller that removes it or, to skip its clean-up, take it out of metadata.finalizers")
-		}
-		finding = finding.because(cause)
-	}
-	if !strings.HasPrefix(name, "namespace/") {
-		return finding
-	}
-	if namespace, ok := get(q, kube.Namespaces, "", o.GetName()); ok {
-		for _, c := range namespace.Status.Conditions {
-			if c.Status == corev1.ConditionTrue {
-				finding = finding.because(found("%s", c.Message))
-			}
-		}
-	}
-	return finding
 }

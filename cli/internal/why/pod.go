@@ -64,7 +64,7 @@ func (q *inquiry) podCauses(pod *corev1.Pod) []Finding {
 	case pod.DeletionTimestamp != nil && ptr.Deref(pod.DeletionGracePeriodSeconds, 0) > 0:
 		return []Finding{found("its containers have until %s to stop", pod.DeletionTimestamp.UTC().Format("15:04:05"))}
 	case pod.DeletionTimestamp != nil:
-		return q.deletion("pod/"+pod.Name, pod).Causes
+		return q.deletion(kube.Pods.Name, pod).Causes
 	case pod.Status.Reason != "":
 		return []Finding{found("%s: %s", pod.Status.Reason, pod.Status.Message)}
 	case pod.Spec.NodeName == "":

@@ -1,5 +1,5 @@
 // Package why follows an object down to what it is waiting for, and says what would fix it. It only
-// reads, with the user's own rights.
+// reads, with the user's own rights. It quotes messages, but decides only by reasons and fields.
 package why
 
 import (
@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -86,7 +87,7 @@ func Explain(ctx context.Context, client *kube.Client, question Question) (Findi
 	name := strings.ToLower(question.Kind) + "/" + o.Name
 	finding := healthy("%s exists, and is not being deleted", name)
 	if explain := q.explainers(question.Scores)[question.Resource.GroupResource()]; o.DeletionTimestamp != nil && question.Kind != kube.Pods.Name {
-		finding = q.deletion(name, o)
+		finding = q.deletion(question.Kind, o)
 	} else if explain != nil {
 		finding = explain(question.Key)
 	}
@@ -141,6 +142,15 @@ func get[T kube.Object](q *inquiry, kind kube.Kind[T], namespace, name string) (
 func list[T kube.Object](q *inquiry, kind kube.Kind[T], namespace string, options metav1.ListOptions) []T {
 	objects, err := kube.For(q.client, kind).List(q.ctx, namespace, options)
 	q.note(err)
+	return objects
+}
+
+// listIfAllowed is list for what only adds a hint, which a user who may not read it goes without.
+func listIfAllowed[T kube.Object](q *inquiry, kind kube.Kind[T], namespace string) []T {
+	objects, err := kube.For(q.client, kind).List(q.ctx, namespace, metav1.ListOptions{})
+	if !apierrors.IsForbidden(err) {
+		q.note(err)
+	}
 	return objects
 }
 

@@ -4,10 +4,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
-	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -35,29 +33,12 @@ func (q *inquiry) pods(pods []*corev1.Pod) (causes []Finding) {
 	return causes
 }
 
-// refused explains why an owner that lacks pods can't create them.
-func (q *inquiry) refused(owner metav1.Object) []Finding {
-	message := q.said(owner, "FailedCreate")
-	if message == "" {
-		return nil
-	}
-	if _, reason, ok := strings.Cut(message, "forbidden: "); ok {
-		message = reason
-	}
-	finding := found("the apiserver refuses its pods: %s", message)
-	if _, rest, ok := strings.Cut(message, " quota: "); ok {
-		name, _, _ := strings.Cut(strings.ReplaceAll(rest, ":", ","), ",")
-		finding = finding.fix("raise resourcequota/%s, or change what the pods ask for", name)
-	}
-	return []Finding{finding}
-}
-
 // shortfall explains the pods that an owner lacks, and those that it has but that are not well.
-func (q *inquiry) shortfall(owner metav1.Object, selector *metav1.LabelSelector, wanted int32) []Finding {
+func (q *inquiry) shortfall(owner metav1.Object, selector *metav1.LabelSelector, template *corev1.PodTemplateSpec, wanted int32) []Finding {
 	pods := owned(q, kube.Pods, owner, selector)
 	causes := q.pods(pods)
 	if len(pods) < int(wanted) {
-		causes = append(causes, q.refused(owner)...)
+		causes = append(causes, q.refused(owner, template)...)
 	}
 	return causes
 }
@@ -68,7 +49,7 @@ func (q *inquiry) replicaSet(set *appsv1.ReplicaSet) Finding {
 	if finding.Healthy {
 		return finding
 	}
-	return finding.because(q.shortfall(set, set.Spec.Selector, *set.Spec.Replicas)...)
+	return finding.because(q.shortfall(set, set.Spec.Selector, &set.Spec.Template, *set.Spec.Replicas)...)
 }
 
 func (q *inquiry) deployment(d *appsv1.Deployment) Finding {
@@ -92,7 +73,7 @@ func (q *inquiry) deployment(d *appsv1.Deployment) Finding {
 	}
 	for _, set := range owned(q, kube.ReplicaSets, d, d.Spec.Selector) {
 		if set.Status.AvailableReplicas != *set.Spec.Replicas {
-			finding = finding.because(q.shortfall(set, set.Spec.Selector, *set.Spec.Replicas)...)
+			finding = finding.because(q.shortfall(set, set.Spec.Selector, &set.Spec.Template, *set.Spec.Replicas)...)
 		}
 	}
 	return finding
@@ -107,7 +88,7 @@ func (q *inquiry) statefulSet(set *appsv1.StatefulSet) Finding {
 		i := slices.IndexFunc(pods, func(pod *corev1.Pod) bool { return pod.Name == name })
 		switch {
 		case i < 0:
-			return finding.because(found("pod/%s has not been created", name).because(q.refused(set)...))
+			return finding.because(found("pod/%s has not been created", name).because(q.refused(set, &set.Spec.Template, q.claimsToMake(set, name)...)...))
 		case well(pods[i]):
 		case pods[i].DeletionTimestamp != nil:
 			return finding.because(found("it can't make ordinal %d anew until the old pod has gone", ordinal).because(q.pod(pods[i])))
@@ -129,7 +110,7 @@ func (q *inquiry) daemonSet(set *appsv1.DaemonSet) Finding {
 	if finding.Healthy {
 		return finding
 	}
-	return finding.because(q.shortfall(set, set.Spec.Selector, wanted)...)
+	return finding.because(q.shortfall(set, set.Spec.Selector, &set.Spec.Template, wanted)...)
 }
 
 func (q *inquiry) job(job *batchv1.Job) Finding {
@@ -145,7 +126,7 @@ func (q *inquiry) job(job *batchv1.Job) Finding {
 			finding = found("job/%s has failed: %s", job.Name, c.Message)
 		}
 	}
-	finding = finding.because(q.shortfall(job, job.Spec.Selector, 1)...)
+	finding = finding.because(q.shortfall(job, job.Spec.Selector, &job.Spec.Template, 1)...)
 	finding.Healthy = len(finding.Causes) == 0 && job.Status.Active > 0
 	return finding
 }
@@ -164,30 +145,4 @@ func (q *inquiry) service(service *corev1.Service) Finding {
 		return finding.because(found("no pod has the labels %s", metav1.FormatLabelSelector(selector)).fix("correct its selector"))
 	}
 	return finding
-}
-
-func (q *inquiry) autoscaler(hpa *autoscalingv2.HorizontalPodAutoscaler) Finding {
-	target := strings.ToLower(hpa.Spec.ScaleTargetRef.Kind) + "/" + hpa.Spec.ScaleTargetRef.Name
-	stuck := found("horizontalpodautoscaler/%s is not scaling %s from %d replicas", hpa.Name, target, hpa.Status.CurrentReplicas)
-	if len(hpa.Status.Conditions) == 0 {
-		return stuck.because(found("it has not been evaluated yet").fix("wait, or `minictl time skip 15s`"))
-	}
-	for _, c := range hpa.Status.Conditions {
-		switch cause := found("%s", c.Message); {
-		case c.Reason == "FailedGetScale":
-			return stuck.because(cause.fix("create %s, or correct spec.scaleTargetRef", target))
-		case strings.Contains(c.Message, "missing request"):
-			return stuck.because(cause.fix("give every container of %s that request: utilization is a share of it", target))
-		case c.Status == corev1.ConditionFalse && c.Type != autoscalingv2.ScalingLimited:
-			return stuck.because(cause)
-		case c.Reason == "TooManyReplicas":
-			return stuck.because(found("it wants more than its maximum of %d", hpa.Spec.MaxReplicas).fix("raise spec.maxReplicas"))
-		case c.Reason == "ScaleDownStabilized" || c.Reason == "ScaleUpStabilized":
-			stuck = stuck.because(cause.fix("wait for the stabilization window to pass, or shorten it in spec.behavior"))
-		}
-	}
-	if len(stuck.Causes) > 0 {
-		return stuck
-	}
-	return healthy("horizontalpodautoscaler/%s holds %s at the %d replicas that its metrics ask for", hpa.Name, target, hpa.Status.DesiredReplicas)
 }

@@ -1,0 +1,29 @@
+package podstate
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// Request returns, in thousandths, the request against which the use of a resource is measured: that
+// of one container or, with "", of the whole pod. If a container has none, it is named instead.
+func Request(pod *corev1.Pod, resource corev1.ResourceName, container string) (milli int64, missingIn string) {
+	if container == "" && pod.Spec.Resources != nil {
+		if request, ok := pod.Spec.Resources.Requests[resource]; ok {
+			return request.MilliValue(), ""
+		}
+	}
+	for i, c := range slices.Concat(pod.Spec.Containers, pod.Spec.InitContainers) {
+		lasting := i < len(pod.Spec.Containers) || c.RestartPolicy != nil && *c.RestartPolicy == corev1.ContainerRestartPolicyAlways
+		if !lasting || container != "" && c.Name != container {
+			continue
+		}
+		request, ok := c.Resources.Requests[resource]
+		if !ok {
+			return 0, c.Name
+		}
+		milli += request.MilliValue()
+	}
+	return milli, ""
+}
