@@ -6,6 +6,7 @@ package cluster
 import (
 	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 	"os"
 	"slices"
@@ -46,10 +47,10 @@ type Options struct {
 	CloudProvider cloud.CloudProvider
 
 	// Paused holds the clock still, except while Skip runs. Nothing then depends on how fast the
-	// machine is. The clock starts at StartTime, by default midnight UTC on 1 January 2025.
+	// machine is. A paused clock starts at StartTime, by default midnight UTC on 1 January 2025.
 	Paused    bool
 	StartTime time.Time
-	// Seed, unless 0, makes generated names and tie-breaks the same in every run.
+	// Seed, unless 0, makes tie-breaks, and the names generated for objects other than Events, the same in every run.
 	Seed uint64
 	// Logger gets the parts' logs. Without one, errors go to standard error and the rest is dropped.
 	Logger *slog.Logger
@@ -69,6 +70,9 @@ type Cluster struct {
 // Start runs a cluster, and returns once it is ready to run pods. ctx bounds only the start: the
 // cluster runs until Stop.
 func Start(ctx context.Context, options Options) (*Cluster, error) {
+	if err := options.check(); err != nil {
+		return nil, err
+	}
 	objects, err := manifest.Load(slices.Concat(options.CRDs, options.Webhooks)...)
 	if err != nil {
 		return nil, err
@@ -99,6 +103,17 @@ func (c *Cluster) install(ctx context.Context, objects []*unstructured.Unstructu
 		return err
 	}
 	return c.Settle(ctx)
+}
+
+// check refuses the options that would otherwise be passed over.
+func (o Options) check() error {
+	switch {
+	case !o.StartTime.IsZero() && !o.Paused:
+		return errors.New("Options.StartTime needs Options.Paused: a clock that runs starts at the wall's time")
+	case o.CloudProvider != nil && o.ControllerOptions.CloudProvider != nil:
+		return errors.New("Options.CloudProvider and Options.ControllerOptions.CloudProvider are both set: keep one")
+	}
+	return nil
 }
 
 func (o Options) config() plane.Config {

@@ -92,7 +92,7 @@ func always(register func(*runner.Runner)) func(*runner.Runner) error {
 	}
 }
 
-// Names lists the controllers, as Options.Enabled knows them.
+// Names lists the controllers, as --controllers knows them.
 func Names() (names []string) {
 	for _, c := range list(Options{}, nil) {
 		names = append(names, c.name)
@@ -101,13 +101,13 @@ func Names() (names []string) {
 }
 
 // Register adds the enabled controllers to a runner.
-func Register(r *runner.Runner, o Options) error {
+func Register(r *runner.Runner, o Options, enabled func(name string) bool) error {
 	if err := o.complete(); err != nil {
 		return err
 	}
 	kinds := sync.OnceValues(func() (*inventory.Inventory, error) { return inventory.New(r.Named("discovery")) })
 	for _, c := range list(o, kinds) {
-		if o.Enabled != nil && !o.Enabled(c.name) {
+		if !enabled(c.name) {
 			continue
 		}
 		if err := c.register(r.Named(c.signer)); err != nil {

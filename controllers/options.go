@@ -18,8 +18,6 @@ type ClusterAutoscalerOptions = clusterautoscaler.Options
 // Options tunes the controllers. A field that is zero takes upstream's default, so where "none" is
 // meant, give the least amount above zero.
 type Options struct {
-	// Enabled tells which of Names run. Nil means all.
-	Enabled func(name string) bool
 	// DNSListen is the address of the DNS server. Empty means 127.0.0.1:1053, or a free port if that is taken.
 	DNSListen string
 	// NodeMonitorGracePeriod is how long a node may be silent before it counts as unreachable.
@@ -88,7 +86,7 @@ func (o *Options) tunables() []tunable {
 	}
 }
 
-// AddFlags adds a flag for each option but Enabled.
+// AddFlags adds a flag for each option but CloudProvider.
 func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	o.ClusterAutoscaler.AddFlags(flags)
 	flags.StringVar(&o.DNSListen, "dns-listen", o.DNSListen, "address of the DNS server (default 127.0.0.1:1053, or a free port if that is taken)")

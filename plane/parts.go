@@ -155,7 +155,5 @@ func (s *supervisor) register(env runner.Env, t term) (*runner.Runner, error) {
 	if err != nil {
 		return nil, err
 	}
-	options := s.options.Controllers
-	options.Enabled = func(name string) bool { return selection[name] }
-	return r, controllers.Register(r, options)
+	return r, controllers.Register(r, s.options.Controllers, func(name string) bool { return selection[name] })
 }
