@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	clientrest "k8s.io/client-go/rest"
 
 	"github.com/miniplane/miniplane/apiserver/internal/access"
@@ -124,7 +125,8 @@ func (s *Server) assemble() (err error) {
 	s.rights = &access.Authorizer{Registry: s.objects, Roles: rbac.New(s.objects, bootstrap.PartRights()), Hosts: hosts.New(s.objects)}
 	s.api = &rest.API{Registry: s.objects, Catalog: s.catalog, Authorize: s.rights.Authorize, Types: openapi.Types}
 	s.front = newFront(s)
-	s.timeline = timeline.New(s.objects, s.catalog, s.setup.Activity, s.partElsewhere)
+	s.timeline = timeline.New(s.objects, s.setup.Idle, s.partElsewhere)
+	s.setup.Idle.SetSource(writes{s.objects, s.catalog})
 	if s.loops, err = s.ownRunner(); err != nil {
 		return err
 	}
@@ -207,11 +209,18 @@ func (s *Server) InProcess(user string, groups ...string) (*clientrest.Config, e
 	return config, err
 }
 
-// Include makes Settle and Skip wait for a set of caches, until exclude is called.
-func (s *Server) Include(caches *kube.Caches) (exclude func()) { return s.timeline.Include(caches) }
+// writes is the store as an idle.Source.
+type writes struct {
+	*registry.Registry
+	catalog *rest.Catalog
+}
 
-// Settle waits until the parts in this process are idle.
-func (s *Server) Settle(ctx context.Context) error { return s.timeline.Settle(ctx) }
+func (w writes) Latest(resource schema.GroupVersionResource) int64 {
+	if res := w.catalog.Resource(resource); res != nil {
+		return w.Table(res).Latest()
+	}
+	return 0
+}
 
 // Skip runs the timers of the next d of cluster time.
 func (s *Server) Skip(ctx context.Context, d time.Duration) error {

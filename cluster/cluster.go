@@ -160,7 +160,7 @@ func (c *Cluster) Kubeconfig() ([]byte, error) { return kubeconfig.Marshal(c.con
 // Settle waits until every part is idle: each has seen every write so far, and has nothing left to
 // do until more time passes. It does not wait for the caller's own controllers.
 func (c *Cluster) Settle(ctx context.Context) error {
-	return c.whileRunning(ctx, c.control.Server.Settle)
+	return c.whileRunning(ctx, c.control.Idle.Wait)
 }
 
 // Skip moves the clock on by d. It runs every timer on the way in order, and lets the cluster

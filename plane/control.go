@@ -10,11 +10,9 @@ import (
 	"os"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
 
 	"github.com/miniplane/miniplane/apiserver"
@@ -22,6 +20,7 @@ import (
 	"github.com/miniplane/miniplane/internal/protocol/pki"
 	"github.com/miniplane/miniplane/internal/runtime/clock"
 	"github.com/miniplane/miniplane/internal/runtime/identity"
+	"github.com/miniplane/miniplane/internal/runtime/idle"
 	"github.com/miniplane/miniplane/internal/runtime/runner"
 	"github.com/miniplane/miniplane/internal/runtime/seed"
 	"github.com/miniplane/miniplane/store"
@@ -31,6 +30,7 @@ import (
 type Control struct {
 	Server *apiserver.Server
 	Clock  *clock.Clock
+	Idle   *idle.Tracker
 	// Admin reaches the API over the network, as the administrator.
 	Admin *rest.Config
 
@@ -249,6 +249,7 @@ func (c *Control) startServer(ctx context.Context, objects *store.Store) (_ runn
 		c.Clock.AdvanceTo(reached)
 	}
 	env, registry := newEnv(c.Clock, c.config.Seed, c.config.Log)
+	c.Idle = env.Idle
 	c.Server, err = apiserver.Start(ctx, c.config.APIServer, apiserver.Setup{
 		Env: env, Store: objects, Member: c.member, Authority: c.authority, Registry: registry,
 		Listener: c.api, URL: c.api.url(), OpenPeers: c.openPeers,
@@ -267,7 +268,7 @@ func newEnv(clusterClock *clock.Clock, s seed.Seed, log *slog.Logger) (runner.En
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return runner.Env{
-		Clock: clusterClock, Seed: cmp.Or(s, seed.Random()), Log: log, Activity: &runner.Activity{}, Metrics: runner.NewMetrics(registry),
+		Clock: clusterClock, Seed: cmp.Or(s, seed.Random()), Log: log, Idle: &idle.Tracker{}, Metrics: runner.NewMetrics(registry),
 	}, registry
 }
 
@@ -286,29 +287,13 @@ func (c *Control) startParts(ctx context.Context, env runner.Env) error {
 		return err
 	}
 	s := &supervisor{
-		env: env, options: options, node: c.node.Name, kubelets: kubelets, include: c.Server.Include, fail: c.fail,
+		env: env, options: options, node: c.node.Name, kubelets: kubelets, fail: c.fail,
 		config: func(user string) (*rest.Config, error) { return c.Server.InProcess(user, identity.Parts) },
 	}
 	c.onStop(s.running.Wait)
 	if err := s.start(c.life, selection.Parts()); err != nil {
 		return err
 	}
-	err = awaitQuiet(ctx, c.config.Log, c.Server.Settle)
+	err = idle.AtStart(ctx, c.config.Log, c.Idle.Wait)
 	return cmp.Or(context.Cause(c.life), err)
-}
-
-// awaitQuiet waits for the parts to do the work that they found.
-func awaitQuiet(ctx context.Context, log *slog.Logger, settle func(context.Context) error) error {
-	// A cluster that comes back to much work is ready long before it has done it all.
-	const patience = 10 * time.Second
-	waiting, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	switch err := settle(waiting); {
-	case err == nil || waiting.Err() != nil:
-	case apierrors.IsServiceUnavailable(err):
-		log.Error("the cluster starts with work that stands still", "error", err)
-	default:
-		return err
-	}
-	return context.Cause(ctx)
 }

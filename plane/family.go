@@ -13,6 +13,7 @@ import (
 
 	"github.com/miniplane/miniplane/internal/model/machine"
 	"github.com/miniplane/miniplane/internal/protocol/kubeconfig"
+	"github.com/miniplane/miniplane/internal/runtime/idle"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 )
 
@@ -123,7 +124,7 @@ func (f *Family) Announce(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	err = awaitQuiet(ctx, f.config.Log, func(ctx context.Context) error {
+	err = idle.AtStart(ctx, f.config.Log, func(ctx context.Context) error {
 		return wait.PollUntilContextCancel(ctx, 5*time.Millisecond, true, func(ctx context.Context) (bool, error) {
 			nodes, err := kube.For(client, kube.Nodes).List(ctx, "", metav1.ListOptions{})
 			return !f.selection["nodelifecycle"] || !slices.ContainsFunc(nodes, stillTainted), err

@@ -37,7 +37,6 @@ type supervisor struct {
 	// kubelets are those that the part "kubelet" stands for.
 	kubelets []kubelet.Options
 	config   func(user string) (*rest.Config, error)
-	include  func(*kube.Caches) (exclude func())
 	fail     context.CancelCauseFunc
 	running  sync.WaitGroup
 }
@@ -118,7 +117,7 @@ func (s *supervisor) run(ctx context.Context, terms ...term) (err error) {
 	}
 
 	env.Caches.Start(ctx)
-	exclude := s.include(env.Caches)
+	exclude := env.Idle.Include(env.Caches)
 	s.running.Go(func() {
 		<-ctx.Done()
 		exclude()

@@ -13,6 +13,7 @@ import (
 	"github.com/miniplane/miniplane/internal/protocol/controlapi"
 	"github.com/miniplane/miniplane/internal/protocol/kubeconfig"
 	"github.com/miniplane/miniplane/internal/runtime/clock"
+	"github.com/miniplane/miniplane/internal/runtime/idle"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/internal/runtime/seed"
 	"github.com/miniplane/miniplane/kubelet"
@@ -74,8 +75,7 @@ func RunRemote(ctx context.Context, options RemoteOptions, ready func()) error {
 	env, registry := newEnv(clusterClock, options.Seed, options.Log)
 	s := &supervisor{
 		env: env, options: options.PartOptions, node: "part", fail: fail, kubelets: []kubelet.Options{options.Kubelet},
-		config:  func(string) (*rest.Config, error) { return l.config, nil },
-		include: func(*kube.Caches) func() { return func() {} },
+		config: func(string) (*rest.Config, error) { return l.config, nil },
 	}
 	if err := s.start(life, options.Parts); err != nil {
 		fail(err)
@@ -83,9 +83,7 @@ func RunRemote(ctx context.Context, options RemoteOptions, ready func()) error {
 	if ours {
 		s.running.Go(func() { fail(l.keepInTouch(life, clusterClock)) })
 	}
-	if awaitQuiet(life, options.Log, func(ctx context.Context) error {
-		return env.Activity.Settle(ctx, func(context.Context) error { return nil })
-	}) == nil {
+	if idle.AtStart(life, options.Log, env.Idle.Wait) == nil {
 		s.running.Go(func() { fail(serveMetrics(life, options.MetricsListen, registry)) })
 		ready()
 	}

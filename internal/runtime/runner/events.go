@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/miniplane/miniplane/internal/runtime/idle"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 )
 
@@ -97,7 +98,7 @@ func newEventWriter(r *Runner) *eventWriter {
 		moot:       map[string]int64{},
 	}
 	w.queue = r.Named(r.Name+"-events").Queue(eventWriters, w.flush)
-	w.queue.background = true
+	w.queue.kind = idle.Background
 	return w
 }
 
@@ -123,7 +124,7 @@ func (w *eventWriter) flush(ctx context.Context, key kube.Key) (time.Duration, e
 	w.mu.Lock()
 	roomy := w.count < maxPendingEvents/2
 	w.mu.Unlock()
-	if roomy && w.runner.Activity.Busy() {
+	if roomy && w.runner.Idle.Busy() {
 		w.turns <- struct{}{}
 		defer func() { <-w.turns }()
 	}

@@ -4,12 +4,14 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/miniplane/miniplane/internal/runtime/clock"
+	"github.com/miniplane/miniplane/internal/runtime/idle"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/internal/runtime/panics"
 )
@@ -24,7 +26,8 @@ type Queue struct {
 	runner     *Runner
 	reconcile  Reconcile
 	maxWorkers int
-	background bool // its keys do not make the cluster busy
+	id         uint64
+	kind       idle.Work
 	reconciles prometheus.Counter
 	failures   prometheus.Counter
 	log        *Failures
@@ -37,6 +40,8 @@ type Queue struct {
 	keys    map[kube.Key]*keyState
 }
 
+var queueIDs atomic.Uint64
+
 type keyState struct {
 	queued   bool
 	working  bool
@@ -48,7 +53,7 @@ type keyState struct {
 // Queue adds a queue with up to that many workers, which exist only while there is work.
 func (r *Runner) Queue(workers int, reconcile Reconcile) *Queue {
 	q := &Queue{
-		runner: r, reconcile: reconcile, maxWorkers: workers, keys: map[kube.Key]*keyState{},
+		id: queueIDs.Add(1), runner: r, reconcile: reconcile, maxWorkers: workers, keys: map[kube.Key]*keyState{},
 		reconciles: r.Metrics.reconciles.WithLabelValues(r.Name),
 		failures:   r.Metrics.failures.WithLabelValues(r.Name),
 		log:        r.NewFailures(),
@@ -74,10 +79,10 @@ func (q *Queue) Add(key kube.Key) {
 		return
 	}
 	state.queued = true
-	q.begin()
+	q.runner.Idle.Begin(q.kind)
 	if !state.working {
 		q.waiting = append(q.waiting, key)
-		q.hire()
+		q.addWorker()
 	}
 }
 
@@ -121,20 +126,6 @@ func FollowOwned[T, Owner kube.Object](q *Queue, store kube.CachedClient[T], own
 	})
 }
 
-func (q *Queue) begin() {
-	q.runner.Activity.Begin()
-	if !q.background {
-		q.runner.Activity.pressing.Add(1)
-	}
-}
-
-func (q *Queue) end() {
-	if !q.background {
-		q.runner.Activity.pressing.Add(-1)
-	}
-	q.runner.Activity.End()
-}
-
 func (q *Queue) state(key kube.Key) *keyState {
 	state := q.keys[key]
 	if state == nil {
@@ -159,7 +150,7 @@ func (q *Queue) schedule(slot **clock.Timer, key kube.Key, at time.Time) {
 	*slot = timer
 }
 
-func (q *Queue) hire() {
+func (q *Queue) addWorker() {
 	if q.ctx != nil && q.workers < q.maxWorkers {
 		q.workers++
 		q.runner.running.Go(q.work)
@@ -175,12 +166,12 @@ func (q *Queue) work() {
 		}
 		again, err := q.attempt(key)
 		q.finish(key, again, err)
-		q.end()
+		q.runner.Idle.End(q.kind)
 	}
 }
 
 func (q *Queue) attempt(key kube.Key) (again time.Duration, err error) {
-	if pause := q.runner.Activity.loops.pause(q, key); pause > 0 {
+	if pause := q.runner.Idle.PutOff(idle.Item{Queue: q.id, Key: key}, q.runner.Clock.Now); pause > 0 {
 		if q.log.due(key) {
 			q.runner.Log.Error("a reconcile never comes to rest, and is slowed down: a webhook or another controller may be undoing its writes",
 				"queue", q.runner.Name, "key", key.String())
@@ -244,7 +235,7 @@ func (q *Queue) finish(key kube.Key, again time.Duration, err error) {
 		again = q.backOff(key, state, again, err)
 		if again == 0 && !state.queued {
 			state.queued = true
-			q.begin()
+			q.runner.Idle.Begin(q.kind)
 		}
 	}
 	switch {
@@ -262,7 +253,7 @@ func (q *Queue) start(ctx context.Context) {
 	defer q.mu.Unlock()
 	q.ctx = ctx
 	for range min(len(q.waiting), q.maxWorkers) {
-		q.hire()
+		q.addWorker()
 	}
 }
 
@@ -275,7 +266,7 @@ func (q *Queue) stop() {
 		state.again.Stop()
 		if state.queued {
 			state.queued = false
-			q.end()
+			q.runner.Idle.End(q.kind)
 		}
 	}
 }

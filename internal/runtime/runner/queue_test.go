@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/miniplane/miniplane/internal/runtime/clock"
+	"github.com/miniplane/miniplane/internal/runtime/idle"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 )
 
@@ -31,7 +32,7 @@ type rig struct {
 func newRig(t *testing.T) rig {
 	var text strings.Builder
 	log, start := slog.New(slog.NewTextHandler(&text, nil)), time.Date(2025, 1, 1, 0, 0, 0, 0, time.UTC)
-	env := Env{Clock: clock.NewPaused(start), Log: log, Caches: kube.NewCaches(nil, log), Activity: &Activity{}, Metrics: NewMetrics(prometheus.NewRegistry())}
+	env := Env{Clock: clock.NewPaused(start), Log: log, Caches: kube.NewCaches(nil, log), Idle: &idle.Tracker{}, Metrics: NewMetrics(prometheus.NewRegistry())}
 	r, err := New(env, "test", &rest.Config{Host: "https://127.0.0.1:1"})
 	if err != nil {
 		t.Fatal(err)
@@ -45,7 +46,7 @@ func newRig(t *testing.T) rig {
 // skip runs the timers of the next while.
 func (r rig) skip(d time.Duration) {
 	for end := r.Clock.Now().Add(d); ; {
-		if err := r.Activity.Settle(r.t.Context(), func(context.Context) error { return nil }); err != nil {
+		if err := r.Idle.Wait(r.t.Context()); err != nil {
 			r.t.Fatal(err)
 		}
 		next, pending := r.Clock.Next()
@@ -118,20 +119,5 @@ func TestAKeyAddedWhileItIsWorkedOnIsWorkedOnOnceMoreAfterwards(t *testing.T) {
 	r.skip(0)
 	if calls != 2 || len(q.keys) != 0 {
 		t.Errorf("%d calls, and %d keys are remembered", calls, len(q.keys))
-	}
-}
-
-func TestSettlingWaitsForWorkThatADeliveryCauses(t *testing.T) {
-	a, deliveries := &Activity{}, 0
-	err := a.Settle(t.Context(), func(context.Context) error {
-		deliveries++
-		if deliveries < 3 {
-			a.Begin()
-			go a.End()
-		}
-		return nil
-	})
-	if err != nil || deliveries != 3 {
-		t.Errorf("settled after %d deliveries: %v", deliveries, err)
 	}
 }

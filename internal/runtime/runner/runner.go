@@ -1,5 +1,5 @@
 // Package runner runs the loops of the scheduler, the controllers and the kubelet. It owns their
-// queues, workers, timers, retries, events and shutdown, and so knows when all of them are idle.
+// queues, workers, timers, retries, events and shutdown, and tells package idle of all that work.
 //
 // A part registers its loops on a Runner, and is then run. All its work must happen in a Reconcile,
 // a cache handler or a Task: anything else is invisible to a skip of the clock, which would race it.
@@ -14,18 +14,19 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/miniplane/miniplane/internal/runtime/clock"
+	"github.com/miniplane/miniplane/internal/runtime/idle"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/internal/runtime/seed"
 )
 
 // Env is what the parts in one process share.
 type Env struct {
-	Clock    *clock.Clock
-	Seed     seed.Seed
-	Log      *slog.Logger
-	Caches   *kube.Caches
-	Activity *Activity
-	Metrics  *Metrics
+	Clock   *clock.Clock
+	Seed    seed.Seed
+	Log     *slog.Logger
+	Caches  *kube.Caches
+	Idle    *idle.Tracker
+	Metrics *Metrics
 }
 
 // Runner is a part, or a named loop within one.
@@ -43,9 +44,10 @@ type Runner struct {
 
 // part is what a Runner shares with those that Named makes of it.
 type part struct {
-	name   string
-	caches *kube.Caches
-	events *eventWriter
+	name    string
+	caches  *kube.Caches
+	events  *eventWriter
+	untrack func()
 
 	mu       sync.Mutex
 	ctx      context.Context // nil until the caches are filled
@@ -62,8 +64,8 @@ func New(env Env, name string, config *rest.Config) (*Runner, error) {
 		return nil, err
 	}
 	p := &part{name: name, caches: env.Caches}
-	env.Activity.Begin()
-	env.Activity.enrol(p)
+	env.Idle.Begin(idle.Background)
+	p.untrack = env.Idle.AddPart(&idle.Part{Caches: env.Caches, InHand: p.inHand})
 	r := (&Runner{Env: env, Client: client, Config: config, part: p}).Named(name)
 	r.events = newEventWriter(r)
 	return r, nil
@@ -93,7 +95,7 @@ func (r *Runner) Serve(f func(context.Context) error) { r.services = append(r.se
 func (r *Runner) Run(ctx context.Context) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	defer r.Activity.dismiss(r.part)
+	defer r.untrack()
 	var failure error
 	var once sync.Once
 	check := func(err error) {
@@ -121,7 +123,7 @@ func (r *Runner) Run(ctx context.Context) error {
 		q.start(ctx)
 	}
 	r.mu.Unlock()
-	r.Activity.End()
+	r.Idle.End(idle.Background)
 
 	<-ctx.Done()
 	r.mu.Lock()

@@ -89,7 +89,7 @@ func Run(ctx context.Context, s *scenario.Scenario, log *slog.Logger, progress f
 	if err != nil {
 		return nil, err
 	}
-	actor, err := newActor(config, control.Server.Settle)
+	actor, err := newActor(config, control.Idle.Wait)
 	if err != nil {
 		return nil, err
 	}
@@ -98,7 +98,7 @@ func Run(ctx context.Context, s *scenario.Scenario, log *slog.Logger, progress f
 	w := newWatcher(s, caches, control.Clock, start)
 	caches.Start(ctx)
 	defer func() { cancel(); caches.Wait() }()
-	defer control.Server.Include(caches)()
+	defer control.Idle.Include(caches)()
 	for at := time.Duration(0); at < s.Spec.Duration.Duration; at += s.Spec.SampleEvery.Duration {
 		control.Clock.At(start.Add(at), func() {}) // makes the skip stop there
 	}
