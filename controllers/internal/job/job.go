@@ -3,13 +3,14 @@
 //
 // Each pod is counted exactly once, even if it is deleted: it holds a finalizer until the Job's
 // status names it, and joins the count only when that finalizer is gone.
+//
+// plan decides and reconcile writes; testdata shows the decisions.
 package job
 
 import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -21,6 +22,7 @@ import (
 
 	"github.com/miniplane/miniplane/controllers/internal/ownership"
 	"github.com/miniplane/miniplane/controllers/internal/podcontrol"
+	"github.com/miniplane/miniplane/controllers/internal/syncmap"
 	"github.com/miniplane/miniplane/internal/model/podstate"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/internal/runtime/runner"
@@ -30,14 +32,17 @@ const workers = 8
 
 type controller struct {
 	*runner.Runner
-	family  ownership.Family[*batchv1.Job, *corev1.Pod]
-	jobs    kube.CachedClient[*batchv1.Job]
-	pods    kube.CachedClient[*corev1.Pod]
-	control *podcontrol.Control[*batchv1.Job]
-	// streaks holds a *streak for the UID of each running Job.
-	streaks sync.Map
-	// paces holds a *pace likewise.
-	paces sync.Map
+	family   ownership.Family[*batchv1.Job, *corev1.Pod]
+	jobs     kube.CachedClient[*batchv1.Job]
+	pods     kube.CachedClient[*corev1.Pod]
+	control  *podcontrol.Control[*batchv1.Job]
+	memories syncmap.Map[types.UID, *memory]
+}
+
+// memory is what is kept of a running Job between reconciles. A restart forgets it.
+type memory struct {
+	backoff backoff
+	limiter createLimiter
 }
 
 // Register adds the controller.
@@ -63,8 +68,7 @@ func Register(r *runner.Runner) {
 	})
 	c.jobs.OnChange(func(old, job *batchv1.Job) {
 		if old != nil && (job == nil || !counting(job)) {
-			c.streaks.Delete(old.UID)
-			c.paces.Delete(old.UID)
+			c.memories.Delete(old.UID)
 			for _, pod := range c.pods.OwnedBy(old.UID) {
 				strays.AddObject(pod)
 			}
@@ -74,11 +78,13 @@ func Register(r *runner.Runner) {
 
 // Outcome returns the condition that ended a Job, Complete or Failed, or nil while it has not ended.
 func Outcome(job *batchv1.Job) *batchv1.JobCondition {
-	return holding(job.Status.Conditions, batchv1.JobComplete, batchv1.JobFailed)
+	return trueCondition(job.Status.Conditions, batchv1.JobComplete, batchv1.JobFailed)
 }
 
+// counting reports whether a Job still counts the results of its pods.
 func counting(job *batchv1.Job) bool { return Outcome(job) == nil && job.DeletionTimestamp == nil }
 
+// tracked reports whether a pod still has the tracking finalizer.
 func tracked(pod *corev1.Pod) bool {
 	return slices.Contains(pod.Finalizers, batchv1.JobTrackingFinalizer)
 }
@@ -92,41 +98,40 @@ func (c *controller) reconcile(ctx context.Context, key kube.Key) (time.Duration
 	if err != nil {
 		return 0, err
 	}
-	failures, _ := c.streaks.LoadOrStore(job.UID, newStreak())
-	r := plan(job, pods, failures.(*streak), c.Clock.Now())
+	m := c.memories.LoadOrStore(job.UID, &memory{})
+	w := plan(state{job: job, pods: pods, backoff: m.backoff}, c.Clock.Now())
+	m.backoff = w.backoff
 
-	if err := c.release(ctx, r.discard...); err != nil {
+	if err := c.release(ctx, w.discard...); err != nil {
 		return 0, err
 	}
-	err = errors.Join(c.control.Delete(ctx, job, append(r.discard, r.abort...)...), c.create(ctx, job, r))
-	r.census(ownership.Controlled(c.pods.Cache, job))
-	if !equality.Semantic.DeepEqual(r.status, job.Status) {
+	deleteErr := c.control.Delete(ctx, job, append(w.discard, w.abort...)...)
+	pause, createErr := c.create(ctx, job, w.create, &m.limiter)
+	// Counted again, so that the status shows the pods just created and deleted.
+	countUnfinished(&w.status, ownership.Controlled(c.pods.Cache, job))
+	if !equality.Semantic.DeepEqual(w.status, job.Status) {
 		changed := *job
-		changed.Status = r.status
+		changed.Status = w.status
 		if _, err := c.jobs.UpdateStatus(ctx, &changed); err != nil {
 			return 0, err
 		}
-		for _, event := range r.events {
+		for _, event := range w.events {
 			event.About = runner.Reference(kube.Jobs, job)
 			c.Record(event)
 		}
 	}
-	return r.again, errors.Join(err, c.release(ctx, r.recorded...))
+	releaseErr := c.release(ctx, w.release...)
+	return podcontrol.Sooner(w.again, pause), errors.Join(deleteErr, createErr, releaseErr)
 }
 
-// create makes as many of a round's pods as the Job's pace allows.
-func (c *controller) create(ctx context.Context, job *batchv1.Job, r *run) error {
-	stored, _ := c.paces.LoadOrStore(job.UID, &pace{})
-	p := stored.(*pace)
-	allowed, pause := p.allow(len(r.create), int(ptr.Deref(job.Spec.Parallelism, 1)), c.Clock.Now())
-	if pause > 0 && (r.again == 0 || pause < r.again) {
-		r.again = pause
-	}
-	err := c.control.Create(ctx, job, r.create[:allowed]...)
+// create creates as many of the pods as the limiter allows, and returns how long the rest must wait.
+func (c *controller) create(ctx context.Context, job *batchv1.Job, pods []*corev1.Pod, limiter *createLimiter) (time.Duration, error) {
+	allowed, pause := limiter.allow(len(pods), int(ptr.Deref(job.Spec.Parallelism, 1)), c.Clock.Now())
+	err := c.control.Create(ctx, job, pods[:allowed]...)
 	if err == nil {
-		p.made += allowed
+		limiter.created += allowed
 	}
-	return err
+	return pause, err
 }
 
 // release takes the tracking finalizer off pods.
@@ -142,7 +147,7 @@ func (c *controller) release(ctx context.Context, pods ...*corev1.Pod) error {
 	})
 }
 
-// releaseStray lets go of a pod that no Job will count.
+// releaseStray takes the finalizer off a pod that no Job will count.
 func (c *controller) releaseStray(ctx context.Context, key kube.Key) (time.Duration, error) {
 	pod, ok := c.pods.Get(key)
 	if !ok || !tracked(pod) {
@@ -152,7 +157,8 @@ func (c *controller) releaseStray(ctx context.Context, key kube.Key) (time.Durat
 		job, ok := c.jobs.Get(jobKey)
 		if !ok || !metav1.IsControlledBy(pod, job) {
 			var err error
-			if job, err = c.jobs.API.Get(ctx, jobKey); kube.IgnoreNotFound(err) != nil {
+			job, err = c.jobs.API.Get(ctx, jobKey)
+			if kube.IgnoreNotFound(err) != nil {
 				return 0, err
 			}
 		}
