@@ -1,20 +1,18 @@
 // Package deployment rolls a Deployment from one template to the next by scaling ReplicaSets.
+// plan decides and reconcile writes; testdata shows the decisions.
 package deployment
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/miniplane/miniplane/controllers/internal/ownership"
 	"github.com/miniplane/miniplane/internal/model/podstate"
@@ -75,72 +73,56 @@ func (c *controller) reconcile(ctx context.Context, key kube.Key) (time.Duration
 	if err != nil {
 		return 0, err
 	}
-	r := newRollout(d, sets, c.Clock.Now())
-	if d.DeletionTimestamp == nil {
-		r.step(c.hasLivePods)
-		if err := c.resize(ctx, r); err != nil {
+	s := state{deployment: d, sets: sets, withLivePods: c.withLivePods(d, sets)}
+	now := c.Clock.Now()
+	w := plan(s, now)
+
+	for _, write := range w.update {
+		if _, err := c.sets.Update(ctx, write.set); err != nil {
 			return 0, err
 		}
-		err = c.create(ctx, r)
+		c.recordScaling(d, write)
 	}
-	updated, again := r.report()
-	if !equality.Semantic.DeepEqual(updated.Status, d.Status) || !maps.Equal(updated.Annotations, d.Annotations) {
+	if w.create != nil {
+		_, err = c.maker.Create(ctx, d, w.create.set)
+		if err == nil {
+			c.recordScaling(d, *w.create)
+		} else {
+			s.createErr = err
+			s.nameHolder, _ = c.sets.Get(kube.KeyOf(w.create.set))
+			w = plan(s, now)
+		}
+	}
+	if w.createWarning != "" {
+		c.Warning(runner.Reference(kube.Deployments, d), reasonCreateError, w.createWarning)
+	}
+	if w.updated != nil {
 		// The status subresource takes the revision annotation too, and leaves the generation alone.
-		_, statusErr := c.deployments.UpdateStatus(ctx, updated)
+		_, statusErr := c.deployments.UpdateStatus(ctx, w.updated)
 		err = errors.Join(err, statusErr)
 	}
-	for _, set := range r.expired() {
+	for _, set := range w.remove {
 		err = errors.Join(err, c.sets.Delete(ctx, set, metav1.DeleteOptions{}))
 	}
-	return again, err
+	return w.again, err
 }
 
-func (c *controller) hasLivePods(set *appsv1.ReplicaSet) bool {
-	return slices.ContainsFunc(c.pods.OwnedBy(set.UID), func(pod *corev1.Pod) bool { return !podstate.Terminal(pod) })
-}
-
-// resize writes the sets that the step changed.
-func (c *controller) resize(ctx context.Context, r *rollout) error {
-	for _, s := range r.all() {
-		if s.stored == nil || !s.changed() {
-			continue
-		}
-		if _, err := c.sets.Update(ctx, s.ReplicaSet); err != nil {
-			return err
-		}
-		c.announce(r.Deployment, s.Name, *s.stored.Spec.Replicas, s.size())
-	}
-	return nil
-}
-
-// create writes the set that the step called for, if any.
-func (c *controller) create(ctx context.Context, r *rollout) error {
-	s := r.current
-	if s == nil || s.stored != nil {
+// withLivePods reads only the pods that a plan can depend on, since a set may have thousands.
+func (c *controller) withLivePods(d *appsv1.Deployment, sets []*appsv1.ReplicaSet) map[types.UID]bool {
+	if rolling(d) {
 		return nil
 	}
-	_, err := c.maker.Create(ctx, r.Deployment, s.ReplicaSet)
-	if err == nil {
-		r.progressing(corev1.ConditionTrue, reasonCreated, fmt.Sprintf("Created new replica set %q", s.Name))
-		c.announce(r.Deployment, s.Name, 0, s.size())
-		return nil
-	}
-	r.current = nil
-	switch {
-	case apierrors.IsAlreadyExists(err):
-		taken, ok := c.sets.Get(kube.KeyOf(s))
-		if ok && (!metav1.IsControlledBy(taken, r.Deployment) || !sameTemplate(taken, r.Deployment)) {
-			r.status.CollisionCount = new(ptr.Deref(r.status.CollisionCount, 0) + 1)
+	live := map[types.UID]bool{}
+	for _, set := range sets {
+		if scaledToZero(set) {
+			live[set.UID] = slices.ContainsFunc(c.pods.OwnedBy(set.UID), func(pod *corev1.Pod) bool { return !podstate.Terminal(pod) })
 		}
-	case !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
-		message := fmt.Sprintf("Failed to create new replica set %q: %v", s.Name, err)
-		r.progressing(corev1.ConditionFalse, reasonCreateError, message)
-		c.Warning(runner.Reference(kube.Deployments, r.Deployment), reasonCreateError, message)
 	}
-	return err
+	return live
 }
 
-func (c *controller) announce(d *appsv1.Deployment, set string, from, to int32) {
+func (c *controller) recordScaling(d *appsv1.Deployment, write setWrite) {
+	from, to := write.from, *write.set.Spec.Replicas
 	if from == to {
 		return
 	}
@@ -148,5 +130,5 @@ func (c *controller) announce(d *appsv1.Deployment, set string, from, to int32) 
 	if to < from {
 		direction = "down"
 	}
-	c.Normal(runner.Reference(kube.Deployments, d), "ScalingReplicaSet", fmt.Sprintf("Scaled %s replica set %s from %d to %d", direction, set, from, to))
+	c.Normal(runner.Reference(kube.Deployments, d), "ScalingReplicaSet", fmt.Sprintf("Scaled %s replica set %s from %d to %d", direction, write.set.Name, from, to))
 }

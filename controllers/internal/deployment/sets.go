@@ -26,19 +26,19 @@ const (
 	maxHistoryLength = 2000
 )
 
-// set is a draft of a ReplicaSet. Its annotations, size and minReadySeconds may be changed.
+// set is a shallow copy of a ReplicaSet. Its annotations, size and minReadySeconds may be changed.
 type set struct {
 	*appsv1.ReplicaSet
 	stored *appsv1.ReplicaSet // nil if it is yet to be created
 }
 
-func draft(stored *appsv1.ReplicaSet) *set {
+func copyOf(stored *appsv1.ReplicaSet) *set {
 	copied := *stored
 	copied.Annotations = labels.Merge(stored.Annotations, nil)
 	return &set{ReplicaSet: &copied, stored: stored}
 }
 
-// newSet drafts the empty set of a Deployment's template.
+// newSet returns the empty set of a Deployment's template.
 func newSet(d *appsv1.Deployment) *set {
 	hash := revision.Hash(&d.Spec.Template, d.Status.CollisionCount)
 	hashLabel := labels.Set{appsv1.DefaultDeploymentUniqueLabelKey: hash}
@@ -75,8 +75,8 @@ func (s *set) revision() int64 {
 	return n
 }
 
-// promote makes this the Deployment's current set, with a revision of at least the given one.
-func (s *set) promote(d *appsv1.Deployment, revision int64) {
+// makeCurrent makes this the Deployment's current set, with a revision of at least the given one.
+func (s *set) makeCurrent(d *appsv1.Deployment, revision int64) {
 	s.Spec.MinReadySeconds = d.Spec.MinReadySeconds
 	for key, value := range d.Annotations {
 		switch key {
@@ -100,24 +100,30 @@ func (s *set) promote(d *appsv1.Deployment, revision int64) {
 
 // sameTemplate reports whether a set has the Deployment's template, its hash label aside.
 func sameTemplate(rs *appsv1.ReplicaSet, d *appsv1.Deployment) bool {
-	return alike(rs.Spec.Template, d.Spec.Template)
+	return equalIgnoringHash(rs.Spec.Template, d.Spec.Template)
 }
 
-// alteredTemplate tells of a set that admission has given another template than its Deployment's.
+// alteredTemplate says so if admission has given a set another template than its Deployment's.
 func alteredTemplate(wanted, made *appsv1.ReplicaSet) string {
-	if alike(wanted.Spec.Template, made.Spec.Template) {
+	if equalIgnoringHash(wanted.Spec.Template, made.Spec.Template) {
 		return ""
 	}
 	return "its pod template"
 }
 
-func alike(a, b corev1.PodTemplateSpec) bool {
+func equalIgnoringHash(a, b corev1.PodTemplateSpec) bool {
 	templates := [...]corev1.PodTemplateSpec{a, b}
 	for i := range templates {
 		templates[i].Labels = maps.Clone(templates[i].Labels)
 		delete(templates[i].Labels, appsv1.DefaultDeploymentUniqueLabelKey)
 	}
 	return equality.Semantic.DeepEqual(&templates[0], &templates[1])
+}
+
+// scaledToZero reports whether a set neither wants nor counts a pod. One that has yet to act on its
+// latest spec may be creating pods at this moment.
+func scaledToZero(rs *appsv1.ReplicaSet) bool {
+	return *rs.Spec.Replicas == 0 && rs.Status.Replicas == 0 && rs.Status.ObservedGeneration >= rs.Generation
 }
 
 func sum(sets []*set, count func(*set) int32) (total int32) {

@@ -24,8 +24,8 @@ const (
 	reasonResumed     = "DeploymentResumed"
 )
 
-// report returns the Deployment with its status and revision, and the time left until its deadline.
-func (r *rollout) report() (*appsv1.Deployment, time.Duration) {
+// withStatus returns the Deployment with its status and revision, and the time left until its deadline.
+func (r *rollout) withStatus() (*appsv1.Deployment, time.Duration) {
 	r.count()
 	if r.status.AvailableReplicas >= r.replicas-r.unavailable {
 		r.setCondition(appsv1.DeploymentAvailable, corev1.ConditionTrue, "MinimumReplicasAvailable", "Deployment has minimum availability.")
@@ -35,8 +35,8 @@ func (r *rollout) report() (*appsv1.Deployment, time.Duration) {
 	var left time.Duration
 	if !r.hasDeadline() {
 		r.removeCondition(appsv1.DeploymentProgressing)
-	} else if r.rolled {
-		left = r.judgeProgress()
+	} else if r.tracksProgress {
+		left = r.checkProgress()
 	}
 	r.copyFailure()
 
@@ -75,22 +75,22 @@ func (r *rollout) hasDeadline() bool {
 	return r.Spec.ProgressDeadlineSeconds != nil && *r.Spec.ProgressDeadlineSeconds != math.MaxInt32
 }
 
-// judgeProgress sets the Progressing condition, and returns the time left to make more.
-func (r *rollout) judgeProgress() time.Duration {
+// checkProgress sets the Progressing condition, and returns the time left to make more.
+func (r *rollout) checkProgress() time.Duration {
 	subject := fmt.Sprintf("Deployment %q", r.Name)
 	if r.current != nil {
 		subject = fmt.Sprintf("ReplicaSet %q", r.current.Name)
 		if r.condition(appsv1.DeploymentProgressing) == nil {
-			r.progressing(corev1.ConditionTrue, reasonFound, fmt.Sprintf("Found new replica set %q", r.current.Name))
+			r.setProgressing(corev1.ConditionTrue, reasonFound, fmt.Sprintf("Found new replica set %q", r.current.Name))
 		}
 	}
 	switch c := r.condition(appsv1.DeploymentProgressing); {
 	case r.complete():
-		r.progressing(corev1.ConditionTrue, reasonComplete, subject+" has successfully progressed.")
+		r.setProgressing(corev1.ConditionTrue, reasonComplete, subject+" has successfully progressed.")
 	case c != nil && c.Reason == reasonComplete && r.status.Replicas == r.status.UpdatedReplicas:
 		// Losing pods or scaling is no new rollout.
 	case r.progressed():
-		r.progressing(corev1.ConditionTrue, reasonUpdated, subject+" is progressing.")
+		r.setProgressing(corev1.ConditionTrue, reasonUpdated, subject+" is progressing.")
 		r.condition(appsv1.DeploymentProgressing).LastUpdateTime = r.timestamp()
 	}
 
@@ -100,21 +100,21 @@ func (r *rollout) judgeProgress() time.Duration {
 	}
 	left := c.LastUpdateTime.Add(time.Duration(*r.Spec.ProgressDeadlineSeconds) * time.Second).Sub(r.now)
 	if left <= 0 {
-		r.progressing(corev1.ConditionFalse, reasonTimedOut, subject+" has timed out progressing.")
+		r.setProgressing(corev1.ConditionFalse, reasonTimedOut, subject+" has timed out progressing.")
 	}
 	return max(left, 0)
 }
 
-// notePause stops the deadline while the Deployment is paused, and starts it afresh afterwards.
-func (r *rollout) notePause() {
+// followPause stops the deadline while the Deployment is paused, and starts it afresh afterwards.
+func (r *rollout) followPause() {
 	var reason string
 	if c := r.condition(appsv1.DeploymentProgressing); c != nil {
 		reason = c.Reason
 	}
 	if r.Spec.Paused && reason != reasonTimedOut {
-		r.progressing(corev1.ConditionUnknown, reasonPaused, "Deployment is paused")
+		r.setProgressing(corev1.ConditionUnknown, reasonPaused, "Deployment is paused")
 	} else if reason == reasonPaused {
-		r.progressing(corev1.ConditionUnknown, reasonResumed, "Deployment is resumed")
+		r.setProgressing(corev1.ConditionUnknown, reasonResumed, "Deployment is resumed")
 	}
 }
 
@@ -130,7 +130,7 @@ func (r *rollout) copyFailure() {
 	r.removeCondition(appsv1.DeploymentReplicaFailure)
 }
 
-func (r *rollout) progressing(status corev1.ConditionStatus, reason, message string) {
+func (r *rollout) setProgressing(status corev1.ConditionStatus, reason, message string) {
 	r.setCondition(appsv1.DeploymentProgressing, status, reason, message)
 }
 
