@@ -1,4 +1,5 @@
 // Package daemonset runs one pod of a DaemonSet on each node that suits it, and rolls them to a new template.
+// plan decides and reconcile writes; testdata shows the decisions.
 package daemonset
 
 import (
@@ -7,7 +8,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -18,6 +18,7 @@ import (
 	"github.com/miniplane/miniplane/controllers/internal/ownership"
 	"github.com/miniplane/miniplane/controllers/internal/podcontrol"
 	"github.com/miniplane/miniplane/controllers/internal/revision"
+	"github.com/miniplane/miniplane/controllers/internal/syncmap"
 	"github.com/miniplane/miniplane/internal/model/podstate"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/internal/runtime/runner"
@@ -34,8 +35,7 @@ type controller struct {
 	nodes     kube.CachedClient[*corev1.Node]
 	control   *podcontrol.Control[*appsv1.DaemonSet]
 	revisions revision.Keeper[*appsv1.DaemonSet]
-	// backoffs holds a backoff for each set's key.
-	backoffs sync.Map
+	backoffs  syncmap.Map[kube.Key, backoffs]
 }
 
 // Register adds the controller.
@@ -74,72 +74,34 @@ func (c *controller) reconcile(ctx context.Context, key kube.Key) (time.Duration
 	if err != nil {
 		return 0, err
 	}
-	hash, now := history.Latest.Labels[hashLabel], c.Clock.Now()
-	p := plan(set, hash, c.nodes.List(), pods, now)
+	s := state{set: set, hash: history.Latest.Labels[hashLabel], collisions: history.Collisions, nodes: c.nodes.List(), pods: pods}
+	s.backoffs, _ = c.backoffs.Load(key)
+	w := plan(s, c.Clock.Now())
+	c.backoffs.Store(key, w.backoffs)
 
-	if len(p.create) > 0 && c.control.BacksOff(set) {
-		p.create = nil
+	if len(w.create) > 0 {
+		if paused := c.control.BacksOff(set); paused {
+			w.create = nil
+		}
 	}
-	var born []*corev1.Pod
-	for _, node := range p.create[:min(len(p.create), podcontrol.Burst)] {
-		born = append(born, podFor(set, hash, node))
+	for _, pod := range w.removeFailed {
+		c.Warning(runner.Reference(kube.DaemonSets, set), "FailedDaemonPod",
+			fmt.Sprintf("Found failed daemon pod %s on node %s, will try to kill it", kube.KeyOf(pod), nodeOf(pod)))
 	}
-	failed, wait := c.dueFailures(set, p.failed, now)
-	err = errors.Join(c.control.Create(ctx, set, born...), c.control.Delete(ctx, set, append(p.remove, failed...)...))
+	remove := append(w.remove, w.removeFailed...)
+	createErr := c.control.Create(ctx, set, w.create...)
+	deleteErr := c.control.Delete(ctx, set, remove...)
+	err = errors.Join(createErr, deleteErr)
 
-	changed := *set
-	changed.Status = p.status
-	if history.Collisions > 0 {
-		changed.Status.CollisionCount = &history.Collisions
-	}
 	// After a write the counts are out of date, and the write has queued the set again.
-	if (err != nil || len(born)+len(p.remove)+len(failed) == 0) && !equality.Semantic.DeepEqual(changed.Status, set.Status) {
+	if (err != nil || len(w.create)+len(remove) == 0) && !equality.Semantic.DeepEqual(w.status, set.Status) {
+		changed := *set
+		changed.Status = w.status
 		_, statusErr := c.family.Owners.UpdateStatus(ctx, &changed)
 		err = errors.Join(err, statusErr)
 	}
-	err = errors.Join(err, c.revisions.Prune(ctx, history, set.Spec.RevisionHistoryLimit, func(old *appsv1.ControllerRevision) bool {
+	pruneErr := c.revisions.Prune(ctx, history, set.Spec.RevisionHistoryLimit, func(old *appsv1.ControllerRevision) bool {
 		return slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return pod.Labels[hashLabel] == old.Labels[hashLabel] })
-	}))
-	if wait == 0 || p.Recheck > 0 && p.Recheck < wait {
-		wait = p.Recheck
-	}
-	return wait, err
-}
-
-// The pause before a failed pod is replaced doubles on each node, so that a set does not fight a
-// kubelet that keeps refusing it.
-const (
-	firstPause = time.Second
-	lastPause  = 15 * time.Minute
-)
-
-type backoff map[string]struct {
-	last  time.Time
-	pause time.Duration
-}
-
-// dueFailures returns the failed pods that may be replaced now, and the time until the next may.
-func (c *controller) dueFailures(set *appsv1.DaemonSet, failed []*corev1.Pod, now time.Time) (due []*corev1.Pod, wait time.Duration) {
-	stored, _ := c.backoffs.LoadOrStore(kube.KeyOf(set), backoff{})
-	nodes := stored.(backoff)
-	for node, state := range nodes {
-		if now.Sub(state.last) > 2*lastPause {
-			delete(nodes, node)
-		}
-	}
-	for _, pod := range failed {
-		node := nodeOf(pod)
-		state := nodes[node]
-		if left := state.last.Add(state.pause).Sub(now); left > 0 {
-			if wait == 0 || left < wait {
-				wait = left
-			}
-			continue
-		}
-		state.last, state.pause = now, min(max(2*state.pause, firstPause), lastPause)
-		nodes[node], due = state, append(due, pod)
-		c.Warning(runner.Reference(kube.DaemonSets, set), "FailedDaemonPod",
-			fmt.Sprintf("Found failed daemon pod %s on node %s, will try to kill it", kube.KeyOf(pod), node))
-	}
-	return due, wait
+	})
+	return w.again, errors.Join(err, pruneErr)
 }

@@ -9,62 +9,109 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/miniplane/miniplane/controllers/internal/podcontrol"
 	"github.com/miniplane/miniplane/internal/model/podstate"
 )
 
-// step is what a DaemonSet needs done, and its status before that.
-type step struct {
-	podstate.Availability
-	create []string // names of nodes
-	remove []*corev1.Pod
-	failed []*corev1.Pod // to be removed once their back-off is over
-	status appsv1.DaemonSetStatus
+// state is what plan goes by.
+type state struct {
+	set *appsv1.DaemonSet
+	// hash is that of the set's template, and collisions the count that it was made with.
+	hash       string
+	collisions int32
+	nodes      []*corev1.Node
+	pods       []*corev1.Pod
+	backoffs   backoffs
 }
 
-// daemon is a node that may have the set's pod, with its one pod of each age, if any.
-type daemon struct {
+// work is what a DaemonSet needs done.
+type work struct {
+	create, remove []*corev1.Pod
+	// removeFailed holds the failed pods whose back-off is over. Each gets a Warning.
+	removeFailed []*corev1.Pod
+	// backoffs is to be kept for the next plan.
+	backoffs backoffs
+	// status describes the pods as they are before the work.
+	status appsv1.DaemonSetStatus
+	// again is the time until a pod becomes available or a back-off ends; zero if neither is ahead.
+	again time.Duration
+}
+
+// planner holds what the steps of one plan share.
+type planner struct {
+	podstate.Availability
+	work
+	hash     string
+	createOn []string // names of nodes
+	failed   []*corev1.Pod
+}
+
+// nodePods is a node that may have the set's pod, with its pod of an old template and that of the
+// current one. Either may be nil.
+type nodePods struct {
 	node         string
 	fit          fit
 	old, current *corev1.Pod
 }
 
-func plan(set *appsv1.DaemonSet, hash string, nodes []*corev1.Node, pods []*corev1.Pod, now time.Time) *step {
-	s := &step{
-		Availability: podstate.Availability{Now: now, MinReadySeconds: set.Spec.MinReadySeconds},
-		status:       appsv1.DaemonSetStatus{ObservedGeneration: set.Generation, Conditions: set.Status.Conditions},
-	}
-	byNode := map[string][]*corev1.Pod{}
-	for _, pod := range slices.SortedStableFunc(slices.Values(pods), func(a, b *corev1.Pod) int {
-		return a.CreationTimestamp.Compare(b.CreationTimestamp.Time)
-	}) {
-		byNode[nodeOf(pod)] = append(byNode[nodeOf(pod)], pod)
+// plan gives each node the pod that it should have, and takes a rolling update one step on. It does
+// no I/O, and leaves its input as it is.
+func plan(s state, now time.Time) work {
+	set := s.set
+	p := &planner{Availability: podstate.Availability{Now: now, MinReadySeconds: set.Spec.MinReadySeconds}, hash: s.hash}
+	p.status = appsv1.DaemonSetStatus{ObservedGeneration: set.Generation, Conditions: set.Status.Conditions}
+	if s.collisions > 0 {
+		p.status.CollisionCount = new(s.collisions)
 	}
 	update := set.Spec.UpdateStrategy.RollingUpdate
 	rolling := set.Spec.UpdateStrategy.Type == appsv1.RollingUpdateDaemonSetStrategyType && update != nil
 	surging := rolling && scaled(update.MaxSurge, 100) > 0
 
-	var daemons []daemon
-	model := prototype(set)
-	for _, node := range nodes {
-		d, onNode := daemon{node: node.Name, fit: fitOf(model, node)}, byNode[node.Name]
+	var eligible []nodePods
+	byNode := podsByNode(s.pods)
+	anyNodePod := prototype(set)
+	for _, node := range s.nodes {
+		n := nodePods{node: node.Name, fit: fitOf(anyNodePod, node)}
+		pods := byNode[node.Name]
 		delete(byNode, node.Name)
-		s.count(d.fit, onNode, hash)
-		s.tidy(&d, onNode, hash, surging)
-		if d.fit == fits || d.fit == mayStay && len(onNode) > 0 {
-			daemons = append(daemons, d)
+		p.count(n.fit, pods)
+		p.syncNode(&n, pods, surging)
+		if n.fit == fits || n.fit == mayStay && len(pods) > 0 {
+			eligible = append(eligible, n)
 		}
 	}
-	// A pod that is bound to a node which is gone is left to pod garbage collection.
+	// The nodes that are left are gone. A pod that is bound to one is left to pod garbage collection.
 	for _, node := range slices.Sorted(maps.Keys(byNode)) {
-		s.remove = append(s.remove, slices.DeleteFunc(byNode[node], func(pod *corev1.Pod) bool { return pod.Spec.NodeName != "" || podstate.Terminating(pod) })...)
+		for _, pod := range byNode[node] {
+			if pod.Spec.NodeName == "" && !podstate.Terminating(pod) {
+				p.remove = append(p.remove, pod)
+			}
+		}
 	}
 
-	if desired := int(s.status.DesiredNumberScheduled); surging {
-		s.surge(daemons, max(scaled(update.MaxSurge, desired), 1))
+	if desired := int(p.status.DesiredNumberScheduled); surging {
+		p.surge(eligible, max(scaled(update.MaxSurge, desired), 1))
 	} else if rolling {
-		s.replace(daemons, max(scaled(update.MaxUnavailable, desired), 1))
+		p.replace(eligible, max(scaled(update.MaxUnavailable, desired), 1))
 	}
-	return s
+
+	for _, node := range p.createOn[:min(len(p.createOn), podcontrol.Burst)] {
+		p.create = append(p.create, podFor(set, s.hash, node))
+	}
+	p.removeFailed, p.backoffs, p.again = s.backoffs.due(p.failed, now)
+	p.again = podcontrol.Sooner(p.again, p.Recheck)
+	return p.work
+}
+
+// podsByNode groups pods by the node that they are on or meant for, oldest first.
+func podsByNode(pods []*corev1.Pod) map[string][]*corev1.Pod {
+	byAge := func(a, b *corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) }
+	byNode := map[string][]*corev1.Pod{}
+	for _, pod := range slices.SortedStableFunc(slices.Values(pods), byAge) {
+		node := nodeOf(pod)
+		byNode[node] = append(byNode[node], pod)
+	}
+	return byNode
 }
 
 func scaled(value *intstr.IntOrString, total int) int {
@@ -73,44 +120,44 @@ func scaled(value *intstr.IntOrString, total int) int {
 }
 
 // count adds a node to the status, judged by its oldest pod.
-func (s *step) count(fit fit, pods []*corev1.Pod, hash string) {
+func (p *planner) count(fit fit, pods []*corev1.Pod) {
 	pods = slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return podstate.Terminal(pod) && podstate.Terminating(pod) })
 	if fit != fits {
-		s.status.NumberMisscheduled += int32(min(len(pods), 1))
+		p.status.NumberMisscheduled += int32(min(len(pods), 1))
 		return
 	}
-	s.status.DesiredNumberScheduled++
+	p.status.DesiredNumberScheduled++
 	if len(pods) > 0 {
-		s.status.CurrentNumberScheduled++
-		if pods[0].Labels[hashLabel] == hash {
-			s.status.UpdatedNumberScheduled++
+		p.status.CurrentNumberScheduled++
+		if pods[0].Labels[hashLabel] == p.hash {
+			p.status.UpdatedNumberScheduled++
 		}
 		if podstate.Ready(pods[0]) {
-			s.status.NumberReady++
+			p.status.NumberReady++
 		}
-		if s.Available(pods[0]) {
-			s.status.NumberAvailable++
+		if p.Available(pods[0]) {
+			p.status.NumberAvailable++
 		}
 	}
-	s.status.NumberUnavailable = s.status.DesiredNumberScheduled - s.status.NumberAvailable
+	p.status.NumberUnavailable = p.status.DesiredNumberScheduled - p.status.NumberAvailable
 }
 
-// tidy gives a node its pod if it lacks one, and removes those that it should not have.
-func (s *step) tidy(d *daemon, pods []*corev1.Pod, hash string, surging bool) {
-	if d.fit == fits && len(pods) == 0 {
-		s.create = append(s.create, d.node)
+// syncNode gives a node its pod if it lacks one, and removes those that it should not have.
+func (p *planner) syncNode(n *nodePods, pods []*corev1.Pod, surging bool) {
+	if n.fit == fits && len(pods) == 0 {
+		p.createOn = append(p.createOn, n.node)
 	}
 	for _, pod := range pods {
-		slot := &d.old
-		if pod.Labels[hashLabel] == hash {
-			slot = &d.current
+		slot := &n.old
+		if pod.Labels[hashLabel] == p.hash {
+			slot = &n.current
 		}
 		switch {
 		case podstate.Terminating(pod):
-		case d.fit != unfit && pod.Status.Phase == corev1.PodFailed:
-			s.failed = append(s.failed, pod)
-		case d.fit == unfit, podstate.Terminal(pod), *slot != nil, !surging && (d.old != nil || d.current != nil):
-			s.remove = append(s.remove, pod)
+		case n.fit != unfit && pod.Status.Phase == corev1.PodFailed:
+			p.failed = append(p.failed, pod)
+		case n.fit == unfit, podstate.Terminal(pod), *slot != nil, !surging && (n.old != nil || n.current != nil):
+			p.remove = append(p.remove, pod)
 		default:
 			*slot = pod
 		}
@@ -118,38 +165,38 @@ func (s *step) tidy(d *daemon, pods []*corev1.Pod, hash string, surging bool) {
 }
 
 // replace deletes old pods while few enough nodes are without an available one.
-func (s *step) replace(daemons []daemon, budget int) {
+func (p *planner) replace(nodes []nodePods, budget int) {
 	var candidates []*corev1.Pod
-	for _, d := range daemons {
+	for _, n := range nodes {
 		switch {
-		case d.old != nil && s.Available(d.old):
-			candidates = append(candidates, d.old)
-		case d.old != nil:
-			s.remove = append(s.remove, d.old)
+		case n.old != nil && p.Available(n.old):
+			candidates = append(candidates, n.old)
+		case n.old != nil:
+			p.remove = append(p.remove, n.old)
 			budget--
-		case d.current == nil || !s.Available(d.current):
+		case n.current == nil || !p.Available(n.current):
 			budget--
 		}
 	}
-	s.remove = append(s.remove, candidates[:min(max(budget, 0), len(candidates))]...)
+	p.remove = append(p.remove, candidates[:min(max(budget, 0), len(candidates))]...)
 }
 
 // surge starts new pods beside old ones, and deletes each old one once it is no longer needed.
-func (s *step) surge(daemons []daemon, budget int) {
+func (p *planner) surge(nodes []nodePods, budget int) {
 	var candidates []string
-	for _, d := range daemons {
+	for _, n := range nodes {
 		switch {
-		case d.old == nil:
-		case d.current != nil && (s.Available(d.current) || !podstate.Ready(d.old)):
-			s.remove = append(s.remove, d.old)
-		case d.current != nil:
+		case n.old == nil:
+		case n.current != nil && (p.Available(n.current) || !podstate.Ready(n.old)):
+			p.remove = append(p.remove, n.old)
+		case n.current != nil:
 			budget--
-		case d.fit != fits:
-		case s.Available(d.old):
-			candidates = append(candidates, d.node)
+		case n.fit != fits:
+		case p.Available(n.old):
+			candidates = append(candidates, n.node)
 		default:
-			s.create = append(s.create, d.node)
+			p.createOn = append(p.createOn, n.node)
 		}
 	}
-	s.create = append(s.create, candidates[:min(max(budget, 0), len(candidates))]...)
+	p.createOn = append(p.createOn, candidates[:min(max(budget, 0), len(candidates))]...)
 }

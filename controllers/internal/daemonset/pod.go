@@ -63,13 +63,13 @@ func nodeOf(pod *corev1.Pod) string {
 	return ""
 }
 
-// fit is how a node suits a daemon.
+// fit says whether a node should have the set's pod.
 type fit int
 
 const (
-	absent fit = iota
+	noNode fit = iota
 	unfit
-	// mayStay holds of a node that would not be given the pod, but keeps one that it has.
+	// mayStay is a node that would not be given the pod, but keeps one that it has.
 	mayStay
 	fits
 )
@@ -77,7 +77,7 @@ const (
 func fitOf(pod *corev1.Pod, node *corev1.Node) fit {
 	switch {
 	case node == nil:
-		return absent
+		return noNode
 	case pod.Spec.NodeName != "" && pod.Spec.NodeName != node.Name,
 		!placement.Selects(pod, node), !placement.Tolerates(pod, node, corev1.TaintEffectNoExecute):
 		return unfit
