@@ -4,178 +4,179 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strconv"
-	"strings"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/miniplane/miniplane/controllers/internal/podcontrol"
+	"github.com/miniplane/miniplane/controllers/internal/revision"
 	"github.com/miniplane/miniplane/internal/model/podstate"
 )
 
-// roster is a StatefulSet with its pods, by ordinal.
-type roster struct {
+// state is what plan and statusOf go by.
+type state struct {
+	set  *appsv1.StatefulSet
+	pods []*corev1.Pod
+	// current is the revision that the set is leaving, and update names that of its template.
+	current *appsv1.ControllerRevision
+	update  string
+}
+
+// work is what a StatefulSet needs done, in the order of the fields.
+type work struct {
+	// checkClaims holds the pods for planClaims. They come first, since a claim that is to go with
+	// its pod must belong to it before the pod is deleted.
+	checkClaims []*corev1.Pod
+	// err says why a pod can't be built. Then none is created or deleted.
+	err            error
+	create, remove []*corev1.Pod
+	// again is the time until a pod that holds up the rest becomes available; zero if none is about to.
+	again time.Duration
+}
+
+// planner holds what the steps of one plan share.
+type planner struct {
 	*appsv1.StatefulSet
 	podstate.Availability
-	pods map[int]*corev1.Pod
-	// The names of the revision that the set is leaving, and of the one that it is going to.
-	current, update string
+	work
+	pods            map[int]*corev1.Pod // by ordinal
+	current, update string              // names of revisions
+	missing         []int               // ordinals to create
 }
 
-// step is what a StatefulSet needs done next.
-type step struct {
-	create []int
-	remove []*corev1.Pod
-	// tend holds the pods whose claims are to be looked after, before any is removed.
-	tend []*corev1.Pod
-}
-
-func ordinalOf(set *appsv1.StatefulSet, pod *corev1.Pod) (int, bool) {
-	ordinal, err := strconv.Atoi(strings.TrimPrefix(pod.Name, set.Name+"-"))
-	return ordinal, err == nil && ordinal >= 0 && pod.Name == podName(set, ordinal)
-}
-
-func podName(set *appsv1.StatefulSet, ordinal int) string {
-	return set.Name + "-" + strconv.Itoa(ordinal)
-}
-
-// ordinals returns the first ordinal that the set wants, and the one after the last.
-func ordinals(set *appsv1.StatefulSet) (start, end int) {
-	if set.Spec.Ordinals != nil {
-		start = int(set.Spec.Ordinals.Start)
+func newPlanner(s state, now time.Time) *planner {
+	p := &planner{
+		StatefulSet: s.set, current: s.current.Name, update: s.update, pods: make(map[int]*corev1.Pod, len(s.pods)),
+		Availability: podstate.Availability{Now: now, MinReadySeconds: s.set.Spec.MinReadySeconds},
 	}
-	return start, start + int(*set.Spec.Replicas)
-}
-
-func wanted(set *appsv1.StatefulSet, ordinal int) bool {
-	start, end := ordinals(set)
-	return ordinal >= start && ordinal < end
-}
-
-func (r *roster) enrol(pods []*corev1.Pod) {
-	r.pods = make(map[int]*corev1.Pod, len(pods))
-	for _, pod := range pods {
-		if ordinal, ok := ordinalOf(r.StatefulSet, pod); ok {
-			r.pods[ordinal] = pod
+	for _, pod := range s.pods {
+		if ordinal, ok := ordinalOf(s.set, pod); ok {
+			p.pods[ordinal] = pod
 		}
 	}
+	return p
 }
 
-func (r *roster) ordered() bool { return r.Spec.PodManagementPolicy != appsv1.ParallelPodManagement }
-
-func (r *roster) rolling() bool {
-	return r.Spec.UpdateStrategy.Type != appsv1.OnDeleteStatefulSetStrategyType
-}
-
-func (r *roster) healthy(pod *corev1.Pod) bool {
-	return pod != nil && podstate.Active(pod) && r.Available(pod)
-}
-
-// plan fills the range, then empties what is outside it, then updates. Each stage may hold up the rest.
-func (r *roster) plan() (s step) {
-	if r.DeletionTimestamp == nil && r.fill(&s) && r.drain(&s) && r.rolling() {
-		r.roll(&s)
+// plan creates the missing pods, then deletes the surplus ones, then updates. Each stage may hold up
+// the rest. It does no I/O, and leaves its input as it is.
+func plan(s state, now time.Time) work {
+	if s.set.DeletionTimestamp != nil {
+		return work{}
 	}
-	return s
+	p := newPlanner(s, now)
+	proceed := p.scaleUp()
+	if proceed {
+		proceed = p.scaleDown()
+	}
+	if proceed && p.rolling() {
+		p.rollingUpdate()
+	}
+	p.create, p.err = p.newPods(s.current)
+	p.again = p.Recheck
+	return p.work
 }
 
-func (r *roster) fill(s *step) (proceed bool) {
+// newPods builds the missing pods, each from the revision that its ordinal calls for.
+func (p *planner) newPods(current *appsv1.ControllerRevision) (pods []*corev1.Pod, _ error) {
+	for _, ordinal := range p.missing {
+		if p.current == p.update || !p.keepsCurrentRevision(ordinal) {
+			pods = append(pods, newPod(p.StatefulSet, ordinal, &p.Spec.Template, p.update))
+			continue
+		}
+		template, err := revision.Template(current)
+		if err != nil {
+			return nil, err
+		}
+		pods = append(pods, newPod(p.StatefulSet, ordinal, template, p.current))
+	}
+	return pods, nil
+}
+
+func (p *planner) ordered() bool { return p.Spec.PodManagementPolicy != appsv1.ParallelPodManagement }
+
+func (p *planner) rolling() bool {
+	return p.Spec.UpdateStrategy.Type != appsv1.OnDeleteStatefulSetStrategyType
+}
+
+func (p *planner) healthy(pod *corev1.Pod) bool {
+	return pod != nil && podstate.Active(pod) && p.Available(pod)
+}
+
+// scaleUp sees that each wanted ordinal has a pod. One that has ended is deleted, to be created again.
+func (p *planner) scaleUp() (proceed bool) {
 	proceed = true
-	for ordinal, end := ordinals(r.StatefulSet); ordinal < end; ordinal++ {
-		pod := r.pods[ordinal]
+	start, end := ordinals(p.StatefulSet)
+	for ordinal := start; ordinal < end; ordinal++ {
+		pod := p.pods[ordinal]
 		switch {
 		case pod == nil:
-			s.create = append(s.create, ordinal)
+			p.missing = append(p.missing, ordinal)
 		case podstate.Terminating(pod):
 		case podstate.Terminal(pod):
-			s.remove, proceed = append(s.remove, pod), false
+			p.remove = append(p.remove, pod)
+			proceed = false
 		default:
-			s.tend = append(s.tend, pod)
+			p.checkClaims = append(p.checkClaims, pod)
 		}
-		if r.ordered() && !r.healthy(pod) || len(s.create) == podcontrol.Burst {
+		if p.ordered() && !p.healthy(pod) || len(p.missing) == podcontrol.Burst {
 			return false
 		}
 	}
 	return proceed
 }
 
-func (r *roster) drain(s *step) (proceed bool) {
+// scaleDown deletes the surplus pods, highest first. In order, an unhealthy one goes only if none
+// below it is unhealthy too.
+func (p *planner) scaleDown() (proceed bool) {
 	var surplus []*corev1.Pod
-	for _, ordinal := range slices.Sorted(maps.Keys(r.pods)) {
-		if !wanted(r.StatefulSet, ordinal) {
-			surplus = append(surplus, r.pods[ordinal])
+	for _, ordinal := range slices.Sorted(maps.Keys(p.pods)) {
+		if !wanted(p.StatefulSet, ordinal) {
+			surplus = append(surplus, p.pods[ordinal])
 		}
 	}
-	s.tend = append(s.tend, surplus...)
-	firstUnhealthy := slices.IndexFunc(surplus, func(pod *corev1.Pod) bool { return !r.healthy(pod) })
+	p.checkClaims = append(p.checkClaims, surplus...)
+	firstUnhealthy := slices.IndexFunc(surplus, func(pod *corev1.Pod) bool { return !p.healthy(pod) })
 	for i, pod := range slices.Backward(surplus) {
-		if !podstate.Terminating(pod) && (!r.ordered() || r.healthy(pod) || i == firstUnhealthy) {
-			s.remove = append(s.remove, pod)
+		if !podstate.Terminating(pod) && (!p.ordered() || p.healthy(pod) || i == firstUnhealthy) {
+			p.remove = append(p.remove, pod)
 		}
-		if r.ordered() {
+		if p.ordered() {
 			return false
 		}
 	}
 	return true
 }
 
-func (r *roster) roll(s *step) {
-	start, end := ordinals(r.StatefulSet)
-	partition, _ := r.partition()
+// rollingUpdate deletes the highest outdated pod, once all above it are healthy.
+func (p *planner) rollingUpdate() {
+	start, end := ordinals(p.StatefulSet)
+	partition, _ := p.partition()
 	for ordinal := end - 1; ordinal >= start+partition; ordinal-- {
-		pod := r.pods[ordinal]
-		if pod != nil && revisionOf(pod) != r.update && !podstate.Terminating(pod) {
-			s.remove = append(s.remove, pod)
+		pod := p.pods[ordinal]
+		if pod != nil && revisionOf(pod) != p.update && !podstate.Terminating(pod) {
+			p.remove = append(p.remove, pod)
 			return
 		}
-		if !r.healthy(pod) {
+		if !p.healthy(pod) {
 			return
 		}
 	}
 }
 
-func (r *roster) partition() (_ int, given bool) {
-	if update := r.Spec.UpdateStrategy.RollingUpdate; update != nil {
+func (p *planner) partition() (_ int, given bool) {
+	if update := p.Spec.UpdateStrategy.RollingUpdate; update != nil {
 		return int(*cmp.Or(update.Partition, new(int32))), true
 	}
 	return 0, false
 }
 
-// outdated reports whether a missing pod is to be made from the revision that the set is leaving.
-func (r *roster) outdated(ordinal int) bool {
-	start, _ := ordinals(r.StatefulSet)
-	boundary, given := r.partition()
-	if !given && r.rolling() {
-		boundary = int(r.status().CurrentReplicas)
+// keepsCurrentRevision reports whether a missing pod is to be made from the revision that the set is leaving.
+func (p *planner) keepsCurrentRevision(ordinal int) bool {
+	start, _ := ordinals(p.StatefulSet)
+	boundary, given := p.partition()
+	if !given && p.rolling() {
+		boundary = int(p.status().CurrentReplicas)
 	}
 	return ordinal < start+boundary
-}
-
-func revisionOf(pod *corev1.Pod) string { return pod.Labels[appsv1.StatefulSetRevisionLabel] }
-
-func (r *roster) status() appsv1.StatefulSetStatus {
-	status := appsv1.StatefulSetStatus{
-		ObservedGeneration: r.Generation, Replicas: int32(len(r.pods)),
-		CurrentRevision: r.current, UpdateRevision: r.update, Conditions: r.Status.Conditions,
-	}
-	for _, pod := range r.pods {
-		if podstate.Ready(pod) && !podstate.Terminal(pod) {
-			status.ReadyReplicas++
-			if r.Available(pod) {
-				status.AvailableReplicas++
-			}
-		}
-		if !podstate.Terminating(pod) && revisionOf(pod) == r.current {
-			status.CurrentReplicas++
-		}
-		if !podstate.Terminating(pod) && revisionOf(pod) == r.update {
-			status.UpdatedReplicas++
-		}
-	}
-	// Against the wanted number, so that deleting the pods below a partition completes nothing.
-	if r.rolling() && status.UpdatedReplicas >= *r.Spec.Replicas && status.ReadyReplicas >= *r.Spec.Replicas {
-		status.CurrentRevision, status.CurrentReplicas = r.update, status.UpdatedReplicas
-	}
-	return status
 }

@@ -1,5 +1,7 @@
 // Package statefulset gives each pod of a StatefulSet a lasting name and lasting claims, and starts,
 // stops and updates the pods in order. It never makes a pod while another of that name exists.
+//
+// plan decides on the pods, planClaims on one pod's claims, and reconcile writes; testdata shows the decisions.
 package statefulset
 
 import (
@@ -7,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -15,13 +16,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
-	miniplanev1 "github.com/miniplane/miniplane/api/v1"
 	"github.com/miniplane/miniplane/controllers/internal/ownership"
 	"github.com/miniplane/miniplane/controllers/internal/podcontrol"
 	"github.com/miniplane/miniplane/controllers/internal/revision"
-	"github.com/miniplane/miniplane/internal/model/behaviour"
 	"github.com/miniplane/miniplane/internal/model/podstate"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/internal/runtime/runner"
@@ -99,93 +97,96 @@ func (c *controller) reconcile(ctx context.Context, key kube.Key) (time.Duration
 	if i := slices.IndexFunc(history.Earlier, func(old *appsv1.ControllerRevision) bool { return old.Name == set.Status.CurrentRevision }); i >= 0 {
 		current = history.Earlier[i]
 	}
-	r := &roster{
-		StatefulSet: set, current: current.Name, update: history.Latest.Name,
-		Availability: podstate.Availability{Now: c.Clock.Now(), MinReadySeconds: set.Spec.MinReadySeconds},
-	}
-	r.enrol(pods)
-	err = c.carryOut(ctx, r, current)
+	s := state{set: set, pods: pods, current: current, update: history.Latest.Name}
+	now := c.Clock.Now()
+	w := plan(s, now)
+	err = c.apply(ctx, set, w)
 
-	pods = ownership.Controlled(c.family.Dependents.Cache, set)
-	r.enrol(pods)
-	changed := *set
-	changed.Status = r.status()
-	changed.Status.CollisionCount = &history.Collisions
-	if !equality.Semantic.DeepEqual(changed.Status, set.Status) {
+	// Read again, so that the status shows the pods just created and deleted.
+	s.pods = ownership.Controlled(c.family.Dependents.Cache, set)
+	status, again := statusOf(s, now)
+	status.CollisionCount = &history.Collisions
+	if !equality.Semantic.DeepEqual(status, set.Status) {
+		changed := *set
+		changed.Status = status
 		_, statusErr := c.family.Owners.UpdateStatus(ctx, &changed)
 		err = errors.Join(err, statusErr)
 	}
-	return r.Recheck, errors.Join(err, c.revisions.Prune(ctx, history, set.Spec.RevisionHistoryLimit, func(old *appsv1.ControllerRevision) bool {
-		return old == current || slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return revisionOf(pod) == old.Name })
-	}))
+	pruneErr := c.revisions.Prune(ctx, history, set.Spec.RevisionHistoryLimit, func(old *appsv1.ControllerRevision) bool {
+		return old == current || slices.ContainsFunc(s.pods, func(pod *corev1.Pod) bool { return revisionOf(pod) == old.Name })
+	})
+	return podcontrol.Sooner(w.again, again), errors.Join(err, pruneErr)
 }
 
-func (c *controller) carryOut(ctx context.Context, r *roster, current *appsv1.ControllerRevision) error {
-	set, s := r.StatefulSet, r.plan()
-	if err := runner.Parallel(s.tend, func(pod *corev1.Pod) error { return c.tendClaims(ctx, set, pod) }); err != nil {
+func (c *controller) apply(ctx context.Context, set *appsv1.StatefulSet, w work) error {
+	if err := runner.Parallel(w.checkClaims, func(pod *corev1.Pod) error { return c.syncClaims(ctx, set, pod) }); err != nil {
 		return err
 	}
-	var born []*corev1.Pod
-	for _, ordinal := range s.create {
-		template, name := &set.Spec.Template, r.update
-		if r.current != r.update && r.outdated(ordinal) {
-			var err error
-			if template, err = revision.Template(current); err != nil {
-				return err
-			}
-			name = r.current
-		}
-		if pod := newPod(set, ordinal, template, name); !c.hasDoomedClaim(set, pod) {
-			born = append(born, pod)
-		}
+	if w.err != nil {
+		return w.err
 	}
-	err := runner.Parallel(born, func(pod *corev1.Pod) error { return c.createClaims(ctx, set, pod) })
-	if err == nil {
-		err = c.control.Create(ctx, set, born...)
-	}
-	return errors.Join(err, c.control.Delete(ctx, set, s.remove...))
+	createErr := c.createPods(ctx, set, w.create)
+	deleteErr := c.control.Delete(ctx, set, w.remove...)
+	return errors.Join(createErr, deleteErr)
 }
 
-func newPod(set *appsv1.StatefulSet, ordinal int, template *corev1.PodTemplateSpec, revisionName string) *corev1.Pod {
-	pod := podcontrol.FromTemplate(kube.StatefulSets, set, template)
-	pod.Name = podName(set, ordinal)
-	pod.Spec.Hostname, pod.Spec.Subdomain = pod.Name, set.Spec.ServiceName
-	pod.Labels = labels.Merge(pod.Labels, labels.Set{
-		appsv1.StatefulSetPodNameLabel: pod.Name, appsv1.PodIndexLabel: strconv.Itoa(ordinal), appsv1.StatefulSetRevisionLabel: revisionName,
+// createPods creates the pods that need not wait for a claim to go, each after its claims.
+func (c *controller) createPods(ctx context.Context, set *appsv1.StatefulSet, pods []*corev1.Pod) error {
+	var free []*corev1.Pod
+	for _, pod := range pods {
+		switch claim := blockingClaim(pod, c.claimsOf(set, pod)); {
+		case claim == nil:
+			free = append(free, pod)
+		case claim.DeletionTimestamp != nil:
+			c.Warning(runner.Reference(kube.StatefulSets, set), "FailedCreate",
+				c.control.Describe(set, podcontrol.Create, pod.Name, fmt.Errorf("pvc %s is being deleted", claim.Name)))
+		}
+	}
+	err := runner.Parallel(free, func(pod *corev1.Pod) error {
+		return c.createClaims(ctx, set, pod, missingClaims(set, pod, c.claimsOf(set, pod)))
 	})
-	var volumes []corev1.Volume
-	for _, claim := range set.Spec.VolumeClaimTemplates {
-		volumes = append(volumes, corev1.Volume{Name: claim.Name, VolumeSource: corev1.VolumeSource{
-			PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claimKey(&claim, pod).Name},
-		}})
+	if err != nil {
+		return err
 	}
-	for _, volume := range template.Spec.Volumes {
-		if !slices.ContainsFunc(volumes, func(v corev1.Volume) bool { return v.Name == volume.Name }) {
-			volumes = append(volumes, volume)
+	return c.control.Create(ctx, set, free...)
+}
+
+// claimsOf returns those of a pod's claims that exist.
+func (c *controller) claimsOf(set *appsv1.StatefulSet, pod *corev1.Pod) (claims []*corev1.PersistentVolumeClaim) {
+	for i := range set.Spec.VolumeClaimTemplates {
+		if claim, ok := c.claims.Get(claimKey(&set.Spec.VolumeClaimTemplates[i], pod)); ok {
+			claims = append(claims, claim)
 		}
 	}
-	pod.Spec.Volumes = volumes
-	return pod
+	return claims
 }
 
-// warnIfForced tells a set that a pod has gone although its kubelet cannot have stopped it.
-func (c *controller) warnIfForced(pod *corev1.Pod) {
-	key, owned := kube.StatefulSets.ControllerOf(pod)
-	if !owned || podstate.Terminal(pod) {
-		return
+func (c *controller) syncClaims(ctx context.Context, set *appsv1.StatefulSet, pod *corev1.Pod) error {
+	create, update := planClaims(set, pod, c.claimsOf(set, pod))
+	if len(create) > 0 {
+		if err := c.createClaims(ctx, set, pod, create); err != nil {
+			return err
+		}
+		_, update = planClaims(set, pod, c.claimsOf(set, pod)) // the new ones may need owners too
 	}
-	set, setExists := c.family.Owners.Get(key)
-	if node, ok := c.nodes.Named(pod.Spec.NodeName); setExists && ok && cutOff(node) {
-		c.Warning(runner.Reference(kube.StatefulSets, set), "ForceDeletedPod", fmt.Sprintf(
-			"Pod %s was force-deleted while node %s is cut off. It may still be running there, so two pods may have its identity until the node returns.",
-			pod.Name, node.Name))
+	for _, claim := range update {
+		if _, err := c.claims.Update(ctx, claim); err != nil {
+			return err
+		}
 	}
+	return nil
 }
 
-// cutOff reports whether a node is silent without being known to be down.
-func cutOff(node *corev1.Node) bool {
-	fault := behaviour.Fault(node)
-	return fault == miniplanev1.FaultPartition || fault != miniplanev1.FaultDown && slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionUnknown
-	})
+func (c *controller) createClaims(ctx context.Context, set *appsv1.StatefulSet, pod *corev1.Pod, claims []*corev1.PersistentVolumeClaim) error {
+	for _, claim := range claims {
+		_, err := c.claims.Create(ctx, claim)
+		about := runner.Reference(kube.StatefulSets, set)
+		message := fmt.Sprintf("create Claim %s Pod %s in StatefulSet %s %s", claim.Name, pod.Name, set.Name, outcome("success", err))
+		if err != nil {
+			c.Warning(about, "FailedCreate", message)
+			return err
+		}
+		c.Normal(about, "SuccessfulCreate", message)
+	}
+	return nil
 }
