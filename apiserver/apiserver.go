@@ -70,15 +70,15 @@ type Server struct {
 	// certificate is what the server shows to clients and, as a client, to kubelets and back ends.
 	certificate tls.Certificate
 
-	objects  *registry.Registry
-	catalog  *rest.Catalog
-	api      *rest.API
-	users    *auth.Authenticator
-	rights   *access.Authorizer
-	timeline *timeline.Timeline
-	kubelets *forward.Kubelets
-	roster   *membership.Roster
-	front    *front
+	objects       *registry.Registry
+	catalog       *rest.Catalog
+	api           *rest.API
+	authenticator *auth.Authenticator
+	authorizer    *access.Authorizer
+	timeline      *timeline.Timeline
+	kubelets      *forward.Kubelets
+	members       *membership.Members
+	handler       *handlerChain
 	// loops runs the server's own background work, which counts as the cluster's.
 	loops *runner.Runner
 
@@ -89,16 +89,16 @@ type Server struct {
 // Start makes the objects that a cluster begins with, and serves until Stop.
 func Start(ctx context.Context, options Options, setup Setup) (*Server, error) {
 	s := &Server{options: options, setup: setup}
-	if err := s.certify(); err != nil {
+	if err := s.issueCertificate(); err != nil {
 		return nil, err
 	}
 	if err := s.assemble(); err != nil {
 		return nil, err
 	}
-	if err := store.Insist(func() error { return bootstrap.Run(ctx, s.objects, setup.Log, setup.Name, setup.Nodes) }); err != nil {
+	if err := store.Retry(func() error { return bootstrap.Run(ctx, s.objects, setup.Log, setup.Name, setup.Nodes) }); err != nil {
 		return nil, err
 	}
-	if err := store.Insist(func() error { return s.roster.Announce(ctx) }); err != nil {
+	if err := store.Retry(func() error { return s.members.Announce(ctx) }); err != nil {
 		return nil, err
 	}
 	if err := s.timeline.SaveIfAhead(ctx); err != nil {
@@ -121,23 +121,23 @@ func (s *Server) assemble() (err error) {
 	s.catalog = rest.NewCatalog(kinds.All())
 	s.objects.Salvage = salvage.Step(s.objects, s.catalog)
 	s.objects.Served = s.catalog.Serves
-	s.users = auth.New(s.objects, s.setup.Authority)
-	s.rights = &access.Authorizer{Registry: s.objects, Roles: rbac.New(s.objects, bootstrap.PartRights()), Hosts: hosts.New(s.objects)}
-	s.api = &rest.API{Registry: s.objects, Catalog: s.catalog, Authorize: s.rights.Authorize, Types: openapi.Types}
-	s.front = newFront(s)
+	s.authenticator = auth.New(s.objects, s.setup.Authority)
+	s.authorizer = &access.Authorizer{Registry: s.objects, Roles: rbac.New(s.objects, bootstrap.PartRules()), Hosts: hosts.New(s.objects)}
+	s.api = &rest.API{Registry: s.objects, Catalog: s.catalog, Authorize: s.authorizer.Authorize, Types: openapi.Types}
+	s.handler = newHandlerChain(s)
 	s.timeline = timeline.New(s.objects, s.setup.Idle, s.partElsewhere)
 	s.setup.Idle.SetSource(writes{s.objects, s.catalog})
 	if s.loops, err = s.ownRunner(); err != nil {
 		return err
 	}
 
-	s.roster = s.newRoster()
-	s.front.around = append(s.front.around, faults.New(s.loops.Named("faults"), s.objects).Around, s.rights.Hosts.Around)
+	s.members = s.newMembers()
+	s.handler.around = append(s.handler.around, faults.New(s.loops.Named("faults"), s.objects).Around, s.authorizer.Hosts.Around)
 	s.addExtensions()
 	s.catalog.AddEndpoints(subresource.Eviction(s.objects), componentStatuses(s.objects.Sync))
 	s.catalog.AddEndpoints(subresource.Bindings(s.objects)...)
-	s.catalog.AddEndpoints(s.users.Endpoints()...)
-	s.catalog.AddEndpoints(s.rights.Endpoints()...)
+	s.catalog.AddEndpoints(s.authenticator.Endpoints()...)
+	s.catalog.AddEndpoints(s.authorizer.Endpoints()...)
 	expiry.Register(s.loops.Named("event-expiry"), s.objects, cmp.Or(s.options.EventTTL, defaultEventTTL))
 	bootstrap.KeepLeaseNamespace(s.loops.Named("bootstrap"), s.objects)
 	s.addRoutes()
@@ -159,19 +159,19 @@ func (s *Server) ownRunner() (*runner.Runner, error) {
 	return runner.New(env, "apiserver", config)
 }
 
-func (s *Server) newRoster() *membership.Roster {
-	roster := &membership.Roster{
+func (s *Server) newMembers() *membership.Members {
+	members := &membership.Members{
 		Registry: s.objects, Authority: s.setup.Authority, Member: s.setup.Member, OpenPeers: s.setup.OpenPeers, Name: s.setup.Name, URL: s.setup.URL,
 		Probe: &http.Client{Transport: &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{RootCAs: s.setup.Authority.Pool()}}},
 	}
 	if s.setup.Member == nil {
-		roster.Name = strings.TrimPrefix(s.setup.URL, "https://") // apiservers on a shared etcd are all of one name
+		members.Name = strings.TrimPrefix(s.setup.URL, "https://") // apiservers on a shared etcd are all of one name
 	}
-	return roster
+	return members
 }
 
 // Servers returns the URLs of the cluster's apiservers.
-func (s *Server) Servers() []string { return s.roster.Servers() }
+func (s *Server) Servers() []string { return s.members.Servers() }
 
 // OnServersChange has f, which must not block, called when they may have changed.
 func (s *Server) OnServersChange(f func()) {
@@ -185,7 +185,7 @@ func (s *Server) partElsewhere() string {
 		return "here each part has a process of its own"
 	case s.setup.Member == nil || !s.setup.Member.Alone():
 		return "this one has other control nodes"
-	case s.front.remoteParts.Load() > 0:
+	case s.handler.remoteParts.Load() > 0:
 		return "a part of this one runs in another"
 	}
 	return ""
@@ -205,7 +205,7 @@ func (s *Server) Config(user string, groups ...string) (*clientrest.Config, erro
 // InProcess is Config for a client in this process. Its requests skip the network, and nothing else.
 func (s *Server) InProcess(user string, groups ...string) (*clientrest.Config, error) {
 	config, err := s.Config(user, groups...)
-	config.WrapTransport = func(http.RoundTripper) http.RoundTripper { return loopback.Transport{Handler: s.front} }
+	config.WrapTransport = func(http.RoundTripper) http.RoundTripper { return loopback.Transport{Handler: s.handler} }
 	return config, err
 }
 
@@ -240,7 +240,7 @@ func (s *Server) Stop() {
 	if s.setup.Member == nil {
 		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 		defer cancel()
-		_ = s.roster.Withdraw(ctx) // clients pass over an address that does not answer
+		_ = s.members.Withdraw(ctx) // clients pass over an address that does not answer
 	}
 }
 

@@ -28,6 +28,6 @@ func (s *Server) addExtensions() {
 
 	s.objects.Allocate, s.objects.Establish = allocate.Services(s.objects), definitions.Establish
 	s.objects.Admission = admission.NewChain(admission.Cluster{
-		Registry: s.objects, Roles: s.rights.Roles, Hosts: s.rights.Hosts, Webhooks: webhook.New(caller, s.catalog), Aggregator: aggregator,
+		Registry: s.objects, Roles: s.authorizer.Roles, Hosts: s.authorizer.Hosts, Webhooks: webhook.New(caller, s.catalog), Aggregator: aggregator,
 	}, s.options.admission())
 }

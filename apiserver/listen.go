@@ -14,8 +14,8 @@ import (
 	"github.com/miniplane/miniplane/internal/runtime/identity"
 )
 
-// certify makes the certificate for the names that the server has.
-func (s *Server) certify() error {
+// issueCertificate makes the certificate for the names that the server has.
+func (s *Server) issueCertificate() error {
 	address, err := url.Parse(s.setup.URL)
 	if err != nil {
 		return err
@@ -30,7 +30,7 @@ func (s *Server) certify() error {
 // serve answers on the listener until ctx ends, and returns once every request has.
 func (s *Server) serve(ctx context.Context, listener net.Listener) {
 	server := &http.Server{
-		Handler: s.front,
+		Handler: s.handler,
 		// A client's certificate is checked with its request, so that a bad one gets a 401.
 		TLSConfig:         &tls.Config{Certificates: []tls.Certificate{s.certificate}, ClientAuth: tls.RequestClientCert, MinVersion: tls.VersionTLS12},
 		BaseContext:       func(net.Listener) context.Context { return ctx },
@@ -43,5 +43,5 @@ func (s *Server) serve(ctx context.Context, listener net.Listener) {
 	if err := server.ServeTLS(listener, "", ""); !errors.Is(err, http.ErrServerClosed) {
 		s.setup.Log.Error("the API's port has closed", "error", err)
 	}
-	s.front.drain()
+	s.handler.drain()
 }

@@ -40,17 +40,17 @@ func (s *Server) addRoutes() {
 
 	s.get(controlapi.PathClock, s.timeline.ServeClock)
 	s.route(s.timeline.ServeSkip).Path(controlapi.PathSkip).Methods(http.MethodPost)
-	s.get(controlapi.PathTrace, trace.Tracer{Registry: s.objects, Catalog: s.catalog, Rights: s.rights}.Serve)
+	s.get(controlapi.PathTrace, trace.Tracer{Registry: s.objects, Catalog: s.catalog, Authorizer: s.authorizer}.Serve)
 	s.get(controlapi.PathSnapshot, s.serveSnapshot)
-	answers := &hosts.Answers{Registry: s.objects, Authorize: s.rights.Authorize, Caches: s.loops.Caches}
+	answers := &hosts.Answers{Registry: s.objects, Authorize: s.authorizer.Authorize, Caches: s.loops.Caches}
 	s.get(controlapi.PathSharers, answers.ServeSharers)
 	s.route(answers.ServeDNS).Path(controlapi.PathDNS).Methods(http.MethodPost)
-	s.get(controlapi.PathServers, s.roster.ServeServers)
-	s.get(controlapi.PathMembers, s.roster.ServeMembers)
-	s.route(s.roster.ServeRemove).PathPrefix(controlapi.PathMembers + "/").Methods(http.MethodDelete)
-	s.route(s.roster.ServeToken).Path(controlapi.PathTokens).Methods(http.MethodPost)
+	s.get(controlapi.PathServers, s.members.ServeServers)
+	s.get(controlapi.PathMembers, s.members.ServeMembers)
+	s.route(s.members.ServeRemove).PathPrefix(controlapi.PathMembers + "/").Methods(http.MethodDelete)
+	s.route(s.members.ServeToken).Path(controlapi.PathTokens).Methods(http.MethodPost)
 	for _, role := range []controlapi.Role{controlapi.Compute, controlapi.Control} {
-		s.route(s.roster.ServeJoin).Path(controlapi.PathJoin + string(role)).Methods(http.MethodPost)
+		s.route(s.members.ServeJoin).Path(controlapi.PathJoin + string(role)).Methods(http.MethodPost)
 	}
 
 	if s.options.Pprof {
@@ -61,7 +61,7 @@ func (s *Server) addRoutes() {
 }
 
 func (s *Server) route(handle rest.Handler) *mux.Route {
-	return s.front.router.NewRoute().Handler(route{handle: handle})
+	return s.handler.router.NewRoute().Handler(route{handle: handle})
 }
 
 func (s *Server) get(path string, handle rest.Handler) {
@@ -78,7 +78,7 @@ func plain(handler http.Handler) rest.Handler {
 
 func (s *Server) serveIndex(c *rest.Call) error {
 	var paths []string
-	err := s.front.router.Walk(func(r *mux.Route, _ *mux.Router, _ []*mux.Route) error {
+	err := s.handler.router.Walk(func(r *mux.Route, _ *mux.Router, _ []*mux.Route) error {
 		path, err := r.GetPathTemplate()
 		path = strings.TrimSuffix(path, "/")
 		if path != "" {

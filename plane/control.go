@@ -203,7 +203,7 @@ func (c *Control) prepare(ctx context.Context) (joining bool, err error) {
 	if c.node.Name == "" {
 		c.node.Name, c.node.Role = FirstControlNode, controlapi.Control
 	}
-	return joining, c.claimGuests()
+	return joining, c.claimRestoredVolumes()
 }
 
 // Name returns the control node's.
@@ -236,7 +236,7 @@ func (c *Control) openStore(ctx context.Context) (*store.Store, error) {
 	}
 	c.onStop(objects.Close)
 	if c.authority == nil {
-		err = store.Insist(func() error { return c.shareAuthority(ctx, objects) })
+		err = store.Retry(func() error { return c.shareAuthority(ctx, objects) })
 	}
 	return objects, err
 }

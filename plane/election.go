@@ -124,11 +124,11 @@ func (e *election) firstRound(ctx context.Context) (t term, won bool) {
 // run stands for election again and again, until ctx ends.
 func (e *election) run(ctx context.Context) {
 	for ctx.Err() == nil {
-		e.stand(ctx)
+		e.campaign(ctx)
 	}
 }
 
-func (e *election) stand(ctx context.Context) {
+func (e *election) campaign(ctx context.Context) {
 	// The campaign outlives ctx until the part has stopped, so that two never run at once.
 	campaign, resign := context.WithCancel(logr.NewContext(context.WithoutCancel(ctx), logr.Discard()))
 	won, ended := make(chan context.Context, 1), make(chan struct{})

@@ -56,8 +56,8 @@ func lockHost(k kubelet.Options) (*Folder, error) {
 	return f, nil
 }
 
-// claimGuests lists the volumes that a snapshot has brought for its other hosts as theirs.
-func (c *Control) claimGuests() error {
+// claimRestoredVolumes lists the volumes that a snapshot has brought for its other hosts as theirs.
+func (c *Control) claimRestoredVolumes() error {
 	for _, guest := range c.node.Guests {
 		if err := (&Folder{dir: filepath.Join(c.state.dir, guestsDir, guest)}).list(volumesDir); err != nil {
 			return err

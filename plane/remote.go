@@ -32,8 +32,8 @@ type RemoteOptions struct {
 	remember func(*rest.Config, []string) error
 }
 
-// link is a remote process's tie to its cluster.
-type link struct {
+// remoteCluster is a remote process's tie to its cluster.
+type remoteCluster struct {
 	options  RemoteOptions
 	config   *rest.Config
 	client   *kube.Client
@@ -44,7 +44,7 @@ type link struct {
 // RunRemote runs parts until ctx ends. It calls ready once they have done the work that was
 // waiting, or stand by.
 func RunRemote(ctx context.Context, options RemoteOptions, ready func()) error {
-	l := &link{options: options}
+	l := &remoteCluster{options: options}
 	var err error
 	if l.config, l.servers, err = kubeconfig.Load(options.Kubeconfig); err != nil {
 		return err
@@ -68,7 +68,7 @@ func RunRemote(ctx context.Context, options RemoteOptions, ready func()) error {
 	}
 
 	if ours {
-		l.standAsPart(ctx)
+		l.impersonatePart(ctx)
 	}
 
 	life, fail := context.WithCancelCause(ctx)
@@ -81,7 +81,7 @@ func RunRemote(ctx context.Context, options RemoteOptions, ready func()) error {
 		fail(err)
 	}
 	if ours {
-		s.running.Go(func() { fail(l.keepInTouch(life, clusterClock)) })
+		s.running.Go(func() { fail(l.followCluster(life, clusterClock)) })
 	}
 	if idle.AtStart(life, options.Log, env.Idle.Wait) == nil {
 		s.running.Go(func() { fail(serveMetrics(life, options.MetricsListen, registry)) })
@@ -96,7 +96,7 @@ func RunRemote(ctx context.Context, options RemoteOptions, ready func()) error {
 }
 
 // firstContact waits for the apiserver, and returns its clock. Upstream's has none but the wall.
-func (l *link) firstContact(ctx context.Context) (_ *clock.Clock, ours bool, err error) {
+func (l *remoteCluster) firstContact(ctx context.Context) (_ *clock.Clock, ours bool, err error) {
 	for attempt := 0; ctx.Err() == nil; attempt++ {
 		reading, err := l.clock(ctx)
 		switch {
@@ -125,15 +125,15 @@ func isRemoval(err error) bool {
 
 const askTimeout = 5 * time.Second
 
-func (l *link) clock(ctx context.Context) (controlapi.Clock, error) {
+func (l *remoteCluster) clock(ctx context.Context) (controlapi.Clock, error) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	return kube.JSON[controlapi.Clock](ctx, l.client, kube.Request{Path: controlapi.PathClock})
 }
 
-// keepInTouch follows the list of apiservers, and the clock, which may have been skipped while this
+// followCluster follows the list of apiservers, and the clock, which may have been skipped while this
 // process was cut off. It returns when the node has been removed.
-func (l *link) keepInTouch(ctx context.Context, clusterClock *clock.Clock) error {
+func (l *remoteCluster) followCluster(ctx context.Context, clusterClock *clock.Clock) error {
 	for {
 		asking, cancel := context.WithTimeout(ctx, askTimeout)
 		servers, err := kube.JSON[[]string](asking, l.client, kube.Request{Path: controlapi.PathServers})

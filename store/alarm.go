@@ -13,7 +13,7 @@ import (
 // An etcd over its quota raises an alarm, and refuses every put until someone disarms that. The quota
 // is on its file, which only defragmenting makes smaller.
 
-func (*External) room(int, need) error { return nil } // etcd says so itself
+func (*External) room(int, purpose) error { return nil } // etcd says so itself
 
 func (e *External) full(ctx context.Context) bool {
 	alarms, err := e.spaceAlarms(ctx)

@@ -24,7 +24,7 @@ func (s *Store) maintain(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-s.nudged:
+		case <-s.reclaimWanted:
 		case <-ticker.C:
 			if s.etcd.upkeep() {
 				s.wasFull.Store(true)
@@ -57,7 +57,7 @@ type compactor struct {
 }
 
 func (s *Store) newCompactor(interval time.Duration) *compactor {
-	now := s.place()
+	now := s.position()
 	return &compactor{
 		Store: s, interval: interval, of: now.history,
 		compacted: now.revision, atLastStep: now.revision, mark: now.revision, marked: time.Now(),

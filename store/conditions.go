@@ -53,8 +53,8 @@ func (s *Store) anyClaimed(names []string) bool {
 	return slices.ContainsFunc(names, func(name string) bool { return s.Table(Claims).Get(name) != nil })
 }
 
-// Premise is what a write was allowed on, and other apiservers may change.
-type Premise struct {
+// Precondition is what a write was allowed on, and other apiservers may change.
+type Precondition struct {
 	// Namespace is the one that Rules and Turn are about.
 	Namespace string
 	// Rules is the table that must have gained no object.
@@ -63,8 +63,8 @@ type Premise struct {
 	Turn bool
 }
 
-// presume runs a write's Allow, and makes its transaction depend on what that has seen.
-func (s *Store) presume(txn *pb.TxnRequest, w Write) (presumed bool, err error) {
+// addPrecondition runs a write's Allow, and makes its transaction depend on what that has seen.
+func (s *Store) addPrecondition(txn *pb.TxnRequest, w Write) (added bool, err error) {
 	if w.Allow == nil {
 		return false, nil
 	}

@@ -70,7 +70,7 @@ func (o MemberOptions) checkFolder() error {
 	return nil
 }
 
-// hasFullSize reports whether a log's last file has the size that etcd allots before writing to it.
+// hasFullSize reports whether a log's last file has the size that etcd allocates before writing to it.
 func hasFullSize(dir string) bool {
 	names, err := fileutil.ReadDir(dir, fileutil.WithExt(".wal"))
 	if err != nil || len(names) == 0 {

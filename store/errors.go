@@ -52,9 +52,9 @@ func classify(ctx context.Context, err error) error {
 	return fmt.Errorf("%w: %w", ErrUnavailable, err)
 }
 
-// Insist takes a step that is safe to repeat, and takes it a few more times while etcd leaves it
+// Retry takes a step that is safe to repeat, and takes it a few more times while etcd leaves it
 // unanswered, as it does in an election. The step may give that as ErrUnavailable or as a 503.
-func Insist(step func() error) error {
+func Retry(step func() error) error {
 	return retry.OnError(retry.DefaultRetry, func(err error) bool {
 		return errors.Is(err, ErrUnavailable) || apierrors.IsServiceUnavailable(err)
 	}, step)

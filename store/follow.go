@@ -170,9 +170,9 @@ func (s *Store) followOnce(ctx context.Context, ended error) error {
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	s.trust.restore(cancel)
+	s.historyCheck.pass(cancel)
 	if !s.embedded {
-		defer s.trust.doubt()
+		defer s.historyCheck.require()
 	}
 	return s.etcd.watch(ctx, s.Revision()+1, s.apply)
 }

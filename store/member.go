@@ -51,8 +51,8 @@ type Member struct {
 	server  *etcdserver.EtcdServer
 	client  *clientv3.Client
 	space   spaceGuard
-	// shielded says that its disk is too full for it to hear from its peers.
-	shielded atomic.Bool
+	// cutOff says that its disk is too full for it to hear from its peers.
+	cutOff atomic.Bool
 	// life ends, with the cause, when the member stops.
 	life context.Context
 }
@@ -94,7 +94,7 @@ func StartMember(ctx context.Context, o MemberOptions) (m *Member, err error) {
 		options: o, etcd: etcd, server: etcd.Server, client: client, life: life,
 		space: spaceGuard{dir: o.Dir, quota: cmp.Or(o.Quota, 8<<30), database: etcd.Server.Backend, applied: etcd.Server.AppliedIndex},
 	}
-	m.space.peers, m.space.onDanger = m.countPeers, m.shield
+	m.space.peers, m.space.onDanger = m.countPeers, m.cutOffPeers
 	go func() {
 		select {
 		case <-etcd.Server.StopNotify():

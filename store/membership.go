@@ -40,7 +40,7 @@ func (m *Member) Peers() (peers []Peer) {
 
 // PeerHandler returns what the member serves to its peers. The caller checks who they are.
 func (m *Member) PeerHandler() http.Handler {
-	return m.unlessShielded(etcdhttp.NewPeerHandler(m.server.Logger(), m.server))
+	return m.unlessCutOff(etcdhttp.NewPeerHandler(m.server.Logger(), m.server))
 }
 
 // Advertise tells the cluster where this member's PeerHandler listens.

@@ -14,19 +14,19 @@ const recordOverhead = 256
 // reclaimTimeout is ample for compacting and defragmenting the largest database.
 const reclaimTimeout = 5 * time.Minute
 
-// need is what a write wants room for.
-type need int
+// purpose is what a write wants room for.
+type purpose int
 
 const (
 	// toGrow is refused while space is short.
-	toGrow need = iota
+	toGrow purpose = iota
 	// toCarryOn is refused only if etcd might not survive it.
 	toCarryOn
 )
 
 // needOf lets those writes through that free space, or without which the parts that free it would stop:
 // deletes, marks for deletion, dropped finalizers, renewed Leases, and the apiserver's own updates.
-func (t *Table) needOf(w Write) need {
+func (t *Table) needOf(w Write) purpose {
 	const slack = 64
 	if w.Object == nil {
 		return toCarryOn
@@ -46,7 +46,7 @@ func (t *Table) needOf(w Write) need {
 }
 
 // room returns ErrFull unless so many more bytes may be written.
-func (s *Store) room(size int, n need) error {
+func (s *Store) room(size int, n purpose) error {
 	err := s.etcd.room(size+recordOverhead, n)
 	if err != nil {
 		s.noteFull()
@@ -56,14 +56,14 @@ func (s *Store) room(size int, n need) error {
 
 func (s *Store) noteFull() {
 	s.wasFull.Store(true)
-	s.nudge()
+	s.requestReclaim()
 }
 
-// nudge has space reclaimed soon, if it is short.
-func (s *Store) nudge() {
+// requestReclaim has space reclaimed soon, if it is short.
+func (s *Store) requestReclaim() {
 	if s.wasFull.Load() {
 		select {
-		case s.nudged <- struct{}{}:
+		case s.reclaimWanted <- struct{}{}:
 		default:
 		}
 	}

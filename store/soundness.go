@@ -44,15 +44,15 @@ func (r *Record) Damage() error {
 func (r *Record) Verify(decode func() error) error {
 	if r.state.Load() == untried {
 		if err := decode(); err != nil {
-			return r.Condemn(err)
+			return r.MarkDamaged(err)
 		}
 		r.state.CompareAndSwap(untried, sound)
 	}
 	return r.Damage()
 }
 
-// Condemn notes that a record's object can't be decoded, and returns its Damage from now on.
-func (r *Record) Condemn(cause error) error {
+// MarkDamaged notes that a record's object can't be decoded, and returns its Damage from now on.
+func (r *Record) MarkDamaged(cause error) error {
 	if r.table == nil {
 		return cause
 	}

@@ -48,7 +48,7 @@ type spaceGuard struct {
 	logEnd    logEnd
 }
 
-func (g *spaceGuard) check(size int, n need) error {
+func (g *spaceGuard) check(size int, n purpose) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.written += size
@@ -121,8 +121,8 @@ func (g *spaceGuard) peersNeeds() (writes, logs int64) {
 	return min(peers, 1) * peerReserve, peers * wal.SegmentSizeBytes
 }
 
-// crowded reports whether the disk is too full for a member that has no free pages in its database.
-func (g *spaceGuard) crowded() bool {
+// diskTooFull reports whether the disk is too full for a member that has no free pages in its database.
+func (g *spaceGuard) diskTooFull() bool {
 	writes, logs := g.peersNeeds()
 	return freeSpace(g.dir) < diskReserve+writes+logs
 }
@@ -131,14 +131,14 @@ func (g *spaceGuard) crowded() bool {
 // It returns how many it has.
 func (g *spaceGuard) setAside(size, wanted int64) int64 {
 	path := datadir.ToBackendFileName(g.dir)
-	if allotted(path) < size+wanted {
-		_ = allot(path, size, wanted+commitReserve) // what counts is what the file has afterwards
+	if allocated(path) < size+wanted {
+		_ = fallocate(path, size, wanted+commitReserve) // what counts is what the file has afterwards
 	}
-	return max(0, allotted(path)-size)
+	return max(0, allocated(path)-size)
 }
 
-// allotted returns the disk space that a file takes.
-func allotted(path string) int64 {
+// allocated returns the disk space that a file takes.
+func allocated(path string) int64 {
 	file, err := os.Stat(path)
 	if err != nil {
 		return 0

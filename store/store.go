@@ -42,7 +42,7 @@ type Etcd interface {
 	alone() bool
 
 	// room returns ErrFull unless so many more bytes may be written.
-	room(size int, n need) error
+	room(size int, n purpose) error
 	// full reports whether it refuses writes for lack of space.
 	full(ctx context.Context) bool
 	// reclaim drops the history before a revision, and makes the space that it took usable.
@@ -84,13 +84,13 @@ type Store struct {
 	hasFormat1    atomic.Bool
 	migrationLate sync.Once
 
-	trust   trust
-	history atomic.Int64
-	undone  atomic.Int64 // the highest revision from before a restore
+	historyCheck historyCheck
+	history      atomic.Int64
+	undone       atomic.Int64 // the highest revision from before a restore
 
-	// wasFull says that space was short when that was last known. Then nudged has it reclaimed.
-	wasFull atomic.Bool
-	nudged  chan struct{}
+	// wasFull says that space was short when that was last known. Then reclaimWanted has it reclaimed.
+	wasFull       atomic.Bool
+	reclaimWanted chan struct{}
 
 	tablesMu sync.RWMutex
 	tables   map[schema.GroupResource]*Table
@@ -108,7 +108,7 @@ type waiter struct {
 func Open(ctx context.Context, etcd Etcd, options Options) (*Store, error) {
 	s := &Store{
 		Journal: Log{limit: journalSize}, etcd: etcd, options: options,
-		tables: map[schema.GroupResource]*Table{}, nudged: make(chan struct{}, 1),
+		tables: map[schema.GroupResource]*Table{}, reclaimWanted: make(chan struct{}, 1),
 	}
 	_, s.embedded = etcd.(*Member)
 	if err := s.load(ctx, false); err != nil {
@@ -173,7 +173,7 @@ func (s *Store) noteTime(r *Record) {
 // Sync waits until the cache holds every write that was answered before the call, through
 // whichever apiserver.
 func (s *Store) Sync(ctx context.Context) error {
-	before := s.place()
+	before := s.position()
 	revision, err := s.etcd.current(ctx)
 	if err != nil {
 		return err

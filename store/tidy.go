@@ -13,16 +13,18 @@ import (
 
 // Here is how a member lives with a disk or a quota that is full.
 
-func (m *Member) room(size int, n need) error { return m.space.check(size, n) }
+func (m *Member) room(size int, n purpose) error { return m.space.check(size, n) }
 
-func (m *Member) full(context.Context) bool { return m.short() }
+func (m *Member) full(context.Context) bool { return m.lacksSpace() }
 
-// short also holds for a member that has room itself, since a peer on its disk may need what it can give back.
-func (m *Member) short() bool { return m.room(0, toGrow) != nil || !m.Alone() && m.space.crowded() }
+// lacksSpace also holds for a member that has room itself, since a peer on its disk may need what it can give back.
+func (m *Member) lacksSpace() bool {
+	return m.room(0, toGrow) != nil || !m.Alone() && m.space.diskTooFull()
+}
 
 func (m *Member) upkeep() (short bool) {
 	purgeLog(m.options.Dir, embed.DefaultMaxWALs)
-	return m.short()
+	return m.lacksSpace()
 }
 
 func (m *Member) reclaim(ctx context.Context, revision int64) error {
@@ -59,7 +61,7 @@ func (m *Member) dropHistory(ctx context.Context, revision, onDisk int64) error 
 			return err
 		}
 	}
-	if len(logFiles(m.options.Dir)) == 1 || onDisk < commitReserve || !m.space.crowded() {
+	if len(logFiles(m.options.Dir)) == 1 || onDisk < commitReserve || !m.space.diskTooFull() {
 		return nil
 	}
 	// etcd lets go of the files before a snapshot. It takes that after the next entry, and before it
@@ -83,13 +85,13 @@ func (m *Member) countPeersWrites(events []*mvccpb.Event) {
 	for _, event := range events {
 		size += len(event.Kv.Value) + recordOverhead
 	}
-	_ = m.room(size, toCarryOn) // if there is none, the guard raises the shield
+	_ = m.room(size, toCarryOn) // if there is none, the guard cuts the peers off
 }
 
-// shield cuts a member off from its peers, or lets it rejoin them. Their writes would reach its disk
+// cutOffPeers cuts a member off from its peers, or lets it rejoin them. Their writes would reach its disk
 // whatever it refuses itself.
-func (m *Member) shield(on bool) {
-	m.shielded.Store(on)
+func (m *Member) cutOffPeers(on bool) {
+	m.cutOff.Store(on)
 	for _, id := range m.server.Cluster().(memberLister).MemberIDs() {
 		if on {
 			m.server.CutPeer(id)
@@ -104,10 +106,10 @@ func (m *Member) shield(on bool) {
 	}
 }
 
-// unlessShielded turns away the entries and snapshots that peers post. Those on streams are dropped by etcd.
-func (m *Member) unlessShielded(peers http.Handler) http.Handler {
+// unlessCutOff turns away the entries and snapshots that peers post. Those on streams are dropped by etcd.
+func (m *Member) unlessCutOff(peers http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if (r.URL.Path == rafthttp.RaftPrefix || r.URL.Path == rafthttp.RaftSnapshotPrefix) && m.shielded.Load() {
+		if (r.URL.Path == rafthttp.RaftPrefix || r.URL.Path == rafthttp.RaftSnapshotPrefix) && m.cutOff.Load() {
 			http.Error(w, ErrFull.Error(), http.StatusInsufficientStorage)
 			return
 		}

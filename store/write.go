@@ -22,8 +22,8 @@ type Write struct {
 	// Claim must all be free, and are taken with the write. Release are freed with it.
 	Claim, Release []string
 	// Allow, if set, has the last word, by what the cache holds. It is asked again if a write through
-	// another apiserver upsets its premise first. It must itself keep out writes through this one.
-	Allow func() (Premise, error)
+	// another apiserver breaks its precondition first. It must itself keep out writes through this one.
+	Allow func() (Precondition, error)
 }
 
 // Commit makes a write, and returns its revision once it is durable and the cache shows it.
@@ -36,7 +36,7 @@ func (t *Table) Commit(ctx context.Context, w Write) (int64, error) {
 	}
 	for {
 		txn, key := t.request(w)
-		presumed, err := t.store.presume(txn, w)
+		conditional, err := t.store.addPrecondition(txn, w)
 		if err == nil {
 			err = t.store.claim(txn, key, w)
 		}
@@ -50,9 +50,9 @@ func (t *Table) Commit(ctx context.Context, w Write) (int64, error) {
 			revision, err = t.store.transact(ctx, txn)
 		}
 		if w.Object == nil {
-			t.store.nudge()
+			t.store.requestReclaim()
 		}
-		if !presumed || !errors.Is(err, ErrConflict) || !t.expects(w) {
+		if !conditional || !errors.Is(err, ErrConflict) || !t.expects(w) {
 			return revision, err
 		}
 	}
@@ -97,10 +97,10 @@ func remove(key []byte) *pb.RequestOp {
 }
 
 func (s *Store) transact(ctx context.Context, txn *pb.TxnRequest) (int64, error) {
-	if err := s.awaitTrust(ctx); err != nil {
+	if err := s.awaitHistoryCheck(ctx); err != nil {
 		return 0, err
 	}
-	before := s.place()
+	before := s.position()
 	var response *pb.TxnResponse
 	err := s.etcd.attempt(ctx, func(ctx context.Context) (err error) {
 		response, err = s.etcd.txn(ctx, txn)

@@ -31,11 +31,11 @@ type child struct {
 // runProcesses is `up --processes`. A child that ends is left so, and the rest go on: that is how
 // a user tries what the loss of a part does.
 func (p *program) runProcesses(ctx context.Context, config plane.Config, s *settings) error {
-	family, err := plane.OpenFamily(config)
+	processes, err := plane.OpenProcesses(config)
 	if err != nil {
 		return err
 	}
-	defer family.Close()
+	defer processes.Close()
 	var children []*child
 	stopping := make(chan struct{})
 	defer func() {
@@ -56,24 +56,24 @@ func (p *program) runProcesses(ctx context.Context, config plane.Config, s *sett
 		return runner.Parallel(ready, func(readiness io.ReadCloser) error { return awaitReadiness(ctx, readiness) })
 	}
 
-	if err := start(family.APIServer()); err != nil {
+	if err := start(processes.APIServer()); err != nil {
 		return err
 	}
-	parts, err := family.Parts()
+	parts, err := processes.Parts()
 	if err == nil {
 		err = start(parts...)
 	}
 	if err != nil {
 		return err
 	}
-	server, err := family.Announce(ctx)
+	server, err := processes.Announce(ctx)
 	if err != nil {
 		return err
 	}
-	children[0].args = family.Again(children[0].args, server)
+	children[0].args = processes.Again(children[0].args, server)
 	for _, c := range children {
 		fmt.Fprintf(p.out, "%-11s is process %d\n", c.args[0], c.process.Process.Pid)
-		go p.mourn(c, stopping)
+		go p.awaitExit(c, stopping)
 	}
 	p.welcome(server, config)
 	<-ctx.Done()
@@ -119,7 +119,7 @@ func awaitReadiness(ctx context.Context, readiness io.ReadCloser) error {
 	return nil
 }
 
-func (p *program) mourn(c *child, stopping <-chan struct{}) {
+func (p *program) awaitExit(c *child, stopping <-chan struct{}) {
 	<-c.exited
 	select {
 	case <-stopping:

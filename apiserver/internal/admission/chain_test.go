@@ -87,7 +87,7 @@ func emptyCluster(t *testing.T) Cluster {
 	}
 	t.Cleanup(objects.Close)
 	r := &registry.Registry{Store: objects, Clock: clock.New(0)}
-	return Cluster{Registry: r, Roles: rbac.New(r, bootstrap.PartRights()), Hosts: hosts.New(r), Webhooks: webhook.New(&backend.Caller{Registry: r}, rest.NewCatalog(kinds.All()))}
+	return Cluster{Registry: r, Roles: rbac.New(r, bootstrap.PartRules()), Hosts: hosts.New(r), Webhooks: webhook.New(&backend.Caller{Registry: r}, rest.NewCatalog(kinds.All()))}
 }
 
 func TestNoPluginChangesAnObjectAsItValidatesOrTheOldOneAtAll(t *testing.T) {

@@ -27,12 +27,12 @@ import (
 // what keeps them from overshooting. Among several apiservers the store keeps the turns, and has a
 // write that lost its turn judged again.
 func resourceQuota(c Cluster) plugin {
-	q := &quotas{Registry: c.Registry, books: map[string]*book{}}
+	q := &quotas{Registry: c.Registry, namespaces: map[string]*namespaceUsage{}}
 	q.Table(kinds.Namespaces).Follow(func(change *store.Change) {
 		if change.New == nil {
 			q.mu.Lock()
 			defer q.mu.Unlock()
-			delete(q.books, change.Old.Name)
+			delete(q.namespaces, change.Old.Name)
 		}
 	})
 	return plugin{validate: unlessEssential(q.admit)}
@@ -40,23 +40,23 @@ func resourceQuota(c Cluster) plugin {
 
 type quotas struct {
 	*registry.Registry
-	mu    sync.Mutex
-	books map[string]*book
+	mu         sync.Mutex
+	namespaces map[string]*namespaceUsage
 }
 
-// book is what the objects of one namespace use.
-type book struct {
+// namespaceUsage is what the objects of one namespace use.
+type namespaceUsage struct {
 	sync.Mutex
-	accounts map[accountKey]*account
+	byQuota map[usageKey]*quotaUsage
 }
 
-type accountKey struct {
+type usageKey struct {
 	quota    string
 	resource schema.GroupResource
 }
 
-// account is what the objects of one resource used of one quota at a revision.
-type account struct {
+// quotaUsage is what the objects of one resource used of one quota at a revision.
+type quotaUsage struct {
 	quota             types.UID
 	scopes            string
 	history, revision int64
@@ -73,18 +73,18 @@ func (q *quotas) admit(ctx context.Context, a *registry.Admission) error {
 			return err
 		}
 	}
-	var b *book
-	turn := func() *book {
-		if b == nil {
-			b = q.book(a.Key.Namespace)
-			b.Lock()
-			a.OnFinish(func(bool) { b.Unlock() })
+	var locked *namespaceUsage
+	turn := func() *namespaceUsage {
+		if locked == nil {
+			locked = q.usageOf(a.Key.Namespace)
+			locked.Lock()
+			a.OnFinish(func(bool) { locked.Unlock() })
 		}
-		return b
+		return locked
 	}
-	a.BeforeStoring(func() (store.Premise, error) {
+	a.BeforeStoring(func() (store.Precondition, error) {
 		err := q.judge(ctx, a, turn)
-		return store.Premise{Namespace: a.Key.Namespace, Rules: q.Table(kinds.ResourceQuotas), Turn: b != nil}, err
+		return store.Precondition{Namespace: a.Key.Namespace, Rules: q.Table(kinds.ResourceQuotas), Turn: locked != nil}, err
 	})
 	return q.judge(ctx, a, turn)
 }
@@ -94,7 +94,7 @@ func (q *quotas) of(namespace string) []*corev1.ResourceQuota {
 }
 
 // judge refuses a write that does not fit. It takes a turn if the write is charged.
-func (q *quotas) judge(ctx context.Context, a *registry.Admission, turn func() *book) error {
+func (q *quotas) judge(ctx context.Context, a *registry.Admission, turn func() *namespaceUsage) error {
 	for _, limit := range q.of(a.Key.Namespace) {
 		name := a.Resource.Stored().GroupResource()
 		if a.Old == nil {
@@ -120,18 +120,18 @@ func (q *quotas) judge(ctx context.Context, a *registry.Admission, turn func() *
 	return nil
 }
 
-func (q *quotas) book(namespace string) *book {
+func (q *quotas) usageOf(namespace string) *namespaceUsage {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.books[namespace] == nil {
-		q.books[namespace] = &book{accounts: map[accountKey]*account{}}
+	if q.namespaces[namespace] == nil {
+		q.namespaces[namespace] = &namespaceUsage{byQuota: map[usageKey]*quotaUsage{}}
 	}
-	return q.books[namespace]
+	return q.namespaces[namespace]
 }
 
-// used brings an account up to date from the changes since its revision, or else counts afresh.
-func (q *quotas) used(ctx context.Context, b *book, limit *corev1.ResourceQuota, res *resource.Resource) corev1.ResourceList {
-	table, key := q.Table(res), accountKey{limit.Name, res.Stored().GroupResource()}
+// used brings a quotaUsage up to date from the changes since its revision, or else counts afresh.
+func (q *quotas) used(ctx context.Context, locked *namespaceUsage, limit *corev1.ResourceQuota, res *resource.Resource) corev1.ResourceList {
+	table, key := q.Table(res), usageKey{limit.Name, res.Stored().GroupResource()}
 	usage := func(record *store.Record) corev1.ResourceList {
 		if record == nil || record.Key().Namespace != limit.Namespace {
 			return nil
@@ -143,7 +143,7 @@ func (q *quotas) used(ctx context.Context, b *book, limit *corev1.ResourceQuota,
 		return quota.Usage(limit, key.resource, o)
 	}
 	scopes, history := limit.Spec.ScopeSelector.String(), q.Store.History()
-	if known := b.accounts[key]; known != nil && known.quota == limit.UID && known.scopes == scopes && known.history == history {
+	if known := locked.byQuota[key]; known != nil && known.quota == limit.UID && known.scopes == scopes && known.history == history {
 		if changes, _, err := table.After(known.revision, math.MaxInt32); err == nil {
 			for _, change := range changes {
 				quota.Subtract(known.used, usage(change.Old))
@@ -154,12 +154,12 @@ func (q *quotas) used(ctx context.Context, b *book, limit *corev1.ResourceQuota,
 		}
 	}
 	view := table.Now()
-	fresh := &account{quota: limit.UID, scopes: scopes, history: history, revision: view.Revision, used: corev1.ResourceList{}}
+	fresh := &quotaUsage{quota: limit.UID, scopes: scopes, history: history, revision: view.Revision, used: corev1.ResourceList{}}
 	view.Range(limit.Namespace, "", func(record *store.Record) bool {
 		quota.Add(fresh.used, usage(record))
 		return true
 	})
-	b.accounts[key] = fresh
+	locked.byQuota[key] = fresh
 	return fresh.used
 }
 

@@ -56,7 +56,7 @@ var ClusterRoleBindings = resource.Declare(resource.Spec[*rbacv1.ClusterRoleBind
 	Default:        func(o *rbacv1.ClusterRoleBinding) { defaults.Binding(&o.RoleRef, o.Subjects) },
 	Validate:       validate.ClusterRoleBinding,
 	ValidateUpdate: validate.ClusterRoleBindingUpdate,
-	Columns:        through(func(o *rbacv1.ClusterRoleBinding) *rbacv1.RoleBinding { return (*rbacv1.RoleBinding)(o) }, bindingColumns()),
+	Columns:        viewColumns(func(o *rbacv1.ClusterRoleBinding) *rbacv1.RoleBinding { return (*rbacv1.RoleBinding)(o) }, bindingColumns()),
 })
 
 func bindingColumns() []resource.Column[*rbacv1.RoleBinding] {
@@ -96,7 +96,7 @@ var CertificateSigningRequests = resource.Declare(resource.Spec[*signingRequest]
 		}
 		stampConditions(o, now)
 	}},
-	Facets: []resource.Facet[*signingRequest]{{Name: "approval", Take: func(o, requested *signingRequest, now time.Time) {
+	Subresources: []resource.Subresource[*signingRequest]{{Name: "approval", Copy: func(o, requested *signingRequest, now time.Time) {
 		o.Status.Conditions = requested.Status.Conditions
 		stampConditions(o, now)
 	}}},

@@ -38,9 +38,9 @@ var Namespaces = resource.Declare(resource.Spec[*corev1.Namespace]{
 	Status: &resource.Status[*corev1.Namespace]{
 		Validate: validate.NamespaceStatus,
 	},
-	Facets: []resource.Facet[*corev1.Namespace]{{
+	Subresources: []resource.Subresource[*corev1.Namespace]{{
 		Name: "finalize", Verbs: []string{"update"},
-		Take: func(o, requested *corev1.Namespace, _ time.Time) {
+		Copy: func(o, requested *corev1.Namespace, _ time.Time) {
 			o.Spec, o.Finalizers = requested.Spec, requested.Finalizers
 		},
 		Validate: validate.NamespaceFinalize,

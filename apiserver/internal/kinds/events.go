@@ -47,11 +47,11 @@ var eventsView = resource.Declare(resource.Spec[*eventsv1.Event]{
 			"type":                func(o *eventsv1.Event) string { return o.Type },
 			"reportingController": func(o *eventsv1.Event) string { return o.ReportingController },
 		}),
-	Columns: through(eventToCore, eventColumns()),
+	Columns: viewColumns(eventToCore, eventColumns()),
 })
 
-// through gives a view the columns of the kind that it is stored as.
-func through[V, T resource.Object](convert func(V) T, columns []resource.Column[T]) []resource.Column[V] {
+// viewColumns gives a view the columns of the kind that it is stored as.
+func viewColumns[V, T resource.Object](convert func(V) T, columns []resource.Column[T]) []resource.Column[V] {
 	viewed := make([]resource.Column[V], len(columns))
 	for i, c := range columns {
 		viewed[i] = resource.Column[V]{

@@ -54,7 +54,7 @@ var autoscalersV1 = resource.Declare(resource.Spec[*autoscalerV1]{
 		},
 		ToStored: func(_ context.Context, o *autoscalerV1) (resource.Object, error) { return autoscalerToV2(o), nil },
 	},
-	Columns: through(autoscalerToV2, autoscalerColumns()),
+	Columns: viewColumns(autoscalerToV2, autoscalerColumns()),
 })
 
 func autoscalerToV1(hpa *autoscaler) (*autoscalerV1, error) {
@@ -81,7 +81,7 @@ func autoscalerToV1(hpa *autoscaler) (*autoscalerV1, error) {
 			v1.Status.CurrentCPUUtilizationPercentage = metric.Resource.Current.AverageUtilization
 		}
 	}
-	for key, value := range carried(&others, hpa) {
+	for key, value := range annotatedFields(&others, hpa) {
 		encoded, err := json.Marshal(value)
 		if err != nil {
 			return nil, err
@@ -114,7 +114,7 @@ func autoscalerToV2(v1 *autoscalerV1) *autoscaler {
 	if _, ok := hpa.Annotations[carriedCurrentMetrics]; ok {
 		hpa.Status.CurrentMetrics = nil
 	}
-	for key, into := range carried(&hpa.Spec.Metrics, hpa) {
+	for key, into := range annotatedFields(&hpa.Spec.Metrics, hpa) {
 		// As upstream does, pass over an annotation that is absent or does not parse.
 		_ = json.Unmarshal([]byte(hpa.Annotations[key]), into)
 		delete(hpa.Annotations, key)
@@ -126,8 +126,8 @@ func autoscalerToV2(v1 *autoscalerV1) *autoscaler {
 	return hpa
 }
 
-// carried points at what each annotation holds.
-func carried(metrics *[]autoscalingv2.MetricSpec, hpa *autoscaler) map[string]any {
+// annotatedFields points at what each annotation holds.
+func annotatedFields(metrics *[]autoscalingv2.MetricSpec, hpa *autoscaler) map[string]any {
 	return map[string]any{
 		carriedMetrics: metrics, carriedBehavior: &hpa.Spec.Behavior,
 		carriedCurrentMetrics: &hpa.Status.CurrentMetrics, carriedConditions: &hpa.Status.Conditions,

@@ -80,10 +80,10 @@ func TestNoObjectPanicsADeclarationAndDefaultsAreStable(t *testing.T) {
 				if res.Status != nil {
 					res.Status.Validate(o, old)
 				}
-				for _, facet := range res.Facets {
+				for _, sub := range res.Subresources {
 					changed := old.DeepCopyObject().(resource.Object)
-					facet.Take(changed, o, now)
-					facet.Validate(changed, old)
+					sub.Copy(changed, o, now)
+					sub.Validate(changed, old)
 				}
 			}
 		})

@@ -38,15 +38,15 @@ var Pods = resource.Declare(resource.Spec[*corev1.Pod]{
 		},
 		Validate: validate.PodStatus,
 	},
-	Facets: []resource.Facet[*corev1.Pod]{{
+	Subresources: []resource.Subresource[*corev1.Pod]{{
 		Name: "ephemeralcontainers",
-		Take: func(o, requested *corev1.Pod, _ time.Time) {
+		Copy: func(o, requested *corev1.Pod, _ time.Time) {
 			o.Spec.EphemeralContainers = requested.Spec.EphemeralContainers
 		},
 		Validate: validate.EphemeralContainers,
 	}, {
 		Name: "resize",
-		Take: func(o, requested *corev1.Pod, _ time.Time) {
+		Copy: func(o, requested *corev1.Pod, _ time.Time) {
 			o.Spec.Containers = resized(o.Spec.Containers, requested.Spec.Containers)
 			o.Spec.InitContainers = resized(o.Spec.InitContainers, requested.Spec.InitContainers)
 		},

@@ -55,7 +55,7 @@ func (a *Admission) ChangedSince(name string) bool {
 }
 
 // BeforeStoring has allow asked at the last moment, as store.Write's Allow is. Only one step may call it.
-func (a *Admission) BeforeStoring(allow func() (store.Premise, error)) { a.allow = allow }
+func (a *Admission) BeforeStoring(allow func() (store.Precondition, error)) { a.allow = allow }
 
 // OnFinish has f called when this attempt at the write is over, to give back what a step reserved.
 // If it was stored, the cache shows it by then.

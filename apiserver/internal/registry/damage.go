@@ -43,7 +43,7 @@ func unmarshal(stored *resource.Resource, record *store.Record) (resource.Object
 		err = kjson.Unmarshal(record.Object, o)
 	}
 	if err != nil {
-		return nil, record.Condemn(err)
+		return nil, record.MarkDamaged(err)
 	}
 	return o, record.Verify(func() error { return checkMetadata(o, record) })
 }

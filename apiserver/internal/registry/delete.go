@@ -65,7 +65,7 @@ func (r *Registry) delete(ctx context.Context, op Op, record *store.Record, opti
 		return r.remove(ctx, op, record, o)
 	}
 	markDeleted(res, o, options.GracePeriodSeconds, r.now())
-	if !free(res, o) {
+	if !removable(res, o) {
 		return r.replace(ctx, op, record, o, o)
 	}
 	if (first || graceBefore > 0) && !op.DryRun {
@@ -173,8 +173,8 @@ func graceOf(o resource.Object) int64 {
 	return 0
 }
 
-// free reports whether an object is deleted, and nothing keeps it any longer.
-func free(res *resource.Resource, o resource.Object) bool {
+// removable reports whether an object is deleted, and nothing keeps it any longer.
+func removable(res *resource.Resource, o resource.Object) bool {
 	return o.GetDeletionTimestamp() != nil && graceOf(o) == 0 && len(o.GetFinalizers()) == 0 && !res.Held(o)
 }
 

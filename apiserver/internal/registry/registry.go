@@ -54,7 +54,7 @@ type Op struct {
 	// Options are the request's CreateOptions, UpdateOptions or DeleteOptions, for webhooks.
 	Options runtime.Object
 
-	allow func() (store.Premise, error)
+	allow func() (store.Precondition, error)
 }
 
 // Own returns a write by the apiserver itself.

@@ -80,8 +80,8 @@ func (r *Registry) update(ctx context.Context, op Op, record *store.Record, edit
 	if err != nil {
 		return Result{}, err
 	}
-	lens := lensFor(op)
-	shown, err := lens.show(old)
+	target := targetOf(op)
+	shown, err := target.show(old)
 	if err != nil {
 		return Result{}, err
 	}
@@ -99,11 +99,11 @@ func (r *Registry) update(ctx context.Context, op Op, record *store.Record, edit
 	}
 
 	keepSystemFields(a.Object, shown)
-	o, err := lens.merge(a.Object, old, r.now())
+	o, err := target.merge(a.Object, old, r.now())
 	if err != nil {
 		return Result{}, err
 	}
-	if a.Object, err = lens.show(o); err != nil {
+	if a.Object, err = target.show(o); err != nil {
 		return Result{}, err
 	}
 	if err := r.allow(ctx, a); err != nil {
@@ -173,7 +173,7 @@ func validateMetadataUpdate(res *resource.Resource, o, old resource.Object) fiel
 // replace stores o in place of a record, unless they are the same. The write that lets go of a
 // deleted object removes it.
 func (r *Registry) replace(ctx context.Context, op Op, record *store.Record, o, old resource.Object) (Result, error) {
-	if free(op.Resource, o) {
+	if removable(op.Resource, o) {
 		_, err := r.remove(ctx, op, record, old)
 		return Result{Object: o, Gone: true}, err
 	}

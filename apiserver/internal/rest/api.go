@@ -27,7 +27,7 @@ type API struct {
 	// Without it they are deduced from the values.
 	Types TypeSource
 
-	owners owners
+	owners fieldManagers
 }
 
 // Serve answers a call that has been authorized.
@@ -110,9 +110,9 @@ func verbsOf(res *resource.Resource, subresource string) []string {
 	case subresource == "status" && res.Status != nil, subresource == "scale" && res.Scale != nil:
 		return subresourceVerbs
 	}
-	for _, facet := range res.Facets {
-		if facet.Name == subresource {
-			return facet.Verbs
+	for _, sub := range res.Subresources {
+		if sub.Name == subresource {
+			return sub.Verbs
 		}
 	}
 	return nil

@@ -138,8 +138,8 @@ func expandedSize(node *yamlv3.Node, anchors map[*yamlv3.Node]int) int {
 	return size
 }
 
-// complain acts on unknown and repeated fields as the fieldValidation parameter says.
-func (c *Call) complain(complaints []string) error {
+// applyFieldValidation acts on unknown and repeated fields as the fieldValidation parameter says.
+func (c *Call) applyFieldValidation(complaints []string) error {
 	switch validation := c.Query.Get("fieldValidation"); {
 	case len(complaints) == 0 || validation == metav1.FieldValidationIgnore:
 	case validation == metav1.FieldValidationStrict:

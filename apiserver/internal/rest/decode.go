@@ -49,7 +49,7 @@ func (c *Call) decode(data []byte, kind schema.GroupVersionKind, into runtime.Ob
 	}
 	more, err := decodeJSON(data, kind, into, custom)
 	if err == nil {
-		err = c.complain(append(complaints, more...))
+		err = c.applyFieldValidation(append(complaints, more...))
 	}
 	return undecodable(kind, err)
 }

@@ -118,8 +118,8 @@ func (c *contents) apiResources(ctx context.Context, v schema.GroupVersion) ([]m
 		if res.Scale != nil {
 			add(res.Names, "scale", subresourceVerbs, registry.ScaleKind)
 		}
-		for _, facet := range res.Facets {
-			add(res.Names, facet.Name, facet.Verbs, res.GVK())
+		for _, sub := range res.Subresources {
+			add(res.Names, sub.Name, sub.Verbs, res.GVK())
 		}
 	}
 	for _, e := range c.endpoints {

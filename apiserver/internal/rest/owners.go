@@ -21,8 +21,8 @@ import (
 // TypeSource returns the schema by which the fields of a resource's objects are owned and merged.
 type TypeSource func(...*resource.Resource) (managedfields.TypeConverter, error)
 
-// owners keeps the field managers, which are made on first use.
-type owners struct {
+// fieldManagers keeps the field managers, which are made on first use.
+type fieldManagers struct {
 	mu       sync.Mutex
 	of       *contents
 	managers map[endpointPath]*managedfields.FieldManager

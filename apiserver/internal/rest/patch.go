@@ -74,7 +74,7 @@ func (w write) patchEdit(patchType types.PatchType, patch []byte) registry.Edit 
 		o := w.blank()
 		complaints, err := decodeJSON(patched, w.bodyKind(), o, w.resource.Custom)
 		if err == nil {
-			err = w.complain(append(repeatedFields(patch), complaints...))
+			err = w.applyFieldValidation(append(repeatedFields(patch), complaints...))
 		}
 		if apierrors.IsBadRequest(err) {
 			return nil, err
@@ -147,7 +147,7 @@ func (w write) apply(body []byte, options *metav1.PatchOptions) error {
 	if err != nil {
 		return err
 	}
-	if err := w.complain(append(complaints, repeatedFields(data)...)); err != nil {
+	if err := w.applyFieldValidation(append(complaints, repeatedFields(data)...)); err != nil {
 		return apierrors.NewBadRequest("error strict decoding YAML: " + err.Error())
 	}
 	manager, err := w.fieldManager()

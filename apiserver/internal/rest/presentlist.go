@@ -72,7 +72,7 @@ func (p presenter) writeJSON(w io.Writer, items []item, listType metav1.TypeMeta
 		if i > 0 {
 			chunk = append(chunk, ',')
 		}
-		if chunk, err = spill(w, append(chunk, data...)); err != nil {
+		if chunk, err = flushIfFull(w, append(chunk, data...)); err != nil {
 			return err
 		}
 	}
@@ -96,7 +96,7 @@ func (p presenter) streamProtobuf(items []item, listType metav1.TypeMeta, listMe
 	chunk := wire.AppendEnvelopeHead(nil, listType.APIVersion, listType.Kind, size)
 	chunk = append(wire.AppendFieldHead(chunk, wire.Metadata, len(head)), head...)
 	for _, m := range messages {
-		if chunk, err = spill(p.W, m.appendTo(wire.AppendFieldHead(chunk, wire.ListItems, m.size()))); err != nil {
+		if chunk, err = flushIfFull(p.W, m.appendTo(wire.AppendFieldHead(chunk, wire.ListItems, m.size()))); err != nil {
 			break // the client has gone
 		}
 	}
@@ -104,8 +104,8 @@ func (p presenter) streamProtobuf(items []item, listType metav1.TypeMeta, listMe
 	return nil
 }
 
-// spill writes a chunk that is full, and returns what to append to next.
-func spill(w io.Writer, chunk []byte) ([]byte, error) {
+// flushIfFull writes a chunk that is full, and returns what to append to next.
+func flushIfFull(w io.Writer, chunk []byte) ([]byte, error) {
 	if len(chunk) < chunkSize {
 		return chunk, nil
 	}

@@ -22,7 +22,7 @@ import (
 )
 
 func (a *API) get(c *Call, res *resource.Resource) error {
-	if _, err := a.reach(c.Context(), c.Query.Get("resourceVersion")); err != nil {
+	if _, err := a.awaitVersion(c.Context(), c.Query.Get("resourceVersion")); err != nil {
 		return err
 	}
 	record := a.Registry.Table(res).Get(store.Name(c.Key()))
@@ -50,8 +50,8 @@ func (a *API) get(c *Call, res *resource.Resource) error {
 	return p.reply(http.StatusOK, item{record: record})
 }
 
-// reach waits until the cache is as new as a resourceVersion asks: current for none.
-func (a *API) reach(ctx context.Context, resourceVersion string) (int64, error) {
+// awaitVersion waits until the cache is as new as a resourceVersion asks: current for none.
+func (a *API) awaitVersion(ctx context.Context, resourceVersion string) (int64, error) {
 	if resourceVersion == "" {
 		return 0, a.Registry.Sync(ctx)
 	}
@@ -199,7 +199,7 @@ func (a *API) view(ctx context.Context, res *resource.Resource, options *metav1.
 			version = registry.Version(resume.Revision)
 		}
 	}
-	revision, err := a.reach(ctx, version)
+	revision, err := a.awaitVersion(ctx, version)
 	if err != nil {
 		return store.View{}, "", err
 	}

@@ -113,7 +113,7 @@ func (w *watcher) position(options *metav1.ListOptions) (initial []*store.Record
 		w.undone, err = w.isUndone()
 		return nil, err
 	}
-	if _, err := w.api.reach(w.Context(), options.ResourceVersion); err != nil {
+	if _, err := w.api.awaitVersion(w.Context(), options.ResourceVersion); err != nil {
 		return nil, err
 	}
 	w.history = w.api.Registry.Store.History()

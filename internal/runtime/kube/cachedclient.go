@@ -27,50 +27,50 @@ type CachedClient[T Object] struct {
 	API Resource[T]
 }
 
-// CachedClientOf returns a store that reads from the shared caches and writes as client.
+// CachedClientOf returns a client that reads from the shared caches and writes as client.
 func CachedClientOf[T Object](client *Client, caches *Caches, kind Kind[T]) CachedClient[T] {
 	return CachedClient[T]{Cache: CacheOf(caches, kind), API: For(client, kind)}
 }
 
 // Create stores a new object.
-func (s CachedClient[T]) Create(ctx context.Context, o T) (T, error) {
-	created, err := s.write(ctx, s.API.creation(o))
+func (c CachedClient[T]) Create(ctx context.Context, o T) (T, error) {
+	created, err := c.write(ctx, c.API.creation(o))
 	if apierrors.IsAlreadyExists(err) && o.GetName() != "" {
-		s.awaitObject(ctx, KeyOf(o), afterRefusal, func(cached T) bool { return !isNil(cached) })
+		c.awaitObject(ctx, KeyOf(o), afterRefusal, func(cached T) bool { return !isNil(cached) })
 	}
 	return created, err
 }
 
 // Update replaces an object, or what one of its subresources covers.
-func (s CachedClient[T]) Update(ctx context.Context, o T, subresource ...string) (T, error) {
-	updated, err := s.write(ctx, s.API.replacement(o, subresource))
-	s.refused(ctx, o, err)
+func (c CachedClient[T]) Update(ctx context.Context, o T, subresource ...string) (T, error) {
+	updated, err := c.write(ctx, c.API.replacement(o, subresource))
+	c.refused(ctx, o, err)
 	return updated, err
 }
 
 // UpdateStatus replaces an object's status.
-func (s CachedClient[T]) UpdateStatus(ctx context.Context, o T) (T, error) {
-	return s.Update(ctx, o, "status")
+func (c CachedClient[T]) UpdateStatus(ctx context.Context, o T) (T, error) {
+	return c.Update(ctx, o, "status")
 }
 
 // Patch changes an object, or what one of its subresources covers.
-func (s CachedClient[T]) Patch(ctx context.Context, o T, patchType types.PatchType, patch []byte, subresource ...string) (T, error) {
-	patched, err := s.API.Patch(ctx, KeyOf(o), patchType, patch, subresource...)
-	s.refused(ctx, o, err)
-	return s.written(ctx, patched, err)
+func (c CachedClient[T]) Patch(ctx context.Context, o T, patchType types.PatchType, patch []byte, subresource ...string) (T, error) {
+	patched, err := c.API.Patch(ctx, KeyOf(o), patchType, patch, subresource...)
+	c.refused(ctx, o, err)
+	return c.written(ctx, patched, err)
 }
 
 // Delete deletes this very object, never a successor of its name. Finding it gone is no error.
 // Unless the options say otherwise, dependents go in the background.
-func (s CachedClient[T]) Delete(ctx context.Context, o T, options metav1.DeleteOptions) error {
+func (c CachedClient[T]) Delete(ctx context.Context, o T, options metav1.DeleteOptions) error {
 	if options.Preconditions == nil {
 		options.Preconditions = metav1.NewUIDPreconditions(string(o.GetUID()))
 	}
 	if options.PropagationPolicy == nil {
 		options.PropagationPolicy = new(metav1.DeletePropagationBackground)
 	}
-	err := s.API.Delete(ctx, KeyOf(o), options)
-	s.deleted(ctx, o, options.GracePeriodSeconds, err)
+	err := c.API.Delete(ctx, KeyOf(o), options)
+	c.deleted(ctx, o, options.GracePeriodSeconds, err)
 	return IgnoreNotFound(err)
 }
 
@@ -100,39 +100,39 @@ func Evict(ctx context.Context, pods CachedClient[*corev1.Pod], pod *corev1.Pod,
 	return IgnoreNotFound(err)
 }
 
-func (s CachedClient[T]) post(ctx context.Context, o T, subresource string, body Object) error {
-	request := Request{Method: http.MethodPost, Path: s.API.kind.Path(KeyOf(o), subresource), Object: body, Accept: acceptFor(body, false)}
-	return s.API.client.Do(ctx, request, nil)
+func (c CachedClient[T]) post(ctx context.Context, o T, subresource string, body Object) error {
+	request := Request{Method: http.MethodPost, Path: c.API.kind.Path(KeyOf(o), subresource), Object: body, Accept: acceptFor(body, false)}
+	return c.API.client.Do(ctx, request, nil)
 }
 
 // write makes a request that is answered with the object. As a rule the cache comes to hold that
 // very version, and then the reply need not be decoded.
-func (s CachedClient[T]) write(ctx context.Context, request Request) (o T, err error) {
-	reply, err := s.API.client.Bytes(ctx, request)
+func (c CachedClient[T]) write(ctx context.Context, request Request) (o T, err error) {
+	reply, err := c.API.client.Bytes(ctx, request)
 	if err != nil {
 		return o, err
 	}
 	if key, version, ok := peek(reply); ok {
-		s.awaitVersion(ctx, key, version)
-		if cached, ok := s.Get(key); ok && cached.GetResourceVersion() == version && cached.GetDeletionTimestamp() == nil {
+		c.awaitVersion(ctx, key, version)
+		if cached, ok := c.Get(key); ok && cached.GetResourceVersion() == version && cached.GetDeletionTimestamp() == nil {
 			return cached, nil
 		}
 	}
-	o = s.API.kind.blank()
-	return s.written(ctx, o, decode(reply, o))
+	o = c.API.kind.blank()
+	return c.written(ctx, o, decode(reply, o))
 }
 
-func (s CachedClient[T]) awaitVersion(ctx context.Context, key Key, version string) {
+func (c CachedClient[T]) awaitVersion(ctx context.Context, key Key, version string) {
 	revision := revisionOf(version)
-	s.await(ctx, key, afterSuccess, func() bool { return s.revision >= revision }) // it is written, come what may
+	c.await(ctx, key, afterSuccess, func() bool { return c.revision >= revision }) // it is written, come what may
 }
 
-func (s CachedClient[T]) written(ctx context.Context, o T, err error) (T, error) {
+func (c CachedClient[T]) written(ctx context.Context, o T, err error) (T, error) {
 	if err == nil {
-		s.awaitVersion(ctx, KeyOf(o), o.GetResourceVersion())
+		c.awaitVersion(ctx, KeyOf(o), o.GetResourceVersion())
 		if o.GetDeletionTimestamp() != nil && len(o.GetFinalizers()) == 0 && graceOf(o) == 0 {
 			// Dropping the last finalizer deletes the object, at a revision that the reply need not tell.
-			s.awaitObject(ctx, KeyOf(o), afterRefusal, func(cached T) bool {
+			c.awaitObject(ctx, KeyOf(o), afterRefusal, func(cached T) bool {
 				return isNil(cached) || cached.GetUID() != o.GetUID() || len(cached.GetFinalizers()) == 0
 			})
 		}
@@ -140,12 +140,12 @@ func (s CachedClient[T]) written(ctx context.Context, o T, err error) (T, error)
 	return o, err
 }
 
-func (s CachedClient[T]) deleted(ctx context.Context, o T, grace *int64, err error) {
-	s.refused(ctx, o, err)
+func (c CachedClient[T]) deleted(ctx context.Context, o T, grace *int64, err error) {
+	c.refused(ctx, o, err)
 	if err != nil {
 		return
 	}
-	s.awaitObject(ctx, KeyOf(o), afterSuccess, func(cached T) bool {
+	c.awaitObject(ctx, KeyOf(o), afterSuccess, func(cached T) bool {
 		if isNil(cached) || cached.GetUID() != o.GetUID() {
 			return true
 		}
@@ -154,19 +154,19 @@ func (s CachedClient[T]) deleted(ctx context.Context, o T, grace *int64, err err
 }
 
 // refused lets the cache catch up after an error that says that it was behind.
-func (s CachedClient[T]) refused(ctx context.Context, o T, err error) {
+func (c CachedClient[T]) refused(ctx context.Context, o T, err error) {
 	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
-		s.awaitObject(ctx, KeyOf(o), afterRefusal, func(cached T) bool {
+		c.awaitObject(ctx, KeyOf(o), afterRefusal, func(cached T) bool {
 			return isNil(cached) || cached.GetResourceVersion() != o.GetResourceVersion()
 		})
 	}
 }
 
-func (s CachedClient[T]) awaitObject(ctx context.Context, key Key, patience time.Duration, done func(cached T) bool) {
-	s.await(ctx, key, patience, func() bool { // the caller has its result, and goes on either way
-		cached, _ := s.Get(key)
+func (c CachedClient[T]) awaitObject(ctx context.Context, key Key, patience time.Duration, done func(cached T) bool) {
+	c.await(ctx, key, patience, func() bool { // the caller has its result, and goes on either way
+		cached, _ := c.Get(key)
 		// The cache shows a change before its handlers have run; the revision moves after them.
-		return done(cached) && (isNil(cached) || revisionOf(cached.GetResourceVersion()) <= s.revision)
+		return done(cached) && (isNil(cached) || revisionOf(cached.GetResourceVersion()) <= c.revision)
 	})
 }
 
@@ -186,7 +186,7 @@ func graceOf(o metav1.Object) int64 {
 
 // Gone asks the apiserver whether an object that the cache lacks does not exist. Ask before destroying
 // what it leaves behind: a cache also lacks one that is new, or damaged.
-func (s CachedClient[T]) Gone(ctx context.Context, key Key) (bool, error) {
-	_, err := s.API.Get(ctx, key)
+func (c CachedClient[T]) Gone(ctx context.Context, key Key) (bool, error) {
+	_, err := c.API.Get(ctx, key)
 	return apierrors.IsNotFound(err), IgnoreNotFound(err)
 }

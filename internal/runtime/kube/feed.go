@@ -28,8 +28,8 @@ type feed struct {
 	filled   bool
 	// failure is why the last watch ended, until the next brings something.
 	failure error
-	// excused holds while an optional cache has been refused its objects, so nobody need wait for it.
-	excused bool
+	// refused holds while an optional cache has been refused its objects, so nobody need wait for it.
+	refused bool
 	stopped bool
 	waiters map[Key][]*waiter // the zero key: those who look again at every event
 }
@@ -43,7 +43,7 @@ type waiter struct {
 func (f *feed) advance(key Key, resourceVersion string) {
 	f.progress.Lock()
 	defer f.progress.Unlock()
-	f.filled, f.failure, f.excused = true, nil, false
+	f.filled, f.failure, f.refused = true, nil, false
 	f.revision = revisionOf(resourceVersion)
 	if key != (Key{}) {
 		f.release(key)
@@ -59,16 +59,16 @@ func (f *feed) advance(key Key, resourceVersion string) {
 func (f *feed) fail(err error, final bool) {
 	f.progress.Lock()
 	defer f.progress.Unlock()
-	f.failure, f.excused = err, final && f.optional
+	f.failure, f.refused = err, final && f.optional
 	f.release(Key{})
 }
 
-// tryAgain has a cache that is excused ask once more, and be waited for until it has the answer.
+// tryAgain has a cache that was refused ask once more, and be waited for until it has the answer.
 func (f *feed) tryAgain() {
 	f.progress.Lock()
 	defer f.progress.Unlock()
-	if f.excused {
-		f.excused = false
+	if f.refused {
+		f.refused = false
 		select {
 		case f.retry <- struct{}{}:
 		default:
@@ -99,8 +99,8 @@ func (f *feed) dropWaiters(key Key, drop func(*waiter) bool) {
 	}
 }
 
-// enlist returns a waiter that is woken once done holds after an event about key, or nil if it holds now.
-func (f *feed) enlist(key Key, done func() bool) *waiter {
+// addWaiter returns a waiter that is woken once done holds after an event about key, or nil if it holds now.
+func (f *feed) addWaiter(key Key, done func() bool) *waiter {
 	f.progress.Lock()
 	defer f.progress.Unlock()
 	if done() {
@@ -111,7 +111,7 @@ func (f *feed) enlist(key Key, done func() bool) *waiter {
 	return w
 }
 
-func (f *feed) withdraw(key Key, w *waiter) {
+func (f *feed) removeWaiter(key Key, w *waiter) {
 	f.progress.Lock()
 	defer f.progress.Unlock()
 	f.dropWaiters(key, func(other *waiter) bool { return other == w })
@@ -119,7 +119,7 @@ func (f *feed) withdraw(key Key, w *waiter) {
 
 // await waits until done holds, looking after each event about key, but no longer than patience.
 func (f *feed) await(ctx context.Context, key Key, patience time.Duration, done func() bool) {
-	w := f.enlist(key, done)
+	w := f.addWaiter(key, done)
 	if w == nil {
 		return
 	}
@@ -131,18 +131,18 @@ func (f *feed) await(ctx context.Context, key Key, patience time.Duration, done 
 	case <-timer.C:
 	case <-ctx.Done():
 	}
-	f.withdraw(key, w)
+	f.removeWaiter(key, w)
 }
 
 // Reach waits until the cache has been filled, and has handled every event up to the revision. It
 // gives up if no event comes for Patience. An optional cache that the server refuses to fill has
 // nothing to handle, and is not waited for.
 func (f *feed) Reach(ctx context.Context, revision int64) error {
-	w := f.enlist(Key{}, func() bool { return f.reached(revision) })
+	w := f.addWaiter(Key{}, func() bool { return f.reached(revision) })
 	if w == nil {
 		return nil
 	}
-	defer f.withdraw(Key{}, w)
+	defer f.removeWaiter(Key{}, w)
 	err := AwaitProgress(ctx, w.wake, f.received.Load, func() error {
 		if err := f.behind(revision); err != nil {
 			return apierrors.NewServiceUnavailable(fmt.Sprintf("no progress for %s: %v", Patience, err))
@@ -156,7 +156,7 @@ func (f *feed) Reach(ctx context.Context, revision int64) error {
 }
 
 func (f *feed) reached(revision int64) bool {
-	return f.excused || f.stopped || f.filled && f.revision >= revision
+	return f.refused || f.stopped || f.filled && f.revision >= revision
 }
 
 // behind says how a cache falls short of a revision, if it does.

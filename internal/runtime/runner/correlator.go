@@ -37,12 +37,12 @@ type tally struct {
 func newCorrelator(clock clock.PassiveClock) *correlator {
 	return &correlator{
 		combiner: record.NewEventAggregator(rememberedEvents, record.EventAggregatorByReasonFunc, record.EventAggregatorByReasonMessageFunc, combineAfter, combineSeconds, clock),
-		filter:   record.NewEventSourceObjectSpamFilter(rememberedEvents, eventBurst, eventsPerSecond, clock, speakerAndSubject),
+		filter:   record.NewEventSourceObjectSpamFilter(rememberedEvents, eventBurst, eventsPerSecond, clock, sourceAndObject),
 		tallies:  lru.New(rememberedEvents),
 	}
 }
 
-func speakerAndSubject(e *corev1.Event) string {
+func sourceAndObject(e *corev1.Event) string {
 	o := &e.InvolvedObject
 	return strings.Join([]string{e.Source.Component, e.Source.Host, o.APIVersion, o.Kind, o.Namespace, o.Name, string(o.UID), e.Type}, " ")
 }

@@ -108,8 +108,8 @@ func (q *Queue) AddAfter(key kube.Key, d time.Duration) {
 func (q *Queue) AddObject(o metav1.Object) { q.Add(kube.KeyOf(o)) }
 
 // Follow reconciles each object of a kind whenever it is added, changed or deleted.
-func Follow[T kube.Object](q *Queue, store kube.CachedClient[T]) {
-	store.Observe(func(old, current metav1.Object) {
+func Follow[T kube.Object](q *Queue, objects kube.CachedClient[T]) {
+	objects.Observe(func(old, current metav1.Object) {
 		if current == nil {
 			current = old
 		}
@@ -118,8 +118,8 @@ func Follow[T kube.Object](q *Queue, store kube.CachedClient[T]) {
 }
 
 // FollowOwned reconciles the controller of each object that changes, if that is of the owner's kind.
-func FollowOwned[T, Owner kube.Object](q *Queue, store kube.CachedClient[T], owner kube.Kind[Owner]) {
-	store.OnEach(func(o T) {
+func FollowOwned[T, Owner kube.Object](q *Queue, objects kube.CachedClient[T], owner kube.Kind[Owner]) {
+	objects.OnEach(func(o T) {
 		if key, ok := owner.ControllerOf(o); ok {
 			q.Add(key)
 		}

@@ -26,7 +26,7 @@ type Verdict struct {
 // A judge follows one expectation.
 type judge struct {
 	*scenario.Expectation
-	census census
+	measured measurements
 
 	// met says that some moment was within the bounds, and broken tells of the first that was not.
 	met             bool
@@ -36,7 +36,7 @@ type judge struct {
 }
 
 func (j *judge) value(now time.Time) float64 {
-	c := &j.census
+	c := &j.measured
 	return map[scenario.Measure]float64{
 		scenario.Pods: float64(c.Pods), scenario.ReadyPods: float64(c.ReadyPods), scenario.PendingPods: float64(c.PendingPods),
 		scenario.TerminatingPods: float64(c.terminating), scenario.PendingTime: c.pendingFor(now), scenario.Restarts: float64(c.restarts),
@@ -83,7 +83,7 @@ func (j *judge) format(value float64) string {
 // culprit says what is wrong with one of the pods that have broken a bound.
 func (j *judge) culprit() string {
 	pod := map[scenario.Measure]*corev1.Pod{
-		scenario.ReadyPods: j.census.unready, scenario.PendingPods: j.census.oldestPending, scenario.PendingTime: j.census.oldestPending,
+		scenario.ReadyPods: j.measured.unready, scenario.PendingPods: j.measured.oldestPending, scenario.PendingTime: j.measured.oldestPending,
 	}[j.Of]
 	if pod == nil {
 		return ""

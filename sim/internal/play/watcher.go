@@ -29,9 +29,9 @@ type watcher struct {
 	loads  *kube.Cache[*miniplanev1.Load]
 	judges []*judge
 
-	// changed says that the last census is out of date.
+	// changed says that the last measurements are out of date.
 	changed    atomic.Bool
-	whole      census
+	whole      measurements
 	looked     time.Duration
 	nextSample time.Duration
 
@@ -102,16 +102,16 @@ func (w *watcher) look() {
 		pods, nodes := w.pods.List(), w.nodes.List()
 		w.whole = w.count(pods, nodes, &scenario.Expectation{})
 		for _, j := range w.judges {
-			j.census = w.whole
+			j.measured = w.whole
 			if j.Selector.Selector != nil || j.Namespace != "" {
-				j.census = w.count(pods, nodes, j.Expectation)
+				j.measured = w.count(pods, nodes, j.Expectation)
 			}
 		}
 	}
 	summary.MostNodes, summary.MostPods = max(summary.MostNodes, w.whole.Nodes), max(summary.MostPods, w.whole.Pods)
 	summary.MostPending = max(summary.MostPending, w.whole.PendingPods)
 	for _, j := range w.judges {
-		j.census.Cost = summary.Cost
+		j.measured.Cost = summary.Cost
 		j.look(w.start, at)
 	}
 	if at < w.nextSample && at < w.spec.Duration.Duration {

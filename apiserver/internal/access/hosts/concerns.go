@@ -165,7 +165,7 @@ func (h host) usesLease(key kube.Key, _ *store.Record) bool {
 	return key.Namespace == metav1.NamespaceSystem && (strings.HasPrefix(key.Name, machine.AddressBlockLease) || strings.HasPrefix(key.Name, machine.FixedAddressLease))
 }
 
-func (h host) bearsLoad(key kube.Key, record *store.Record) bool {
+func (h host) sharesLoad(key kube.Key, record *store.Record) bool {
 	load, ok := decoded[*miniplanev1.Load](kinds.Loads, record)
 	if !ok {
 		return false

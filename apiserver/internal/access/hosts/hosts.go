@@ -44,7 +44,7 @@ var (
 		{kinds.PersistentVolumeClaims, map[string][]string{"": read}, host.usesClaim},
 		{kinds.PersistentVolumes, map[string][]string{"": slices.Concat(read, change, []string{"create", "delete"}), "status": change}, host.usesVolume},
 		{kinds.Leases, map[string][]string{"": slices.Concat(read, change, []string{"create", "delete"})}, host.usesLease},
-		{kinds.Loads, map[string][]string{"": read}, host.bearsLoad},
+		{kinds.Loads, map[string][]string{"": read}, host.sharesLoad},
 		{kinds.Events, map[string][]string{"": {"create", "patch"}}, nil},
 		{kinds.Services, map[string][]string{"": read}, nil},
 		{kinds.StorageClasses, map[string][]string{"": read}, nil},

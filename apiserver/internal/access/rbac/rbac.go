@@ -20,12 +20,12 @@ import (
 // Authorizer answers from the cached roles and bindings.
 type Authorizer struct {
 	registry                  *registry.Registry
-	inherent                  Inherent
+	builtIn                   BuiltInRules
 	clusterGrants, roleGrants func() map[grantee][]grant
 }
 
-// Inherent returns the rules that a user has whatever has become of the stored roles.
-type Inherent func(*request.User) []rbacv1.PolicyRule
+// BuiltInRules returns the rules that a user has whatever has become of the stored roles.
+type BuiltInRules func(*request.User) []rbacv1.PolicyRule
 
 // DefaultsLabel marks the roles and bindings that every cluster has.
 const DefaultsLabel = "kubernetes.io/bootstrapping"
@@ -44,9 +44,9 @@ type grant struct {
 }
 
 // New returns an authorizer.
-func New(r *registry.Registry, inherent Inherent) *Authorizer {
+func New(r *registry.Registry, builtIn BuiltInRules) *Authorizer {
 	return &Authorizer{
-		registry: r, inherent: inherent,
+		registry: r, builtIn: builtIn,
 		clusterGrants: registry.Derive(r, kinds.ClusterRoleBindings, func(bindings []*rbacv1.ClusterRoleBinding) map[grantee][]grant {
 			grants := map[grantee][]grant{}
 			for _, b := range bindings {
@@ -121,7 +121,7 @@ func (a *Authorizer) rules(namespace string, ref rbacv1.RoleRef) ([]rbacv1.Polic
 
 // Held returns every rule that a user has in a namespace.
 func (a *Authorizer) Held(user *request.User, namespace string) []rbacv1.PolicyRule {
-	held := slices.Clone(a.inherent(user))
+	held := slices.Clone(a.builtIn(user))
 	for g := range a.grants(user, namespace) {
 		rules, _ := a.rules(g.binding.Namespace, g.role)
 		held = append(held, rules...)
@@ -151,9 +151,9 @@ func (a *Authorizer) Why(info *request.Info) string {
 	return fmt.Sprintf("RBAC: allowed by %s of %s %q to %s %q", binding, g.role.Kind, g.role.Name, g.subject.Kind, subject)
 }
 
-// allowing returns the grant that allows a request. Masters and inherent rules need none.
+// allowing returns the grant that allows a request. Masters and built-in rules need none.
 func (a *Authorizer) allowing(info *request.Info) (found grant, allowed bool) {
-	if info.User.In(identity.Masters) || anyAllows(a.inherent(info.User), info) {
+	if info.User.In(identity.Masters) || anyAllows(a.builtIn(info.User), info) {
 		return found, true
 	}
 	for g := range a.grants(info.User, info.Namespace) {

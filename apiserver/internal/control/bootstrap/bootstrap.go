@@ -32,9 +32,9 @@ import (
 // DefaultNodes is the size of a new cluster unless another is asked for.
 const DefaultNodes = 3
 
-// furnished is the setting that says that a cluster has had its first nodes and storage class.
-// Users may delete those, and they then stay away.
-const furnished = "furnished"
+// defaultsCreated is the setting that says that a cluster has had its first nodes and storage class.
+// Users may delete those, and they then stay away. The text is a key in stored clusters.
+const defaultsCreated = "furnished"
 
 type object struct {
 	resource *resource.Resource
@@ -45,10 +45,10 @@ type object struct {
 // What stored objects leave no room for is logged, since only a running cluster can be put right.
 func Run(ctx context.Context, r *registry.Registry, log *slog.Logger, controlNode string, nodes *int) error {
 	settings := r.Store.Table(store.Settings)
-	isNew := settings.Get(furnished) == nil
+	isNew := settings.Get(defaultsCreated) == nil
 	first, second := clusterWide(), []object{{kinds.Services, kubernetesService()}}
 	if isNew {
-		first = append(first, furniture(controlNode)...)
+		first = append(first, defaultObjects(controlNode)...)
 	}
 	if isNew || nodes != nil {
 		group := &miniplanev1.NodeGroup{ObjectMeta: metav1.ObjectMeta{Name: miniplanev1.DefaultNodeGroup}}
@@ -74,7 +74,7 @@ func Run(ctx context.Context, r *registry.Registry, log *slog.Logger, controlNod
 	if !isNew {
 		return nil
 	}
-	return settings.Set(ctx, furnished, []byte("true"), store.Stamp{User: identity.APIServer, Time: r.Clock.Now()})
+	return settings.Set(ctx, defaultsCreated, []byte("true"), store.Stamp{User: identity.APIServer, Time: r.Clock.Now()})
 }
 
 // KeepLeaseNamespace makes kube-node-lease again a little after it has gone, as upstream does. The
@@ -126,7 +126,7 @@ func kubernetesService() *corev1.Service {
 	}
 }
 
-func furniture(controlNode string) []object {
+func defaultObjects(controlNode string) []object {
 	return []object{
 		{kinds.Nodes, machine.ControlNode(controlNode)},
 		{kinds.StorageClasses, &storagev1.StorageClass{

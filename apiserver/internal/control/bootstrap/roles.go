@@ -117,9 +117,9 @@ func routeRoles() []role {
 	}
 }
 
-// PartRights returns the rules of the parts' roles, by user. The parts have them even where the
+// PartRules returns the rules of the parts' roles, by user. The parts have them even where the
 // stored roles were edited or deleted, as system:masters has all without cluster-admin.
-func PartRights() rbac.Inherent {
+func PartRules() rbac.BuiltInRules {
 	var common []rbacv1.PolicyRule
 	byUser := map[string][]rbacv1.PolicyRule{}
 	for _, r := range partRoles() {

@@ -81,7 +81,7 @@ func (in *Injector) Around(c *rest.Call, next rest.Handler) error {
 		case fault.Spec.Status == 0:
 			continue
 		case fault.Spec.AfterWrite && c.R.Method != http.MethodGet:
-			if err := next(&rest.Call{Info: c.Info, R: c.R, W: unheard{}}); err != nil {
+			if err := next(&rest.Call{Info: c.Info, R: c.R, W: discardedReply{}}); err != nil {
 				return err
 			}
 		}
@@ -190,9 +190,9 @@ func failure(fault *miniplanev1.APIFault, info *request.Info) error {
 	return err
 }
 
-// unheard takes the reply to a write whose success the client is not to hear of.
-type unheard struct{}
+// discardedReply takes the reply to a write whose success the client is not to hear of.
+type discardedReply struct{}
 
-func (unheard) Header() http.Header            { return http.Header{} }
-func (unheard) Write(data []byte) (int, error) { return len(data), nil }
-func (unheard) WriteHeader(int)                {}
+func (discardedReply) Header() http.Header            { return http.Header{} }
+func (discardedReply) Write(data []byte) (int, error) { return len(data), nil }
+func (discardedReply) WriteHeader(int)                {}

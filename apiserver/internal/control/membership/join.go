@@ -32,7 +32,7 @@ import (
 )
 
 // ServeToken answers controlapi.PathTokens.
-func (r *Roster) ServeToken(c *rest.Call) error {
+func (r *Members) ServeToken(c *rest.Call) error {
 	role := controlapi.Role(c.Query.Get("role"))
 	ttl, err := time.ParseDuration(c.Query.Get("ttl"))
 	switch {
@@ -56,7 +56,7 @@ func (r *Roster) ServeToken(c *rest.Call) error {
 }
 
 // ServeJoin answers controlapi.PathJoin. RBAC has matched the token to the role in the path.
-func (r *Roster) ServeJoin(c *rest.Call) error {
+func (r *Members) ServeJoin(c *rest.Call) error {
 	body, err := c.Body()
 	if err != nil {
 		return err
@@ -80,7 +80,7 @@ func (r *Roster) ServeJoin(c *rest.Call) error {
 }
 
 // undo leaves nothing of a join that failed.
-func (r *Roster) undo(ctx context.Context, c *rest.Call, name string) (err error) {
+func (r *Members) undo(ctx context.Context, c *rest.Call, name string) (err error) {
 	if r.Member != nil {
 		peers := r.Member.Peers()
 		if i := slices.IndexFunc(peers, func(p store.Peer) bool { return p.Name == name && p.Learner }); i >= 0 {
@@ -91,7 +91,7 @@ func (r *Roster) undo(ctx context.Context, c *rest.Call, name string) (err error
 }
 
 // register makes the newcomer's Node, which reserves its name.
-func (r *Roster) register(ctx context.Context, role controlapi.Role, wanted string) (string, error) {
+func (r *Members) register(ctx context.Context, role controlapi.Role, wanted string) (string, error) {
 	if problems := validation.IsDNS1123Label(wanted); wanted != "" && len(problems) > 0 {
 		return "", apierrors.NewBadRequest(fmt.Sprintf("%q is no name for a node: %s", wanted, problems[0]))
 	}
@@ -118,7 +118,7 @@ func (r *Roster) register(ctx context.Context, role controlapi.Role, wanted stri
 }
 
 // taken reports whether a name is a member's or a host's, whose nodes the newcomer would get.
-func (r *Roster) taken(name string) bool {
+func (r *Members) taken(name string) bool {
 	return r.entry(hosts, name) != "" || r.entry(servers, name) != "" || name == machine.FirstHost ||
 		r.Member != nil && slices.ContainsFunc(r.Member.Peers(), func(p store.Peer) bool { return p.Name == name }) ||
 		slices.ContainsFunc(registry.List[*corev1.Node](r.Registry, kinds.Nodes, ""), func(node *corev1.Node) bool {
@@ -126,7 +126,7 @@ func (r *Roster) taken(name string) bool {
 		})
 }
 
-func (r *Roster) admitCompute(c *rest.Call, asked controlapi.JoinRequest, grant *controlapi.JoinGrant) error {
+func (r *Members) admitCompute(c *rest.Call, asked controlapi.JoinRequest, grant *controlapi.JoinGrant) error {
 	key, err := x509.ParsePKIXPublicKey(asked.PublicKey)
 	if err != nil {
 		return apierrors.NewBadRequest("publicKey: " + err.Error())
@@ -142,7 +142,7 @@ func (r *Roster) admitCompute(c *rest.Call, asked controlapi.JoinRequest, grant 
 	return registry.StoreError(r.table().Set(c.Context(), hosts+"/"+grant.Name, []byte(pass), r.stamp(c.User.Name)))
 }
 
-func (r *Roster) admitControl(c *rest.Call, asked controlapi.JoinRequest, grant *controlapi.JoinGrant) error {
+func (r *Members) admitControl(c *rest.Call, asked controlapi.JoinRequest, grant *controlapi.JoinGrant) error {
 	if r.Member == nil {
 		return errForeignEtcd()
 	}

@@ -38,8 +38,8 @@ const (
 
 var members = schema.GroupResource{Group: miniplanev1.GroupName, Resource: "members"}
 
-// Roster is who belongs to the cluster.
-type Roster struct {
+// Members is who belongs to the cluster.
+type Members struct {
 	Registry  *registry.Registry
 	Authority *pki.Authority
 	// Member is nil where etcd is someone else's.
@@ -52,20 +52,20 @@ type Roster struct {
 	Name, URL string
 }
 
-func (r *Roster) table() *store.Table { return r.Registry.Store.Table(store.Machines) }
+func (r *Members) table() *store.Table { return r.Registry.Store.Table(store.Machines) }
 
-func (r *Roster) entry(kind, name string) string {
+func (r *Members) entry(kind, name string) string {
 	if record := r.table().Get(kind + "/" + name); record != nil {
 		return string(record.Object)
 	}
 	return ""
 }
 
-func (r *Roster) stamp(user string) store.Stamp {
+func (r *Members) stamp(user string) store.Stamp {
 	return store.Stamp{User: user, Time: r.Registry.Clock.Now()}
 }
 
-func (r *Roster) strike(ctx context.Context, kind, name, user string) error {
+func (r *Members) deleteEntry(ctx context.Context, kind, name, user string) error {
 	record := r.table().Get(kind + "/" + name)
 	if record == nil {
 		return nil
@@ -75,7 +75,7 @@ func (r *Roster) strike(ctx context.Context, kind, name, user string) error {
 }
 
 // Announce lists this apiserver among the cluster's.
-func (r *Roster) Announce(ctx context.Context) error {
+func (r *Members) Announce(ctx context.Context) error {
 	if r.entry(servers, r.Name) == r.URL {
 		return nil
 	}
@@ -83,12 +83,12 @@ func (r *Roster) Announce(ctx context.Context) error {
 }
 
 // Withdraw undoes Announce.
-func (r *Roster) Withdraw(ctx context.Context) error {
-	return r.strike(ctx, servers, r.Name, identity.APIServer)
+func (r *Members) Withdraw(ctx context.Context) error {
+	return r.deleteEntry(ctx, servers, r.Name, identity.APIServer)
 }
 
 // Servers returns the URLs of the cluster's apiservers.
-func (r *Roster) Servers() (urls []string) {
+func (r *Members) Servers() (urls []string) {
 	r.table().Now().Range(servers, "", func(record *store.Record) bool {
 		urls = append(urls, string(record.Object))
 		return true
@@ -97,7 +97,7 @@ func (r *Roster) Servers() (urls []string) {
 }
 
 // Admit refuses the certificate of a compute node that has left.
-func (r *Roster) Admit(ctx context.Context, user *request.User) error {
+func (r *Members) Admit(ctx context.Context, user *request.User) error {
 	name, isHost := strings.CutPrefix(user.Name, identity.HostPrefix)
 	if !isHost || user.In(r.entry(hosts, name)) {
 		return nil
@@ -109,12 +109,12 @@ func (r *Roster) Admit(ctx context.Context, user *request.User) error {
 }
 
 // ServeServers answers controlapi.PathServers.
-func (r *Roster) ServeServers(c *rest.Call) error {
+func (r *Members) ServeServers(c *rest.Call) error {
 	return rest.ReplyJSON(c, http.StatusOK, r.Servers())
 }
 
 // ServeMembers answers controlapi.PathMembers, with or without a quorum.
-func (r *Roster) ServeMembers(c *rest.Call) error {
+func (r *Members) ServeMembers(c *rest.Call) error {
 	if r.Member == nil {
 		return errForeignEtcd()
 	}
@@ -133,7 +133,7 @@ func (r *Roster) ServeMembers(c *rest.Call) error {
 	return rest.ReplyJSON(c, http.StatusOK, list)
 }
 
-func (r *Roster) answers(ctx context.Context, server string) bool {
+func (r *Members) answers(ctx context.Context, server string) bool {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
 	probe, err := http.NewRequestWithContext(ctx, http.MethodGet, server+"/readyz", nil)
@@ -149,7 +149,7 @@ func errForeignEtcd() error {
 }
 
 // ServeRemove answers a DELETE of controlapi.PathMembers/NAME.
-func (r *Roster) ServeRemove(c *rest.Call) error {
+func (r *Members) ServeRemove(c *rest.Call) error {
 	// Half a removal is worse than either outcome, so a client that goes does not end it.
 	ctx, name := context.WithoutCancel(c.Context()), strings.TrimPrefix(c.Path, controlapi.PathMembers+"/")
 	if err := r.Registry.Sync(ctx); err != nil {
@@ -181,12 +181,12 @@ func (r *Roster) ServeRemove(c *rest.Call) error {
 }
 
 // forget deletes a departed node's entries and the Nodes that it ran. An election may be under way.
-func (r *Roster) forget(ctx context.Context, name string, caller *request.Info) (err error) {
+func (r *Members) forget(ctx context.Context, name string, caller *request.Info) (err error) {
 	for range 3 {
 		gone := slices.DeleteFunc(registry.List[*corev1.Node](r.Registry, kinds.Nodes, ""), func(node *corev1.Node) bool {
 			return node.Labels[miniplanev1.LabelHost] != name && (node.Name != name || !machine.IsControl(node))
 		})
-		err = cmp.Or(r.strike(ctx, servers, name, caller.User.Name), r.strike(ctx, hosts, name, caller.User.Name),
+		err = cmp.Or(r.deleteEntry(ctx, servers, name, caller.User.Name), r.deleteEntry(ctx, hosts, name, caller.User.Name),
 			runner.Parallel(gone, func(node *corev1.Node) error {
 				_, err := r.Registry.Delete(ctx, registry.Own(kinds.Nodes, kube.KeyOf(node)), &metav1.DeleteOptions{})
 				return kube.IgnoreNotFound(err)

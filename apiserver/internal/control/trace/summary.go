@@ -88,15 +88,15 @@ func marked(o resource.Object) string {
 func changed(changes []controlapi.Change) string {
 	const shown = 4
 	changes = slices.Clone(changes)
-	slices.SortStableFunc(changes, func(a, b controlapi.Change) int { return cmp.Compare(dullness(a), dullness(b)) })
+	slices.SortStableFunc(changes, func(a, b controlapi.Change) int { return cmp.Compare(displayOrder(a), displayOrder(b)) })
 	var phrases []string
 	for i, c := range changes {
-		if i == shown || i > 0 && dullness(c) >= bookkeeping {
+		if i == shown || i > 0 && displayOrder(c) >= bookkeeping {
 			break
 		}
 		phrases = append(phrases, phrase(c))
 	}
-	if more := len(changes) - len(phrases); more > 0 && dullness(changes[len(phrases)]) < bookkeeping {
+	if more := len(changes) - len(phrases); more > 0 && displayOrder(changes[len(phrases)]) < bookkeeping {
 		phrases = append(phrases, "…")
 	}
 	return cmp.Or(strings.Join(phrases, ", "), "no visible change")
@@ -111,7 +111,7 @@ const (
 	bookkeeping
 )
 
-func dullness(c controlapi.Change) int {
+func displayOrder(c controlapi.Change) int {
 	has := func(parts ...string) bool {
 		return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(c.Path, part) })
 	}

@@ -1,4 +1,4 @@
-// Package trace tells the story of an object and all that it owns, from the journal of writes.
+// Package trace lists the writes to an object and all that it owns, from the journal of writes.
 // A reader sees only the objects that they may get, and never a Secret's values.
 package trace
 
@@ -26,13 +26,13 @@ import (
 
 // Tracer serves traces.
 type Tracer struct {
-	Registry *registry.Registry
-	Catalog  *rest.Catalog
-	Rights   *access.Authorizer
+	Registry   *registry.Registry
+	Catalog    *rest.Catalog
+	Authorizer *access.Authorizer
 }
 
-// story is one trace as it is being told.
-type story struct {
+// trace is one request for a trace.
+type trace struct {
 	Tracer
 	user *request.User
 	root *resource.Resource // nil for every object
@@ -41,12 +41,12 @@ type story struct {
 	alone bool
 	// last, unless 0, is how many of the writes before the request are wanted.
 	last int
-	// family says of each UID that has been looked at whether it is the root's or a dependent's.
-	family map[types.UID]bool
+	// isRelated says of each UID that has been looked at whether it is the root's or a dependent's.
+	isRelated map[types.UID]bool
 }
 
-// scene is a change that is part of the story. Describing it costs far more than finding it.
-type scene struct {
+// entry is a change that is part of the trace. Describing it costs far more than finding it.
+type entry struct {
 	*store.Change
 	res *resource.Resource
 	// before is nil for a create, and after for a removal.
@@ -64,7 +64,7 @@ func (t Tracer) Serve(c *rest.Call) error {
 	}
 	journal, lines := &t.Registry.Store.Journal, rest.NewLines[controlapi.Write](c)
 	cursor, end, told := journal.Floor(), t.Registry.Store.Revision(), false
-	var scenes []scene
+	var entries []entry
 	for {
 		const batch = 256
 		changes, grown, err := journal.After(cursor, batch)
@@ -73,12 +73,12 @@ func (t Tracer) Serve(c *rest.Call) error {
 			continue
 		}
 		for _, change := range changes {
-			if found, ok := s.pick(c.Context(), change); ok {
-				scenes = append(scenes, found)
+			if found, ok := s.entryOf(c.Context(), change); ok {
+				entries = append(entries, found)
 			}
 			cursor = change.Revision
 			if s.last > 0 && cursor <= end {
-				scenes = scenes[max(0, len(scenes)-s.last):]
+				entries = entries[max(0, len(entries)-s.last):]
 			}
 		}
 		caughtUp := len(changes) == 0 || cursor >= end
@@ -86,10 +86,10 @@ func (t Tracer) Serve(c *rest.Call) error {
 			continue
 		}
 		var writes []controlapi.Write
-		for _, found := range scenes {
-			writes, told = append(writes, found.tell()), true
+		for _, found := range entries {
+			writes, told = append(writes, found.write()), true
 		}
-		scenes = nil
+		entries = nil
 		done := caughtUp && !c.Flag("follow")
 		if done && !told && s.root != nil && t.Registry.Table(s.root).Get(store.Name(s.key)) == nil {
 			return apierrors.NewNotFound(s.root.GroupResource(), s.key.Name)
@@ -107,10 +107,10 @@ func (t Tracer) Serve(c *rest.Call) error {
 	}
 }
 
-func (t Tracer) begin(c *rest.Call) (*story, error) {
+func (t Tracer) begin(c *rest.Call) (*trace, error) {
 	name := schema.ParseGroupResource(c.Query.Get("resource"))
-	s := &story{
-		Tracer: t, user: c.User, root: t.Catalog.Find(name), alone: c.Flag("alone"), family: map[types.UID]bool{},
+	s := &trace{
+		Tracer: t, user: c.User, root: t.Catalog.Find(name), alone: c.Flag("alone"), isRelated: map[types.UID]bool{},
 		key: kube.Key{Namespace: c.Query.Get("namespace"), Name: c.Query.Get("name")},
 	}
 	if s.root != nil && !s.root.Namespaced {
@@ -125,7 +125,7 @@ func (t Tracer) begin(c *rest.Call) (*story, error) {
 	if name.Empty() {
 		name = schema.GroupResource{Group: "*", Resource: "*"}
 	}
-	switch err := t.Rights.Authorize(s.reading(name, s.key)); {
+	switch err := t.Authorizer.Authorize(s.reading(name, s.key)); {
 	case err != nil:
 		return nil, err
 	case name.Resource == "*":
@@ -139,34 +139,34 @@ func (t Tracer) begin(c *rest.Call) (*story, error) {
 	return s, nil
 }
 
-func (s *story) reading(name schema.GroupResource, key kube.Key) *request.Info {
+func (s *trace) reading(name schema.GroupResource, key kube.Key) *request.Info {
 	return &request.Info{User: s.user, Verb: "get", Group: name.Group, Resource: name.Resource, Namespace: key.Namespace, Name: key.Name}
 }
 
-// pick decodes a change, if it is part of the story and the reader may see it.
-func (s *story) pick(ctx context.Context, change *store.Change) (scene, bool) {
+// entryOf decodes a change, if it is part of the trace and the reader may see it.
+func (s *trace) entryOf(ctx context.Context, change *store.Change) (entry, bool) {
 	key := change.Latest().Key()
 	if s.key.Namespace != "" && key.Namespace != s.key.Namespace || s.alone && s.root != nil && key != s.key {
-		return scene{}, false
+		return entry{}, false
 	}
 	res := s.Catalog.Find(change.Resource)
 	if res == nil {
-		return scene{}, false
+		return entry{}, false
 	}
 	var versions [2]resource.Object
 	for i, record := range [...]*store.Record{change.Old, change.New} {
 		if record != nil {
 			var err error
 			if versions[i], err = registry.Shared[resource.Object](ctx, res, record); err != nil {
-				return scene{}, false
+				return entry{}, false
 			}
 		}
 	}
 	related := slices.ContainsFunc(versions[:], func(o resource.Object) bool { return o != nil && s.related(res, o) })
-	return scene{change, res, versions[0], versions[1]}, related && s.Rights.Shows(s.reading(change.Resource, key), change)
+	return entry{change, res, versions[0], versions[1]}, related && s.Authorizer.Shows(s.reading(change.Resource, key), change)
 }
 
-func (s scene) tell() controlapi.Write {
+func (s entry) write() controlapi.Write {
 	stamp, latest := s.Stamp(), cmp.Or(s.after, s.before)
 	write := controlapi.Write{
 		Revision: s.Revision, Time: stamp.Time, Writer: cmp.Or(stamp.Agent, stamp.User, "unknown"), User: stamp.User,
@@ -178,19 +178,19 @@ func (s scene) tell() controlapi.Write {
 }
 
 // related reports whether an object is the root, or is or has been one of its dependents.
-func (s *story) related(res *resource.Resource, o resource.Object) bool {
-	if s.root == nil || s.family[o.GetUID()] {
+func (s *trace) related(res *resource.Resource, o resource.Object) bool {
+	if s.root == nil || s.isRelated[o.GetUID()] {
 		return true
 	}
-	s.family[o.GetUID()] = false // ends a cycle of owners
-	s.family[o.GetUID()] = res.GroupResource() == s.root.GroupResource() && kube.KeyOf(o) == s.key ||
+	s.isRelated[o.GetUID()] = false // ends a cycle of owners
+	s.isRelated[o.GetUID()] = res.GroupResource() == s.root.GroupResource() && kube.KeyOf(o) == s.key ||
 		!s.alone && slices.ContainsFunc(o.GetOwnerReferences(), func(ref metav1.OwnerReference) bool { return s.relatedOwner(o.GetNamespace(), ref) })
-	return s.family[o.GetUID()]
+	return s.isRelated[o.GetUID()]
 }
 
 // relatedOwner looks an owner up in the store if the journal no longer has its writes.
-func (s *story) relatedOwner(namespace string, ref metav1.OwnerReference) bool {
-	if related, known := s.family[ref.UID]; known {
+func (s *trace) relatedOwner(namespace string, ref metav1.OwnerReference) bool {
+	if related, known := s.isRelated[ref.UID]; known {
 		return related
 	}
 	for _, res := range s.Catalog.Resources() {

@@ -45,11 +45,11 @@ type Caller struct {
 	Certificate tls.Certificate
 
 	mu         sync.Mutex
-	transports map[trust]*http.Transport
+	transports map[transportKey]*http.Transport
 }
 
-// trust is what two calls must have in common to share a connection.
-type trust struct {
+// transportKey is what two calls must have in common to share a connection.
+type transportKey struct {
 	authorities, serverName string
 	insecure, identify      bool
 }
@@ -69,7 +69,7 @@ func (c *Caller) Locate(t Target) (*url.URL, error) {
 // Transport returns the transport for a target. A Service's certificate must be for NAME.NAMESPACE.svc.
 func (c *Caller) Transport(t Target) (*http.Transport, error) {
 	const mostTransports = 64
-	key := trust{authorities: string(t.CABundle), insecure: t.Insecure, identify: t.Identify}
+	key := transportKey{authorities: string(t.CABundle), insecure: t.Insecure, identify: t.Identify}
 	if t.URL == "" {
 		key.serverName = t.Service.Name + "." + t.Service.Namespace + ".svc"
 	}
@@ -109,7 +109,7 @@ func (c *Caller) reset() {
 	for _, transport := range c.transports {
 		transport.CloseIdleConnections()
 	}
-	c.transports = map[trust]*http.Transport{}
+	c.transports = map[transportKey]*http.Transport{}
 }
 
 // Exchange posts a value as JSON, or with nil sends a GET, and decodes the answer. The timeout is wall time.

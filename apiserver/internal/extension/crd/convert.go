@@ -26,7 +26,7 @@ const conversionTimeout = 30 * time.Second
 type converter struct {
 	crd    *definition
 	caller *backend.Caller
-	shapes map[string]func() *shape
+	shapes map[string]func() *versionSchema
 	stored *resource.Resource
 	// webhook is nil where the versions differ only in name.
 	webhook *backend.Target
@@ -53,7 +53,7 @@ func (c *converter) convert(ctx context.Context, o object, version string) (obje
 	var err error
 	if c.webhook != nil && !c.skips {
 		o, err = c.ask(ctx, *c.webhook, o, apiVersion)
-	} else if err = c.absence(); err == nil || errors.Is(err, backend.ErrSimulated) {
+	} else if err = c.whySkipped(); err == nil || errors.Is(err, backend.ErrSimulated) {
 		o.SetAPIVersion(apiVersion)
 		err = nil
 	}
@@ -68,8 +68,8 @@ func (c *converter) convert(ctx context.Context, o object, version string) (obje
 	return o, nil
 }
 
-// absence says why the webhook is not called, if it is not.
-func (c *converter) absence() error {
+// whySkipped says why the webhook is not called, if it is not.
+func (c *converter) whySkipped() error {
 	if !c.skips {
 		return nil
 	}

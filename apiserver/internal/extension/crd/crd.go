@@ -41,15 +41,15 @@ type Definitions struct {
 	// convertsByService is set once a Service has a say in how a definition is served.
 	convertsByService atomic.Bool
 	mu                sync.Mutex
-	served            map[edition][]*resource.Resource
+	served            map[servedState][]*resource.Resource
 	// emptying holds the tables whose deletes are followed, by the name of their definition.
 	emptying sync.Map
 	// naming makes the writes of definitions take turns, so that no two take one name.
 	naming sync.Mutex
 }
 
-// edition tells apart the states of a definition that are served differently.
-type edition struct {
+// servedState tells apart the states of a definition that are served differently.
+type servedState struct {
 	uid         types.UID
 	generation  int64
 	names       string
@@ -92,13 +92,13 @@ func (d *Definitions) all() []*definition {
 }
 
 func (d *Definitions) serve(all []*definition) {
-	served := map[edition][]*resource.Resource{}
+	served := map[servedState][]*resource.Resource{}
 	var resources []*resource.Resource
 	for _, crd := range all {
 		if !apihelpers.IsCRDConditionTrue(crd, apiextensionsv1.Established) {
 			continue
 		}
-		key := edition{crd.UID, crd.Generation, crd.Status.AcceptedNames.String(), crd.DeletionTimestamp != nil, d.skips(crd)}
+		key := servedState{crd.UID, crd.Generation, crd.Status.AcceptedNames.String(), crd.DeletionTimestamp != nil, d.skips(crd)}
 		served[key] = d.served[key]
 		if served[key] == nil {
 			served[key] = declare(crd, d.caller, key.skips)
@@ -177,7 +177,7 @@ func (d *Definitions) finalize(ctx context.Context, crd *definition) error {
 			return true
 		})
 		err := runner.Parallel(records, func(record *store.Record) error {
-			_, err := d.objects.Delete(ctx, registry.Own(lyingAs(crd, record), record.Key()), &metav1.DeleteOptions{})
+			_, err := d.objects.Delete(ctx, registry.Own(asInRecord(crd, record), record.Key()), &metav1.DeleteOptions{})
 			return kube.IgnoreNotFound(err)
 		})
 		if err != nil || table.Len() > 0 {

@@ -44,8 +44,8 @@ func storedAs(crd *definition) *resource.Resource {
 	return resource.Declare(resource.Spec[object]{Names: namesOf(crd, version)})
 }
 
-// lyingAs is storedAs in the version of one stored object, which can so be written back unconverted.
-func lyingAs(crd *definition, record *store.Record) *resource.Resource {
+// asInRecord is storedAs in the version of one stored object, which can so be written back unconverted.
+func asInRecord(crd *definition, record *store.Record) *resource.Resource {
 	var kind metav1.TypeMeta
 	if json.Unmarshal(record.Object, &kind) != nil {
 		return storedAs(crd)
@@ -55,11 +55,11 @@ func lyingAs(crd *definition, record *store.Record) *resource.Resource {
 
 // declare returns a resource for each version that a definition serves.
 func declare(crd *definition, caller *backend.Caller, skips bool) (served []*resource.Resource) {
-	c := &converter{crd: crd, caller: caller, shapes: map[string]func() *shape{}, stored: storedAs(crd), webhook: webhookOf(crd), skips: skips}
+	c := &converter{crd: crd, caller: caller, shapes: map[string]func() *versionSchema{}, stored: storedAs(crd), webhook: webhookOf(crd), skips: skips}
 	var all []*resource.Resource
 	types := sync.OnceValues(func() (managedfields.TypeConverter, error) { return openapi.Types(all...) })
 	for _, version := range crd.Spec.Versions {
-		c.shapes[version.Name] = sync.OnceValue(func() *shape { return newShape(version.Schema) })
+		c.shapes[version.Name] = sync.OnceValue(func() *versionSchema { return newVersionSchema(version.Schema) })
 		res := declareVersion(c, version, types)
 		all = append(all, res)
 		if version.Served {
@@ -89,7 +89,7 @@ func declareVersion(c *converter, version apiextensionsv1.CustomResourceDefiniti
 		},
 		ValidateUpdate: check,
 		Warnings: func(object) []string {
-			if err := c.absence(); errors.Is(err, backend.ErrSimulated) {
+			if err := c.whySkipped(); errors.Is(err, backend.ErrSimulated) {
 				return []string{fmt.Sprintf("the conversion webhook of %s is skipped: %v", c.crd.Name, err)}
 			}
 			return nil

@@ -79,7 +79,7 @@ func hasType(value any, schema *structural.Structural) bool {
 }
 
 // refused returns the paths of the values that the schema does not take. A missing field is not among them.
-func (s *shape) refused(o object) (paths []string) {
+func (s *versionSchema) refused(o object) (paths []string) {
 	if s.broken != nil {
 		return nil
 	}

@@ -53,12 +53,12 @@ func Declare[T Object](s Spec[T]) *Resource {
 	}
 	r.Columns, r.RowConditions = columns(s.Columns), ofOne(s.RowConditions)
 	r.Status, r.Scale, r.View = s.Status.erased(), s.Scale.erased(), s.View.erased()
-	for _, facet := range s.Facets {
-		if facet.Verbs == nil {
-			facet.Verbs = []string{"get", "patch", "update"}
+	for _, sub := range s.Subresources {
+		if sub.Verbs == nil {
+			sub.Verbs = []string{"get", "patch", "update"}
 		}
-		r.Facets = append(r.Facets, Facet[Object]{
-			Name: facet.Name, Verbs: facet.Verbs, Take: prepareTwo(facet.Take), Validate: ofTwo(facet.Validate),
+		r.Subresources = append(r.Subresources, Subresource[Object]{
+			Name: sub.Name, Verbs: sub.Verbs, Copy: prepareTwo(sub.Copy), Validate: ofTwo(sub.Validate),
 		})
 	}
 	return r

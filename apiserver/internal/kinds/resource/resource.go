@@ -111,8 +111,8 @@ type Spec[T Object] struct {
 	// Status gives the kind a status subresource, and keeps other writes from changing its status.
 	Status *Status[T]
 	Scale  *Scale[T]
-	// Facets are further subresources that update a part of the object, such as resize.
-	Facets []Facet[T]
+	// Subresources are those beside status and scale, which update a part of the object, such as resize.
+	Subresources []Subresource[T]
 
 	// View makes the resource another form of objects that are stored as something else.
 	View *View[T]
@@ -154,13 +154,13 @@ type Scale[T Object] struct {
 	Path []string
 }
 
-// Facet is a subresource that reads the whole object and writes a part of it.
-type Facet[T Object] struct {
+// Subresource is one beside status and scale. It reads the whole object and writes a part of it.
+type Subresource[T Object] struct {
 	Name string
 	// Verbs are get, patch and update unless given.
 	Verbs []string
-	// Take copies the part from the request's object into o, which is a copy of the stored one.
-	Take     func(o, requested T, now time.Time)
+	// Copy takes the part from the request's object into o, which is a copy of the stored one.
+	Copy     func(o, requested T, now time.Time)
 	Validate func(o, old T) field.ErrorList
 }
 

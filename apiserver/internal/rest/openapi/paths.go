@@ -74,9 +74,9 @@ func (m *models) paths(resources []*resource.Resource) map[string]*pathItem {
 			kind := autoscalingv1.SchemeGroupVersion.WithKind("Scale")
 			paths[object+"/scale"] = m.object(route{res, kind, m.topLevel(reflect.TypeFor[autoscalingv1.Scale](), kind), part.verbs})
 		}
-		for _, facet := range res.Facets {
-			part.verbs = facet.Verbs
-			paths[object+"/"+facet.Name] = m.object(part)
+		for _, sub := range res.Subresources {
+			part.verbs = sub.Verbs
+			paths[object+"/"+sub.Name] = m.object(part)
 		}
 	}
 	for path, item := range paths {

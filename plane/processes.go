@@ -21,9 +21,9 @@ import (
 // appear under its own name until the other children are ready too.
 const childKubeconfig = "admin." + kubeconfig.File
 
-// Family is what the parent of a cluster in four processes knows: its folders, and how to launch
+// Processes is what the parent of a cluster in four processes knows: its folders, and how to launch
 // each child.
-type Family struct {
+type Processes struct {
 	config      Config
 	selection   Selection
 	home, state *Folder
@@ -35,13 +35,13 @@ type Launch struct {
 	Args []string
 }
 
-// OpenFamily takes the folders.
-func OpenFamily(config Config) (f *Family, err error) {
+// OpenProcesses takes the folders.
+func OpenProcesses(config Config) (p *Processes, err error) {
 	if err := config.Check(); err != nil {
 		return nil, err
 	}
-	f = &Family{config: config}
-	if f.selection, err = ParseSelection(config.Enabled); err != nil {
+	p = &Processes{config: config}
+	if p.selection, err = ParseSelection(config.Enabled); err != nil {
 		return nil, err
 	}
 	// The main lock is the child apiserver's, unless that works somewhere else.
@@ -51,39 +51,39 @@ func OpenFamily(config Config) (f *Family, err error) {
 	} else {
 		files = slices.Concat(files, partKubeconfigs(), []string{childKubeconfig})
 	}
-	if f.home, err = lockFolder(config.DataDir, lock, files...); err != nil {
+	if p.home, err = lockFolder(config.DataDir, lock, files...); err != nil {
 		return nil, err
 	}
-	f.state = f.home
+	p.state = p.home
 	if config.Ephemeral {
-		f.state = &Folder{}
-		if f.state.dir, err = os.MkdirTemp("", "miniplane-"); err != nil {
-			f.home.Close()
+		p.state = &Folder{}
+		if p.state.dir, err = os.MkdirTemp("", "miniplane-"); err != nil {
+			p.home.Close()
 			return nil, err
 		}
 	}
-	return f, nil
+	return p, nil
 }
 
 // Close gives the folders up, once the children have ended.
-func (f *Family) Close() {
-	if f.config.Ephemeral {
-		_, _ = os.RemoveAll(f.state.dir), f.home.removeKubeconfig(kubeconfig.File) // nothing depends on them
+func (p *Processes) Close() {
+	if p.config.Ephemeral {
+		_, _ = os.RemoveAll(p.state.dir), p.home.removeKubeconfig(kubeconfig.File) // nothing depends on them
 	}
-	f.home.Close()
+	p.home.Close()
 }
 
 // APIServer returns the first launch.
-func (f *Family) APIServer() Launch {
-	launch := Launch{Part: "apiserver", Args: []string{"--data-dir=" + f.state.dir, "--kubeconfig-name=" + childKubeconfig}}
-	if f.config.Ephemeral {
+func (p *Processes) APIServer() Launch {
+	launch := Launch{Part: "apiserver", Args: []string{"--data-dir=" + p.state.dir, "--kubeconfig-name=" + childKubeconfig}}
+	if p.config.Ephemeral {
 		launch.Args = append(launch.Args, "--no-fsync")
 	}
 	return launch
 }
 
 // Again turns the apiserver's first command line into one that starts it again where it was.
-func (*Family) Again(args []string, server string) []string {
+func (*Processes) Again(args []string, server string) []string {
 	args = slices.DeleteFunc(slices.Clone(args), func(arg string) bool {
 		name, _, _ := strings.Cut(arg, "=")
 		return slices.Contains([]string{"--nodes", "--from-snapshot", "--kubeconfig-name"}, name)
@@ -95,18 +95,18 @@ func (*Family) Again(args []string, server string) []string {
 }
 
 // Parts returns the other launches, once the apiserver is ready.
-func (f *Family) Parts() (launches []Launch, err error) {
-	n, err := f.state.node()
+func (p *Processes) Parts() (launches []Launch, err error) {
+	n, err := p.state.node()
 	if err != nil {
 		return nil, err
 	}
-	for _, part := range f.selection.Parts() {
-		credentials := "--kubeconfig=" + f.state.Path(PartKubeconfig(part))
+	for _, part := range p.selection.Parts() {
+		credentials := "--kubeconfig=" + p.state.Path(PartKubeconfig(part))
 		if part != Kubelet {
 			launches = append(launches, Launch{Part: part, Args: []string{credentials}})
 			continue
 		}
-		for _, host := range n.kubelets(f.config.Kubelet, f.state.dir) {
+		for _, host := range n.kubelets(p.config.Kubelet, p.state.dir) {
 			launches = append(launches, Launch{Part: part, Args: []string{credentials, "--hostname-override=" + host.Name, "--data-dir=" + host.DataDir}})
 		}
 	}
@@ -115,8 +115,8 @@ func (f *Family) Parts() (launches []Launch, err error) {
 
 // Announce waits for what the children still have to do for each other, writes the kubeconfig, and
 // returns the API's URL.
-func (f *Family) Announce(ctx context.Context) (string, error) {
-	config, servers, err := kubeconfig.Load(f.state.Path(childKubeconfig))
+func (p *Processes) Announce(ctx context.Context) (string, error) {
+	config, servers, err := kubeconfig.Load(p.state.Path(childKubeconfig))
 	if err != nil {
 		return "", err
 	}
@@ -124,16 +124,16 @@ func (f *Family) Announce(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	err = idle.AtStart(ctx, f.config.Log, func(ctx context.Context) error {
+	err = idle.AtStart(ctx, p.config.Log, func(ctx context.Context) error {
 		return wait.PollUntilContextCancel(ctx, 5*time.Millisecond, true, func(ctx context.Context) (bool, error) {
 			nodes, err := kube.For(client, kube.Nodes).List(ctx, "", metav1.ListOptions{})
-			return !f.selection["nodelifecycle"] || !slices.ContainsFunc(nodes, stillTainted), err
+			return !p.selection["nodelifecycle"] || !slices.ContainsFunc(nodes, stillTainted), err
 		})
 	})
 	if err != nil {
 		return "", err
 	}
-	return config.Host, f.home.scratch().writeKubeconfig(kubeconfig.File, config, servers)
+	return config.Host, p.home.scratch().writeKubeconfig(kubeconfig.File, config, servers)
 }
 
 // stillTainted holds for a node that has come up, and has yet to lose the taint that it was born with.

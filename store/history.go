@@ -15,43 +15,43 @@ import (
 // other writes. So whenever the watch on it breaks, or it answers from before the cache's revision,
 // writes and current reads wait until the cache has been compared with it.
 
-// trust says whether the cache is known to be of the history that etcd has.
-type trust struct {
-	// restored is nil unless the cache is in doubt, and closes once it no longer is.
-	restored atomic.Pointer[chan struct{}]
+// historyCheck holds writes and current reads back until the cache is known to be of the history that etcd has.
+type historyCheck struct {
+	// passed is nil unless a check is due, and closes once it is over.
+	passed atomic.Pointer[chan struct{}]
 
 	mu       sync.Mutex
 	endWatch context.CancelFunc
 }
 
-// doubt has the cache compared with etcd.
-func (t *trust) doubt() {
+// require has the cache compared with etcd.
+func (t *historyCheck) require() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.restored.CompareAndSwap(nil, new(make(chan struct{})))
+	t.passed.CompareAndSwap(nil, new(make(chan struct{})))
 	if t.endWatch != nil {
 		t.endWatch()
 	}
 }
 
-// restore ends the doubt, as a watch begins.
-func (t *trust) restore(endWatch context.CancelFunc) {
+// pass ends the check, as a watch begins.
+func (t *historyCheck) pass(endWatch context.CancelFunc) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.endWatch = endWatch
-	if restored := t.restored.Swap(nil); restored != nil {
-		close(*restored)
+	if passed := t.passed.Swap(nil); passed != nil {
+		close(*passed)
 	}
 }
 
-func (s *Store) awaitTrust(ctx context.Context) error {
-	restored := s.trust.restored.Load()
-	if restored == nil {
+func (s *Store) awaitHistoryCheck(ctx context.Context) error {
+	passed := s.historyCheck.passed.Load()
+	if passed == nil {
 		return nil
 	}
 	return s.etcd.attempt(ctx, func(ctx context.Context) error {
 		select {
-		case <-*restored:
+		case <-*passed:
 			return nil
 		case <-ctx.Done():
 			return ctx.Err()
@@ -69,18 +69,18 @@ func (s *Store) Undone(revision int64) bool {
 	return revision > s.Revision() && revision <= s.undone.Load()
 }
 
-// place is how far the cache had got at some moment.
-type place struct{ history, revision int64 }
+// position is how far the cache had got at some moment.
+type position struct{ history, revision int64 }
 
-func (s *Store) place() place { return place{s.History(), s.Revision()} }
+func (s *Store) position() position { return position{s.History(), s.Revision()} }
 
 // catchUp waits until the cache has reached a revision that etcd has answered with. before is from
 // before it was asked.
-func (s *Store) catchUp(ctx context.Context, before place, revision int64) error {
+func (s *Store) catchUp(ctx context.Context, before position, revision int64) error {
 	if revision < before.revision && before.history == s.History() && !s.embedded {
-		s.trust.doubt()
+		s.historyCheck.require()
 	}
-	if err := s.awaitTrust(ctx); err != nil || s.Revision() >= revision {
+	if err := s.awaitHistoryCheck(ctx); err != nil || s.Revision() >= revision {
 		return err
 	}
 	return s.etcd.attempt(ctx, func(ctx context.Context) error { return s.Reach(ctx, revision) })

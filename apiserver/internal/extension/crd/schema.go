@@ -22,8 +22,8 @@ import (
 	"k8s.io/kube-openapi/pkg/validation/spec"
 )
 
-// shape is the schema of one version, in the forms that the libraries work on.
-type shape struct {
+// versionSchema is the schema of one version, in the forms that the libraries work on.
+type versionSchema struct {
 	structure *structural.Structural
 	values    validation.SchemaValidator
 	rules     func() *cel.Validator
@@ -31,8 +31,8 @@ type shape struct {
 	broken error
 }
 
-func newShape(declared *apiextensionsv1.CustomResourceValidation) *shape {
-	s := &shape{}
+func newVersionSchema(declared *apiextensionsv1.CustomResourceValidation) *versionSchema {
+	s := &versionSchema{}
 	var props apiextensions.JSONSchemaProps
 	s.broken = apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(declared.OpenAPIV3Schema.DeepCopy(), &props, nil)
 	if s.broken == nil {
@@ -53,7 +53,7 @@ func newShape(declared *apiextensionsv1.CustomResourceValidation) *shape {
 }
 
 // prune drops the fields that neither the schema nor metadata has, and returns their paths.
-func (s *shape) prune(o object) ([]string, error) {
+func (s *versionSchema) prune(o object) ([]string, error) {
 	metadata, hasMetadata, unknown, err := objectmeta.GetObjectMetaWithOptions(o.Object, objectmeta.ObjectMetaOptions{ReturnUnknownFieldPaths: true})
 	if err != nil {
 		return nil, err
@@ -70,10 +70,10 @@ func (s *shape) prune(o object) ([]string, error) {
 	return append(unknown, embedded...), err
 }
 
-func (s *shape) fill(o object) { defaulting.Default(o.Object, s.structure) }
+func (s *versionSchema) fill(o object) { defaulting.Default(o.Object, s.structure) }
 
 // validate checks an object. In an update, what was wrong before and has not changed is let be.
-func (s *shape) validate(o, old object) (errs field.ErrorList) {
+func (s *versionSchema) validate(o, old object) (errs field.ErrorList) {
 	if s.broken != nil {
 		return field.ErrorList{field.InternalError(nil, s.broken)}
 	}
@@ -109,7 +109,7 @@ func breaksRules(err *field.Error) bool {
 	}, err.Type)
 }
 
-func (s *shape) openAPI(v2 bool) *spec.Schema {
+func (s *versionSchema) openAPI(v2 bool) *spec.Schema {
 	if v2 {
 		return openapiv2.ToStructuralOpenAPIV2(s.structure).ToKubeOpenAPI()
 	}

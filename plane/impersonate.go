@@ -12,9 +12,9 @@ import (
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 )
 
-// standAsPart has a part that was given an administrator's kubeconfig act in the parts' group too,
+// impersonatePart has a part that was given an administrator's kubeconfig act in the parts' group too,
 // since that is how the apiserver knows it for one.
-func (l *link) standAsPart(ctx context.Context) {
+func (l *remoteCluster) impersonatePart(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	review := &authenticationv1.SelfSubjectReview{}

@@ -27,9 +27,9 @@ import (
 // requestTimeout bounds a request that is not a stream.
 const requestTimeout = time.Minute
 
-// front is what every request passes before its route: authentication, authorization and the
+// handlerChain is what every request passes before its route: authentication, authorization and the
 // limit on requests in flight.
-type front struct {
+type handlerChain struct {
 	server *Server
 	router *mux.Router
 	// around wrap the route of an authorized call, outermost first.
@@ -43,8 +43,8 @@ type front struct {
 	serving sync.RWMutex
 }
 
-func newFront(s *Server) *front {
-	f := &front{
+func newHandlerChain(s *Server) *handlerChain {
+	h := &handlerChain{
 		server: s,
 		router: mux.NewRouter().SkipClean(true),
 		reads:  make(chan struct{}, max(1, cmp.Or(s.options.MaxRequestsInflight, defaultReads))),
@@ -53,8 +53,8 @@ func newFront(s *Server) *front {
 			Name: "apiserver_request_total", Help: "Requests that were authorized, by their outcome.",
 		}, []string{"verb", "group", "resource", "subresource", "code"}),
 	}
-	s.setup.Registry.MustRegister(f.requests)
-	return f
+	s.setup.Registry.MustRegister(h.requests)
+	return h
 }
 
 // route lets the router, which deals in http.Handlers, hold a rest.Handler.
@@ -64,73 +64,73 @@ type route struct {
 }
 
 // drain waits for the requests from the network, and lets no more in.
-func (f *front) drain() { f.serving.Lock() }
+func (h *handlerChain) drain() { h.serving.Lock() }
 
-func (f *front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (h *handlerChain) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.RemoteAddr != loopback.RemoteAddr {
-		if !f.serving.TryRLock() {
+		if !h.serving.TryRLock() {
 			panic(http.ErrAbortHandler)
 		}
-		defer f.serving.RUnlock()
+		defer h.serving.RUnlock()
 	}
 	c := &rest.Call{Info: request.Parse(r, w.Header()), W: w, R: r}
 	defer func() {
 		if cause := recover(); cause == http.ErrAbortHandler { //nolint:errorlint // net/http compares it so
 			panic(cause)
 		} else if cause != nil {
-			f.server.setup.Log.Error("a request panicked", "path", c.Path, "cause", cause, "stack", string(debug.Stack()))
+			h.server.setup.Log.Error("a request panicked", "path", c.Path, "cause", cause, "stack", string(debug.Stack()))
 			c.Fail(apierrors.NewInternalError(fmt.Errorf("%v", cause)))
 		}
 	}()
-	if err := f.admit(c); err != nil {
+	if err := h.authenticate(c); err != nil {
 		c.Fail(err)
 		return
 	}
-	if err := f.limit(c); err != nil {
+	if err := h.limit(c); err != nil {
 		c.Fail(err)
 	}
-	f.count(c)
+	h.count(c)
 }
 
-// admit finds out who calls, and refuses those who may not.
-func (f *front) admit(c *rest.Call) error {
-	sender, err := f.server.users.Authenticate(c.R)
+// authenticate finds out who calls, and refuses those who may not.
+func (h *handlerChain) authenticate(c *rest.Call) error {
+	sender, err := h.server.authenticator.Authenticate(c.R)
 	if err != nil {
 		return err
 	}
-	err = f.authorize(c, sender)
+	err = h.authorize(c, sender)
 	if err != nil && sender.Name == request.Anonymous {
 		return apierrors.NewUnauthorized("Unauthorized")
 	}
 	return err
 }
 
-func (f *front) authorize(c *rest.Call, sender *request.User) error {
-	if err := f.server.roster.Admit(c.Context(), sender); err != nil {
+func (h *handlerChain) authorize(c *rest.Call, sender *request.User) error {
+	if err := h.server.members.Admit(c.Context(), sender); err != nil {
 		return err
 	}
-	user, err := auth.Impersonate(sender, c.R.Header, f.server.rights.Authorize)
+	user, err := auth.Impersonate(sender, c.R.Header, h.server.authorizer.Authorize)
 	if err != nil {
 		return err
 	}
 	c.Identify(user)
-	return f.server.rights.AuthorizeCall(c)
+	return h.server.authorizer.AuthorizeCall(c)
 }
 
 // limit bounds a call in time, and turns it away if too many are being served. Our own parts and
 // node leases always get through, so that a flood does not take the cluster down with it.
-func (f *front) limit(c *rest.Call) error {
+func (h *handlerChain) limit(c *rest.Call) error {
 	if c.Verb == "watch" && c.User.In(identity.Parts) && c.R.RemoteAddr != loopback.RemoteAddr {
-		f.remoteParts.Add(1)
-		defer f.remoteParts.Add(-1)
+		h.remoteParts.Add(1)
+		defer h.remoteParts.Add(-1)
 	}
 	if isStream(c) || c.User.In(identity.Parts) {
-		return f.dispatch(c)
+		return h.dispatch(c)
 	}
 	if c.Namespace != corev1.NamespaceNodeLease && !isHealthCheck(c.Path) {
-		slots := f.writes
+		slots := h.writes
 		if c.R.Method == http.MethodGet {
-			slots = f.reads
+			slots = h.reads
 		}
 		select {
 		case slots <- struct{}{}:
@@ -148,7 +148,7 @@ func (f *front) limit(c *rest.Call) error {
 		_, _ = control.SetReadDeadline(time.Now()), control.SetWriteDeadline(time.Now())
 	})
 	defer stalled.Stop()
-	return f.dispatch(c)
+	return h.dispatch(c)
 }
 
 func isStream(c *rest.Call) bool {
@@ -159,12 +159,12 @@ func isStream(c *rest.Call) bool {
 	return c.Verb == "watch" || c.Resource == "" && (strings.HasPrefix(c.Path, "/miniplane/") || strings.HasPrefix(c.Path, "/debug/"))
 }
 
-func (f *front) dispatch(c *rest.Call) error {
+func (h *handlerChain) dispatch(c *rest.Call) error {
 	var match mux.RouteMatch
 	switch {
 	case c.Resource != "":
-		return f.wrap(c, 0, f.server.api.Serve)
-	case f.router.Match(c.R, &match):
+		return h.wrap(c, 0, h.server.api.Serve)
+	case h.router.Match(c.R, &match):
 		return match.Handler.(route).handle(c)
 	case match.MatchErr == mux.ErrMethodMismatch: //nolint:errorlint // the router sets it as it is
 		return rest.WrongMethod()
@@ -174,18 +174,18 @@ func (f *front) dispatch(c *rest.Call) error {
 	return nil
 }
 
-func (f *front) wrap(c *rest.Call, depth int, handle rest.Handler) error {
-	if depth == len(f.around) {
+func (h *handlerChain) wrap(c *rest.Call, depth int, handle rest.Handler) error {
+	if depth == len(h.around) {
 		return handle(c)
 	}
-	return f.around[depth](c, func(c *rest.Call) error { return f.wrap(c, depth+1, handle) })
+	return h.around[depth](c, func(c *rest.Call) error { return h.wrap(c, depth+1, handle) })
 }
 
-func (f *front) count(c *rest.Call) {
+func (h *handlerChain) count(c *rest.Call) {
 	code := cmp.Or(c.Code, http.StatusOK)
 	verb, group, resource, subresource := strings.ToUpper(c.Verb), c.Group, c.Resource, c.Subresource
-	if res := f.server.catalog.Resource(c.GVR()); res == nil || code == http.StatusMethodNotAllowed || code == http.StatusNotFound && subresource != "" {
+	if res := h.server.catalog.Resource(c.GVR()); res == nil || code == http.StatusMethodNotAllowed || code == http.StatusNotFound && subresource != "" {
 		verb, group, resource, subresource = "", "", "", "" // made-up paths must not grow the metric
 	}
-	f.requests.WithLabelValues(verb, group, resource, subresource, strconv.Itoa(code)).Inc()
+	h.requests.WithLabelValues(verb, group, resource, subresource, strconv.Itoa(code)).Inc()
 }

@@ -17,8 +17,8 @@ import (
 	"github.com/miniplane/miniplane/sim/internal/scenario"
 )
 
-// A census is what can be measured of some pods and nodes.
-type census struct {
+// measurements are what can be measured of some pods and nodes.
+type measurements struct {
 	Sample
 	terminating, restarts int
 	pricePerHour          float64
@@ -26,15 +26,15 @@ type census struct {
 	oldestPending, unready *corev1.Pod
 }
 
-func (c *census) pendingFor(now time.Time) float64 {
+func (c *measurements) pendingFor(now time.Time) float64 {
 	if c.oldestPending == nil {
 		return 0
 	}
 	return now.Sub(c.oldestPending.CreationTimestamp.Time).Seconds()
 }
 
-func (w *watcher) count(pods []*corev1.Pod, nodes []*corev1.Node, e *scenario.Expectation) census {
-	c := census{Sample: Sample{Replicas: map[string]int{}, Groups: map[string]int{}}}
+func (w *watcher) count(pods []*corev1.Pod, nodes []*corev1.Node, e *scenario.Expectation) measurements {
+	c := measurements{Sample: Sample{Replicas: map[string]int{}, Groups: map[string]int{}}}
 	var requested, capacity placement.Resources
 	for _, pod := range pods {
 		if e.Selector.Picks(pod.Labels) && cmp.Or(e.Namespace, pod.Namespace) == pod.Namespace && c.countPod(pod) {
@@ -63,7 +63,7 @@ func (w *watcher) count(pods []*corev1.Pod, nodes []*corev1.Node, e *scenario.Ex
 }
 
 // countPod reports whether the pod is one that runs or wants to.
-func (c *census) countPod(pod *corev1.Pod) (active bool) {
+func (c *measurements) countPod(pod *corev1.Pod) (active bool) {
 	c.restarts += int(podstate.Restarts(pod))
 	if pod.DeletionTimestamp != nil {
 		c.terminating++

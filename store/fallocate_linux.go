@@ -6,8 +6,8 @@ import (
 	"syscall"
 )
 
-// allot gives a file blocks for a range of bytes, and leaves its size as it is.
-func allot(path string, offset, length int64) error {
+// fallocate gives a file blocks for a range of bytes, and leaves its size as it is.
+func fallocate(path string, offset, length int64) error {
 	const keepSize = 1 // FALLOC_FL_KEEP_SIZE
 	file, err := os.OpenFile(path, os.O_WRONLY, 0)
 	if err != nil {

@@ -1,8 +1,0 @@
-//go:build !linux
-
-package store
-
-import "errors"
-
-// allot has no use on macOS, whose file system takes new blocks for every write.
-func allot(string, int64, int64) error { return errors.ErrUnsupported }
