@@ -66,7 +66,7 @@ dist: ## an archive for each of PLATFORMS, with checksums, in dist/
 	done
 	cd dist && $$(command -v sha256sum || echo shasum -a 256) *.tar.gz >SHA256SUMS
 
-generate: build ## deep copies, and the command reference
+generate: ## deep copies, descriptions in OpenAPI, and the command reference
 	go generate ./...
 	go -C test test ./flows -run TestTheCommandReferenceIsCurrent -update
 

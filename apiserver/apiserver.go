@@ -1,7 +1,7 @@
 // Package apiserver serves the Kubernetes API over a store.
 //
-// Programs set its Options, and start it through package cluster; the rest is what that package
-// needs of it.
+// Releases keep the fields of Options, which cluster.Options holds. The other names are for package
+// plane, and may change in any release.
 package apiserver
 
 import (

@@ -1,6 +1,8 @@
 // Package cluster runs a whole Kubernetes control plane inside the calling process: etcd, the
 // apiserver, the scheduler, the controllers and a simulated kubelet. Nothing is downloaded, and any
 // number of clusters can run side by side. In a test, use package clustertest.
+//
+// It is part of the Go API that releases keep.
 package cluster
 
 import (

@@ -1,6 +1,9 @@
 // Package controllers runs the loops that turn wishes into pods: the workload controllers, garbage
 // collection, node lifecycle, volume binding, DNS and the autoscalers. Each is a client of the API,
 // and works against upstream's apiserver too.
+//
+// Releases keep the fields of Options, which cluster.Options holds, and of the types within it. The
+// other names are for package plane, and may change in any release.
 package controllers
 
 import (

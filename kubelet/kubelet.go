@@ -4,6 +4,8 @@
 // It runs no containers: what a pod does comes from its annotations. It is a plain API client, and
 // works against upstream's apiserver too. The cluster's first kubelet also adopts the nodes that
 // name no host, and makes the nodes of each NodeGroup.
+//
+// Its Go names are not for other programs, and may change in any release.
 package kubelet
 
 import (

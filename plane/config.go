@@ -1,6 +1,8 @@
 // Package plane composes the parts into what `miniplane` runs: a whole cluster, one part, or a node
 // that joins. It owns the data folder, and the order in which things start and stop. Package cluster
 // is its public face.
+//
+// Its Go names are not for other programs, and may change in any release.
 package plane
 
 import (

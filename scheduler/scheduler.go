@@ -1,5 +1,8 @@
 // Package scheduler binds pods to nodes, as upstream's default profile would. It takes the pods
 // whose schedulerName is default-scheduler, and leaves the rest alone.
+//
+// Releases keep the fields of Options, which cluster.Options holds. The other names are for package
+// plane, and may change in any release.
 package scheduler
 
 import (

@@ -1,5 +1,7 @@
 // Package sim is `miniplane sim`: it runs files of kind Scenario, each on a fresh cluster and on
 // skipped time, and reports on them side by side. The same file and seed give the same verdicts.
+//
+// Its Go names are not for other programs, and may change in any release.
 package sim
 
 import (

@@ -4,6 +4,8 @@
 // etcd is the only truth: a resourceVersion is an etcd revision, every write is a compare-and-swap,
 // and a write is answered once it is durable and the cache shows it. The store knows objects only
 // as bytes.
+//
+// Its Go names are not for other programs, and may change in any release.
 package store
 
 import (

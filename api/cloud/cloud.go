@@ -1,8 +1,10 @@
 // Package cloud is all that the cluster autoscaler knows of where nodes come from. miniplane's
-// NodeGroups are one implementation; set another in controllers.Options.CloudProvider.
+// NodeGroups are one implementation; set another in cluster.Options.CloudProvider.
 //
 // The autoscaler makes its calls one at a time. Only those that take a context may be slow: the
 // others answer from what the last Refresh found, and from the changes made since.
+//
+// It is part of the Go API that releases keep.
 package cloud
 
 import (

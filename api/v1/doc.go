@@ -1,6 +1,8 @@
 // Package v1 holds miniplane's own API, miniplane.dev/v1: the kinds and annotations through which
 // simulated behaviour is set from any client.
 //
+// It is part of the Go API that releases keep.
+//
 // +kubebuilder:object:generate=true
 package v1
 

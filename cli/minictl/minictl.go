@@ -1,4 +1,6 @@
 // Package minictl is the commands of the program of that name: kubectl's, and miniplane's own.
+//
+// Its Go names are not for other programs, and may change in any release.
 package minictl
 
 import (

@@ -1,4 +1,6 @@
 // Package miniplane is the commands of the program of that name.
+//
+// Its Go names are not for other programs, and may change in any release.
 package miniplane
 
 import (

@@ -1,4 +1,6 @@
 // Package clustertest gives a Go test a cluster of its own.
+//
+// It is part of the Go API that releases keep.
 package clustertest
 
 import (

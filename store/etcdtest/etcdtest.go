@@ -1,4 +1,6 @@
 // Package etcdtest runs an etcd with its default limits on loopback, for tests of --etcd-servers.
+//
+// Its Go names are not for other programs, and may change in any release.
 package etcdtest
 
 import (

@@ -6,6 +6,8 @@
 //	complete           empty, and last
 //
 // Damage shows in gzip's checksum, and a file that was cut off lacks its last entry.
+//
+// Its Go names are not for other programs, and may change in any release.
 package snapshot
 
 import (

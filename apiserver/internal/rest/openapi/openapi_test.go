@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"testing"
 
 	openapiv2 "github.com/google/gnostic-models/openapiv2"
@@ -21,8 +22,9 @@ var update = flag.Bool("update", false, "rewrite descriptions.json and rules.gob
 
 func TestDescriptionsFollowTheComments(t *testing.T) {
 	byModel := map[string]map[string]string{}
-	for _, file := range []string{"apifault.go", "load.go", "nodegroup.go"} {
-		types, err := runtime.ParseDocumentationFrom("../../../../api/v1/" + file)
+	files, _ := filepath.Glob("../../../../api/v1/*.go")
+	for _, file := range files {
+		types, err := runtime.ParseDocumentationFrom(file)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -41,7 +43,7 @@ func TestDescriptionsFollowTheComments(t *testing.T) {
 		ownDocs, err = want, os.WriteFile("descriptions.json", want, 0o644)
 	}
 	if err != nil || string(want) != string(ownDocs) {
-		t.Fatalf("descriptions.json is out of date: run go generate (%v)", err)
+		t.Fatalf("descriptions.json is out of date: run `make generate` (%v)", err)
 	}
 }
 
