@@ -103,11 +103,15 @@ func plan(s state, now time.Time) work {
 	return p.work
 }
 
-// podsByNode groups pods by the node that they are on or meant for, oldest first.
+// podsByNode groups pods by the node that they are on or meant for, oldest first. It leaves out
+// those that are deleted and have ended: they use nothing, and only a finalizer keeps them.
 func podsByNode(pods []*corev1.Pod) map[string][]*corev1.Pod {
 	byAge := func(a, b *corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) }
 	byNode := map[string][]*corev1.Pod{}
 	for _, pod := range slices.SortedStableFunc(slices.Values(pods), byAge) {
+		if podstate.Terminal(pod) && podstate.Terminating(pod) {
+			continue
+		}
 		node := nodeOf(pod)
 		byNode[node] = append(byNode[node], pod)
 	}
@@ -121,7 +125,6 @@ func scaled(value *intstr.IntOrString, total int) int {
 
 // count adds a node to the status, judged by its oldest pod.
 func (p *planner) count(fit fit, pods []*corev1.Pod) {
-	pods = slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return podstate.Terminal(pod) && podstate.Terminating(pod) })
 	if fit != fits {
 		p.status.NumberMisscheduled += int32(min(len(pods), 1))
 		return
