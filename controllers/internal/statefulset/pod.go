@@ -45,15 +45,18 @@ func newPod(set *appsv1.StatefulSet, ordinal int, template *corev1.PodTemplateSp
 		appsv1.StatefulSetPodNameLabel: pod.Name, appsv1.PodIndexLabel: strconv.Itoa(ordinal), appsv1.StatefulSetRevisionLabel: revisionName,
 	})
 	var volumes []corev1.Volume
+	add := func(volume corev1.Volume) {
+		if !slices.ContainsFunc(volumes, func(v corev1.Volume) bool { return v.Name == volume.Name }) {
+			volumes = append(volumes, volume)
+		}
+	}
 	for _, claim := range set.Spec.VolumeClaimTemplates {
-		volumes = append(volumes, corev1.Volume{Name: claim.Name, VolumeSource: corev1.VolumeSource{
+		add(corev1.Volume{Name: claim.Name, VolumeSource: corev1.VolumeSource{
 			PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claimKey(&claim, pod).Name},
 		}})
 	}
 	for _, volume := range template.Spec.Volumes {
-		if !slices.ContainsFunc(volumes, func(v corev1.Volume) bool { return v.Name == volume.Name }) {
-			volumes = append(volumes, volume)
-		}
+		add(volume)
 	}
 	pod.Spec.Volumes = volumes
 	return pod
