@@ -1,9 +1,9 @@
 // Package clusterautoscaler adds nodes for pods that fit nowhere, and removes nodes that are not
 // needed. It reads requests, never usage, and asks the scheduler's own engine whether a pod fits.
 //
-// Each scan takes a snapshot, plans on it without I/O (scaleup.go, expander.go, scaledown.go), and
-// then acts through a cloud.CloudProvider. With the built-in provider a scan that could find
-// nothing new is left out.
+// Each scan takes a snapshot, simulates on it without writing anything (scaleup.go, expander.go,
+// scaledown.go), and then acts through a cloud.CloudProvider. With the built-in provider a scan that
+// could find nothing new is left out.
 package clusterautoscaler
 
 import (
@@ -55,9 +55,9 @@ type autoscaler struct {
 	removals  map[string]*removal
 	// pausedUntil is when nodes may be removed again.
 	pausedUntil time.Time
-	// told holds the last refusal that each pod or node was told of.
-	told     map[types.UID]string
-	reported status
+	// lastRefusal holds the message of the last Event that said why nothing is done for a pod or node.
+	lastRefusal map[types.UID]string
+	reported    status
 }
 
 // Register adds the autoscaler. Without a provider it scales the NodeGroups.
@@ -81,7 +81,7 @@ func Register(r *runner.Runner, o Options, provider cloud.CloudProvider) error {
 	}
 
 	task := r.Task(a.scan)
-	rouse := func() {
+	wake := func() {
 		if a.asleep.CompareAndSwap(true, false) {
 			task.WakeAfter(a.untilScan())
 		}
@@ -89,11 +89,11 @@ func Register(r *runner.Runner, o Options, provider cloud.CloudProvider) error {
 	groups.OnEach(func(group *miniplanev1.NodeGroup) {
 		if group.Spec.Autoscaling != nil {
 			a.asleep.Store(true)
-			rouse()
+			wake()
 		}
 	})
 	for _, cache := range []kube.Metadata{a.nodes, a.pods, a.daemonSets, runner.CachedClient(r, kube.PodDisruptionBudgets)} {
-		cache.Observe(func(_, _ metav1.Object) { rouse() })
+		cache.Observe(func(_, _ metav1.Object) { wake() })
 	}
 	r.Serve(func(ctx context.Context) error {
 		<-ctx.Done()
@@ -123,17 +123,17 @@ func (a *autoscaler) scan(ctx context.Context) (time.Duration, error) {
 	groups := a.provider.NodeGroups()
 	if len(groups) == 0 && !a.polls && len(a.histories)+len(a.unneeded)+len(a.removals) == 0 {
 		a.asleep.Store(false) // only a NodeGroup can give it work
-		return 0, a.markAll(ctx, a.nodes.List())
+		return 0, a.syncAllTaints(ctx, a.nodes.List())
 	}
 	s := a.snapshot(groups)
-	err := errors.Join(a.checkOrders(ctx, s), a.advanceRemovals(ctx, s))
+	err := errors.Join(a.checkScaleUps(ctx, s), a.advanceRemovals(ctx, s))
 	if s.healthy() {
 		err = errors.Join(err, a.rescale(ctx, s))
 	} else {
 		a.r.Warning(statusReference, "ClusterUnhealthy", "Cluster is unhealthy")
 	}
-	a.told = s.told
-	err = errors.Join(err, a.markAll(ctx, s.nodes), a.report(ctx, s))
+	a.lastRefusal = s.lastRefusal
+	err = errors.Join(err, a.syncAllTaints(ctx, s.nodes), a.report(ctx, s))
 	a.failures.Note(kube.Key{}, err) // the next scan tries again
 	if err != nil || a.polls || s.waiting || len(a.unneeded)+len(a.removals) > 0 {
 		return a.untilScan(), nil
@@ -143,7 +143,7 @@ func (a *autoscaler) scan(ctx context.Context) (time.Duration, error) {
 
 // rescale grows a group or, if none needs to grow, looks for nodes to remove.
 func (a *autoscaler) rescale(ctx context.Context, s *snapshot) error {
-	options, refusals := s.options(s.unhelped())
+	options, refusals := s.options(s.stillPending())
 	for pod, why := range refusals {
 		a.refuse(s, runner.Reference(kube.Pods, pod.Pod), "NotTriggerScaleUp", "pod didn't trigger scale-up: "+why.String())
 	}
@@ -175,7 +175,7 @@ func (a *autoscaler) grow(ctx context.Context, s *snapshot, o option) error {
 		a.r.Warning(statusReference, "FailedToScaleUpGroup", fmt.Sprintf("Scale-up failed for group %s: %v", g.ID(), err))
 		return nil
 	}
-	g.ordered = s.now
+	g.scaledUpAt = s.now
 	a.pause(s.now.Add(a.ScaleDownDelayAfterAdd))
 	a.r.Normal(statusReference, "ScaledUpGroup", fmt.Sprintf("Scale-up: group %s size set to %d instead of %d (max: %d)", g.ID(), from+o.nodes, from, g.MaxSize()))
 	for _, pod := range o.pods {
@@ -185,18 +185,18 @@ func (a *autoscaler) grow(ctx context.Context, s *snapshot, o option) error {
 	return nil
 }
 
-// checkOrders gives up on the machines that will not come, so that they stop counting as upcoming
+// checkScaleUps gives up on the machines that will not come, so that they stop counting as upcoming
 // in this very scan.
-func (a *autoscaler) checkOrders(ctx context.Context, s *snapshot) (err error) {
+func (a *autoscaler) checkScaleUps(ctx context.Context, s *snapshot) (err error) {
 	for _, g := range s.groups {
 		missing := g.TargetSize() - len(g.nodes)
 		s.waiting = s.waiting || missing > 0 || g.starting > 0 || s.now.Before(g.backoffUntil)
 		if missing <= 0 {
-			g.ordered = time.Time{}
+			g.scaledUpAt = time.Time{}
 			continue
 		}
-		if g.ordered.IsZero() {
-			g.ordered = s.now
+		if g.scaledUpAt.IsZero() {
+			g.scaledUpAt = s.now
 		}
 		failed, failure := 0, cloud.Failure{}
 		for _, instance := range g.Instances() {
@@ -204,7 +204,7 @@ func (a *autoscaler) checkOrders(ctx context.Context, s *snapshot) (err error) {
 				failed, failure = failed+1, *instance.Failure
 			}
 		}
-		switch waited := s.now.Sub(g.ordered); {
+		switch waited := s.now.Sub(g.scaledUpAt); {
 		case failed > 0:
 			a.r.Warning(statusReference, "FailedToScaleUpGroup", fmt.Sprintf("Failed adding %d nodes to group %s: %s", failed, g.ID(), failure.Message))
 		case waited > a.MaxNodeProvisionTime:
@@ -214,13 +214,13 @@ func (a *autoscaler) checkOrders(ctx context.Context, s *snapshot) (err error) {
 			continue
 		}
 		g.backOff(s.now, failure)
-		g.abandoned = min(failed, missing)
-		if refused := g.DecreaseTargetSize(ctx, g.abandoned); refused != nil {
+		g.failedInstances = min(failed, missing)
+		if refused := g.DecreaseTargetSize(ctx, g.failedInstances); refused != nil {
 			err = errors.Join(err, refused)
 			continue
 		}
-		a.r.Normal(statusReference, "DeleteUnregistered", fmt.Sprintf("Removed %d unregistered nodes of group %s", g.abandoned, g.ID()))
-		g.abandoned = 0
+		a.r.Normal(statusReference, "DeleteUnregistered", fmt.Sprintf("Removed %d unregistered nodes of group %s", g.failedInstances, g.ID()))
+		g.failedInstances = 0
 	}
 	return err
 }
@@ -233,8 +233,8 @@ func (a *autoscaler) pause(until time.Time) {
 
 // refuse records why nothing is done, unless the last scan has said the same.
 func (a *autoscaler) refuse(s *snapshot, about corev1.ObjectReference, reason, message string) {
-	s.told[about.UID] = message
-	if a.told[about.UID] != message {
+	s.lastRefusal[about.UID] = message
+	if a.lastRefusal[about.UID] != message {
 		a.r.Normal(about, reason, message)
 	}
 }

@@ -20,10 +20,10 @@ import (
 )
 
 // An expander gives an option a cost. Those with the lowest go on to the next expander.
-type expander func(m *market, o *option) float64
+type expander func(m *expanderInput, o *option) float64
 
-// market is what the expanders know beside an option.
-type market struct {
+// expanderInput is what the expanders know beside an option.
+type expanderInput struct {
 	clusterSize int
 	pricer      cloud.Pricer
 	priorities  map[int][]*regexp.Regexp
@@ -33,8 +33,8 @@ type market struct {
 
 var expanders = map[string]expander{
 	"random":      random,
-	"most-pods":   func(_ *market, o *option) float64 { return -float64(len(o.pods)) },
-	"least-nodes": func(_ *market, o *option) float64 { return float64(o.nodes) },
+	"most-pods":   func(_ *expanderInput, o *option) float64 { return -float64(len(o.pods)) },
+	"least-nodes": func(_ *expanderInput, o *option) float64 { return float64(o.nodes) },
 	"least-waste": waste,
 	"price":       price,
 	"priority":    priority,
@@ -43,7 +43,7 @@ var expanders = map[string]expander{
 func expanderNames() []string { return slices.Sorted(maps.Keys(expanders)) }
 
 // pick runs a chain of expanders, and breaks a tie at its end at random.
-func pick(chain []expander, m *market, options []option) option {
+func pick(chain []expander, m *expanderInput, options []option) option {
 	for _, cost := range append(slices.Clip(chain), random) {
 		lowest := math.Inf(1)
 		var kept []option
@@ -61,9 +61,9 @@ func pick(chain []expander, m *market, options []option) option {
 	return options[0]
 }
 
-func random(m *market, o *option) float64 { return float64(m.draw(o.group.ID())) }
+func random(m *expanderInput, o *option) float64 { return float64(m.draw(o.group.ID())) }
 
-func waste(_ *market, o *option) float64 {
+func waste(_ *expanderInput, o *option) float64 {
 	var cpu, memory float64
 	for _, p := range o.pods {
 		cpu, memory = cpu+float64(p.Requests.MilliCPU), memory+float64(p.Requests.Memory)
@@ -73,7 +73,7 @@ func waste(_ *market, o *option) float64 {
 }
 
 // price is what the nodes cost for what the pods are worth, raised for nodes of a size that does not suit the cluster.
-func price(m *market, o *option) float64 {
+func price(m *expanderInput, o *option) float64 {
 	stabilizer := m.pricer.PodPrice(&corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{
 		Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("500m"), corev1.ResourceMemory: resource.MustParse("500Mi")},
 	}}}}}, time.Hour)
@@ -96,7 +96,7 @@ func price(m *market, o *option) float64 {
 }
 
 // priority is infinite for a group that no pattern matches, so such groups pass only if all are such.
-func priority(m *market, o *option) float64 {
+func priority(m *expanderInput, o *option) float64 {
 	cost := math.Inf(1)
 	for level, patterns := range m.priorities {
 		if slices.ContainsFunc(patterns, func(p *regexp.Regexp) bool { return p.MatchString(o.group.ID()) }) {
@@ -121,7 +121,7 @@ func parsePriorities(text string) (priorities map[int][]*regexp.Regexp, err erro
 }
 
 func (a *autoscaler) choose(s *snapshot, options []option) option {
-	m := &market{clusterSize: len(s.nodes), draw: func(group string) uint64 { return a.r.Seed.Draw("expander", s.now.String(), group) }}
+	m := &expanderInput{clusterSize: len(s.nodes), draw: func(group string) uint64 { return a.r.Seed.Draw("expander", s.now.String(), group) }}
 	m.pricer, _ = a.provider.(cloud.Pricer)
 	if config, ok := a.configMaps.Get(prioritiesKey); ok {
 		var err error

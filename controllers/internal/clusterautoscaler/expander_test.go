@@ -21,7 +21,7 @@ func TestRandomPicksEvenlyAmongWhatTheChainLeaves(t *testing.T) {
 	}
 	alone, chained := map[string]int{}, map[string]int{}
 	for s := range seed.Seed(600) {
-		m := &market{draw: func(group string) uint64 { return s.Draw(group) }}
+		m := &expanderInput{draw: func(group string) uint64 { return s.Draw(group) }}
 		alone[pick([]expander{expanders["random"]}, m, options).group.ID()]++
 		chained[pick([]expander{expanders["least-nodes"], expanders["random"]}, m, options).group.ID()]++
 	}

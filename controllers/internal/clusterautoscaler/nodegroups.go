@@ -153,7 +153,7 @@ func (g *nodeGroup) Template(after int) *corev1.Node {
 		g.next = machine.NextNumber(g.object, g.nodes.By(machine.ByGroup, g.ID()))
 	}
 	node := machine.OfGroup(g.object, g.next+after)
-	// The kubelet that makes the nodes signs them, and volumes have affinity to that.
+	// The kubelet that creates the nodes labels them with its name, and volumes have affinity to that.
 	if lease, ok := g.leases.Get(kube.Key{Namespace: metav1.NamespaceSystem, Name: machine.FirstKubeletLease}); ok && lease.Spec.HolderIdentity != nil {
 		node.Labels[miniplanev1.LabelHost] = *lease.Spec.HolderIdentity
 	}

@@ -20,12 +20,12 @@ import (
 )
 
 const (
-	taintCandidate = "DeletionCandidateOfClusterAutoscaler"
-	taintDoomed    = "ToBeDeletedByClusterAutoscaler"
+	taintCandidate   = "DeletionCandidateOfClusterAutoscaler"
+	taintToBeDeleted = "ToBeDeletedByClusterAutoscaler"
 
 	maxRemovals, maxDrains = 10, 1
-	// settleTime lets the scheduler see the taint before a drain starts.
-	settleTime = 5 * time.Second
+	// drainDelay lets the scheduler see the taint before a drain starts.
+	drainDelay = 5 * time.Second
 	evictTime  = 2 * time.Minute
 	maxGrace   = 600
 	drainTime  = evictTime + (maxGrace+30)*time.Second
@@ -41,10 +41,10 @@ type removal struct {
 
 // shrink keeps the list of unneeded nodes, and starts to remove those whose time has come.
 func (a *autoscaler) shrink(s *snapshot) {
-	verdicts := s.judge(func(node string) bool { return a.removals[node] != nil }, a.unneeded)
+	candidates := s.simulateScaleDown(func(node string) bool { return a.removals[node] != nil }, a.unneeded)
 	unneeded := map[string]time.Time{}
-	var due []verdict
-	for _, v := range verdicts {
+	var due []candidate
+	for _, v := range candidates {
 		if v.obstacle != "" {
 			a.refuse(s, runner.Reference(kube.Nodes, v.node), "NoScaleDown", "node is little used, but stays: "+v.obstacle)
 			continue
@@ -84,15 +84,15 @@ func (a *autoscaler) shrink(s *snapshot) {
 	}
 }
 
-// markAll ends every scan, whatever it has decided: a removal lives only in memory, so a restart
-// leaves its node cordoned.
-func (a *autoscaler) markAll(ctx context.Context, nodes []*corev1.Node) error {
-	return runner.Parallel(nodes, func(node *corev1.Node) error { return a.mark(ctx, node.Name, false) })
+// syncAllTaints ends every scan, whatever it has decided. A removal lives only in memory, so a
+// restart would otherwise leave its node cordoned.
+func (a *autoscaler) syncAllTaints(ctx context.Context, nodes []*corev1.Node) error {
+	return runner.Parallel(nodes, func(node *corev1.Node) error { return a.syncTaints(ctx, node.Name, false) })
 }
 
-// mark gives a node the taints and the cordon that its state calls for, and takes away those that it
+// syncTaints gives a node the taints and the cordon that its state calls for, and takes away those that it
 // no longer does, such as an earlier autoscaler's.
-func (a *autoscaler) mark(ctx context.Context, name string, keepCordon bool) error {
+func (a *autoscaler) syncTaints(ctx context.Context, name string, keepCordon bool) error {
 	cached, ok := a.nodes.Named(name)
 	if !ok {
 		return nil
@@ -109,10 +109,10 @@ func (a *autoscaler) mark(ctx context.Context, name string, keepCordon bool) err
 		return changed
 	}
 	_, unneeded := a.unneeded[name]
-	doomed := a.removals[name] != nil
-	changed := taint(taintCandidate, corev1.TaintEffectPreferNoSchedule, unneeded || doomed)
-	if taint(taintDoomed, corev1.TaintEffectNoSchedule, doomed) {
-		node.Spec.Unschedulable, changed = doomed || keepCordon, true
+	toBeDeleted := a.removals[name] != nil
+	changed := taint(taintCandidate, corev1.TaintEffectPreferNoSchedule, unneeded || toBeDeleted)
+	if taint(taintToBeDeleted, corev1.TaintEffectNoSchedule, toBeDeleted) {
+		node.Spec.Unschedulable, changed = toBeDeleted || keepCordon, true
 	}
 	if !changed {
 		return nil
@@ -129,14 +129,14 @@ func (a *autoscaler) advanceRemovals(ctx context.Context, s *snapshot) (err erro
 			delete(a.removals, name)
 			continue
 		}
-		if s.now.Sub(r.began) < settleTime {
+		if s.now.Sub(r.began) < drainDelay {
 			continue
 		}
 		if failure := a.remove(ctx, s, node, r); failure != nil {
 			delete(a.removals, name)
 			a.pause(s.now.Add(a.ScaleDownDelayAfterFailure))
 			a.r.Warning(runner.Reference(kube.Nodes, node), "ScaleDownFailed", "failed to drain and delete node: "+failure.Error())
-			err = errors.Join(err, a.mark(ctx, name, r.cordoned))
+			err = errors.Join(err, a.syncTaints(ctx, name, r.cordoned))
 		}
 	}
 	return err
@@ -152,7 +152,7 @@ func (a *autoscaler) remove(ctx context.Context, s *snapshot, node *corev1.Node,
 	}
 	pods := slices.DeleteFunc(a.pods.By(kube.PodsByNode, node.Name), func(pod *corev1.Pod) bool {
 		// On a node that is not ready no kubelet will ever confirm a deletion.
-		return podstate.Terminal(pod) || pinned(pod) || pod.DeletionTimestamp != nil && !machine.Ready(node)
+		return podstate.Terminal(pod) || belongsToNode(pod) || pod.DeletionTimestamp != nil && !machine.Ready(node)
 	})
 	for _, pod := range pods {
 		if pod.DeletionTimestamp != nil {

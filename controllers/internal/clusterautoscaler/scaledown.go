@@ -20,16 +20,16 @@ import (
 // systemPodAge is how long a kube-system pod without a disruption budget keeps its node.
 const systemPodAge = time.Hour
 
-// A verdict says whether a little-used node can go.
-type verdict struct {
+// A candidate is a little-used node.
+type candidate struct {
 	node *corev1.Node
-	// obstacle is empty if it can.
+	// obstacle says why it must stay, and is empty if it can go.
 	obstacle string
 	empty    bool
 }
 
-// A rehearsal takes nodes out of a snapshot one after another, and moves their pods.
-type rehearsal struct {
+// A simulation takes nodes out of a snapshot one after another, and moves their pods.
+type simulation struct {
 	*snapshot
 	remaining []*placement.Node
 	// spare is how far each group is above its minimum, and disrupted what has been taken from each budget.
@@ -37,49 +37,49 @@ type rehearsal struct {
 	disrupted map[*policyv1.PodDisruptionBudget]int32
 }
 
-// judge returns a verdict on each little-used node of the groups. Together the nodes that can go
+// simulateScaleDown returns the little-used nodes of the groups. Together the nodes that can go
 // leave room for all their pods. Those that were unneeded before are tried first, so that they stay so.
-func (s *snapshot) judge(leaving func(node string) bool, since map[string]time.Time) []verdict {
-	r := &rehearsal{snapshot: s, remaining: s.existing(), spare: map[*group]int{}, disrupted: map[*policyv1.PodDisruptionBudget]int32{}}
+func (s *snapshot) simulateScaleDown(leaving func(node string) bool, since map[string]time.Time) []candidate {
+	r := &simulation{snapshot: s, remaining: s.existing(), spare: map[*group]int{}, disrupted: map[*policyv1.PodDisruptionBudget]int32{}}
 	for _, g := range s.groups {
 		staying := slices.DeleteFunc(slices.Clone(g.nodes), func(node *corev1.Node) bool { return leaving(node.Name) })
 		r.spare[g] = min(g.TargetSize(), len(staying)) - g.MinSize()
 	}
-	var verdicts []verdict
+	var candidates []candidate
 	utilization := map[*corev1.Node]float64{}
 	for _, n := range r.remaining {
 		utilization[n.Object] = s.utilization(n)
 		if s.groupOf[n.Object.Name] != nil && !leaving(n.Object.Name) && utilization[n.Object] <= s.ScaleDownUtilizationThreshold {
-			verdicts = append(verdicts, verdict{node: n.Object, empty: len(movable(n)) == 0})
+			candidates = append(candidates, candidate{node: n.Object, empty: len(movable(n)) == 0})
 		}
 	}
 	// Pods go to the fullest nodes, which are the least likely to be next.
 	slices.SortStableFunc(r.remaining, func(a, b *placement.Node) int { return cmp.Compare(utilization[b.Object], utilization[a.Object]) })
 	for _, node := range s.nodes {
 		if leaving(node.Name) {
-			r.vacate(s.cluster.Node(node.Name))
+			r.reschedulePods(s.cluster.Node(node.Name))
 			r.takeOut(node)
 		}
 	}
-	slices.SortFunc(verdicts, func(a, b verdict) int {
+	slices.SortFunc(candidates, func(a, b candidate) int {
 		return cmp.Or(
 			cmp.Or(since[a.node.Name], s.now).Compare(cmp.Or(since[b.node.Name], s.now)),
 			cmp.Compare(utilization[a.node], utilization[b.node]), cmp.Compare(b.node.Name, a.node.Name),
 		)
 	})
-	for i := range verdicts {
-		verdicts[i].obstacle = r.try(verdicts[i].node)
-		if verdicts[i].obstacle == "" {
-			r.takeOut(verdicts[i].node)
+	for i := range candidates {
+		candidates[i].obstacle = r.try(candidates[i].node)
+		if candidates[i].obstacle == "" {
+			r.takeOut(candidates[i].node)
 		}
 	}
-	return verdicts
+	return candidates
 }
 
 func (s *snapshot) utilization(n *placement.Node) float64 {
 	used, has := n.Requested, n.Allocatable
 	for _, p := range n.Pods {
-		if s.IgnoreDaemonSetsUtilization && pinned(p.Pod) {
+		if s.IgnoreDaemonSetsUtilization && belongsToNode(p.Pod) {
 			used.MilliCPU, has.MilliCPU = used.MilliCPU-p.Requests.MilliCPU, has.MilliCPU-p.Requests.MilliCPU
 			used.Memory, has.Memory = used.Memory-p.Requests.Memory, has.Memory-p.Requests.Memory
 		}
@@ -89,11 +89,11 @@ func (s *snapshot) utilization(n *placement.Node) float64 {
 
 // movable returns the pods that need a place when their node goes.
 func movable(n *placement.Node) []*placement.Pod {
-	return slices.DeleteFunc(slices.Clone(n.Pods), func(p *placement.Pod) bool { return pinned(p.Pod) || p.DeletionTimestamp != nil })
+	return slices.DeleteFunc(slices.Clone(n.Pods), func(p *placement.Pod) bool { return belongsToNode(p.Pod) || p.DeletionTimestamp != nil })
 }
 
 // try moves a node's pods away, or returns what keeps it.
-func (r *rehearsal) try(node *corev1.Node) (obstacle string) {
+func (r *simulation) try(node *corev1.Node) (obstacle string) {
 	g, after := r.groupOf[node.Name], r.size
 	after.add(node, -1)
 	switch {
@@ -107,13 +107,13 @@ func (r *rehearsal) try(node *corev1.Node) (obstacle string) {
 	n, disrupted := r.cluster.Node(node.Name), maps.Clone(r.disrupted)
 	for _, p := range movable(n) {
 		if p.Spec.NodeName != node.Name {
-			continue // it is here only in this rehearsal
+			continue // it is here only in this simulation
 		}
 		if why := r.blocks(p, disrupted); why != "" {
 			return fmt.Sprintf("pod %s %s", kube.KeyOf(p), why)
 		}
 	}
-	if stuck := r.vacate(n); stuck != nil {
+	if stuck := r.reschedulePods(n); stuck != nil {
 		return fmt.Sprintf("pod %s fits on no other node", kube.KeyOf(stuck))
 	}
 	r.disrupted = disrupted
@@ -121,13 +121,13 @@ func (r *rehearsal) try(node *corev1.Node) (obstacle string) {
 	return ""
 }
 
-func (r *rehearsal) takeOut(node *corev1.Node) {
+func (r *simulation) takeOut(node *corev1.Node) {
 	r.remaining = slices.DeleteFunc(r.remaining, func(n *placement.Node) bool { return n.Object.Name == node.Name })
 	r.size.add(node, -1)
 }
 
-// vacate moves all of a node's pods to other nodes, or none: then it returns one that fits nowhere.
-func (r *rehearsal) vacate(n *placement.Node) (stuck *placement.Pod) {
+// reschedulePods moves all of a node's pods to other nodes, or none: then it returns one that fits nowhere.
+func (r *simulation) reschedulePods(n *placement.Node) (stuck *placement.Pod) {
 	node, pods := n.Object, movable(n)
 	if len(pods) == 0 {
 		return nil
@@ -136,7 +136,7 @@ func (r *rehearsal) vacate(n *placement.Node) (stuck *placement.Pod) {
 	for _, p := range pods {
 		r.cluster.Remove(p.UID)
 	}
-	// A node that is gone is no domain to spread over. Changing a node is dear, so only then is it done.
+	// A node that is gone is no domain to spread over. Changing a node is slow, so only then is it done.
 	if slices.ContainsFunc(pods, func(p *placement.Pod) bool { return len(p.Spec.TopologySpreadConstraints) > 0 }) {
 		bare := *node
 		bare.Labels = nil
@@ -153,7 +153,7 @@ func (r *rehearsal) vacate(n *placement.Node) (stuck *placement.Pod) {
 }
 
 // blocks returns why a pod may not be evicted, and otherwise counts it against its budgets.
-func (r *rehearsal) blocks(p *placement.Pod, disrupted map[*policyv1.PodDisruptionBudget]int32) string {
+func (r *simulation) blocks(p *placement.Pod, disrupted map[*policyv1.PodDisruptionBudget]int32) string {
 	safe := p.Annotations[annotationPrefix+"safe-to-evict"]
 	if safe == "true" {
 		return ""

@@ -21,8 +21,8 @@ type option struct {
 	pods     []*placement.Pod
 }
 
-// unhelped places the pending pods on the nodes that there are or will be, and returns the rest.
-func (s *snapshot) unhelped() []*placement.Pod {
+// stillPending places the pending pods on the nodes that there are or will be, and returns the rest.
+func (s *snapshot) stillPending() []*placement.Pod {
 	nodes := s.existing()
 	for _, g := range s.groups {
 		for i := range g.missing() + g.starting {
@@ -36,11 +36,11 @@ func (s *snapshot) unhelped() []*placement.Pod {
 			template.Name += "-upcoming"
 			if len(s.pending) > 0 {
 				template.Labels[corev1.LabelHostname] = template.Name
-				nodes = append(nodes, s.foresee(template))
+				nodes = append(nodes, s.addTemplate(template))
 			}
 		}
 	}
-	// Large pods go first, as they did in the estimate that ordered the upcoming nodes.
+	// Large pods go first, as they did in the estimate that asked for the upcoming nodes.
 	slices.SortStableFunc(s.pending, func(a, b *placement.Pod) int {
 		return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(b.Requests.MilliCPU, a.Requests.MilliCPU), cmp.Compare(b.Requests.Memory, a.Requests.Memory))
 	})
@@ -123,27 +123,27 @@ func (s *snapshot) estimate(g *group, pods []*placement.Pod, refuse func(*placem
 		return float64(p.Requests.MilliCPU)/float64(max(has.MilliCPU, 1)) + float64(p.Requests.Memory)/float64(max(has.Memory, 1))
 	}
 	var fresh []*placement.Node
-	hopeless := map[types.UID][]string{} // by controller, whose pods are alike
+	misfits := map[types.UID][]string{} // by controller, whose pods are alike
 	for _, p := range slices.SortedStableFunc(slices.Values(pods), func(a, b *placement.Pod) int { return cmp.Compare(share(b), share(a)) }) {
-		kin := p.UID
+		controllerUID := p.UID
 		if owner := metav1.GetControllerOfNoCopy(p); owner != nil && !p.HasClaims() {
-			kin = owner.UID
+			controllerUID = owner.UID
 		}
-		why, known := hopeless[kin]
+		why, known := misfits[controllerUID]
 		if !known && !s.place(p, fresh) {
 			var more []*placement.Node
 			more, why = s.extend(g, p, len(fresh), room)
 			fresh, known = append(fresh, more...), more == nil
 		}
 		if known {
-			hopeless[kin] = why
+			misfits[controllerUID] = why
 			refuse(p, why...)
 		} else {
 			o.pods = append(o.pods, p)
 		}
 	}
 	o.nodes = len(fresh)
-	s.unforesee(fresh)
+	s.removeTemplates(fresh)
 	return o
 }
 
@@ -157,7 +157,7 @@ func (s *snapshot) extend(g *group, p *placement.Pod, have, room int) (added []*
 		if slices.Contains(zones, zone) {
 			break
 		}
-		n := s.foresee(template)
+		n := s.addTemplate(template)
 		zones, added = append(zones, zone), append(added, n)
 		why = s.cluster.Try(p).Why(n)
 		if why == nil {
@@ -165,6 +165,6 @@ func (s *snapshot) extend(g *group, p *placement.Pod, have, room int) (added []*
 			return added, nil
 		}
 	}
-	s.unforesee(added)
+	s.removeTemplates(added)
 	return nil, why
 }

@@ -21,7 +21,7 @@ import (
 
 const (
 	firstBackoff  = 5 * time.Minute
-	lastBackoff   = 30 * time.Minute
+	maxBackoff    = 30 * time.Minute
 	forgetBackoff = 3 * time.Hour
 	// startupTime is how long a new node that takes no pods yet counts as upcoming.
 	startupTime = 2 * time.Minute
@@ -33,8 +33,8 @@ const (
 
 // history is what is remembered of a group from scan to scan.
 type history struct {
-	// ordered is when the machines that are missing were asked for.
-	ordered time.Time
+	// scaledUpAt is when the machines that are missing were asked for.
+	scaledUpAt time.Time
 	// sample is the last good node that it had.
 	sample *corev1.Node
 
@@ -48,20 +48,20 @@ func (h *history) backOff(now time.Time, failure cloud.Failure) {
 	case now.Sub(h.failed) > forgetBackoff:
 		h.backoff = firstBackoff
 	case !now.Before(h.backoffUntil):
-		h.backoff = min(2*h.backoff, lastBackoff)
+		h.backoff = min(2*h.backoff, maxBackoff)
 	}
 	h.failure, h.failed, h.backoffUntil = failure, now, now.Add(h.backoff)
 }
 
-// A census counts nodes by how they are.
-type census struct{ ready, starting, unready int }
+// nodeCounts counts nodes by their readiness.
+type nodeCounts struct{ ready, starting, unready int }
 
-func (c *census) count(node *corev1.Node, now time.Time) {
-	barred := slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool {
+func (c *nodeCounts) count(node *corev1.Node, now time.Time) {
+	startupTainted := slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool {
 		return t.Key == corev1.TaintNodeNotReady || strings.HasPrefix(t.Key, "startup-taint."+annotationPrefix)
 	})
 	switch ready := machine.Ready(node); {
-	case ready && !barred:
+	case ready && !startupTainted:
 		c.ready++
 	case now.Sub(node.CreationTimestamp.Time) < startupTime:
 		c.starting++
@@ -70,7 +70,7 @@ func (c *census) count(node *corev1.Node, now time.Time) {
 	}
 }
 
-func (c *census) healthy() bool {
+func (c *nodeCounts) healthy() bool {
 	return c.unready <= okUnready || 100*c.unready <= okUnreadyPercent*(c.ready+c.starting+c.unready)
 }
 
@@ -78,19 +78,19 @@ func (c *census) healthy() bool {
 type group struct {
 	cloud.NodeGroup
 	*history
-	census
+	nodeCounts
 	nodes []*corev1.Node
-	// abandoned counts the machines that will not come, but are still in the target.
-	abandoned int
+	// failedInstances counts the machines that will not come, but are still in the target.
+	failedInstances int
 }
 
 // missing returns the number of machines that are on their way.
-func (g *group) missing() int { return max(g.TargetSize()-len(g.nodes)-g.abandoned, 0) }
+func (g *group) missing() int { return max(g.TargetSize()-len(g.nodes)-g.failedInstances, 0) }
 
-// A snapshot is the cluster in one scan. Planning changes its cluster, and nothing outside it.
+// A snapshot is the cluster in one scan. Simulations change its cluster, and nothing outside it.
 type snapshot struct {
 	*settings
-	census
+	nodeCounts
 	now        time.Time
 	objects    placement.Objects
 	cluster    *placement.Cluster
@@ -105,7 +105,7 @@ type snapshot struct {
 
 	// waiting says that time alone can change the next scan's outcome.
 	waiting, atNodeLimit bool
-	told                 map[types.UID]string
+	lastRefusal          map[types.UID]string
 }
 
 type size struct{ nodes, cores, memory int64 }
@@ -119,7 +119,7 @@ func (s *size) add(node *corev1.Node, times int64) {
 func (a *autoscaler) snapshot(groups []cloud.NodeGroup) *snapshot {
 	s := &snapshot{
 		settings: &a.settings, now: a.r.Clock.Now(), objects: a.objects, cluster: placement.NewCluster(a.objects, placement.Options{}),
-		groupOf: map[string]*group{}, daemonSets: a.daemonSets.List(), bounds: tighter(a.limits, a.provider.Limits()), told: map[types.UID]string{},
+		groupOf: map[string]*group{}, daemonSets: a.daemonSets.List(), bounds: tighter(a.limits, a.provider.Limits()), lastRefusal: map[types.UID]string{},
 	}
 	byID, histories := map[string]*group{}, map[string]*history{}
 	for _, g := range groups {
@@ -180,7 +180,7 @@ func (s *snapshot) addPod(p *placement.Pod) {
 	case podstate.Terminal(p.Pod) || int(p.Priority) < s.ExpendablePodsPriorityCutoff:
 	case node != "":
 		s.cluster.Add(p, node)
-	case p.DeletionTimestamp != nil || pinned(p.Pod) || !slices.ContainsFunc(p.Status.Conditions, func(c corev1.PodCondition) bool {
+	case p.DeletionTimestamp != nil || belongsToNode(p.Pod) || !slices.ContainsFunc(p.Status.Conditions, func(c corev1.PodCondition) bool {
 		return c.Type == corev1.PodScheduled && c.Reason == corev1.PodReasonUnschedulable
 	}):
 	case s.now.Sub(p.CreationTimestamp.Time) < max(youngest, s.NewPodScaleUpDelay):
@@ -190,8 +190,8 @@ func (s *snapshot) addPod(p *placement.Pod) {
 	}
 }
 
-// pinned reports whether a pod belongs to its node, and so comes and goes with it.
-func pinned(p *corev1.Pod) bool {
+// belongsToNode reports whether a pod is a daemon or mirror pod, and so comes and goes with it.
+func belongsToNode(p *corev1.Pod) bool {
 	owner := metav1.GetControllerOfNoCopy(p)
 	return owner != nil && owner.Kind == kube.DaemonSets.Name || p.Annotations[corev1.MirrorPodAnnotationKey] != ""
 }
@@ -207,14 +207,14 @@ func (g *group) template(after int) *corev1.Node {
 	metav1.SetMetaDataLabel(&node.ObjectMeta, corev1.LabelHostname, node.Name)
 	node.Spec.Unschedulable = false
 	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t corev1.Taint) bool {
-		return t.Key == taintCandidate || t.Key == taintDoomed || strings.HasPrefix(t.Key, "node.kubernetes.io/") ||
+		return t.Key == taintCandidate || t.Key == taintToBeDeleted || strings.HasPrefix(t.Key, "node.kubernetes.io/") ||
 			strings.HasPrefix(t.Key, "startup-taint."+annotationPrefix) || strings.HasPrefix(t.Key, "status-taint."+annotationPrefix)
 	})
 	return node
 }
 
-// foresee puts a template in the cluster, with the DaemonSets' pods that would run on it.
-func (s *snapshot) foresee(template *corev1.Node) *placement.Node {
+// addTemplate puts a template in the cluster, with the DaemonSets' pods that would run on it.
+func (s *snapshot) addTemplate(template *corev1.Node) *placement.Node {
 	s.cluster.SetNode(template)
 	for _, set := range s.daemonSets {
 		pod := &corev1.Pod{ObjectMeta: set.Spec.Template.ObjectMeta, Spec: set.Spec.Template.Spec}
@@ -226,8 +226,8 @@ func (s *snapshot) foresee(template *corev1.Node) *placement.Node {
 	return s.cluster.Node(template.Name)
 }
 
-// unforesee takes foreseen nodes out again, with all that was put on them.
-func (s *snapshot) unforesee(nodes []*placement.Node) {
+// removeTemplates takes templates out again, with all that was put on them.
+func (s *snapshot) removeTemplates(nodes []*placement.Node) {
 	for _, n := range nodes {
 		for len(n.Pods) > 0 {
 			s.cluster.Remove(n.Pods[len(n.Pods)-1].UID)

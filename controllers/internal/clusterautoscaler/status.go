@@ -47,7 +47,7 @@ type scopeStatus struct {
 	} `json:"scaleDown"`
 }
 
-func (a *autoscaler) scopeStatus(c census, nodes []*corev1.Node, growing bool) (s scopeStatus) {
+func (a *autoscaler) scopeStatus(c nodeCounts, nodes []*corev1.Node, growing bool) (s scopeStatus) {
 	either := func(condition bool, yes, no string) string {
 		if condition {
 			return yes
@@ -70,7 +70,7 @@ func (a *autoscaler) scopeStatus(c census, nodes []*corev1.Node, growing bool) (
 func (a *autoscaler) report(ctx context.Context, s *snapshot) error {
 	report, growing := status{AutoscalerStatus: "Running", CloudProvider: a.provider.Name()}, false
 	for _, g := range s.groups {
-		scope := a.scopeStatus(g.census, g.nodes, g.missing()+g.starting > 0)
+		scope := a.scopeStatus(g.nodeCounts, g.nodes, g.missing()+g.starting > 0)
 		growing = growing || g.missing()+g.starting > 0
 		scope.Name, scope.Health.CloudProviderTarget, scope.Health.MinSize, scope.Health.MaxSize = g.ID(), new(g.TargetSize()), new(g.MinSize()), new(g.MaxSize())
 		if s.now.Before(g.backoffUntil) {
@@ -81,14 +81,14 @@ func (a *autoscaler) report(ctx context.Context, s *snapshot) error {
 		}
 		report.NodeGroups = append(report.NodeGroups, scope)
 	}
-	report.ClusterWide = a.scopeStatus(s.census, s.nodes, growing)
+	report.ClusterWide = a.scopeStatus(s.nodeCounts, s.nodes, growing)
 
 	configMap := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: statusReference.Namespace, Name: statusReference.Name}}
 	cached, exists := a.configMaps.Get(kube.KeyOf(configMap))
 	if exists && reflect.DeepEqual(report, a.reported) {
 		return nil
 	}
-	timeless := report
+	withoutTime := report
 	report.Time = s.now.Truncate(time.Second)
 	text, err := yaml.Marshal(report)
 	if err != nil {
@@ -102,7 +102,7 @@ func (a *autoscaler) report(ctx context.Context, s *snapshot) error {
 		_, err = a.configMaps.Create(ctx, configMap)
 	}
 	if err == nil {
-		a.reported = timeless
+		a.reported = withoutTime
 	}
 	return err
 }

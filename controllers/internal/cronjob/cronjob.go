@@ -53,8 +53,8 @@ func (c *controller) reconcile(ctx context.Context, key kube.Key) (again time.Du
 	}
 	cronJob := stored.DeepCopy()
 	jobs := ownership.Controlled(c.jobs.Cache, cronJob)
-	catchUp(cronJob, jobs)
-	events := track(cronJob, jobs)
+	addUnrecorded(cronJob, jobs)
+	events := dropFinished(cronJob, jobs)
 	if !ptr.Deref(cronJob.Spec.Suspend, false) {
 		again, err = c.start(ctx, cronJob)
 	}
@@ -72,17 +72,17 @@ func (c *controller) reconcile(ctx context.Context, key kube.Key) (again time.Du
 	return again, err
 }
 
-// catchUp enters the Jobs that were made just before the status failed to be written.
-func catchUp(cronJob *batchv1.CronJob, jobs []*batchv1.Job) {
+// addUnrecorded adds to the status the Jobs that were created just before a write of it failed.
+func addUnrecorded(cronJob *batchv1.CronJob, jobs []*batchv1.Job) {
 	for _, j := range jobs {
 		due, err := time.Parse(time.RFC3339, j.Annotations[batchv1.CronJobScheduledTimestampAnnotation])
 		if err == nil && j.Name == jobName(cronJob, due) && due.After(lastStart(cronJob)) {
-			enter(cronJob, j, due)
+			addActive(cronJob, j, due)
 		}
 	}
 }
 
-func enter(cronJob *batchv1.CronJob, started *batchv1.Job, due time.Time) {
+func addActive(cronJob *batchv1.CronJob, started *batchv1.Job, due time.Time) {
 	cronJob.Status.Active = append(cronJob.Status.Active, runner.Reference(kube.Jobs, started))
 	cronJob.Status.LastScheduleTime = new(metav1.NewTime(due))
 }
@@ -91,8 +91,8 @@ func jobName(cronJob *batchv1.CronJob, due time.Time) string {
 	return fmt.Sprintf("%s-%d", cronJob.Name, due.Unix()/60)
 }
 
-// track takes the Jobs that have ended or gone off the active list.
-func track(cronJob *batchv1.CronJob, jobs []*batchv1.Job) (events []runner.Event) {
+// dropFinished takes the Jobs that have ended or gone off the active list.
+func dropFinished(cronJob *batchv1.CronJob, jobs []*batchv1.Job) (events []runner.Event) {
 	status := &cronJob.Status
 	status.Active = slices.DeleteFunc(status.Active, func(ref corev1.ObjectReference) bool {
 		event := runner.Event{About: runner.Reference(kube.CronJobs, cronJob), Type: corev1.EventTypeNormal}
@@ -135,7 +135,7 @@ func (c *controller) start(ctx context.Context, cronJob *batchv1.CronJob) (again
 	case cronJob.Spec.ConcurrencyPolicy == batchv1.ForbidConcurrent && len(cronJob.Status.Active) > 0:
 		c.Normal(about, "JobAlreadyActive", "Not starting job because prior execution is running and concurrency policy is Forbid")
 		return again, nil
-	case t.swamped:
+	case t.tooManyMissed:
 		c.Warning(about, "TooManyMissedTimes", "too many missed start times. Set or decrease .spec.startingDeadlineSeconds or check clock skew")
 	}
 	if cronJob.Spec.ConcurrencyPolicy == batchv1.ReplaceConcurrent {
@@ -173,7 +173,7 @@ func (c *controller) create(ctx context.Context, cronJob *batchv1.CronJob, due t
 		}
 		c.Normal(about, "SuccessfulCreate", "Created job "+started.Name)
 	}
-	enter(cronJob, started, due)
+	addActive(cronJob, started, due)
 	return nil
 }
 

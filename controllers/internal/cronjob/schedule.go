@@ -18,10 +18,10 @@ const maxMissed = 100
 type timing struct {
 	// due is the latest start that has come and has not been made; zero if there is none.
 	due time.Time
-	// late tells that due is past the starting deadline.
+	// late says that due is past the starting deadline.
 	late bool
-	// swamped tells that very many starts were missed before it.
-	swamped bool
+	// tooManyMissed says that very many starts were missed before it.
+	tooManyMissed bool
 	// next is the first start still to come; zero if the schedule never fires.
 	next time.Time
 }
@@ -51,7 +51,7 @@ func timingOf(c *batchv1.CronJob, schedule cron.Schedule, now time.Time) timing 
 		t.due = t.next
 		missed++
 		if missed > maxMissed {
-			t.swamped = true
+			t.tooManyMissed = true
 			// Leap over half of what is left, if a start comes after that.
 			if leap := schedule.Next(t.due.Add(now.Sub(t.due) / 2)); !leap.IsZero() && !leap.After(now) {
 				t.due = leap

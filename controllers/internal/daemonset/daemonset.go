@@ -31,7 +31,7 @@ const (
 
 type controller struct {
 	*runner.Runner
-	family    ownership.Family[*appsv1.DaemonSet, *corev1.Pod]
+	relation  ownership.Relation[*appsv1.DaemonSet, *corev1.Pod]
 	nodes     kube.CachedClient[*corev1.Node]
 	control   *podcontrol.Control[*appsv1.DaemonSet]
 	revisions revision.Keeper[*appsv1.DaemonSet]
@@ -40,20 +40,20 @@ type controller struct {
 
 // Register adds the controller.
 func Register(r *runner.Runner) {
-	c := &controller{Runner: r, nodes: runner.CachedClient(r, kube.Nodes), family: ownership.Family[*appsv1.DaemonSet, *corev1.Pod]{
+	c := &controller{Runner: r, nodes: runner.CachedClient(r, kube.Nodes), relation: ownership.Relation[*appsv1.DaemonSet, *corev1.Pod]{
 		Kind: kube.DaemonSets, Owners: runner.CachedClient(r, kube.DaemonSets), Dependents: runner.CachedClient(r, kube.Pods),
 		Selector: func(set *appsv1.DaemonSet) *metav1.LabelSelector { return set.Spec.Selector },
-		Matters:  podstate.Changed,
+		Relevant: podstate.Changed,
 	}}
 	queue := r.Queue(workers, c.reconcile)
-	c.control, c.revisions = podcontrol.New(r, c.family, queue), revision.NewKeeper(r, c.family, hashLabel, queue)
-	runner.Follow(queue, c.family.Owners)
-	c.family.Follow(queue)
+	c.control, c.revisions = podcontrol.New(r, c.relation, queue), revision.NewKeeper(r, c.relation, hashLabel, queue)
+	runner.Follow(queue, c.relation.Owners)
+	c.relation.Follow(queue)
 	c.nodes.OnChange(func(old, node *corev1.Node) {
 		if old != nil && node != nil && maps.Equal(old.Labels, node.Labels) && equality.Semantic.DeepEqual(old.Spec.Taints, node.Spec.Taints) {
 			return
 		}
-		for _, set := range c.family.Owners.List() {
+		for _, set := range c.relation.Owners.List() {
 			if pod := prototype(set); fitOf(pod, old) != fitOf(pod, node) {
 				queue.AddObject(set)
 			}
@@ -62,7 +62,7 @@ func Register(r *runner.Runner) {
 }
 
 func (c *controller) reconcile(ctx context.Context, key kube.Key) (time.Duration, error) {
-	set, ok := c.family.Owners.Get(key)
+	set, ok := c.relation.Owners.Get(key)
 	if !ok {
 		c.backoffs.Delete(key)
 		return 0, nil
@@ -70,7 +70,7 @@ func (c *controller) reconcile(ctx context.Context, key kube.Key) (time.Duration
 	if set.DeletionTimestamp != nil {
 		return 0, nil
 	}
-	history, pods, err := c.revisions.Survey(ctx, set, &set.Spec.Template, set.Status.CollisionCount)
+	history, pods, err := c.revisions.Sync(ctx, set, &set.Spec.Template, set.Status.CollisionCount)
 	if err != nil {
 		return 0, err
 	}
@@ -97,7 +97,7 @@ func (c *controller) reconcile(ctx context.Context, key kube.Key) (time.Duration
 	if (err != nil || len(w.create)+len(remove) == 0) && !equality.Semantic.DeepEqual(w.status, set.Status) {
 		changed := *set
 		changed.Status = w.status
-		_, statusErr := c.family.Owners.UpdateStatus(ctx, &changed)
+		_, statusErr := c.relation.Owners.UpdateStatus(ctx, &changed)
 		err = errors.Join(err, statusErr)
 	}
 	pruneErr := c.revisions.Prune(ctx, history, set.Spec.RevisionHistoryLimit, func(old *appsv1.ControllerRevision) bool {

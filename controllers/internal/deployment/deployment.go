@@ -29,8 +29,8 @@ type controller struct {
 	deployments kube.CachedClient[*appsv1.Deployment]
 	sets        kube.CachedClient[*appsv1.ReplicaSet]
 	pods        kube.CachedClient[*corev1.Pod]
-	family      ownership.Family[*appsv1.Deployment, *appsv1.ReplicaSet]
-	maker       *ownership.Maker[*appsv1.Deployment, *appsv1.ReplicaSet]
+	relation    ownership.Relation[*appsv1.Deployment, *appsv1.ReplicaSet]
+	creator     *ownership.Creator[*appsv1.Deployment, *appsv1.ReplicaSet]
 	queue       *runner.Queue
 }
 
@@ -39,14 +39,14 @@ func Register(r *runner.Runner) {
 	c := &controller{
 		Runner: r, deployments: runner.CachedClient(r, kube.Deployments), sets: runner.CachedClient(r, kube.ReplicaSets), pods: runner.CachedClient(r, kube.Pods),
 	}
-	c.family = ownership.Family[*appsv1.Deployment, *appsv1.ReplicaSet]{
+	c.relation = ownership.Relation[*appsv1.Deployment, *appsv1.ReplicaSet]{
 		Kind: kube.Deployments, Owners: c.deployments, Dependents: c.sets,
 		Selector: func(d *appsv1.Deployment) *metav1.LabelSelector { return d.Spec.Selector },
 	}
-	c.maker = ownership.NewMaker(c.family, alteredTemplate)
+	c.creator = ownership.NewCreator(c.relation, alteredTemplate)
 	c.queue = r.Queue(workers, c.reconcile)
 	runner.Follow(c.queue, c.deployments)
-	c.family.Follow(c.queue)
+	c.relation.Follow(c.queue)
 	c.pods.OnChange(c.podChanged)
 }
 
@@ -69,7 +69,7 @@ func (c *controller) reconcile(ctx context.Context, key kube.Key) (time.Duration
 	if !ok {
 		return 0, nil
 	}
-	sets, err := c.family.Claim(ctx, d)
+	sets, err := c.relation.Claim(ctx, d)
 	if err != nil {
 		return 0, err
 	}
@@ -84,7 +84,7 @@ func (c *controller) reconcile(ctx context.Context, key kube.Key) (time.Duration
 		c.recordScaling(d, write)
 	}
 	if w.create != nil {
-		_, err = c.maker.Create(ctx, d, w.create.set)
+		_, err = c.creator.Create(ctx, d, w.create.set)
 		if err == nil {
 			c.recordScaling(d, *w.create)
 		} else {

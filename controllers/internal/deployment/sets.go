@@ -104,8 +104,8 @@ func sameTemplate(rs *appsv1.ReplicaSet, d *appsv1.Deployment) bool {
 }
 
 // alteredTemplate says so if admission has given a set another template than its Deployment's.
-func alteredTemplate(wanted, made *appsv1.ReplicaSet) string {
-	if equalIgnoringHash(wanted.Spec.Template, made.Spec.Template) {
+func alteredTemplate(wanted, created *appsv1.ReplicaSet) string {
+	if equalIgnoringHash(wanted.Spec.Template, created.Spec.Template) {
 		return ""
 	}
 	return "its pod template"

@@ -103,7 +103,7 @@ func Register(r *runner.Runner, kinds *inventory.Inventory) {
 
 func (c *controller) reconcile(ctx context.Context, key kube.Key) (time.Duration, error) {
 	budget, ok := c.budgets.Get(key)
-	if !ok || !c.scales.Kinds.Filled() {
+	if !ok || !c.scales.Kinds.Discovered() {
 		return 0, nil
 	}
 	about, now := runner.Reference(kube.PodDisruptionBudgets, budget), c.Clock.Now()
@@ -181,7 +181,7 @@ func count(budget *policyv1.PodDisruptionBudget, pods []*corev1.Pod, expected in
 			status.CurrentHealthy++
 		}
 	}
-	// Validation has seen to the form of both.
+	// Validation has checked both, so neither fails.
 	desired, _ := intstr.GetScaledValueFromIntOrPercent(budget.Spec.MinAvailable, int(expected), true)
 	if budget.Spec.MaxUnavailable != nil {
 		unavailable, _ := intstr.GetScaledValueFromIntOrPercent(budget.Spec.MaxUnavailable, int(expected), true)

@@ -35,8 +35,8 @@ type collector struct {
 	namespaces kube.CachedClient[*corev1.Namespace]
 	queue      *runner.Queue
 	absent     *lru.Cache
-	// undecided holds the keys of objects whose owners a new discovery may shed light on.
-	undecided sync.Map
+	// unresolved holds the keys of objects with an owner that is in no cache. A new discovery may find its kind.
+	unresolved sync.Map
 }
 
 // Register adds the garbage collector.
@@ -45,7 +45,7 @@ func Register(r *runner.Runner, kinds *inventory.Inventory) {
 	c.queue = r.Queue(workers, c.reconcile)
 	kinds.OnChange(c.changed)
 	kinds.OnRefresh(func() {
-		for key := range c.undecided.Range {
+		for key := range c.unresolved.Range {
 			c.queue.Add(key.(kube.Key))
 		}
 	})
@@ -69,24 +69,24 @@ func (c *collector) cachedOwner(dependent metav1.Object, ref metav1.OwnerReferen
 func (c *collector) changed(kind *inventory.Kind, old, current metav1.Object) {
 	if old != nil {
 		for _, ref := range old.GetOwnerReferences() {
-			if owner, ok := c.cachedOwner(old, ref); ok && (waiting(owner) || orphaning(owner)) {
+			if owner, ok := c.cachedOwner(old, ref); ok && (deletingDependents(owner) || orphaning(owner)) {
 				c.queue.Add(keyOf(owner))
 			}
 		}
 	}
 	if current == nil {
-		c.undecided.Delete(keyOf(inventory.Object{Object: old, Kind: kind}))
+		c.unresolved.Delete(keyOf(inventory.Object{Object: old, Kind: kind}))
 		c.addDependents(old)
 		return
 	}
-	if waiting(current) && (old == nil || !waiting(old)) {
+	if deletingDependents(current) && (old == nil || !deletingDependents(old)) {
 		c.addDependents(current)
 	}
-	doubtful := current.GetDeletionTimestamp() == nil && slices.ContainsFunc(current.GetOwnerReferences(), func(ref metav1.OwnerReference) bool {
+	ownerInDoubt := current.GetDeletionTimestamp() == nil && slices.ContainsFunc(current.GetOwnerReferences(), func(ref metav1.OwnerReference) bool {
 		owner, ok := c.cachedOwner(current, ref)
-		return !ok || waiting(owner)
+		return !ok || deletingDependents(owner)
 	})
-	if doubtful || waiting(current) || orphaning(current) {
+	if ownerInDoubt || deletingDependents(current) || orphaning(current) {
 		c.queue.Add(keyOf(inventory.Object{Object: current, Kind: kind}))
 	}
 }
@@ -97,8 +97,8 @@ func (c *collector) addDependents(owner metav1.Object) {
 	}
 }
 
-// waiting reports whether an object is being deleted in the foreground.
-func waiting(o metav1.Object) bool { return heldBy(o, metav1.FinalizerDeleteDependents) }
+// deletingDependents reports whether an object is being deleted in the foreground.
+func deletingDependents(o metav1.Object) bool { return heldBy(o, metav1.FinalizerDeleteDependents) }
 
 func orphaning(o metav1.Object) bool { return heldBy(o, metav1.FinalizerOrphanDependents) }
 
@@ -107,14 +107,14 @@ func heldBy(o metav1.Object, finalizer string) bool {
 }
 
 func (c *collector) reconcile(ctx context.Context, key kube.Key) (_ time.Duration, err error) {
-	c.undecided.Delete(key)
+	c.unresolved.Delete(key)
 	switch o, ok := c.lookUp(key); {
 	case !ok:
 	case orphaning(o):
 		err = c.orphanDependents(ctx, o)
-	case waiting(o):
+	case deletingDependents(o):
 		if !c.blocked(o) {
-			err = c.release(ctx, o, metav1.FinalizerDeleteDependents)
+			err = c.removeFinalizer(ctx, o, metav1.FinalizerDeleteDependents)
 		}
 	case o.GetDeletionTimestamp() == nil:
 		err = c.collect(ctx, o)
@@ -132,7 +132,7 @@ func (c *collector) orphanDependents(ctx context.Context, owner inventory.Object
 	if err != nil {
 		return err
 	}
-	return c.release(ctx, owner, metav1.FinalizerOrphanDependents)
+	return c.removeFinalizer(ctx, owner, metav1.FinalizerOrphanDependents)
 }
 
 func (c *collector) blocked(owner inventory.Object) bool {
@@ -148,29 +148,29 @@ func (c *collector) blocked(owner inventory.Object) bool {
 
 // collect deletes an object that no owner keeps, and drops the references to those that do not.
 func (c *collector) collect(ctx context.Context, o inventory.Object) error {
-	var lost []types.UID
-	var awaited bool
+	var dangling []types.UID
+	var inForeground bool
 	for _, ref := range o.GetOwnerReferences() {
 		switch state, err := c.ownerState(ctx, o, ref); {
 		case err != nil:
 			return err
-		case state != ownerKeeps:
-			lost, awaited = append(lost, ref.UID), awaited || state == ownerWaits
+		case state != ownerPresent:
+			dangling, inForeground = append(dangling, ref.UID), inForeground || state == ownerDeletingDependents
 		}
 	}
-	if len(lost) == 0 {
+	if len(dangling) == 0 {
 		return nil
 	}
-	if len(lost) < len(o.GetOwnerReferences()) {
-		return c.setOwners(ctx, o, ownership.Without(o.GetOwnerReferences(), lost...))
+	if len(dangling) < len(o.GetOwnerReferences()) {
+		return c.setOwners(ctx, o, ownership.Without(o.GetOwnerReferences(), dangling...))
 	}
 
 	var dependents []inventory.Object
-	if awaited {
+	if inForeground {
 		dependents = c.inventory.Dependents(o.GetUID())
 	}
-	// A dependent that waits may be waiting for this very object.
-	if slices.ContainsFunc(dependents, func(d inventory.Object) bool { return waiting(d) }) {
+	// A dependent that is being deleted in the foreground may be waiting for this very object.
+	if slices.ContainsFunc(dependents, func(d inventory.Object) bool { return deletingDependents(d) }) {
 		if refs, changed := unblocked(o.GetOwnerReferences()); changed {
 			return c.setOwners(ctx, o, refs)
 		}
@@ -208,7 +208,7 @@ func (c *collector) setOwners(ctx context.Context, o inventory.Object, refs []me
 	return c.patch(ctx, o, metadataPatch{OwnerReferences: &refs})
 }
 
-func (c *collector) release(ctx context.Context, o inventory.Object, finalizer string) error {
+func (c *collector) removeFinalizer(ctx context.Context, o inventory.Object, finalizer string) error {
 	finalizers := slices.DeleteFunc(slices.Clone(o.GetFinalizers()), func(f string) bool { return f == finalizer })
 	return c.patch(ctx, o, metadataPatch{Finalizers: &finalizers})
 }

@@ -17,36 +17,36 @@ import (
 type ownerState int
 
 const (
-	ownerKeeps ownerState = iota // it is there, or nothing can be known of it
-	ownerWaits
+	ownerPresent ownerState = iota // it is there, or nothing can be known of it
+	ownerDeletingDependents
 	ownerGone
 )
 
 func stateOf(owner metav1.Object) ownerState {
-	if waiting(owner) {
-		return ownerWaits
+	if deletingDependents(owner) {
+		return ownerDeletingDependents
 	}
-	return ownerKeeps
+	return ownerPresent
 }
 
 func (c *collector) ownerState(ctx context.Context, o inventory.Object, ref metav1.OwnerReference) (ownerState, error) {
 	if owner, ok := c.cachedOwner(o, ref); ok {
 		return stateOf(owner), nil
 	}
-	c.undecided.Store(keyOf(o), struct{}{}) // first, so that no refresh slips by
+	c.unresolved.Store(keyOf(o), struct{}{}) // first, so that no refresh slips by
 	kind, ok := c.inventory.Kind(ref.APIVersion, ref.Kind)
 	if !ok {
 		if c.inventory.Removed(ref.APIVersion, ref.Kind) {
 			return ownerGone, nil
 		}
-		return ownerKeeps, nil
+		return ownerPresent, nil
 	}
 	key := kube.Key{Name: ref.Name}
 	if kind.Namespaced {
 		key.Namespace = o.GetNamespace()
 		if key.Namespace == "" {
 			c.warnOfNamespace(o, ref)
-			return ownerKeeps, nil
+			return ownerPresent, nil
 		}
 	}
 	absence := key.Namespace + "/" + string(ref.UID)
@@ -59,9 +59,9 @@ func (c *collector) ownerState(ctx context.Context, o inventory.Object, ref meta
 	case err == nil && owner.UID == ref.UID:
 		return stateOf(owner), nil
 	case kube.IgnoreNotFound(err) != nil:
-		return ownerKeeps, err
+		return ownerPresent, err
 	case status != nil && (status.ErrStatus.Details == nil || status.ErrStatus.Details.Name == ""):
-		return ownerKeeps, nil // it is the kind that was not found, and the next discovery tells why
+		return ownerPresent, nil // it is the kind that was not found, and the next discovery tells why
 	}
 	c.absent.Add(absence, nil)
 	if c.livesElsewhere(kind, ref, key.Namespace) {

@@ -17,24 +17,24 @@ const longestWindow = time.Hour
 // memory is what an autoscaler has proposed and done of late. A restart forgets it.
 type memory struct {
 	uid       types.UID
-	proposals []dated
-	changes   []dated // replicas added, or if negative removed
+	proposals []timestamped
+	changes   []timestamped // replicas added, or if negative removed
 }
 
-type dated struct {
+type timestamped struct {
 	at       time.Time
 	replicas int32
 }
 
 // newMemory starts from the present size, so that the first scale-down waits a whole window.
 func newMemory(uid types.UID, current int32, now time.Time) *memory {
-	return &memory{uid: uid, proposals: []dated{{now, current}}}
+	return &memory{uid: uid, proposals: []timestamped{{now, current}}}
 }
 
-// temper turns the metrics' proposal into a size, by stabilization, rate limits and the bounds.
-func (d *decision) temper(m *memory, proposal int32, downscaleWindow time.Duration) {
-	for _, list := range []*[]dated{&m.proposals, &m.changes} {
-		*list = slices.DeleteFunc(*list, func(e dated) bool { return d.now.Sub(e.at) > max(longestWindow, downscaleWindow) })
+// normalize turns the metrics' proposal into a size, by stabilization, rate limits and the bounds.
+func (d *decision) normalize(m *memory, proposal int32, downscaleWindow time.Duration) {
+	for _, list := range []*[]timestamped{&m.proposals, &m.changes} {
+		*list = slices.DeleteFunc(*list, func(e timestamped) bool { return d.now.Sub(e.at) > max(longestWindow, downscaleWindow) })
 	}
 	var stable, floor, ceiling int32
 	if behavior := d.spec.Behavior; behavior == nil {
@@ -47,9 +47,9 @@ func (d *decision) temper(m *memory, proposal int32, downscaleWindow time.Durati
 		least := slices.Min(append(m.within(seconds(*up.StabilizationWindowSeconds), d.now), proposal))
 		most := slices.Max(append(m.within(seconds(*down.StabilizationWindowSeconds), d.now), proposal))
 		stable = min(max(d.current, least), most)
-		floor, ceiling = m.reach(down, -1, d.current, d.now), m.reach(up, +1, d.current, d.now)
+		floor, ceiling = m.rateLimit(down, -1, d.current, d.now), m.rateLimit(up, +1, d.current, d.now)
 	}
-	m.proposals = append(m.proposals, dated{d.now, proposal})
+	m.proposals = append(m.proposals, timestamped{d.now, proposal})
 
 	switch {
 	case stable > proposal:
@@ -85,8 +85,8 @@ func (m *memory) within(window time.Duration, now time.Time) (proposals []int32)
 	return proposals
 }
 
-// reach returns how far the rules let the size go now, upwards (+1) or downwards (-1).
-func (m *memory) reach(rules autoscalingv2.HPAScalingRules, direction float64, current int32, now time.Time) int32 {
+// rateLimit returns how far the rules let the size go now, upwards (+1) or downwards (-1).
+func (m *memory) rateLimit(rules autoscalingv2.HPAScalingRules, direction float64, current int32, now time.Time) int32 {
 	var distances []float64
 	for _, p := range rules.Policies {
 		base := float64(current)

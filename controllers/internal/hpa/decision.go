@@ -13,7 +13,8 @@ import (
 	"github.com/miniplane/miniplane/internal/runtime/runner"
 )
 
-// decision is one evaluation of an autoscaler. Its methods do no I/O.
+// decision is one evaluation of an autoscaler. Its methods do no I/O, and change only the decision
+// and the memory that they are given.
 type decision struct {
 	spec   autoscalingv2.HorizontalPodAutoscalerSpec
 	status autoscalingv2.HorizontalPodAutoscalerStatus
@@ -28,7 +29,7 @@ func (d *decision) bounds() (least, most int32) {
 	return ptr.Deref(d.spec.MinReplicas, 1), d.spec.MaxReplicas
 }
 
-// begin takes in the target's size, and reports whether the metrics have a say.
+// begin takes in the target's size, and reports whether the metrics are needed.
 func (d *decision) begin(current int32) (measure bool) {
 	d.current, d.desired, d.status.CurrentReplicas = current, current, current
 	d.set(autoscalingv2.AbleToScale, corev1.ConditionTrue, "SucceededGetScale", "the HPA controller was able to get the target's current scale")
@@ -46,9 +47,9 @@ func (d *decision) begin(current int32) (measure bool) {
 	return false
 }
 
-// weigh follows the largest proposal, and reports whether the metrics were enough to go by. A metric
+// followMetrics follows the largest proposal, and reports whether the metrics were enough to go by. A metric
 // that failed might have asked for more, so it forbids going down.
-func (d *decision) weigh(proposals []proposal, m *memory, downscaleWindow time.Duration) bool {
+func (d *decision) followMetrics(proposals []proposal, m *memory, downscaleWindow time.Duration) bool {
 	var largest *proposal
 	var failed []proposal
 	d.status.CurrentMetrics = nil
@@ -70,7 +71,7 @@ func (d *decision) weigh(proposals []proposal, m *memory, downscaleWindow time.D
 		return false
 	}
 	d.set(autoscalingv2.ScalingActive, corev1.ConditionTrue, "ValidMetricFound", "the HPA was able to successfully calculate a replica count from "+largest.subject)
-	d.temper(m, largest.replicas, downscaleWindow)
+	d.normalize(m, largest.replicas, downscaleWindow)
 	if d.desired > d.current {
 		d.why = largest.subject + " above target"
 	} else {
@@ -79,8 +80,8 @@ func (d *decision) weigh(proposals []proposal, m *memory, downscaleWindow time.D
 	return true
 }
 
-// refuse sets a condition to False, with a Warning of the same words.
-func (d *decision) refuse(conditionType autoscalingv2.HorizontalPodAutoscalerConditionType, reason, message string) {
+// fail sets a condition to False, with a Warning of the same words.
+func (d *decision) fail(conditionType autoscalingv2.HorizontalPodAutoscalerConditionType, reason, message string) {
 	d.set(conditionType, corev1.ConditionFalse, reason, message)
 	d.warn(reason, message)
 }

@@ -89,7 +89,7 @@ func (c *controller) reconcile(ctx context.Context, key kube.Key) (time.Duration
 		c.forget(key)
 		return 0, nil
 	}
-	if c.scales.Kinds.Filled() {
+	if c.scales.Kinds.Discovered() {
 		d := &decision{spec: stored.Spec, status: *stored.Status.DeepCopy(), now: c.Clock.Now().Truncate(time.Second)}
 		c.evaluate(ctx, stored, d)
 		if changed := *stored; !equality.Semantic.DeepEqual(d.status, stored.Status) {
@@ -116,7 +116,7 @@ func (c *controller) evaluate(ctx context.Context, autoscaler *autoscalingv2.Hor
 		if apierrors.IsNotFound(err) {
 			c.memories.Delete(key)
 		}
-		d.refuse(autoscalingv2.AbleToScale, "FailedGetScale", "the HPA controller was unable to get the target's current scale: "+err.Error())
+		d.fail(autoscalingv2.AbleToScale, "FailedGetScale", "the HPA controller was unable to get the target's current scale: "+err.Error())
 		return
 	}
 	stored, _ := c.memories.Load(key)
@@ -134,7 +134,7 @@ func (c *controller) evaluate(ctx context.Context, autoscaler *autoscalingv2.Hor
 			d.warn("FailedRescale", fmt.Sprintf("New size: %d; reason: %s; error: %v", d.desired, d.why, err))
 			return
 		}
-		m.changes = append(m.changes, dated{d.now, d.desired - d.current})
+		m.changes = append(m.changes, timestamped{d.now, d.desired - d.current})
 		d.status.LastScaleTime = new(metav1.NewTime(d.now))
 		d.set(autoscalingv2.AbleToScale, corev1.ConditionTrue, "SucceededRescale", fmt.Sprintf("the HPA controller was able to update the target scale to %d", d.desired))
 		c.Normal(runner.Reference(kube.HorizontalPodAutoscalers, autoscaler), "SuccessfulRescale", fmt.Sprintf("New size: %d; reason: %s", d.desired, d.why))
@@ -146,25 +146,25 @@ func (c *controller) evaluate(ctx context.Context, autoscaler *autoscalingv2.Hor
 func (c *controller) measure(ctx context.Context, key kube.Key, size *autoscalingv1.Scale, d *decision, m *memory) bool {
 	selector, err := labels.Parse(size.Status.Selector)
 	if err != nil || selector.Empty() {
-		d.refuse(autoscalingv2.ScalingActive, "InvalidSelector", fmt.Sprintf("the HPA target's scale has no usable selector: %q", size.Status.Selector))
+		d.fail(autoscalingv2.ScalingActive, "InvalidSelector", fmt.Sprintf("the HPA target's scale has no usable selector: %q", size.Status.Selector))
 		return false
 	}
 	q := query{controller: c, namespace: key.Namespace, selector: selector, workload: workload{
 		Settings: c.settings, now: d.now, current: size.Spec.Replicas, existing: size.Status.Replicas, pods: c.allPods.Select(key.Namespace, selector),
 	}}
-	if names := c.scalersOf(key, selector, q.pods); len(names) > 1 {
-		d.refuse(autoscalingv2.ScalingActive, "AmbiguousSelector", fmt.Sprintf("pods by selector %v are controlled by multiple HPAs: %v", selector, names))
+	if names := c.autoscalersOf(key, selector, q.pods); len(names) > 1 {
+		d.fail(autoscalingv2.ScalingActive, "AmbiguousSelector", fmt.Sprintf("pods by selector %v are controlled by multiple HPAs: %v", selector, names))
 		return false
 	}
 	var proposals []proposal
 	for _, spec := range d.spec.Metrics {
 		proposals = append(proposals, q.propose(ctx, spec))
 	}
-	return d.weigh(proposals, m, c.settings.DownscaleStabilization)
+	return d.followMetrics(proposals, m, c.settings.DownscaleStabilization)
 }
 
-// scalersOf notes an autoscaler's selector, and names all that select any of its pods.
-func (c *controller) scalersOf(key kube.Key, selector labels.Selector, pods []*corev1.Pod) (names []string) {
+// autoscalersOf notes an autoscaler's selector, and names all that select any of its pods.
+func (c *controller) autoscalersOf(key kube.Key, selector labels.Selector, pods []*corev1.Pod) (names []string) {
 	// A workload's pods have the same labels as a rule, and every selector in the namespace is tried on them.
 	pods = slices.CompactFunc(slices.Clone(pods), func(a, b *corev1.Pod) bool { return maps.Equal(a.Labels, b.Labels) })
 	c.mu.Lock()
@@ -182,7 +182,7 @@ func (c *controller) scalersOf(key kube.Key, selector labels.Selector, pods []*c
 	return names
 }
 
-// resize writes the size, and outlasts the target's own status writes.
+// resize writes the size. It retries a conflict, which any write of the target's status can cause.
 func (c *controller) resize(ctx context.Context, target scale.Target, size *autoscalingv1.Scale, replicas int32) error {
 	return retry.RetryOnConflict(retry.DefaultRetry, func() (err error) {
 		if size == nil {

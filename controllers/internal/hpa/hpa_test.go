@@ -72,18 +72,18 @@ func TestUtilizationProposals(t *testing.T) {
 		usage   []int64
 		want    int32
 	}{
-		"HC2 just within tolerance above":       {10, each(10, 279), 10},
-		"HC2 just outside it":                   {10, each(10, 280), 12},
-		"HC2 just within tolerance below":       {10, each(10, 225), 10},
-		"HC2 just outside it below":             {10, each(10, 220), 9},
-		"HC3 one busy pod":                      {1, each(1, 2000), 8},
-		"HC4 pending pods hold back growth":     {4, each(2, 400, pending, pending), 4},
-		"HC5 missing pods count as busy":        {6, each(4, 50, missing, missing), 5},
-		"HC6 a surge is not taken for growth":   {4, each(4, 150, missing), 4},
-		"HC10 floating point":                   {25, each(25, 70), 8},
-		"missing pods count as idle in growth":  {4, each(3, 1000, missing), 12},
-		"pending pods stay out of a shrinking":  {4, each(3, 50, pending), 1},
-		"too few pods are not taken for shrink": {8, each(2, 600, missing), 8},
+		"HC2 just within tolerance above":        {10, each(10, 279), 10},
+		"HC2 just outside it":                    {10, each(10, 280), 12},
+		"HC2 just within tolerance below":        {10, each(10, 225), 10},
+		"HC2 just outside it below":              {10, each(10, 220), 9},
+		"HC3 one busy pod":                       {1, each(1, 2000), 8},
+		"HC4 pending pods hold back growth":      {4, each(2, 400, pending, pending), 4},
+		"HC5 missing pods count as busy":         {6, each(4, 50, missing, missing), 5},
+		"HC6 a surge is not taken for growth":    {4, each(4, 150, missing), 4},
+		"HC10 floating point":                    {25, each(25, 70), 8},
+		"missing pods count as unused in growth": {4, each(3, 1000, missing), 12},
+		"pending pods stay out of a shrinking":   {4, each(3, 50, pending), 1},
+		"too few pods are not taken for shrink":  {8, each(2, 600, missing), 8},
 	} {
 		if got, err := halfOfRequest(running(tc.current, tc.usage...)); got != tc.want || err != nil {
 			t.Errorf("%s: got %d, %v; want %d", name, got, err, tc.want)
@@ -178,9 +178,9 @@ func evaluate(m *memory, behavior *autoscalingv2.HorizontalPodAutoscalerBehavior
 		}
 	}
 	if d.begin(current) {
-		d.weigh(all, m, defaults.DownscaleStabilization)
+		d.followMetrics(all, m, defaults.DownscaleStabilization)
 	}
-	m.changes = append(m.changes, dated{d.now, d.desired - current})
+	m.changes = append(m.changes, timestamped{d.now, d.desired - current})
 	told := fmt.Sprint(d.desired)
 	for _, c := range d.status.Conditions {
 		told += " " + c.Reason

@@ -75,7 +75,7 @@ func (w workload) perPod(m podMetric) (int32, reading, error) {
 		return ceil(ratio * float64(len(values))), first, nil
 	}
 
-	// Assume of the pods without a usable sample whatever speaks against scaling.
+	// Pods without a usable sample are given the value that least favours scaling.
 	if ratio > 1 {
 		for _, name := range slices.Concat(missing, unready) {
 			values[name] = 0

@@ -23,11 +23,11 @@ import (
 )
 
 const (
-	// fillPatience bounds the wait for a new kind's first list, so that one broken kind does not
+	// firstListTimeout bounds the wait for a new kind's first list, so that one broken kind does not
 	// hide the others. It waits for the network, so it is wall time.
-	fillPatience = kube.Patience / 2
-	// secondLook allows for an apiserver whose discovery lags behind its definitions.
-	secondLook = 2 * time.Second
+	firstListTimeout = kube.Patience / 2
+	// rediscoveryDelay allows for an apiserver whose discovery lags behind its definitions.
+	rediscoveryDelay = 2 * time.Second
 )
 
 // The kinds whose objects add other kinds.
@@ -69,7 +69,7 @@ type view struct {
 	err    error
 }
 
-// New returns an inventory, which fills once the runner runs.
+// New returns an inventory, which is filled once the runner runs.
 func New(r *runner.Runner) (*Inventory, error) {
 	config := rest.CopyConfig(r.Config)
 	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
@@ -83,7 +83,7 @@ func New(r *runner.Runner) (*Inventory, error) {
 	i.OnChange(func(kind *Kind, _, _ metav1.Object) {
 		if groupKind := kind.GVK().GroupKind(); groupKind == definitions || groupKind == apiServices {
 			i.task.Wake()
-			i.task.WakeAfter(secondLook)
+			i.task.WakeAfter(rediscoveryDelay)
 		}
 	})
 	return i, nil
@@ -102,8 +102,8 @@ func (i *Inventory) Kinds() ([]*Kind, error) {
 	return v.sorted, v.err
 }
 
-// Filled reports whether the first discovery is over.
-func (i *Inventory) Filled() bool { return i.view.Load().kinds != nil }
+// Discovered reports whether the first discovery is over.
+func (i *Inventory) Discovered() bool { return i.view.Load().kinds != nil }
 
 // Kind finds a kind by the fields of a reference to it.
 func (i *Inventory) Kind(apiVersion, kind string) (*Kind, bool) {
@@ -171,7 +171,7 @@ func (i *Inventory) refresh(ctx context.Context) (time.Duration, error) {
 		}
 	}
 
-	i.fill(ctx, added)
+	i.startCaches(ctx, added)
 	for _, kind := range added {
 		kind.custom = after.defines(kind)
 		i.removed.Delete(kind.GVK().GroupKind())
@@ -211,14 +211,14 @@ func (v *view) defines(kind *Kind) bool {
 	return ok
 }
 
-func (i *Inventory) fill(ctx context.Context, kinds []*Kind) {
+func (i *Inventory) startCaches(ctx context.Context, kinds []*Kind) {
 	for _, kind := range kinds {
 		kind.stop = func() {}
 		if kind.GroupVersionResource != kube.Events.GroupVersionResource {
 			kind.Cache, kind.stop = i.runner.Caches.Metadata(kind.GroupVersionResource)
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, fillPatience)
+	ctx, cancel := context.WithTimeout(ctx, firstListTimeout)
 	defer cancel()
 	for _, kind := range kinds {
 		if kind.Cache != nil && errors.Is(kind.Cache.Reach(ctx, 0), context.DeadlineExceeded) {
@@ -238,7 +238,7 @@ func (i *Inventory) observe(kind *Kind) {
 	}
 }
 
-// drop ends a kind's watch. If its definition is gone, so are the objects whose end the watch has yet to tell.
+// drop ends a kind's watch. If its definition is gone, so are the objects whose deletion the watch has yet to report.
 func (i *Inventory) drop(kind *Kind, current *view) {
 	kind.stop()
 	if kind.custom && !current.defines(kind) {

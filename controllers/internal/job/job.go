@@ -32,7 +32,7 @@ const workers = 8
 
 type controller struct {
 	*runner.Runner
-	family   ownership.Family[*batchv1.Job, *corev1.Pod]
+	relation ownership.Relation[*batchv1.Job, *corev1.Pod]
 	jobs     kube.CachedClient[*batchv1.Job]
 	pods     kube.CachedClient[*corev1.Pod]
 	control  *podcontrol.Control[*batchv1.Job]
@@ -48,29 +48,29 @@ type memory struct {
 // Register adds the controller.
 func Register(r *runner.Runner) {
 	c := &controller{Runner: r, jobs: runner.CachedClient(r, kube.Jobs), pods: runner.CachedClient(r, kube.Pods)}
-	c.family = ownership.Family[*batchv1.Job, *corev1.Pod]{
+	c.relation = ownership.Relation[*batchv1.Job, *corev1.Pod]{
 		Kind: kube.Jobs, Owners: c.jobs, Dependents: c.pods,
 		Selector: func(job *batchv1.Job) *metav1.LabelSelector { return job.Spec.Selector },
-		Matters: func(old, pod *corev1.Pod) bool {
+		Relevant: func(old, pod *corev1.Pod) bool {
 			return podstate.Changed(old, pod) || tracked(old) != tracked(pod) || podstate.Restarts(old) != podstate.Restarts(pod)
 		},
 	}
 	queue := r.Queue(workers, c.reconcile)
-	c.control = podcontrol.New(r, c.family, queue)
+	c.control = podcontrol.New(r, c.relation, queue)
 	runner.Follow(queue, c.jobs)
-	c.family.Follow(queue)
+	c.relation.Follow(queue)
 
-	strays := r.Queue(workers, c.releaseStray)
+	orphans := r.Queue(workers, c.releaseOrphan)
 	c.pods.OnChange(func(_, pod *corev1.Pod) {
 		if pod != nil && tracked(pod) {
-			strays.AddObject(pod)
+			orphans.AddObject(pod)
 		}
 	})
 	c.jobs.OnChange(func(old, job *batchv1.Job) {
 		if old != nil && (job == nil || !counting(job)) {
 			c.memories.Delete(old.UID)
 			for _, pod := range c.pods.OwnedBy(old.UID) {
-				strays.AddObject(pod)
+				orphans.AddObject(pod)
 			}
 		}
 	})
@@ -94,7 +94,7 @@ func (c *controller) reconcile(ctx context.Context, key kube.Key) (time.Duration
 	if !ok || !counting(job) || ptr.Deref(job.Spec.ManagedBy, batchv1.JobControllerName) != batchv1.JobControllerName {
 		return 0, nil
 	}
-	pods, err := c.family.Claim(ctx, job)
+	pods, err := c.relation.Claim(ctx, job)
 	if err != nil {
 		return 0, err
 	}
@@ -147,8 +147,8 @@ func (c *controller) release(ctx context.Context, pods ...*corev1.Pod) error {
 	})
 }
 
-// releaseStray takes the finalizer off a pod that no Job will count.
-func (c *controller) releaseStray(ctx context.Context, key kube.Key) (time.Duration, error) {
+// releaseOrphan takes the finalizer off a pod that no Job will count.
+func (c *controller) releaseOrphan(ctx context.Context, key kube.Key) (time.Duration, error) {
 	pod, ok := c.pods.Get(key)
 	if !ok || !tracked(pod) {
 		return 0, nil

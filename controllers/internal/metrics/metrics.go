@@ -20,8 +20,8 @@ import (
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 )
 
-// patience bounds the wait for a back end. It waits for the network, so it is wall time.
-const patience = 30 * time.Second
+// timeout bounds the wait for a back end. It waits for the network, so it is wall time.
+const timeout = 30 * time.Second
 
 // Client reads metrics through the apiserver.
 type Client struct{ API *kube.Client }
@@ -82,7 +82,7 @@ func seriesOf(metric autoscalingv2.MetricIdentifier) (string, error) {
 }
 
 func get[List any](ctx context.Context, c Client, api, path string, query url.Values) (List, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	maps.DeleteFunc(query, func(_ string, values []string) bool { return values[0] == "" })
 	list, err := kube.JSON[List](ctx, c.API, kube.Request{Path: path, Query: query})

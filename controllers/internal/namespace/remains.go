@@ -46,9 +46,9 @@ func (r *remains) report(status *corev1.NamespaceStatus, now time.Time) {
 		{corev1.NamespaceDeletionContentFailure, "ContentDeleted", "All content successfully deleted, may be waiting on finalization",
 			"ContentDeletionFailed", "Failed to delete all resource types", text(r.failure)},
 		{corev1.NamespaceContentRemaining, "ContentRemoved", "All content successfully removed",
-			"SomeResourcesRemain", "Some resources are remaining", tally(r.resources, "%s has %d resource instances")},
+			"SomeResourcesRemain", "Some resources are remaining", describeCounts(r.resources, "%s has %d resource instances")},
 		{corev1.NamespaceFinalizersRemaining, "ContentHasNoFinalizers", "All content-preserving finalizers finished",
-			"SomeFinalizersRemain", "Some content in the namespace has finalizers remaining", tally(r.finalizers, "%s in %d resource instances")},
+			"SomeFinalizersRemain", "Some content in the namespace has finalizers remaining", describeCounts(r.finalizers, "%s in %d resource instances")},
 	} {
 		condition := corev1.NamespaceCondition{Type: c.kind, Status: corev1.ConditionFalse, Reason: c.fineReason, Message: c.fine, LastTransitionTime: metav1.NewTime(now)}
 		if c.trouble != "" {
@@ -73,7 +73,7 @@ func text(err error) string {
 	return strings.ReplaceAll(err.Error(), "\n", ", ")
 }
 
-func tally(counts map[string]int, format string) string {
+func describeCounts(counts map[string]int, format string) string {
 	var parts []string
 	for _, name := range slices.Sorted(maps.Keys(counts)) {
 		parts = append(parts, fmt.Sprintf(format, name, counts[name]))

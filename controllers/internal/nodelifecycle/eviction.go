@@ -69,7 +69,7 @@ func (e *evictor) reconcile(ctx context.Context, key kube.Key) (_ time.Duration,
 	}
 	about := runner.Reference(kube.Pods, pod)
 	node, _ := e.nodes.Named(pod.Spec.NodeName)
-	patience, limited := tolerance(pod, noExecute(node))
+	tolerated, limited := tolerance(pod, noExecute(node))
 	if !limited {
 		if _, counting := e.countdowns.LoadAndDelete(key); counting {
 			e.Normal(about, "TaintManagerEviction", "Cancelling deletion of Pod "+key.String())
@@ -84,7 +84,7 @@ func (e *evictor) reconcile(ctx context.Context, key kube.Key) (_ time.Duration,
 		timer = countdown{pod: pod.UID, start: now}
 		e.countdowns.Store(key, timer)
 	}
-	if left := patience - now.Sub(timer.start); left > 0 {
+	if left := tolerated - now.Sub(timer.start); left > 0 {
 		return left, nil
 	}
 	if _, err = e.pods.UpdateStatus(ctx, podstate.WithCondition(pod, corev1.PodCondition{
@@ -97,8 +97,8 @@ func (e *evictor) reconcile(ctx context.Context, key kube.Key) (_ time.Duration,
 	return 0, e.pods.Delete(ctx, pod, metav1.DeleteOptions{})
 }
 
-// tolerance returns how long a pod bears the taints, unless that is for ever.
-func tolerance(pod *corev1.Pod, taints []corev1.Taint) (patience time.Duration, limited bool) {
+// tolerance returns how long a pod tolerates the taints, unless that is for ever.
+func tolerance(pod *corev1.Pod, taints []corev1.Taint) (tolerated time.Duration, limited bool) {
 	const century = 100 * 365 * 24 * 60 * 60 // longer would overflow
 	for _, taint := range taints {
 		i := slices.IndexFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool { return t.ToleratesTaint(klog.Background(), &taint, false) })
@@ -106,10 +106,10 @@ func tolerance(pod *corev1.Pod, taints []corev1.Taint) (patience time.Duration, 
 			return 0, true
 		}
 		if seconds := pod.Spec.Tolerations[i].TolerationSeconds; seconds != nil {
-			if d := time.Duration(min(max(*seconds, 0), century)) * time.Second; !limited || d < patience {
-				patience, limited = d, true
+			if d := time.Duration(min(max(*seconds, 0), century)) * time.Second; !limited || d < tolerated {
+				tolerated, limited = d, true
 			}
 		}
 	}
-	return patience, limited
+	return tolerated, limited
 }

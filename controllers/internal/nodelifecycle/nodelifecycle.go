@@ -34,52 +34,52 @@ type controller struct {
 	nodes kube.CachedClient[*corev1.Node]
 	pods  kube.CachedClient[*corev1.Pod]
 
-	monitor *runner.Task
-	taints  *runner.Queue
-	unready *runner.Queue
-	pacer   pacer
+	monitor    *runner.Task
+	taints     *runner.Queue
+	unready    *runner.Queue
+	taintTimes taintTimes
 
-	mu    sync.Mutex
-	heard map[string]time.Time
+	mu            sync.Mutex
+	lastHeartbeat map[string]time.Time
 }
 
 // Register adds the controller, which allows a node grace without a heartbeat.
 func Register(r *runner.Runner, grace time.Duration) {
 	c := &controller{
 		Runner: r, grace: grace, nodes: runner.CachedClient(r, kube.Nodes), pods: runner.CachedClient(r, kube.Pods),
-		heard: map[string]time.Time{},
+		lastHeartbeat: map[string]time.Time{},
 	}
-	c.monitor, c.taints, c.unready = r.Task(c.look), r.Queue(workers, c.taint), r.Queue(workers, c.markPodsUnready)
+	c.monitor, c.taints, c.unready = r.Task(c.monitorNodes), r.Queue(workers, c.taint), r.Queue(workers, c.markPodsUnready)
 	c.nodes.OnChange(c.nodeChanged)
 	runner.CachedClient(r, kube.Leases).OnChange(func(old, lease *coordinationv1.Lease) {
 		if lease == nil || lease.Namespace != corev1.NamespaceNodeLease || old != nil && old.Spec.RenewTime.Equal(lease.Spec.RenewTime) {
 			return
 		}
 		if _, ok := c.nodes.Named(lease.Name); ok {
-			c.hear(lease.Name)
+			c.noteHeartbeat(lease.Name)
 		}
 	})
 }
 
-func (c *controller) hear(node string) {
+func (c *controller) noteHeartbeat(node string) {
 	now := c.Clock.Now()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.heard[node] = now
+	c.lastHeartbeat[node] = now
 }
 
 func (c *controller) nodeChanged(old, node *corev1.Node) {
 	if node == nil {
 		c.mu.Lock()
-		delete(c.heard, old.Name)
+		delete(c.lastHeartbeat, old.Name)
 		c.mu.Unlock()
-		c.lookSoon()
+		c.monitorSoon()
 		return
 	}
 	c.taints.AddObject(node)
 	if old == nil {
-		c.hear(node.Name)
-		c.lookSoon()
+		c.noteHeartbeat(node.Name)
+		c.monitorSoon()
 		if readiness(node) == corev1.ConditionUnknown {
 			c.unready.AddObject(node)
 		}
@@ -87,32 +87,32 @@ func (c *controller) nodeChanged(old, node *corev1.Node) {
 	}
 	was, is := readiness(old), readiness(node)
 	if is != "" && is != corev1.ConditionUnknown && (was != is || !lastReport(old).Equal(lastReport(node))) {
-		c.hear(node.Name)
+		c.noteHeartbeat(node.Name)
 	}
 	if was == corev1.ConditionTrue && is != was {
 		c.Normal(runner.Reference(kube.Nodes, node), "NodeNotReady", fmt.Sprintf("Node %s status is now: NodeNotReady", node.Name))
 		c.unready.AddObject(node)
 	}
 	if was != is || evicting(old) != evicting(node) || counted(old) != counted(node) || topology.GetZoneKey(old) != topology.GetZoneKey(node) {
-		c.lookSoon()
+		c.monitorSoon()
 	}
 }
 
-func (c *controller) lookSoon() { c.monitor.WakeAfter(c.UntilTick(monitorPeriod, 0)) }
+func (c *controller) monitorSoon() { c.monitor.WakeAfter(c.UntilTick(monitorPeriod, 0)) }
 
-// look gives up on silent nodes, and then decides which nodes lose their pods.
-func (c *controller) look(ctx context.Context) (time.Duration, error) {
+// monitorNodes marks silent nodes as Unknown, and then decides which nodes lose their pods.
+func (c *controller) monitorNodes(ctx context.Context) (time.Duration, error) {
 	now := c.Clock.Now()
 	silent, due := c.silent(now)
 	err := runner.Parallel(silent, func(node *corev1.Node) error {
-		_, err := c.nodes.UpdateStatus(ctx, givenUp(node, now))
+		_, err := c.nodes.UpdateStatus(ctx, withUnknownConditions(node, now))
 		return kube.IgnoreNotFound(err)
 	})
-	changed, waiting := c.pacer.plan(c.nodes.List(), now)
+	changed, waiting := c.taintTimes.plan(c.nodes.List(), now)
 	err = errors.Join(err, runner.Parallel(changed, func(node *corev1.Node) error {
 		_, err := c.nodes.Update(ctx, node)
 		if err == nil && evicting(node) {
-			c.pacer.spend(node, now)
+			c.taintTimes.note(node, now)
 		}
 		return kube.IgnoreNotFound(err)
 	}))
@@ -131,10 +131,10 @@ func (c *controller) silent(now time.Time) (silent []*corev1.Node, due time.Time
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, node := range nodes {
-		heard, known := c.heard[node.Name]
-		end := heard.Add(c.grace)
+		lastHeartbeat, known := c.lastHeartbeat[node.Name]
+		end := lastHeartbeat.Add(c.grace)
 		if readiness(node) == "" {
-			end = heard.Add(startupGrace)
+			end = lastHeartbeat.Add(startupGrace)
 		}
 		switch {
 		case !known || readiness(node) == corev1.ConditionUnknown:
@@ -156,7 +156,7 @@ func (c *controller) taint(ctx context.Context, key kube.Key) (_ time.Duration, 
 	return 0, err
 }
 
-// markPodsUnready speaks for a kubelet that cannot, which takes its pods out of their Services.
+// markPodsUnready does what the node's kubelet cannot, so that its pods leave their Services.
 func (c *controller) markPodsUnready(ctx context.Context, key kube.Key) (time.Duration, error) {
 	if node, ok := c.nodes.Get(key); !ok || readiness(node) == corev1.ConditionTrue {
 		return 0, nil

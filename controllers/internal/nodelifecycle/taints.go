@@ -42,8 +42,8 @@ func lastReport(node *corev1.Node) time.Time {
 	return conditionOf(node, corev1.NodeReady).LastHeartbeatTime.Time
 }
 
-// givenUp returns the node as it is once nothing is known of it any more.
-func givenUp(node *corev1.Node, now time.Time) *corev1.Node {
+// withUnknownConditions returns the node with the conditions of one whose kubelet has stopped reporting.
+func withUnknownConditions(node *corev1.Node, now time.Time) *corev1.Node {
 	changed := *node
 	changed.Status.Conditions = slices.Clone(node.Status.Conditions)
 	for _, conditionType := range []corev1.NodeConditionType{corev1.NodeReady, corev1.NodeMemoryPressure, corev1.NodeDiskPressure, corev1.NodePIDPressure} {
@@ -64,7 +64,7 @@ func givenUp(node *corev1.Node, now time.Time) *corev1.Node {
 }
 
 // withConditionTaints returns the node with the taints that its state calls for, or the very node
-// if it has them. It keeps a NoExecute taint in step, but leaves adding one to the pacer.
+// if it has them. It keeps a NoExecute taint in step, but leaves adding one to planEvictions.
 func withConditionTaints(node *corev1.Node) *corev1.Node {
 	taints := slices.Clone(node.Spec.Taints)
 	set := func(key string, wanted bool) {

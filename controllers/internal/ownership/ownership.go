@@ -1,4 +1,4 @@
-// Package ownership settles which objects a controller controls. An owner adopts the orphans that
+// Package ownership decides which objects a controller controls. An owner adopts the orphans that
 // its selector matches, releases what no longer matches, and leaves other owners' objects alone.
 package ownership
 
@@ -17,26 +17,26 @@ import (
 	"github.com/miniplane/miniplane/internal/runtime/runner"
 )
 
-// Family is a kind of owner, O, and a kind of dependent, D.
-type Family[O, D kube.Object] struct {
+// Relation ties a kind of owner, O, to a kind of dependent, D.
+type Relation[O, D kube.Object] struct {
 	Kind       kube.Kind[O]
 	Owners     kube.CachedClient[O]
 	Dependents kube.CachedClient[D]
 	Selector   func(O) *metav1.LabelSelector
-	// Adoptable, if set, must also hold of an orphan.
+	// Adoptable, if set, must also be true of an orphan.
 	Adoptable func(O, D) bool
-	// Matters, if set, tells the changes to a dependent that its owner has to look at. Changes to
-	// its labels or its controller always matter.
-	Matters func(old, current D) bool
+	// Relevant, if set, picks the changes to a dependent that its owner has to look at. Changes to
+	// its labels or its controller are always relevant.
+	Relevant func(old, current D) bool
 }
 
 // Follow queues an owner whenever one of its dependents changes, or an orphan that it might adopt.
-func (f Family[O, D]) Follow(queue *runner.Queue) {
+func (f Relation[O, D]) Follow(queue *runner.Queue) {
 	finder := selecting.NewFinder(f.Owners.Cache, f.Selector)
 	f.Dependents.Observe(func(old, current metav1.Object) {
-		regrouped := old == nil || current == nil ||
+		ownerMayChange := old == nil || current == nil ||
 			controllerUID(old) != controllerUID(current) || !maps.Equal(old.GetLabels(), current.GetLabels())
-		if !regrouped && f.Matters != nil && !f.Matters(old.(D), current.(D)) {
+		if !ownerMayChange && f.Relevant != nil && !f.Relevant(old.(D), current.(D)) {
 			return
 		}
 		for _, o := range [...]metav1.Object{old, current} {
@@ -45,7 +45,7 @@ func (f Family[O, D]) Follow(queue *runner.Queue) {
 			}
 			if key, ok := f.Kind.ControllerOf(o); ok {
 				queue.Add(key)
-			} else if regrouped && controllerUID(o) == "" {
+			} else if ownerMayChange && controllerUID(o) == "" {
 				for _, owner := range finder.Selecting(o) {
 					queue.AddObject(owner)
 				}
@@ -56,27 +56,27 @@ func (f Family[O, D]) Follow(queue *runner.Queue) {
 
 // Claim adopts and releases as need be, and returns the owner's dependents. An owner that is being
 // deleted does neither.
-func (f Family[O, D]) Claim(ctx context.Context, owner O) ([]D, error) {
+func (f Relation[O, D]) Claim(ctx context.Context, owner O) ([]D, error) {
 	selector := selecting.Selector(f.Selector(owner))
-	var strays []D
+	var unmatched []D
 	claimed := slices.DeleteFunc(Controlled(f.Dependents.Cache, owner), func(o D) bool {
 		stray := !selector.Matches(labels.Set(o.GetLabels()))
 		if stray {
-			strays = append(strays, o)
+			unmatched = append(unmatched, o)
 		}
 		return stray
 	})
 	if owner.GetDeletionTimestamp() != nil {
 		return claimed, nil
 	}
-	if err := f.rewire(ctx, strays, owner); err != nil {
+	if err := f.replaceOwnerRefs(ctx, unmatched, owner); err != nil {
 		return nil, err
 	}
 	orphans := f.orphans(owner, selector)
 	if len(orphans) == 0 {
 		return claimed, nil
 	}
-	// The orphans may be this very owner's, set free by a deletion that the cache has yet to show.
+	// The orphans may be this very owner's, orphaned by a deletion that the cache has yet to show.
 	live, err := f.Owners.API.Get(ctx, kube.KeyOf(owner))
 	if err != nil {
 		return nil, err
@@ -84,13 +84,13 @@ func (f Family[O, D]) Claim(ctx context.Context, owner O) ([]D, error) {
 	if live.GetUID() != owner.GetUID() || live.GetDeletionTimestamp() != nil {
 		return nil, apierrors.NewNotFound(f.Kind.GroupResource(), owner.GetName())
 	}
-	if err := f.rewire(ctx, orphans, owner, f.Kind.ControllerRef(owner)); err != nil {
+	if err := f.replaceOwnerRefs(ctx, orphans, owner, f.Kind.ControllerRef(owner)); err != nil {
 		return nil, err
 	}
 	return Controlled(f.Dependents.Cache, owner), nil
 }
 
-func (f Family[O, D]) orphans(owner O, selector labels.Selector) []D {
+func (f Relation[O, D]) orphans(owner O, selector labels.Selector) []D {
 	free := kube.Index[D]{Name: "orphans", Values: func(o D) []string {
 		if controllerUID(o) != "" {
 			return nil
@@ -105,8 +105,8 @@ func (f Family[O, D]) orphans(owner O, selector labels.Selector) []D {
 	})
 }
 
-// rewire replaces the objects' references to the owner with the given ones.
-func (f Family[O, D]) rewire(ctx context.Context, objects []D, owner O, refs ...metav1.OwnerReference) error {
+// replaceOwnerRefs replaces the objects' references to the owner with the given ones.
+func (f Relation[O, D]) replaceOwnerRefs(ctx context.Context, objects []D, owner O, refs ...metav1.OwnerReference) error {
 	return runner.Parallel(objects, func(o D) error {
 		changed := o.DeepCopyObject().(D)
 		changed.SetOwnerReferences(append(Without(o.GetOwnerReferences(), owner.GetUID()), refs...))

@@ -20,13 +20,13 @@ import (
 )
 
 const (
-	// stillborn is the age below which a pod counts as lost at once. Timestamps are cut to the second.
-	stillborn = 2 * time.Second
+	// shortLife is the age below which a pod counts as lost at once. Timestamps are cut to the second.
+	shortLife = 2 * time.Second
 	// freeRounds is how often such pods are replaced without a pause.
 	freeRounds = 4
 	firstPause = time.Second
 	// The pause can be long, since whatever may let a pod live ends it.
-	lastPause = time.Hour
+	maxPause = time.Hour
 )
 
 // backoff slows down a workload whose pods are lost as soon as they are made: refused by their
@@ -40,11 +40,12 @@ type backoff struct {
 	nodes  kube.CachedClient[*corev1.Node]
 
 	mu      sync.Mutex
-	streaks map[kube.Key]*streak
+	records map[kube.Key]*lossRecord
 }
 
-// A streak is a run of rounds, in each of which a replacement from the round before was lost.
-type streak struct {
+// A lossRecord counts how often in a row a workload's replacements were lost in their turn. Pods
+// that are lost together count as one round.
+type lossRecord struct {
 	rounds int
 	// replacements are the pods made since the last round.
 	replacements sets.Set[types.UID]
@@ -53,32 +54,32 @@ type streak struct {
 }
 
 func newBackoff[T kube.Object](r *runner.Runner, kind kube.Kind[T], queue *runner.Queue) *backoff {
-	b := &backoff{runner: r, queue: queue, nodes: runner.CachedClient(r, kube.Nodes), streaks: map[kube.Key]*streak{}}
+	b := &backoff{runner: r, queue: queue, nodes: runner.CachedClient(r, kube.Nodes), records: map[kube.Key]*lossRecord{}}
 	runner.CachedClient(r, kube.Pods).OnChange(func(old, current *corev1.Pod) {
 		if owner, ok := kind.ControllerOf(cmp.Or(current, old)); ok {
 			b.podChanged(owner, old, current)
 		}
 		if b.freesRoom(old, current) {
-			b.wakeAll(func(s *streak) { s.until = time.Time{} })
+			b.wakeAll(func(s *lossRecord) { s.until = time.Time{} })
 		}
 	})
 	b.nodes.OnChange(func(old, current *corev1.Node) {
-		if current != nil && (old == nil || !takesAlike(old, current)) {
-			b.wakeAll(func(s *streak) { s.rounds, s.until = 0, time.Time{} })
+		if current != nil && (old == nil || !acceptSamePods(old, current)) {
+			b.wakeAll(func(s *lossRecord) { s.rounds, s.until = 0, time.Time{} })
 		}
 	})
 	runner.CachedClient(r, kind).Observe(func(old, current metav1.Object) {
 		if old != nil && (current == nil || current.GetGeneration() != old.GetGeneration()) {
 			b.mu.Lock()
 			defer b.mu.Unlock()
-			delete(b.streaks, kube.KeyOf(old))
+			delete(b.records, kube.KeyOf(old))
 		}
 	})
 	return b
 }
 
-// lossOf returns why the cluster has ended a pod, or "" if it has not.
-func lossOf(pod *corev1.Pod) string {
+// lossReason returns why the cluster has ended a pod, or "" if it has not.
+func lossReason(pod *corev1.Pod) string {
 	if pod.Status.Phase == corev1.PodFailed && pod.Status.Reason != "" {
 		return pod.Status.Reason
 	}
@@ -100,24 +101,24 @@ func (b *backoff) freesRoom(old, current *corev1.Pod) bool {
 		return false
 	}
 	// Only a workload remakes a pod.
-	return metav1.GetControllerOfNoCopy(old) == nil || b.runner.Clock.Since(old.CreationTimestamp.Time) >= stillborn && lossOf(cmp.Or(current, old)) == ""
+	return metav1.GetControllerOfNoCopy(old) == nil || b.runner.Clock.Since(old.CreationTimestamp.Time) >= shortLife && lossReason(cmp.Or(current, old)) == ""
 }
 
-func takesAlike(a, b *corev1.Node) bool {
+func acceptSamePods(a, b *corev1.Node) bool {
 	return maps.Equal(a.Labels, b.Labels) && equality.Semantic.DeepEqual(a.Spec, b.Spec) &&
 		maps.EqualFunc(a.Status.Allocatable, b.Status.Allocatable, resource.Quantity.Equal)
 }
 
 func (b *backoff) podChanged(owner kube.Key, old, current *corev1.Pod) {
 	if old != nil && current != nil {
-		if cause := lossOf(current); cause != "" && lossOf(old) == "" {
+		if cause := lossReason(current); cause != "" && lossReason(old) == "" {
 			b.lost(owner, current, cause)
 		}
 		return
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	switch s := b.streaks[owner]; {
+	switch s := b.records[owner]; {
 	case s == nil:
 	case old == nil:
 		s.replacements.Insert(current.UID)
@@ -129,30 +130,30 @@ func (b *backoff) podChanged(owner kube.Key, old, current *corev1.Pod) {
 // lost notes the end of one of a workload's pods.
 func (b *backoff) lost(owner kube.Key, pod *corev1.Pod, cause string) {
 	now := b.runner.Clock.Now()
-	if now.Sub(pod.CreationTimestamp.Time) >= stillborn {
+	if now.Sub(pod.CreationTimestamp.Time) >= shortLife {
 		return
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	s := b.streaks[owner]
-	if s == nil || now.Sub(s.last) > 2*lastPause {
-		s = &streak{}
-		b.streaks[owner] = s
+	s := b.records[owner]
+	if s == nil || now.Sub(s.last) > 2*maxPause {
+		s = &lossRecord{}
+		b.records[owner] = s
 	} else if !s.replacements.Has(pod.UID) {
 		return
 	}
 	s.rounds++
 	s.replacements, s.cause, s.last = sets.New[types.UID](), cause, now
 	if s.rounds > freeRounds {
-		s.until = now.Add(min(firstPause<<min(s.rounds-freeRounds-1, 20), lastPause))
+		s.until = now.Add(min(firstPause<<min(s.rounds-freeRounds-1, 20), maxPause))
 	}
 }
 
-// wakeAll changes every streak, and queues the workloads that were pausing.
-func (b *backoff) wakeAll(change func(*streak)) {
+// wakeAll changes every record, and queues the workloads that were pausing.
+func (b *backoff) wakeAll(change func(*lossRecord)) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for owner, s := range b.streaks {
+	for owner, s := range b.records {
 		if !s.until.IsZero() {
 			b.queue.Add(owner)
 		}
@@ -160,11 +161,11 @@ func (b *backoff) wakeAll(change func(*streak)) {
 	}
 }
 
-// pause returns how long a workload must wait before it makes a pod, and what became of the last.
+// pause returns how long a workload must wait before it makes a pod, and why its last one was lost.
 func (b *backoff) pause(owner kube.Key) (left time.Duration, cause string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if s := b.streaks[owner]; s != nil && !s.until.IsZero() {
+	if s := b.records[owner]; s != nil && !s.until.IsZero() {
 		return s.until.Sub(b.runner.Clock.Now()), s.cause
 	}
 	return 0, ""

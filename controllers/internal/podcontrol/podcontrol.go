@@ -1,4 +1,4 @@
-// Package podcontrol creates and deletes pods for a workload, and tells of it in Events.
+// Package podcontrol creates and deletes pods for a workload, and records Events about it.
 package podcontrol
 
 import (
@@ -30,13 +30,13 @@ const (
 
 // Control writes the pods of one kind of workload.
 type Control[T kube.Object] struct {
-	// Describe words the Event about a write, which failed if err is set.
+	// Describe returns the message of the Event about a write, which failed if err is set.
 	Describe func(owner T, verb Verb, pod string, err error) string
 
 	runner  *runner.Runner
 	kind    kube.Kind[T]
 	pods    kube.CachedClient[*corev1.Pod]
-	maker   *ownership.Maker[T, *corev1.Pod]
+	creator *ownership.Creator[T, *corev1.Pod]
 	backoff *backoff
 
 	mu sync.Mutex
@@ -46,11 +46,11 @@ type Control[T kube.Object] struct {
 
 // New returns a Control. A workload whose pods were refused is queued again as soon as something
 // changes that admission depends on, without waiting out its back-off.
-func New[T kube.Object](r *runner.Runner, family ownership.Family[T, *corev1.Pod], queue *runner.Queue) *Control[T] {
-	kind := family.Kind
+func New[T kube.Object](r *runner.Runner, relation ownership.Relation[T, *corev1.Pod], queue *runner.Queue) *Control[T] {
+	kind := relation.Kind
 	c := &Control[T]{
 		Describe: describe[T],
-		maker:    ownership.NewMaker(family, alteredMark),
+		creator:  ownership.NewCreator(relation, alteredIdentity),
 		runner:   r, kind: kind, pods: runner.CachedClient(r, kube.Pods), creating: map[string]map[kube.Key]struct{}{},
 		backoff: newBackoff(r, kind, queue),
 	}
@@ -88,7 +88,7 @@ func FromTemplate[T kube.Object](kind kube.Kind[T], owner T, template *corev1.Po
 }
 
 // BacksOff reports whether a workload must make no pods for now, since its last ones were lost as
-// soon as they were made. If so it is told why, and is queued again when the pause is over.
+// soon as they were made. If so it gets a Warning, and is queued again when the pause is over.
 func (c *Control[T]) BacksOff(owner T) bool {
 	left, cause := c.backoff.pause(kube.KeyOf(owner))
 	if left <= 0 {
@@ -108,7 +108,7 @@ func (c *Control[T]) Create(ctx context.Context, owner T, pods ...*corev1.Pod) e
 	c.setCreating(kube.KeyOf(owner), true)
 	for size := 1; len(pods) > 0 && !c.BacksOff(owner); size = min(2*size, len(pods)) {
 		err := runner.Parallel(pods[:size], func(pod *corev1.Pod) error {
-			created, err := c.maker.Create(ctx, owner, pod)
+			created, err := c.creator.Create(ctx, owner, pod)
 			if err == nil {
 				pod = created
 			}
@@ -126,7 +126,7 @@ func (c *Control[T]) Create(ctx context.Context, owner T, pods ...*corev1.Pod) e
 // Delete deletes pods gracefully, all at once.
 func (c *Control[T]) Delete(ctx context.Context, owner T, pods ...*corev1.Pod) error {
 	return runner.Parallel(pods, func(pod *corev1.Pod) error {
-		c.backoff.lost(kube.KeyOf(owner), pod, cmp.Or(lossOf(pod), "deleted again by their controller"))
+		c.backoff.lost(kube.KeyOf(owner), pod, cmp.Or(lossReason(pod), "deleted again by their controller"))
 		return c.report(owner, Delete, pod, c.pods.Delete(ctx, pod, metav1.DeleteOptions{}))
 	})
 }
@@ -141,7 +141,7 @@ func (c *Control[T]) report(owner T, verb Verb, pod *corev1.Pod, err error) erro
 	return err
 }
 
-func describe[T any](_ T, verb Verb, pod string, err error) string {
+func describe[T kube.Object](_ T, verb Verb, pod string, err error) string {
 	switch {
 	case err == nil:
 		return fmt.Sprintf("%sd pod: %s", verb, pod)

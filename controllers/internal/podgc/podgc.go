@@ -74,7 +74,7 @@ func outOfService(node *corev1.Node) bool {
 	return !machine.Ready(node) && slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeOutOfService })
 }
 
-// abandoned reports whether no kubelet is going to end a pod, and that has not been seen to.
+// abandoned reports whether no kubelet is going to end a pod, and it has yet to be removed.
 func abandoned(pod *corev1.Pod, node *corev1.Node) bool {
 	if kube.Leaving(pod) {
 		return true

@@ -27,7 +27,7 @@ const workers = 16
 // controller runs any kind that can be seen as a ReplicaSet.
 type controller[T kube.Object] struct {
 	*runner.Runner
-	family     ownership.Family[T, *corev1.Pod]
+	relation   ownership.Relation[T, *corev1.Pod]
 	control    *podcontrol.Control[T]
 	namespaces kube.CachedClient[*corev1.Namespace]
 	view       func(T) *appsv1.ReplicaSet
@@ -46,24 +46,24 @@ func Register(r *runner.Runner) {
 }
 
 func register[T kube.Object](r *runner.Runner, kind kube.Kind[T], view func(T) *appsv1.ReplicaSet, withStatus func(T, appsv1.ReplicaSetStatus) T) {
-	c := &controller[T]{Runner: r, view: view, withStatus: withStatus, family: ownership.Family[T, *corev1.Pod]{
+	c := &controller[T]{Runner: r, view: view, withStatus: withStatus, relation: ownership.Relation[T, *corev1.Pod]{
 		Kind: kind, Owners: runner.CachedClient(r, kind), Dependents: runner.CachedClient(r, kube.Pods),
 		Selector:  func(owner T) *metav1.LabelSelector { return view(owner).Spec.Selector },
 		Adoptable: func(_ T, pod *corev1.Pod) bool { return podstate.Active(pod) },
-		Matters:   podstate.Changed,
+		Relevant:  podstate.Changed,
 	}}
 	queue := r.Queue(workers, c.reconcile)
-	c.control, c.namespaces = podcontrol.New(r, c.family, queue), runner.CachedClient(r, kube.Namespaces)
-	runner.Follow(queue, c.family.Owners)
-	c.family.Follow(queue)
+	c.control, c.namespaces = podcontrol.New(r, c.relation, queue), runner.CachedClient(r, kube.Namespaces)
+	runner.Follow(queue, c.relation.Owners)
+	c.relation.Follow(queue)
 }
 
 func (c *controller[T]) reconcile(ctx context.Context, key kube.Key) (time.Duration, error) {
-	owner, ok := c.family.Owners.Get(key)
+	owner, ok := c.relation.Owners.Get(key)
 	if !ok {
 		return 0, nil
 	}
-	pods, err := c.family.Claim(ctx, owner)
+	pods, err := c.relation.Claim(ctx, owner)
 	if err != nil {
 		return 0, err
 	}
@@ -72,11 +72,11 @@ func (c *controller[T]) reconcile(ctx context.Context, key kube.Key) (time.Durat
 	pods = active(pods)
 	if set.DeletionTimestamp == nil && len(pods) != int(*set.Spec.Replicas) {
 		failed = c.scale(ctx, owner, pods)
-		pods = active(ownership.Controlled(c.family.Dependents.Cache, owner))
+		pods = active(ownership.Controlled(c.relation.Dependents.Cache, owner))
 	}
 	status, recheck := statusOf(set, pods, failed, c.Clock.Now())
 	if !equality.Semantic.DeepEqual(status, set.Status) {
-		_, err = c.family.Owners.UpdateStatus(ctx, c.withStatus(owner, status))
+		_, err = c.relation.Owners.UpdateStatus(ctx, c.withStatus(owner, status))
 	}
 	return recheck, errors.Join(failed.err, err)
 }
@@ -85,28 +85,28 @@ func (c *controller[T]) scale(ctx context.Context, owner T, pods []*corev1.Pod) 
 	set := c.view(owner)
 	missing := int(*set.Spec.Replicas) - len(pods)
 	if missing < 0 {
-		doomed := podcontrol.DeletionOrder(pods, c.crowding(owner), c.Clock.Now())[:min(-missing, podcontrol.Burst)]
-		return failure{podcontrol.Delete, c.control.Delete(ctx, owner, doomed...)}
+		surplus := podcontrol.DeletionOrder(pods, c.podsOnNode(owner), c.Clock.Now())[:min(-missing, podcontrol.Burst)]
+		return failure{podcontrol.Delete, c.control.Delete(ctx, owner, surplus...)}
 	}
 	if namespace, ok := c.namespaces.Named(set.Namespace); ok && namespace.DeletionTimestamp != nil {
 		return failure{} // admission would refuse a pod for each one that goes
 	}
-	born := make([]*corev1.Pod, min(missing, podcontrol.Burst))
-	for i := range born {
-		born[i] = podcontrol.FromTemplate(c.family.Kind, owner, &set.Spec.Template)
+	newPods := make([]*corev1.Pod, min(missing, podcontrol.Burst))
+	for i := range newPods {
+		newPods[i] = podcontrol.FromTemplate(c.relation.Kind, owner, &set.Spec.Template)
 	}
-	return failure{podcontrol.Create, c.control.Create(ctx, owner, born...)}
+	return failure{podcontrol.Create, c.control.Create(ctx, owner, newPods...)}
 }
 
-// crowding counts, for each node, the active pods of the sets that share this one's controller.
-func (c *controller[T]) crowding(owner T) map[string]int {
+// podsOnNode counts, for each node, the active pods of the sets that share this one's controller.
+func (c *controller[T]) podsOnNode(owner T) map[string]int {
 	parent := metav1.GetControllerOfNoCopy(owner)
 	if parent == nil {
 		return nil
 	}
 	onNode := map[string]int{}
-	for _, sibling := range c.family.Owners.OwnedBy(parent.UID) {
-		for _, pod := range active(ownership.Controlled(c.family.Dependents.Cache, sibling)) {
+	for _, sibling := range c.relation.Owners.OwnedBy(parent.UID) {
+		for _, pod := range active(ownership.Controlled(c.relation.Dependents.Cache, sibling)) {
 			onNode[pod.Spec.NodeName]++
 		}
 	}

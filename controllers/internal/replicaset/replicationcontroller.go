@@ -10,7 +10,7 @@ import (
 	"github.com/miniplane/miniplane/internal/runtime/runner"
 )
 
-// RegisterReplicationControllers adds the controller of the ReplicaSet's forerunner.
+// RegisterReplicationControllers adds the controller of ReplicationControllers, which it treats as ReplicaSets.
 func RegisterReplicationControllers(r *runner.Runner) {
 	register(r, kube.ReplicationControllers, asReplicaSet, withStatus)
 }

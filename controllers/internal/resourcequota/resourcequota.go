@@ -75,7 +75,7 @@ func Register(r *runner.Runner, kinds *inventory.Inventory) {
 
 func (c *controller) reconcile(ctx context.Context, key kube.Key) (time.Duration, error) {
 	q, ok := c.quotas.Get(key)
-	if !ok || !c.kinds.Filled() {
+	if !ok || !c.kinds.Discovered() {
 		return 0, nil
 	}
 	used := corev1.ResourceList{}

@@ -27,25 +27,25 @@ import (
 
 // Keeper keeps the revisions of one kind of workload.
 type Keeper[T kube.Object] struct {
-	pods      ownership.Family[T, *corev1.Pod]
-	family    ownership.Family[T, *appsv1.ControllerRevision]
-	maker     *ownership.Maker[T, *appsv1.ControllerRevision]
+	pods      ownership.Relation[T, *corev1.Pod]
+	relation  ownership.Relation[T, *appsv1.ControllerRevision]
+	creator   *ownership.Creator[T, *appsv1.ControllerRevision]
 	hashLabel string
 }
 
 // NewKeeper returns a Keeper that puts each revision's hash in the given label, and queues a
 // workload when its revisions change.
-func NewKeeper[T kube.Object](r *runner.Runner, pods ownership.Family[T, *corev1.Pod], hashLabel string, queue *runner.Queue) Keeper[T] {
-	k := Keeper[T]{pods: pods, hashLabel: hashLabel, family: ownership.Family[T, *appsv1.ControllerRevision]{
+func NewKeeper[T kube.Object](r *runner.Runner, pods ownership.Relation[T, *corev1.Pod], hashLabel string, queue *runner.Queue) Keeper[T] {
+	k := Keeper[T]{pods: pods, hashLabel: hashLabel, relation: ownership.Relation[T, *appsv1.ControllerRevision]{
 		Kind: pods.Kind, Owners: pods.Owners, Selector: pods.Selector, Dependents: runner.CachedClient(r, kube.ControllerRevisions),
 	}}
-	k.maker = ownership.NewMaker(k.family, func(wanted, made *appsv1.ControllerRevision) string {
-		if template, err := Template(wanted); err == nil && !holds(made, template) {
+	k.creator = ownership.NewCreator(k.relation, func(wanted, created *appsv1.ControllerRevision) string {
+		if template, err := Template(wanted); err == nil && !hasTemplate(created, template) {
 			return "the template in its ControllerRevision"
 		}
 		return ""
 	})
-	k.family.Follow(queue)
+	k.relation.Follow(queue)
 	return k
 }
 
@@ -59,8 +59,8 @@ type History struct {
 	Collisions int32
 }
 
-// Survey starts a pass over a workload: it records the template, and claims the pods.
-func (k Keeper[T]) Survey(ctx context.Context, owner T, template *corev1.PodTemplateSpec, collisions *int32) (History, []*corev1.Pod, error) {
+// Sync starts the reconcile of a workload: it records the template, and claims the pods.
+func (k Keeper[T]) Sync(ctx context.Context, owner T, template *corev1.PodTemplateSpec, collisions *int32) (History, []*corev1.Pod, error) {
 	history, err := k.record(ctx, owner, template, collisions)
 	if err != nil {
 		return history, nil, err
@@ -71,7 +71,7 @@ func (k Keeper[T]) Survey(ctx context.Context, owner T, template *corev1.PodTemp
 
 // record makes the template the owner's latest revision, reusing one that has it already.
 func (k Keeper[T]) record(ctx context.Context, owner T, template *corev1.PodTemplateSpec, collisions *int32) (History, error) {
-	revisions, err := k.family.Claim(ctx, owner)
+	revisions, err := k.relation.Claim(ctx, owner)
 	if err != nil {
 		return History{}, err
 	}
@@ -82,13 +82,13 @@ func (k Keeper[T]) record(ctx context.Context, owner T, template *corev1.PodTemp
 		next += revisions[len(revisions)-1].Revision
 	}
 	for i, candidate := range slices.Backward(revisions) {
-		if !holds(candidate, template) {
+		if !hasTemplate(candidate, template) {
 			continue
 		}
 		if i < len(revisions)-1 {
 			renumbered := *candidate
 			renumbered.Revision = next
-			candidate, err = k.family.Dependents.Update(ctx, &renumbered)
+			candidate, err = k.relation.Dependents.Update(ctx, &renumbered)
 		}
 		history.Latest, history.Earlier = candidate, slices.Delete(revisions, i, i+1)
 		return history, err
@@ -102,19 +102,19 @@ func (k Keeper[T]) record(ctx context.Context, owner T, template *corev1.PodTemp
 		if err != nil {
 			return history, err
 		}
-		if history.Latest, err = k.maker.Create(ctx, owner, wanted); !apierrors.IsAlreadyExists(err) {
+		if history.Latest, err = k.creator.Create(ctx, owner, wanted); !apierrors.IsAlreadyExists(err) {
 			return history, err
 		}
 		// One that an earlier workload of this name left behind will be adopted or collected.
-		if taken, ok := k.family.Dependents.Get(kube.KeyOf(wanted)); !ok || holds(taken, template) && k.mayPass(taken) {
+		if taken, ok := k.relation.Dependents.Get(kube.KeyOf(wanted)); !ok || hasTemplate(taken, template) && k.adoptable(taken) {
 			return history, err
 		}
 	}
 }
 
-// mayPass reports whether a revision belongs to no workload of another kind.
-func (k Keeper[T]) mayPass(revision *appsv1.ControllerRevision) bool {
-	_, ours := k.family.Kind.ControllerOf(revision)
+// adoptable reports whether a revision belongs to no workload of another kind.
+func (k Keeper[T]) adoptable(revision *appsv1.ControllerRevision) bool {
+	_, ours := k.relation.Kind.ControllerOf(revision)
 	return ours || metav1.GetControllerOfNoCopy(revision) == nil
 }
 
@@ -132,7 +132,7 @@ func (k Keeper[T]) build(owner T, template *corev1.PodTemplateSpec, number int64
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: owner.GetNamespace(), Name: Name(owner.GetName(), hash),
 			Labels: labels.Merge(template.Labels, labels.Set{k.hashLabel: hash}), Annotations: annotations,
-			OwnerReferences: []metav1.OwnerReference{k.family.Kind.ControllerRef(owner)},
+			OwnerReferences: []metav1.OwnerReference{k.relation.Kind.ControllerRef(owner)},
 		},
 		Data: runtime.RawExtension{Raw: data}, Revision: number,
 	}, nil
@@ -140,10 +140,10 @@ func (k Keeper[T]) build(owner T, template *corev1.PodTemplateSpec, number int64
 
 // Prune deletes the oldest of the earlier revisions that are not in use, down to the limit.
 func (k Keeper[T]) Prune(ctx context.Context, history History, limit *int32, inUse func(*appsv1.ControllerRevision) bool) error {
-	idle := slices.DeleteFunc(slices.Clone(history.Earlier), inUse)
+	unused := slices.DeleteFunc(slices.Clone(history.Earlier), inUse)
 	var errs []error
-	for _, old := range idle[:max(len(idle)-max(int(ptr.Deref(limit, 10)), 0), 0)] {
-		errs = append(errs, k.family.Dependents.Delete(ctx, old, metav1.DeleteOptions{}))
+	for _, old := range unused[:max(len(unused)-max(int(ptr.Deref(limit, 10)), 0), 0)] {
+		errs = append(errs, k.relation.Dependents.Delete(ctx, old, metav1.DeleteOptions{}))
 	}
 	return errors.Join(errs...)
 }
@@ -167,7 +167,7 @@ func Template(revision *appsv1.ControllerRevision) (*corev1.PodTemplateSpec, err
 	return &content.Spec.Template.PodTemplateSpec, nil
 }
 
-func holds(revision *appsv1.ControllerRevision, template *corev1.PodTemplateSpec) bool {
+func hasTemplate(revision *appsv1.ControllerRevision, template *corev1.PodTemplateSpec) bool {
 	held, err := Template(revision)
 	return err == nil && equality.Semantic.DeepEqual(held, template)
 }

@@ -52,17 +52,17 @@ func RegisterRootCA(r *runner.Runner) (err error) {
 }
 
 // inEveryNamespace calls ensure for the named object of each live namespace, whenever either changes.
-func inEveryNamespace[T kube.Object](r *runner.Runner, store kube.CachedClient[T], name string, ensure func(context.Context, metav1.ObjectMeta, T) error) {
+func inEveryNamespace[T kube.Object](r *runner.Runner, objects kube.CachedClient[T], name string, ensure func(context.Context, metav1.ObjectMeta, T) error) {
 	namespaces := runner.CachedClient(r, kube.Namespaces)
 	queue := r.Queue(workers, func(ctx context.Context, key kube.Key) (time.Duration, error) {
 		if namespace, ok := namespaces.Get(key); !ok || namespace.DeletionTimestamp != nil {
 			return 0, nil
 		}
-		existing, _ := store.Get(kube.Key{Namespace: key.Name, Name: name})
+		existing, _ := objects.Get(kube.Key{Namespace: key.Name, Name: name})
 		return 0, ensure(ctx, metav1.ObjectMeta{Namespace: key.Name, Name: name}, existing)
 	})
 	runner.Follow(queue, namespaces)
-	store.OnEach(func(o T) {
+	objects.OnEach(func(o T) {
 		if o.GetName() == name {
 			queue.Add(kube.Key{Name: o.GetNamespace()})
 		}

@@ -13,13 +13,13 @@ import (
 	"github.com/miniplane/miniplane/internal/runtime/runner"
 )
 
-// warnIfForced tells a set that a pod has gone although its kubelet cannot have stopped it.
+// warnIfForced warns a set that a pod has gone although its kubelet cannot have stopped it.
 func (c *controller) warnIfForced(pod *corev1.Pod) {
 	key, owned := kube.StatefulSets.ControllerOf(pod)
 	if !owned || podstate.Terminal(pod) {
 		return
 	}
-	set, setExists := c.family.Owners.Get(key)
+	set, setExists := c.relation.Owners.Get(key)
 	if node, ok := c.nodes.Named(pod.Spec.NodeName); setExists && ok && cutOff(node) {
 		c.Warning(runner.Reference(kube.StatefulSets, set), "ForceDeletedPod", fmt.Sprintf(
 			"Pod %s was force-deleted while node %s is cut off. It may still be running there, so two pods may have its identity until the node returns.",

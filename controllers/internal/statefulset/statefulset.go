@@ -29,7 +29,7 @@ const workers = 8
 
 type controller struct {
 	*runner.Runner
-	family    ownership.Family[*appsv1.StatefulSet, *corev1.Pod]
+	relation  ownership.Relation[*appsv1.StatefulSet, *corev1.Pod]
 	claims    kube.CachedClient[*corev1.PersistentVolumeClaim]
 	nodes     kube.CachedClient[*corev1.Node]
 	control   *podcontrol.Control[*appsv1.StatefulSet]
@@ -39,28 +39,28 @@ type controller struct {
 // Register adds the controller.
 func Register(r *runner.Runner) {
 	c := &controller{Runner: r, claims: runner.CachedClient(r, kube.PersistentVolumeClaims), nodes: runner.CachedClient(r, kube.Nodes)}
-	c.family = ownership.Family[*appsv1.StatefulSet, *corev1.Pod]{
+	c.relation = ownership.Relation[*appsv1.StatefulSet, *corev1.Pod]{
 		Kind: kube.StatefulSets, Owners: runner.CachedClient(r, kube.StatefulSets), Dependents: runner.CachedClient(r, kube.Pods),
 		Selector: func(set *appsv1.StatefulSet) *metav1.LabelSelector { return set.Spec.Selector },
 		Adoptable: func(set *appsv1.StatefulSet, pod *corev1.Pod) bool {
 			_, ok := ordinalOf(set, pod)
 			return ok
 		},
-		Matters: podstate.Changed,
+		Relevant: podstate.Changed,
 	}
 	queue := r.Queue(workers, c.reconcile)
-	c.control, c.revisions = podcontrol.New(r, c.family, queue), revision.NewKeeper(r, c.family, "controller.kubernetes.io/hash", queue)
+	c.control, c.revisions = podcontrol.New(r, c.relation, queue), revision.NewKeeper(r, c.relation, "controller.kubernetes.io/hash", queue)
 	c.control.Describe = func(set *appsv1.StatefulSet, verb podcontrol.Verb, pod string, err error) string {
 		return fmt.Sprintf("%s Pod %s in StatefulSet %s %s", strings.ToLower(string(verb)), pod, set.Name, outcome("successful", err))
 	}
-	runner.Follow(queue, c.family.Owners)
-	c.family.Follow(queue)
-	c.family.Dependents.OnChange(func(old, current *corev1.Pod) {
+	runner.Follow(queue, c.relation.Owners)
+	c.relation.Follow(queue)
+	c.relation.Dependents.OnChange(func(old, current *corev1.Pod) {
 		if current == nil {
 			c.warnIfForced(old)
 			// It may have held the name of a pod of a set that it did not belong to.
 			if i := strings.LastIndex(old.Name, "-"); i > 0 {
-				if set, ok := c.family.Owners.Get(kube.Key{Namespace: old.Namespace, Name: old.Name[:i]}); ok {
+				if set, ok := c.relation.Owners.Get(kube.Key{Namespace: old.Namespace, Name: old.Name[:i]}); ok {
 					queue.AddObject(set)
 				}
 			}
@@ -68,7 +68,7 @@ func Register(r *runner.Runner) {
 	})
 	c.claims.OnChange(func(old, current *corev1.PersistentVolumeClaim) {
 		if current == nil {
-			for _, set := range c.family.Owners.InNamespace(old.Namespace) {
+			for _, set := range c.relation.Owners.InNamespace(old.Namespace) {
 				if strings.Contains(old.Name, "-"+set.Name+"-") {
 					queue.AddObject(set)
 				}
@@ -85,11 +85,11 @@ func outcome(success string, err error) string {
 }
 
 func (c *controller) reconcile(ctx context.Context, key kube.Key) (time.Duration, error) {
-	set, ok := c.family.Owners.Get(key)
+	set, ok := c.relation.Owners.Get(key)
 	if !ok {
 		return 0, nil
 	}
-	history, pods, err := c.revisions.Survey(ctx, set, &set.Spec.Template, set.Status.CollisionCount)
+	history, pods, err := c.revisions.Sync(ctx, set, &set.Spec.Template, set.Status.CollisionCount)
 	if err != nil {
 		return 0, err
 	}
@@ -103,13 +103,13 @@ func (c *controller) reconcile(ctx context.Context, key kube.Key) (time.Duration
 	err = c.apply(ctx, set, w)
 
 	// Read again, so that the status shows the pods just created and deleted.
-	s.pods = ownership.Controlled(c.family.Dependents.Cache, set)
+	s.pods = ownership.Controlled(c.relation.Dependents.Cache, set)
 	status, again := statusOf(s, now)
 	status.CollisionCount = &history.Collisions
 	if !equality.Semantic.DeepEqual(status, set.Status) {
 		changed := *set
 		changed.Status = status
-		_, statusErr := c.family.Owners.UpdateStatus(ctx, &changed)
+		_, statusErr := c.relation.Owners.UpdateStatus(ctx, &changed)
 		err = errors.Join(err, statusErr)
 	}
 	pruneErr := c.revisions.Prune(ctx, history, set.Spec.RevisionHistoryLimit, func(old *appsv1.ControllerRevision) bool {

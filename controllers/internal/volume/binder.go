@@ -92,12 +92,12 @@ func (b *binder) reconcileClaim(ctx context.Context, key kube.Key) (time.Duratio
 	volume, exists := b.volumes.Named(claim.Spec.VolumeName)
 	switch {
 	case !exists && wasBound:
-		return 0, b.lose(ctx, claim, "ClaimLost", "Bound claim has lost its PersistentVolume. Data on the volume is lost!")
+		return 0, b.markLost(ctx, claim, "ClaimLost", "Bound claim has lost its PersistentVolume. Data on the volume is lost!")
 	case !exists:
 	case helper.IsVolumeBoundToClaim(volume, claim):
 		return 0, b.bind(ctx, volume, claim)
 	case volume.Spec.ClaimRef != nil && wasBound:
-		return 0, b.lose(ctx, claim, "ClaimMisbound", "Two claims are bound to the same volume, this one is bound incorrectly")
+		return 0, b.markLost(ctx, claim, "ClaimMisbound", "Two claims are bound to the same volume, this one is bound incorrectly")
 	case volume.Spec.ClaimRef != nil:
 		b.Warning(about, "FailedBinding", fmt.Sprintf("volume %q already bound to a different claim.", volume.Name))
 	case !wasBound && mismatch(volume, claim) != "":
@@ -220,7 +220,7 @@ func (b *binder) grow(ctx context.Context, volume *corev1.PersistentVolume, clai
 	return b.volumes.Update(ctx, changed)
 }
 
-func (b *binder) lose(ctx context.Context, claim *corev1.PersistentVolumeClaim, reason, message string) error {
+func (b *binder) markLost(ctx context.Context, claim *corev1.PersistentVolumeClaim, reason, message string) error {
 	if claim.Status.Phase == corev1.ClaimLost {
 		return nil
 	}

@@ -39,7 +39,7 @@ func RegisterEphemeral(r *runner.Runner) {
 			var err error
 			wanted := claimFor(pod, &volume)
 			if claim, exists := claims.Get(kube.KeyOf(wanted)); exists {
-				err = placement.CheckOwner(pod, &volume, claim) // no retry can help: the claim's going queues the pod
+				err = placement.CheckOwner(pod, &volume, claim) // no retry can help: the claim's deletion queues the pod
 			} else {
 				_, err = claims.Create(ctx, wanted)
 				failed = errors.Join(failed, err)

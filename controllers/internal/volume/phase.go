@@ -19,7 +19,7 @@ func released(volume *corev1.PersistentVolume) bool {
 	return volume.Status.Phase == corev1.VolumeReleased || volume.Status.Phase == corev1.VolumeFailed
 }
 
-// reconcileVolume sees to a volume that no claim is binding or holding.
+// reconcileVolume sets the phase of a volume that no claim is bound to, or is about to be.
 func (b *binder) reconcileVolume(ctx context.Context, key kube.Key) (time.Duration, error) {
 	volume, ok := b.volumes.Get(key)
 	if !ok {
@@ -34,7 +34,7 @@ func (b *binder) reconcileVolume(ctx context.Context, key kube.Key) (time.Durati
 	}
 	claim, ok := b.claims.Get(claimOf(volume))
 	if !ok || claim.UID != ref.UID {
-		// Releasing may delete data, so the cache's word is not enough.
+		// Releasing may delete data, so the apiserver is asked too.
 		var err error
 		if claim, err = b.claims.API.Get(ctx, claimOf(volume)); kube.IgnoreNotFound(err) != nil {
 			return 0, err

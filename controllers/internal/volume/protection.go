@@ -47,14 +47,14 @@ var (
 const claimProtection = "kubernetes.io/pvc-protection"
 
 var (
-	// leavingClaims finds a namespace's deleted claims that are still protected.
-	leavingClaims = kube.Index[*corev1.PersistentVolumeClaim]{Name: "leaving", Values: func(claim *corev1.PersistentVolumeClaim) []string {
-		if !heldBack(claim, claimProtection) {
+	// terminatingClaims finds a namespace's deleted claims that are still protected.
+	terminatingClaims = kube.Index[*corev1.PersistentVolumeClaim]{Name: "leaving", Values: func(claim *corev1.PersistentVolumeClaim) []string {
+		if !awaitsFinalizer(claim, claimProtection) {
 			return nil
 		}
 		return []string{claim.Namespace}
 	}}
-	podsByClaimHeld = kube.Index[*corev1.Pod]{Name: "claim held", Values: claimsHeld}
+	podsByClaimInUse = kube.Index[*corev1.Pod]{Name: "claim held", Values: claimsInUse}
 )
 
 // RegisterClaimProtection adds the controller that lets a deleted claim go once no scheduled pod names it.
@@ -62,8 +62,8 @@ var (
 func RegisterClaimProtection(r *runner.Runner) {
 	pods, claims := runner.CachedClient(r, kube.Pods), runner.CachedClient(r, kube.PersistentVolumeClaims)
 	queue := r.Queue(workers, func(ctx context.Context, namespace kube.Key) (time.Duration, error) {
-		unused := slices.DeleteFunc(claims.By(leavingClaims, namespace.Name), func(claim *corev1.PersistentVolumeClaim) bool {
-			return slices.ContainsFunc(holds(claim), func(hold string) bool { return pods.Count(podsByClaimHeld, hold) > 0 })
+		unused := slices.DeleteFunc(claims.By(terminatingClaims, namespace.Name), func(claim *corev1.PersistentVolumeClaim) bool {
+			return slices.ContainsFunc(useKeys(claim), func(useKey string) bool { return pods.Count(podsByClaimInUse, useKey) > 0 })
 		})
 		if len(unused) == 0 {
 			return 0, nil
@@ -74,17 +74,17 @@ func RegisterClaimProtection(r *runner.Runner) {
 		}
 		held := sets.New[string]()
 		for _, pod := range live {
-			held.Insert(claimsHeld(pod)...)
+			held.Insert(claimsInUse(pod)...)
 		}
 		return 0, runner.Parallel(unused, func(claim *corev1.PersistentVolumeClaim) error {
-			if held.HasAny(holds(claim)...) {
+			if held.HasAny(useKeys(claim)...) {
 				return nil
 			}
-			return letGo(ctx, claims, claim, claimProtection)
+			return removeFinalizer(ctx, claims, claim, claimProtection)
 		})
 	})
 	claims.OnChange(func(_, claim *corev1.PersistentVolumeClaim) {
-		if claim != nil && heldBack(claim, claimProtection) {
+		if claim != nil && awaitsFinalizer(claim, claimProtection) {
 			queue.Add(kube.Key{Name: claim.Namespace})
 		}
 	})
@@ -95,8 +95,8 @@ func RegisterClaimProtection(r *runner.Runner) {
 	})
 }
 
-// holds returns the entries of claimsHeld that stand for a claim.
-func holds(claim *corev1.PersistentVolumeClaim) []string {
+// useKeys returns the entries of claimsInUse that stand for a claim.
+func useKeys(claim *corev1.PersistentVolumeClaim) []string {
 	key := kube.KeyOf(claim).String()
 	if owner := metav1.GetControllerOfNoCopy(claim); owner != nil {
 		return []string{key, key + " " + string(owner.UID)}
@@ -104,9 +104,9 @@ func holds(claim *corev1.PersistentVolumeClaim) []string {
 	return []string{key}
 }
 
-// claimsHeld returns the keys of the claims that a pod keeps from going. That of an ephemeral volume
-// is followed by the pod's UID, since a pod must not hold the claim of its forerunner.
-func claimsHeld(pod *corev1.Pod) (keys []string) {
+// claimsInUse returns the keys of the claims that a pod keeps from going. That of an ephemeral volume
+// is followed by the pod's UID, since a pod must not hold the claim of an earlier pod of its name.
+func claimsInUse(pod *corev1.Pod) (keys []string) {
 	// A pod that only waits for its dependents holds nothing: they may be these very claims.
 	shutDown := pod.DeletionGracePeriodSeconds != nil && *pod.DeletionGracePeriodSeconds == 0
 	if pod.Spec.NodeName == "" || shutDown && slices.Contains(pod.Finalizers, metav1.FinalizerDeleteDependents) {
@@ -125,26 +125,26 @@ func claimsHeld(pod *corev1.Pod) (keys []string) {
 }
 
 // protect takes a finalizer off each deleted object once it is not in use.
-func protect[T kube.Object](r *runner.Runner, store kube.CachedClient[T], finalizer string, inUse func(T) bool) *runner.Queue {
+func protect[T kube.Object](r *runner.Runner, objects kube.CachedClient[T], finalizer string, inUse func(T) bool) *runner.Queue {
 	queue := r.Queue(workers, func(ctx context.Context, key kube.Key) (time.Duration, error) {
-		o, ok := store.Get(key)
-		if !ok || !heldBack(o, finalizer) || inUse(o) {
+		o, ok := objects.Get(key)
+		if !ok || !awaitsFinalizer(o, finalizer) || inUse(o) {
 			return 0, nil
 		}
-		return 0, letGo(ctx, store, o, finalizer)
+		return 0, removeFinalizer(ctx, objects, o, finalizer)
 	})
-	runner.Follow(queue, store)
+	runner.Follow(queue, objects)
 	return queue
 }
 
-// heldBack reports whether an object is deleted, and still has the finalizer.
-func heldBack(o metav1.Object, finalizer string) bool {
+// awaitsFinalizer reports whether an object is deleted, and still has the finalizer.
+func awaitsFinalizer(o metav1.Object, finalizer string) bool {
 	return o.GetDeletionTimestamp() != nil && slices.Contains(o.GetFinalizers(), finalizer)
 }
 
-func letGo[T kube.Object](ctx context.Context, store kube.CachedClient[T], o T, finalizer string) error {
+func removeFinalizer[T kube.Object](ctx context.Context, objects kube.CachedClient[T], o T, finalizer string) error {
 	changed := o.DeepCopyObject().(T)
 	changed.SetFinalizers(slices.DeleteFunc(changed.GetFinalizers(), func(f string) bool { return f == finalizer }))
-	_, err := store.Update(ctx, changed)
+	_, err := objects.Update(ctx, changed)
 	return kube.IgnoreNotFound(err)
 }

@@ -17,8 +17,8 @@ const (
 	// longLived is the age from which a pod is updated even though its requests are within the bounds.
 	longLived = 12 * time.Hour
 	// How long a resize may be deferred, or be under way, before the pod is evicted instead.
-	deferralPatience = 5 * time.Minute
-	resizePatience   = time.Hour
+	deferredTimeout = 5 * time.Minute
+	resizeTimeout   = time.Hour
 )
 
 // candidate is a pod, and how far it is from its recommendation.
@@ -50,13 +50,13 @@ func (c candidate) qualifies(policy vpav1.PodUpdatePolicy, settings Settings, no
 	if policy.EvictAfterOOMSeconds != nil {
 		quick = time.Duration(*policy.EvictAfterOOMSeconds) * time.Second
 	}
-	diesYoung := slices.ContainsFunc(c.advice, func(a advice.Advice) bool {
+	quickOOM := slices.ContainsFunc(c.advice, func(a advice.Advice) bool {
 		exit := lastKill(statusOf(c.pod, c.pod.Spec.Containers[a.Container].Name))
 		return exit != nil && exit.FinishedAt.Sub(exit.StartedAt.Time) < quick
 	})
 	outside := slices.ContainsFunc(c.advice, func(a advice.Advice) bool { return a.Request == 0 || a.Request < a.Lower || a.Request > a.Upper })
 	stale := c.pod.Status.StartTime != nil && now.Sub(c.pod.Status.StartTime.Time) >= longLived && c.distance >= settings.PodUpdateThreshold
-	return c.distance > 0 && (outside || stale || diesYoung) && !slices.ContainsFunc(policy.EvictionRequirements, c.fails)
+	return c.distance > 0 && (outside || stale || quickOOM) && !slices.ContainsFunc(policy.EvictionRequirements, c.fails)
 }
 
 func (c candidate) fails(requirement *vpav1.EvictionRequirement) bool {
@@ -77,13 +77,13 @@ func byUrgency(a, b candidate) int {
 	return cmp.Or(cmp.Compare(b.distance, a.distance), cmp.Compare(a.pod.Name, b.pod.Name))
 }
 
-// resizeState reports whether a pod's last resize is unfinished, and whether it is past hope.
+// resizeState reports whether a pod's last resize is unfinished, and whether it is not worth waiting for.
 func resizeState(pod *corev1.Pod, now time.Time) (unfinished, stuck bool) {
 	if c := podstate.Condition(pod, corev1.PodResizePending); c != nil {
-		return true, c.Reason == corev1.PodReasonInfeasible || now.Sub(c.LastTransitionTime.Time) > deferralPatience
+		return true, c.Reason == corev1.PodReasonInfeasible || now.Sub(c.LastTransitionTime.Time) > deferredTimeout
 	}
 	if c := podstate.Condition(pod, corev1.PodResizeInProgress); c != nil {
-		return true, c.Reason == corev1.PodReasonError || now.Sub(c.LastTransitionTime.Time) > resizePatience
+		return true, c.Reason == corev1.PodReasonError || now.Sub(c.LastTransitionTime.Time) > resizeTimeout
 	}
 	return false, false
 }

@@ -13,19 +13,19 @@ import (
 
 const reasonOOM = "OOMKilled"
 
-// kill is a container running out of memory.
-type kill struct {
+// oomKill is a container running out of memory.
+type oomKill struct {
 	pod       types.UID
 	container string
 	at        time.Time
 	request   int64
 }
 
-// killsBetween returns the kills that one change to a pod tells of.
-func killsBetween(old, pod *corev1.Pod, now time.Time) (kills []kill) {
+// killsBetween returns the kills that one change to a pod shows.
+func killsBetween(old, pod *corev1.Pod, now time.Time) (kills []oomKill) {
 	evicted := pod.Status.Reason == "Evicted" && old.Status.Reason != "Evicted" && strings.Contains(pod.Status.Message, "memory")
 	for _, container := range pod.Spec.Containers {
-		k := kill{pod: pod.UID, container: container.Name, at: now, request: container.Resources.Requests.Memory().Value()}
+		k := oomKill{pod: pod.UID, container: container.Name, at: now, request: container.Resources.Requests.Memory().Value()}
 		was, is := statusOf(old, container.Name), statusOf(pod, container.Name)
 		if was.Resources != nil { // what it ran with, should a resize be under way
 			k.request = was.Resources.Requests.Memory().Value()
@@ -57,30 +57,30 @@ func lastKill(status corev1.ContainerStatus) *corev1.ContainerStateTerminated {
 	return nil
 }
 
-// inbox holds the kills that each autoscaler's recommendation does not show yet. They are noted as
+// pendingKills holds the kills that each autoscaler's recommendation does not show yet. They are noted as
 // they happen, since the pod may be gone by the next pass.
-type inbox struct {
+type pendingKills struct {
 	mu    sync.Mutex
-	kills map[types.UID][]kill
+	kills map[types.UID][]oomKill
 }
 
-func (in *inbox) put(autoscaler types.UID, kills []kill) {
+func (in *pendingKills) put(autoscaler types.UID, kills []oomKill) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if in.kills == nil {
-		in.kills = map[types.UID][]kill{}
+		in.kills = map[types.UID][]oomKill{}
 	}
 	in.kills[autoscaler] = append(in.kills[autoscaler], kills...)
 }
 
-func (in *inbox) peek(autoscaler types.UID) []kill {
+func (in *pendingKills) peek(autoscaler types.UID) []oomKill {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	return slices.Clone(in.kills[autoscaler])
 }
 
 // drop forgets an autoscaler's first n kills.
-func (in *inbox) drop(autoscaler types.UID, n int) {
+func (in *pendingKills) drop(autoscaler types.UID, n int) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if kills := in.kills[autoscaler]; n < len(kills) {

@@ -41,7 +41,7 @@ type recommender struct {
 	settings    Settings
 	writer      kube.CachedClient[*autoscaler]
 	checkpoints kube.CachedClient[*checkpoint]
-	kills       inbox
+	kills       pendingKills
 	// known holds the histories for each autoscaler's UID.
 	known sync.Map
 }
@@ -101,7 +101,7 @@ func (r *recommender) recommend(ctx context.Context, a *autoscaler) error {
 	now, known := r.Clock.Now(), r.historiesOf(a)
 	err := r.sample(ctx, a, pods, known)
 	for _, k := range kills {
-		r.historyOf(a, k.container, known).AddKill(r.guess(a, k))
+		r.historyOf(a, k.container, known).AddKill(r.withPolicy(a, k))
 	}
 	present := map[string]bool{}
 	for _, pod := range pods {
@@ -174,19 +174,19 @@ func (r *recommender) sample(ctx context.Context, a *autoscaler, pods []*corev1.
 	return err
 }
 
-func (r *recommender) guess(a *autoscaler, k kill) usage.Kill {
+func (r *recommender) withPolicy(a *autoscaler, k oomKill) usage.Kill {
 	p := advice.PolicyFor(a, k.container)
-	guess := usage.Kill{
+	withPolicy := usage.Kill{
 		Instance: string(k.pod), At: k.at, Request: k.request, Cap: p.MaxAllowed.Memory().Value(),
 		Ratio: r.settings.OOMBumpUpRatio, MinBump: int64(r.settings.OOMMinBumpUpBytes),
 	}
 	if p.OOMBumpUpRatio != nil {
-		guess.Ratio = p.OOMBumpUpRatio.AsApproximateFloat64()
+		withPolicy.Ratio = p.OOMBumpUpRatio.AsApproximateFloat64()
 	}
 	if p.OOMMinBumpUp != nil {
-		guess.MinBump = p.OOMMinBumpUp.Value()
+		withPolicy.MinBump = p.OOMMinBumpUp.Value()
 	}
-	return guess
+	return withPolicy
 }
 
 func statusFor(a *autoscaler, profile usage.Profile, known histories, pods int, unsupported error, now time.Time) vpav1.VerticalPodAutoscalerStatus {

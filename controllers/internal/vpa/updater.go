@@ -24,11 +24,11 @@ import (
 type updater struct {
 	*runner.Runner
 	targets
-	settings Settings
-	writer   kube.CachedClient[*corev1.Pod]
-	kills    *inbox
-	pacer    *pacer
-	webhook  *webhook
+	settings    Settings
+	writer      kube.CachedClient[*corev1.Pod]
+	kills       *pendingKills
+	rateLimiter *rateLimiter
+	webhook     *webhook
 }
 
 func (u *updater) update(ctx context.Context, a *autoscaler) error {
@@ -41,7 +41,7 @@ func (u *updater) update(ctx context.Context, a *autoscaler) error {
 	limitRanges, unseen := u.limitRanges.InNamespace(a.Namespace), u.kills.peek(a.UID)
 	var candidates []candidate
 	for _, pod := range pods {
-		if governing := advice.Governing(u, pod); governing == nil || governing.UID != a.UID || slices.ContainsFunc(unseen, func(k kill) bool { return k.pod == pod.UID }) {
+		if governing := advice.Governing(u, pod); governing == nil || governing.UID != a.UID || slices.ContainsFunc(unseen, func(k oomKill) bool { return k.pod == pod.UID }) {
 			continue
 		}
 		unfinished, stuck := resizeState(pod, now)
@@ -60,7 +60,7 @@ func (u *updater) update(ctx context.Context, a *autoscaler) error {
 		if !b.allows(c.pod, int(ptr.Deref(policy.MinReplicas, int32(u.settings.MinReplicas))), u.settings.EvictionTolerance) {
 			continue
 		}
-		disrupted, failure := u.pacer.pace(ctx, kube.KeyOf(c.pod), func(ctx context.Context) error { return u.disrupt(ctx, a, c) })
+		disrupted, failure := u.rateLimiter.run(ctx, kube.KeyOf(c.pod), func(ctx context.Context) error { return u.disrupt(ctx, a, c) })
 		if err = errors.Join(err, failure); disrupted && c.pod.Status.Phase != corev1.PodPending {
 			b.disrupted++
 		}

@@ -58,7 +58,7 @@ func Register(r *runner.Runner, kinds *inventory.Inventory, settings Settings) {
 	recommender := newRecommender(recommending, t, settings)
 	updater := &updater{
 		Runner: updating, targets: t, settings: settings, writer: runner.CachedClient(updating, kube.Pods),
-		kills: &recommender.kills, pacer: newPacer(updating, settings), webhook: newWebhook(r.Named("vpa-admission-controller"), t),
+		kills: &recommender.kills, rateLimiter: newRateLimiter(updating, settings), webhook: newWebhook(r.Named("vpa-admission-controller"), t),
 	}
 	t.everyTick(recommending, settings.RecommenderInterval, recommenderPhase, recommender.recommend)
 	t.everyTick(updating, settings.UpdaterInterval, updaterPhase, updater.update)
@@ -72,7 +72,7 @@ func (t targets) everyTick(r *runner.Runner, period, phase time.Duration, pass f
 		if !ok {
 			return 0, nil
 		}
-		if t.scales.Kinds.Filled() {
+		if t.scales.Kinds.Discovered() {
 			failures.Note(key, pass(ctx, a))
 		}
 		return r.UntilTick(period, phase), nil

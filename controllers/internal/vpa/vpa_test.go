@@ -197,7 +197,7 @@ func TestDisruptionsInOnePass(t *testing.T) {
 	}
 }
 
-func TestWhenAResizeIsPastHope(t *testing.T) {
+func TestWhenAResizeIsStuck(t *testing.T) {
 	for _, tc := range []struct {
 		condition corev1.PodConditionType
 		reason    string

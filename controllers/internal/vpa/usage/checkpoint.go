@@ -16,20 +16,20 @@ import (
 
 const (
 	checkpointVersion = "v3"
-	// exactAnnotation holds, as JSON, what upstream's checkpoint has no fields for.
-	exactAnnotation = miniplanev1.GroupName + "/usage"
+	// extraAnnotation holds, as JSON, what upstream's checkpoint has no fields for.
+	extraAnnotation = miniplanev1.GroupName + "/usage"
 	// maxSavedInstances keeps that within the size of an annotation. Beyond it a restart opens new windows.
 	maxSavedInstances = 1000
 )
 
 // Save writes the history into a checkpoint.
 func (h *History) Save(checkpoint *vpav1.VerticalPodAutoscalerCheckpoint, now time.Time) error {
-	saved := h.exact
+	saved := h.extra
 	if len(saved.Instances) > maxSavedInstances {
 		saved.Instances = nil
 	}
 	text, err := json.Marshal(saved)
-	checkpoint.Annotations = labels.Merge(checkpoint.Annotations, labels.Set{exactAnnotation: string(text)})
+	checkpoint.Annotations = labels.Merge(checkpoint.Annotations, labels.Set{extraAnnotation: string(text)})
 	checkpoint.Status = vpav1.VerticalPodAutoscalerCheckpointStatus{
 		Version: checkpointVersion, LastUpdateTime: metav1.NewTime(now), CPUHistogram: h.cpu.save(), MemoryHistogram: h.memory.save(),
 		FirstSampleStart: metav1.NewTime(h.span.First), LastSampleStart: metav1.NewTime(h.span.Last), TotalSamplesCount: h.span.Count,
@@ -45,15 +45,15 @@ func Load(checkpoint *vpav1.VerticalPodAutoscalerCheckpoint, window time.Duratio
 	}
 	h.span = span{status.FirstSampleStart.Time, status.LastSampleStart.Time, status.TotalSamplesCount}
 	err := errors.Join(h.cpu.load(status.CPUHistogram), h.memory.load(status.MemoryHistogram))
-	if text, ok := checkpoint.Annotations[exactAnnotation]; ok {
-		if json.Unmarshal([]byte(text), &h.exact) != nil || !h.sound() {
-			err = errors.Join(err, fmt.Errorf("its annotation %s is damaged", exactAnnotation))
+	if text, ok := checkpoint.Annotations[extraAnnotation]; ok {
+		if json.Unmarshal([]byte(text), &h.extra) != nil || !h.valid() {
+			err = errors.Join(err, fmt.Errorf("its annotation %s is damaged", extraAnnotation))
 		}
 	}
 	return h, err
 }
 
-func (e *exact) sound() bool {
+func (e *extra) valid() bool {
 	for _, s := range e.Slices {
 		if s == nil || s.CPU == nil || s.Memory == nil {
 			return false

@@ -22,8 +22,8 @@ const (
 	margin = 0.15
 	// strictHeadroom is the share of its request that a container's CPU use should stay within.
 	strictHeadroom = 0.95
-	// boundless is the upper bound while nothing is known.
-	boundless     = 1e14
+	// unbounded is the upper bound while nothing is known.
+	unbounded     = 1e14
 	samplesPerDay = 24 * 60
 )
 
@@ -40,7 +40,7 @@ func (h *History) Estimate(profile Profile) (cpu, memory advice.Range) {
 		millicores, size := math.Ceil(cpuCounts.covering(cores)*1000/strictHeadroom), math.Ceil(memoryCounts.covering(bytes))
 		return kept.widen(millicores, millicores, millicores), kept.widen(size, size, size)
 	}
-	padded := func(d *decaying, r ruler, unit float64) advice.Range {
+	padded := func(d *decaying, r bucketScale, unit float64) advice.Range {
 		at := func(share float64) float64 {
 			amount := math.Trunc(d.percentile(r, share) * unit)
 			return amount + math.Trunc(amount*margin)
@@ -54,12 +54,12 @@ func (h *History) Estimate(profile Profile) (cpu, memory advice.Range) {
 func (s span) widen(lower, target, upper float64) advice.Range {
 	confidence := min(float64(s.Last.Sub(s.First))/float64(24*time.Hour), float64(s.Count)/samplesPerDay)
 	if confidence <= 0 {
-		return advice.Range{Target: int64(target), Upper: boundless}
+		return advice.Range{Target: int64(target), Upper: unbounded}
 	}
 	return advice.Range{
 		Lower:  int64(lower * math.Pow(1+0.001/confidence, -2)),
 		Target: int64(target),
-		Upper:  int64(min(upper*(1+1/confidence), boundless)),
+		Upper:  int64(min(upper*(1+1/confidence), unbounded)),
 	}
 }
 
@@ -72,7 +72,7 @@ func (c *counts) add(more map[int]int) {
 }
 
 // covering returns the end of the first bucket that leaves under 1% of the values above it.
-func (c *counts) covering(r ruler) float64 {
+func (c *counts) covering(r bucketScale) float64 {
 	var total, running int
 	for _, count := range c {
 		total += count

@@ -23,19 +23,19 @@ const (
 	checkpointScale = 10000
 )
 
-// A ruler divides amounts into buckets. Its value is the width of the first.
-type ruler float64
+// A bucketScale divides amounts into buckets. Its value is the width of the first.
+type bucketScale float64
 
 const (
-	cores ruler = 0.01
-	bytes ruler = 1e7
+	cores bucketScale = 0.01
+	bytes bucketScale = 1e7
 )
 
-func (r ruler) bucket(amount float64) int {
+func (r bucketScale) bucket(amount float64) int {
 	return min(int(math.Log(max(amount, 0)*(growth-1)/float64(r)+1)/math.Log(growth)), buckets-1)
 }
 
-func (r ruler) end(bucket int) float64 {
+func (r bucketScale) end(bucket int) float64 {
 	return float64(r) * (math.Pow(growth, float64(bucket+1)) - 1) / (growth - 1)
 }
 
@@ -70,7 +70,7 @@ func (h *decaying) total() (total float64) {
 }
 
 // percentile returns the end of the first bucket at which the running weight reaches the share.
-func (h *decaying) percentile(r ruler, share float64) float64 {
+func (h *decaying) percentile(r bucketScale, share float64) float64 {
 	threshold, running := share*h.total(), 0.0
 	for bucket, weight := range h.weights {
 		running += weight

@@ -9,7 +9,7 @@ import (
 
 const (
 	cpuWeight = 0.1
-	// keptWindows is how many windows the strict profile looks back, and how long an idle history lasts.
+	// keptWindows is how many windows the strict profile looks back, and how long a history lasts without samples.
 	keptWindows = 8
 )
 
@@ -18,11 +18,11 @@ type History struct {
 	window      time.Duration
 	cpu, memory decaying
 	span        span
-	exact
+	extra
 }
 
-// exact is what a checkpoint has no fields for.
-type exact struct {
+// extra is what a checkpoint has no fields for.
+type extra struct {
 	// Origin is the start of the first slice.
 	Origin time.Time `json:"origin"`
 	// Slices holds plain counts, for each window since Origin that is still kept.
@@ -69,7 +69,7 @@ type instance struct {
 
 // New returns an empty history, which keeps one memory peak for each instance and window.
 func New(window time.Duration) *History {
-	return &History{window: window, exact: exact{Slices: map[int]*slice{}, Instances: map[string]*instance{}}}
+	return &History{window: window, extra: extra{Slices: map[int]*slice{}, Instances: map[string]*instance{}}}
 }
 
 // Add takes in a sample of one instance, unless it has seen one as new.

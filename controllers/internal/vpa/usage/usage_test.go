@@ -165,10 +165,10 @@ func TestDamagedCheckpointsAreRefused(t *testing.T) {
 	for name, damage := range map[string]func(*checkpoint){
 		"version":     func(c *checkpoint) { c.Status.Version = "v2" },
 		"bucket":      func(c *checkpoint) { c.Status.CPUHistogram.BucketWeights[buckets] = 1 },
-		"annotation":  func(c *checkpoint) { c.Annotations[exactAnnotation] = "{" },
-		"null slice":  func(c *checkpoint) { c.Annotations[exactAnnotation] = `{"slices":{"0":null}}` },
-		"null slices": func(c *checkpoint) { c.Annotations[exactAnnotation] = `{"slices":null}` },
-		"count":       func(c *checkpoint) { c.Annotations[exactAnnotation] = `{"slices":{"0":{"cpu":{"-1":1},"memory":{}}}}` },
+		"annotation":  func(c *checkpoint) { c.Annotations[extraAnnotation] = "{" },
+		"null slice":  func(c *checkpoint) { c.Annotations[extraAnnotation] = `{"slices":{"0":null}}` },
+		"null slices": func(c *checkpoint) { c.Annotations[extraAnnotation] = `{"slices":null}` },
+		"count":       func(c *checkpoint) { c.Annotations[extraAnnotation] = `{"slices":{"0":{"cpu":{"-1":1},"memory":{}}}}` },
 	} {
 		var saved checkpoint
 		if err := New(day).Save(&saved, start); err != nil {

@@ -23,9 +23,9 @@ const (
 	labelExcludeDisruption = "node.kubernetes.io/exclude-disruption"
 )
 
-// pacer hands out NoExecute taints slowly, since many failures at once more likely mean a broken
+// taintTimes hands out NoExecute taints slowly, since many failures at once more likely mean a broken
 // network than broken nodes.
-type pacer struct {
+type taintTimes struct {
 	mu   sync.Mutex
 	last map[string]time.Time // by zone
 }
@@ -42,8 +42,8 @@ func counted(node *corev1.Node) bool {
 }
 
 // plan returns the nodes whose NoExecute taints change now, and whether any other waits its turn.
-func (p *pacer) plan(nodes []*corev1.Node, now time.Time) (changed []*corev1.Node, waiting bool) {
-	zones, allDown := survey(nodes)
+func (p *taintTimes) plan(nodes []*corev1.Node, now time.Time) (changed []*corev1.Node, waiting bool) {
+	zones, allDown := zonesOf(nodes)
 	if allDown {
 		for _, node := range nodes {
 			if evicting(node) {
@@ -68,8 +68,8 @@ func (p *pacer) plan(nodes []*corev1.Node, now time.Time) (changed []*corev1.Nod
 	return changed, waiting
 }
 
-// spend notes that a node has got its taint.
-func (p *pacer) spend(node *corev1.Node, now time.Time) {
+// note notes that a node has got its taint.
+func (p *taintTimes) note(node *corev1.Node, now time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.last == nil {
@@ -78,7 +78,7 @@ func (p *pacer) spend(node *corev1.Node, now time.Time) {
 	p.last[topology.GetZoneKey(node)] = now.Truncate(monitorPeriod)
 }
 
-func survey(nodes []*corev1.Node) (zones map[string]*zone, allDown bool) {
+func zonesOf(nodes []*corev1.Node) (zones map[string]*zone, allDown bool) {
 	zones = map[string]*zone{}
 	var size, unready int
 	for _, node := range nodes {

@@ -6,8 +6,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// alteredMark names a mark, by which a workload tells its pods apart, that a pod has lost in admission.
-func alteredMark(wanted, made *corev1.Pod) string {
+// alteredIdentity names the revision label or index annotation of a pod, if admission has changed it.
+// A workload tells its pods apart by those.
+func alteredIdentity(wanted, made *corev1.Pod) string {
 	const revision, index = appsv1.ControllerRevisionHashLabelKey, batchv1.JobCompletionIndexAnnotation
 	if value, ok := wanted.Labels[revision]; ok && made.Labels[revision] != value {
 		return "its label " + revision

@@ -11,8 +11,8 @@ import (
 	"github.com/miniplane/miniplane/internal/runtime/runner"
 )
 
-// pacer spaces out the disruptions of all autoscalers together, in cluster time.
-type pacer struct {
+// rateLimiter spaces out the disruptions of all autoscalers together, in cluster time.
+type rateLimiter struct {
 	runner   *runner.Runner
 	failures *runner.Failures
 	interval time.Duration
@@ -23,12 +23,12 @@ type pacer struct {
 	waiting map[kube.Key]func(context.Context) error
 }
 
-func newPacer(r *runner.Runner, settings Settings) *pacer {
+func newRateLimiter(r *runner.Runner, settings Settings) *rateLimiter {
 	limit := rate.Inf
 	if settings.EvictionRateLimit > 0 {
 		limit = min(limit, rate.Limit(settings.EvictionRateLimit))
 	}
-	p := &pacer{
+	p := &rateLimiter{
 		runner: r, failures: r.NewFailures(), interval: settings.UpdaterInterval,
 		limiter: rate.NewLimiter(limit, settings.EvictionRateBurst), waiting: map[kube.Key]func(context.Context) error{},
 	}
@@ -36,9 +36,9 @@ func newPacer(r *runner.Runner, settings Settings) *pacer {
 	return p
 }
 
-// pace disrupts a pod at once, or when its turn comes, and reports whether it did or will. A pod
+// run disrupts a pod at once, or when its turn comes, and reports whether it did or will. A pod
 // whose turn would come after the next pass is left to that.
-func (p *pacer) pace(ctx context.Context, pod kube.Key, disrupt func(context.Context) error) (bool, error) {
+func (p *rateLimiter) run(ctx context.Context, pod kube.Key, disrupt func(context.Context) error) (bool, error) {
 	if wait, ok := p.reserve(pod, disrupt); !ok || wait > 0 {
 		return ok, nil
 	}
@@ -46,7 +46,7 @@ func (p *pacer) pace(ctx context.Context, pod kube.Key, disrupt func(context.Con
 	return err == nil, err
 }
 
-func (p *pacer) reserve(pod kube.Key, disrupt func(context.Context) error) (wait time.Duration, ok bool) {
+func (p *rateLimiter) reserve(pod kube.Key, disrupt func(context.Context) error) (wait time.Duration, ok bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	now := p.runner.Clock.Now()
@@ -63,7 +63,7 @@ func (p *pacer) reserve(pod kube.Key, disrupt func(context.Context) error) (wait
 	return wait, true
 }
 
-func (p *pacer) takeTurn(ctx context.Context, pod kube.Key) (time.Duration, error) {
+func (p *rateLimiter) takeTurn(ctx context.Context, pod kube.Key) (time.Duration, error) {
 	p.mu.Lock()
 	disrupt := p.waiting[pod]
 	delete(p.waiting, pod)
