@@ -165,6 +165,19 @@ func (a *autoscaler) rescale(ctx context.Context, s *snapshot) error {
 	return nil
 }
 
+// choose lets the expanders pick an option.
+func (a *autoscaler) choose(s *snapshot, options []option) option {
+	m := &expanderInput{clusterSize: len(s.nodes), draw: func(group string) uint64 { return a.r.Seed.Draw("expander", s.now.String(), group) }}
+	m.pricer, _ = a.provider.(cloud.Pricer)
+	if config, ok := a.configMaps.Get(prioritiesKey); ok {
+		var err error
+		if m.priorities, err = parsePriorities(config.Data["priorities"]); err != nil {
+			a.r.Warning(runner.Reference(kube.ConfigMaps, config), "PriorityConfigMapInvalid", "Wrong configuration for priority expander: "+err.Error())
+		}
+	}
+	return pick(a.chain, m, options)
+}
+
 func (a *autoscaler) grow(ctx context.Context, s *snapshot, o option) error {
 	g, from := o.group, o.group.TargetSize()
 	s.waiting = true

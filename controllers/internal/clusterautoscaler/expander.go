@@ -16,7 +16,6 @@ import (
 	"github.com/miniplane/miniplane/api/cloud"
 	"github.com/miniplane/miniplane/internal/model/placement"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
-	"github.com/miniplane/miniplane/internal/runtime/runner"
 )
 
 // An expander gives an option a cost. Those with the lowest go on to the next expander.
@@ -118,16 +117,4 @@ func parsePriorities(text string) (priorities map[int][]*regexp.Regexp, err erro
 		}
 	}
 	return priorities, nil
-}
-
-func (a *autoscaler) choose(s *snapshot, options []option) option {
-	m := &expanderInput{clusterSize: len(s.nodes), draw: func(group string) uint64 { return a.r.Seed.Draw("expander", s.now.String(), group) }}
-	m.pricer, _ = a.provider.(cloud.Pricer)
-	if config, ok := a.configMaps.Get(prioritiesKey); ok {
-		var err error
-		if m.priorities, err = parsePriorities(config.Data["priorities"]); err != nil {
-			a.r.Warning(runner.Reference(kube.ConfigMaps, config), "PriorityConfigMapInvalid", "Wrong configuration for priority expander: "+err.Error())
-		}
-	}
-	return pick(a.chain, m, options)
 }

@@ -111,7 +111,7 @@ func (a *autoscaler) syncTaints(ctx context.Context, name string, keepCordon boo
 	_, unneeded := a.unneeded[name]
 	toBeDeleted := a.removals[name] != nil
 	changed := taint(taintCandidate, corev1.TaintEffectPreferNoSchedule, unneeded || toBeDeleted)
-	if taint(taintToBeDeleted, corev1.TaintEffectNoSchedule, toBeDeleted) {
+	if flipped := taint(taintToBeDeleted, corev1.TaintEffectNoSchedule, toBeDeleted); flipped {
 		node.Spec.Unschedulable, changed = toBeDeleted || keepCordon, true
 	}
 	if !changed {
@@ -147,7 +147,8 @@ func (a *autoscaler) remove(ctx context.Context, s *snapshot, node *corev1.Node,
 	g, waited := s.groupOf[node.Name], s.now.Sub(r.began)
 	if r.deleted {
 		return nil // the provider has yet to remove the Node
-	} else if g == nil {
+	}
+	if g == nil {
 		return errors.New("it is no longer in a group that autoscales")
 	}
 	pods := slices.DeleteFunc(a.pods.By(kube.PodsByNode, node.Name), func(pod *corev1.Pod) bool {

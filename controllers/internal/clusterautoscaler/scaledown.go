@@ -142,12 +142,15 @@ func (r *simulation) reschedulePods(n *placement.Node) (stuck *placement.Pod) {
 		bare.Labels = nil
 		r.cluster.SetNode(&bare)
 	}
-	if at := slices.IndexFunc(pods, func(p *placement.Pod) bool { return !r.place(p, others) }); at >= 0 {
-		r.cluster.SetNode(node)
-		for _, p := range pods {
-			r.cluster.Add(p, node.Name)
+	for _, p := range pods {
+		if placed := r.place(p, others); placed {
+			continue
 		}
-		return pods[at]
+		r.cluster.SetNode(node)
+		for _, back := range pods {
+			r.cluster.Add(back, node.Name)
+		}
+		return p
 	}
 	return nil
 }

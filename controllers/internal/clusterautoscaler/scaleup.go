@@ -22,7 +22,7 @@ type option struct {
 }
 
 // stillPending places the pending pods on the nodes that there are or will be, and returns the rest.
-func (s *snapshot) stillPending() []*placement.Pod {
+func (s *snapshot) stillPending() (rest []*placement.Pod) {
 	nodes := s.existing()
 	for _, g := range s.groups {
 		for i := range g.missing() + g.starting {
@@ -44,7 +44,12 @@ func (s *snapshot) stillPending() []*placement.Pod {
 	slices.SortStableFunc(s.pending, func(a, b *placement.Pod) int {
 		return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(b.Requests.MilliCPU, a.Requests.MilliCPU), cmp.Compare(b.Requests.Memory, a.Requests.Memory))
 	})
-	return slices.DeleteFunc(s.pending, func(p *placement.Pod) bool { return s.place(p, nodes) })
+	for _, p := range s.pending {
+		if placed := s.place(p, nodes); !placed {
+			rest = append(rest, p)
+		}
+	}
+	return rest
 }
 
 func (s *snapshot) maxNodes() int64 {
@@ -129,13 +134,16 @@ func (s *snapshot) estimate(g *group, pods []*placement.Pod, refuse func(*placem
 		if owner := metav1.GetControllerOfNoCopy(p); owner != nil && !p.HasClaims() {
 			controllerUID = owner.UID
 		}
-		why, known := misfits[controllerUID]
-		if !known && !s.place(p, fresh) {
-			var more []*placement.Node
-			more, why = s.extend(g, p, len(fresh), room)
-			fresh, known = append(fresh, more...), more == nil
+		why, misfit := misfits[controllerUID]
+		if !misfit {
+			if placed := s.place(p, fresh); !placed {
+				var more []*placement.Node
+				more, why = s.extend(g, p, len(fresh), room)
+				fresh = append(fresh, more...)
+				misfit = more == nil
+			}
 		}
-		if known {
+		if misfit {
 			misfits[controllerUID] = why
 			refuse(p, why...)
 		} else {

@@ -6,8 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
-	"slices"
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -72,46 +70,8 @@ func (c *controller) reconcile(ctx context.Context, key kube.Key) (again time.Du
 	return again, err
 }
 
-// addUnrecorded adds to the status the Jobs that were created just before a write of it failed.
-func addUnrecorded(cronJob *batchv1.CronJob, jobs []*batchv1.Job) {
-	for _, j := range jobs {
-		due, err := time.Parse(time.RFC3339, j.Annotations[batchv1.CronJobScheduledTimestampAnnotation])
-		if err == nil && j.Name == jobName(cronJob, due) && due.After(lastStart(cronJob)) {
-			addActive(cronJob, j, due)
-		}
-	}
-}
-
-func addActive(cronJob *batchv1.CronJob, started *batchv1.Job, due time.Time) {
-	cronJob.Status.Active = append(cronJob.Status.Active, runner.Reference(kube.Jobs, started))
-	cronJob.Status.LastScheduleTime = new(metav1.NewTime(due))
-}
-
 func jobName(cronJob *batchv1.CronJob, due time.Time) string {
 	return fmt.Sprintf("%s-%d", cronJob.Name, due.Unix()/60)
-}
-
-// dropFinished takes the Jobs that have ended or gone off the active list.
-func dropFinished(cronJob *batchv1.CronJob, jobs []*batchv1.Job) (events []runner.Event) {
-	status := &cronJob.Status
-	status.Active = slices.DeleteFunc(status.Active, func(ref corev1.ObjectReference) bool {
-		event := runner.Event{About: runner.Reference(kube.CronJobs, cronJob), Type: corev1.EventTypeNormal}
-		if i := slices.IndexFunc(jobs, func(j *batchv1.Job) bool { return j.UID == ref.UID }); i < 0 {
-			event.Reason, event.Message = "MissingJob", "Active job went missing: "+ref.Name
-		} else if outcome := job.Outcome(jobs[i]); outcome != nil {
-			event.Reason, event.Message = "SawCompletedJob", fmt.Sprintf("Saw completed job: %s, condition: %s", ref.Name, outcome.Type)
-		} else {
-			return false
-		}
-		events = append(events, event)
-		return true
-	})
-	for _, j := range jobs {
-		if end := j.Status.CompletionTime; end != nil && (status.LastSuccessfulTime == nil || status.LastSuccessfulTime.Before(end)) {
-			status.LastSuccessfulTime = end
-		}
-	}
-	return events
 }
 
 // start makes the Job that is due, if any, and returns the time until the next one is.
@@ -185,22 +145,4 @@ func (c *controller) remove(ctx context.Context, cronJob *batchv1.CronJob, old *
 	}
 	c.Normal(about, "SuccessfulDelete", "Deleted job "+old.Name)
 	return nil
-}
-
-// expired returns the finished Jobs beyond the history limits.
-func expired(cronJob *batchv1.CronJob, jobs []*batchv1.Job) (old []*batchv1.Job) {
-	room := map[batchv1.JobConditionType]int32{
-		batchv1.JobComplete: ptr.Deref(cronJob.Spec.SuccessfulJobsHistoryLimit, math.MaxInt32),
-		batchv1.JobFailed:   ptr.Deref(cronJob.Spec.FailedJobsHistoryLimit, math.MaxInt32),
-	}
-	slices.SortStableFunc(jobs, func(a, b *batchv1.Job) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
-	for _, j := range slices.Backward(jobs) {
-		if outcome := job.Outcome(j); outcome != nil && j.DeletionTimestamp == nil {
-			room[outcome.Type]--
-			if room[outcome.Type] < 0 {
-				old = append(old, j)
-			}
-		}
-	}
-	return old
 }

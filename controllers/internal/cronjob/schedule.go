@@ -47,7 +47,8 @@ func lastStart(c *batchv1.CronJob) time.Time {
 func timingOf(c *batchv1.CronJob, schedule cron.Schedule, now time.Time) timing {
 	var t timing
 	missed := 0
-	for t.next = schedule.Next(lastStart(c)); !t.next.IsZero() && !t.next.After(now); t.next = schedule.Next(t.due) {
+	t.next = schedule.Next(lastStart(c))
+	for !t.next.IsZero() && !t.next.After(now) {
 		t.due = t.next
 		missed++
 		if missed > maxMissed {
@@ -57,6 +58,7 @@ func timingOf(c *batchv1.CronJob, schedule cron.Schedule, now time.Time) timing 
 				t.due = leap
 			}
 		}
+		t.next = schedule.Next(t.due)
 	}
 	if deadline := c.Spec.StartingDeadlineSeconds; deadline != nil && !t.due.IsZero() {
 		t.late = now.Sub(t.due).Truncate(time.Second) > time.Duration(min(*deadline, math.MaxInt32))*time.Second

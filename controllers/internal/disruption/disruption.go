@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -41,29 +40,6 @@ type controller struct {
 	readers readers
 }
 
-// readers holds, by a workload's UID, the budgets that have read its scale since it last changed.
-type readers struct {
-	mu      sync.Mutex
-	budgets map[types.UID]sets.Set[kube.Key]
-}
-
-// add must come before the scale is read, or a change could slip through.
-func (r *readers) add(workload types.UID, budget kube.Key) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.budgets[workload] == nil {
-		r.budgets[workload] = sets.New[kube.Key]()
-	}
-	r.budgets[workload].Insert(budget)
-}
-
-func (r *readers) take(workload types.UID) sets.Set[kube.Key] {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	defer delete(r.budgets, workload)
-	return r.budgets[workload]
-}
-
 // Register adds the controller.
 func Register(r *runner.Runner, kinds *inventory.Inventory) {
 	c := &controller{Runner: r, budgets: runner.CachedClient(r, kube.PodDisruptionBudgets), pods: runner.CachedClient(r, kube.Pods), scales: scale.NewClient(r, kinds)}
@@ -89,7 +65,8 @@ func Register(r *runner.Runner, kinds *inventory.Inventory) {
 		case current == nil:
 			c.readers.take(old.GetUID())
 		case old == nil || old.GetGeneration() != current.GetGeneration():
-			for key := range c.readers.take(current.GetUID()) {
+			budgets := c.readers.take(current.GetUID())
+			for key := range budgets {
 				queue.Add(key)
 			}
 		}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/miniplane/miniplane/controllers/internal/syncmap"
 	"github.com/miniplane/miniplane/internal/model/podstate"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/internal/runtime/runner"
@@ -27,7 +27,7 @@ type endpointsController struct {
 	backends
 	endpoints kube.CachedClient[*corev1.Endpoints]
 	// deleted holds the keys of Services that were seen to go: even hand-written Endpoints go with those.
-	deleted sync.Map
+	deleted syncmap.Map[kube.Key, struct{}]
 }
 
 // RegisterEndpoints adds the controller of Endpoints.
@@ -44,7 +44,7 @@ func RegisterEndpoints(r *runner.Runner) {
 }
 
 func (c *endpointsController) reconcile(ctx context.Context, key kube.Key) (_ time.Duration, err error) {
-	_, wentJustNow := c.deleted.LoadAndDelete(key)
+	wentJustNow := c.deleted.Delete(key)
 	service, ok := c.services.Get(key)
 	existing, exists := c.endpoints.Get(key)
 	switch {

@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,6 +18,7 @@ import (
 
 	"github.com/miniplane/miniplane/controllers/internal/inventory"
 	"github.com/miniplane/miniplane/controllers/internal/ownership"
+	"github.com/miniplane/miniplane/controllers/internal/syncmap"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/internal/runtime/runner"
 )
@@ -36,7 +36,7 @@ type collector struct {
 	queue      *runner.Queue
 	absent     *lru.Cache
 	// unresolved holds the keys of objects with an owner that is in no cache. A new discovery may find its kind.
-	unresolved sync.Map
+	unresolved syncmap.Map[kube.Key, struct{}]
 }
 
 // Register adds the garbage collector.
@@ -45,8 +45,8 @@ func Register(r *runner.Runner, kinds *inventory.Inventory) {
 	c.queue = r.Queue(workers, c.reconcile)
 	kinds.OnChange(c.changed)
 	kinds.OnRefresh(func() {
-		for key := range c.unresolved.Range {
-			c.queue.Add(key.(kube.Key))
+		for key := range c.unresolved.Keys() {
+			c.queue.Add(key)
 		}
 	})
 }

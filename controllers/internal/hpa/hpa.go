@@ -22,6 +22,7 @@ import (
 	"github.com/miniplane/miniplane/controllers/internal/inventory"
 	"github.com/miniplane/miniplane/controllers/internal/metrics"
 	"github.com/miniplane/miniplane/controllers/internal/scale"
+	"github.com/miniplane/miniplane/controllers/internal/syncmap"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/internal/runtime/runner"
 )
@@ -44,8 +45,7 @@ type controller struct {
 	allPods     kube.CachedClient[*corev1.Pod]
 	scales      scale.Client
 	metrics     metrics.Client
-	// memories holds a *memory for each autoscaler's key.
-	memories sync.Map
+	memories    syncmap.Map[kube.Key, *memory]
 
 	mu sync.Mutex
 	// selectors holds the pods that each autoscaler was last seen to scale, by namespace and name.
@@ -92,7 +92,8 @@ func (c *controller) reconcile(ctx context.Context, key kube.Key) (time.Duration
 	if c.scales.Kinds.Discovered() {
 		d := &decision{spec: stored.Spec, status: *stored.Status.DeepCopy(), now: c.Clock.Now().Truncate(time.Second)}
 		c.evaluate(ctx, stored, d)
-		if changed := *stored; !equality.Semantic.DeepEqual(d.status, stored.Status) {
+		if !equality.Semantic.DeepEqual(d.status, stored.Status) {
+			changed := *stored
 			changed.Status = d.status
 			if _, err := c.autoscalers.UpdateStatus(ctx, &changed); kube.IgnoreNotFound(err) != nil {
 				d.warn("FailedUpdateStatus", err.Error())
@@ -119,14 +120,15 @@ func (c *controller) evaluate(ctx context.Context, autoscaler *autoscalingv2.Hor
 		d.fail(autoscalingv2.AbleToScale, "FailedGetScale", "the HPA controller was unable to get the target's current scale: "+err.Error())
 		return
 	}
-	stored, _ := c.memories.Load(key)
-	m, _ := stored.(*memory)
+	m, _ := c.memories.Load(key)
 	if m == nil || m.uid != autoscaler.UID {
 		m = newMemory(autoscaler.UID, size.Spec.Replicas, d.now)
 		c.memories.Store(key, m)
 	}
-	if d.begin(size.Spec.Replicas) && !c.measure(ctx, key, size, d, m) {
-		return
+	if needsMetrics := d.begin(size.Spec.Replicas); needsMetrics {
+		if decided := c.measure(ctx, key, size, d, m); !decided {
+			return
+		}
 	}
 	if d.desired != d.current {
 		if err := c.resize(ctx, target, size, d.desired); err != nil {
@@ -191,7 +193,8 @@ func (c *controller) resize(ctx context.Context, target scale.Target, size *auto
 			}
 		}
 		size.Spec.Replicas = replicas
-		err, size = c.scales.Update(ctx, target, size), nil
+		err = c.scales.Update(ctx, target, size)
+		size = nil // a retry reads it again
 		return err
 	})
 }

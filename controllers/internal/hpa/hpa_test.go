@@ -177,7 +177,7 @@ func evaluate(m *memory, behavior *autoscalingv2.HorizontalPodAutoscalerBehavior
 			all[len(all)-1] = proposal{failure: "FailedGetExternalMetric", err: errNoMetrics}
 		}
 	}
-	if d.begin(current) {
+	if needsMetrics := d.begin(current); needsMetrics {
 		d.followMetrics(all, m, defaults.DownscaleStabilization)
 	}
 	m.changes = append(m.changes, timestamped{d.now, d.desired - current})

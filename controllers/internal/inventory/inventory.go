@@ -8,7 +8,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -18,6 +17,7 @@ import (
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 
+	"github.com/miniplane/miniplane/controllers/internal/syncmap"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/internal/runtime/runner"
 )
@@ -59,7 +59,7 @@ type Inventory struct {
 	refreshed []func()
 
 	view    atomic.Pointer[view]
-	removed sync.Map // of schema.GroupKind
+	removed syncmap.Map[schema.GroupKind, struct{}]
 }
 
 // view is the result of one discovery. It does not change.
@@ -221,7 +221,10 @@ func (i *Inventory) startCaches(ctx context.Context, kinds []*Kind) {
 	ctx, cancel := context.WithTimeout(ctx, firstListTimeout)
 	defer cancel()
 	for _, kind := range kinds {
-		if kind.Cache != nil && errors.Is(kind.Cache.Reach(ctx, 0), context.DeadlineExceeded) {
+		if kind.Cache == nil {
+			continue
+		}
+		if err := kind.Cache.Reach(ctx, 0); errors.Is(err, context.DeadlineExceeded) {
 			i.runner.Log.Warn("a kind cannot be listed yet; its objects are collected once it can", "resource", kind.GroupResource())
 		}
 	}
@@ -243,11 +246,13 @@ func (i *Inventory) drop(kind *Kind, current *view) {
 	kind.stop()
 	if kind.custom && !current.defines(kind) {
 		i.removed.Store(kind.GVK().GroupKind(), struct{}{})
-		kind.Cache.Observe(func(_, o metav1.Object) {
+		// A new handler is first told of every object that is cached.
+		cancel := kind.Cache.Observe(func(_, o metav1.Object) {
 			if o != nil {
 				i.notify(kind, o, nil)
 			}
-		})()
+		})
+		cancel()
 	}
 }
 

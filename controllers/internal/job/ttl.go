@@ -13,7 +13,7 @@ import (
 // RegisterTTL adds the controller that deletes finished Jobs.
 func RegisterTTL(r *runner.Runner) {
 	jobs := runner.CachedClient(r, kube.Jobs)
-	runner.Follow(r.Queue(workers, func(ctx context.Context, key kube.Key) (time.Duration, error) {
+	queue := r.Queue(workers, func(ctx context.Context, key kube.Key) (time.Duration, error) {
 		job, ok := jobs.Get(key)
 		if !ok || job.DeletionTimestamp != nil || job.Spec.TTLSecondsAfterFinished == nil || Outcome(job) == nil {
 			return 0, nil
@@ -25,5 +25,6 @@ func RegisterTTL(r *runner.Runner) {
 			PropagationPolicy: new(metav1.DeletePropagationForeground),
 			Preconditions:     metav1.NewRVDeletionPrecondition(job.ResourceVersion).Preconditions, // the time may just have been raised
 		})
-	}), jobs)
+	})
+	runner.Follow(queue, jobs)
 }

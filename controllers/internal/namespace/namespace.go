@@ -129,7 +129,7 @@ func empty(ctx context.Context, api kube.Resource[*metav1.PartialObjectMetadata]
 		return objects, err
 	}
 	options := metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}
-	if api.DeleteCollection(ctx, namespace, metav1.ListOptions{}, options) != nil {
+	if refused := api.DeleteCollection(ctx, namespace, metav1.ListOptions{}, options); refused != nil {
 		// Not every kind has that verb.
 		err = runner.Parallel(objects, func(o *metav1.PartialObjectMetadata) error {
 			return kube.IgnoreNotFound(api.Delete(ctx, kube.KeyOf(o), options))

@@ -3,7 +3,6 @@ package nodelifecycle
 import (
 	"context"
 	"slices"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -11,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 
+	"github.com/miniplane/miniplane/controllers/internal/syncmap"
 	"github.com/miniplane/miniplane/internal/model/podstate"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/internal/runtime/runner"
@@ -21,7 +21,7 @@ type evictor struct {
 	nodes kube.CachedClient[*corev1.Node]
 	pods  kube.CachedClient[*corev1.Pod]
 	// countdowns holds a countdown for the key of each pod whose toleration is running out.
-	countdowns sync.Map
+	countdowns syncmap.Map[kube.Key, countdown]
 }
 
 type countdown struct {
@@ -71,15 +71,14 @@ func (e *evictor) reconcile(ctx context.Context, key kube.Key) (_ time.Duration,
 	node, _ := e.nodes.Named(pod.Spec.NodeName)
 	tolerated, limited := tolerance(pod, noExecute(node))
 	if !limited {
-		if _, counting := e.countdowns.LoadAndDelete(key); counting {
+		if counting := e.countdowns.Delete(key); counting {
 			e.Normal(about, "TaintManagerEviction", "Cancelling deletion of Pod "+key.String())
 		}
 		return 0, nil
 	}
 
 	now := e.Clock.Now()
-	stored, _ := e.countdowns.Load(key)
-	timer, _ := stored.(countdown)
+	timer, _ := e.countdowns.Load(key)
 	if timer.pod != pod.UID {
 		timer = countdown{pod: pod.UID, start: now}
 		e.countdowns.Store(key, timer)

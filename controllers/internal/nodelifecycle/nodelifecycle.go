@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"sync"
 	"time"
 
@@ -34,20 +35,20 @@ type controller struct {
 	nodes kube.CachedClient[*corev1.Node]
 	pods  kube.CachedClient[*corev1.Pod]
 
-	monitor    *runner.Task
-	taints     *runner.Queue
-	unready    *runner.Queue
-	taintTimes taintTimes
+	monitor *runner.Task
+	taints  *runner.Queue
+	unready *runner.Queue
 
 	mu            sync.Mutex
-	lastHeartbeat map[string]time.Time
+	lastHeartbeat map[string]time.Time // by node
+	lastTainted   map[string]time.Time // by zone
 }
 
 // Register adds the controller, which allows a node grace without a heartbeat.
 func Register(r *runner.Runner, grace time.Duration) {
 	c := &controller{
 		Runner: r, grace: grace, nodes: runner.CachedClient(r, kube.Nodes), pods: runner.CachedClient(r, kube.Pods),
-		lastHeartbeat: map[string]time.Time{},
+		lastHeartbeat: map[string]time.Time{}, lastTainted: map[string]time.Time{},
 	}
 	c.monitor, c.taints, c.unready = r.Task(c.monitorNodes), r.Queue(workers, c.taint), r.Queue(workers, c.markPodsUnready)
 	c.nodes.OnChange(c.nodeChanged)
@@ -66,6 +67,12 @@ func (c *controller) noteHeartbeat(node string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.lastHeartbeat[node] = now
+}
+
+func (c *controller) noteTainted(node *corev1.Node, now time.Time) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.lastTainted[topology.GetZoneKey(node)] = now.Truncate(monitorPeriod)
 }
 
 func (c *controller) nodeChanged(old, node *corev1.Node) {
@@ -108,11 +115,14 @@ func (c *controller) monitorNodes(ctx context.Context) (time.Duration, error) {
 		_, err := c.nodes.UpdateStatus(ctx, withUnknownConditions(node, now))
 		return kube.IgnoreNotFound(err)
 	})
-	changed, waiting := c.taintTimes.plan(c.nodes.List(), now)
+	c.mu.Lock()
+	lastTainted := maps.Clone(c.lastTainted)
+	c.mu.Unlock()
+	changed, waiting := planEvictions(c.nodes.List(), lastTainted, now)
 	err = errors.Join(err, runner.Parallel(changed, func(node *corev1.Node) error {
 		_, err := c.nodes.Update(ctx, node)
 		if err == nil && evicting(node) {
-			c.taintTimes.note(node, now)
+			c.noteTainted(node, now)
 		}
 		return kube.IgnoreNotFound(err)
 	}))
@@ -131,10 +141,10 @@ func (c *controller) silent(now time.Time) (silent []*corev1.Node, due time.Time
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, node := range nodes {
-		lastHeartbeat, known := c.lastHeartbeat[node.Name]
-		end := lastHeartbeat.Add(c.grace)
+		last, known := c.lastHeartbeat[node.Name]
+		end := last.Add(c.grace)
 		if readiness(node) == "" {
-			end = lastHeartbeat.Add(startupGrace)
+			end = last.Add(startupGrace)
 		}
 		switch {
 		case !known || readiness(node) == corev1.ConditionUnknown:

@@ -1,8 +1,8 @@
 package nodelifecycle
 
 import (
+	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -10,7 +10,7 @@ import (
 	"k8s.io/component-helpers/node/topology"
 )
 
-// The pace at which a zone's failed nodes are emptied.
+// The rate at which a zone's failed nodes are emptied.
 const (
 	normalInterval    = 10 * time.Second
 	disruptedInterval = 100 * time.Second
@@ -23,13 +23,6 @@ const (
 	labelExcludeDisruption = "node.kubernetes.io/exclude-disruption"
 )
 
-// taintTimes hands out NoExecute taints slowly, since many failures at once more likely mean a broken
-// network than broken nodes.
-type taintTimes struct {
-	mu   sync.Mutex
-	last map[string]time.Time // by zone
-}
-
 type zone struct {
 	size, unready int
 	// next is the node that has been waiting for its taint the longest.
@@ -41,8 +34,10 @@ func counted(node *corev1.Node) bool {
 	return !excluded
 }
 
-// plan returns the nodes whose NoExecute taints change now, and whether any other waits its turn.
-func (p *taintTimes) plan(nodes []*corev1.Node, now time.Time) (changed []*corev1.Node, waiting bool) {
+// planEvictions returns the nodes whose NoExecute taints change now, and whether any other waits its
+// turn. It hands the taints out slowly, since many failures at once more likely mean a broken network
+// than broken nodes. lastTainted holds when each zone last got one.
+func planEvictions(nodes []*corev1.Node, lastTainted map[string]time.Time, now time.Time) (changed []*corev1.Node, waiting bool) {
 	zones, allDown := zonesOf(nodes)
 	if allDown {
 		for _, node := range nodes {
@@ -52,30 +47,19 @@ func (p *taintTimes) plan(nodes []*corev1.Node, now time.Time) (changed []*corev
 		}
 		return changed, false
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for name, z := range zones {
+	for _, name := range slices.Sorted(maps.Keys(zones)) {
+		z := zones[name]
 		interval, allowed := z.interval()
 		if z.next == nil || !allowed {
 			continue
 		}
 		waiting = true
-		if !now.Before(p.last[name].Add(interval)) {
+		if !now.Before(lastTainted[name].Add(interval)) {
 			taint := corev1.Taint{Key: evictionKey(z.next), Effect: corev1.TaintEffectNoExecute, TimeAdded: new(metav1.NewTime(now))}
 			changed = append(changed, withTaints(z.next, append(slices.Clip(z.next.Spec.Taints), taint)))
 		}
 	}
 	return changed, waiting
-}
-
-// note notes that a node has got its taint.
-func (p *taintTimes) note(node *corev1.Node, now time.Time) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.last == nil {
-		p.last = map[string]time.Time{}
-	}
-	p.last[topology.GetZoneKey(node)] = now.Truncate(monitorPeriod)
 }
 
 func zonesOf(nodes []*corev1.Node) (zones map[string]*zone, allDown bool) {

@@ -4,12 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/miniplane/miniplane/controllers/internal/selecting"
+	"github.com/miniplane/miniplane/controllers/internal/syncmap"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 )
 
@@ -20,7 +21,7 @@ type Creator[O, D kube.Object] struct {
 	altered  func(wanted, created D) string
 	// dryRunFirst holds the UIDs of the owners whose last dependent was changed by admission. Until one
 	// passes again, each of theirs is first tried in a dry run.
-	dryRunFirst sync.Map
+	dryRunFirst syncmap.Map[types.UID, struct{}]
 }
 
 // NewCreator returns a relation's Creator. altered names anything that admission has changed and
@@ -55,7 +56,7 @@ func (m *Creator[O, D]) Create(ctx context.Context, owner O, wanted D) (created 
 		return none, err
 	}
 	if err := m.checkUnaltered(owner, selector, wanted, created); err != nil {
-		m.dryRunFirst.Store(owner.GetUID(), true)
+		m.dryRunFirst.Store(owner.GetUID(), struct{}{})
 		return none, errors.Join(err, m.relation.Dependents.Delete(ctx, created, metav1.DeleteOptions{}))
 	}
 	return created, nil

@@ -59,13 +59,15 @@ func (f Relation[O, D]) Follow(queue *runner.Queue) {
 func (f Relation[O, D]) Claim(ctx context.Context, owner O) ([]D, error) {
 	selector := selecting.Selector(f.Selector(owner))
 	var unmatched []D
-	claimed := slices.DeleteFunc(Controlled(f.Dependents.Cache, owner), func(o D) bool {
-		stray := !selector.Matches(labels.Set(o.GetLabels()))
-		if stray {
+	controlled := Controlled(f.Dependents.Cache, owner)
+	claimed := controlled[:0] // in place, since there may be thousands
+	for _, o := range controlled {
+		if selector.Matches(labels.Set(o.GetLabels())) {
+			claimed = append(claimed, o)
+		} else {
 			unmatched = append(unmatched, o)
 		}
-		return stray
-	})
+	}
 	if owner.GetDeletionTimestamp() != nil {
 		return claimed, nil
 	}

@@ -106,7 +106,10 @@ func (c *Control[T]) Create(ctx context.Context, owner T, pods ...*corev1.Pod) e
 		return nil
 	}
 	c.setCreating(kube.KeyOf(owner), true)
-	for size := 1; len(pods) > 0 && !c.BacksOff(owner); size = min(2*size, len(pods)) {
+	for size := 1; len(pods) > 0; size = min(2*size, len(pods)) {
+		if paused := c.BacksOff(owner); paused {
+			break
+		}
 		err := runner.Parallel(pods[:size], func(pod *corev1.Pod) error {
 			created, err := c.creator.Create(ctx, owner, pod)
 			if err == nil {

@@ -9,13 +9,13 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/miniplane/miniplane/controllers/internal/syncmap"
 	"github.com/miniplane/miniplane/internal/model/machine"
 	"github.com/miniplane/miniplane/internal/model/podstate"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
@@ -41,7 +41,7 @@ type collector struct {
 	nodes kube.CachedClient[*corev1.Node]
 	pods  kube.CachedClient[*corev1.Pod]
 	// missing holds, for the name of each absent node that has pods, the time at which it was first missed.
-	missing   sync.Map
+	missing   syncmap.Map[string, time.Time]
 	threshold int
 }
 
@@ -96,8 +96,8 @@ func (c *collector) clearNode(ctx context.Context, key kube.Key) (time.Duration,
 		return 0, c.remove(ctx, pods, nil)
 	}
 	now := c.Clock.Now()
-	since, _ := c.missing.LoadOrStore(key.Name, now)
-	if left := quarantine - now.Sub(since.(time.Time)); left > 0 {
+	since := c.missing.LoadOrStore(key.Name, now)
+	if left := quarantine - now.Sub(since); left > 0 {
 		return left, nil
 	}
 	if _, err := c.nodes.API.Get(ctx, key); !apierrors.IsNotFound(err) {
@@ -111,8 +111,13 @@ func (c *collector) clearNode(ctx context.Context, key kube.Key) (time.Duration,
 // trim removes ended pods down to the threshold: evicted ones first, then the oldest.
 func (c *collector) trim(ctx context.Context) (time.Duration, error) {
 	pods := c.pods.By(ended, "")
+	rank := func(pod *corev1.Pod) int {
+		if pod.Status.Reason == "Evicted" {
+			return 0
+		}
+		return 1
+	}
 	slices.SortStableFunc(pods, func(a, b *corev1.Pod) int {
-		rank := func(pod *corev1.Pod) int { return -slices.Index([]string{"Evicted"}, pod.Status.Reason) }
 		return cmp.Or(cmp.Compare(rank(a), rank(b)), a.CreationTimestamp.Compare(b.CreationTimestamp.Time))
 	})
 	return 0, c.remove(ctx, pods[:max(len(pods)-c.threshold, 0)], nil)

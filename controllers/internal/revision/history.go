@@ -97,7 +97,7 @@ func (k Keeper[T]) record(ctx context.Context, owner T, template *corev1.PodTemp
 		history.Latest, err = k.build(owner, template, next, history.Collisions) // it would only be collected
 		return history, err
 	}
-	for ; ; history.Collisions++ {
+	for {
 		wanted, err := k.build(owner, template, next, history.Collisions)
 		if err != nil {
 			return history, err
@@ -109,6 +109,7 @@ func (k Keeper[T]) record(ctx context.Context, owner T, template *corev1.PodTemp
 		if taken, ok := k.relation.Dependents.Get(kube.KeyOf(wanted)); !ok || hasTemplate(taken, template) && k.adoptable(taken) {
 			return history, err
 		}
+		history.Collisions++
 	}
 }
 

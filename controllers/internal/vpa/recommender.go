@@ -3,34 +3,23 @@ package vpa
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"math"
 	"slices"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/miniplane/miniplane/controllers/internal/metrics"
+	"github.com/miniplane/miniplane/controllers/internal/syncmap"
 	"github.com/miniplane/miniplane/controllers/internal/vpa/usage"
 	"github.com/miniplane/miniplane/internal/model/advice"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/internal/runtime/runner"
 )
-
-// sweepPeriod is how often the checkpoints of deleted autoscalers are removed.
-const sweepPeriod = 10 * time.Minute
-
-type checkpoint = vpav1.VerticalPodAutoscalerCheckpoint
-
-var byAutoscaler = kube.Index[*checkpoint]{Name: "autoscaler", Values: func(c *checkpoint) []string {
-	return []string{c.Namespace + "/" + c.Spec.VPAObjectName}
-}}
 
 // histories holds one autoscaler's history of each container name.
 type histories map[string]*usage.History
@@ -43,7 +32,7 @@ type recommender struct {
 	checkpoints kube.CachedClient[*checkpoint]
 	kills       pendingKills
 	// known holds the histories for each autoscaler's UID.
-	known sync.Map
+	known syncmap.Map[types.UID, histories]
 }
 
 func newRecommender(r *runner.Runner, t targets, settings Settings) *recommender {
@@ -107,9 +96,11 @@ func (r *recommender) recommend(ctx context.Context, a *autoscaler) error {
 	for _, pod := range pods {
 		present[string(pod.UID)] = true
 	}
-	maps.DeleteFunc(known, func(_ string, h *usage.History) bool {
-		return !h.Expire(now, func(id string) bool { return present[id] })
-	})
+	for container, h := range known {
+		if left := h.Expire(now, func(id string) bool { return present[id] }); !left {
+			delete(known, container)
+		}
+	}
 
 	changed := *a
 	changed.Status = statusFor(a, profile, known, len(pods), unsupported, now)
@@ -120,23 +111,6 @@ func (r *recommender) recommend(ctx context.Context, a *autoscaler) error {
 	}
 	r.kills.drop(a.UID, len(kills))
 	return errors.Join(err, r.save(ctx, a, known, now))
-}
-
-// historiesOf returns an autoscaler's histories, at first sight from its checkpoints.
-func (r *recommender) historiesOf(a *autoscaler) histories {
-	if known, ok := r.known.Load(a.UID); ok {
-		return known.(histories)
-	}
-	known := histories{}
-	for _, saved := range r.checkpoints.By(byAutoscaler, kube.KeyOf(a).String()) {
-		if h, err := usage.Load(saved, r.window(a, saved.Spec.ContainerName)); err == nil {
-			known[saved.Spec.ContainerName] = h
-		} else {
-			r.Warning(runner.Reference(kube.VerticalPodAutoscalers, a), "InvalidCheckpoint", fmt.Sprintf("Checkpoint %s is ignored: %v", saved.Name, err))
-		}
-	}
-	r.known.Store(a.UID, known)
-	return known
 }
 
 func (r *recommender) historyOf(a *autoscaler, container string, known histories) *usage.History {
@@ -187,79 +161,4 @@ func (r *recommender) withPolicy(a *autoscaler, k oomKill) usage.Kill {
 		withPolicy.MinBump = p.OOMMinBumpUp.Value()
 	}
 	return withPolicy
-}
-
-func statusFor(a *autoscaler, profile usage.Profile, known histories, pods int, unsupported error, now time.Time) vpav1.VerticalPodAutoscalerStatus {
-	var status vpav1.VerticalPodAutoscalerStatus
-	add := func(conditionType vpav1.VerticalPodAutoscalerConditionType, state corev1.ConditionStatus, reason, message string) {
-		c := vpav1.VerticalPodAutoscalerCondition{Type: conditionType, Status: state, Reason: reason, Message: message, LastTransitionTime: metav1.NewTime(now)}
-		for _, old := range a.Status.Conditions {
-			if old.Type == c.Type && old.Status == c.Status {
-				c.LastTransitionTime = old.LastTransitionTime
-			}
-		}
-		status.Conditions = append(status.Conditions, c)
-	}
-	containers := slices.DeleteFunc(slices.Sorted(maps.Keys(known)), func(name string) bool { return len(advice.PolicyFor(a, name).Resources()) == 0 })
-	status.Recommendation = &vpav1.RecommendedPodResources{}
-	for _, name := range containers {
-		cpu, memory := known[name].Estimate(profile)
-		status.Recommendation.ContainerRecommendations = append(status.Recommendation.ContainerRecommendations,
-			advice.PolicyFor(a, name).Recommendation(name, cpu, memory, len(containers)))
-	}
-
-	var reason, message string
-	if unsupported != nil {
-		add(vpav1.ConfigUnsupported, corev1.ConditionTrue, "", unsupported.Error())
-	}
-	if pods == 0 {
-		reason, message = string(vpav1.NoPodsMatched), "No pods match this VPA object"
-		add(vpav1.NoPodsMatched, corev1.ConditionTrue, reason, message)
-	}
-	if len(containers) > 0 {
-		add(vpav1.RecommendationProvided, corev1.ConditionTrue, "", "")
-	} else {
-		add(vpav1.RecommendationProvided, corev1.ConditionFalse, reason, message)
-	}
-	return status
-}
-
-func (r *recommender) save(ctx context.Context, a *autoscaler, known histories, now time.Time) (err error) {
-	stored := map[string]*checkpoint{}
-	for _, saved := range r.checkpoints.By(byAutoscaler, kube.KeyOf(a).String()) {
-		stored[saved.Spec.ContainerName] = saved
-		if known[saved.Spec.ContainerName] == nil {
-			err = errors.Join(err, r.checkpoints.Delete(ctx, saved, metav1.DeleteOptions{}))
-		}
-	}
-	for _, container := range slices.Sorted(maps.Keys(known)) {
-		draft := &checkpoint{
-			ObjectMeta: metav1.ObjectMeta{Namespace: a.Namespace, Name: a.Name + "-" + container},
-			Spec:       vpav1.VerticalPodAutoscalerCheckpointSpec{VPAObjectName: a.Name, ContainerName: container},
-		}
-		if stored[container] != nil {
-			draft.ObjectMeta = stored[container].ObjectMeta
-		}
-		failure := known[container].Save(draft, now)
-		if failure == nil && stored[container] == nil {
-			_, failure = r.checkpoints.Create(ctx, draft)
-		} else if failure == nil {
-			_, failure = r.checkpoints.Update(ctx, draft)
-		}
-		err = errors.Join(err, failure)
-	}
-	return err
-}
-
-func (r *recommender) sweep(ctx context.Context, key kube.Key) (time.Duration, error) {
-	orphans := r.checkpoints.By(byAutoscaler, key.String())
-	if _, exists := r.autoscalers.Get(key); exists || len(orphans) == 0 {
-		return 0, nil
-	}
-	if gone, err := r.autoscalers.Gone(ctx, key); !gone {
-		return 0, err
-	}
-	return 0, runner.Parallel(orphans, func(orphan *checkpoint) error {
-		return r.checkpoints.Delete(ctx, orphan, metav1.DeleteOptions{})
-	})
 }

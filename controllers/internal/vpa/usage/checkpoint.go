@@ -46,7 +46,9 @@ func Load(checkpoint *vpav1.VerticalPodAutoscalerCheckpoint, window time.Duratio
 	h.span = span{status.FirstSampleStart.Time, status.LastSampleStart.Time, status.TotalSamplesCount}
 	err := errors.Join(h.cpu.load(status.CPUHistogram), h.memory.load(status.MemoryHistogram))
 	if text, ok := checkpoint.Annotations[extraAnnotation]; ok {
-		if json.Unmarshal([]byte(text), &h.extra) != nil || !h.valid() {
+		parseErr := json.Unmarshal([]byte(text), &h.extra)
+		maps.DeleteFunc(h.Instances, func(_ string, i *instance) bool { return i == nil })
+		if parseErr != nil || !h.valid() {
 			err = errors.Join(err, fmt.Errorf("its annotation %s is damaged", extraAnnotation))
 		}
 	}
@@ -66,6 +68,5 @@ func (e *extra) valid() bool {
 			}
 		}
 	}
-	maps.DeleteFunc(e.Instances, func(_ string, i *instance) bool { return i == nil })
 	return e.Slices != nil && e.Instances != nil
 }
