@@ -171,7 +171,8 @@ func (a *autoscaler) choose(s *snapshot, options []option) option {
 	m.pricer, _ = a.provider.(cloud.Pricer)
 	if config, ok := a.configMaps.Get(prioritiesKey); ok {
 		var err error
-		if m.priorities, err = parsePriorities(config.Data["priorities"]); err != nil {
+		m.priorities, err = parsePriorities(config.Data["priorities"])
+		if err != nil {
 			a.r.Warning(runner.Reference(kube.ConfigMaps, config), "PriorityConfigMapInvalid", "Wrong configuration for priority expander: "+err.Error())
 		}
 	}
@@ -179,7 +180,8 @@ func (a *autoscaler) choose(s *snapshot, options []option) option {
 }
 
 func (a *autoscaler) grow(ctx context.Context, s *snapshot, o option) error {
-	g, from := o.group, o.group.TargetSize()
+	g := o.group
+	from := o.group.TargetSize()
 	s.waiting = true
 	if err := g.IncreaseSize(ctx, o.nodes); apierrors.IsConflict(err) {
 		return err
@@ -211,17 +213,20 @@ func (a *autoscaler) checkScaleUps(ctx context.Context, s *snapshot) (err error)
 		if g.scaledUpAt.IsZero() {
 			g.scaledUpAt = s.now
 		}
-		failed, failure := 0, cloud.Failure{}
+		failed := 0
+		failure := cloud.Failure{}
 		for _, instance := range g.Instances() {
 			if instance.State == cloud.InstanceCreating && instance.Failure != nil {
-				failed, failure = failed+1, *instance.Failure
+				failed++
+				failure = *instance.Failure
 			}
 		}
 		switch waited := s.now.Sub(g.scaledUpAt); {
 		case failed > 0:
 			a.r.Warning(statusReference, "FailedToScaleUpGroup", fmt.Sprintf("Failed adding %d nodes to group %s: %s", failed, g.ID(), failure.Message))
 		case waited > a.MaxNodeProvisionTime:
-			failed, failure.Message = missing, fmt.Sprintf("Nodes added to group %s failed to register within %s", g.ID(), waited)
+			failed = missing
+			failure.Message = fmt.Sprintf("Nodes added to group %s failed to register within %s", g.ID(), waited)
 			a.r.Warning(statusReference, "ScaleUpTimedOut", failure.Message)
 		default:
 			continue

@@ -48,7 +48,8 @@ func pick(chain []expander, m *expanderInput, options []option) option {
 		var kept []option
 		for _, o := range options {
 			if c := cost(m, &o); c < lowest {
-				lowest, kept = c, []option{o}
+				lowest = c
+				kept = []option{o}
 			} else if c == lowest {
 				kept = append(kept, o)
 			}
@@ -65,9 +66,11 @@ func random(m *expanderInput, o *option) float64 { return float64(m.draw(o.group
 func waste(_ *expanderInput, o *option) float64 {
 	var cpu, memory float64
 	for _, p := range o.pods {
-		cpu, memory = cpu+float64(p.Requests.MilliCPU), memory+float64(p.Requests.Memory)
+		cpu += float64(p.Requests.MilliCPU)
+		memory += float64(p.Requests.Memory)
 	}
-	has, nodes := placement.ResourcesOf(o.template.Status.Capacity), float64(o.nodes)
+	has := placement.ResourcesOf(o.template.Status.Capacity)
+	nodes := float64(o.nodes)
 	return 1 - cpu/(nodes*float64(max(has.MilliCPU, 1))) + 1 - memory/(nodes*float64(max(has.Memory, 1)))
 }
 

@@ -118,7 +118,8 @@ func (o Options) settings() (s settings, err error) {
 		}
 		s.chain = append(s.chain, expanders[name])
 	}
-	if s.limits.MinCores, s.limits.MaxCores, err = parseRange("cores-total", o.CoresTotal, 1); err != nil {
+	s.limits.MinCores, s.limits.MaxCores, err = parseRange("cores-total", o.CoresTotal, 1)
+	if err != nil {
 		return s, err
 	}
 	s.limits.MinMemory, s.limits.MaxMemory, err = parseRange("memory-total", o.MemoryTotal, 1<<30)

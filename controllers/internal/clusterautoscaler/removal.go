@@ -49,7 +49,8 @@ func (a *autoscaler) shrink(s *snapshot) {
 			a.refuse(s, runner.Reference(kube.Nodes, v.node), "NoScaleDown", "node is little used, but stays: "+v.obstacle)
 			continue
 		}
-		since, wait := cmp.Or(a.unneeded[v.node.Name], s.now), a.ScaleDownUnneededTime
+		since := cmp.Or(a.unneeded[v.node.Name], s.now)
+		wait := a.ScaleDownUnneededTime
 		if !machine.Ready(v.node) {
 			wait = a.ScaleDownUnreadyTime
 		}
@@ -112,7 +113,8 @@ func (a *autoscaler) syncTaints(ctx context.Context, name string, keepCordon boo
 	toBeDeleted := a.removals[name] != nil
 	changed := taint(taintCandidate, corev1.TaintEffectPreferNoSchedule, unneeded || toBeDeleted)
 	if flipped := taint(taintToBeDeleted, corev1.TaintEffectNoSchedule, toBeDeleted); flipped {
-		node.Spec.Unschedulable, changed = toBeDeleted || keepCordon, true
+		node.Spec.Unschedulable = toBeDeleted || keepCordon
+		changed = true
 	}
 	if !changed {
 		return nil
@@ -144,7 +146,8 @@ func (a *autoscaler) advanceRemovals(ctx context.Context, s *snapshot) (err erro
 
 // remove evicts a node's pods, and has it deleted once they are gone.
 func (a *autoscaler) remove(ctx context.Context, s *snapshot, node *corev1.Node, r *removal) error {
-	g, waited := s.groupOf[node.Name], s.now.Sub(r.began)
+	g := s.groupOf[node.Name]
+	waited := s.now.Sub(r.began)
 	if r.deleted {
 		return nil // the provider has yet to remove the Node
 	}

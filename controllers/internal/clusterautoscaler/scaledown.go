@@ -80,8 +80,10 @@ func (s *snapshot) utilization(n *placement.Node) float64 {
 	used, has := n.Requested, n.Allocatable
 	for _, p := range n.Pods {
 		if s.IgnoreDaemonSetsUtilization && belongsToNode(p.Pod) {
-			used.MilliCPU, has.MilliCPU = used.MilliCPU-p.Requests.MilliCPU, has.MilliCPU-p.Requests.MilliCPU
-			used.Memory, has.Memory = used.Memory-p.Requests.Memory, has.Memory-p.Requests.Memory
+			used.MilliCPU -= p.Requests.MilliCPU
+			has.MilliCPU -= p.Requests.MilliCPU
+			used.Memory -= p.Requests.Memory
+			has.Memory -= p.Requests.Memory
 		}
 	}
 	return max(float64(used.MilliCPU)/float64(max(has.MilliCPU, 1)), float64(used.Memory)/float64(max(has.Memory, 1)))
@@ -104,7 +106,8 @@ func (r *simulation) try(node *corev1.Node) (obstacle string) {
 	case after.cores < r.bounds.MinCores || after.memory < r.bounds.MinMemory:
 		return "the cluster would be below its minimum of cores or memory"
 	}
-	n, disrupted := r.cluster.Node(node.Name), maps.Clone(r.disrupted)
+	n := r.cluster.Node(node.Name)
+	disrupted := maps.Clone(r.disrupted)
 	for _, p := range movable(n) {
 		if p.Spec.NodeName != node.Name {
 			continue // it is here only in this simulation
@@ -128,7 +131,8 @@ func (r *simulation) takeOut(node *corev1.Node) {
 
 // reschedulePods moves all of a node's pods to other nodes, or none: then it returns one that fits nowhere.
 func (r *simulation) reschedulePods(n *placement.Node) (stuck *placement.Pod) {
-	node, pods := n.Object, movable(n)
+	node := n.Object
+	pods := movable(n)
 	if len(pods) == 0 {
 		return nil
 	}

@@ -65,7 +65,8 @@ func (s *snapshot) headroom(g *group) (room int, limit string) {
 	case !g.healthy() || template == nil:
 		return 0, "not ready for scale-up"
 	}
-	room, limit = min(g.MaxSize()-g.TargetSize(), s.MaxNodesPerScaleUp), "max node group size reached"
+	room = min(g.MaxSize()-g.TargetSize(), s.MaxNodesPerScaleUp)
+	limit = "max node group size reached"
 	var one size
 	one.add(template, 1)
 	for _, bound := range []struct {
@@ -166,7 +167,8 @@ func (s *snapshot) extend(g *group, p *placement.Pod, have, room int) (added []*
 			break
 		}
 		n := s.addTemplate(template)
-		zones, added = append(zones, zone), append(added, n)
+		zones = append(zones, zone)
+		added = append(added, n)
 		why = s.cluster.Try(p).Why(n)
 		if why == nil {
 			s.cluster.Add(p, template.Name)

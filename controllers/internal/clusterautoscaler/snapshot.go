@@ -50,7 +50,9 @@ func (h *history) backOff(now time.Time, failure cloud.Failure) {
 	case !now.Before(h.backoffUntil):
 		h.backoff = min(2*h.backoff, maxBackoff)
 	}
-	h.failure, h.failed, h.backoffUntil = failure, now, now.Add(h.backoff)
+	h.failure = failure
+	h.failed = now
+	h.backoffUntil = now.Add(h.backoff)
 }
 
 // nodeCounts counts nodes by their readiness.
@@ -121,7 +123,8 @@ func (a *autoscaler) snapshot(groups []cloud.NodeGroup) *snapshot {
 		settings: &a.settings, now: a.r.Clock.Now(), objects: a.objects, cluster: placement.NewCluster(a.objects, placement.Options{}),
 		groupOf: map[string]*group{}, daemonSets: a.daemonSets.List(), bounds: tighter(a.limits, a.provider.Limits()), lastRefusal: map[types.UID]string{},
 	}
-	byID, histories := map[string]*group{}, map[string]*history{}
+	byID := map[string]*group{}
+	histories := map[string]*history{}
 	for _, g := range groups {
 		histories[g.ID()] = cmp.Or(a.histories[g.ID()], &history{})
 		byID[g.ID()] = &group{NodeGroup: g, history: histories[g.ID()]}
@@ -167,7 +170,8 @@ func (s *snapshot) addNode(node *corev1.Node, g *group) {
 	if g == nil {
 		return
 	}
-	s.groupOf[node.Name], g.nodes = g, append(g.nodes, node)
+	s.groupOf[node.Name] = g
+	g.nodes = append(g.nodes, node)
 	g.count(node, s.now)
 	if machine.Ready(node) && !node.Spec.Unschedulable && s.now.Sub(node.CreationTimestamp.Time) >= time.Minute {
 		g.sample = node
@@ -218,7 +222,8 @@ func (s *snapshot) addTemplate(template *corev1.Node) *placement.Node {
 	s.cluster.SetNode(template)
 	for _, set := range s.daemonSets {
 		pod := &corev1.Pod{ObjectMeta: set.Spec.Template.ObjectMeta, Spec: set.Spec.Template.Spec}
-		pod.Namespace, pod.UID = set.Namespace, set.UID+types.UID(template.Name)
+		pod.Namespace = set.Namespace
+		pod.UID = set.UID + types.UID(template.Name)
 		if placement.Selects(pod, template) && placement.Tolerates(pod, template, corev1.TaintEffectNoSchedule, corev1.TaintEffectNoExecute) {
 			s.cluster.Add(placement.NewPod(pod), template.Name)
 		}

@@ -68,13 +68,18 @@ func (a *autoscaler) scopeStatus(c nodeCounts, nodes []*corev1.Node, growing boo
 
 // report writes the status, if more than its time has changed.
 func (a *autoscaler) report(ctx context.Context, s *snapshot) error {
-	report, growing := status{AutoscalerStatus: "Running", CloudProvider: a.provider.Name()}, false
+	report := status{AutoscalerStatus: "Running", CloudProvider: a.provider.Name()}
+	growing := false
 	for _, g := range s.groups {
 		scope := a.scopeStatus(g.nodeCounts, g.nodes, g.missing()+g.starting > 0)
 		growing = growing || g.missing()+g.starting > 0
-		scope.Name, scope.Health.CloudProviderTarget, scope.Health.MinSize, scope.Health.MaxSize = g.ID(), new(g.TargetSize()), new(g.MinSize()), new(g.MaxSize())
+		scope.Name = g.ID()
+		scope.Health.CloudProviderTarget = new(g.TargetSize())
+		scope.Health.MinSize = new(g.MinSize())
+		scope.Health.MaxSize = new(g.MaxSize())
 		if s.now.Before(g.backoffUntil) {
-			scope.ScaleUp.Status, scope.ScaleUp.BackoffInfo = "Backoff", map[string]string{"errorCode": "Other", "errorMessage": g.failure.Message}
+			scope.ScaleUp.Status = "Backoff"
+			scope.ScaleUp.BackoffInfo = map[string]string{"errorCode": "Other", "errorMessage": g.failure.Message}
 			if g.failure.OutOfResources {
 				scope.ScaleUp.BackoffInfo["errorCode"] = "OutOfResource"
 			}

@@ -76,7 +76,8 @@ func jobName(cronJob *batchv1.CronJob, due time.Time) string {
 
 // start makes the Job that is due, if any, and returns the time until the next one is.
 func (c *controller) start(ctx context.Context, cronJob *batchv1.CronJob) (again time.Duration, _ error) {
-	about, now := runner.Reference(kube.CronJobs, cronJob), c.Clock.Now()
+	about := runner.Reference(kube.CronJobs, cronJob)
+	now := c.Clock.Now()
 	schedule, reason, err := scheduleOf(cronJob)
 	if err != nil {
 		c.Warning(about, reason, err.Error())
@@ -112,7 +113,8 @@ func (c *controller) start(ctx context.Context, cronJob *batchv1.CronJob) (again
 }
 
 func (c *controller) create(ctx context.Context, cronJob *batchv1.CronJob, due time.Time) error {
-	about, template := runner.Reference(kube.CronJobs, cronJob), cronJob.Spec.JobTemplate
+	about := runner.Reference(kube.CronJobs, cronJob)
+	template := cronJob.Spec.JobTemplate
 	wanted := &batchv1.Job{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: cronJob.Namespace, Name: jobName(cronJob, due), Labels: template.Labels,
@@ -125,7 +127,8 @@ func (c *controller) create(ctx context.Context, cronJob *batchv1.CronJob, due t
 	started, ok := c.jobs.Get(kube.KeyOf(wanted))
 	if !ok || !metav1.IsControlledBy(started, cronJob) {
 		var err error
-		if started, err = c.jobs.Create(ctx, wanted); err != nil {
+		started, err = c.jobs.Create(ctx, wanted)
+		if err != nil {
 			if !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
 				c.Warning(about, "FailedCreate", fmt.Sprintf("Error creating job: %v", err))
 			}

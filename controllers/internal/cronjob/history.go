@@ -38,9 +38,11 @@ func dropFinished(cronJob *batchv1.CronJob, jobs []*batchv1.Job) (events []runne
 	for _, ref := range status.Active {
 		event := runner.Event{About: runner.Reference(kube.CronJobs, cronJob), Type: corev1.EventTypeNormal}
 		if i := slices.IndexFunc(jobs, func(j *batchv1.Job) bool { return j.UID == ref.UID }); i < 0 {
-			event.Reason, event.Message = "MissingJob", "Active job went missing: "+ref.Name
+			event.Reason = "MissingJob"
+			event.Message = "Active job went missing: " + ref.Name
 		} else if outcome := job.Outcome(jobs[i]); outcome != nil {
-			event.Reason, event.Message = "SawCompletedJob", fmt.Sprintf("Saw completed job: %s, condition: %s", ref.Name, outcome.Type)
+			event.Reason = "SawCompletedJob"
+			event.Message = fmt.Sprintf("Saw completed job: %s, condition: %s", ref.Name, outcome.Type)
 		} else {
 			active = append(active, ref)
 			continue

@@ -46,7 +46,8 @@ func Register(r *runner.Runner) {
 		Relevant: podstate.Changed,
 	}}
 	queue := r.Queue(workers, c.reconcile)
-	c.control, c.revisions = podcontrol.New(r, c.relation, queue), revision.NewKeeper(r, c.relation, hashLabel, queue)
+	c.control = podcontrol.New(r, c.relation, queue)
+	c.revisions = revision.NewKeeper(r, c.relation, hashLabel, queue)
 	runner.Follow(queue, c.relation.Owners)
 	c.relation.Follow(queue)
 	c.nodes.OnChange(func(old, node *corev1.Node) {

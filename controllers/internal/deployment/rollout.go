@@ -52,7 +52,8 @@ func rolling(d *appsv1.Deployment) bool {
 
 // limits returns how far a rollout may go above and below the wanted number of pods.
 func limits(d *appsv1.Deployment) (surge, unavailable int32) {
-	update, replicas := d.Spec.Strategy.RollingUpdate, int(*d.Spec.Replicas)
+	update := d.Spec.Strategy.RollingUpdate
+	replicas := int(*d.Spec.Replicas)
 	if !rolling(d) || update == nil {
 		return 0, 0
 	}

@@ -83,7 +83,8 @@ func (c *controller) reconcile(ctx context.Context, key kube.Key) (time.Duration
 	if !ok || !c.scales.Kinds.Discovered() {
 		return 0, nil
 	}
-	about, now := runner.Reference(kube.PodDisruptionBudgets, budget), c.Clock.Now()
+	about := runner.Reference(kube.PodDisruptionBudgets, budget)
+	now := c.Clock.Now()
 	pods := c.pods.Select(key.Namespace, selecting.Selector(budget.Spec.Selector))
 	changed := budget.DeepCopy()
 	condition := metav1.Condition{Type: policyv1.DisruptionAllowedCondition, Status: metav1.ConditionFalse, LastTransitionTime: metav1.NewTime(now)}
@@ -93,7 +94,8 @@ func (c *controller) reconcile(ctx context.Context, key kube.Key) (time.Duration
 	if err != nil {
 		c.Warning(about, "CalculateExpectedPodCountFailed", fmt.Sprintf("Failed to calculate the number of expected pods: %v", err))
 		changed.Status.DisruptionsAllowed = 0
-		condition.Reason, condition.Message = policyv1.SyncFailedReason, err.Error()
+		condition.Reason = policyv1.SyncFailedReason
+		condition.Message = err.Error()
 	} else {
 		again = count(changed, pods, expected, now)
 		condition.Reason = policyv1.InsufficientPodsReason

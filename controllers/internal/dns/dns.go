@@ -61,10 +61,12 @@ func Register(r *runner.Runner, address string) {
 
 func (s *server) listen(address string) (err error) {
 	for range freePortAttempts {
-		if s.tcp, err = net.Listen("tcp", address); err != nil {
+		s.tcp, err = net.Listen("tcp", address)
+		if err != nil {
 			return err
 		}
-		if s.udp, err = net.ListenPacket("udp", s.tcp.Addr().String()); err == nil {
+		s.udp, err = net.ListenPacket("udp", s.tcp.Addr().String())
+		if err == nil {
 			return nil
 		}
 		s.tcp.Close()
@@ -110,7 +112,8 @@ func (s *server) serve(ctx context.Context) error {
 
 // ServeDNS implements dns.Handler.
 func (s *server) ServeDNS(w dns.ResponseWriter, query *dns.Msg) {
-	reply, size := s.zone.Answer(query), dns.MinMsgSize
+	reply := s.zone.Answer(query)
+	size := dns.MinMsgSize
 	if options := query.IsEdns0(); options != nil {
 		size = min(int(options.UDPSize()), maxDatagram)
 		reply.SetEdns0(maxDatagram, false)

@@ -88,7 +88,8 @@ func addressOf(service *corev1.Service, pod *corev1.Pod) corev1.EndpointAddress 
 // portsOf resolves the Service's target ports for one pod.
 func portsOf(service *corev1.Service, pod *corev1.Pod) (ports []corev1.EndpointPort) {
 	for _, port := range service.Spec.Ports {
-		number, found := cmp.Or(port.TargetPort.IntVal, port.Port), true
+		number := cmp.Or(port.TargetPort.IntVal, port.Port)
+		found := true
 		if port.TargetPort.Type == intstr.String {
 			number, found = namedPort(pod, port.TargetPort.StrVal, port.Protocol)
 		}

@@ -49,7 +49,8 @@ func (c *endpointsController) reconcile(ctx context.Context, key kube.Key) (_ ti
 	existing, exists := c.endpoints.Get(key)
 	switch {
 	case !ok && exists && (wentJustNow || existing.Labels[endpointsManagedBy] == endpointsManager):
-		if err = c.endpoints.Delete(ctx, existing, metav1.DeleteOptions{}); err != nil {
+		err = c.endpoints.Delete(ctx, existing, metav1.DeleteOptions{})
+		if err != nil {
 			c.deleted.Store(key, struct{}{})
 		}
 		return 0, err
@@ -80,7 +81,8 @@ func (c *endpointsController) reconcile(ctx context.Context, key kube.Key) (_ ti
 
 // subsetsOf groups the pods by their ports. If they are too many, unready ones are left out first.
 func subsetsOf(service *corev1.Service, pods []*corev1.Pod) (subsets []corev1.EndpointSubset, truncated bool) {
-	byPorts, count := map[string]*corev1.EndpointSubset{}, 0
+	byPorts := map[string]*corev1.EndpointSubset{}
+	count := 0
 	publishAll := service.Spec.PublishNotReadyAddresses
 	for _, ready := range [...]bool{true, false} {
 		for _, pod := range pods {

@@ -14,7 +14,8 @@ import (
 
 // RegisterMirroring adds the controller that copies the Endpoints of a Service without a selector to slices.
 func RegisterMirroring(r *runner.Runner) {
-	services, sources := runner.CachedClient(r, kube.Services), runner.CachedClient(r, kube.Endpoints)
+	services := runner.CachedClient(r, kube.Services)
+	sources := runner.CachedClient(r, kube.Endpoints)
 	var p publisher
 	queue := r.Queue(workers, func(ctx context.Context, key kube.Key) (time.Duration, error) {
 		service, _ := services.Get(key)

@@ -35,7 +35,9 @@ func (p publisher) publish(ctx context.Context, service kube.Key, meta metav1.Ob
 	ours := labels.Set{discoveryv1.LabelServiceName: service.Name, discoveryv1.LabelManagedBy: p.manager}
 	existing := slices.DeleteFunc(p.slices.Select(service.Namespace, labels.SelectorFromValidatedSet(ours)),
 		func(slice *discoveryv1.EndpointSlice) bool { return slice.DeletionTimestamp != nil })
-	meta.Namespace, meta.GenerateName, meta.Labels = service.Namespace, service.Name+"-", labels.Merge(meta.Labels, ours)
+	meta.Namespace = service.Namespace
+	meta.GenerateName = service.Name + "-"
+	meta.Labels = labels.Merge(meta.Labels, ours)
 	write, remove := pack(existing, meta, wanted, p.capacity)
 	return errors.Join(
 		runner.Parallel(write, func(slice *discoveryv1.EndpointSlice) (err error) {

@@ -52,7 +52,8 @@ func (c *sliceController) reconcile(ctx context.Context, key kube.Key) (time.Dur
 		if !onNode && !service.Spec.PublishNotReadyAddresses {
 			continue
 		}
-		serving, terminating := podstate.Ready(pod), podstate.Terminating(pod)
+		serving := podstate.Ready(pod)
+		terminating := podstate.Terminating(pod)
 		endpoint := endpointAt(addressOf(service, pod), service.Spec.PublishNotReadyAddresses || serving && !terminating)
 		endpoint.Conditions.Serving, endpoint.Conditions.Terminating = &serving, &terminating
 		if onNode {

@@ -155,7 +155,8 @@ func (c *collector) collect(ctx context.Context, o inventory.Object) error {
 		case err != nil:
 			return err
 		case state != ownerPresent:
-			dangling, inForeground = append(dangling, ref.UID), inForeground || state == ownerDeletingDependents
+			dangling = append(dangling, ref.UID)
+			inForeground = inForeground || state == ownerDeletingDependents
 		}
 	}
 	if len(dangling) == 0 {
@@ -191,7 +192,8 @@ func unblocked(refs []metav1.OwnerReference) (_ []metav1.OwnerReference, changed
 	refs = slices.Clone(refs)
 	for i := range refs {
 		if ptr.Deref(refs[i].BlockOwnerDeletion, false) {
-			refs[i].BlockOwnerDeletion, changed = new(false), true
+			refs[i].BlockOwnerDeletion = new(false)
+			changed = true
 		}
 	}
 	return refs, changed

@@ -47,7 +47,8 @@ func (d *decision) normalize(m *memory, proposal int32, downscaleWindow time.Dur
 		least := slices.Min(append(m.within(seconds(*up.StabilizationWindowSeconds), d.now), proposal))
 		most := slices.Max(append(m.within(seconds(*down.StabilizationWindowSeconds), d.now), proposal))
 		stable = min(max(d.current, least), most)
-		floor, ceiling = m.rateLimit(down, -1, d.current, d.now), m.rateLimit(up, +1, d.current, d.now)
+		floor = m.rateLimit(down, -1, d.current, d.now)
+		ceiling = m.rateLimit(up, +1, d.current, d.now)
 	}
 	m.proposals = append(m.proposals, timestamped{d.now, proposal})
 

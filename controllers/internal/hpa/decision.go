@@ -31,7 +31,9 @@ func (d *decision) bounds() (least, most int32) {
 
 // begin takes in the target's size, and reports whether the metrics are needed.
 func (d *decision) begin(current int32) (measure bool) {
-	d.current, d.desired, d.status.CurrentReplicas = current, current, current
+	d.current = current
+	d.desired = current
+	d.status.CurrentReplicas = current
 	d.set(autoscalingv2.AbleToScale, corev1.ConditionTrue, "SucceededGetScale", "the HPA controller was able to get the target's current scale")
 	switch least, most := d.bounds(); {
 	case current == 0:
@@ -93,11 +95,14 @@ func (d *decision) warn(reason, message string) {
 func (d *decision) set(conditionType autoscalingv2.HorizontalPodAutoscalerConditionType, status corev1.ConditionStatus, reason, message string) {
 	i := slices.IndexFunc(d.status.Conditions, func(c autoscalingv2.HorizontalPodAutoscalerCondition) bool { return c.Type == conditionType })
 	if i < 0 {
-		i, d.status.Conditions = len(d.status.Conditions), append(d.status.Conditions, autoscalingv2.HorizontalPodAutoscalerCondition{Type: conditionType})
+		i = len(d.status.Conditions)
+		d.status.Conditions = append(d.status.Conditions, autoscalingv2.HorizontalPodAutoscalerCondition{Type: conditionType})
 	}
 	c := &d.status.Conditions[i]
 	if c.Status != status {
 		c.LastTransitionTime = metav1.NewTime(d.now)
 	}
-	c.Status, c.Reason, c.Message = status, reason, message
+	c.Status = status
+	c.Reason = reason
+	c.Message = message
 }

@@ -108,7 +108,8 @@ func (c *controller) reconcile(ctx context.Context, key kube.Key) (time.Duration
 }
 
 func (c *controller) evaluate(ctx context.Context, autoscaler *autoscalingv2.HorizontalPodAutoscaler, d *decision) {
-	key, ref := kube.KeyOf(autoscaler), autoscaler.Spec.ScaleTargetRef
+	key := kube.KeyOf(autoscaler)
+	ref := autoscaler.Spec.ScaleTargetRef
 	target := scale.Target{APIVersion: ref.APIVersion, Kind: ref.Kind, Key: kube.Key{Namespace: key.Namespace, Name: ref.Name}}
 	size, err := c.scales.Get(ctx, target)
 	if err != nil {
@@ -188,7 +189,8 @@ func (c *controller) autoscalersOf(key kube.Key, selector labels.Selector, pods 
 func (c *controller) resize(ctx context.Context, target scale.Target, size *autoscalingv1.Scale, replicas int32) error {
 	return retry.RetryOnConflict(retry.DefaultRetry, func() (err error) {
 		if size == nil {
-			if size, err = c.scales.Get(ctx, target); err != nil {
+			size, err = c.scales.Get(ctx, target)
+			if err != nil {
 				return err
 			}
 		}

@@ -65,10 +65,13 @@ func (q query) propose(ctx context.Context, spec autoscalingv2.MetricSpec) propo
 		p.replicas, current, p.err = q.external(ctx, spec.External)
 		p.status.External = &autoscalingv2.ExternalMetricStatus{Metric: spec.External.Metric, Current: current}
 	default:
-		p.subject, p.failure, p.err = "metric", "InvalidMetricSourceType", fmt.Errorf("unknown metric source type %q", spec.Type)
+		p.subject = "metric"
+		p.failure = "InvalidMetricSourceType"
+		p.err = fmt.Errorf("unknown metric source type %q", spec.Type)
 	}
 	if p.err != nil {
-		p.status, p.err = autoscalingv2.MetricStatus{}, fmt.Errorf("failed to get %s: %w", p.subject, p.err)
+		p.status = autoscalingv2.MetricStatus{}
+		p.err = fmt.Errorf("failed to get %s: %w", p.subject, p.err)
 	}
 	return p
 }
@@ -88,7 +91,8 @@ func (q query) resource(ctx context.Context, name corev1.ResourceName, container
 	m := podMetric{samples: samplesOf(usage, name, container), cpu: name == corev1.ResourceCPU, target: thousandths(target.AverageValue)}
 	if target.AverageValue == nil && target.AverageUtilization != nil {
 		m.target = int64(*target.AverageUtilization)
-		if m.requests, err = q.requests(name, container); err != nil {
+		m.requests, err = q.requests(name, container)
+		if err != nil {
 			return 0, current, err
 		}
 	}
@@ -99,11 +103,15 @@ func (q query) resource(ctx context.Context, name corev1.ResourceName, container
 func samplesOf(usage []metricsv1beta1.PodMetrics, name corev1.ResourceName, container string) map[string]sample {
 	samples := map[string]sample{}
 	for _, pod := range usage {
-		s, counted, complete := sample{at: pod.Timestamp.Time, window: pod.Window.Duration}, false, true
+		s := sample{at: pod.Timestamp.Time, window: pod.Window.Duration}
+		counted := false
+		complete := true
 		for _, c := range pod.Containers {
 			if container == "" || c.Name == container {
 				value, ok := c.Usage[name]
-				s.value, counted, complete = s.value+value.MilliValue(), true, complete && ok
+				s.value += value.MilliValue()
+				counted = true
+				complete = complete && ok
 			}
 		}
 		if counted && complete {

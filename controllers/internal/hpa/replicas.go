@@ -102,7 +102,8 @@ func (w workload) perPod(m podMetric) (int32, reading, error) {
 func (m podMetric) ratio(values map[string]int64) (float64, reading, error) {
 	var used, requested int64
 	for name, value := range values {
-		used, requested = used+value, requested+m.requests[name]
+		used += value
+		requested += m.requests[name]
 	}
 	r := reading{average: used / int64(len(values))}
 	if m.requests == nil {
@@ -117,7 +118,8 @@ func (m podMetric) ratio(values map[string]int64) (float64, reading, error) {
 
 // warmingUp reports whether a CPU sample may show a pod's start rather than its work.
 func (w workload) warmingUp(pod *corev1.Pod, s sample) bool {
-	ready, start := podstate.Condition(pod, corev1.PodReady), pod.Status.StartTime
+	ready := podstate.Condition(pod, corev1.PodReady)
+	start := pod.Status.StartTime
 	if ready == nil || start == nil {
 		return true
 	}

@@ -72,7 +72,8 @@ type view struct {
 // New returns an inventory, which is filled once the runner runs.
 func New(r *runner.Runner) (*Inventory, error) {
 	config := rest.CopyConfig(r.Config)
-	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
+	config.QPS = -1
+	config.WarningHandler = rest.NoWarnings{}
 	client, err := discovery.NewDiscoveryClientForConfig(config)
 	if err != nil {
 		return nil, err
@@ -154,7 +155,8 @@ func (i *Inventory) refresh(ctx context.Context) (time.Duration, error) {
 	if err != nil && !errors.As(err, &partial) {
 		return 0, err
 	}
-	before, after := i.view.Load(), &view{kinds: served(lists), err: err}
+	before := i.view.Load()
+	after := &view{kinds: served(lists), err: err}
 	var dropped, added []*Kind
 	for groupKind, old := range before.kinds {
 		current, ok := after.kinds[groupKind]
@@ -234,7 +236,8 @@ func (i *Inventory) observe(kind *Kind) {
 	if kind.Cache == nil {
 		return
 	}
-	release, cancel := kind.stop, kind.Cache.Observe(func(old, current metav1.Object) { i.notify(kind, old, current) })
+	release := kind.stop
+	cancel := kind.Cache.Observe(func(old, current metav1.Object) { i.notify(kind, old, current) })
 	kind.stop = func() {
 		cancel()
 		release()

@@ -94,10 +94,12 @@ func (p *planner) successRule() int {
 		return -1
 	}
 	return slices.IndexFunc(p.Spec.SuccessPolicy.Rules, func(rule batchv1.SuccessPolicyRule) bool {
-		have, need := len(p.completedIndexes), len(p.completedIndexes)
+		have := len(p.completedIndexes)
+		need := len(p.completedIndexes)
 		if rule.SucceededIndexes != nil {
 			named := parseIndexes(*rule.SucceededIndexes, *p.Spec.Completions)
-			have, need = len(named.Intersection(p.completedIndexes)), len(named)
+			have = len(named.Intersection(p.completedIndexes))
+			need = len(named)
 		}
 		return have > 0 && have >= int(ptr.Deref(rule.SucceededCount, int32(need)))
 	})

@@ -44,7 +44,8 @@ func (p *planner) countIndexes() {
 			}
 		}
 	}
-	p.status.Succeeded, p.status.CompletedIndexes = int32(len(p.completedIndexes)), formatIndexes(p.completedIndexes)
+	p.status.Succeeded = int32(len(p.completedIndexes))
+	p.status.CompletedIndexes = formatIndexes(p.completedIndexes)
 	if limit != nil {
 		p.status.FailedIndexes = new(formatIndexes(p.failedIndexes))
 	}

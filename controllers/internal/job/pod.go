@@ -28,10 +28,12 @@ func (p *planner) newPod() *corev1.Pod {
 }
 
 func (p *planner) indexedPod(index, failures, ignored int) *corev1.Pod {
-	pod, number := p.newPod().DeepCopy(), strconv.Itoa(index)
+	pod := p.newPod().DeepCopy()
+	number := strconv.Itoa(index)
 	pod.GenerateName = p.Name[:min(len(p.Name), maxPrefix-len(number)-2)] + "-" + number + "-"
 	pod.Spec.Hostname = p.Name + "-" + number
-	pod.Labels, pod.Annotations = labels.Merge(pod.Labels, labels.Set{indexKey: number}), labels.Merge(pod.Annotations, labels.Set{indexKey: number})
+	pod.Labels = labels.Merge(pod.Labels, labels.Set{indexKey: number})
+	pod.Annotations = labels.Merge(pod.Annotations, labels.Set{indexKey: number})
 	if p.Spec.BackoffLimitPerIndex != nil {
 		pod.Annotations[batchv1.JobIndexFailureCountAnnotation] = strconv.Itoa(failures)
 	}

@@ -22,7 +22,8 @@ type remains struct {
 
 func (r *remains) add(resource schema.GroupResource, o metav1.Object) {
 	if r.resources == nil {
-		r.resources, r.finalizers = map[string]int{}, map[string]int{}
+		r.resources = map[string]int{}
+		r.finalizers = map[string]int{}
 	}
 	r.resources[resource.Resource+"."+resource.Group]++
 	for _, finalizer := range o.GetFinalizers() {
@@ -52,7 +53,9 @@ func (r *remains) report(status *corev1.NamespaceStatus, now time.Time) {
 	} {
 		condition := corev1.NamespaceCondition{Type: c.kind, Status: corev1.ConditionFalse, Reason: c.fineReason, Message: c.fine, LastTransitionTime: metav1.NewTime(now)}
 		if c.trouble != "" {
-			condition.Status, condition.Reason, condition.Message = corev1.ConditionTrue, c.troubleReason, c.headline+": "+c.trouble
+			condition.Status = corev1.ConditionTrue
+			condition.Reason = c.troubleReason
+			condition.Message = c.headline + ": " + c.trouble
 		}
 		i := slices.IndexFunc(status.Conditions, func(old corev1.NamespaceCondition) bool { return old.Type == c.kind })
 		if i < 0 {

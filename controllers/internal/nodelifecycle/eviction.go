@@ -86,10 +86,11 @@ func (e *evictor) reconcile(ctx context.Context, key kube.Key) (_ time.Duration,
 	if left := tolerated - now.Sub(timer.start); left > 0 {
 		return left, nil
 	}
-	if _, err = e.pods.UpdateStatus(ctx, podstate.WithCondition(pod, corev1.PodCondition{
+	_, err = e.pods.UpdateStatus(ctx, podstate.WithCondition(pod, corev1.PodCondition{
 		Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue,
 		Reason: "DeletionByTaintManager", Message: "Taint manager: deleting due to NoExecute taint",
-	}, now)); err != nil {
+	}, now))
+	if err != nil {
 		return 0, err
 	}
 	e.Normal(about, "TaintManagerEviction", "Marking for deletion Pod "+key.String())

@@ -50,7 +50,9 @@ func Register(r *runner.Runner, grace time.Duration) {
 		Runner: r, grace: grace, nodes: runner.CachedClient(r, kube.Nodes), pods: runner.CachedClient(r, kube.Pods),
 		lastHeartbeat: map[string]time.Time{}, lastTainted: map[string]time.Time{},
 	}
-	c.monitor, c.taints, c.unready = r.Task(c.monitorNodes), r.Queue(workers, c.taint), r.Queue(workers, c.markPodsUnready)
+	c.monitor = r.Task(c.monitorNodes)
+	c.taints = r.Queue(workers, c.taint)
+	c.unready = r.Queue(workers, c.markPodsUnready)
 	c.nodes.OnChange(c.nodeChanged)
 	runner.CachedClient(r, kube.Leases).OnChange(func(old, lease *coordinationv1.Lease) {
 		if lease == nil || lease.Namespace != corev1.NamespaceNodeLease || old != nil && old.Spec.RenewTime.Equal(lease.Spec.RenewTime) {
@@ -92,7 +94,8 @@ func (c *controller) nodeChanged(old, node *corev1.Node) {
 		}
 		return
 	}
-	was, is := readiness(old), readiness(node)
+	was := readiness(old)
+	is := readiness(node)
 	if is != "" && is != corev1.ConditionUnknown && (was != is || !lastReport(old).Equal(lastReport(node))) {
 		c.noteHeartbeat(node.Name)
 	}

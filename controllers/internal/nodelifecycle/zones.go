@@ -66,15 +66,19 @@ func zonesOf(nodes []*corev1.Node) (zones map[string]*zone, allDown bool) {
 	zones = map[string]*zone{}
 	var size, unready int
 	for _, node := range nodes {
-		name, ready := topology.GetZoneKey(node), conditionOf(node, corev1.NodeReady)
+		name := topology.GetZoneKey(node)
+		ready := conditionOf(node, corev1.NodeReady)
 		if zones[name] == nil {
 			zones[name] = &zone{}
 		}
-		z, failed := zones[name], ready.Status != corev1.ConditionTrue
+		z := zones[name]
+		failed := ready.Status != corev1.ConditionTrue
 		if counted(node) {
-			z.size, size = z.size+1, size+1
+			z.size++
+			size++
 			if failed {
-				z.unready, unready = z.unready+1, unready+1
+				z.unready++
+				unready++
 			}
 		}
 		if failed && ready.Status != "" && !evicting(node) &&

@@ -44,7 +44,8 @@ func (m *Creator[O, D]) Create(ctx context.Context, owner O, wanted D) (created 
 		return none, fmt.Errorf("the selector %q does not match the labels %q that it would have: change the selector or the template", selector, labels.Set(wanted.GetLabels()))
 	}
 	if _, dryRunFirst := m.dryRunFirst.Load(owner.GetUID()); dryRunFirst {
-		if created, err = m.relation.Dependents.API.DryCreate(ctx, wanted); err != nil {
+		created, err = m.relation.Dependents.API.DryCreate(ctx, wanted)
+		if err != nil {
 			return none, err
 		}
 		if err := m.checkUnaltered(owner, selector, wanted, created); err != nil {
@@ -52,7 +53,8 @@ func (m *Creator[O, D]) Create(ctx context.Context, owner O, wanted D) (created 
 		}
 		m.dryRunFirst.Delete(owner.GetUID())
 	}
-	if created, err = m.relation.Dependents.Create(ctx, wanted); err != nil {
+	created, err = m.relation.Dependents.Create(ctx, wanted)
+	if err != nil {
 		return none, err
 	}
 	if err := m.checkUnaltered(owner, selector, wanted, created); err != nil {

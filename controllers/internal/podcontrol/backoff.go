@@ -65,7 +65,10 @@ func newBackoff[T kube.Object](r *runner.Runner, kind kube.Kind[T], queue *runne
 	})
 	b.nodes.OnChange(func(old, current *corev1.Node) {
 		if current != nil && (old == nil || !acceptSamePods(old, current)) {
-			b.wakeAll(func(s *lossRecord) { s.rounds, s.until = 0, time.Time{} })
+			b.wakeAll(func(s *lossRecord) {
+				s.rounds = 0
+				s.until = time.Time{}
+			})
 		}
 	})
 	runner.CachedClient(r, kind).Observe(func(old, current metav1.Object) {
@@ -143,7 +146,9 @@ func (b *backoff) lost(owner kube.Key, pod *corev1.Pod, cause string) {
 		return
 	}
 	s.rounds++
-	s.replacements, s.cause, s.last = sets.New[types.UID](), cause, now
+	s.replacements = sets.New[types.UID]()
+	s.cause = cause
+	s.last = now
 	if s.rounds > freeRounds {
 		s.until = now.Add(min(firstPause<<min(s.rounds-freeRounds-1, 20), maxPause))
 	}

@@ -31,7 +31,8 @@ func reasonsToKeep(pod *corev1.Pod, podsOnNode map[string]int, now time.Time) []
 	cost, _ := strconv.Atoi(pod.Annotations[corev1.PodDeletionCost]) // none costs nothing
 	ready, readyFor := 0, 0
 	if since, ok := podstate.ReadySince(pod); ok {
-		ready, readyFor = 1, ageBucket(now.Sub(since))
+		ready = 1
+		readyFor = ageBucket(now.Sub(since))
 	}
 	return []int{
 		min(len(pod.Spec.NodeName), 1),

@@ -48,7 +48,8 @@ type collector struct {
 // Register adds the collector, which keeps up to threshold pods that have ended.
 func Register(r *runner.Runner, threshold int) {
 	c := &collector{Runner: r, nodes: runner.CachedClient(r, kube.Nodes), pods: runner.CachedClient(r, kube.Pods), threshold: threshold}
-	byNode, surplus := r.Queue(workers, c.clearNode), r.Task(c.trim)
+	byNode := r.Queue(workers, c.clearNode)
+	surplus := r.Task(c.trim)
 	c.nodes.OnChange(func(old, node *corev1.Node) {
 		if node != nil {
 			c.missing.Delete(node.Name)

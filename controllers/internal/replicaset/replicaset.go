@@ -53,7 +53,8 @@ func register[T kube.Object](r *runner.Runner, kind kube.Kind[T], view func(T) *
 		Relevant:  podstate.Changed,
 	}}
 	queue := r.Queue(workers, c.reconcile)
-	c.control, c.namespaces = podcontrol.New(r, c.relation, queue), runner.CachedClient(r, kube.Namespaces)
+	c.control = podcontrol.New(r, c.relation, queue)
+	c.namespaces = runner.CachedClient(r, kube.Namespaces)
 	runner.Follow(queue, c.relation.Owners)
 	c.relation.Follow(queue)
 }

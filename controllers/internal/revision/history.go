@@ -90,7 +90,8 @@ func (k Keeper[T]) record(ctx context.Context, owner T, template *corev1.PodTemp
 			renumbered.Revision = next
 			candidate, err = k.relation.Dependents.Update(ctx, &renumbered)
 		}
-		history.Latest, history.Earlier = candidate, slices.Delete(revisions, i, i+1)
+		history.Latest = candidate
+		history.Earlier = slices.Delete(revisions, i, i+1)
 		return history, err
 	}
 	if owner.GetDeletionTimestamp() != nil {
@@ -102,7 +103,8 @@ func (k Keeper[T]) record(ctx context.Context, owner T, template *corev1.PodTemp
 		if err != nil {
 			return history, err
 		}
-		if history.Latest, err = k.creator.Create(ctx, owner, wanted); !apierrors.IsAlreadyExists(err) {
+		history.Latest, err = k.creator.Create(ctx, owner, wanted)
+		if !apierrors.IsAlreadyExists(err) {
 			return history, err
 		}
 		// One that an earlier workload of this name left behind will be adopted or collected.

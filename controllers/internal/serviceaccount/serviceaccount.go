@@ -33,7 +33,8 @@ func Register(r *runner.Runner) {
 func RegisterRootCA(r *runner.Runner) (err error) {
 	authority := r.Config.CAData
 	if len(authority) == 0 && r.Config.CAFile != "" {
-		if authority, err = os.ReadFile(r.Config.CAFile); err != nil {
+		authority, err = os.ReadFile(r.Config.CAFile)
+		if err != nil {
 			return fmt.Errorf("reading the cluster's certificate authority: %w", err)
 		}
 	}

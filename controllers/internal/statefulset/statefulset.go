@@ -49,7 +49,8 @@ func Register(r *runner.Runner) {
 		Relevant: podstate.Changed,
 	}
 	queue := r.Queue(workers, c.reconcile)
-	c.control, c.revisions = podcontrol.New(r, c.relation, queue), revision.NewKeeper(r, c.relation, "controller.kubernetes.io/hash", queue)
+	c.control = podcontrol.New(r, c.relation, queue)
+	c.revisions = revision.NewKeeper(r, c.relation, "controller.kubernetes.io/hash", queue)
 	c.control.Describe = func(set *appsv1.StatefulSet, verb podcontrol.Verb, pod string, err error) string {
 		return fmt.Sprintf("%s Pod %s in StatefulSet %s %s", strings.ToLower(string(verb)), pod, set.Name, outcome("successful", err))
 	}

@@ -55,7 +55,8 @@ func claimOf(volume *corev1.PersistentVolume) kube.Key {
 // RegisterBinder adds the controller that binds and releases.
 func RegisterBinder(r *runner.Runner) {
 	b := &binder{Runner: r, claims: runner.CachedClient(r, kube.PersistentVolumeClaims), volumes: runner.CachedClient(r, kube.PersistentVolumes), classes: runner.CachedClient(r, kube.StorageClasses)}
-	claims, volumes := r.Queue(workers, b.reconcileClaim), r.Queue(workers, b.reconcileVolume)
+	claims := r.Queue(workers, b.reconcileClaim)
+	volumes := r.Queue(workers, b.reconcileVolume)
 	addClaimsOf := func(volume string) {
 		for _, claim := range b.claims.By(claimsByVolume, volume) {
 			claims.AddObject(claim)
@@ -88,7 +89,8 @@ func (b *binder) reconcileClaim(ctx context.Context, key kube.Key) (time.Duratio
 	if claim.Spec.VolumeName == "" {
 		return 0, b.findVolume(ctx, claim)
 	}
-	about, wasBound := runner.Reference(kube.PersistentVolumeClaims, claim), metav1.HasAnnotation(claim.ObjectMeta, helper.AnnBindCompleted)
+	about := runner.Reference(kube.PersistentVolumeClaims, claim)
+	wasBound := metav1.HasAnnotation(claim.ObjectMeta, helper.AnnBindCompleted)
 	volume, exists := b.volumes.Named(claim.Spec.VolumeName)
 	switch {
 	case !exists && wasBound:
@@ -118,12 +120,14 @@ func (b *binder) findVolume(ctx context.Context, claim *corev1.PersistentVolumeC
 	volume := reservedFor(claim, b.volumes.By(volumesByClaim, kube.KeyOf(claim).String()))
 	if volume == nil && !delayed {
 		var err error
-		if volume, err = b.reserveFree(ctx, claim); err != nil {
+		volume, err = b.reserveFree(ctx, claim)
+		if err != nil {
 			return err
 		}
 	}
 
-	about, changed := runner.Reference(kube.PersistentVolumeClaims, claim), claim.DeepCopy()
+	about := runner.Reference(kube.PersistentVolumeClaims, claim)
+	changed := claim.DeepCopy()
 	switch {
 	case volume != nil:
 		return b.bind(ctx, volume, claim)
@@ -167,7 +171,8 @@ func (b *binder) reserve(ctx context.Context, volume *corev1.PersistentVolume, c
 	}
 	if released(volume) { // and with a claim's UID in it, its kubelet would reclaim it
 		var err error
-		if volume, err = b.volumes.UpdateStatus(ctx, b.inPhase(volume, corev1.VolumeAvailable)); err != nil {
+		volume, err = b.volumes.UpdateStatus(ctx, b.inPhase(volume, corev1.VolumeAvailable))
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -182,10 +187,12 @@ func (b *binder) reserve(ctx context.Context, volume *corev1.PersistentVolume, c
 // bind makes those of a binding's four writes that are still missing. The volume's come first,
 // since they are what keeps other claims away.
 func (b *binder) bind(ctx context.Context, volume *corev1.PersistentVolume, claim *corev1.PersistentVolumeClaim) (err error) {
-	if volume, err = b.reserve(ctx, volume, claim); err != nil {
+	volume, err = b.reserve(ctx, volume, claim)
+	if err != nil {
 		return err
 	}
-	if volume, err = b.grow(ctx, volume, claim); err != nil {
+	volume, err = b.grow(ctx, volume, claim)
+	if err != nil {
 		return err
 	}
 	if err := b.setPhase(ctx, volume, corev1.VolumeBound); err != nil {
@@ -198,12 +205,15 @@ func (b *binder) bind(ctx context.Context, volume *corev1.PersistentVolume, clai
 		}
 		metav1.SetMetaDataAnnotation(&changed.ObjectMeta, helper.AnnBindCompleted, "yes")
 		changed.Spec.VolumeName = volume.Name
-		if claim, err = b.claims.Update(ctx, changed); err != nil {
+		claim, err = b.claims.Update(ctx, changed)
+		if err != nil {
 			return err
 		}
 	}
 	changed := *claim
-	changed.Status.Phase, changed.Status.AccessModes, changed.Status.Capacity = corev1.ClaimBound, volume.Spec.AccessModes, volume.Spec.Capacity
+	changed.Status.Phase = corev1.ClaimBound
+	changed.Status.AccessModes = volume.Spec.AccessModes
+	changed.Status.Capacity = volume.Spec.Capacity
 	if !equality.Semantic.DeepEqual(changed.Status, claim.Status) {
 		_, err = b.claims.UpdateStatus(ctx, &changed)
 	}

@@ -26,7 +26,8 @@ var podsByEphemeralClaim = kube.Index[*corev1.Pod]{Name: "ephemeral claim", Valu
 
 // RegisterEphemeral adds the controller that makes a claim, owned by the pod, for each ephemeral volume.
 func RegisterEphemeral(r *runner.Runner) {
-	pods, claims := runner.CachedClient(r, kube.Pods), runner.CachedClient(r, kube.PersistentVolumeClaims)
+	pods := runner.CachedClient(r, kube.Pods)
+	claims := runner.CachedClient(r, kube.PersistentVolumeClaims)
 	queue := r.Queue(workers, func(ctx context.Context, key kube.Key) (_ time.Duration, failed error) {
 		pod, ok := pods.Get(key)
 		if !ok || pod.DeletionTimestamp != nil {

@@ -36,7 +36,8 @@ func (b *binder) reconcileVolume(ctx context.Context, key kube.Key) (time.Durati
 	if !ok || claim.UID != ref.UID {
 		// Releasing may delete data, so the apiserver is asked too.
 		var err error
-		if claim, err = b.claims.API.Get(ctx, claimOf(volume)); kube.IgnoreNotFound(err) != nil {
+		claim, err = b.claims.API.Get(ctx, claimOf(volume))
+		if kube.IgnoreNotFound(err) != nil {
 			return 0, err
 		}
 	}

@@ -19,7 +19,8 @@ import (
 // RegisterVolumeProtection adds the controller that lets a deleted volume go once it is not bound,
 // and a deleted VolumeAttributesClass once no volume or claim names it.
 func RegisterVolumeProtection(r *runner.Runner) {
-	volumes, claims := runner.CachedClient(r, kube.PersistentVolumes), runner.CachedClient(r, kube.PersistentVolumeClaims)
+	volumes := runner.CachedClient(r, kube.PersistentVolumes)
+	claims := runner.CachedClient(r, kube.PersistentVolumeClaims)
 	protect(r, volumes, "kubernetes.io/pv-protection", func(volume *corev1.PersistentVolume) bool {
 		return volume.Status.Phase == corev1.VolumeBound
 	})
@@ -60,7 +61,8 @@ var (
 // RegisterClaimProtection adds the controller that lets a deleted claim go once no scheduled pod names it.
 // It takes a namespace at a time, so that claims which go together share one live list of its pods.
 func RegisterClaimProtection(r *runner.Runner) {
-	pods, claims := runner.CachedClient(r, kube.Pods), runner.CachedClient(r, kube.PersistentVolumeClaims)
+	pods := runner.CachedClient(r, kube.Pods)
+	claims := runner.CachedClient(r, kube.PersistentVolumeClaims)
 	queue := r.Queue(workers, func(ctx context.Context, namespace kube.Key) (time.Duration, error) {
 		unused := slices.DeleteFunc(claims.By(terminatingClaims, namespace.Name), func(claim *corev1.PersistentVolumeClaim) bool {
 			return slices.ContainsFunc(useKeys(claim), func(useKey string) bool { return pods.Count(podsByClaimInUse, useKey) > 0 })

@@ -36,7 +36,9 @@ func measure(pod *corev1.Pod, all []advice.Advice) candidate {
 		var request, target float64
 		for _, a := range all {
 			if a.Resource == name {
-				request, target, c.grows = request+float64(a.Request), target+float64(a.Target), c.grows || a.Target > a.Request
+				request += float64(a.Request)
+				target += float64(a.Target)
+				c.grows = c.grows || a.Target > a.Request
 			}
 		}
 		c.distance += math.Abs(request-target) / max(request, 1)

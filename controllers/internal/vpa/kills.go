@@ -26,7 +26,8 @@ func killsBetween(old, pod *corev1.Pod, now time.Time) (kills []oomKill) {
 	evicted := pod.Status.Reason == "Evicted" && old.Status.Reason != "Evicted" && strings.Contains(pod.Status.Message, "memory")
 	for _, container := range pod.Spec.Containers {
 		k := oomKill{pod: pod.UID, container: container.Name, at: now, request: container.Resources.Requests.Memory().Value()}
-		was, is := statusOf(old, container.Name), statusOf(pod, container.Name)
+		was := statusOf(old, container.Name)
+		is := statusOf(pod, container.Name)
 		if was.Resources != nil { // what it ran with, should a resize be under way
 			k.request = was.Resources.Requests.Memory().Value()
 		}

@@ -87,7 +87,8 @@ func (r *recommender) recommend(ctx context.Context, a *autoscaler) error {
 	if unsupported == nil {
 		pods = r.podsOf(workload, advice.MaxDepth)
 	}
-	now, known := r.Clock.Now(), r.historiesOf(a)
+	now := r.Clock.Now()
+	known := r.historiesOf(a)
 	err := r.sample(ctx, a, pods, known)
 	for _, k := range kills {
 		r.historyOf(a, k.container, known).AddKill(r.withPolicy(a, k))
@@ -131,7 +132,8 @@ func (r *recommender) sample(ctx context.Context, a *autoscaler, pods []*corev1.
 	if len(pods) == 0 {
 		return nil
 	}
-	byName, common := map[string]*corev1.Pod{}, maps.Clone(pods[0].Labels)
+	byName := map[string]*corev1.Pod{}
+	common := maps.Clone(pods[0].Labels)
 	for _, pod := range pods {
 		byName[pod.Name] = pod
 		maps.DeleteFunc(common, func(key, value string) bool { return pod.Labels[key] != value })

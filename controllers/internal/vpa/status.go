@@ -37,7 +37,8 @@ func statusFor(a *autoscaler, profile usage.Profile, known histories, pods int, 
 		add(vpav1.ConfigUnsupported, corev1.ConditionTrue, "", unsupported.Error())
 	}
 	if pods == 0 {
-		reason, message = string(vpav1.NoPodsMatched), "No pods match this VPA object"
+		reason = string(vpav1.NoPodsMatched)
+		message = "No pods match this VPA object"
 		add(vpav1.NoPodsMatched, corev1.ConditionTrue, reason, message)
 	}
 	if len(containers) > 0 {

@@ -32,13 +32,16 @@ type updater struct {
 }
 
 func (u *updater) update(ctx context.Context, a *autoscaler) error {
-	mode, policy, now := advice.ModeOf(a), updatePolicyOf(a), u.Clock.Now()
+	mode := advice.ModeOf(a)
+	policy := updatePolicyOf(a)
+	now := u.Clock.Now()
 	workload, err := advice.Target(u, a)
 	if err != nil || !u.mayDisrupt(mode) {
 		return err
 	}
 	pods := slices.DeleteFunc(u.podsOf(workload, advice.MaxDepth), func(pod *corev1.Pod) bool { return !podstate.Active(pod) })
-	limitRanges, unseen := u.limitRanges.InNamespace(a.Namespace), u.kills.peek(a.UID)
+	limitRanges := u.limitRanges.InNamespace(a.Namespace)
+	unseen := u.kills.peek(a.UID)
 	var candidates []candidate
 	for _, pod := range pods {
 		if governing := advice.Governing(u, pod); governing == nil || governing.UID != a.UID || slices.ContainsFunc(unseen, func(k oomKill) bool { return k.pod == pod.UID }) {
@@ -61,7 +64,8 @@ func (u *updater) update(ctx context.Context, a *autoscaler) error {
 			continue
 		}
 		disrupted, failure := u.rateLimiter.run(ctx, kube.KeyOf(c.pod), func(ctx context.Context) error { return u.disrupt(ctx, a, c) })
-		if err = errors.Join(err, failure); disrupted && c.pod.Status.Phase != corev1.PodPending {
+		err = errors.Join(err, failure)
+		if disrupted && c.pod.Status.Phase != corev1.PodPending {
 			b.disrupted++
 		}
 	}

@@ -54,7 +54,8 @@ func Register(r *runner.Runner, kinds *inventory.Inventory, settings Settings) {
 		autoscalers: runner.CachedClient(r, kube.VerticalPodAutoscalers), pods: runner.CachedClient(r, kube.Pods),
 		limitRanges: runner.CachedClient(r, kube.LimitRanges), scales: scale.NewClient(r, kinds),
 	}
-	recommending, updating := r.Named("vpa-recommender"), r.Named("vpa-updater")
+	recommending := r.Named("vpa-recommender")
+	updating := r.Named("vpa-updater")
 	recommender := newRecommender(recommending, t, settings)
 	updater := &updater{
 		Runner: updating, targets: t, settings: settings, writer: runner.CachedClient(updating, kube.Pods),

@@ -39,7 +39,8 @@ func (h *History) Save(checkpoint *vpav1.VerticalPodAutoscalerCheckpoint, now ti
 
 // Load reads a checkpoint, ours or upstream's.
 func Load(checkpoint *vpav1.VerticalPodAutoscalerCheckpoint, window time.Duration) (*History, error) {
-	status, h := checkpoint.Status, New(window)
+	status := checkpoint.Status
+	h := New(window)
 	if status.Version != checkpointVersion {
 		return nil, fmt.Errorf("its version is %q, not %s", status.Version, checkpointVersion)
 	}

@@ -37,7 +37,8 @@ func (h *History) Estimate(profile Profile) (cpu, memory advice.Range) {
 			cpuCounts.add(s.CPU)
 			memoryCounts.add(s.Memory)
 		}
-		millicores, size := math.Ceil(cpuCounts.covering(cores)*1000/strictHeadroom), math.Ceil(memoryCounts.covering(bytes))
+		millicores := math.Ceil(cpuCounts.covering(cores) * 1000 / strictHeadroom)
+		size := math.Ceil(memoryCounts.covering(bytes))
 		return kept.widen(millicores, millicores, millicores), kept.widen(size, size, size)
 	}
 	padded := func(d *decaying, r bucketScale, unit float64) advice.Range {

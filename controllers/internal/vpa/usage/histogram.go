@@ -71,7 +71,8 @@ func (h *decaying) total() (total float64) {
 
 // percentile returns the end of the first bucket at which the running weight reaches the share.
 func (h *decaying) percentile(r bucketScale, share float64) float64 {
-	threshold, running := share*h.total(), 0.0
+	threshold := share * h.total()
+	running := 0.0
 	for bucket, weight := range h.weights {
 		running += weight
 		if weight > 0 && running >= threshold {

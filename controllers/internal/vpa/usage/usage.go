@@ -78,10 +78,13 @@ func (h *History) Add(id string, at time.Time, millicores, memory int64) {
 	if !at.After(i.LastSample) {
 		return
 	}
-	i.LastSample, i.Measured = at, max(i.Measured, memory)
+	i.LastSample = at
+	i.Measured = max(i.Measured, memory)
 	h.raisePeak(i, memory)
 
-	bucket, one, s := cores.bucket(float64(millicores)/1000), span{at, at, 1}, h.sliceAt(at)
+	bucket := cores.bucket(float64(millicores) / 1000)
+	one := span{at, at, 1}
+	s := h.sliceAt(at)
 	h.cpu.add(bucket, cpuWeight, at)
 	h.span.join(one)
 	s.CPU[bucket]++
