@@ -58,7 +58,8 @@ func (l *Log) append(c *Change) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.changes = append(l.changes, c)
-	for l.size += c.size(); l.size > l.limit && len(l.changes) > 1; {
+	l.size += c.size()
+	for l.size > l.limit && len(l.changes) > 1 {
 		l.dropOldest()
 	}
 	l.wake()

@@ -122,7 +122,8 @@ func (f *Filter) Page(ctx context.Context, view store.View, from string, limit i
 			return false
 		}
 		var matches bool
-		if matches, err = f.Matches(ctx, record); matches {
+		matches, err = f.Matches(ctx, record)
+		if matches {
 			page = append(page, record)
 		}
 		return err == nil && !single

@@ -37,7 +37,8 @@ func (c *Call) Body() ([]byte, error) {
 		data = make([]byte, size)
 		_, err = io.ReadFull(c.R.Body, data)
 	default:
-		if data, err = io.ReadAll(io.LimitReader(c.R.Body, maxBodySize+1)); len(data) > maxBodySize {
+		data, err = io.ReadAll(io.LimitReader(c.R.Body, maxBodySize+1))
+		if len(data) > maxBodySize {
 			return nil, errBodyTooLarge()
 		}
 	}

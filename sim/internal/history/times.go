@@ -54,7 +54,8 @@ func counts() spelling {
 			return time.Time{}, false
 		}
 		if unit == 0 {
-			for unit = 1; count*unit > 1e11; {
+			unit = 1
+			for count*unit > 1e11 {
 				unit /= 1000
 			}
 			if count > 30000 && count < 70000 {
