@@ -5,27 +5,25 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-
-	miniplanev1 "github.com/miniplane/miniplane/api/v1"
 )
 
 // A probe that keeps failing has no more to decide, and is run rarely: upstream's event recorder
 // lets through about as many of its events.
 const (
-	promptFailures = 10
-	latePeriod     = 5 * time.Minute
+	slowAfterFailures = 10
+	slowPeriod        = 5 * time.Minute
 )
 
-// probe is the state of one of a run's probes. One that passes is not run until it would fail.
-type probe struct {
-	passing bool
+// probeState is the state of one of a run's probes. One that passes is not run until it would fail.
+type probeState struct {
+	// passing is the verdict after the thresholds, and healthy the latest result.
+	passing, healthy bool
 	// streak counts the results in a row that equal healthy.
-	streak  int32
-	healthy bool
-	next    time.Time
+	streak int32
+	next   time.Time
 }
 
-// Probes for a container that is told to fail one that it does not declare.
+// These stand in where the runtime fails a probe that the container does not declare.
 var (
 	defaultLiveness  = corev1.Probe{PeriodSeconds: 10, SuccessThreshold: 1, FailureThreshold: 3}
 	defaultReadiness = corev1.Probe{PeriodSeconds: 10, SuccessThreshold: 1, FailureThreshold: 1}
@@ -34,70 +32,81 @@ var (
 // probeHealth runs the startup probe until it passes, and then the liveness probe.
 func (p *Pod) probeHealth(c *Container) (changed bool) {
 	run := c.Current
-	kind, state, spec := "Liveness", &run.liveness, c.Spec.LivenessProbe
+	kind, state, spec := Liveness, &run.liveness, c.Spec.LivenessProbe
 	if !run.started {
-		kind, state, spec = "Startup", &run.startup, c.Spec.StartupProbe
+		kind, state, spec = Startup, &run.startup, c.Spec.StartupProbe
 	} else if spec == nil {
 		spec = &defaultLiveness
 	}
-	cause := ""
-	if c.does.Dead {
-		cause = miniplanev1.AnnotationLive + ` is "false"`
-	}
-	if spec != nil && p.stopping.IsZero() && p.runProbe(c, kind, state, spec, cause) {
-		why := "Container " + c.Spec.Name + " failed " + strings.ToLower(kind) + " probe"
-		if c.role == roleSidecar || p.spec.Spec.RestartPolicy != corev1.RestartPolicyNever {
-			why += ", will be restarted"
+	if spec != nil && p.terminatingSince.IsZero() {
+		result := p.askProbe(c, kind)
+		failed := p.runProbe(c, kind, state, spec, result.Failure)
+		if failed {
+			p.stopUnhealthy(c, kind, spec)
+			return true
 		}
-		return p.stop(c, p.now.Add(p.grace(spec.TerminationGracePeriodSeconds)), why)
 	}
 	if !run.started && (spec == nil || state.passing) {
 		run.started = true
+		p.changed = true
 		return true
 	}
 	return false
 }
 
-func (p *Pod) probeReadiness(c *Container) (changed bool) {
-	run := c.Current
-	if !run.started || c.role == roleInit || c.role == roleEphemeral {
-		return false
+func (p *Pod) stopUnhealthy(c *Container, kind ProbeKind, spec *corev1.Probe) {
+	message := "Container " + c.Spec.Name + " failed " + strings.ToLower(string(kind)) + " probe"
+	if c.role == RoleSidecar || p.spec.Spec.RestartPolicy != corev1.RestartPolicyNever {
+		message += ", will be restarted"
 	}
-	spec, cause := c.Spec.ReadinessProbe, ""
-	switch {
-	case c.does.Unready:
-		cause = miniplanev1.AnnotationReady + ` is "false"`
-		if spec == nil {
-			spec = &defaultReadiness
-		}
-	case !p.reached(run.Started.Add(c.does.ReadyAfter)):
-		cause = miniplanev1.AnnotationReadyAfter + " has not passed"
+	p.stop(c, p.now.Add(p.gracePeriod(spec.TerminationGracePeriodSeconds)), message)
+}
+
+func (p *Pod) probeReadiness(c *Container) {
+	run := c.Current
+	if !run.started || c.role == RoleInit || c.role == RoleEphemeral {
+		return
+	}
+	result := p.askProbe(c, Readiness)
+	spec := c.Spec.ReadinessProbe
+	if spec == nil && result.Failure != "" && !result.Starting {
+		spec = &defaultReadiness
 	}
 	if spec == nil {
-		run.readiness = probe{passing: cause == ""}
+		run.readiness = probeState{passing: result.Failure == ""}
 	} else {
-		p.runProbe(c, "Readiness", &run.readiness, spec, cause)
+		p.runProbe(c, Readiness, &run.readiness, spec, result.Failure)
 	}
 	if run.ready == run.readiness.passing {
-		return false
+		return
 	}
 	run.ready = run.readiness.passing
+	p.changed = true
 	if run.ready {
 		run.log(p.now, "ready")
 	} else {
 		run.log(p.now, "no longer ready")
 	}
-	return true
 }
 
-// runProbe probes if it is time to, or if the result would differ from the last. An empty cause
+func (p *Pod) askProbe(c *Container, kind ProbeKind) ProbeResult {
+	result := c.Current.process.Probe(kind, p.now)
+	p.wakeAt(result.Until)
+	return result
+}
+
+// runProbe counts a result if the probe is due, or if it differs from the last. An empty failure
 // passes. It reports whether the failures have reached their threshold.
-func (p *Pod) runProbe(c *Container, kind string, state *probe, spec *corev1.Probe, cause string) (failed bool) {
-	healthy := cause == ""
+func (p *Pod) runProbe(c *Container, kind ProbeKind, state *probeState, spec *corev1.Probe, failure string) (failed bool) {
+	healthy := failure == ""
 	if healthy != state.healthy {
-		state.healthy, state.streak, state.next = healthy, 0, time.Time{}
+		*state = probeState{passing: state.passing, healthy: healthy}
 	}
-	if healthy && state.passing || !p.reached(latest(state.next, c.Current.Started.Add(seconds(spec.InitialDelaySeconds)))) {
+	if healthy && state.passing {
+		return false
+	}
+	if due := latest(state.next, c.Current.Started.Add(seconds(spec.InitialDelaySeconds))); p.now.Before(due) {
+		p.wakeAt(due)
 		return false
 	}
 	state.streak++
@@ -105,16 +114,16 @@ func (p *Pod) runProbe(c *Container, kind string, state *probe, spec *corev1.Pro
 	if healthy {
 		state.passing = state.streak >= spec.SuccessThreshold
 	} else {
-		p.event(c, corev1.EventTypeWarning, "Unhealthy", kind+" probe failed: "+cause)
+		p.event(c, corev1.EventTypeWarning, "Unhealthy", string(kind)+" probe failed: "+failure)
 		failed = state.streak >= spec.FailureThreshold
 		state.passing = state.passing && !failed
-		if failed && state.streak >= promptFailures {
-			period = max(period, latePeriod)
+		if failed && state.streak >= slowAfterFailures {
+			period = max(period, slowPeriod)
 		}
 	}
 	state.next = p.now.Add(period)
 	if !healthy || !state.passing {
-		p.reached(state.next)
+		p.wakeAt(state.next)
 	}
 	return failed
 }

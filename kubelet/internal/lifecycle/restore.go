@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 )
@@ -11,19 +12,19 @@ func (p *Pod) restore(status *corev1.PodStatus) {
 	p.startTime, p.ip = status.StartTime.Time, status.PodIP
 	p.reason, p.message = status.Reason, status.Message
 	if status.Phase == corev1.PodSucceeded || status.Phase == corev1.PodFailed || status.Reason == "DeadlineExceeded" {
-		p.stopWithin(p.grace(nil))
+		p.terminate(p.gracePeriod(nil))
 	}
 	for _, reported := range slices.Concat(status.InitContainerStatuses, status.ContainerStatuses, status.EphemeralContainerStatuses) {
 		if c := p.Container(reported.Name); c != nil {
 			p.restoreContainer(c, &reported)
-			p.initialized = p.initialized || c.role == roleApp && c.Current != nil
+			p.initialized = p.initialized || c.role == RoleApp && c.Current != nil
 		}
 	}
 }
 
 func (p *Pod) restoreContainer(c *Container, status *corev1.ContainerStatus) {
-	c.restarts = max(status.RestartCount, 0) // anyone may write a status, and nothing validates the count
-	c.crashes = int(c.restarts)
+	c.restartCount = max(status.RestartCount, 0) // anyone may write a status, and nothing validates the count
+	c.crashes = int(c.restartCount)
 	if status.Resources != nil {
 		c.allocated = *status.Resources
 	}
@@ -31,14 +32,15 @@ func (p *Pod) restoreContainer(c *Container, status *corev1.ContainerStatus) {
 		if state == nil {
 			return nil
 		}
-		run := p.newRun(c, state.ContainerID, status.Image, state.StartedAt.Time)
-		run.end(latest(state.FinishedAt.Time, p.startTime), state.ExitCode, state.Reason)
+		run := p.recoverRun(c, state.ContainerID, status.Image, state.StartedAt.Time)
+		run.process.Kill()
+		run.finish(latest(state.FinishedAt.Time, p.startTime), state.ExitCode, state.Reason)
 		return run
 	}
 	c.Previous = ended(status.LastTerminationState.Terminated)
 	switch state := status.State; {
 	case state.Running != nil:
-		run := p.newRun(c, status.ContainerID, status.Image, state.Running.StartedAt.Time)
+		run := p.recoverRun(c, status.ContainerID, status.Image, state.Running.StartedAt.Time)
 		run.started, run.ready = status.Started == nil || *status.Started, status.Ready
 		run.readiness.passing = run.ready
 		if run.ready {
@@ -54,4 +56,9 @@ func (p *Pod) restoreContainer(c *Container, status *corev1.ContainerStatus) {
 			c.crashes++
 		}
 	}
+}
+
+func (p *Pod) recoverRun(c *Container, id, image string, started time.Time) *Run {
+	process := p.runtime.Recover(p.specOf(c), started)
+	return p.newRun(c, process, id, image, started)
 }

@@ -25,6 +25,7 @@ import (
 	"github.com/miniplane/miniplane/internal/runtime/panics"
 	"github.com/miniplane/miniplane/internal/runtime/runner"
 	"github.com/miniplane/miniplane/kubelet/internal/address"
+	"github.com/miniplane/miniplane/kubelet/internal/annotated"
 	"github.com/miniplane/miniplane/kubelet/internal/host"
 	"github.com/miniplane/miniplane/kubelet/internal/lifecycle"
 	"github.com/miniplane/miniplane/kubelet/internal/podenv"
@@ -226,7 +227,7 @@ func policyOf(pod *corev1.Pod) *metav1.DeletionPropagation {
 
 // receive makes the record of a pod, which is admitted unless it has been before.
 func (m *Manager) receive(ctx context.Context, pod *corev1.Pod, node *corev1.Node) *record {
-	rec := &record{key: kube.KeyOf(pod), uid: pod.UID, ip: pod.Status.PodIP, state: lifecycle.New(pod, m.r.Clock.Now())}
+	rec := &record{key: kube.KeyOf(pod), uid: pod.UID, ip: pod.Status.PodIP, state: lifecycle.New(pod, annotated.Runtime{}, m.r.Clock.Now())}
 	switch {
 	case podstate.Terminal(pod):
 	case pod.Status.StartTime != nil:
@@ -255,15 +256,16 @@ func (m *Manager) receive(ctx context.Context, pod *corev1.Pod, node *corev1.Nod
 // advance steps a pod's state machine and reports the outcome. It returns the pod as it is then.
 func (m *Manager) advance(ctx context.Context, rec *record, pod *corev1.Pod, node *corev1.Node) (*corev1.Pod, time.Duration, error) {
 	world := m.newWorld(ctx, rec, pod, node)
-	updated := *pod
-	var due time.Time
-	var events []lifecycle.Event
+	var result lifecycle.Result
 	rec.locked(func() {
-		due = rec.state.Advance(pod, world, m.r.Clock.Now())
-		updated.Status = rec.state.Status(world.HostIP, machine.Ready(node))
-		events = append(world.events, rec.state.TakeEvents()...)
+		podSync := rec.state.Sync(lifecycle.Input{Pod: pod, Now: m.r.Clock.Now(), HostIP: world.HostIP, NodeReady: machine.Ready(node)})
+		world.serve(&podSync)
+		result = podSync.Result()
 		rec.notify()
 	})
+	updated := *pod
+	updated.Status = result.Status
+	events, due := append(world.events, result.Events...), result.NextSync
 
 	var err error
 	if !sameStatus(&pod.Status, &updated.Status) {

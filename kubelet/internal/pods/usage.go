@@ -185,7 +185,9 @@ func (m *Manager) weighLoads(context.Context) (again time.Duration, _ error) {
 			}
 			_, memory, _ := t.demand(pod)
 			rec.locked(func() {
-				if rec.state.Container(pod.Spec.Containers[0].Name).Burden(memory) {
+				c := rec.state.Container(pod.Spec.Containers[0].Name)
+				c.SetLoadMemory(memory)
+				if c.OutOfMemory() {
 					m.queue.Add(rec.key)
 				}
 			})

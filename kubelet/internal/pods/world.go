@@ -45,7 +45,26 @@ func (w *world) need(thing kube.Key) {
 	w.m.waits.add(w.rec.key, thing)
 }
 
-func (w *world) Sandbox() string {
+// serve answers a sync's requests until it has no more.
+func (w *world) serve(podSync *lifecycle.Sync) {
+	for {
+		request := podSync.Next()
+		switch request.Kind {
+		case lifecycle.NoRequest:
+			return
+		case lifecycle.AllocateResize:
+			podSync.ResizeAllocated(w.allocateResize())
+		case lifecycle.CreateSandbox:
+			podSync.SandboxCreated(w.createSandbox())
+		case lifecycle.PullImage:
+			podSync.ImagePulled(w.m.ledger.pull(w.Node.Name, request.Container.Image))
+		case lifecycle.ReadEnvironment:
+			podSync.EnvironmentRead(w.readEnvironment(request.Container))
+		}
+	}
+}
+
+func (w *world) createSandbox() string {
 	if !machine.Ready(w.Node) || w.waiting || w.err != nil {
 		return ""
 	}
@@ -122,15 +141,13 @@ func warning(reason, format string, args ...any) *lifecycle.Event {
 	return &lifecycle.Event{Type: corev1.EventTypeWarning, Reason: reason, Message: fmt.Sprintf(format, args...)}
 }
 
-func (w *world) Pull(image string) bool { return w.m.ledger.pull(w.Node.Name, image) }
-
-func (w *world) Environment(c *corev1.Container) ([]string, error) {
-	env, err := w.Reader.Environment(w.ctx, c)
+func (w *world) readEnvironment(c *corev1.Container) ([]string, error) {
+	env, err := w.Environment(w.ctx, c)
 	w.waiting = w.waiting || err != nil
 	return env, err
 }
 
-func (w *world) Resize() (reason, message string) {
+func (w *world) allocateResize() (reason, message string) {
 	w.need(kube.KeyOf(w.Node))
 	reason, message = w.m.ledger.resize(w.Pod, w.Node)
 	w.waiting = w.waiting || reason == corev1.PodReasonDeferred
