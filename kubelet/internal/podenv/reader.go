@@ -23,16 +23,16 @@ type Sources struct {
 	Claims     kube.CachedClient[*corev1.PersistentVolumeClaim]
 	Volumes    kube.CachedClient[*corev1.PersistentVolume]
 	client     *kube.Client
-	// narrowed caches hear nothing of an object while no pod of the host uses it.
-	narrowed bool
+	// partial says that the caches get no change to an object while no pod of the host uses it, and so may be stale.
+	partial bool
 }
 
-// NewStores returns a runner's stores.
-func NewStores(r *runner.Runner, narrowed bool) *Sources {
+// NewSources returns a runner's sources.
+func NewSources(r *runner.Runner, partial bool) *Sources {
 	return &Sources{
 		ConfigMaps: runner.CachedClient(r, kube.ConfigMaps), Secrets: runner.CachedClient(r, kube.Secrets),
 		Claims: runner.CachedClient(r, kube.PersistentVolumeClaims), Volumes: runner.CachedClient(r, kube.PersistentVolumes),
-		client: r.Client, narrowed: narrowed,
+		client: r.Client, partial: partial,
 	}
 }
 
@@ -43,20 +43,20 @@ type Reader struct {
 	Node *corev1.Node
 	// IP and HostIP are there before the pod's status has them.
 	IP, HostIP string
-	// Need, if set, is told of each object before it is read.
-	Need func(kube.Key)
+	// BeforeRead, if set, is told of each object before it is read.
+	BeforeRead func(kube.Key)
 }
 
 // read returns an object, or nil if it is optional and missing. A cache may be behind, so a miss
 // is checked with the apiserver.
-func read[T kube.Object](ctx context.Context, r *Reader, store kube.CachedClient[T], kind kube.Kind[T], key kube.Key, optional *bool) (T, error) {
-	if r.Need != nil {
-		r.Need(key)
+func read[T kube.Object](ctx context.Context, r *Reader, cache kube.CachedClient[T], kind kube.Kind[T], key kube.Key, optional *bool) (T, error) {
+	if r.BeforeRead != nil {
+		r.BeforeRead(key)
 	}
-	if o, ok := store.Get(key); ok && !r.narrowed {
+	if o, ok := cache.Get(key); ok && !r.partial {
 		return o, nil
 	}
-	o, err := store.API.Get(ctx, key)
+	o, err := cache.API.Get(ctx, key)
 	switch {
 	case !apierrors.IsNotFound(err):
 		return o, err

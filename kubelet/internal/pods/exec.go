@@ -10,10 +10,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/miekg/dns"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/rand"
 
 	"github.com/miniplane/miniplane/internal/model/clusterdns"
@@ -31,30 +29,33 @@ const (
 	dnsAddress = "10.96.0.10"
 )
 
-// A visit is one exec's view of a container.
-type visit struct {
+// An execView is one exec's view of a container.
+type execView struct {
 	podenv.Reader
 	m    *Manager
 	spec *corev1.Container
-	// scratch holds the files that are written from the API for this visit, and own the container's.
+	// scratch holds the files that are written from the API for this exec, and own the container's.
 	scratch, own string
 }
 
 // Enter returns what a shell sees in a running container, until leave is called.
 func (m *Manager) Enter(ctx context.Context, key kube.Key, container string) (_ shell.Container, leave func(), err error) {
-	pod, node, rec, err := m.reach(key)
+	pod, node, w, err := m.findPod(key)
 	if err != nil {
 		return shell.Container{}, nil, err
 	}
-	v := &visit{m: m, scratch: path.Join(storage.OfPod(pod.UID), "visits", rand.String(12))}
+	v := &execView{m: m, scratch: path.Join(storage.OfPod(pod.UID), "visits", rand.String(12))}
 	var env []string
-	rec.mu.Lock()
-	v.Reader = podenv.Reader{Sources: m.stores, Pod: pod, Node: node, IP: rec.ip, HostIP: host.InternalIP(node)}
-	if c := rec.state.Container(container); c != nil && c.Running() {
-		id := rec.state.ContainerStatus(c).ContainerID
-		v.spec, v.own, env, rec.hasFiles = c.Spec, storage.Below(path.Join(storage.OfPod(pod.UID), "containers"), path.Base(id)), c.Current.Env, true
+	w.mu.Lock()
+	v.Reader = podenv.Reader{Sources: m.sources, Pod: pod, Node: node, IP: w.ip, HostIP: host.InternalIP(node)}
+	if c := w.state.Container(container); c != nil && c.Running() {
+		id := w.state.ContainerStatus(c).ContainerID
+		v.spec = c.Spec
+		v.own = storage.Below(path.Join(storage.OfPod(pod.UID), "containers"), path.Base(id))
+		env = c.Current.Env
+		w.hasFiles = true
 	}
-	rec.mu.Unlock()
+	w.mu.Unlock()
 	if v.spec == nil {
 		return shell.Container{}, nil, apierrors.NewBadRequest(fmt.Sprintf("container %q in pod %q is not running", container, key.Name))
 	}
@@ -74,7 +75,7 @@ func (m *Manager) Enter(ctx context.Context, key kube.Key, container string) (_ 
 	return c, leave, nil
 }
 
-func (v *visit) describe(env []string) shell.Container {
+func (v *execView) describe(env []string) shell.Container {
 	pod := v.Pod
 	c := shell.Container{
 		Hostname: cmp.Or(pod.Spec.Hostname, pod.Name), Dir: path.Clean("/" + v.spec.WorkingDir), Files: &shell.Files{},
@@ -97,9 +98,10 @@ func (v *visit) describe(env []string) shell.Container {
 	return c
 }
 
-func (v *visit) mountAll(ctx context.Context, c *shell.Container) error {
+func (v *execView) mountAll(ctx context.Context, c *shell.Container) error {
 	mount := func(folder string, m shell.Mount) (err error) {
-		if m.Root, err = v.m.folders.Enter(folder); err != nil {
+		m.Root, err = v.m.folders.Enter(folder)
+		if err != nil {
 			return err
 		}
 		return c.Files.Mount(m)
@@ -127,7 +129,8 @@ func (v *visit) mountAll(ctx context.Context, c *shell.Container) error {
 		}
 		var folder string
 		var readOnly bool
-		if folder, readOnly, err = v.folderOf(ctx, &v.Pod.Spec.Volumes[at]); err == nil {
+		folder, readOnly, err = v.folderOf(ctx, &v.Pod.Spec.Volumes[at])
+		if err == nil {
 			subPath := cmp.Or(m.SubPath, podenv.Expand(m.SubPathExpr, c.Env))
 			err = mount(folder, shell.Mount{Path: m.MountPath, SubPath: subPath, ReadOnly: readOnly || m.ReadOnly})
 		}
@@ -138,7 +141,7 @@ func (v *visit) mountAll(ctx context.Context, c *shell.Container) error {
 	return err
 }
 
-func (v *visit) folderOf(ctx context.Context, volume *corev1.Volume) (folder string, readOnly bool, err error) {
+func (v *execView) folderOf(ctx context.Context, volume *corev1.Volume) (folder string, readOnly bool, err error) {
 	if placement.ClaimOf(v.Pod, volume) != "" {
 		bound, err := v.BoundVolume(ctx, volume)
 		if err != nil {
@@ -167,7 +170,7 @@ func (v *visit) folderOf(ctx context.Context, volume *corev1.Volume) (folder str
 }
 
 // write makes files and folders that are not there yet.
-func (v *visit) write(folder string, files podenv.Files, folders ...string) error {
+func (v *execView) write(folder string, files podenv.Files, folders ...string) error {
 	root, err := v.m.folders.Enter(folder)
 	if err != nil {
 		return err
@@ -178,25 +181,15 @@ func (v *visit) write(folder string, files podenv.Files, folders ...string) erro
 	}
 	for name, content := range files {
 		name = storage.Below(".", name)
-		if _, err := root.Stat(name); err == nil || root.MkdirAll(path.Dir(name), 0o755) != nil {
+		if _, err := root.Stat(name); err == nil {
 			continue
+		}
+		if err := root.MkdirAll(path.Dir(name), 0o755); err != nil {
+			continue // as above
 		}
 		if err := root.WriteFile(name, content, 0o644); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-// resolve answers from the records that the cluster's DNS server has too. Their caches are filled
-// for the first question, since most kubelets are never asked one.
-func (m *Manager) resolve(ctx context.Context, question *dns.Msg) (*dns.Msg, error) {
-	if m.host.Joined {
-		return m.askDNS(ctx, question)
-	}
-	zone := m.zone()
-	if err := m.r.Caches.Reach(ctx, func(schema.GroupVersionResource) int64 { return 0 }); err != nil {
-		return nil, err
-	}
-	return zone.Answer(question), nil
 }

@@ -1,0 +1,205 @@
+package pods
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	miniplanev1 "github.com/miniplane/miniplane/api/v1"
+	"github.com/miniplane/miniplane/internal/model/behaviour"
+	"github.com/miniplane/miniplane/internal/model/machine"
+	"github.com/miniplane/miniplane/internal/model/podstate"
+	"github.com/miniplane/miniplane/internal/runtime/kube"
+	"github.com/miniplane/miniplane/internal/runtime/runner"
+	"github.com/miniplane/miniplane/kubelet/internal/annotated"
+	"github.com/miniplane/miniplane/kubelet/internal/host"
+	"github.com/miniplane/miniplane/kubelet/internal/lifecycle"
+	"github.com/miniplane/miniplane/kubelet/internal/storage"
+)
+
+// A podWorker holds what the kubelet knows of one pod. Unlike upstream's it has no goroutine: the
+// manager's queue runs one sync of a pod at a time.
+type podWorker struct {
+	key kube.Key
+	uid types.UID
+
+	mu    sync.Mutex
+	state *lifecycle.Pod
+	ip    string
+	// mountFailedAt is when a failure to mount was last reported, and mountFailure what it was.
+	mountFailedAt time.Time
+	mountFailure  string
+	hasFiles      bool
+	deleted       bool
+	// synced, unless it is nil, is closed at the next sync.
+	synced chan struct{}
+}
+
+func (m *Manager) reconcile(ctx context.Context, key kube.Key) (time.Duration, error) {
+	pod, exists := m.pods.Get(key)
+	w := m.worker(key)
+	if w != nil && (!exists || pod.UID != w.uid) {
+		m.removeWorker(w)
+		w = nil
+	}
+	if !exists {
+		return 0, nil
+	}
+	node, ok := m.nodes.Named(pod.Spec.NodeName)
+	if !ok || !m.host.Runs(node) || !host.Reported(node) {
+		return 0, nil
+	}
+	if behaviour.Silent(node) {
+		if w != nil && behaviour.Fault(node) == miniplanev1.FaultDown {
+			w.locked(func() { w.state.PowerOff(m.r.Clock.Now()) })
+		}
+		return 0, nil // a pod that runs on catches up when its node returns
+	}
+	if w == nil {
+		w = m.addWorker(ctx, pod, node)
+	}
+	var again time.Duration
+	if !podstate.Terminal(pod) {
+		var err error
+		pod, again, err = m.syncPod(ctx, w, pod, node)
+		if err != nil {
+			return again, kube.IgnoreNotFound(err)
+		}
+	}
+	if grace := pod.DeletionGracePeriodSeconds; grace != nil && *grace > 0 && podstate.Terminal(pod) {
+		return 0, m.pods.Delete(ctx, pod, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0)), PropagationPolicy: propagationOf(pod)})
+	}
+	return again, nil
+}
+
+// propagationOf returns the propagation that a pod's deletion was asked with.
+func propagationOf(pod *corev1.Pod) *metav1.DeletionPropagation {
+	switch {
+	case slices.Contains(pod.Finalizers, metav1.FinalizerOrphanDependents):
+		return new(metav1.DeletePropagationOrphan)
+	case slices.Contains(pod.Finalizers, metav1.FinalizerDeleteDependents):
+		return new(metav1.DeletePropagationForeground)
+	}
+	return nil
+}
+
+// addWorker takes on a pod, which is admitted unless it has been before.
+func (m *Manager) addWorker(ctx context.Context, pod *corev1.Pod, node *corev1.Node) *podWorker {
+	w := &podWorker{key: kube.KeyOf(pod), uid: pod.UID, ip: pod.Status.PodIP, state: lifecycle.New(pod, annotated.Runtime{}, m.r.Clock.Now())}
+	switch {
+	case podstate.Terminal(pod):
+	case pod.Status.StartTime != nil:
+		m.allocations.restore(pod)
+		if w.ip != "" {
+			_ = m.newRequests(ctx, w, pod, node).attachVolumes() // it has its volumes, whatever has become of their claims
+		}
+	case pod.DeletionTimestamp == nil:
+		reason, message := m.admit(ctx, pod, node)
+		if reason != "" {
+			w.state.Reject(reason, message)
+		}
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.workers[w.key] = w
+	return w
+}
+
+// admit allocates a pod's resources, or returns why it cannot run on its node.
+func (m *Manager) admit(ctx context.Context, pod *corev1.Pod, node *corev1.Node) (reason, message string) {
+	reason, message = m.allocations.admit(pod, node)
+	if reason == "" {
+		return "", ""
+	}
+	// The scheduler may have seen a newer node than the cache has.
+	live, err := m.nodes.API.Get(ctx, kube.KeyOf(node))
+	if err != nil {
+		return reason, message
+	}
+	return m.allocations.admit(pod, live)
+}
+
+// syncPod runs a pod's state machine, and writes the status and then the Events that come out.
+// It returns the pod with that status.
+func (m *Manager) syncPod(ctx context.Context, w *podWorker, pod *corev1.Pod, node *corev1.Node) (_ *corev1.Pod, again time.Duration, err error) {
+	requests := m.newRequests(ctx, w, pod, node)
+	var result lifecycle.Result
+	w.locked(func() {
+		podSync := w.state.Sync(lifecycle.Input{Pod: pod, Now: m.r.Clock.Now(), HostIP: requests.HostIP, NodeReady: machine.Ready(node)})
+		requests.serve(&podSync)
+		result = podSync.Result()
+		w.wakeLogReaders()
+	})
+
+	updated := *pod
+	updated.Status = result.Status
+	if !sameStatus(&pod.Status, &updated.Status) {
+		_, err = m.pods.UpdateStatus(ctx, &updated)
+	}
+	about := runner.Reference(kube.Pods, pod)
+	for _, e := range append(requests.events, result.Events...) {
+		about.FieldPath = e.FieldPath
+		m.r.Record(runner.Event{About: about, Type: e.Type, Reason: e.Reason, Message: e.Message, Host: node.Name})
+	}
+
+	if requests.blocked {
+		again = m.r.UntilTick(retryEvery, 0)
+	} else if requests.addedDependency {
+		m.dependencies.clear(w.key)
+	}
+	if !result.NextSync.IsZero() {
+		left := max(result.NextSync.Sub(m.r.Clock.Now()), time.Nanosecond)
+		again = min(left, cmp.Or(again, left))
+	}
+	return &updated, again, cmp.Or(err, requests.err)
+}
+
+// sameStatus compares two statuses as the API stores them, to the second.
+func sameStatus(a, b *corev1.PodStatus) bool {
+	if a.Phase != b.Phase || a.Size() != b.Size() {
+		return false
+	}
+	first, _ := a.Marshal()
+	second, _ := b.Marshal()
+	return bytes.Equal(first, second)
+}
+
+// removeWorker frees what a pod that is gone had.
+func (m *Manager) removeWorker(w *podWorker) {
+	m.mu.Lock()
+	delete(m.workers, w.key)
+	m.mu.Unlock()
+	m.dependencies.clear(w.key)
+
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.deleted = true
+	w.wakeLogReaders()
+	m.host.Addresses.ReleasePod(w.ip)
+	if w.hasFiles {
+		if err := m.folders.Remove(storage.OfPod(w.uid)); err != nil {
+			m.r.Log.Warn("the files of a deleted pod could not be removed", "pod", w.key, "error", err)
+		}
+	}
+}
+
+// locked gives the lock back even if f panics, so that the pod can still be deleted.
+func (w *podWorker) locked(f func()) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	f()
+}
+
+func (w *podWorker) wakeLogReaders() {
+	if w.synced != nil {
+		close(w.synced)
+		w.synced = nil
+	}
+}
