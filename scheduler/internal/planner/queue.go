@@ -1,103 +1,90 @@
-package loop
+package planner
 
 import (
 	"cmp"
 	"container/heap"
-	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/miniplane/miniplane/internal/model/placement"
 )
 
-// An entry is a pod that is not bound yet. It is active, parked, or neither while it is being bound
-// or backs off.
-type entry struct {
+// A queuedPod is a pod that is not bound yet. It is in the active queue or among the unschedulable
+// pods, or in neither while it is assumed or backs off.
+type queuedPod struct {
 	pod *placement.Pod
-	// index is its place among the active, or -1.
+	// index is its place in the active queue, or -1.
 	index             int
 	arrival, failures int
 
-	// What the last attempt found.
-	message    string
-	relational bool
-	nominated  string
-	victims    []*placement.Pod
+	// What its last scheduling cycle found.
+	message       string
+	dependsOnPods bool // pods on one node kept it from another
+	nominatedNode string
+	victims       []*placement.Pod
 
-	// hopes are the only nodes that had gained room for it by the bulletin that it last heard.
-	hopes []*placement.Node
-	heard int
+	// freedNodes is set if the pod was requeued only because these nodes had gained room, and
+	// requeueRound says when that was.
+	freedNodes   []*placement.Node
+	requeueRound int
 }
 
-func (e *entry) hopeful() bool {
-	return slices.ContainsFunc(e.hopes, func(n *placement.Node) bool { return n.HasRoom(e.pod) })
+// queue is the scheduling queue.
+type queue struct {
+	pods          map[types.UID]*queuedPod
+	active        activeQueue
+	unschedulable map[*queuedPod]struct{}
+	arrivals      int
 }
 
-// pending holds the entries.
-type pending struct {
-	entries  map[types.UID]*entry
-	active   activeHeap
-	parked   map[*entry]struct{}
-	arrivals int
+func newQueue() *queue {
+	return &queue{pods: map[types.UID]*queuedPod{}, unschedulable: map[*queuedPod]struct{}{}}
 }
 
-func newPending() *pending {
-	return &pending{entries: map[types.UID]*entry{}, parked: map[*entry]struct{}{}}
-}
-
-// put returns a pod's entry, which holds this state of it from now on.
-func (p *pending) put(pod *placement.Pod) *entry {
-	e := p.entries[pod.UID]
-	if e == nil {
-		p.arrivals++
-		e = &entry{index: -1, arrival: p.arrivals}
-		p.entries[pod.UID] = e
+// put adds a pod or updates it, and does not activate it.
+func (q *queue) put(pod *placement.Pod) *queuedPod {
+	queued := q.pods[pod.UID]
+	if queued == nil {
+		q.arrivals++
+		queued = &queuedPod{index: -1, arrival: q.arrivals}
+		q.pods[pod.UID] = queued
 	}
-	e.pod, e.hopes = pod, nil
-	return e
+	queued.pod = pod
+	queued.freedNodes = nil
+	return queued
 }
 
-func (p *pending) remove(uid types.UID) *entry {
-	e := p.entries[uid]
-	if e != nil {
-		delete(p.entries, uid)
-		delete(p.parked, e)
-		if e.index >= 0 {
-			heap.Remove(&p.active, e.index)
-		}
+// remove returns nil if the queue does not have the pod.
+func (q *queue) remove(uid types.UID) *queuedPod {
+	queued := q.pods[uid]
+	if queued == nil {
+		return nil
 	}
-	return e
-}
-
-func (p *pending) activate(e *entry) {
-	delete(p.parked, e)
-	if e.index < 0 {
-		heap.Push(&p.active, e)
+	delete(q.pods, uid)
+	delete(q.unschedulable, queued)
+	if queued.index >= 0 {
+		heap.Remove(&q.active, queued.index)
 	}
+	return queued
 }
 
-func (p *pending) park(e *entry) { p.parked[e] = struct{}{} }
-
-// unpark activates the parked entries that pick reports true for.
-func (p *pending) unpark(pick func(*entry) bool) {
-	for e := range p.parked {
-		e.hopes = nil
-		if pick(e) {
-			p.activate(e)
-		}
+func (q *queue) activate(queued *queuedPod) {
+	delete(q.unschedulable, queued)
+	if queued.index < 0 {
+		heap.Push(&q.active, queued)
 	}
 }
 
-func (p *pending) idle() bool { return len(p.active) == 0 }
+func (q *queue) addUnschedulable(queued *queuedPod) { q.unschedulable[queued] = struct{}{} }
 
-func (p *pending) pop() *entry { return heap.Pop(&p.active).(*entry) }
+func (q *queue) pop() *queuedPod { return heap.Pop(&q.active).(*queuedPod) }
 
-// activeHeap puts higher priority first, and then the older pod.
-type activeHeap []*entry
+// activeQueue is a heap that puts higher priority first, and then the older pod.
+type activeQueue []*queuedPod
 
-func (h activeHeap) Len() int { return len(h) }
+func (h activeQueue) Len() int { return len(h) }
 
-func (h activeHeap) Less(i, j int) bool {
+func (h activeQueue) Less(i, j int) bool {
 	a, b := h[i].pod, h[j].pod
 	if order := cmp.Or(cmp.Compare(b.Priority, a.Priority), a.CreationTimestamp.Compare(b.CreationTimestamp.Time)); order != 0 {
 		return order < 0
@@ -105,19 +92,22 @@ func (h activeHeap) Less(i, j int) bool {
 	return h[i].arrival < h[j].arrival
 }
 
-func (h activeHeap) Swap(i, j int) {
+func (h activeQueue) Swap(i, j int) {
 	h[i], h[j] = h[j], h[i]
 	h[i].index, h[j].index = i, j
 }
 
-func (h *activeHeap) Push(x any) {
-	e := x.(*entry)
-	e.index, *h = len(*h), append(*h, e)
+func (h *activeQueue) Push(x any) {
+	queued := x.(*queuedPod)
+	queued.index = len(*h)
+	*h = append(*h, queued)
 }
 
-func (h *activeHeap) Pop() any {
+func (h *activeQueue) Pop() any {
 	last := len(*h) - 1
-	e := (*h)[last]
-	(*h)[last], *h, e.index = nil, (*h)[:last], -1
-	return e
+	queued := (*h)[last]
+	queued.index = -1
+	(*h)[last] = nil
+	*h = (*h)[:last]
+	return queued
 }
