@@ -4,33 +4,33 @@ import "slices"
 
 // affinity holds the counts behind the required terms that bear on a pod.
 type affinity struct {
-	// near and away belong to the pod's own terms, and shunned to the anti-affinity of placed pods.
-	near, away, shunned []*tally
-	// pioneer says that the pod is the first of a group that wants to be together.
-	pioneer bool
+	// own and ownAnti belong to the pod's own terms, and existingAnti to the anti-affinity of placed pods.
+	own, ownAnti, existingAnti []*counter
+	// firstOfGroup says that no pod matches its affinity terms yet but itself, so it may start the group.
+	firstOfGroup bool
 }
 
 func (q *query) requiredAffinity() affinity {
 	var a affinity
-	var friends census // a pod is a friend only if every affinity term picks it
+	var matchesAll podFilter // a pod counts only if every affinity term matches it
 	for _, t := range q.pod.terms {
 		if t.required && t.weight > 0 {
-			friends.matchers = append(friends.matchers, t.matcher)
+			matchesAll.matchers = append(matchesAll.matchers, t.matcher)
 		}
 	}
 	for i := range q.pod.terms {
 		switch t := &q.pod.terms[i]; {
 		case t.required && t.weight > 0:
-			a.near = append(a.near, q.tally(friends, t.topologyKey, nodeSet{}))
+			a.own = append(a.own, q.counterFor(matchesAll, t.topologyKey, nodeSet{}))
 		case t.required:
-			a.away = append(a.away, q.picked(t))
+			a.ownAnti = append(a.ownAnti, q.counterOfMatches(t))
 		}
 	}
-	a.pioneer = len(a.near) > 0 && friends.includes(q.pod.Pod, q.objects) &&
-		!slices.ContainsFunc(a.near, func(t *tally) bool { return t.total > 0 })
-	for _, w := range q.wishes {
-		if w.forbids() && w.matches(q.pod.Pod, q.objects) {
-			a.shunned = append(a.shunned, q.layout.wishers(w))
+	a.firstOfGroup = len(a.own) > 0 && matchesAll.includes(q.pod.Pod, q.objects) &&
+		!slices.ContainsFunc(a.own, func(t *counter) bool { return t.total > 0 })
+	for _, held := range q.placedTerms {
+		if held.forbids() && held.matches(q.pod.Pod, q.objects) {
+			a.existingAnti = append(a.existingAnti, q.layout.counterOfHolders(held))
 		}
 	}
 	return a
@@ -38,25 +38,25 @@ func (q *query) requiredAffinity() affinity {
 
 func (t *term) forbids() bool { return t.required && t.weight < 0 }
 
-// picked returns the tally of the pods that a term picks.
-func (q *query) picked(t *term) *tally {
-	return q.tally(census{matchers: []matcher{t.matcher}}, t.topologyKey, nodeSet{})
+// counterOfMatches returns the counter of the pods that a term matches.
+func (q *query) counterOfMatches(t *term) *counter {
+	return q.counterFor(podFilter{matchers: []matcher{t.matcher}}, t.topologyKey, nodeSet{})
 }
 
 func (q *query) filterAffinity(n *Node) rejection {
-	for _, t := range q.near {
-		if count, labelled := t.at(n); !labelled || count == 0 && !q.pioneer {
-			return notNear
+	for _, t := range q.own {
+		if count, labelled := t.at(n); !labelled || count == 0 && !q.firstOfGroup {
+			return affinityUnmet
 		}
 	}
-	for _, t := range q.away {
+	for _, t := range q.ownAnti {
 		if count, _ := t.at(n); count > 0 {
-			return notAway
+			return antiAffinityUnmet
 		}
 	}
-	for _, t := range q.shunned {
+	for _, t := range q.existingAnti {
 		if count, _ := t.at(n); count > 0 {
-			return shunned
+			return existingAntiAffinityUnmet
 		}
 	}
 	return accepted
@@ -64,7 +64,7 @@ func (q *query) filterAffinity(n *Node) rejection {
 
 func (q *query) scoreAffinity(nodes []*Node, scores []int64) bool {
 	clear(scores)
-	add := func(t *tally, weight int64) {
+	add := func(t *counter, weight int64) {
 		for i, n := range nodes {
 			count, _ := t.at(n)
 			scores[i] += weight * int64(count)
@@ -72,12 +72,12 @@ func (q *query) scoreAffinity(nodes []*Node, scores []int64) bool {
 	}
 	for i := range q.pod.terms {
 		if t := &q.pod.terms[i]; !t.required {
-			add(q.picked(t), t.weight)
+			add(q.counterOfMatches(t), t.weight)
 		}
 	}
-	for _, w := range q.wishes {
-		if !w.forbids() && w.matches(q.pod.Pod, q.objects) {
-			add(q.layout.wishers(w), w.weight)
+	for _, held := range q.placedTerms {
+		if !held.forbids() && held.matches(q.pod.Pod, q.objects) {
+			add(q.layout.counterOfHolders(held), held.weight)
 		}
 	}
 	lowest, highest := slices.Min(scores), slices.Max(scores)

@@ -30,14 +30,14 @@ type Cluster struct {
 	options Options
 	objects Objects
 
-	nodes      map[string]*Node
-	placed     map[types.UID]placed
-	nominated  map[types.UID]placed
-	choices    map[types.UID][]VolumeChoice
-	cohorts    map[string]*cohort
-	wishes     map[wishKey]*wish
-	priorities map[int32]int
-	claimUsers map[kube.Key]int
+	nodes       map[string]*Node
+	placed      map[types.UID]placed
+	nominated   map[types.UID]placed
+	choices     map[types.UID][]VolumeChoice
+	labelGroups map[string]*labelGroup
+	placedTerms map[placedTermKey]*placedTerm
+	priorities  map[int32]int
+	claimUsers  map[kube.Key]int
 
 	// layout is nil when it must be worked out again.
 	layout *layout
@@ -58,7 +58,7 @@ func NewCluster(objects Objects, options Options) *Cluster {
 	return &Cluster{
 		options: options, objects: objects,
 		nodes: map[string]*Node{}, placed: map[types.UID]placed{}, nominated: map[types.UID]placed{},
-		choices: map[types.UID][]VolumeChoice{}, cohorts: map[string]*cohort{}, wishes: map[wishKey]*wish{},
+		choices: map[types.UID][]VolumeChoice{}, labelGroups: map[string]*labelGroup{}, placedTerms: map[placedTermKey]*placedTerm{},
 		priorities: map[int32]int{}, claimUsers: map[kube.Key]int{},
 	}
 }
@@ -110,7 +110,7 @@ func (c *Cluster) Node(name string) *Node {
 
 func (c *Cluster) node(name string) *Node {
 	if c.nodes[name] == nil {
-		c.nodes[name] = &Node{name: name, position: -1, draw: c.options.Seed.Draw(name)}
+		c.nodes[name] = &Node{name: name, position: -1, tieBreaker: c.options.Seed.Draw(name)}
 	}
 	return c.nodes[name]
 }
@@ -180,9 +180,9 @@ func (c *Cluster) charge(at placed, by int32) {
 	for _, claim := range p.claims {
 		adjust(c.claimUsers, kube.Key{Namespace: p.Namespace, Name: claim}, int(by))
 	}
-	c.countInCohort(p, n, by)
+	c.countInLabelGroup(p, n, by)
 	for i := range p.terms {
-		c.countWish(&p.terms[i], n, by)
+		c.countPlacedTerm(&p.terms[i], n, by)
 	}
 }
 

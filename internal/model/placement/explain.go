@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// Explanation is all that the engine thinks of a pod.
+// Explanation is the outcome of every filter and scorer for a pod.
 type Explanation struct {
 	// Refusal, if set, is why no node was looked at.
 	Refusal string
@@ -13,7 +13,7 @@ type Explanation struct {
 	Nodes []NodeReport
 }
 
-// NodeReport is how one node fares.
+// NodeReport is the outcome for one node.
 type NodeReport struct {
 	Node string
 	Fits bool
@@ -24,13 +24,13 @@ type NodeReport struct {
 	Total  int64
 }
 
-// Verdict is one filter's opinion of a node, which passes if there are no reasons.
+// Verdict is one filter's result for a node, which passes if there are no reasons.
 type Verdict struct {
 	Filter  string
 	Reasons []string
 }
 
-// Score is one scorer's opinion of a node, from 0 to 100.
+// Score is one scorer's result for a node, from 0 to 100.
 type Score struct {
 	Scorer        string
 	Value, Weight int64
@@ -38,7 +38,7 @@ type Score struct {
 
 // Explain runs every filter on every node, and scores all that fit.
 func (c *Cluster) Explain(p *Pod) Explanation {
-	release := c.holdNominees(p)
+	release := c.addNominatedPods(p)
 	defer release()
 	q := c.newQuery(p)
 	if q.refusal != "" {

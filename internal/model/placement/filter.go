@@ -26,7 +26,7 @@ var filters = []filter{
 	{"VolumeBinding", (*query).hasClaims, (*query).filterVolumeBinding},
 	{"VolumeZone", (*query).hasClaims, (*query).filterVolumeZone},
 	{"PodTopologySpread", func(q *query) bool { return len(q.spread) > 0 }, (*query).filterSpread},
-	{"InterPodAffinity", func(q *query) bool { return len(q.near)+len(q.away)+len(q.shunned) > 0 }, (*query).filterAffinity},
+	{"InterPodAffinity", func(q *query) bool { return len(q.own)+len(q.ownAnti)+len(q.existingAnti) > 0 }, (*query).filterAffinity},
 }
 
 func always(*query) bool { return true }
@@ -50,32 +50,32 @@ const (
 	// The rejections from here on depend on pods on other nodes.
 	claimInUse
 	skewed
-	notNear
-	notAway
-	shunned
+	affinityUnmet
+	antiAffinityUnmet
+	existingAntiAffinityUnmet
 )
 
 var rejections = [...]struct {
 	text string
-	// curable says that removing pods from the node might help.
-	curable bool
+	// resolvable says that removing pods from the node might help.
+	resolvable bool
 }{
-	notNamed:        {"node(s) didn't satisfy plugin(s) [NodeAffinity]", false},
-	cordoned:        {"node(s) were unschedulable", false},
-	tainted:         {"node(s) had untolerated taint(s)", false},
-	unselected:      {"node(s) didn't match Pod's node affinity/selector", false},
-	portTaken:       {"node(s) didn't have free ports for the requested pod ports", true},
-	noRoom:          {"", true}, // told resource by resource
-	volumeLost:      {"node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)", false},
-	volumeElsewhere: {"node(s) didn't match PersistentVolume's node affinity", false},
-	noVolume:        {"node(s) didn't find available persistent volumes to bind", false},
-	wrongVolumeZone: {"node(s) had no available volume zone", false},
-	noTopologyLabel: {"node(s) didn't match pod topology spread constraints (missing required label)", false},
-	claimInUse:      {"node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode already in-use by another pod", true},
-	skewed:          {"node(s) didn't match pod topology spread constraints", true},
-	notNear:         {"node(s) didn't match pod affinity rules", false},
-	notAway:         {"node(s) didn't match pod anti-affinity rules", true},
-	shunned:         {"node(s) didn't satisfy existing pods anti-affinity rules", true},
+	notNamed:                  {"node(s) didn't satisfy plugin(s) [NodeAffinity]", false},
+	cordoned:                  {"node(s) were unschedulable", false},
+	tainted:                   {"node(s) had untolerated taint(s)", false},
+	unselected:                {"node(s) didn't match Pod's node affinity/selector", false},
+	portTaken:                 {"node(s) didn't have free ports for the requested pod ports", true},
+	noRoom:                    {"", true}, // given resource by resource
+	volumeLost:                {"node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)", false},
+	volumeElsewhere:           {"node(s) didn't match PersistentVolume's node affinity", false},
+	noVolume:                  {"node(s) didn't find available persistent volumes to bind", false},
+	wrongVolumeZone:           {"node(s) had no available volume zone", false},
+	noTopologyLabel:           {"node(s) didn't match pod topology spread constraints (missing required label)", false},
+	claimInUse:                {"node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode already in-use by another pod", true},
+	skewed:                    {"node(s) didn't match pod topology spread constraints", true},
+	affinityUnmet:             {"node(s) didn't match pod affinity rules", false},
+	antiAffinityUnmet:         {"node(s) didn't match pod anti-affinity rules", true},
+	existingAntiAffinityUnmet: {"node(s) didn't satisfy existing pods anti-affinity rules", true},
 }
 
 func rejectIf(condition bool, why rejection) rejection {
@@ -85,7 +85,7 @@ func rejectIf(condition bool, why rejection) rejection {
 	return accepted
 }
 
-// A query is one pod's questions about the nodes, with all that is the same for each node worked out.
+// A query is the state of one pod's scheduling cycle: all that is the same for each node, worked out once.
 type query struct {
 	*Cluster
 	pod *Pod
@@ -94,11 +94,11 @@ type query struct {
 	checks  []func(*query, *Node) rejection
 
 	// named is nil unless the pod's affinity names its nodes, as a DaemonSet's does.
-	named     []string
-	profileID string
-	// profile is shared by the pods that have the same tolerations and node affinity.
-	profile []fit
-	spare   fit
+	named        []string
+	staticFitKey string
+	// staticFits is shared by the pods that have the same tolerations and node affinity.
+	staticFits  []fit
+	uncachedFit fit
 
 	volumes volumeNeeds
 	spread  []constraint
@@ -108,24 +108,24 @@ type query struct {
 // fit is how a node suits a pod, whatever runs on it.
 type fit struct {
 	known, cordoned, tainted, unselected bool
-	// dislike counts untolerated PreferNoSchedule taints, and preference sums preferred node affinity.
-	dislike, preference int32
+	// untoleratedPreferences counts untolerated PreferNoSchedule taints, and preference sums preferred node affinity.
+	untoleratedPreferences, preference int32
 }
 
 func (c *Cluster) newQuery(p *Pod) *query {
 	l := c.ensureLayout()
 	q := &query{Cluster: c, pod: p, named: namedNodes(p.Pod)}
-	matters := corev1.PodSpec{Tolerations: p.Spec.Tolerations, NodeSelector: p.Spec.NodeSelector}
+	relevant := corev1.PodSpec{Tolerations: p.Spec.Tolerations, NodeSelector: p.Spec.NodeSelector}
 	if affinity := q.nodeAffinity(); affinity != nil {
-		matters.Affinity = &corev1.Affinity{NodeAffinity: affinity}
+		relevant.Affinity = &corev1.Affinity{NodeAffinity: affinity}
 	}
-	id, _ := matters.Marshal()
-	q.profileID = string(id)
+	id, _ := relevant.Marshal()
+	q.staticFitKey = string(id)
 	if q.named == nil {
-		if l.profiles[q.profileID] == nil {
-			l.profiles[q.profileID] = make([]fit, len(l.nodes))
+		if l.staticFits[q.staticFitKey] == nil {
+			l.staticFits[q.staticFitKey] = make([]fit, len(l.nodes))
 		}
-		q.profile = l.profiles[q.profileID]
+		q.staticFits = l.staticFits[q.staticFitKey]
 	}
 	q.recount()
 	return q
@@ -156,27 +156,27 @@ func (q *query) check(n *Node) rejection {
 	return accepted
 }
 
-// explain passes each reason behind a rejection to tell, and reports whether preemption might cure it.
-func (q *query) explain(n *Node, why rejection, tell func(reason string)) (curable bool) {
+// explain passes each reason behind a rejection to add, and reports whether preemption might help.
+func (q *query) explain(n *Node, why rejection, add func(reason string)) (resolvable bool) {
 	if why != noRoom {
-		tell(rejections[why].text)
-		return rejections[why].curable
+		add(rejections[why].text)
+		return rejections[why].resolvable
 	}
-	curable = true
+	resolvable = true
 	var buffer [4]Shortage
 	for _, s := range n.Shortages(buffer[:0], q.pod) {
 		switch s.Resource {
 		case corev1.ResourcePods:
-			tell("Too many pods")
+			add("Too many pods")
 			continue
 		case corev1.ResourceCPU:
-			tell("Insufficient cpu")
+			add("Insufficient cpu")
 		default:
-			tell("Insufficient " + string(s.Resource))
+			add("Insufficient " + string(s.Resource))
 		}
-		curable = curable && s.Requested <= s.Capacity
+		resolvable = resolvable && s.Requested <= s.Capacity
 	}
-	return curable
+	return resolvable
 }
 
 func (q *query) hasClaims() bool { return q.pod.HasClaims() }
@@ -193,26 +193,26 @@ func (q *query) selectsNodes() bool {
 }
 
 func (q *query) fit(n *Node) *fit {
-	if q.profile == nil {
-		q.spare = q.judge(n.Object)
-		return &q.spare
+	if q.staticFits == nil {
+		q.uncachedFit = q.staticFitOf(n.Object)
+		return &q.uncachedFit
 	}
-	f := &q.profile[n.position]
+	f := &q.staticFits[n.position]
 	if !f.known {
-		*f = q.judge(n.Object)
+		*f = q.staticFitOf(n.Object)
 	}
 	return f
 }
 
-func (q *query) judge(node *corev1.Node) fit {
+func (q *query) staticFitOf(node *corev1.Node) fit {
 	pod := q.pod.Pod
 	cordon := []corev1.Taint{{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}}
 	f := fit{
-		known:      true,
-		cordoned:   node.Spec.Unschedulable && untolerated(pod, cordon, corev1.TaintEffectNoSchedule) > 0,
-		tainted:    !Tolerates(pod, node, corev1.TaintEffectNoSchedule, corev1.TaintEffectNoExecute),
-		unselected: q.selectsNodes() && !Selects(pod, node),
-		dislike:    untolerated(pod, node.Spec.Taints, corev1.TaintEffectPreferNoSchedule),
+		known:                  true,
+		cordoned:               node.Spec.Unschedulable && untolerated(pod, cordon, corev1.TaintEffectNoSchedule) > 0,
+		tainted:                !Tolerates(pod, node, corev1.TaintEffectNoSchedule, corev1.TaintEffectNoExecute),
+		unselected:             q.selectsNodes() && !Selects(pod, node),
+		untoleratedPreferences: untolerated(pod, node.Spec.Taints, corev1.TaintEffectPreferNoSchedule),
 	}
 	if affinity := q.nodeAffinity(); affinity != nil {
 		if preferred, err := nodeaffinity.NewPreferredSchedulingTerms(affinity.PreferredDuringSchedulingIgnoredDuringExecution); err == nil {

@@ -7,7 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// maxDerived bounds the tallies and profiles of a layout. Past it they are dropped, and those still
+// maxDerived bounds the counters and static fits of a layout. Past it they are dropped, and those still
 // in use are made again.
 const maxDerived = 2048
 
@@ -17,8 +17,8 @@ type layout struct {
 	// nodes takes the zones in turn, so that a search that ends early has seen them all.
 	nodes      []*Node
 	topologies map[string]*topology
-	tallies    map[tallyKey]*tally
-	profiles   map[string][]fit
+	counters   map[counterKey]*counter
+	staticFits map[string][]fit
 	// images holds each image's size, scaled by the share of the nodes that have it.
 	images map[string]int64
 }
@@ -30,52 +30,52 @@ type topology struct {
 	domains  int
 }
 
-// A tally counts some pods in each domain of a topology.
-type tally struct {
+// A counter counts some pods in each domain of a topology.
+type counter struct {
 	*topology
-	census
+	podFilter
 	counts []int32
 	total  int32
-	// counted says which nodes' pods count, and inhabited which domains have such a node.
-	counted, inhabited []bool
+	// counted says which nodes' pods count, and eligible which domains have such a node.
+	counted, eligible []bool
 }
 
-// A census says which pods count: those that all its matchers pick.
-type census struct {
+// A podFilter says which pods count: those that all its matchers pick.
+type podFilter struct {
 	matchers []matcher
 	liveOnly bool
 }
 
-type tallyKey struct {
+type counterKey struct {
 	matchers, topologyKey, nodes string
 	liveOnly                     bool
 }
 
-// A cohort is the pods that have the same namespace and labels, and so are in the same tallies.
-type cohort struct {
-	sample  *corev1.Pod
-	onNode  map[*Node]int32
-	tallies []*tally
+// A labelGroup is the pods that have the same namespace and labels, and so are in the same counters.
+type labelGroup struct {
+	sample   *corev1.Pod
+	onNode   map[*Node]int32
+	counters []*counter
 }
 
-// A wish is a term that placed pods have, with a tally of those pods.
-type wish struct {
+// A placedTerm is an affinity term that placed pods have, with a counter of those pods.
+type placedTerm struct {
 	*term
-	onNode map[*Node]int32
-	tally  *tally // nil until the layout needs it
+	onNode  map[*Node]int32
+	counter *counter // nil until the layout needs it
 }
 
-type wishKey struct {
+type placedTermKey struct {
 	matcher, topologyKey string
 	required             bool
 	weight               int64
 }
 
 func (c *Cluster) ensureLayout() *layout {
-	if l := c.layout; l != nil && len(l.tallies)+len(l.profiles) < maxDerived {
+	if l := c.layout; l != nil && len(l.counters)+len(l.staticFits) < maxDerived {
 		return l
 	}
-	l := &layout{topologies: map[string]*topology{}, tallies: map[tallyKey]*tally{}, profiles: map[string][]fit{}, images: map[string]int64{}}
+	l := &layout{topologies: map[string]*topology{}, counters: map[counterKey]*counter{}, staticFits: map[string][]fit{}, images: map[string]int64{}}
 	for _, n := range c.nodes {
 		n.position = -1
 		if n.Object != nil {
@@ -98,11 +98,11 @@ func (c *Cluster) ensureLayout() *layout {
 			}
 		}
 	}
-	for _, group := range c.cohorts {
-		group.tallies = nil
+	for _, group := range c.labelGroups {
+		group.counters = nil
 	}
-	for _, w := range c.wishes {
-		w.tally = nil
+	for _, held := range c.placedTerms {
+		held.counter = nil
 	}
 	c.layout = l
 	return l
@@ -112,7 +112,8 @@ func (l *layout) topology(key string) *topology {
 	if t := l.topologies[key]; t != nil {
 		return t
 	}
-	t, numbers := &topology{domainOf: make([]int32, len(l.nodes))}, map[string]int32{}
+	t := &topology{domainOf: make([]int32, len(l.nodes))}
+	numbers := map[string]int32{}
 	for i, n := range l.nodes {
 		value, ok := n.Object.Labels[key]
 		if !ok {
@@ -124,54 +125,57 @@ func (l *layout) topology(key string) *topology {
 		}
 		t.domainOf[i] = numbers[value]
 	}
-	t.domains, l.topologies[key] = len(numbers), t
+	t.domains = len(numbers)
+	l.topologies[key] = t
 	return t
 }
 
-func (l *layout) newTally(topologyKey string) *tally {
-	t := &tally{topology: l.topology(topologyKey)}
+func (l *layout) newCounter(topologyKey string) *counter {
+	t := &counter{topology: l.topology(topologyKey)}
 	t.counts = make([]int32, t.domains)
 	return t
 }
 
-// A nodeSet is the nodes whose pods a tally counts. Sets with the same id are the same.
+// A nodeSet is the nodes whose pods a counter counts. Sets with the same id are the same.
 type nodeSet struct {
 	id string
 	// has is nil for the set of all nodes.
 	has func(*Node) bool
 }
 
-// tally returns the count of a census, which is kept up to date from then on.
-func (c *Cluster) tally(who census, topologyKey string, where nodeSet) *tally {
-	key := tallyKey{topologyKey: topologyKey, nodes: where.id, liveOnly: who.liveOnly}
-	for _, m := range who.matchers {
+// counterFor returns the counter of some pods, which is kept up to date from then on.
+func (c *Cluster) counterFor(pods podFilter, topologyKey string, where nodeSet) *counter {
+	key := counterKey{topologyKey: topologyKey, nodes: where.id, liveOnly: pods.liveOnly}
+	for _, m := range pods.matchers {
 		key.matchers += m.id
 	}
 	l := c.layout
-	if t := l.tallies[key]; t != nil {
+	if t := l.counters[key]; t != nil {
 		return t
 	}
-	t := l.newTally(topologyKey)
-	t.census, l.tallies[key] = who, t
+	t := l.newCounter(topologyKey)
+	t.podFilter = pods
+	l.counters[key] = t
 	if where.has != nil {
-		t.counted, t.inhabited = make([]bool, len(l.nodes)), make([]bool, t.domains)
+		t.counted = make([]bool, len(l.nodes))
+		t.eligible = make([]bool, t.domains)
 		for i, n := range l.nodes {
 			t.counted[i] = t.domainOf[i] >= 0 && where.has(n)
 			if t.counted[i] {
-				t.inhabited[t.domainOf[i]] = true
+				t.eligible[t.domainOf[i]] = true
 			}
 		}
 	}
-	for _, group := range c.cohorts {
-		if who.includes(group.sample, c.objects) {
-			group.tallies = append(group.tallies, t)
+	for _, group := range c.labelGroups {
+		if pods.includes(group.sample, c.objects) {
+			group.counters = append(group.counters, t)
 			t.addAll(group.onNode)
 		}
 	}
 	return t
 }
 
-func (s *census) includes(pod *corev1.Pod, objects Objects) bool {
+func (s *podFilter) includes(pod *corev1.Pod, objects Objects) bool {
 	for i := range s.matchers {
 		if !s.matchers[i].matches(pod, objects) {
 			return false
@@ -180,72 +184,72 @@ func (s *census) includes(pod *corev1.Pod, objects Objects) bool {
 	return !s.liveOnly || pod.DeletionTimestamp == nil
 }
 
-func (t *tally) add(n *Node, by int32) {
+func (t *counter) add(n *Node, by int32) {
 	if at := n.position; at >= 0 && t.domainOf[at] >= 0 && (t.counted == nil || t.counted[at]) {
 		t.counts[t.domainOf[at]] += by
 		t.total += by
 	}
 }
 
-func (t *tally) addAll(onNode map[*Node]int32) {
+func (t *counter) addAll(onNode map[*Node]int32) {
 	for n, count := range onNode {
 		t.add(n, count)
 	}
 }
 
 // at returns the count in a node's domain, and whether it is in one.
-func (t *tally) at(n *Node) (int32, bool) {
+func (t *counter) at(n *Node) (int32, bool) {
 	if domain := t.domainOf[n.position]; domain >= 0 {
 		return t.counts[domain], true
 	}
 	return 0, false
 }
 
-func (c *Cluster) countInCohort(p *Pod, n *Node, by int32) {
-	group := c.cohorts[p.cohort]
+func (c *Cluster) countInLabelGroup(p *Pod, n *Node, by int32) {
+	group := c.labelGroups[p.labelKey]
 	if group == nil {
-		group = &cohort{sample: p.Pod, onNode: map[*Node]int32{}}
-		c.cohorts[p.cohort] = group
+		group = &labelGroup{sample: p.Pod, onNode: map[*Node]int32{}}
+		c.labelGroups[p.labelKey] = group
 		if c.layout != nil {
-			for _, t := range c.layout.tallies {
+			for _, t := range c.layout.counters {
 				if t.includes(p.Pod, c.objects) {
-					group.tallies = append(group.tallies, t)
+					group.counters = append(group.counters, t)
 				}
 			}
 		}
 	}
 	adjust(group.onNode, n, by)
 	if len(group.onNode) == 0 {
-		delete(c.cohorts, p.cohort)
+		delete(c.labelGroups, p.labelKey)
 	}
 	if c.layout != nil {
-		for _, t := range group.tallies {
+		for _, t := range group.counters {
 			t.add(n, by)
 		}
 	}
 }
 
-func (c *Cluster) countWish(t *term, n *Node, by int32) {
-	key := wishKey{t.id, t.topologyKey, t.required, t.weight}
-	w := c.wishes[key]
-	if w == nil {
-		w = &wish{term: t, onNode: map[*Node]int32{}}
-		c.wishes[key] = w
+func (c *Cluster) countPlacedTerm(t *term, n *Node, by int32) {
+	key := placedTermKey{t.id, t.topologyKey, t.required, t.weight}
+	held := c.placedTerms[key]
+	if held == nil {
+		held = &placedTerm{term: t, onNode: map[*Node]int32{}}
+		c.placedTerms[key] = held
 	}
-	adjust(w.onNode, n, by)
-	if len(w.onNode) == 0 {
-		delete(c.wishes, key)
+	adjust(held.onNode, n, by)
+	if len(held.onNode) == 0 {
+		delete(c.placedTerms, key)
 	}
-	if c.layout != nil && w.tally != nil {
-		w.tally.add(n, by)
+	if c.layout != nil && held.counter != nil {
+		held.counter.add(n, by)
 	}
 }
 
-// wishers returns the tally of the pods that have a wish.
-func (l *layout) wishers(w *wish) *tally {
-	if w.tally == nil {
-		w.tally = l.newTally(w.topologyKey)
-		w.tally.addAll(w.onNode)
+// counterOfHolders returns the counter of the placed pods that have a term.
+func (l *layout) counterOfHolders(held *placedTerm) *counter {
+	if held.counter == nil {
+		held.counter = l.newCounter(held.topologyKey)
+		held.counter.addAll(held.onNode)
 	}
-	return w.tally
+	return held.counter
 }

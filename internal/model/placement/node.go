@@ -20,7 +20,7 @@ type Node struct {
 	scoredCPU, scoredMemory int64
 	ports                   []corev1.ContainerPort
 	position                int    // in the cluster's layout
-	draw                    uint64 // for breaking ties
+	tieBreaker              uint64 // drawn from the seed
 }
 
 // Describe sets the node's object. It reports whether anything that placement looks at has changed.

@@ -27,8 +27,8 @@ type Pod struct {
 	ports                   []corev1.ContainerPort
 	claims                  []string
 	terms                   []term
-	// cohort is the same for pods that no matcher can tell apart.
-	cohort string
+	// labelKey is the same for pods that no matcher can tell apart.
+	labelKey string
 }
 
 // unstatedRequests is what a container without a request counts as in a score.
@@ -46,7 +46,7 @@ func NewPod(pod *corev1.Pod) *Pod {
 		Priority: schedulinghelper.PodPriority(pod),
 		claims:   Claims(pod),
 		terms:    termsOf(pod),
-		cohort:   pod.Namespace + " " + labels.Set(pod.Labels).String() + " " + strconv.FormatBool(pod.DeletionTimestamp == nil),
+		labelKey: pod.Namespace + " " + labels.Set(pod.Labels).String() + " " + strconv.FormatBool(pod.DeletionTimestamp == nil),
 	}
 	scored := p.Requests
 	if len(pod.Spec.Containers)+len(pod.Spec.InitContainers) > 1 || scored.MilliCPU == 0 || scored.Memory == 0 {
@@ -67,7 +67,7 @@ func NewPod(pod *corev1.Pod) *Pod {
 
 // Alike reports whether two states of a pod count the same wherever it runs.
 func (p *Pod) Alike(other *Pod) bool {
-	return p.cohort == other.cohort && p.Requests.Equal(&other.Requests)
+	return p.labelKey == other.labelKey && p.Requests.Equal(&other.Requests)
 }
 
 // HasClaims reports whether the pod mounts a claim.

@@ -21,21 +21,21 @@ type Preemption struct {
 }
 
 // preempt looks for the node on which making room does the least harm, or returns why there is none.
-func (q *query) preempt(d *Decision, curable []*Node) (failure string) {
+func (q *query) preempt(d *Decision, resolvable []*Node) (failure string) {
 	if policy := q.pod.Spec.PreemptionPolicy; policy != nil && *policy == corev1.PreemptNever {
 		return "not eligible due to preemptionPolicy=Never."
 	}
-	if n := q.nominated[q.pod.UID].node; slices.Contains(curable, n) && slices.ContainsFunc(n.Pods, q.makesWay) {
+	if n := q.nominated[q.pod.UID].node; slices.Contains(resolvable, n) && slices.ContainsFunc(n.Pods, q.terminatingBelow) {
 		d.Waiting = true
 		return "not eligible due to a terminating pod on the nominated node."
 	}
 	reasons := Reasons{}
-	if hopeless := len(q.layout.nodes) - len(curable); hopeless > 0 {
-		reasons["Preemption is not helpful for scheduling"] = hopeless
+	if unresolvable := len(q.layout.nodes) - len(resolvable); unresolvable > 0 {
+		reasons["Preemption is not helpful for scheduling"] = unresolvable
 	}
 	outranks, found := q.Outranks(q.pod), 0
-	for _, n := range curable {
-		if !outranks || !slices.ContainsFunc(n.Pods, q.below) {
+	for _, n := range resolvable {
+		if !outranks || !slices.ContainsFunc(n.Pods, q.lowerPriority) {
 			reasons.add("No preemption victims found for incoming pod")
 			continue
 		}
@@ -43,11 +43,11 @@ func (q *query) preempt(d *Decision, curable []*Node) (failure string) {
 		if candidate == nil {
 			continue
 		}
-		if d.Preemption == nil || compareHarm(candidate, d.Preemption) < 0 {
+		if d.Preemption == nil || compareCandidates(candidate, d.Preemption) < 0 {
 			d.Preemption = candidate
 		}
 		found++
-		if found >= max(100, len(curable)/10) && d.Preemption.violations == 0 {
+		if found >= max(100, len(resolvable)/10) && d.Preemption.violations == 0 {
 			break
 		}
 	}
@@ -57,13 +57,15 @@ func (q *query) preempt(d *Decision, curable []*Node) (failure string) {
 	return q.unavailable(reasons.String())
 }
 
-func (q *query) below(p *Pod) bool { return p.Priority < q.pod.Priority }
+func (q *query) lowerPriority(p *Pod) bool { return p.Priority < q.pod.Priority }
 
-func (q *query) makesWay(p *Pod) bool { return q.below(p) && p.DeletionTimestamp != nil }
+func (q *query) terminatingBelow(p *Pod) bool {
+	return q.lowerPriority(p) && p.DeletionTimestamp != nil
+}
 
 // victimsOn removes every pod of lower priority from a node, and then puts back as many as it can.
 func (q *query) victimsOn(n *Node, reasons Reasons) *Preemption {
-	lower := slices.DeleteFunc(slices.Clone(n.Pods), func(p *Pod) bool { return !q.below(p) })
+	lower := slices.DeleteFunc(slices.Clone(n.Pods), func(p *Pod) bool { return !q.lowerPriority(p) })
 	slices.SortFunc(lower, compareImportance)
 	for _, p := range lower {
 		q.charge(placed{p, n}, -1)
@@ -126,7 +128,7 @@ func compareImportance(a, b *Pod) int {
 // started stands in for a pod's start with its creation while the state at hand is older than that.
 func started(p *Pod) time.Time { return cmp.Or(p.Status.StartTime, &p.CreationTimestamp).Time }
 
-func compareHarm(a, b *Preemption) int {
+func compareCandidates(a, b *Preemption) int {
 	sum := func(victims []*Pod) (total int64) {
 		for _, p := range victims {
 			total += int64(p.Priority) - math.MinInt32

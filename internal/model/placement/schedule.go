@@ -28,12 +28,12 @@ func (c *Cluster) Schedule(p *Pod) Decision {
 	if len(c.ensureLayout().nodes) == 0 {
 		return Decision{Message: "no nodes available to schedule pods"}
 	}
-	release := c.holdNominees(p)
+	release := c.addNominatedPods(p)
 	defer release()
 	q := c.newQuery(p)
 	feasible := q.search()
 	if len(feasible) == 0 {
-		return q.diagnose()
+		return q.unschedulable()
 	}
 	release() // they count for filters only
 	best := feasible[0]
@@ -44,8 +44,8 @@ func (c *Cluster) Schedule(p *Pod) Decision {
 	return Decision{Node: best.name, Volumes: volumes}
 }
 
-// holdNominees charges the nominated pods that p must leave room for, until release is called.
-func (c *Cluster) holdNominees(p *Pod) (release func()) {
+// addNominatedPods charges the nominated pods that p must leave room for, until release is called.
+func (c *Cluster) addNominatedPods(p *Pod) (release func()) {
 	var held []placed
 	for uid, at := range c.nominated {
 		if uid != p.UID && at.pod.Priority >= p.Priority && at.node.Object != nil {
@@ -76,7 +76,7 @@ func (q *query) search() []*Node {
 		}
 	}
 	nodes := q.layout.nodes
-	for left, enough := len(nodes), q.enough(); q.named == nil && left > 0 && len(feasible) < enough; left-- {
+	for left, enough := len(nodes), q.feasibleNodesToFind(); q.named == nil && left > 0 && len(feasible) < enough; left-- {
 		if q.cursor >= len(nodes) {
 			q.cursor = 0
 		}
@@ -89,8 +89,8 @@ func (q *query) search() []*Node {
 	return feasible
 }
 
-// enough returns the number of fitting nodes at which a search stops.
-func (c *Cluster) enough() int {
+// feasibleNodesToFind returns the number of fitting nodes at which a search stops.
+func (c *Cluster) feasibleNodesToFind() int {
 	nodes, percentage := len(c.layout.nodes), c.options.PercentageOfNodesToScore
 	if percentage == 0 {
 		percentage = max(5, 50-nodes/125)
@@ -102,13 +102,14 @@ func (c *Cluster) enough() int {
 // a controller made together, so the order in which they arrive does not change how many each node gets.
 func (q *query) best(nodes []*Node) *Node {
 	const mix = 0x9e3779b97f4a7c15
-	lot := q.options.Seed.Draw(q.pod.Namespace, cmp.Or(q.pod.GenerateName, q.pod.Name))
+	podDraw := q.options.Seed.Draw(q.pod.Namespace, cmp.Or(q.pod.GenerateName, q.pod.Name))
 	var best *Node
 	var top int64
-	var luckiest uint64
+	var topDraw uint64
 	for i, total := range q.score(nodes, nil) {
-		if luck := (lot ^ nodes[i].draw + uint64(len(nodes[i].Pods))) * mix; best == nil || total > top || total == top && luck > luckiest {
-			best, top, luckiest = nodes[i], total, luck
+		draw := (podDraw ^ nodes[i].tieBreaker + uint64(len(nodes[i].Pods))) * mix
+		if best == nil || total > top || total == top && draw > topDraw {
+			best, top, topDraw = nodes[i], total, draw
 		}
 	}
 	return best
@@ -133,24 +134,26 @@ func (q *query) unavailable(why string) string {
 	return fmt.Sprintf("0/%d nodes are available: %s.", len(q.layout.nodes), why)
 }
 
-// diagnose says why no node fits, and looks for pods to preempt.
-func (q *query) diagnose() Decision {
+// unschedulable says why no node fits, and looks for pods to preempt.
+func (q *query) unschedulable() Decision {
 	var d Decision
-	var curable []*Node
+	var resolvable []*Node
 	why := q.refusal
 	if why == "" {
 		reasons := Reasons{}
 		for _, n := range q.layout.nodes {
 			rejection := q.check(n)
 			d.Relational = d.Relational || rejection >= claimInUse
-			if q.explain(n, rejection, reasons.add) {
-				curable = append(curable, n)
+			canResolve := q.explain(n, rejection, reasons.add)
+			if canResolve {
+				resolvable = append(resolvable, n)
 			}
 		}
 		why = reasons.String()
 	}
 	d.Message = q.unavailable(why)
-	if failure := q.preempt(&d, curable); failure != "" {
+	failure := q.preempt(&d, resolvable)
+	if failure != "" {
 		d.Message += " preemption: " + failure
 	}
 	return d

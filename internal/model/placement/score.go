@@ -10,7 +10,7 @@ import (
 
 const maxScore = 100
 
-// A scorer gives each node 0 to maxScore, or reports false if it has no opinion.
+// A scorer gives each node 0 to maxScore, or reports false if it does not apply.
 type scorer struct {
 	name   string
 	weight int64
@@ -30,12 +30,14 @@ var scorers = []scorer{
 // score returns each node's weighted sum, in a buffer that the next call overwrites. observe, unless
 // it is nil, sees each scorer's part.
 func (q *query) score(nodes []*Node, observe func(s *scorer, scores []int64)) []int64 {
-	q.raw, q.totals = slices.Grow(q.raw[:0], len(nodes))[:len(nodes)], slices.Grow(q.totals[:0], len(nodes))[:len(nodes)]
+	q.raw = slices.Grow(q.raw[:0], len(nodes))[:len(nodes)]
+	q.totals = slices.Grow(q.totals[:0], len(nodes))[:len(nodes)]
 	scores, totals := q.raw, q.totals
 	clear(totals)
 	for k := range scorers {
 		s := &scorers[k]
-		if !s.score(q, nodes, scores) {
+		applies := s.score(q, nodes, scores)
+		if !applies {
 			continue
 		}
 		for i, score := range scores {
@@ -59,7 +61,7 @@ func scale(scores []int64) {
 
 func (q *query) scoreTaints(nodes []*Node, scores []int64) bool {
 	for i, n := range nodes {
-		scores[i] = int64(q.fit(n).dislike)
+		scores[i] = int64(q.fit(n).untoleratedPreferences)
 	}
 	scale(scores)
 	for i := range scores {
@@ -112,7 +114,7 @@ func (q *query) scoreBalance(nodes []*Node, scores []int64) bool {
 	return true
 }
 
-// scoreImages has an opinion only where a client has listed images on nodes: our kubelet lists none.
+// scoreImages applies only where a client has listed images on nodes: our kubelet lists none.
 func (q *query) scoreImages(nodes []*Node, scores []int64) bool {
 	if len(q.layout.images) == 0 {
 		return false

@@ -12,11 +12,11 @@ import (
 
 // A constraint is a topology spread constraint with its counts.
 type constraint struct {
-	*tally
+	*counter
 	key     string
 	maxSkew int32
-	// most is the highest count that a domain may have for the pod to join it.
-	most int32
+	// maxCount is the highest count that a domain may have for the pod to join it.
+	maxCount int32
 }
 
 // defaultSpread applies to the pods of a Service or a controller that state no constraints.
@@ -61,7 +61,7 @@ func (q *query) constraint(spec *corev1.TopologySpreadConstraint, selector label
 	byTaints := spec.NodeTaintsPolicy != nil && *spec.NodeTaintsPolicy == corev1.NodeInclusionPolicyHonor
 	var where nodeSet
 	if byAffinity || byTaints || len(keys) > 1 {
-		where.id = fmt.Sprint(keys, byAffinity, byTaints) + q.profileID
+		where.id = fmt.Sprint(keys, byAffinity, byTaints) + q.staticFitKey
 		where.has = func(n *Node) bool {
 			return !(byAffinity && q.fit(n).unselected || byTaints && q.fit(n).tainted ||
 				slices.ContainsFunc(keys, func(key string) bool { return q.layout.topology(key).domainOf[n.position] < 0 }))
@@ -71,22 +71,22 @@ func (q *query) constraint(spec *corev1.TopologySpreadConstraint, selector label
 	if selector.Empty() {
 		selector = labels.Nothing() // as upstream has it
 	}
-	who := census{matchers: []matcher{newMatcher([]string{q.pod.Namespace}, nil, selector)}, liveOnly: true}
-	c := constraint{tally: q.tally(who, spec.TopologyKey, where), key: spec.TopologyKey, maxSkew: spec.MaxSkew}
+	pods := podFilter{matchers: []matcher{newMatcher([]string{q.pod.Namespace}, nil, selector)}, liveOnly: true}
+	c := constraint{counter: q.counterFor(pods, spec.TopologyKey, where), key: spec.TopologyKey, maxSkew: spec.MaxSkew}
 	if spec.WhenUnsatisfiable == corev1.DoNotSchedule {
-		c.most = c.lowest(spec.MinDomains) + min(spec.MaxSkew, math.MaxInt32/2)
+		c.maxCount = c.lowest(spec.MinDomains) + min(spec.MaxSkew, math.MaxInt32/2)
 		if joins {
-			c.most--
+			c.maxCount--
 		}
 	}
 	return c
 }
 
 // lowest returns the count of the emptiest domain, which is 0 while there are too few domains.
-func (t *tally) lowest(minDomains *int32) int32 {
+func (t *counter) lowest(minDomains *int32) int32 {
 	lowest, domains := int32(math.MaxInt32), int32(0)
 	for domain, count := range t.counts {
-		if t.inhabited == nil || t.inhabited[domain] {
+		if t.eligible == nil || t.eligible[domain] {
 			lowest = min(lowest, count)
 			domains++
 		}
@@ -103,7 +103,7 @@ func (q *query) filterSpread(n *Node) rejection {
 		if !labelled {
 			return noTopologyLabel
 		}
-		if count > q.spread[i].most {
+		if count > q.spread[i].maxCount {
 			return skewed
 		}
 	}

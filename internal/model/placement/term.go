@@ -44,7 +44,7 @@ func (m *matcher) matches(pod *corev1.Pod, objects Objects) bool {
 	return m.selector.Matches(labels.Set(pod.Labels))
 }
 
-// A term is one of a pod's wishes to be near other pods, or away from them.
+// A term is one of a pod's affinity or anti-affinity terms.
 type term struct {
 	matcher
 	topologyKey string

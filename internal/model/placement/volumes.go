@@ -41,12 +41,12 @@ type VolumeChoice struct {
 // volumeNeeds is what a pod's claims ask of a node.
 type volumeNeeds struct {
 	bound   []*corev1.PersistentVolume
-	waiting []waitingClaim // smallest first
+	unbound []unboundClaim // smallest first
 	// lost says that a bound claim's volume is missing, and taken that a ReadWriteOncePod claim is in use.
 	lost, taken bool
 }
 
-type waitingClaim struct {
+type unboundClaim struct {
 	claim      *corev1.PersistentVolumeClaim
 	class      *storagev1.StorageClass
 	candidates []*corev1.PersistentVolume
@@ -93,17 +93,17 @@ func (c *Cluster) volumeNeeds(p *Pod) (needs volumeNeeds, refusal string) {
 		if !WaitsForConsumer(class) || claim.Spec.VolumeName != "" {
 			return needs, "pod has unbound immediate PersistentVolumeClaims"
 		}
-		needs.waiting = append(needs.waiting, c.waitingClaim(claim, class))
+		needs.unbound = append(needs.unbound, c.unboundClaim(claim, class))
 	}
-	slices.SortStableFunc(needs.waiting, func(a, b waitingClaim) int {
+	slices.SortStableFunc(needs.unbound, func(a, b unboundClaim) int {
 		return a.claim.Spec.Resources.Requests.Storage().Cmp(*b.claim.Spec.Resources.Requests.Storage())
 	})
 	return needs, ""
 }
 
-// waitingClaim lists a claim's options, less those that pods on their way to a node have chosen.
-func (c *Cluster) waitingClaim(claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass) waitingClaim {
-	w := waitingClaim{claim: claim, class: class, node: claim.Annotations[volumehelper.AnnSelectedNode]}
+// unboundClaim lists a claim's options, less those that assumed pods have chosen.
+func (c *Cluster) unboundClaim(claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass) unboundClaim {
+	w := unboundClaim{claim: claim, class: class, node: claim.Annotations[volumehelper.AnnSelectedNode]}
 	w.candidates = slices.DeleteFunc(c.objects.UnboundVolumes(class.Name), func(volume *corev1.PersistentVolume) bool {
 		return !volumehelper.CheckAccessModes(claim, volume)
 	})
@@ -113,7 +113,7 @@ func (c *Cluster) waitingClaim(claim *corev1.PersistentVolumeClaim, class *stora
 			case same && choice.Volume == nil:
 				w.node = choice.Node
 			case same:
-				return waitingClaim{claim: claim, candidates: []*corev1.PersistentVolume{choice.Volume}}
+				return unboundClaim{claim: claim, candidates: []*corev1.PersistentVolume{choice.Volume}}
 			case choice.Volume != nil:
 				w.candidates = slices.DeleteFunc(w.candidates, func(v *corev1.PersistentVolume) bool { return v.Name == choice.Volume.Name })
 			}
@@ -122,10 +122,10 @@ func (c *Cluster) waitingClaim(claim *corev1.PersistentVolumeClaim, class *stora
 	return w
 }
 
-// choose finds a volume or a provisioner on a node for each waiting claim.
+// choose finds a volume or a provisioner on a node for each unbound claim.
 func (v *volumeNeeds) choose(node *corev1.Node) (choices []VolumeChoice, ok bool) {
 	var chosen map[string]*corev1.PersistentVolume
-	for _, w := range v.waiting {
+	for _, w := range v.unbound {
 		choice := VolumeChoice{Claim: w.claim, Node: node.Name}
 		if w.node == "" {
 			choice.Volume, _ = volumehelper.FindMatchingVolume(w.claim, w.candidates, node, chosen, true, true) // a bad selector matches nothing
