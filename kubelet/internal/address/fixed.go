@@ -35,7 +35,7 @@ type Fixed struct {
 var (
 	fixedBySet = kube.Index[*coordinationv1.Lease]{Name: "set of fixed address", Values: func(lease *coordinationv1.Lease) []string {
 		if pod, ok := fixedFor(lease); ok {
-			set, _ := identity(pod)
+			set, _ := setAndOrdinal(pod)
 			return []string{set.String()}
 		}
 		return nil
@@ -65,13 +65,13 @@ func (f *Fixed) RegisterFreeing(r *runner.Runner, inCharge func() bool) {
 	runner.Follow(queue, f.sets)
 	f.leases.OnEach(func(lease *coordinationv1.Lease) {
 		if pod, ok := fixedFor(lease); ok {
-			set, _ := identity(pod)
+			set, _ := setAndOrdinal(pod)
 			queue.Add(set)
 		}
 	})
 	f.pods.OnChange(func(old, current *corev1.Pod) {
 		if current == nil && strings.HasPrefix(old.Status.PodIP, "10.255.") {
-			set, _ := identity(kube.KeyOf(old))
+			set, _ := setAndOrdinal(kube.KeyOf(old))
 			queue.Add(set)
 		}
 	})
@@ -99,9 +99,11 @@ func (f *Fixed) Address(ctx context.Context, pod *corev1.Pod) (string, error) {
 			continue
 		}
 		ip := netip.AddrFrom4([4]byte{10, 255, byte(n >> 8), byte(n)}).String()
-		if won, err := Claim(ctx, f.leases, machine.FixedAddressLease+ip, name); err != nil {
+		won, err := Claim(ctx, f.leases, machine.FixedAddressLease+ip, name)
+		if err != nil {
 			return "", fmt.Errorf("claiming a fixed address: %w", err)
-		} else if won {
+		}
+		if won {
 			return ip, nil
 		}
 	}
@@ -133,7 +135,7 @@ func wants(set *appsv1.StatefulSet, pod kube.Key) bool {
 	if set == nil || set.Spec.Replicas == nil {
 		return false
 	}
-	_, ordinal := identity(pod)
+	_, ordinal := setAndOrdinal(pod)
 	if set.Spec.Ordinals != nil {
 		ordinal -= int(set.Spec.Ordinals.Start)
 	}
@@ -148,8 +150,8 @@ func fixedFor(lease *coordinationv1.Lease) (pod kube.Key, ok bool) {
 	return pod, ok
 }
 
-// identity reads a set and an ordinal from a pod's name.
-func identity(pod kube.Key) (set kube.Key, ordinal int) {
+// setAndOrdinal reads a set and an ordinal from a pod's name.
+func setAndOrdinal(pod kube.Key) (set kube.Key, ordinal int) {
 	dash := strings.LastIndexByte(pod.Name, '-')
 	ordinal, _ = strconv.Atoi(pod.Name[dash+1:])
 	return kube.Key{Namespace: pod.Namespace, Name: pod.Name[:max(dash, 0)]}, ordinal

@@ -1,4 +1,4 @@
-// Package address hands out the simulated addresses of nodes and pods. Nobody stands behind them.
+// Package address hands out the simulated addresses of nodes and pods. Nothing listens on them.
 //
 // The address space is cut into numbered subnets: number n is the node address 10.0.0.0 + n and the
 // n-th /24 of 10.128.0.0/9. A host takes subnets a block at a time by creating the Lease named after
@@ -16,7 +16,6 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/miniplane/miniplane/internal/model/machine"
@@ -144,9 +143,11 @@ func (p *Pool) grow(ctx context.Context, node string) error {
 			if s.pods > 0 {
 				continue
 			}
-			p.free[i], p.free = p.free[0], p.free[1:]
+			p.free[i] = p.free[0]
+			p.free = p.free[1:]
 			i--
-			if p.assign(s, node) {
+			if s.node == "" { // Restore assigns subnets without taking them off this list
+				p.assign(s, node)
 				return nil
 			}
 		}
@@ -156,13 +157,12 @@ func (p *Pool) grow(ctx context.Context, node string) error {
 	}
 }
 
-func (p *Pool) assign(s *subnet, node string) bool {
+func (p *Pool) assign(s *subnet, node string) {
 	if s == nil || s.node != "" {
-		return false
+		return
 	}
 	s.node = node
 	p.byNode[node] = append(p.byNode[node], s)
-	return true
 }
 
 func (p *Pool) claimBlock(ctx context.Context) error {
@@ -208,28 +208,4 @@ func (s *subnet) take(host int) {
 
 func (s *subnet) address(host int) string {
 	return netip.AddrFrom4([4]byte{10, byte(128 + s.number>>8), byte(s.number), byte(host)}).String()
-}
-
-// Claim reports whether the named Lease in kube-system belongs to the claimant, creating it if
-// there is none. Such a Lease never expires.
-func Claim(ctx context.Context, leases kube.CachedClient[*coordinationv1.Lease], name, claimant string) (bool, error) {
-	key := kube.Key{Namespace: metav1.NamespaceSystem, Name: name}
-	if lease, ok := leases.Get(key); ok {
-		return holder(lease) == claimant, nil
-	}
-	lease, err := leases.Create(ctx, &coordinationv1.Lease{
-		ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name},
-		Spec:       coordinationv1.LeaseSpec{HolderIdentity: &claimant},
-	})
-	if apierrors.IsAlreadyExists(err) {
-		lease, err = leases.API.Get(ctx, key)
-	}
-	return err == nil && holder(lease) == claimant, err
-}
-
-func holder(lease *coordinationv1.Lease) string {
-	if lease.Spec.HolderIdentity == nil {
-		return ""
-	}
-	return *lease.Spec.HolderIdentity
 }

@@ -30,17 +30,17 @@ type cloud struct {
 	host   *host.Host
 	groups kube.CachedClient[*miniplanev1.NodeGroup]
 	nodes  kube.CachedClient[*corev1.Node]
-	// fleets needs no lock: the queue has one worker.
-	fleets map[string]*fleet
+	// states needs no lock: the queue has one worker.
+	states map[string]*groupState
 }
 
-// fleet is what the cloud remembers of a group.
-type fleet struct {
+// groupState is what the cloud remembers of a group.
+type groupState struct {
 	uid types.UID
-	// made holds the nodes that should exist.
-	made sets.Set[string]
-	// orders holds the time at which each missing node was asked for, oldest first.
-	orders []time.Time
+	// expected holds the nodes that should exist.
+	expected sets.Set[string]
+	// requestedAt holds the time at which each missing node was asked for, oldest first.
+	requestedAt []time.Time
 }
 
 // Register adds the cloud's loop.
@@ -48,7 +48,7 @@ func Register(r *runner.Runner, h *host.Host) {
 	if h.Joined {
 		return // it is never the first
 	}
-	c := &cloud{r: r, host: h, groups: runner.CachedClient(r, kube.NodeGroups), nodes: runner.CachedClient(r, kube.Nodes), fleets: map[string]*fleet{}}
+	c := &cloud{r: r, host: h, groups: runner.CachedClient(r, kube.NodeGroups), nodes: runner.CachedClient(r, kube.Nodes), states: map[string]*groupState{}}
 	queue := r.Queue(1, c.reconcile)
 	runner.Follow(queue, c.groups)
 	c.nodes.OnChange(func(old, current *corev1.Node) {
@@ -66,59 +66,62 @@ func (c *cloud) reconcile(ctx context.Context, key kube.Key) (time.Duration, err
 		return 0, nil
 	}
 	group, _ := c.groups.Get(key)
-	nodes, strays := c.members(key.Name, group)
-	if group == nil && len(strays) > 0 {
+	nodes, leftovers := c.members(key.Name, group)
+	if group == nil && len(leftovers) > 0 {
 		if gone, err := c.groups.Gone(ctx, key); !gone {
 			return 0, err
 		}
 	}
-	if err := c.remove(ctx, strays); err != nil || group == nil {
-		delete(c.fleets, key.Name)
+	err := c.remove(ctx, leftovers)
+	if err != nil || group == nil {
+		delete(c.states, key.Name)
 		return 0, err
 	}
 	if group.DeletionTimestamp != nil {
 		return 0, nil // the garbage collector decides about its nodes
 	}
-	group, f, err := c.shrinkByLost(ctx, group, nodes)
+	group, state, err := c.shrinkByDeleted(ctx, group, nodes)
 	if err != nil {
 		return 0, err
 	}
 
 	wanted := int(max(group.Spec.Replicas, 0))
 	if surplus := nodes[min(wanted, len(nodes)):]; len(surplus) > 0 {
-		f.made.Delete(names(surplus)...)
+		state.expected.Delete(names(surplus)...)
 		err = c.remove(ctx, surplus)
 	}
-	arrived, again := f.order(wanted-len(nodes), &group.Spec, c.r.Clock.Now())
-	err = errors.Join(err, c.add(ctx, group, f, nodes, arrived))
-	return again, errors.Join(err, c.report(ctx, group))
+	arrived, again := state.requestNodes(wanted-len(nodes), &group.Spec, c.r.Clock.Now())
+	err = errors.Join(err, c.add(ctx, group, state, nodes, arrived))
+	return again, errors.Join(err, c.updateStatus(ctx, group))
 }
 
 // members returns a group's nodes by number, and apart from them those of a deleted group of that name.
-func (c *cloud) members(name string, group *miniplanev1.NodeGroup) (nodes, strays []*corev1.Node) {
+func (c *cloud) members(name string, group *miniplanev1.NodeGroup) (nodes, leftovers []*corev1.Node) {
 	for _, node := range c.nodes.By(machine.ByGroup, name) {
 		switch {
 		case node.DeletionTimestamp != nil:
 		case group != nil && metav1.IsControlledBy(node, group):
 			nodes = append(nodes, node)
 		default:
-			strays = append(strays, node)
+			leftovers = append(leftovers, node)
 		}
 	}
 	slices.SortStableFunc(nodes, func(a, b *corev1.Node) int { return machine.Number(a.Name) - machine.Number(b.Name) })
-	return nodes, strays
+	return nodes, leftovers
 }
 
-// shrinkByLost lowers a group's size by the nodes that someone else has deleted.
-func (c *cloud) shrinkByLost(ctx context.Context, group *miniplanev1.NodeGroup, nodes []*corev1.Node) (*miniplanev1.NodeGroup, *fleet, error) {
+// shrinkByDeleted lowers a group's size by the nodes that someone else has deleted.
+func (c *cloud) shrinkByDeleted(ctx context.Context, group *miniplanev1.NodeGroup, nodes []*corev1.Node) (*miniplanev1.NodeGroup, *groupState, error) {
 	present := sets.New(names(nodes)...)
-	restarted := c.fleets[group.Name] == nil
-	lost, retired := int(group.Status.Replicas)-len(nodes), machine.NextNumber(group, nil)-1 // while no kubelet ran
-	f := c.fleets[group.Name]
-	if f == nil || f.uid != group.UID {
-		f = &fleet{uid: group.UID}
+	restarted := c.states[group.Name] == nil
+	// Until the group has been seen once, its status tells what was deleted while no kubelet ran.
+	lost := int(group.Status.Replicas) - len(nodes)
+	retired := machine.NextNumber(group, nil) - 1
+	state := c.states[group.Name]
+	if state == nil || state.uid != group.UID {
+		state = &groupState{uid: group.UID}
 	} else {
-		gone := f.made.Difference(present)
+		gone := state.expected.Difference(present)
 		lost = len(gone)
 		for name := range gone {
 			retired = max(retired, machine.Number(name))
@@ -132,12 +135,14 @@ func (c *cloud) shrinkByLost(ctx context.Context, group *miniplanev1.NodeGroup, 
 		group.Spec.Replicas = max(group.Spec.Replicas-int32(lost), int32(len(nodes)))
 		metav1.SetMetaDataAnnotation(&group.ObjectMeta, machine.AnnotationRetired, strconv.Itoa(retired))
 		var err error
-		if group, err = c.groups.Update(ctx, group); err != nil {
+		group, err = c.groups.Update(ctx, group)
+		if err != nil {
 			return nil, nil, err
 		}
 	}
-	f.made, c.fleets[group.Name] = present, f
-	return group, f, nil
+	state.expected = present
+	c.states[group.Name] = state
+	return group, state, nil
 }
 
 // countDamaged counts the nodes that lists leave out although nobody has deleted them, up to a number.
@@ -152,18 +157,18 @@ func (c *cloud) countDamaged(ctx context.Context, group *miniplanev1.NodeGroup, 
 	return damaged
 }
 
-// order keeps one order for each missing node. It returns how many are due, and the time to the next.
-func (f *fleet) order(missing int, spec *miniplanev1.NodeGroupSpec, now time.Time) (arrived int, next time.Duration) {
+// requestNodes keeps one request for each missing node. It returns how many are due, and the time to the next.
+func (state *groupState) requestNodes(missing int, spec *miniplanev1.NodeGroupSpec, now time.Time) (arrived int, next time.Duration) {
 	missing = min(max(missing, 0), miniplanev1.MaxNodes)
 	if spec.OutOfStock {
 		missing = 0
 	}
-	f.orders = f.orders[:min(missing, len(f.orders))]
-	for len(f.orders) < missing {
-		f.orders = append(f.orders, now)
+	state.requestedAt = state.requestedAt[:min(missing, len(state.requestedAt))]
+	for len(state.requestedAt) < missing {
+		state.requestedAt = append(state.requestedAt, now)
 	}
-	for _, ordered := range f.orders {
-		if left := ordered.Add(spec.ProvisioningTime.Duration).Sub(now); left > 0 {
+	for _, requested := range state.requestedAt {
+		if left := requested.Add(spec.ProvisioningTime.Duration).Sub(now); left > 0 {
 			return arrived, left
 		}
 		arrived++
@@ -171,7 +176,7 @@ func (f *fleet) order(missing int, spec *miniplanev1.NodeGroupSpec, now time.Tim
 	return arrived, 0
 }
 
-func (c *cloud) add(ctx context.Context, group *miniplanev1.NodeGroup, f *fleet, nodes []*corev1.Node, count int) error {
+func (c *cloud) add(ctx context.Context, group *miniplanev1.NodeGroup, state *groupState, nodes []*corev1.Node, count int) error {
 	var fresh []*corev1.Node
 	for number := machine.NextNumber(group, nodes); len(fresh) < count; number++ {
 		node := machine.OfGroup(group, number)
@@ -192,8 +197,8 @@ func (c *cloud) add(ctx context.Context, group *miniplanev1.NodeGroup, f *fleet,
 	})
 	for i, node := range fresh {
 		if made[i] {
-			f.made.Insert(node.Name)
-			f.orders = f.orders[1:]
+			state.expected.Insert(node.Name)
+			state.requestedAt = state.requestedAt[1:]
 		}
 	}
 	if err != nil {
@@ -214,7 +219,7 @@ func (c *cloud) remove(ctx context.Context, nodes []*corev1.Node) error {
 	return runner.Parallel(nodes, func(node *corev1.Node) error { return c.nodes.Delete(ctx, node, metav1.DeleteOptions{}) })
 }
 
-func (c *cloud) report(ctx context.Context, group *miniplanev1.NodeGroup) error {
+func (c *cloud) updateStatus(ctx context.Context, group *miniplanev1.NodeGroup) error {
 	nodes, _ := c.members(group.Name, group)
 	status := miniplanev1.NodeGroupStatus{ObservedGeneration: group.Generation, Replicas: int32(len(nodes))}
 	for _, node := range nodes {

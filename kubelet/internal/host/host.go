@@ -96,12 +96,13 @@ func (h *Host) Create(ctx context.Context, node *corev1.Node) error {
 	if err != nil {
 		return err
 	}
-	h.sign(node, podCIDR)
+	h.markAsOwn(node, podCIDR)
 	node.Status = h.status(node, ip, h.r.Clock.Now())
-	if node, err = h.nodes.Create(ctx, node); err != nil {
+	node, err = h.nodes.Create(ctx, node)
+	if err != nil {
 		return fmt.Errorf("registering a node: %w", err)
 	}
-	h.announce(node, nil)
+	h.recordConditionEvents(node, nil)
 	return nil
 }
 

@@ -13,7 +13,7 @@ import (
 // joined reports whether credentials are those that a compute node is given.
 func joined(config *rest.Config) bool {
 	config = rest.CopyConfig(config)
-	if rest.LoadTLSFiles(config) != nil {
+	if err := rest.LoadTLSFiles(config); err != nil {
 		return false
 	}
 	block, _ := pem.Decode(config.CertData)

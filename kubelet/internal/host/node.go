@@ -33,27 +33,28 @@ func (h *Host) reconcile(ctx context.Context, key kube.Key) (time.Duration, erro
 	if err != nil {
 		return 0, err
 	}
-	if !h.signed(node) {
+	if !h.markedAsOwn(node) {
 		node = node.DeepCopy()
-		h.sign(node, podCIDR)
-		if node, err = h.nodes.Update(ctx, node); err != nil {
+		h.markAsOwn(node, podCIDR)
+		node, err = h.nodes.Update(ctx, node)
+		if err != nil {
 			return 0, err
 		}
 	}
 	if behaviour.Silent(node) {
 		return 0, nil
 	}
-	err = errors.Join(h.report(ctx, node, ip), h.renew(ctx, node))
+	err = errors.Join(h.updateStatus(ctx, node, ip), h.renewLease(ctx, node))
 	return h.r.UntilTick(renewEvery, 0), err
 }
 
-func (h *Host) signed(node *corev1.Node) bool {
+func (h *Host) markedAsOwn(node *corev1.Node) bool {
 	endpoint, _ := kubeletapi.EndpointOf(node)
 	return h.Runs(node) && endpoint == h.Endpoint && node.Spec.PodCIDR != ""
 }
 
-// sign marks a node as this host's.
-func (h *Host) sign(node *corev1.Node, podCIDR string) {
+// markAsOwn puts the host's name and endpoint on a node.
+func (h *Host) markAsOwn(node *corev1.Node, podCIDR string) {
 	machine.FillLabels(node)
 	metav1.SetMetaDataLabel(&node.ObjectMeta, miniplanev1.LabelHost, h.Name)
 	metav1.SetMetaDataAnnotation(&node.ObjectMeta, kubeletapi.AnnotationAddress, h.Endpoint.Address)
@@ -63,10 +64,10 @@ func (h *Host) sign(node *corev1.Node, podCIDR string) {
 	}
 }
 
-// report writes a node's status if it is wrong or old.
-func (h *Host) report(ctx context.Context, node *corev1.Node, ip string) error {
+// updateStatus writes a node's status if it is wrong or old.
+func (h *Host) updateStatus(ctx context.Context, node *corev1.Node, ip string) error {
 	now := h.r.Clock.Now()
-	if h.current(node, ip, now) {
+	if h.statusUpToDate(node, ip, now) {
 		return nil
 	}
 	updated := *node
@@ -74,12 +75,12 @@ func (h *Host) report(ctx context.Context, node *corev1.Node, ip string) error {
 	if _, err := h.nodes.UpdateStatus(ctx, &updated); err != nil {
 		return err
 	}
-	h.announce(&updated, node.Status.Conditions)
+	h.recordConditionEvents(&updated, node.Status.Conditions)
 	return nil
 }
 
-// renew writes a node's Lease once in each period.
-func (h *Host) renew(ctx context.Context, node *corev1.Node) error {
+// renewLease writes a node's Lease once in each period.
+func (h *Host) renewLease(ctx context.Context, node *corev1.Node) error {
 	now := h.r.Clock.Now()
 	lease := coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: corev1.NamespaceNodeLease, Name: node.Name}}
 	cached, exists := h.leases.Get(kube.KeyOf(&lease))

@@ -19,17 +19,17 @@ import (
 
 const osImage = "miniplane"
 
-// A reading is one state of a condition, with the event that announces it.
-type reading struct {
+// A conditionState is one state of a condition, with the reason of the Event for a change to it.
+type conditionState struct {
 	status                 corev1.ConditionStatus
 	reason, message, event string
 }
 
-// A gauge is a condition that one fault turns.
-type gauge struct {
-	condition       corev1.NodeConditionType
+// A nodeCondition is a condition with the fault that changes it.
+type nodeCondition struct {
+	conditionType   corev1.NodeConditionType
 	fault           miniplanev1.NodeFault
-	healthy, faulty reading
+	healthy, faulty conditionState
 }
 
 const (
@@ -37,40 +37,40 @@ const (
 	no  = corev1.ConditionFalse
 )
 
-var gauges = []gauge{
+var nodeConditions = []nodeCondition{
 	{corev1.NodeNetworkUnavailable, miniplanev1.FaultNetworkUnavailable,
-		reading{no, "NetworkIsUp", "the simulated network is up", ""},
-		reading{yes, "NetworkIsDown", "the simulated network is down", ""}},
+		conditionState{no, "NetworkIsUp", "the simulated network is up", ""},
+		conditionState{yes, "NetworkIsDown", "the simulated network is down", ""}},
 	{corev1.NodeMemoryPressure, miniplanev1.FaultMemoryPressure,
-		reading{no, "KubeletHasSufficientMemory", "kubelet has sufficient memory available", "NodeHasSufficientMemory"},
-		reading{yes, "KubeletHasInsufficientMemory", "kubelet has insufficient memory available", "NodeHasInsufficientMemory"}},
+		conditionState{no, "KubeletHasSufficientMemory", "kubelet has sufficient memory available", "NodeHasSufficientMemory"},
+		conditionState{yes, "KubeletHasInsufficientMemory", "kubelet has insufficient memory available", "NodeHasInsufficientMemory"}},
 	{corev1.NodeDiskPressure, miniplanev1.FaultDiskPressure,
-		reading{no, "KubeletHasNoDiskPressure", "kubelet has no disk pressure", "NodeHasNoDiskPressure"},
-		reading{yes, "KubeletHasDiskPressure", "kubelet has disk pressure", "NodeHasDiskPressure"}},
+		conditionState{no, "KubeletHasNoDiskPressure", "kubelet has no disk pressure", "NodeHasNoDiskPressure"},
+		conditionState{yes, "KubeletHasDiskPressure", "kubelet has disk pressure", "NodeHasDiskPressure"}},
 	{corev1.NodePIDPressure, miniplanev1.FaultPIDPressure,
-		reading{no, "KubeletHasSufficientPID", "kubelet has sufficient PID available", "NodeHasSufficientPID"},
-		reading{yes, "KubeletHasInsufficientPID", "kubelet has insufficient PID available", "NodeHasInsufficientPID"}},
+		conditionState{no, "KubeletHasSufficientPID", "kubelet has sufficient PID available", "NodeHasSufficientPID"},
+		conditionState{yes, "KubeletHasInsufficientPID", "kubelet has insufficient PID available", "NodeHasInsufficientPID"}},
 	{corev1.NodeReady, miniplanev1.FaultNotReady,
-		reading{yes, "KubeletReady", "kubelet is posting ready status", "NodeReady"},
-		reading{no, "KubeletNotReady", "container runtime is down", "NodeNotReady"}},
+		conditionState{yes, "KubeletReady", "kubelet is posting ready status", "NodeReady"},
+		conditionState{no, "KubeletNotReady", "container runtime is down", "NodeNotReady"}},
 }
 
-func (g *gauge) read(node *corev1.Node) reading {
-	if behaviour.Fault(node) == g.fault {
-		return g.faulty
+func (cond *nodeCondition) stateOn(node *corev1.Node) conditionState {
+	if behaviour.Fault(node) == cond.fault {
+		return cond.faulty
 	}
-	return g.healthy
+	return cond.healthy
 }
 
-func (g *gauge) in(conditions []corev1.NodeCondition) int {
-	return slices.IndexFunc(conditions, func(c corev1.NodeCondition) bool { return c.Type == g.condition })
+func (cond *nodeCondition) indexIn(conditions []corev1.NodeCondition) int {
+	return slices.IndexFunc(conditions, func(c corev1.NodeCondition) bool { return c.Type == cond.conditionType })
 }
 
-// current reports whether a node's status needs no write.
-func (h *Host) current(node *corev1.Node, ip string, now time.Time) bool {
+// statusUpToDate reports whether a node's status needs no write.
+func (h *Host) statusUpToDate(node *corev1.Node, ip string, now time.Time) bool {
 	status := &node.Status
-	for i := range gauges {
-		at, want := gauges[i].in(status.Conditions), gauges[i].read(node)
+	for i := range nodeConditions {
+		at, want := nodeConditions[i].indexIn(status.Conditions), nodeConditions[i].stateOn(node)
 		if at < 0 {
 			return false
 		}
@@ -99,30 +99,32 @@ func (h *Host) status(node *corev1.Node, ip string, now time.Time) corev1.NodeSt
 		OperatingSystem: node.Labels[corev1.LabelOSStable], Architecture: node.Labels[corev1.LabelArchStable],
 	}
 	status.Conditions = slices.Clone(status.Conditions)
-	for _, g := range gauges {
-		at, want := g.in(status.Conditions), g.read(node)
+	for _, cond := range nodeConditions {
+		at, want := cond.indexIn(status.Conditions), cond.stateOn(node)
 		if at < 0 {
-			at, status.Conditions = len(status.Conditions), append(status.Conditions, corev1.NodeCondition{Type: g.condition})
+			at = len(status.Conditions)
+			status.Conditions = append(status.Conditions, corev1.NodeCondition{Type: cond.conditionType})
 		}
 		c := &status.Conditions[at]
 		if c.Status != want.status {
 			c.LastTransitionTime = metav1.NewTime(now)
 		}
-		c.Status, c.Reason, c.Message, c.LastHeartbeatTime = want.status, want.reason, want.message, metav1.NewTime(now)
+		c.Status, c.Reason, c.Message = want.status, want.reason, want.message
+		c.LastHeartbeatTime = metav1.NewTime(now)
 	}
 	return status
 }
 
-// announce records an event for each condition that has changed. Of a new node's healthy conditions
-// only Ready is news.
-func (h *Host) announce(node *corev1.Node, before []corev1.NodeCondition) {
-	for _, g := range gauges {
-		at, is := g.in(before), g.read(node)
-		was := g.healthy.status
+// recordConditionEvents records an event for each condition that has changed. Of a new node's healthy conditions
+// only Ready gets one.
+func (h *Host) recordConditionEvents(node *corev1.Node, before []corev1.NodeCondition) {
+	for _, cond := range nodeConditions {
+		at, is := cond.indexIn(before), cond.stateOn(node)
+		was := cond.healthy.status
 		if at >= 0 {
 			was = before[at].Status
 		}
-		if is.event != "" && (was != is.status || at < 0 && g.condition == corev1.NodeReady) {
+		if is.event != "" && (was != is.status || at < 0 && cond.conditionType == corev1.NodeReady) {
 			h.r.Record(runner.Event{
 				About: corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID},
 				Type:  corev1.EventTypeNormal, Reason: is.event, Message: "Node " + node.Name + " status is now: " + is.event, Host: node.Name,

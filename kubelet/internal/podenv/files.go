@@ -65,7 +65,7 @@ func (r *Reader) Project(ctx context.Context, source *corev1.VolumeProjection) (
 	return nil, nil
 }
 
-func pickItems(data map[string][]byte, items []corev1.KeyToPath, optional *bool, complaint string) (Files, error) {
+func pickItems(data map[string][]byte, items []corev1.KeyToPath, optional *bool, missingKey string) (Files, error) {
 	if len(items) == 0 {
 		return maps.Clone(data), nil
 	}
@@ -74,7 +74,7 @@ func pickItems(data map[string][]byte, items []corev1.KeyToPath, optional *bool,
 		if content, ok := data[item.Key]; ok {
 			files[item.Path] = content
 		} else if !isSet(optional) {
-			return nil, fmt.Errorf("%s: %s", complaint, item.Key)
+			return nil, fmt.Errorf("%s: %s", missingKey, item.Key)
 		}
 	}
 	return files, nil

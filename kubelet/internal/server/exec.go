@@ -77,11 +77,11 @@ func (s *Server) exec(w http.ResponseWriter, r *http.Request) error {
 		}
 	}
 	code := shell.Run(r.Context(), container, query["command"], streams)
-	_ = json.NewEncoder(conn.streams[corev1.StreamTypeError]).Encode(outcome(code)) // the client may have gone
+	_ = json.NewEncoder(conn.streams[corev1.StreamTypeError]).Encode(exitStatus(code)) // the client may have gone
 	return nil
 }
 
-func outcome(code uint8) metav1.Status {
+func exitStatus(code uint8) metav1.Status {
 	if code == 0 {
 		return metav1.Status{Status: metav1.StatusSuccess}
 	}

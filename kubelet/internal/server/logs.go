@@ -44,7 +44,10 @@ func (s *Server) logs(w http.ResponseWriter, r *http.Request) error {
 		text = text[:min(int64(len(text)), options.limitBytes)]
 		options.limitBytes -= int64(len(text))
 		_, _ = io.WriteString(w, text) // a caller that has gone ends the request's context
-		if !options.follow || wait == nil || options.limitBytes == 0 || http.NewResponseController(w).Flush() != nil {
+		if !options.follow || wait == nil || options.limitBytes == 0 {
+			return nil
+		}
+		if err := http.NewResponseController(w).Flush(); err != nil {
 			return nil
 		}
 		wait(r.Context())
@@ -84,7 +87,8 @@ func parseLogOptions(query url.Values, now time.Time) (logOptions, error) {
 			continue
 		}
 		var err error
-		if *number.into, err = strconv.ParseInt(query.Get(number.name), 10, 64); err != nil || *number.into < number.least {
+		*number.into, err = strconv.ParseInt(query.Get(number.name), 10, 64)
+		if err != nil || *number.into < number.least {
 			return options, fmt.Errorf("%s must be a whole number of at least %d, not %q", number.name, number.least, query.Get(number.name))
 		}
 	}
@@ -95,7 +99,8 @@ func parseLogOptions(query url.Values, now time.Time) (logOptions, error) {
 		options.since = now.Add(-time.Duration(min(sinceSeconds, math.MaxUint32)) * time.Second)
 	case query.Has("sinceTime"):
 		var err error
-		if options.since, err = time.Parse(time.RFC3339, query.Get("sinceTime")); err != nil {
+		options.since, err = time.Parse(time.RFC3339, query.Get("sinceTime"))
+		if err != nil {
 			return options, fmt.Errorf("sinceTime must be in RFC 3339 form: %w", err)
 		}
 	}

@@ -49,7 +49,8 @@ func (s *Server) Listen(address string) (kubeletapi.Endpoint, error) {
 	if err != nil {
 		return kubeletapi.Endpoint{}, err
 	}
-	if s.listener, err = tls.Listen("tcp", address, config); err != nil {
+	s.listener, err = tls.Listen("tcp", address, config)
+	if err != nil {
 		return kubeletapi.Endpoint{}, fmt.Errorf("the kubelet cannot listen: %w: choose another address", err)
 	}
 	bound := *s.listener.Addr().(*net.TCPAddr)

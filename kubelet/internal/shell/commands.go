@@ -65,7 +65,7 @@ func (s *session) exec(ctx context.Context, args []string) error {
 		return status(127)
 	}
 	if err := c.parseFlags(args[1:], known.flags); err != nil {
-		return c.complain(err)
+		return c.fail(err)
 	}
 	return known.run(c)
 }
@@ -96,8 +96,8 @@ func (c *invocation) parseFlags(args []string, known string) error {
 
 func (c *invocation) has(flags string) bool { return strings.ContainsAny(c.flags, flags) }
 
-// complain reports an error as a program does, unless the script has been stopped.
-func (c *invocation) complain(err error) error {
+// fail reports an error as a program does, unless the script has been stopped.
+func (c *invocation) fail(err error) error {
 	if c.ctx.Err() != nil {
 		return context.Cause(c.ctx)
 	}
@@ -112,11 +112,11 @@ func (c *invocation) complain(err error) error {
 // each does something to every operand, and fails if it failed for any.
 func (c *invocation) each(do func(name string) error) (result error) {
 	if len(c.args) == 0 {
-		return c.complain(errors.New("missing operand"))
+		return c.fail(errors.New("missing operand"))
 	}
 	for _, arg := range c.args {
 		if err := do(arg); err != nil {
-			result = c.complain(err)
+			result = c.fail(err)
 		}
 		if c.ctx.Err() != nil {
 			break
@@ -125,7 +125,7 @@ func (c *invocation) each(do func(name string) error) (result error) {
 	return result
 }
 
-// stdin returns the command's input. In a conversation that is what the user types next.
+// stdin returns the command's input. In an interactive shell that is what the user types next.
 func (c *invocation) stdin() io.Reader {
 	file, ok := c.Stdin.(*os.File)
 	if !ok || file == nil {
@@ -152,7 +152,7 @@ func cat(c *invocation) error {
 			from = file
 		}
 		_, err := io.Copy(c.counted(c.Stdout, &c.moved), struct{ io.Reader }{from})
-		return plain("read", name, err)
+		return pathError("read", name, err)
 	})
 }
 
@@ -173,7 +173,7 @@ func env(c *invocation) error {
 		return c.print(c.exported()...)
 	}
 	if c.name == "env" {
-		return c.complain(errors.New("it only lists the variables: write NAME=VALUE before a command to set one"))
+		return c.fail(errors.New("it only lists the variables: write NAME=VALUE before a command to set one"))
 	}
 	return c.each(func(name string) error {
 		if v := c.HandlerContext.Env.Get(name); v.Exported && v.IsSet() {
@@ -277,7 +277,7 @@ func sh(c *invocation) error {
 	}
 	if c.has("c") {
 		if len(c.args) == 0 {
-			return c.complain(errors.New("-c requires an argument"))
+			return c.fail(errors.New("-c requires an argument"))
 		}
 		return c.script(c.args[0], options, c.args[min(2, len(c.args)):])
 	}
@@ -285,14 +285,14 @@ func sh(c *invocation) error {
 	if len(c.args) > 0 {
 		file, err := c.open(c.ctx, c.args[0], os.O_RDONLY)
 		if err != nil {
-			return c.complain(err)
+			return c.fail(err)
 		}
 		defer file.Close()
 		from = file
 	}
 	text, err := io.ReadAll(io.LimitReader(from, maxScript+1))
 	if err != nil {
-		return c.complain(plain("read", "script", err))
+		return c.fail(pathError("read", "script", err))
 	}
 	return c.script(string(text), options, c.args[min(1, len(c.args)):])
 }

@@ -26,12 +26,12 @@ const (
 	outputWeight = 16
 	quotedWeight = 4
 
-	// The names under which the arguments are weighed, and all variables.
+	// The names under which the arguments are counted, and all variables.
 	arguments, allVariables = "@", "!"
 )
 
-// weighExpansions has a statement count its own expansions.
-func weighExpansions(statement *syntax.Stmt) {
+// countExpansions has a statement count its own expansions.
+func countExpansions(statement *syntax.Stmt) {
 	var weights strings.Builder
 	_, copies := growth(statement)
 	usesArguments := false
@@ -47,7 +47,7 @@ func weighExpansions(statement *syntax.Stmt) {
 					return false
 				}
 			case *syntax.CmdSubst:
-				weighOutput(node, max(weight, outputWeight))
+				countOutput(node, max(weight, outputWeight))
 				return false
 			case *syntax.ParamExp:
 				if !settled { // quotes within it do not keep its result from being split
@@ -98,7 +98,7 @@ func weightOf(p *syntax.ParamExp, weight int) int {
 	return weight
 }
 
-func weighOutput(substitution *syntax.CmdSubst, weight int) {
+func countOutput(substitution *syntax.CmdSubst, weight int) {
 	if len(substitution.Stmts) == 0 {
 		return
 	}
@@ -111,8 +111,8 @@ func weighOutput(substitution *syntax.CmdSubst, weight int) {
 	}}
 }
 
-// openScale opens one of the two devices. It returns nil for any other name.
-func (s *session) openScale(ctx context.Context, name string) (io.ReadWriteCloser, error) {
+// openCountingDevice opens one of the two devices. It returns nil for any other name.
+func (s *session) openCountingDevice(ctx context.Context, name string) (io.ReadWriteCloser, error) {
 	streams := interp.HandlerCtx(ctx)
 	if weight, ok := strings.CutPrefix(name, outputDevice); ok {
 		return writeOnly(&metered{streams.Stdout, &s.limits, &s.expanded, number(weight)}, nil), nil

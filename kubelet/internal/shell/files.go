@@ -36,19 +36,23 @@ func (f *Files) Mount(m Mount) error {
 		err = m.Root.MkdirAll(m.SubPath, folderMode)
 	}
 	if err != nil || len(below) == 0 {
-		return plain("mount", m.Path, err)
+		return pathError("mount", m.Path, err)
 	}
 	// The mount point makes it show in its parent's listing.
 	parent, name := (&Files{below}).locate(m.Path)
-	if _, err = parent.Root.Stat(name); err == nil {
+	_, err = parent.Root.Stat(name)
+	if err == nil {
 		return nil
 	}
 	if info == nil || info.IsDir() {
 		err = parent.Root.MkdirAll(name, folderMode)
-	} else if err = parent.Root.MkdirAll(path.Dir(name), folderMode); err == nil {
+		return pathError("mount", m.Path, err)
+	}
+	err = parent.Root.MkdirAll(path.Dir(name), folderMode)
+	if err == nil {
 		err = parent.Root.WriteFile(name, nil, fileMode)
 	}
-	return plain("mount", m.Path, err)
+	return pathError("mount", m.Path, err)
 }
 
 // ProtectRoot makes the first mount read-only.
@@ -80,13 +84,13 @@ func within(name, folder string) bool {
 func (f *Files) writable(op, name string) (*os.Root, string, error) {
 	m, inside := f.locate(name)
 	if m.ReadOnly {
-		return nil, "", plain(op, name, syscall.EROFS)
+		return nil, "", pathError(op, name, syscall.EROFS)
 	}
 	return m.Root, inside, nil
 }
 
-// plain tells of an error in the container's terms, and so keeps the host's paths out of it.
-func plain(op, name string, err error) error {
+// pathError gives an error in the container's terms, and so keeps the host's paths out of it.
+func pathError(op, name string, err error) error {
 	if err == nil {
 		return nil
 	}
@@ -99,13 +103,13 @@ func plain(op, name string, err error) error {
 func (f *Files) stat(name string) (fs.FileInfo, error) {
 	m, inside := f.locate(name)
 	info, err := m.Root.Stat(inside)
-	return info, plain("stat", name, err)
+	return info, pathError("stat", name, err)
 }
 
 func (f *Files) readDir(name string) ([]fs.DirEntry, error) {
 	m, inside := f.locate(name)
 	entries, err := fs.ReadDir(m.Root.FS(), inside)
-	return entries, plain("open", name, err)
+	return entries, pathError("open", name, err)
 }
 
 func (f *Files) mkdir(name string, parents bool) error {
@@ -114,9 +118,9 @@ func (f *Files) mkdir(name string, parents bool) error {
 	case err != nil:
 		return err
 	case parents:
-		return plain("mkdir", name, root.MkdirAll(inside, folderMode))
+		return pathError("mkdir", name, root.MkdirAll(inside, folderMode))
 	}
-	return plain("mkdir", name, root.Mkdir(inside, folderMode))
+	return pathError("mkdir", name, root.Mkdir(inside, folderMode))
 }
 
 // remove deletes a file or, if recursive, a folder. Mount points are emptied and stay.
@@ -126,18 +130,18 @@ func (f *Files) remove(name string, recursive bool) error {
 		return err
 	}
 	if info.IsDir() && !recursive {
-		return plain("remove", name, syscall.EISDIR)
+		return pathError("remove", name, syscall.EISDIR)
 	}
 	if slices.ContainsFunc(f.mounts, func(m Mount) bool { return within(m.Path, name) }) {
 		entries, _ := f.readDir(name)
 		for _, entry := range entries {
 			_ = f.remove(path.Join(name, entry.Name()), true) // it fails either way
 		}
-		return plain("remove", name, syscall.EBUSY)
+		return pathError("remove", name, syscall.EBUSY)
 	}
 	root, inside, err := f.writable("remove", name)
 	if err != nil {
 		return err
 	}
-	return plain("remove", name, root.RemoveAll(inside))
+	return pathError("remove", name, root.RemoveAll(inside))
 }

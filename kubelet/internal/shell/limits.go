@@ -15,7 +15,7 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 )
 
-// The limits on one script, or on one line of a conversation. The time is the wall's.
+// The limits on one script, or on one line of an interactive shell. The time is the wall's.
 const (
 	maxTime    = 10 * time.Second
 	maxOutput  = 16 << 20
@@ -65,9 +65,11 @@ func (s *session) runLimited(ctx context.Context, runner *interp.Runner, stateme
 	}
 	defer s.line.Store(nil)
 	for _, statement := range statements {
-		if err = runner.Run(ctx, statement); ctx.Err() != nil {
+		err = runner.Run(ctx, statement)
+		if ctx.Err() != nil {
 			return context.Cause(ctx)
-		} else if runner.Exited() {
+		}
+		if runner.Exited() {
 			break
 		}
 	}
@@ -96,13 +98,13 @@ func (l *limits) exceed(format string, args ...any) error {
 	return err
 }
 
-// builtins are those of the interpreter that neither look at the host nor run unvetted text.
+// builtins are those of the interpreter that neither look at the host nor run unchecked text.
 var builtins = strings.Fields(": [ break cd continue echo exec exit false getopts printf read return set shift test true unset")
 
 var wideField = regexp.MustCompile(`%[^a-zA-Z%]*[0-9]{3}`)
 
-// vetCall sees every command before it runs.
-func (s *session) vetCall(ctx context.Context, args []string) ([]string, error) {
+// checkCall sees every command before it runs.
+func (s *session) checkCall(ctx context.Context, args []string) ([]string, error) {
 	size, variables := callCost, sizeOf(interp.HandlerCtx(ctx).Env)
 	for _, arg := range args {
 		size += len(arg) + 1

@@ -21,16 +21,16 @@ func nslookup(c *invocation) error {
 		case option == "-type" || option == "-q" || option == "-query" || option == "-querytype":
 			kind = dns.StringToType[strings.ToUpper(value)]
 			if kind == 0 {
-				return c.complain(fmt.Errorf("unknown query type %q", value))
+				return c.fail(fmt.Errorf("unknown query type %q", value))
 			}
 		case strings.HasPrefix(arg, "-"), name != "" && arg != c.Nameserver:
-			return c.complain(fmt.Errorf("%s: it takes -type=TYPE and one name, and asks only the cluster's DNS", arg))
+			return c.fail(fmt.Errorf("%s: it takes -type=TYPE and one name, and asks only the cluster's DNS", arg))
 		case name == "":
 			name = arg
 		}
 	}
 	if _, valid := dns.IsDomainName(name); !valid {
-		return c.complain(errors.New("usage: nslookup [-type=TYPE] NAME"))
+		return c.fail(errors.New("usage: nslookup [-type=TYPE] NAME"))
 	}
 	candidates := (&dns.ClientConfig{Search: c.Search, Ndots: ndots}).NameList(name)
 	if reverse, err := dns.ReverseAddr(name); err == nil {
@@ -42,7 +42,7 @@ func nslookup(c *invocation) error {
 	for _, candidate := range candidates {
 		reply, err := c.Resolve(c.ctx, new(dns.Msg).SetQuestion(candidate, kind))
 		if err != nil {
-			return c.complain(err)
+			return c.fail(err)
 		}
 		for _, record := range reply.Answer {
 			lines = append(lines, describe(record))

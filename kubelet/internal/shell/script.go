@@ -19,7 +19,7 @@ const (
 	maxBraceWord = 128
 	braceGrowth  = 32
 
-	// checkpoint is a command that does nothing but be vetted, and exits with its argument.
+	// checkpoint is a command that does nothing but pass through checkCall, and exits with its argument.
 	checkpoint = "/sbin/checkpoint"
 	pipePrefix = "/dev/pipe/"
 )
@@ -68,7 +68,7 @@ func parse(text string) (*syntax.File, error) {
 		return nil, err
 	}
 	for i, statement := range statements {
-		weighExpansions(statement)
+		countExpansions(statement)
 		rewrite(statement, pipePrefix+strconv.Itoa(i))
 	}
 	for _, loop := range loops {

@@ -75,7 +75,7 @@ func Run(ctx context.Context, c Container, command []string, streams Streams) (c
 			io.Reader
 			io.Writer
 		}{streams.In, streams.Out}, "")
-		streams.In, streams.Out, streams.Err = &typed{terminal: s.terminal}, s.terminal, s.terminal
+		streams.In, streams.Out, streams.Err = &terminalReader{terminal: s.terminal}, s.terminal, s.terminal
 	}
 	s.input = bufio.NewReader(streams.In)
 	defer func() {
@@ -92,9 +92,9 @@ func Run(ctx context.Context, c Container, command []string, streams Streams) (c
 		if err != nil {
 			return exitCode(err, streams.Err)
 		}
-		return s.converse(ctx, runner, streams.Err)
+		return s.interact(ctx, runner, streams.Err)
 	}
-	in, err := s.feed(io.NopCloser(io.LimitReader(s.input, maxMoved+1)))
+	in, err := s.asFile(io.NopCloser(io.LimitReader(s.input, maxMoved+1)))
 	if err != nil {
 		return exitCode(err, streams.Err)
 	}
@@ -125,8 +125,8 @@ func exitCode(err error, errOut io.Writer) uint8 {
 	return 2
 }
 
-// converse runs each command as soon as the user's lines complete it.
-func (s *session) converse(ctx context.Context, runner *interp.Runner, errOut io.Writer) (code uint8) {
+// interact runs each command as soon as the user's lines complete it.
+func (s *session) interact(ctx context.Context, runner *interp.Runner, errOut io.Writer) (code uint8) {
 	for pending := ""; ctx.Err() == nil; {
 		prompt := runner.Dir + " # "
 		if pending != "" {
@@ -172,13 +172,13 @@ func (s *session) readLine(prompt string) (_ string, ended bool) {
 	}
 }
 
-// typed reads a terminal line by line.
-type typed struct {
+// terminalReader reads a terminal line by line.
+type terminalReader struct {
 	terminal *term.Terminal
 	rest     string
 }
 
-func (t *typed) Read(p []byte) (int, error) {
+func (t *terminalReader) Read(p []byte) (int, error) {
 	if t.rest == "" {
 		line, err := t.terminal.ReadLine()
 		if err != nil && !errors.Is(err, term.ErrPasteIndicator) {
@@ -196,7 +196,7 @@ func (s *session) newRunner(env []string, dir string, params []string, in io.Rea
 	environ := &environ{Environ: expand.ListEnviron(env...), starting: true}
 	runner, err := interp.New(
 		interp.Env(environ), interp.Dir("/"), interp.StdIO(in, out, errOut), interp.Params(params...),
-		interp.CallHandler(s.vetCall),
+		interp.CallHandler(s.checkCall),
 		interp.ExecHandlers(func(interp.ExecHandlerFunc) interp.ExecHandlerFunc { return s.exec }),
 		interp.OpenHandler(s.redirect),
 		interp.StatHandler(func(_ context.Context, name string, _ bool) (os.FileInfo, error) { return s.Files.stat(name) }),

@@ -14,13 +14,13 @@ import (
 
 // redirect serves the redirections.
 func (s *session) redirect(ctx context.Context, name string, flag int, _ os.FileMode) (io.ReadWriteCloser, error) {
-	if scale, err := s.openScale(ctx, name); scale != nil {
-		return scale, err
+	if device, err := s.openCountingDevice(ctx, name); device != nil {
+		return device, err
 	}
 	opened, err := s.open(ctx, name, flag)
 	if file, ok := opened.(*os.File); ok {
 		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
-			return s.feed(file) // or no limit could interrupt `read`
+			return s.asFile(file) // or no limit could interrupt `read`
 		}
 	}
 	return opened, err
@@ -39,16 +39,18 @@ func (s *session) open(ctx context.Context, name string, flag int) (io.ReadWrite
 		return writeOnly(s.counted(s.pipes[name], &s.moved), nil), nil
 	case s.pipes[name] != nil:
 		defer delete(s.pipes, name)
-		return s.feed(io.NopCloser(s.pipes[name]))
+		return s.asFile(io.NopCloser(s.pipes[name]))
 	case !writing:
 		m, inside := s.Files.locate(name)
 		file, err := m.Root.Open(inside)
 		if err != nil {
-			return nil, plain("open", name, err)
+			return nil, pathError("open", name, err)
 		}
-		if info, err := file.Stat(); err == nil && s.spend(&s.moved, int(info.Size())) != nil {
-			file.Close()
-			return nil, context.Cause(ctx)
+		if info, err := file.Stat(); err == nil {
+			if err := s.spend(&s.moved, int(info.Size())); err != nil {
+				file.Close()
+				return nil, context.Cause(ctx)
+			}
 		}
 		return file, nil
 	}
@@ -63,14 +65,14 @@ func (s *session) open(ctx context.Context, name string, flag int) (io.ReadWrite
 	}
 	file, err := root.OpenFile(inside, flag, fileMode)
 	if err != nil {
-		return nil, plain("open", name, err)
+		return nil, pathError("open", name, err)
 	}
 	return writeOnly(s.counted(file, &s.written), file), nil
 }
 
-// feed makes input of a reader: the interpreter reads only from files. Closing the file ends the
+// asFile makes input of a reader: the interpreter reads only from files. Closing the file ends the
 // copy, however much was read.
-func (s *session) feed(from io.ReadCloser) (*os.File, error) {
+func (s *session) asFile(from io.ReadCloser) (*os.File, error) {
 	out, in, err := os.Pipe()
 	if err != nil {
 		from.Close()
@@ -79,7 +81,7 @@ func (s *session) feed(from io.ReadCloser) (*os.File, error) {
 	go func() {
 		defer from.Close()
 		defer in.Close()
-		_, _ = io.Copy(feeder{in, &s.line}, from)
+		_, _ = io.Copy(lineLimiter{in, &s.line}, from)
 	}()
 	return out, nil
 }
@@ -90,20 +92,23 @@ type line struct {
 	stop context.CancelCauseFunc
 }
 
-// A feeder stops the script when a line is too long. It runs ahead of the reader by what a pipe holds.
-type feeder struct {
+// A lineLimiter stops the script when a line is too long. It runs ahead of the reader by what a pipe holds.
+type lineLimiter struct {
 	pipe io.Writer
 	line *atomic.Pointer[line]
 }
 
-func (f feeder) Write(p []byte) (written int, err error) {
+func (f lineLimiter) Write(p []byte) (written int, err error) {
 	const step = 32 << 10
 	for len(p) > written && err == nil {
 		var n int
 		n, err = f.pipe.Write(p[written:min(len(p), written+step)])
 		written += n
-		if l := f.line.Load(); l != nil && l.size.Add(int64(n)) > maxLine {
-			l.stop(overLimit("a line is %d MiB", maxLine>>20))
+		if l := f.line.Load(); l != nil {
+			size := l.size.Add(int64(n))
+			if size > maxLine {
+				l.stop(overLimit("a line is %d MiB", maxLine>>20))
+			}
 		}
 	}
 	return written, err
@@ -146,5 +151,5 @@ func (m *metered) Write(p []byte) (int, error) {
 		return 0, err
 	}
 	n, err := m.Writer.Write(p)
-	return n, plain("write", "", err)
+	return n, pathError("write", "", err)
 }

@@ -10,10 +10,8 @@
 package storage
 
 import (
-	"archive/tar"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -32,7 +30,8 @@ type Folders struct{ root *os.Root }
 
 // Open makes and opens the root.
 func (f *Folders) Open(dir string) (err error) {
-	if err = os.MkdirAll(dir, folderMode); err == nil {
+	err = os.MkdirAll(dir, folderMode)
+	if err == nil {
 		f.root, err = os.OpenRoot(dir)
 	}
 	if err != nil {
@@ -119,56 +118,6 @@ func (f *Folders) Pods() ([]types.UID, error) {
 		uids[i] = types.UID(entry.Name())
 	}
 	return uids, err
-}
-
-// Archive writes everything as a tar. Pods run on meanwhile: what they remove is left out, and so
-// is what they add to a file that is being read.
-func (f *Folders) Archive(w io.Writer) error {
-	archive := tar.NewWriter(w)
-	err := fs.WalkDir(f.root.FS(), ".", func(name string, _ fs.DirEntry, err error) error {
-		if err == nil && name != "." {
-			err = f.archive(archive, name)
-		}
-		if errors.Is(err, fs.ErrNotExist) {
-			return nil
-		}
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	return archive.Close()
-}
-
-func (f *Folders) archive(archive *tar.Writer, name string) error {
-	info, err := f.root.Lstat(name)
-	if err != nil {
-		return err
-	}
-	var link string
-	var file *os.File
-	switch {
-	case info.IsDir():
-		name += "/"
-	case info.Mode().IsRegular():
-		if file, err = f.root.Open(name); err == nil {
-			defer file.Close()
-		}
-	default:
-		link, err = f.root.Readlink(name)
-	}
-	if err != nil {
-		return err
-	}
-	header, err := tar.FileInfoHeader(info, link)
-	if err != nil {
-		return err
-	}
-	header.Name = name
-	if err = archive.WriteHeader(header); err == nil && file != nil {
-		_, err = io.CopyN(archive, file, header.Size)
-	}
-	return err
 }
 
 func (f *Folders) make(folder string) error { return f.root.MkdirAll(folder, folderMode) }

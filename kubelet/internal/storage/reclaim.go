@@ -17,40 +17,40 @@ import (
 )
 
 // reclaim applies the policy of a Released volume, and removes the folder of a deleted one.
-func (k *keeper) reclaim(ctx context.Context, key kube.Key) (time.Duration, error) {
-	k.mu.Lock()
-	deleted := k.deleted[key.Name]
-	delete(k.deleted, key.Name)
-	k.mu.Unlock()
+func (p *provisioner) reclaim(ctx context.Context, key kube.Key) (time.Duration, error) {
+	p.mu.Lock()
+	deleted := p.deleted[key.Name]
+	delete(p.deleted, key.Name)
+	p.mu.Unlock()
 	if deleted != nil {
-		if err := k.wipeIfGone(ctx, deleted); err != nil && !errors.Is(err, errShared) {
-			k.r.Log.Warn("the folder of a deleted volume could not be removed", "volume", key.Name, "error", err)
+		if err := p.removeFilesIfGone(ctx, deleted); err != nil && !errors.Is(err, errShared) {
+			p.r.Log.Warn("the folder of a deleted volume could not be removed", "volume", key.Name, "error", err)
 		}
 	}
 
-	volume, ok := k.volumes.Get(key)
-	if !ok || !k.reclaims(volume) {
+	volume, ok := p.volumes.Get(key)
+	if !ok || !p.reclaims(volume) {
 		return 0, nil
 	}
 	switch volume.Spec.PersistentVolumeReclaimPolicy {
 	case corev1.PersistentVolumeReclaimDelete:
-		if err := k.wipe(volume); errors.Is(err, errShared) {
-			k.r.Warning(runner.Reference(kube.PersistentVolumes, volume), "VolumeFilesKept", "No file was removed: "+err.Error())
+		if err := p.removeFiles(volume); errors.Is(err, errShared) {
+			p.r.Warning(runner.Reference(kube.PersistentVolumes, volume), "VolumeFilesKept", "No file was removed: "+err.Error())
 		} else if err != nil {
-			return 0, k.fail(ctx, volume, "VolumeFailedDelete", err.Error())
+			return 0, p.fail(ctx, volume, "VolumeFailedDelete", err.Error())
 		}
-		return 0, k.volumes.Delete(ctx, volume, metav1.DeleteOptions{})
+		return 0, p.volumes.Delete(ctx, volume, metav1.DeleteOptions{})
 	case corev1.PersistentVolumeReclaimRecycle:
-		return 0, k.recycle(ctx, volume)
+		return 0, p.recycle(ctx, volume)
 	}
 	return 0, nil
 }
 
 // reclaims reports whether a volume's files are due to be removed, and by this host.
-func (k *keeper) reclaims(volume *corev1.PersistentVolume) bool {
+func (p *provisioner) reclaims(volume *corev1.PersistentVolume) bool {
 	spec, host := &volume.Spec, pinnedTo(volume)
 	return volume.Status.Phase == corev1.VolumeReleased && spec.ClaimRef != nil && spec.ClaimRef.UID != "" &&
-		spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimRetain && (host == k.host.Name || host == "" && k.host.First())
+		spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimRetain && (host == p.host.Name || host == "" && p.host.First())
 }
 
 var errShared = errors.New("its files are also those of the volume")
@@ -59,36 +59,36 @@ var errShared = errors.New("its files are also those of the volume")
 var volumesByFolder = kube.Index[*corev1.PersistentVolume]{Name: "folder", Values: func(volume *corev1.PersistentVolume) []string {
 	folder := OfVolume(volume)
 	values := []string{folder}
-	for _, holder := range holders(folder) {
-		values = append(values, holder+"/")
+	for _, parent := range parentsOf(folder) {
+		values = append(values, parent+"/")
 	}
 	return values
 }}
 
-func holders(folder string) (all []string) {
+func parentsOf(folder string) (all []string) {
 	for folder = path.Dir(folder); folder != "."; folder = path.Dir(folder) {
 		all = append(all, folder)
 	}
 	return all
 }
 
-// wipeIfGone asks the apiserver first, since a damaged volume leaves the cache too.
-func (k *keeper) wipeIfGone(ctx context.Context, volume *corev1.PersistentVolume) error {
-	live, err := k.volumes.API.Get(ctx, kube.KeyOf(volume))
+// removeFilesIfGone asks the apiserver first, since a damaged volume leaves the cache too.
+func (p *provisioner) removeFilesIfGone(ctx context.Context, volume *corev1.PersistentVolume) error {
+	live, err := p.volumes.API.Get(ctx, kube.KeyOf(volume))
 	if kube.IgnoreNotFound(err) != nil || err == nil && live.UID == volume.UID {
 		return err
 	}
-	return k.wipe(volume)
+	return p.removeFiles(volume)
 }
 
-// wipe removes those of a volume's files that no other volume has too.
-func (k *keeper) wipe(volume *corev1.PersistentVolume) error {
+// removeFiles removes those of a volume's files that no other volume has too.
+func (p *provisioner) removeFiles(volume *corev1.PersistentVolume) error {
 	folder := OfVolume(volume)
 	var nested []string
-	for _, other := range k.volumes.By(volumesByFolder, append(holders(folder), folder, folder+"/")...) {
+	for _, other := range p.volumes.By(volumesByFolder, append(parentsOf(folder), folder, folder+"/")...) {
 		switch host := pinnedTo(other); {
-		case other.UID == volume.UID, host != "" && host != k.host.Name:
-		case k.reclaims(other) && other.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete:
+		case other.UID == volume.UID, host != "" && host != p.host.Name:
+		case p.reclaims(other) && other.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete:
 			// Or two that go together would each leave the files to the other.
 		case within(folder, OfVolume(other)):
 			return fmt.Errorf("%w %s", errShared, other.Name)
@@ -96,7 +96,7 @@ func (k *keeper) wipe(volume *corev1.PersistentVolume) error {
 			nested = append(nested, OfVolume(other))
 		}
 	}
-	return k.folders.RemoveAround(folder, nested)
+	return p.folders.RemoveAround(folder, nested)
 }
 
 // pinnedTo returns the one host that a volume is on, or "".
@@ -114,12 +114,12 @@ func pinnedTo(volume *corev1.PersistentVolume) string {
 }
 
 // recycle empties a volume and unbinds it, upon which the binder offers it again.
-func (k *keeper) recycle(ctx context.Context, volume *corev1.PersistentVolume) error {
+func (p *provisioner) recycle(ctx context.Context, volume *corev1.PersistentVolume) error {
 	if volume.Spec.HostPath == nil && volume.Spec.NFS == nil {
-		return k.fail(ctx, volume, "VolumeFailedRecycle", "No recycler plugin found for the volume!")
+		return p.fail(ctx, volume, "VolumeFailedRecycle", "No recycler plugin found for the volume!")
 	}
-	if err := errors.Join(k.wipe(volume), k.folders.make(OfVolume(volume))); err != nil {
-		return k.fail(ctx, volume, "VolumeFailedRecycle", "Recycle failed: "+err.Error())
+	if err := errors.Join(p.removeFiles(volume), p.folders.make(OfVolume(volume))); err != nil {
+		return p.fail(ctx, volume, "VolumeFailedRecycle", "Recycle failed: "+err.Error())
 	}
 	volume = volume.DeepCopy()
 	if _, chosen := volume.Annotations[volumehelper.AnnBoundByController]; chosen || Provisioned(volume) {
@@ -128,19 +128,19 @@ func (k *keeper) recycle(ctx context.Context, volume *corev1.PersistentVolume) e
 	} else {
 		volume.Spec.ClaimRef.UID = "" // it stays reserved for the name that its maker gave
 	}
-	if _, err := k.volumes.Update(ctx, volume); err != nil {
+	if _, err := p.volumes.Update(ctx, volume); err != nil {
 		return err
 	}
-	k.r.Normal(runner.Reference(kube.PersistentVolumes, volume), "VolumeRecycled", "Volume recycled")
+	p.r.Normal(runner.Reference(kube.PersistentVolumes, volume), "VolumeRecycled", "Volume recycled")
 	return nil
 }
 
-func (k *keeper) fail(ctx context.Context, volume *corev1.PersistentVolume, reason, message string) error {
+func (p *provisioner) fail(ctx context.Context, volume *corev1.PersistentVolume, reason, message string) error {
 	volume = volume.DeepCopy()
 	volume.Status.Phase, volume.Status.Message = corev1.VolumeFailed, message
-	if _, err := k.volumes.UpdateStatus(ctx, volume); err != nil {
+	if _, err := p.volumes.UpdateStatus(ctx, volume); err != nil {
 		return err
 	}
-	k.r.Warning(runner.Reference(kube.PersistentVolumes, volume), reason, message)
+	p.r.Warning(runner.Reference(kube.PersistentVolumes, volume), reason, message)
 	return nil
 }

@@ -20,7 +20,7 @@ import (
 	"github.com/miniplane/miniplane/kubelet/internal/host"
 )
 
-type keeper struct {
+type provisioner struct {
 	r       *runner.Runner
 	host    *host.Host
 	folders *Folders
@@ -50,86 +50,86 @@ var unboundByNode = kube.Index[*corev1.PersistentVolumeClaim]{Name: "node to pro
 
 // Register adds the loops that provision and reclaim a host's volumes.
 func Register(r *runner.Runner, h *host.Host, folders *Folders) {
-	k := &keeper{
+	p := &provisioner{
 		r: r, host: h, folders: folders, deleted: map[string]*corev1.PersistentVolume{},
 		claims: runner.CachedClient(r, kube.PersistentVolumeClaims), volumes: runner.CachedClient(r, kube.PersistentVolumes),
 		classes: runner.CachedClient(r, kube.StorageClasses), nodes: runner.CachedClient(r, kube.Nodes),
 	}
-	provisioning, reclaiming := r.Queue(16, k.provision), r.Queue(16, k.reclaim)
-	runner.Follow(provisioning, k.claims)
-	k.classes.OnEach(func(class *storagev1.StorageClass) {
-		for _, claim := range k.claims.By(unboundByClass, class.Name) {
+	provisioning, reclaiming := r.Queue(16, p.provision), r.Queue(16, p.reclaim)
+	runner.Follow(provisioning, p.claims)
+	p.classes.OnEach(func(class *storagev1.StorageClass) {
+		for _, claim := range p.claims.By(unboundByClass, class.Name) {
 			provisioning.AddObject(claim)
 		}
 	})
-	k.nodes.OnChange(func(old, current *corev1.Node) {
+	p.nodes.OnChange(func(old, current *corev1.Node) {
 		if current == nil {
-			for _, claim := range k.claims.By(unboundByNode, old.Name) {
+			for _, claim := range p.claims.By(unboundByNode, old.Name) {
 				provisioning.AddObject(claim)
 			}
 		}
 	})
-	k.volumes.OnChange(func(old, current *corev1.PersistentVolume) {
+	p.volumes.OnChange(func(old, current *corev1.PersistentVolume) {
 		switch {
 		case current != nil:
 			reclaiming.AddObject(current)
 		case h.Joined && pinnedTo(old) != h.Name:
 			// It may only have gone out of sight, with the last pod that used it here.
 		case old.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete && Provisioned(old):
-			k.mu.Lock()
-			k.deleted[old.Name] = old
-			k.mu.Unlock()
+			p.mu.Lock()
+			p.deleted[old.Name] = old
+			p.mu.Unlock()
 			reclaiming.AddObject(old)
 		}
 	})
 }
 
 // provision makes a volume for a claim that the binder has handed to a provisioner.
-func (k *keeper) provision(ctx context.Context, key kube.Key) (time.Duration, error) {
-	claim, ok := k.claims.Get(key)
+func (p *provisioner) provision(ctx context.Context, key kube.Key) (time.Duration, error) {
+	claim, ok := p.claims.Get(key)
 	if !ok || claim.Spec.VolumeName != "" || claim.DeletionTimestamp != nil || claim.Annotations[volumehelper.AnnStorageProvisioner] == "" {
 		return 0, nil
 	}
-	class, ok := k.classes.Named(volumehelper.GetPersistentVolumeClaimClass(claim))
+	class, ok := p.classes.Named(volumehelper.GetPersistentVolumeClaimClass(claim))
 	if !ok || class.Provisioner == placement.NoProvisioner {
 		return 0, nil
 	}
-	mine := k.host.First() && !placement.WaitsForConsumer(class)
+	mine := p.host.First() && !placement.WaitsForConsumer(class)
 	if selected := claim.Annotations[volumehelper.AnnSelectedNode]; selected != "" {
-		node, ok := k.nodes.Named(selected)
-		if !ok && k.host.First() {
-			return 0, k.reschedule(ctx, claim)
+		node, ok := p.nodes.Named(selected)
+		if !ok && p.host.First() {
+			return 0, p.reschedule(ctx, claim)
 		}
-		mine = ok && k.host.Runs(node)
+		mine = ok && p.host.Runs(node)
 	}
-	volume := volumeFor(claim, class, k.host.Name)
-	if _, exists := k.volumes.Named(volume.Name); exists || !mine {
+	volume := volumeFor(claim, class, p.host.Name)
+	if _, exists := p.volumes.Named(volume.Name); exists || !mine {
 		return 0, nil
 	}
 	about := runner.Reference(kube.PersistentVolumeClaims, claim)
-	k.r.Normal(about, "Provisioning", fmt.Sprintf("External provisioner is provisioning volume for claim %q", key))
-	err := k.folders.make(OfVolume(volume))
+	p.r.Normal(about, "Provisioning", fmt.Sprintf("External provisioner is provisioning volume for claim %q", key))
+	err := p.folders.make(OfVolume(volume))
 	if err == nil {
-		_, err = k.volumes.Create(ctx, volume)
+		_, err = p.volumes.Create(ctx, volume)
 	}
 	if err != nil && !apierrors.IsAlreadyExists(err) {
-		k.r.Warning(about, "ProvisioningFailed", fmt.Sprintf("failed to provision volume with StorageClass %q: %v", class.Name, err))
+		p.r.Warning(about, "ProvisioningFailed", fmt.Sprintf("failed to provision volume with StorageClass %q: %v", class.Name, err))
 		return 0, err
 	}
-	k.r.Normal(about, "ProvisioningSucceeded", "Successfully provisioned volume "+volume.Name)
+	p.r.Normal(about, "ProvisioningSucceeded", "Successfully provisioned volume "+volume.Name)
 	return 0, nil
 }
 
 // reschedule hands a claim back to the scheduler if the node that it selected is gone.
-func (k *keeper) reschedule(ctx context.Context, claim *corev1.PersistentVolumeClaim) error {
-	_, err := k.nodes.API.Get(ctx, kube.Key{Name: claim.Annotations[volumehelper.AnnSelectedNode]})
+func (p *provisioner) reschedule(ctx context.Context, claim *corev1.PersistentVolumeClaim) error {
+	_, err := p.nodes.API.Get(ctx, kube.Key{Name: claim.Annotations[volumehelper.AnnSelectedNode]})
 	if err == nil {
 		return errors.New("the selected node is not in the cache yet")
 	}
 	if apierrors.IsNotFound(err) {
 		claim = claim.DeepCopy()
 		delete(claim.Annotations, volumehelper.AnnSelectedNode)
-		_, err = k.claims.Update(ctx, claim)
+		_, err = p.claims.Update(ctx, claim)
 	}
 	return err
 }
