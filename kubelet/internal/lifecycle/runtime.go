@@ -24,7 +24,7 @@ type Runtime interface {
 	Recover(spec Spec, started time.Time) Process
 }
 
-// Process is one run of a container. It gets no call after Kill, or after Poll has reported its exit.
+// Process is one run of a container. After Kill it gets no call, and after its exit only a last ReadOutput.
 // The processes of a pod that is deleted by force are dropped without either.
 type Process interface {
 	// Poll brings the process to a time, and returns its state then. It is called at every step of the
