@@ -99,7 +99,10 @@ func (p *Planner) activateUnlessAssumed(queued *queuedPod) {
 func (p *Planner) setAssignedPod(current *corev1.Pod) {
 	pod := placement.NewPod(current)
 	before := p.cluster.Placed(current.UID)
-	p.queue.remove(current.UID)
+	queued := p.queue.remove(current.UID)
+	if queued != nil {
+		p.endNomination(queued, current.Spec.NodeName)
+	}
 	from := p.cluster.Remove(current.UID)
 	p.cluster.Add(pod, current.Spec.NodeName)
 	p.changes.podAssigned = true

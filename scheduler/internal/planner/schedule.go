@@ -44,8 +44,9 @@ func (p *Planner) ScheduleNext() (_ Decision, write bool) {
 	if found.Node == "" {
 		return p.markUnschedulable(queued, &found)
 	}
+	p.endNomination(queued, found.Node)
 	p.cluster.Add(queued.pod, found.Node, found.Volumes...)
-	queued.message, queued.nominatedNode, queued.victims = "", "", nil
+	queued.message = ""
 	return Decision{Pod: queued.pod, Node: found.Node, Volumes: found.Volumes}, true
 }
 
@@ -83,6 +84,14 @@ func (p *Planner) nominate(queued *queuedPod, node string) {
 	}
 	queued.nominatedNode, queued.victims = node, nil
 	p.cluster.Nominate(queued.pod, node)
+}
+
+// endNomination is for a pod that is about to be counted on a node. Room that was held for it on another is free.
+func (p *Planner) endNomination(queued *queuedPod, node string) {
+	if node != queued.nominatedNode {
+		p.changes.free(p.cluster.Node(queued.nominatedNode))
+	}
+	queued.nominatedNode, queued.victims = "", nil
 }
 
 // clearLowerNominations makes the pods of lower priority that were nominated to the same node look again.
