@@ -13,7 +13,8 @@ const minimumGrace = 2 * time.Second
 // Reject fails a pod that its node does not admit. The next sync reports that.
 func (p *Pod) Reject(reason, message string) {
 	p.rejected = true
-	p.fail(reason, "Pod was rejected: "+message, message)
+	p.fail(reason, "Pod was rejected: "+message)
+	p.podEvent(corev1.EventTypeWarning, reason, message)
 }
 
 // PowerOff ends every container, as the loss of the machine does. The next sync reports that.
@@ -42,14 +43,13 @@ func (p *Pod) checkActiveDeadline() {
 		p.wakeAt(deadline)
 		return
 	}
-	const message = "Pod was active on the node longer than the specified deadline"
-	p.fail("DeadlineExceeded", message, message)
+	p.fail("DeadlineExceeded", "Pod was active on the node longer than the specified deadline")
+	p.podEvent(corev1.EventTypeNormal, p.reason, p.message)
 }
 
-func (p *Pod) fail(reason, statusMessage, eventMessage string) {
-	p.reason, p.message = reason, statusMessage
+func (p *Pod) fail(reason, message string) {
+	p.reason, p.message = reason, message
 	p.terminate(p.gracePeriod(nil))
-	p.podEvent(corev1.EventTypeWarning, reason, eventMessage)
 }
 
 // terminate starts the pod's termination. A later call can only shorten the grace period.
