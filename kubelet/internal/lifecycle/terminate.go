@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -120,7 +121,9 @@ func (p *Pod) stop(c *Container, graceEnd time.Time, message string) {
 	run := c.Current
 	if run.sigtermAt.IsZero() {
 		p.event(c, corev1.EventTypeNormal, "Killing", message)
-		run.sigtermAt = p.now.Add(preStopSleep(c.Spec))
+		// All of a terminating pod's preStop hooks begin together, even those of sidecars that wait their turn.
+		hookStart := cmp.Or(p.terminatingSince, p.now)
+		run.sigtermAt = latest(hookStart.Add(preStopSleep(c.Spec)), p.now)
 	} else if !graceEnd.Before(run.graceEnd) {
 		return
 	}
