@@ -74,8 +74,9 @@ func (p *Pod) setSpec(pod *corev1.Pod) {
 		c := p.containers[next]
 		next++
 		if c.Spec != nil && c.Spec.Image != spec.Image {
-			// A new image may be the cure, so it waits out no back-off.
-			c.attempt, c.restartAt = startAttempt{}, time.Time{}
+			// A new image may be the cure, so it inherits no back-off.
+			c.attempt = startAttempt{}
+			c.crashes, c.restartAt = 0, time.Time{}
 		}
 		c.Spec = spec
 		if c.Running() {
