@@ -46,7 +46,9 @@ type byName[T object] map[string]T
 
 func (m byName[T]) put(o *objects, value T) {
 	m[value.GetName()] = value
-	o.given[value] = value.DeepCopyObject()
+	if o.given[value] == nil { // a new copy would hide a change in place
+		o.given[value] = value.DeepCopyObject()
+	}
 }
 
 func newObjects() *objects {
