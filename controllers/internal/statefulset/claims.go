@@ -39,9 +39,10 @@ func missingClaims(set *appsv1.StatefulSet, pod *corev1.Pod, existing []*corev1.
 	for _, template := range set.Spec.VolumeClaimTemplates {
 		key := claimKey(&template, pod)
 		named := func(claim *corev1.PersistentVolumeClaim) bool { return claim.Name == key.Name }
-		if slices.ContainsFunc(existing, named) || slices.ContainsFunc(missing, named) { // two templates may have one name
+		if slices.ContainsFunc(existing, named) {
 			continue
 		}
+		missing = slices.DeleteFunc(missing, named) // of two templates of one name, the last holds
 		missing = append(missing, &corev1.PersistentVolumeClaim{
 			ObjectMeta: metav1.ObjectMeta{
 				Namespace: key.Namespace, Name: key.Name, Labels: labels.Merge(template.Labels, set.Spec.Selector.MatchLabels),
