@@ -18,7 +18,7 @@ func storageObjectInUseProtection(Cluster) plugin {
 	return plugin{mutate: inTurn(
 		onCreate(addFinalizer[*corev1.PersistentVolumeClaim](kube.ClaimProtection)),
 		onCreate(addFinalizer[*corev1.PersistentVolume](kube.VolumeProtection)),
-		onCreate(addFinalizer[*storagev1.VolumeAttributesClass]("kubernetes.io/vac-protection")),
+		onCreate(addFinalizer[*storagev1.VolumeAttributesClass](kube.AttributesClassProtection)),
 	)}
 }
 

@@ -134,23 +134,11 @@ func (w workload) warmingUp(pod *corev1.Pod, s sample) bool {
 func (w workload) requests(resource corev1.ResourceName, container string) (map[string]int64, error) {
 	requests := map[string]int64{}
 	for _, pod := range w.pods {
-		if pod.Spec.Resources != nil && container == "" {
-			if request, ok := pod.Spec.Resources.Requests[resource]; ok {
-				requests[pod.Name] = request.MilliValue()
-				continue
-			}
+		request, missingIn := podstate.Request(pod, resource, container)
+		if missingIn != "" {
+			return nil, fmt.Errorf("missing request for %s in container %s of Pod %s", resource, missingIn, pod.Name)
 		}
-		for i, c := range slices.Concat(pod.Spec.Containers, pod.Spec.InitContainers) {
-			lasting := i < len(pod.Spec.Containers) || c.RestartPolicy != nil && *c.RestartPolicy == corev1.ContainerRestartPolicyAlways
-			if !lasting || container != "" && c.Name != container {
-				continue
-			}
-			request, ok := c.Resources.Requests[resource]
-			if !ok {
-				return nil, fmt.Errorf("missing request for %s in container %s of Pod %s", resource, c.Name, pod.Name)
-			}
-			requests[pod.Name] += request.MilliValue()
-		}
+		requests[pod.Name] = request
 	}
 	return requests, nil
 }

@@ -1,7 +1,8 @@
 package kube
 
-// The finalizers that keep a claim while a pod uses it, and a volume while a claim is bound to it.
+// The finalizers that keep a claim, a volume and a VolumeAttributesClass while they are in use.
 const (
-	ClaimProtection  = "kubernetes.io/pvc-protection"
-	VolumeProtection = "kubernetes.io/pv-protection"
+	ClaimProtection           = "kubernetes.io/pvc-protection"
+	VolumeProtection          = "kubernetes.io/pv-protection"
+	AttributesClassProtection = "kubernetes.io/vac-protection"
 )
