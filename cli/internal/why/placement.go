@@ -74,7 +74,7 @@ func noRoom(pod *corev1.Pod, nodes []placement.NodeReport) Finding {
 	}
 	finding := found("none of the %d nodes passes every filter", len(nodes)).fix("relax what the pod asks for, or add a node that suits it")
 	if name := lacking(nodes); name != "" {
-		wanted := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})[corev1.ResourceName(name)]
+		wanted := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})[name]
 		finding = found("no node that it may run on has %s %s free", &wanted, name).fix("lower its request, make room, or add nodes")
 	}
 	for _, filter := range filters {
@@ -89,25 +89,25 @@ func noRoom(pod *corev1.Pod, nodes []placement.NodeReport) Finding {
 }
 
 // lacking returns the resource that is short on every node which nothing else rules out, if there is one.
-func lacking(nodes []placement.NodeReport) string {
-	var common []string
+func lacking(nodes []placement.NodeReport) corev1.ResourceName {
+	var common []corev1.ResourceName
 	for _, node := range nodes {
-		var reasons []string
+		reasons := 0
 		for _, verdict := range node.Filters {
-			reasons = append(reasons, verdict.Reasons...)
+			reasons += len(verdict.Reasons)
 		}
-		if slices.ContainsFunc(reasons, func(reason string) bool { return !strings.HasPrefix(reason, "Insufficient ") }) {
+		if reasons > len(node.Lacks) { // each resource that it lacks is one reason
 			continue
 		}
 		if common == nil {
-			common = reasons
+			common = slices.Clone(node.Lacks)
 		}
-		common = slices.DeleteFunc(common, func(reason string) bool { return !slices.Contains(reasons, reason) })
+		common = slices.DeleteFunc(common, func(name corev1.ResourceName) bool { return !slices.Contains(node.Lacks, name) })
 	}
 	if len(common) == 0 {
 		return ""
 	}
-	return strings.TrimPrefix(common[0], "Insufficient ")
+	return common[0]
 }
 
 // growth says what each node group is doing for a pod that fits nowhere.
@@ -115,7 +115,7 @@ func (q *inquiry) growth(pod *corev1.Pod) (causes []Finding) {
 	placed := placement.NewPod(pod)
 	for _, group := range list(q, kube.NodeGroups, "", metav1.ListOptions{}) {
 		template, node := machine.OfGroup(group, 1), &placement.Node{}
-		node.Describe(template)
+		node.SetNode(template)
 		suits := node.HasRoom(placed) && placement.Selects(pod, template) && placement.Tolerates(pod, template, corev1.TaintEffectNoSchedule, corev1.TaintEffectNoExecute)
 		switch bounds := group.Spec.Autoscaling; {
 		case !suits && bounds != nil:

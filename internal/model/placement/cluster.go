@@ -81,9 +81,9 @@ func (c *Cluster) Fill(nodes []*corev1.Node, pods []*corev1.Pod) {
 
 // SetNode adds or updates a node. It reports whether that can change any decision.
 func (c *Cluster) SetNode(object *corev1.Node) bool {
-	changed := c.node(object.Name).Describe(object)
+	changed := c.node(object.Name).SetNode(object)
 	if changed {
-		c.Reconsider()
+		c.Invalidate()
 	}
 	return changed
 }
@@ -93,12 +93,12 @@ func (c *Cluster) RemoveNode(name string) {
 	if n := c.nodes[name]; n != nil {
 		n.Object = nil
 		c.dropIfUnused(n)
-		c.Reconsider()
+		c.Invalidate()
 	}
 }
 
-// Reconsider must be called when the labels of a namespace have changed.
-func (c *Cluster) Reconsider() { c.layout = nil }
+// Invalidate must be called when the labels of a namespace have changed.
+func (c *Cluster) Invalidate() { c.layout = nil }
 
 // Node returns the named node, or nil.
 func (c *Cluster) Node(name string) *Node {
@@ -158,8 +158,8 @@ func (c *Cluster) Nominate(p *Pod, node string) {
 	}
 }
 
-// Outranks reports whether any placed pod has a lower priority than this one.
-func (c *Cluster) Outranks(p *Pod) bool {
+// HasLowerPriority reports whether any placed pod has a lower priority than this one.
+func (c *Cluster) HasLowerPriority(p *Pod) bool {
 	for priority := range c.priorities {
 		if priority < p.Priority {
 			return true
@@ -172,9 +172,9 @@ func (c *Cluster) Outranks(p *Pod) bool {
 func (c *Cluster) charge(at placed, by int32) {
 	p, n := at.pod, at.node
 	if by > 0 {
-		n.Charge(p)
+		n.AddPod(p)
 	} else {
-		n.Release(p)
+		n.RemovePod(p)
 	}
 	adjust(c.priorities, p.Priority, int(by))
 	for _, claim := range p.claims {

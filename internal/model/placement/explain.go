@@ -3,6 +3,8 @@ package placement
 import (
 	"cmp"
 	"slices"
+
+	corev1 "k8s.io/api/core/v1"
 )
 
 // Explanation is the outcome of every filter and scorer for a pod.
@@ -19,6 +21,8 @@ type NodeReport struct {
 	Fits bool
 	// Filters has every filter that concerns the pod, even those after one that failed.
 	Filters []Verdict
+	// Lacks has the resources of which it has too little free. A place for one more pod is not among them.
+	Lacks []corev1.ResourceName
 	// Scores and their weighted Total are there if the node fits.
 	Scores []Score
 	Total  int64
@@ -51,6 +55,11 @@ func (c *Cluster) Explain(p *Pod) Explanation {
 		for _, f := range filters {
 			if f.concerns(q) {
 				reports[i].Filters = append(reports[i].Filters, Verdict{f.name, q.reasons(n, f.check(q, n))})
+			}
+		}
+		for _, shortage := range n.Shortages(nil, p) {
+			if shortage.Resource != corev1.ResourcePods {
+				reports[i].Lacks = append(reports[i].Lacks, shortage.Resource)
 			}
 		}
 		if reports[i].Fits {

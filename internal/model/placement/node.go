@@ -23,8 +23,8 @@ type Node struct {
 	tieBreaker              uint64 // drawn from the seed
 }
 
-// Describe sets the node's object. It reports whether anything that placement looks at has changed.
-func (n *Node) Describe(object *corev1.Node) bool {
+// SetNode sets the node's object. It reports whether anything that placement looks at has changed.
+func (n *Node) SetNode(object *corev1.Node) bool {
 	old, allocatable, maxPods := n.Object, n.Allocatable, n.maxPods
 	n.Object, n.Allocatable = object, ResourcesOf(object.Status.Allocatable)
 	n.maxPods = int(object.Status.Allocatable.Pods().Value())
@@ -36,15 +36,15 @@ func (n *Node) Describe(object *corev1.Node) bool {
 		})
 }
 
-// Charge counts a pod against a node that stands alone. In a Cluster, use Cluster.Add.
-func (n *Node) Charge(p *Pod) {
+// AddPod counts a pod against a node that stands alone. In a Cluster, use Cluster.Add.
+func (n *Node) AddPod(p *Pod) {
 	n.Pods = append(n.Pods, p)
 	n.ports = append(n.ports, p.ports...)
 	n.count(p, 1)
 }
 
-// Release undoes Charge.
-func (n *Node) Release(p *Pod) {
+// RemovePod undoes AddPod.
+func (n *Node) RemovePod(p *Pod) {
 	at := slices.Index(n.Pods, p)
 	n.Pods = slices.Delete(n.Pods, at, at+1)
 	for _, port := range p.ports {

@@ -33,7 +33,7 @@ func (q *query) preempt(d *Decision, resolvable []*Node) (failure string) {
 	if unresolvable := len(q.layout.nodes) - len(resolvable); unresolvable > 0 {
 		reasons["Preemption is not helpful for scheduling"] = unresolvable
 	}
-	outranks, found := q.Outranks(q.pod), 0
+	outranks, found := q.HasLowerPriority(q.pod), 0
 	for _, n := range resolvable {
 		if !outranks || !slices.ContainsFunc(n.Pods, q.lowerPriority) {
 			reasons.add("No preemption victims found for incoming pod")

@@ -15,8 +15,8 @@ type Decision struct {
 
 	// Message says why it fits nowhere, in upstream's words.
 	Message string
-	// Relational says that pods on one node have kept it from another.
-	Relational bool
+	// DependsOnOtherPods says that pods on one node have kept it from another.
+	DependsOnOtherPods bool
 	// Preemption, if set, would make room for it.
 	Preemption *Preemption
 	// Waiting says that room is being made on its nominated node.
@@ -143,7 +143,7 @@ func (q *query) unschedulable() Decision {
 		reasons := Reasons{}
 		for _, n := range q.layout.nodes {
 			rejection := q.check(n)
-			d.Relational = d.Relational || rejection >= claimInUse
+			d.DependsOnOtherPods = d.DependsOnOtherPods || rejection >= claimInUse
 			canResolve := q.explain(n, rejection, reasons.add)
 			if canResolve {
 				resolvable = append(resolvable, n)

@@ -46,7 +46,7 @@ func (a *allocations) admit(pod *corev1.Pod, object *corev1.Node) (reason, messa
 	defer a.mu.Unlock()
 	node := a.node(object.Name)
 	if node.Object != object {
-		node.Describe(object)
+		node.SetNode(object)
 	}
 	if short := node.Shortages(nil, p); short != nil {
 		return "OutOf" + string(short[0].Resource), shortageMessage(short[0])
@@ -72,7 +72,7 @@ func (a *allocations) restore(pod *corev1.Pod) {
 func (a *allocations) add(p *placement.Pod) {
 	// If the cache has moved on, release has been called already.
 	if cached, ok := a.pods.Get(kube.KeyOf(p)); ok && cached.UID == p.UID && !podstate.Terminal(cached) {
-		a.node(p.Spec.NodeName).Charge(p)
+		a.node(p.Spec.NodeName).AddPod(p)
 		a.byPod[p.UID] = &allocation{pod: p}
 	}
 }
@@ -97,9 +97,9 @@ func (a *allocations) resize(pod *corev1.Pod, object *corev1.Node) (reason, mess
 		return "", ""
 	}
 	node := a.node(object.Name)
-	node.Describe(object)
-	node.Release(held.pod)
-	defer func() { node.Charge(held.pod) }()
+	node.SetNode(object)
+	node.RemovePod(held.pod)
+	defer func() { node.AddPod(held.pod) }()
 	for _, s := range node.Shortages(nil, p) {
 		if s.Requested > s.Capacity {
 			return corev1.PodReasonInfeasible, fmt.Sprintf("Node didn't have enough capacity: %s, requested: %d, capacity: %d", s.Resource, s.Requested, s.Capacity)
@@ -142,7 +142,7 @@ func (a *allocations) release(pod *corev1.Pod) {
 	}
 	delete(a.byPod, pod.UID)
 	node := a.nodes[pod.Spec.NodeName]
-	node.Release(held.pod)
+	node.RemovePod(held.pod)
 	if len(node.Pods) == 0 {
 		delete(a.nodes, pod.Spec.NodeName)
 	}

@@ -52,7 +52,7 @@ func (p *Planner) NodeChanged(old, current *corev1.Node) {
 
 // NamespaceRelabelled takes a change to a namespace's labels, which affinity terms may select.
 func (p *Planner) NamespaceRelabelled() {
-	p.cluster.Reconsider()
+	p.cluster.Invalidate()
 	p.changes.cluster = true
 }
 

@@ -45,7 +45,7 @@ func (p *Planner) Requeue() {
 		case changed.cluster, changed.storage && queued.pod.HasClaims(), changed.podAssigned && queued.dependsOnPods:
 			p.queue.activate(queued)
 		case len(changed.freedNodes) == 0:
-		case queued.dependsOnPods || queued.nominatedNode != "" || p.cluster.Outranks(queued.pod):
+		case queued.dependsOnPods || queued.nominatedNode != "" || p.cluster.HasLowerPriority(queued.pod):
 			// It may now fit on another node than a freed one, or fit by preemption.
 			p.queue.activate(queued)
 		case anyHasRoom(changed.freedNodes, queued.pod):

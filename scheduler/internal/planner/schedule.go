@@ -63,7 +63,7 @@ func (p *Planner) markUnschedulable(queued *queuedPod, found *placement.Decision
 		p.nominate(queued, "")
 	}
 	write = found.Message != queued.message || nominatedBefore != queued.nominatedNode || found.Preemption != nil
-	queued.message, queued.dependsOnPods = found.Message, found.Relational
+	queued.message, queued.dependsOnPods = found.Message, found.DependsOnOtherPods
 	p.queue.addUnschedulable(queued)
 	return Decision{
 		Pod: queued.pod, Reason: corev1.PodReasonUnschedulable, Message: found.Message,
