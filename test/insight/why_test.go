@@ -157,6 +157,26 @@ func TestAForegroundDeletionWaitsForItsOwnPodsAndNotTheirNamesakes(t *testing.T)
 	says(c, kube.Deployments, "default/web", "all that it owns", "pod/"+testkit.List(c, kube.Pods, "default", "app=web")[0].Name+" is Terminating", "a.io/b")
 }
 
+func TestAServiceWithoutPodsIsFollowedToTheWorkloadThatLacksThem(t *testing.T) {
+	web := stage.App{Name: "web"}
+	c := given(t, stage.Object("v1", "ResourceQuota", "team", "spec: {hard: {requests.cpu: 1}}"), web.As("Deployment"), web.Service("ports: [{port: 80}]"),
+		stage.App{Name: "typo"}.Service("ports: [{port: 80}]"), web.Budget("maxUnavailable: 1"))
+	if answer := says(c, kube.Services, "default/web", "deployment/web has 0 of 1", "raise resourcequota/team"); strings.Contains(answer, "selector") {
+		t.Errorf("a selector that is right is blamed:\n%s", answer)
+	}
+	says(c, kube.Services, "default/typo", "correct its selector")
+	says(c, kube.PodDisruptionBudgets, "default/web", "has no pods to protect")
+	says(c, kube.ResourceQuotas, "default/team", "has room left", "requests.cpu: 0 of 1")
+}
+
+func TestANamespaceNamesThePodThatHoldsIt(t *testing.T) {
+	c := given(t, stage.Object("v1", "Namespace", "team", ""), stage.InNamespace("team", stage.App{Name: "a"}.Pod("held")))
+	testkit.Edit(c, kube.Pods, "team", "held", func(pod *corev1.Pod) { pod.Finalizers = []string{"a.io/b"} })
+	testkit.Delete(c, kube.Namespaces, "", "team", metav1.DeleteOptions{})
+	c.Skip(time.Minute)
+	says(c, kube.Namespaces, "/team", "pod/held is Terminating", "take it out of metadata.finalizers")
+}
+
 func TestAHeldDeletionNamesItsFinalizer(t *testing.T) {
 	c := given(t, "{apiVersion: v1, kind: ConfigMap, metadata: {name: a, finalizers: [a.io/b]}}")
 	testkit.Delete(c, kube.ConfigMaps, "default", "a", metav1.DeleteOptions{})

@@ -1,6 +1,7 @@
 package why
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 
@@ -86,6 +87,9 @@ func budget(b *policyv1.PodDisruptionBudget) Finding {
 	if allowed := b.Status.DisruptionsAllowed; allowed > 0 {
 		return healthy("poddisruptionbudget/%s allows %d evictions", b.Name, allowed)
 	}
+	if b.Status.ExpectedPods == 0 && b.Status.CurrentHealthy == 0 && b.Status.ObservedGeneration == b.Generation && b.Status.DesiredHealthy == 0 {
+		return healthy("poddisruptionbudget/%s has no pods to protect", b.Name)
+	}
 	return found("poddisruptionbudget/%s needs %d healthy pods, and has %d", b.Name, b.Status.DesiredHealthy, b.Status.CurrentHealthy).
 		fix("run more healthy pods, or loosen the budget")
 }
@@ -105,13 +109,18 @@ func nodeGroup(group *miniplanev1.NodeGroup) Finding {
 
 func resourceQuota(quota *corev1.ResourceQuota) Finding {
 	var spent []Finding
+	var left []string
 	for _, name := range slices.Sorted(maps.Keys(quota.Status.Hard)) {
 		if used, hard := quota.Status.Used[name], quota.Status.Hard[name]; used.Cmp(hard) >= 0 {
 			spent = append(spent, found("%s: %s of %s", name, &used, &hard))
+		} else {
+			left = append(left, fmt.Sprintf("%s: %s of %s", name, &used, &hard))
 		}
 	}
 	if spent == nil {
-		return healthy("resourcequota/%s has room left", quota.Name)
+		finding := healthy("resourcequota/%s has room left, and refuses only what needs more than that", quota.Name)
+		finding.Details = left
+		return finding
 	}
 	return found("resourcequota/%s is used up", quota.Name).because(spent...).fix("raise it, or delete what is not needed")
 }

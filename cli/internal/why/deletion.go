@@ -44,7 +44,7 @@ func (q *inquiry) deletion(kind string, o metav1.Object) Finding {
 			}
 		}
 	}
-	return finding
+	return finding.because(q.pods(listIfAllowed(q, kube.Pods, o.GetName()))...)
 }
 
 // terminatingPodsOf returns those that an object owns, itself or through a ReplicaSet or a Job.

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -141,8 +143,34 @@ func (q *inquiry) service(service *corev1.Service) Finding {
 		return healthy("service/%s has ready pods behind it", service.Name)
 	}
 	finding := found("service/%s has no ready pod behind it", service.Name).because(q.pods(pods)...)
-	if len(pods) == 0 {
-		return finding.because(found("no pod has the labels %s", metav1.FormatLabelSelector(selector)).fix("correct its selector"))
+	if len(pods) > 0 {
+		return finding
 	}
-	return finding
+	if workloads := q.wouldServe(service); len(workloads) > 0 {
+		return finding.because(workloads...)
+	}
+	return finding.because(found("no pod has the labels %s", metav1.FormatLabelSelector(selector)).fix("correct its selector"))
+}
+
+// wouldServe explains the workloads whose pods a Service would select, if they had any.
+func (q *inquiry) wouldServe(service *corev1.Service) (findings []Finding) {
+	selects := func(template corev1.PodTemplateSpec) bool {
+		return labels.SelectorFromSet(service.Spec.Selector).Matches(labels.Set(template.Labels))
+	}
+	for _, d := range listIfAllowed(q, kube.Deployments, service.Namespace) {
+		if selects(d.Spec.Template) {
+			findings = append(findings, q.deployment(d))
+		}
+	}
+	for _, set := range listIfAllowed(q, kube.StatefulSets, service.Namespace) {
+		if selects(set.Spec.Template) {
+			findings = append(findings, q.statefulSet(set))
+		}
+	}
+	for _, set := range listIfAllowed(q, kube.DaemonSets, service.Namespace) {
+		if selects(set.Spec.Template) {
+			findings = append(findings, q.daemonSet(set))
+		}
+	}
+	return findings
 }
