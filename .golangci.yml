@@ -156,6 +156,9 @@ linters:
           allow:
             - github.com/miniplane/miniplane/api/
             - github.com/miniplane/miniplane/internal/runtime/
+        no-floor:
+          files: [$all, "!${config-path}/cmd/**", "!${config-path}/cli/**", "!${config-path}/cluster/**", "!${config-path}/sim/**", "!${config-path}/plane/**", "!${config-path}/apiserver/**", "!${config-path}/scheduler/**", "!${config-path}/controllers/**", "!${config-path}/kubelet/**", "!${config-path}/store/**", "!${config-path}/internal/model/**", "!${config-path}/internal/protocol/**", "!${config-path}/internal/runtime/**", "!${config-path}/internal/manifest/**", "!${config-path}/internal/chart/**", "!${config-path}/api/**", "!${config-path}/test/**", "!${config-path}/examples/**"]
+          deny: [{pkg: github.com/miniplane/miniplane/, desc: "this folder is on no floor: move it to one, or give it a rule here"}]
         api:
           files: ["${config-path}/api/**"]
           list-mode: lax
