@@ -139,7 +139,7 @@ func (s *Server) assemble() (err error) {
 	s.catalog.AddEndpoints(s.authenticator.Endpoints()...)
 	s.catalog.AddEndpoints(s.authorizer.Endpoints()...)
 	expiry.Register(s.loops.Named("event-expiry"), s.objects, cmp.Or(s.options.EventTTL, defaultEventTTL))
-	bootstrap.KeepLeaseNamespace(s.loops.Named("bootstrap"), s.objects)
+	bootstrap.Keep(s.loops.Named("bootstrap"), s.objects)
 	s.addRoutes()
 	return s.addLiveState()
 }

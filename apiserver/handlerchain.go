@@ -82,18 +82,18 @@ func (h *handlerChain) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			c.Fail(apierrors.NewInternalError(fmt.Errorf("%v", cause)))
 		}
 	}()
-	if err := h.authenticate(c); err != nil {
+	if err := h.checkAccess(c); err != nil {
 		c.Fail(err)
 		return
 	}
-	if err := h.limit(c); err != nil {
+	if err := h.dispatchWithinLimits(c); err != nil {
 		c.Fail(err)
 	}
 	h.count(c)
 }
 
-// authenticate finds out who calls, and refuses those who may not.
-func (h *handlerChain) authenticate(c *rest.Call) error {
+// checkAccess finds out who calls, and refuses those who may not.
+func (h *handlerChain) checkAccess(c *rest.Call) error {
 	sender, err := h.server.authenticator.Authenticate(c.R)
 	if err != nil {
 		return err
@@ -117,9 +117,9 @@ func (h *handlerChain) authorize(c *rest.Call, sender *request.User) error {
 	return h.server.authorizer.AuthorizeCall(c)
 }
 
-// limit bounds a call in time, and turns it away if too many are being served. Our own parts and
+// dispatchWithinLimits bounds a call in time, and turns it away if too many are being served. Our own parts and
 // node leases always get through, so that a flood does not take the cluster down with it.
-func (h *handlerChain) limit(c *rest.Call) error {
+func (h *handlerChain) dispatchWithinLimits(c *rest.Call) error {
 	if c.Verb == "watch" && c.User.In(identity.Parts) && c.R.RemoteAddr != loopback.RemoteAddr {
 		h.remoteParts.Add(1)
 		defer h.remoteParts.Add(-1)

@@ -15,21 +15,21 @@ import (
 // number with their parent, so that this many of this many each are the most that fits.
 const opsPerTxn = 64
 
-// claim adds a write's claims to its transaction. It returns ErrConflict if one is known to be taken.
-func (s *Store) claim(txn *pb.TxnRequest, holder []byte, w Write) error {
-	if len(w.Claim)+len(w.Release) == 0 {
+// reserve adds a write's reservations to its transaction. It returns ErrConflict if one is known to be taken.
+func (s *Store) reserve(txn *pb.TxnRequest, holder []byte, w Write) error {
+	if len(w.Reserve)+len(w.Release) == 0 {
 		return nil
 	}
-	claims, many := s.Table(Claims), len(w.Claim) > opsPerTxn
+	claims, many := s.Table(Reservations), len(w.Reserve) > opsPerTxn
 	if many {
-		// One condition stands for all: they were free at a revision, and nothing has been claimed since.
+		// One condition stands for all: they were free at a revision, and nothing has been reserved since.
 		txn.Compare = append(txn.Compare, noneCreatedSince(claims.prefix, s.Revision()))
-		if s.anyClaimed(w.Claim) {
+		if s.anyReserved(w.Reserve) {
 			return ErrConflict
 		}
 	}
 	var ops []*pb.RequestOp
-	for _, name := range w.Claim {
+	for _, name := range w.Reserve {
 		key := []byte(claims.prefix + name)
 		ops = append(ops, put(key, encodeValue(key, holder, w.Stamp)))
 		if !many {
@@ -49,8 +49,8 @@ func (s *Store) claim(txn *pb.TxnRequest, holder []byte, w Write) error {
 	return nil
 }
 
-func (s *Store) anyClaimed(names []string) bool {
-	return slices.ContainsFunc(names, func(name string) bool { return s.Table(Claims).Get(name) != nil })
+func (s *Store) anyReserved(names []string) bool {
+	return slices.ContainsFunc(names, func(name string) bool { return s.Table(Reservations).Get(name) != nil })
 }
 
 // Precondition is what a write was allowed on, and other apiservers may change.

@@ -15,7 +15,7 @@ import (
 
 // Errors of a write or a Sync.
 var (
-	// ErrConflict means that the object, or a claim, was not as the write expected. The cache has
+	// ErrConflict means that the object, or a reservation, was not as the write expected. The cache has
 	// caught up since.
 	ErrConflict = errors.New("the object was changed by another write")
 	// ErrUnavailable means that etcd gave no answer. A write may or may not have been made.

@@ -125,16 +125,16 @@ func TestEveryNodePortCanBeClaimedAtOnceWithinEtcdsDefaults(t *testing.T) {
 			ports = append(ports, fmt.Sprint("port/", i))
 		}
 		last := ports[count-1:]
-		rival := must(other.Table(things).Commit(t.Context(), Write{Name: "rival", Object: []byte("1"), Claim: last}))
-		all := Write{Name: "all", Object: []byte("1"), Claim: ports}
-		if _, err := table.Commit(t.Context(), all); !errors.Is(err, ErrConflict) || s.Table(Claims).Len() != 1 {
-			t.Fatalf("%d claims of which one is taken: %v, and %d are held", count, err, s.Table(Claims).Len())
+		rival := must(other.Table(things).Commit(t.Context(), Write{Name: "rival", Object: []byte("1"), Reserve: last}))
+		all := Write{Name: "all", Object: []byte("1"), Reserve: ports}
+		if _, err := table.Commit(t.Context(), all); !errors.Is(err, ErrConflict) || s.Table(Reservations).Len() != 1 {
+			t.Fatalf("%d claims of which one is taken: %v, and %d are held", count, err, s.Table(Reservations).Len())
 		}
 		must(table.Commit(t.Context(), Write{Name: "rival", Expect: rival, Release: last}))
 		made := must(table.Commit(t.Context(), all))
-		held := s.Table(Claims).Len()
+		held := s.Table(Reservations).Len()
 		must(table.Commit(t.Context(), Write{Name: "all", Expect: made, Release: ports}))
-		if left := s.Table(Claims).Len(); held != count || left != 0 {
+		if left := s.Table(Reservations).Len(); held != count || left != 0 {
 			t.Fatalf("of %d claims %d were held, and %d are left", count, held, left)
 		}
 	}

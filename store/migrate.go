@@ -39,7 +39,7 @@ func (s *Store) migrate(ctx context.Context) {
 func (t *Table) rewrite(ctx context.Context, r *Record) error {
 	key := []byte(t.prefix + r.Name)
 	value := encodeValue(key, r.Object, r.Stamp())
-	if err := t.store.room(len(value), toGrow); err != nil {
+	if err := t.store.checkSpace(len(value), toGrow); err != nil {
 		return err
 	}
 	_, err := t.store.transact(ctx, &pb.TxnRequest{Compare: []*pb.Compare{writtenAt(key, r.Revision)}, Success: []*pb.RequestOp{put(key, value)}})

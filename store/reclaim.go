@@ -24,9 +24,9 @@ const (
 	toCarryOn
 )
 
-// needOf lets those writes through that free space, or without which the parts that free it would stop:
+// purposeOf lets those writes through that free space, or without which the parts that free it would stop:
 // deletes, marks for deletion, dropped finalizers, renewed Leases, and the apiserver's own updates.
-func (t *Table) needOf(w Write) purpose {
+func (t *Table) purposeOf(w Write) purpose {
 	const slack = 64
 	if w.Object == nil {
 		return toCarryOn
@@ -45,8 +45,8 @@ func (t *Table) needOf(w Write) purpose {
 	return toGrow
 }
 
-// room returns ErrFull unless so many more bytes may be written.
-func (s *Store) room(size int, n purpose) error {
+// checkSpace returns ErrFull unless so many more bytes may be written.
+func (s *Store) checkSpace(size int, n purpose) error {
 	err := s.etcd.room(size+recordOverhead, n)
 	if err != nil {
 		s.noteFull()

@@ -33,8 +33,9 @@ var (
 	Settings = schema.GroupResource{Group: ownGroup, Resource: "settings"}
 	// Machines holds what is true only of this cluster's processes and keys, such as their addresses.
 	Machines = schema.GroupResource{Group: ownGroup, Resource: "machines"}
-	// Claims holds the names that objects have taken for themselves, such as Services' addresses.
-	Claims = schema.GroupResource{Group: ownGroup, Resource: "claims"}
+	// Reservations holds the names that objects have taken for themselves, such as Services' addresses.
+	// Its name is part of the stored format.
+	Reservations = schema.GroupResource{Group: ownGroup, Resource: "claims"}
 )
 
 // Name returns an object's key within its table. Lists are in the order of these.

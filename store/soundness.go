@@ -62,11 +62,11 @@ func (r *Record) MarkDamaged(cause error) error {
 	return r.Damage()
 }
 
-// Discard returns the write that removes a damaged record, and frees the claims that it holds.
+// Discard returns the write that removes a damaged record, and frees the reservations that it holds.
 func (r *Record) Discard(stamp Stamp) Write {
 	w := Write{Name: r.Name, Expect: r.Revision, Stamp: stamp}
 	key := r.table.prefix + r.Name
-	r.table.store.Table(Claims).Now().Range("", "", func(claim *Record) bool {
+	r.table.store.Table(Reservations).Now().Range("", "", func(claim *Record) bool {
 		if string(claim.Object) == key {
 			w.Release = append(w.Release, claim.Name)
 		}

@@ -105,8 +105,8 @@ func TestTheNewestTimeCountsDeletionsAndOutlastsARestart(t *testing.T) {
 func TestAClaimHasOneHolderAtATime(t *testing.T) {
 	s, stop := open(t, t.TempDir())
 	defer stop()
-	table, taker := s.Table(things), Write{Name: "b", Object: []byte("b"), Claim: []string{"ip/1"}}
-	held := must(table.Commit(t.Context(), Write{Name: "a", Object: []byte("a"), Claim: []string{"ip/1"}}))
+	table, taker := s.Table(things), Write{Name: "b", Object: []byte("b"), Reserve: []string{"ip/1"}}
+	held := must(table.Commit(t.Context(), Write{Name: "a", Object: []byte("a"), Reserve: []string{"ip/1"}}))
 	if _, err := table.Commit(t.Context(), taker); !errors.Is(err, ErrConflict) || table.Get("b") != nil {
 		t.Fatalf("a second holder got %v", err)
 	}

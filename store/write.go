@@ -19,8 +19,8 @@ type Write struct {
 	// Object is the new value, or nil to delete.
 	Object []byte
 	Stamp  Stamp
-	// Claim must all be free, and are taken with the write. Release are freed with it.
-	Claim, Release []string
+	// Reserve has the reservations that must be free, and are taken with the write. Release has those freed with it.
+	Reserve, Release []string
 	// Allow, if set, has the last word, by what the cache holds. It is asked again if a write through
 	// another apiserver breaks its precondition first. It must itself keep out writes through this one.
 	Allow func() (Precondition, error)
@@ -31,21 +31,21 @@ func (t *Table) Commit(ctx context.Context, w Write) (int64, error) {
 	if len(w.Object) > MaxObjectSize {
 		return 0, fmt.Errorf("%w: it has %d bytes, and the limit is %d", ErrTooLarge, len(w.Object), MaxObjectSize)
 	}
-	if err := t.store.room(len(w.Object)+len(w.Claim)*recordOverhead, t.needOf(w)); err != nil {
+	if err := t.store.checkSpace(len(w.Object)+len(w.Reserve)*recordOverhead, t.purposeOf(w)); err != nil {
 		return 0, err
 	}
 	for {
 		txn, key := t.request(w)
 		conditional, err := t.store.addPrecondition(txn, w)
 		if err == nil {
-			err = t.store.claim(txn, key, w)
+			err = t.store.reserve(txn, key, w)
 		}
 		if err != nil {
 			return 0, err
 		}
 		revision, err := t.store.transact(ctx, txn)
 		if errors.Is(err, ErrFull) && w.Object == nil && Journaled(t.resource) {
-			// An etcd over its quota refuses any put, even the stamp's, and deleting is the way out.
+			// An etcd over its quota refuses any put, even the one that records who deletes, and deleting is the way out.
 			txn.Success = txn.Success[1:]
 			revision, err = t.store.transact(ctx, txn)
 		}
@@ -73,13 +73,13 @@ func (t *Table) request(w Write) (*pb.TxnRequest, []byte) {
 	return txn, key
 }
 
-// expects reports whether a write's object and claims are, in the cache, as it wants them.
+// expects reports whether a write's object and reservations are, in the cache, as it wants them.
 func (t *Table) expects(w Write) bool {
 	var revision int64
 	if cached := t.Get(w.Name); cached != nil {
 		revision = cached.Revision
 	}
-	return revision == w.Expect && !t.store.anyClaimed(w.Claim)
+	return revision == w.Expect && !t.store.anyReserved(w.Reserve)
 }
 
 // Requests are built here, since etcd's client copies each key and value several times on the way.
@@ -124,7 +124,7 @@ func (s *Store) transact(ctx context.Context, txn *pb.TxnRequest) (int64, error)
 
 // Set stores a small value whatever was there before.
 func (t *Table) Set(ctx context.Context, name string, value []byte, stamp Stamp) error {
-	if err := t.store.room(len(value), toCarryOn); err != nil {
+	if err := t.store.checkSpace(len(value), toCarryOn); err != nil {
 		return err
 	}
 	key := []byte(t.prefix + name)

@@ -1,13 +1,23 @@
 package api
 
 import (
+	"crypto/ed25519"
+	"crypto/rand"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
 	"fmt"
 	"maps"
 	"net/http"
+	"os/exec"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
+	"time"
+
+	"github.com/spf13/pflag"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	"k8s.io/client-go/rest"
@@ -28,8 +38,33 @@ func podWith(spec string) string {
 	return "{metadata: {name: a}, spec: {containers: [{name: a, image: a}], " + spec + "}}"
 }
 
-// effects has, for each plugin that a flag can switch, a request and what its answer says only while
-// the plugin is on. Without the plugin the request succeeds.
+const signingRequests = "/apis/certificates.k8s.io/v1/certificatesigningrequests"
+
+// signingRequest asks for a client certificate with one group.
+func signingRequest(name, group string) string {
+	_, key, _ := ed25519.GenerateKey(nil)
+	der, _ := x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{Subject: pkix.Name{CommonName: "a", Organization: []string{group}}}, key)
+	return fmt.Sprintf("{metadata: {name: %s}, spec: {signerName: kubernetes.io/kube-apiserver-client, usages: [client auth], request: %s}}",
+		name, bundle(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE REQUEST", Bytes: der})))
+}
+
+// answerAs has a user, who may write signing requests and has some more rules, give one a condition.
+func (s server) answerAs(user, rules, subresource, condition string) reply {
+	const rbac = "/apis/rbac.authorization.k8s.io/v1/"
+	s.post(rbac+"clusterroles", "{metadata: {name: "+user+"}, rules: [{apiGroups: [certificates.k8s.io], resources: ['*'], verbs: [patch]}, "+rules+"]}")
+	s.post(rbac+"clusterrolebindings", fmt.Sprintf("{metadata: {name: %s}, roleRef: {kind: ClusterRole, name: %[1]s}, subjects: [{kind: User, name: %[1]s}]}", user))
+	s.post(signingRequests, signingRequest("a", "team"))
+	body := fmt.Sprintf(`{"status":{"conditions":[{"type":%q,"status":"True"}]}}`, condition)
+	request := testkit.Must(http.NewRequest(http.MethodPatch, s.Config.Host+signingRequests+"/a/"+subresource+dry, strings.NewReader(body)))(s.T)
+	request.Header = http.Header{"Content-Type": {"application/merge-patch+json"}, "Impersonate-User": {user}}
+	return s.do(request)
+}
+
+// testedElsewhere are the plugins that a flag can switch, and that need more than a request to show.
+var testedElsewhere = []string{"NodeRestriction", "MutatingAdmissionWebhook", "ValidatingAdmissionWebhook"}
+
+// effects has, for each of the others, a request and what its answer says only while the plugin is on.
+// Without the plugin the request succeeds.
 var effects = map[string]struct {
 	try  func(server) reply
 	says string
@@ -53,7 +88,12 @@ var effects = map[string]struct {
 		s.patch(claims+"/bound/status", `{"status":{"phase":"Bound"}}`)
 		return s.patch(claims+"/bound"+dry, `{"spec":{"resources":{"requests":{"storage":"2Gi"}}}}`)
 	}, "can be resized"},
-	"RuntimeClass": {func(s server) reply { return s.post(pods+dry, podWith("runtimeClassName: none")) }, `RuntimeClass "none" not found`},
+	"RuntimeClass":        {func(s server) reply { return s.post(pods+dry, podWith("runtimeClassName: none")) }, `RuntimeClass "none" not found`},
+	"CertificateApproval": {func(s server) reply { return s.answerAs("ann", "", "approval", "Approved") }, "not permitted to approve"},
+	"CertificateSigning":  {func(s server) reply { return s.answerAs("ann", "", "status", "Failed") }, "not permitted to sign"},
+	"CertificateSubjectRestriction": {func(s server) reply {
+		return s.post(signingRequests+dry, signingRequest("b", "system:masters"))
+	}, "with system:masters group is not allowed"},
 	"DefaultIngressClass": {func(s server) reply {
 		s.post("/apis/networking.k8s.io/v1/ingressclasses", "{metadata: {name: a, annotations: {ingressclass.kubernetes.io/"+isFirst+"}}, spec: {controller: a.io/a}}")
 		return s.post("/apis/networking.k8s.io/v1/namespaces/default/ingresses"+dry, "{metadata: {name: a}, spec: {defaultBackend: {service: {name: a, port: {number: 1}}}}}")
@@ -69,11 +109,12 @@ var effects = map[string]struct {
 	}, "exceeded quota"},
 }
 
-// checkEffects tries every plugin on a server where just some are off. Upstream's plugins read from
+// checkEffects tries some plugins on a server where just some are off. Upstream's plugins read from
 // caches, so each may take a while to act.
-func checkEffects(t *testing.T, s server, off []string) {
+func checkEffects(t *testing.T, s server, names, off []string) {
 	s.post("/api/v1/namespaces/default/serviceaccounts", "metadata: {name: default}")
-	for name, effect := range effects {
+	for _, name := range names {
+		effect := effects[name]
 		testkit.Eventually(t, func() error {
 			answer, on := effect.try(s), !slices.Contains(off, name)
 			if strings.Contains(answer.text, effect.says) != on || !on && answer.code >= http.StatusMultipleChoices {
@@ -90,30 +131,125 @@ func withPlugins(t *testing.T, enable, disable []string) server {
 	}))
 }
 
-const denyExternalIPs = "DenyServiceExternalIPs"
+// switchable returns the plugins that a flag's help names.
+func switchable(flag string) []string {
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	new(apiserver.Options).AddFlags(flags)
+	return regexp.MustCompile(`\b[A-Z]\w+`).FindAllString(flags.Lookup(flag).Usage, -1)
+}
+
+var onByDefault, offByDefault = switchable("disable-admission-plugins"), switchable("enable-admission-plugins")
 
 func TestEachPluginIsSwitchedByItsOwnName(t *testing.T) {
 	t.Parallel()
-	checkEffects(t, withPlugins(t, []string{denyExternalIPs}, nil), nil)
-	for name := range effects {
+	all := slices.Sorted(maps.Keys(effects))
+	for _, name := range slices.Concat(onByDefault, offByDefault) {
+		if slices.Contains(all, name) == slices.Contains(testedElsewhere, name) {
+			t.Errorf("%s needs an entry in effects", name)
+		}
+	}
+	checkEffects(t, withPlugins(t, offByDefault, nil), all, nil)
+	for _, name := range all {
 		t.Run(name, func(t *testing.T) {
-			checkEffects(t, withPlugins(t, nil, []string{name}), []string{name, denyExternalIPs})
+			checkEffects(t, withPlugins(t, nil, []string{name}), all, slices.Concat(offByDefault, []string{name}))
 		})
 	}
 }
 
 func TestUpstreamsPluginsOfThoseNamesDoTheSame(t *testing.T) {
 	t.Parallel()
-	all := slices.Collect(maps.Keys(effects))
-	for flag, off := range map[string][]string{"--enable-admission-plugins=" + denyExternalIPs: nil, "--disable-admission-plugins=" + strings.Join(all, ","): all} {
-		t.Run(flag[2:8], func(t *testing.T) {
-			upstream := testkit.StartUpstream(t, []string{"UPSTREAM_APISERVER_FLAGS=" + flag})
-			s := server{&testkit.Cluster{API: upstream}, testkit.Must(rest.HTTPClientFor(upstream.Config))(t)}
-			checkEffects(t, s, off)
-			if off != nil {
-				checkTokenNeedsAnAccount(t, s)
+	help := string(testkit.Must(exec.CommandContext(t.Context(), testkit.UpstreamProgram(t, "kube-apiserver"), "--help").Output())(t))
+	shared := slices.DeleteFunc(slices.Sorted(maps.Keys(effects)), func(name string) bool { return !strings.Contains(help, " "+name+",") })
+	if !slices.Contains(shared, "LimitRanger") {
+		t.Fatalf("upstream has only %v", shared)
+	}
+	upstreamWith := func(t *testing.T, flag string) server {
+		upstream := testkit.StartUpstream(t, []string{"UPSTREAM_APISERVER_FLAGS=" + flag + "=" + strings.Join(shared, ",")})
+		return server{&testkit.Cluster{API: upstream}, testkit.Must(rest.HTTPClientFor(upstream.Config))(t)}
+	}
+	t.Run("on", func(t *testing.T) {
+		s := upstreamWith(t, "--enable-admission-plugins")
+		checkEffects(t, s, shared, nil)
+		checkDetails(t, s)
+	})
+	t.Run("off", func(t *testing.T) {
+		s := upstreamWith(t, "--disable-admission-plugins")
+		checkEffects(t, s, shared, shared)
+		checkTokenNeedsAnAccount(t, s)
+	})
+}
+
+func TestPluginsHaveUpstreamsLesserRulesToo(t *testing.T) {
+	t.Parallel()
+	checkDetails(t, start(t))
+}
+
+// checkDetails has the rules that the one request for each plugin does not show.
+func checkDetails(t *testing.T, s server) {
+	mirror := func(spec string) string {
+		return strings.Replace(podWith(spec), "name: a}", "name: mirror, annotations: {kubernetes.io/config.mirror: x}}", 1)
+	}
+	strict := func(container string) string {
+		return strings.Replace(podWith("serviceAccountName: strict"), "image: a", "image: a, "+container, 1)
+	}
+	s.post("/api/v1/namespaces/default/serviceaccounts", `{metadata: {name: strict, annotations: {kubernetes.io/enforce-mountable-secrets: "true"}}, secrets: [{name: own}]}`).is(t, 201)
+	s.post("/apis/node.k8s.io/v1/runtimeclasses", "{metadata: {name: light}, handler: a}").is(t, 201)
+	s.post("/apis/node.k8s.io/v1/runtimeclasses", "{metadata: {name: heavy}, handler: a, overhead: {podFixed: {cpu: 7m}}}").is(t, 201)
+	s.post(pods, strings.Replace(podWith("serviceAccountName: strict"), "name: a}", "name: plain}", 1)).is(t, 201)
+	s.post(pods, mirror("nodeName: n1")).is(t, 201)
+	const signer = "{apiGroups: [certificates.k8s.io], resources: [signers], verbs: [approve, sign], resourceNames: [%q]}"
+	create := func(pod string) func() reply {
+		return func() reply { return s.post(pods+dry, strings.Replace(pod, "name: mirror", "name: other", 1)) }
+	}
+	patch := func(path, body string) func() reply { return func() reply { return s.patch(pods+path+dry, body) } }
+	for i, c := range []struct {
+		try  func() reply
+		code int
+		says string
+	}{
+		{create(podWith("overhead: {cpu: 1}")), 403, "Pod Overhead set without corresponding RuntimeClass defined Overhead"},
+		{create(podWith("overhead: {cpu: 1}, runtimeClassName: light")), 403, "Pod Overhead set without corresponding RuntimeClass defined Overhead"},
+		{create(podWith("overhead: {cpu: 1}, runtimeClassName: heavy")), 403, "Pod's Overhead doesn't match RuntimeClass's defined Overhead"},
+		{create(podWith("runtimeClassName: heavy")), 201, `"overhead":{"cpu":"7m"}`},
+		{create(strict("envFrom: [{secretRef: {name: own}}]")), 201, ""},
+		{create(strict("envFrom: [{secretRef: {name: b}}]")), 403, `container a with envFrom referencing secret.secretName="b" is not allowed because service account strict does not reference that secret`},
+		{create(strict("env: [{name: E, valueFrom: {secretKeyRef: {name: b, key: k}}}]")), 403, `container a with envVar E referencing secret.secretName="b" is not allowed`},
+		{create(podWith("serviceAccountName: strict, volumes: [{name: v, secret: {secretName: b}}]")), 403, `volume with secret.secretName="b" is not allowed`},
+		{create(podWith("serviceAccountName: strict, imagePullSecrets: [{name: b}]")), 403, `imagePullSecrets[0].name="b" is not allowed because service account strict does not reference that imagePullSecret`},
+		{patch("/plain/ephemeralcontainers", `{"spec":{"ephemeralContainers":[{"name":"e","image":"a","envFrom":[{"secretRef":{"name":"b"}}]}]}}`), 500, "ephemeral container e with envFrom"},
+		{create(mirror("nodeName: n1, serviceAccountName: default")), 403, "a mirror pod may not reference service accounts"},
+		{create(mirror("nodeName: n1, volumes: [{name: v, secret: {secretName: b}}]")), 403, "a mirror pod may not reference secrets"},
+		{create(mirror("nodeName: n1, volumes: [{name: v, csi: {driver: a, nodePublishSecretRef: {name: b}}}]")), 403, "a mirror pod may not reference secrets"},
+		{create(mirror("nodeName: n1, volumes: [{name: v, projected: {sources: [{serviceAccountToken: {path: t}}]}}]")), 403, "may not use ServiceAccountToken volume projections"},
+		{create(mirror("")), 422, "must set spec.nodeName if mirror pod annotation is set"},
+		{patch("/plain", `{"metadata":{"annotations":{"kubernetes.io/config.mirror":"x"}}}`), 422, "may not add mirror pod annotation"},
+		{patch("/mirror", `{"metadata":{"annotations":null}}`), 422, "may not remove or update mirror pod annotation"},
+		{patch("/mirror/status", `{"metadata":{"annotations":null}}`), 422, "may not remove or update mirror pod annotation"},
+		{func() reply { return s.answerAs("bob", fmt.Sprintf(signer, "kubernetes.io/*"), "approval", "Approved") }, 200, "Approved"},
+		{func() reply {
+			return s.answerAs("eve", fmt.Sprintf(signer, "kubernetes.io/kube-apiserver-client"), "status", "Failed")
+		}, 200, "Failed"},
+		{func() reply { return s.answerAs("joe", fmt.Sprintf(signer, "example.com/*"), "approval", "Denied") }, 403, "not permitted to approve"},
+	} {
+		testkit.Eventually(t, func() error {
+			if answer := c.try(); answer.code != c.code || !strings.Contains(answer.text, c.says) {
+				return fmt.Errorf("case %d: got %d %.1000s, want %d %s", i, answer.code, answer.text, c.code, c.says)
 			}
+			return nil
 		})
+	}
+}
+
+func TestTheSystemsNamespacesAndServiceComeBack(t *testing.T) {
+	t.Parallel()
+	s := connect(t, testkit.Start(t, cluster.Options{APIServer: apiserver.Options{DisableAdmissionPlugins: []string{"NamespaceLifecycle"}}}))
+	for _, path := range []string{services + "/kubernetes", "/api/v1/namespaces/default", "/api/v1/namespaces/kube-public"} {
+		s.delete(path).is(t, 200)
+		s.Settle()
+		s.get(path).is(t, 404)
+		s.Skip(time.Minute)
+		s.get(path).is(t, 200)
+		s.get(services+"/kubernetes").is(t, 200, "10.96.0.1")
 	}
 }
 
@@ -124,7 +260,7 @@ func checkTokenNeedsAnAccount(t *testing.T, s server) {
 
 func TestPodsRunWithEveryPluginDisabled(t *testing.T) {
 	t.Parallel()
-	off := append(slices.Collect(maps.Keys(effects)), "NodeRestriction", "MutatingAdmissionWebhook", "ValidatingAdmissionWebhook", "PodSecurity")
+	off := slices.Concat(onByDefault, []string{"PodSecurity"})
 	s := connect(t, testkit.Start(t, cluster.Options{APIServer: apiserver.Options{DisableAdmissionPlugins: off}}))
 	s.post(mutating, hook("a", serve(t, denying), onConfig)).is(t, 201)
 	s.post(validating, hook("a", serve(t, denying), onConfig)).is(t, 201)

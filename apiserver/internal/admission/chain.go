@@ -52,7 +52,7 @@ func chainOf(built []plugin) *Chain {
 			validating = append(validating, p.validate)
 		}
 	}
-	return &Chain{mutate: inTurn(mutating...), validate: inTurn(validating...)}
+	return &Chain{mutate: registry.InTurn(mutating...), validate: registry.InTurn(validating...)}
 }
 
 // Mutate runs the mutating plugins, and all of them once more if one asks for that. So a container

@@ -23,7 +23,7 @@ import (
 func limitRanger(c Cluster) plugin {
 	return plugin{
 		mutate:   onCreate(c.defaultLimits),
-		validate: inTurn(onWrite(c.podWithinLimits), onWrite(c.claimWithinLimits)),
+		validate: registry.InTurn(onWrite(c.podWithinLimits), onWrite(c.claimWithinLimits)),
 	}
 }
 

@@ -19,7 +19,7 @@ import (
 // nodeLimit keeps the compute nodes, and those that NodeGroups ask for, within what a cluster can have.
 func nodeLimit(c Cluster) plugin {
 	counter := &nodeCounter{Registry: c.Registry}
-	return plugin{validate: inTurn(onCreate(counter.admit), onWrite(c.groupsWithinLimit))}
+	return plugin{validate: registry.InTurn(onCreate(counter.admit), onWrite(c.groupsWithinLimit))}
 }
 
 // nodeCounter refuses one compute node too many.

@@ -16,6 +16,9 @@ var plugins = []entry{
 	{"StorageObjectInUseProtection", storageObjectInUseProtection, onByDefault},
 	{"PersistentVolumeClaimResize", persistentVolumeClaimResize, onByDefault},
 	{"RuntimeClass", runtimeClass, onByDefault},
+	{"CertificateApproval", certificateApproval, onByDefault},
+	{"CertificateSigning", certificateSigning, onByDefault},
+	{"CertificateSubjectRestriction", certificateSubjectRestriction, onByDefault},
 	{"DefaultIngressClass", defaultIngressClass, onByDefault},
 	{"DenyServiceExternalIPs", denyServiceExternalIPs, offByDefault},
 

@@ -17,7 +17,7 @@ import (
 // priority copies a pod's priority from its class, and allows only one class to be the default.
 func priority(c Cluster) plugin {
 	return plugin{
-		mutate:   inTurn(onCreate(c.copyPriority), onWrite(keepPriority)),
+		mutate:   registry.InTurn(onCreate(c.copyPriority), onWrite(keepPriority)),
 		validate: onWrite(c.oneDefaultPriority),
 	}
 }

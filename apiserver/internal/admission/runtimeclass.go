@@ -8,7 +8,6 @@ import (
 	nodev1 "k8s.io/api/node/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/utils/ptr"
 
 	"github.com/miniplane/miniplane/apiserver/internal/kinds"
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
@@ -18,26 +17,43 @@ import (
 
 // runtimeClass gives a pod the overhead and the choice of nodes that its runtime has.
 func runtimeClass(c Cluster) plugin {
-	return plugin{mutate: onCreate(c.applyRuntimeClass)}
+	return plugin{mutate: onCreate(c.applyRuntimeClass), validate: onCreate(c.checkOverhead)}
+}
+
+// runtimeOf returns a copy of a pod's class, which is empty if the pod names none.
+func (c Cluster) runtimeOf(ctx context.Context, a *registry.Admission, pod *corev1.Pod) (*nodev1.RuntimeClass, error) {
+	name := pod.Spec.RuntimeClassName
+	if name == nil {
+		return &nodev1.RuntimeClass{}, nil
+	}
+	class, err := registry.Find[*nodev1.RuntimeClass](ctx, c.Registry, kinds.RuntimeClasses, kube.Key{Name: *name})
+	if apierrors.IsNotFound(err) {
+		return nil, forbidden(a, "pod rejected: RuntimeClass %q not found", *name)
+	}
+	return class.DeepCopy(), err
+}
+
+func (c Cluster) checkOverhead(ctx context.Context, a *registry.Admission, pod *corev1.Pod) error {
+	switch class, err := c.runtimeOf(ctx, a, pod); {
+	case err != nil:
+		return err
+	case class.Overhead == nil && len(pod.Spec.Overhead) > 0:
+		return forbidden(a, "pod rejected: Pod Overhead set without corresponding RuntimeClass defined Overhead")
+	case class.Overhead != nil && !resource.SemanticEqual(pod.Spec.Overhead, class.Overhead.PodFixed):
+		return forbidden(a, "pod rejected: Pod's Overhead doesn't match RuntimeClass's defined Overhead")
+	}
+	return nil
 }
 
 func (c Cluster) applyRuntimeClass(ctx context.Context, a *registry.Admission, pod *corev1.Pod) error {
 	spec := &pod.Spec
-	if spec.RuntimeClassName == nil {
-		return nil
-	}
-	class, err := registry.Find[*nodev1.RuntimeClass](ctx, c.Registry, kinds.RuntimeClasses, kube.Key{Name: *spec.RuntimeClassName})
-	if apierrors.IsNotFound(err) {
-		return forbidden(a, "pod rejected: RuntimeClass %q not found", *spec.RuntimeClassName)
-	} else if err != nil {
+	class, err := c.runtimeOf(ctx, a, pod)
+	if err != nil {
 		return err
 	}
-	class = class.DeepCopy()
-	overhead := ptr.Deref(class.Overhead, nodev1.Overhead{}).PodFixed
-	if len(spec.Overhead) > 0 && !resource.SemanticEqual(spec.Overhead, overhead) {
-		return forbidden(a, "pod rejected: Pod's Overhead doesn't match RuntimeClass's defined Overhead")
+	if class.Overhead != nil && len(spec.Overhead) == 0 {
+		spec.Overhead = class.Overhead.PodFixed
 	}
-	spec.Overhead = overhead
 	if class.Scheduling == nil {
 		return nil
 	}

@@ -35,18 +35,6 @@ func onCreate[T resource.Object](f step[T]) registry.Step {
 	}
 }
 
-// inTurn runs steps one after the other, until one refuses.
-func inTurn(steps ...registry.Step) registry.Step {
-	return func(ctx context.Context, a *registry.Admission) error {
-		for _, step := range steps {
-			if err := step(ctx, a); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
-}
-
 func forbidden(a *registry.Admission, format string, args ...any) *apierrors.StatusError {
 	name := a.Key.Name
 	if a.Object != nil {

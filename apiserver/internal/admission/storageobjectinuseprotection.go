@@ -15,7 +15,7 @@ import (
 // storageObjectInUseProtection adds the finalizers that keep claims, volumes and attribute classes
 // while they are in use.
 func storageObjectInUseProtection(Cluster) plugin {
-	return plugin{mutate: inTurn(
+	return plugin{mutate: registry.InTurn(
 		onCreate(addFinalizer[*corev1.PersistentVolumeClaim](kube.ClaimProtection)),
 		onCreate(addFinalizer[*corev1.PersistentVolume](kube.VolumeProtection)),
 		onCreate(addFinalizer[*storagev1.VolumeAttributesClass](kube.AttributesClassProtection)),

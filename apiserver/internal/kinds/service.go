@@ -33,7 +33,7 @@ var Services = resource.Declare(resource.Spec[*corev1.Service]{
 	},
 	Validate:       validate.Service,
 	ValidateUpdate: validate.ServiceUpdate,
-	Claims:         serviceClaims,
+	Reservations:   serviceReservations,
 	Status: &resource.Status[*corev1.Service]{
 		Validate: validate.ServiceStatus,
 	},
@@ -217,24 +217,24 @@ var EndpointSlices = resource.Declare(resource.Spec[*discoveryv1.EndpointSlice]{
 	),
 })
 
-// AddressClaim names a cluster IP among the claims.
-func AddressClaim(address string) string { return "ip/" + address }
+// AddressReservation names a cluster IP among the reservations.
+func AddressReservation(address string) string { return "ip/" + address }
 
-// PortClaim names a node port among the claims.
-func PortClaim(port int32) string { return "port/" + strconv.Itoa(int(port)) }
+// PortReservation names a node port among the reservations.
+func PortReservation(port int32) string { return "port/" + strconv.Itoa(int(port)) }
 
-func serviceClaims(service *corev1.Service) (claims []string) {
+func serviceReservations(service *corev1.Service) (claims []string) {
 	spec := &service.Spec
 	if spec.ClusterIP != "" && spec.ClusterIP != corev1.ClusterIPNone {
-		claims = append(claims, AddressClaim(spec.ClusterIP))
+		claims = append(claims, AddressReservation(spec.ClusterIP))
 	}
 	for _, port := range spec.Ports {
 		if port.NodePort != 0 && defaults.HasNodePorts(spec) {
-			claims = append(claims, PortClaim(port.NodePort))
+			claims = append(claims, PortReservation(port.NodePort))
 		}
 	}
 	if spec.HealthCheckNodePort != 0 {
-		claims = append(claims, PortClaim(spec.HealthCheckNodePort))
+		claims = append(claims, PortReservation(spec.HealthCheckNodePort))
 	}
 	return claims
 }

@@ -13,6 +13,18 @@ import (
 // race goes through every step again.
 type Step func(context.Context, *Admission) error
 
+// InTurn runs steps one after the other, until one refuses.
+func InTurn(steps ...Step) Step {
+	return func(ctx context.Context, a *Admission) error {
+		for _, step := range steps {
+			if err := step(ctx, a); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+}
+
 // Chain is the admission plugins.
 type Chain interface {
 	// Mutate may change the object, which has not been validated yet.
@@ -55,7 +67,7 @@ func (a *Admission) ChangedSince(name string) bool {
 }
 
 // BeforeStoring has allow asked at the last moment, as store.Write's Allow is. Only one step may call it.
-func (a *Admission) BeforeStoring(allow func() (store.Precondition, error)) { a.allow = allow }
+func (a *Admission) BeforeStoring(allow func() (store.Precondition, error)) { a.precondition = allow }
 
 // OnFinish has f called when this attempt at the write is over, to give back what a step reserved.
 // If it was stored, the cache shows it by then.
@@ -65,17 +77,6 @@ func (a *Admission) finish(err error) {
 	for _, f := range a.finishers {
 		f(err == nil && !a.DryRun)
 	}
-}
-
-// allow takes a valid object through what is left before it is stored.
-func (r *Registry) allow(ctx context.Context, a *Admission) error {
-	if err := r.Allocate(ctx, a); err != nil {
-		return err
-	}
-	if err := r.Admission.Validate(ctx, a); err != nil {
-		return err
-	}
-	return r.Establish(ctx, a)
 }
 
 // Review runs admission for a request that stores nothing itself, such as a binding, an eviction

@@ -26,7 +26,7 @@ func (r *Registry) Create(ctx context.Context, op Op, o resource.Object) (Result
 	}
 	for {
 		attempt := o
-		if op.Resource.Claims != nil {
+		if op.Resource.Reservations != nil {
 			attempt = o.DeepCopyObject().(resource.Object)
 		}
 		result, err := r.create(ctx, op, attempt)
@@ -77,7 +77,7 @@ func (r *Registry) create(ctx context.Context, op Op, o resource.Object) (_ Resu
 	for _, warning := range res.Warnings(o) {
 		op.Caller.Warn(warning)
 	}
-	if err := r.allow(ctx, a); err != nil {
+	if err := InTurn(r.Allocate, r.Admission.Validate, r.Establish)(ctx, a); err != nil {
 		return Result{}, err
 	}
 	if op.DryRun && res.Custom != nil {
@@ -87,7 +87,7 @@ func (r *Registry) create(ctx context.Context, op Op, o resource.Object) (_ Resu
 		}
 	}
 
-	op.allow = a.allow
+	op.precondition = a.precondition
 	for {
 		result, err := r.insert(ctx, op, o)
 		if !generated || !errors.Is(err, errNameTaken) {
@@ -119,7 +119,7 @@ func (r *Registry) insert(ctx context.Context, op Op, o resource.Object) (Result
 	if err != nil {
 		return result, err
 	}
-	write := store.Write{Name: name, Object: data, Stamp: r.stamp(op, "create"), Claim: claims(op.Resource, o, nil), Allow: op.allow}
+	write := store.Write{Name: name, Object: data, Stamp: r.stamp(op, "create"), Reserve: reservations(op.Resource, o, nil), Allow: op.precondition}
 	for {
 		revision, err := table.Commit(ctx, write)
 		switch {
@@ -129,22 +129,22 @@ func (r *Registry) insert(ctx context.Context, op Op, o resource.Object) (Result
 			return result, nil
 		case errors.Is(err, store.ErrConflict) && table.Get(name) != nil:
 			return result, errNameTaken
-		case !errors.Is(err, store.ErrConflict) || len(write.Claim) > 0:
+		case !errors.Is(err, store.ErrConflict) || len(write.Reserve) > 0:
 			return result, err
 		}
 		// The object that was in the way has gone already.
 	}
 }
 
-// claims returns those that o holds and other does not. Either may be nil.
-func claims(res *resource.Resource, o, other resource.Object) []string {
-	if res.Claims == nil || o == nil {
+// reservations returns those that o holds and other does not. Either may be nil.
+func reservations(res *resource.Resource, o, other resource.Object) []string {
+	if res.Reservations == nil || o == nil {
 		return nil
 	}
-	held := slices.Compact(slices.Sorted(slices.Values(res.Claims(o))))
+	held := slices.Compact(slices.Sorted(slices.Values(res.Reservations(o))))
 	if other != nil {
-		kept := res.Claims(other)
-		held = slices.DeleteFunc(held, func(claim string) bool { return slices.Contains(kept, claim) })
+		kept := res.Reservations(other)
+		held = slices.DeleteFunc(held, func(name string) bool { return slices.Contains(kept, name) })
 	}
 	return held
 }

@@ -184,7 +184,7 @@ func (r *Registry) remove(ctx context.Context, op Op, record *store.Record, o re
 			return Result{}, err
 		}
 		revision, err := r.Table(op.Resource).Commit(ctx, store.Write{
-			Name: record.Name, Expect: record.Revision, Stamp: r.stamp(op, "delete"), Release: claims(op.Resource, o, nil),
+			Name: record.Name, Expect: record.Revision, Stamp: r.stamp(op, "delete"), Release: reservations(op.Resource, o, nil),
 		})
 		if err != nil {
 			return Result{}, err

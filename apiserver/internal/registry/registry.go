@@ -54,7 +54,7 @@ type Op struct {
 	// Options are the request's CreateOptions, UpdateOptions or DeleteOptions, for webhooks.
 	Options runtime.Object
 
-	allow func() (store.Precondition, error)
+	precondition func() (store.Precondition, error)
 }
 
 // Own returns a write by the apiserver itself.
@@ -79,8 +79,10 @@ func (r *Registry) Table(res *resource.Resource) *store.Table {
 	return r.Store.Table(res.Stored().GroupResource())
 }
 
-// Claimed reports whether some object holds the claim.
-func (r *Registry) Claimed(claim string) bool { return r.Store.Table(store.Claims).Get(claim) != nil }
+// Reserved reports whether some object holds the reservation.
+func (r *Registry) Reserved(name string) bool {
+	return r.Store.Table(store.Reservations).Get(name) != nil
+}
 
 // Sync waits until the cache holds every write that has been answered.
 func (r *Registry) Sync(ctx context.Context) error { return StoreError(r.Store.Sync(ctx)) }

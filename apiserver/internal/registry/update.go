@@ -106,11 +106,11 @@ func (r *Registry) update(ctx context.Context, op Op, record *store.Record, edit
 	if a.Object, err = target.show(o); err != nil {
 		return Result{}, err
 	}
-	if err := r.allow(ctx, a); err != nil {
+	if err := InTurn(r.Allocate, r.Admission.Validate, r.Establish)(ctx, a); err != nil {
 		return Result{}, err
 	}
 
-	op.allow = a.allow
+	op.precondition = a.precondition
 	result, err := r.replace(ctx, op, record, o, old)
 	if err == nil && op.Subresource == scale {
 		result.Record = nil
@@ -191,7 +191,7 @@ func (r *Registry) replace(ctx context.Context, op Op, record *store.Record, o, 
 	}
 	revision, err := r.Table(op.Resource).Commit(ctx, store.Write{
 		Name: record.Name, Expect: record.Revision, Object: data, Stamp: r.stamp(op, verb),
-		Claim: claims(op.Resource, o, old), Release: claims(op.Resource, old, o), Allow: op.allow,
+		Reserve: reservations(op.Resource, o, old), Release: reservations(op.Resource, old, o), Allow: op.precondition,
 	})
 	if err != nil {
 		return Result{}, err

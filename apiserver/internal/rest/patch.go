@@ -84,7 +84,7 @@ func (w write) patchEdit(patchType types.PatchType, patch []byte) registry.Edit 
 		if err := w.complete(o); err != nil {
 			return nil, err
 		}
-		return w.track(o, old), nil
+		return w.updateManagedFields(o, old), nil
 	}
 }
 

@@ -132,7 +132,7 @@ func (a *API) create(c *Call, res *resource.Resource) error {
 		return err
 	}
 	o.SetDeletionTimestamp(nil) // before anyone comes to own it
-	return w.finish(a.Registry.Create(c.Context(), w.op, w.track(o, nil)))
+	return w.finish(a.Registry.Create(c.Context(), w.op, w.updateManagedFields(o, nil)))
 }
 
 func (a *API) update(c *Call, res *resource.Resource) error {
@@ -156,7 +156,7 @@ func (a *API) update(c *Call, res *resource.Resource) error {
 				return nil, err
 			}
 		}
-		return w.track(o, old), nil
+		return w.updateManagedFields(o, old), nil
 	})
 }
 
@@ -178,9 +178,9 @@ func (w write) store(mayCreate bool, edit registry.Edit) error {
 	}))
 }
 
-// track records in managedFields who set which of an object's fields. As upstream allows, what our
+// updateManagedFields records in managedFields who set which of an object's fields. As upstream allows, what our
 // own parts create starts without them, and stays so until someone applies to it.
-func (w write) track(o, old resource.Object) resource.Object {
+func (w write) updateManagedFields(o, old resource.Object) resource.Object {
 	var live runtime.Object = old
 	switch {
 	case old == nil && w.User.In(identity.Parts):

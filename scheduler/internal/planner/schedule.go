@@ -32,8 +32,8 @@ func (p *Planner) NextPod() *placement.Pod {
 	return p.queue.active[0].pod
 }
 
-// ScheduleNext runs the scheduling cycle of NextPod, which must not be nil. There is nothing to write
-// about a pod that is as unschedulable as before.
+// ScheduleNext runs the scheduling cycle of the first pod in the queue, which must have one. There is
+// nothing to write about a pod that is as unschedulable as before.
 func (p *Planner) ScheduleNext() (_ Decision, write bool) {
 	queued := p.queue.pop()
 	if p.freedRoomIsTaken(queued) {

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/miniplane/miniplane/internal/model/podstate"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -85,11 +87,11 @@ func (h host) hasPod(_ kube.Key, record *store.Record) bool { return h.runs(node
 // What a pod needs may not exist yet, so in these the name alone decides.
 
 func (h host) usesSecret(key kube.Key, _ *store.Record) bool {
-	return h.anyPod(key.Namespace, func(pod *corev1.Pod) bool { return slices.Contains(referencesOf(pod).secrets, key.Name) })
+	return h.anyPod(key.Namespace, func(pod *corev1.Pod) bool { return slices.Contains(podstate.ReferencesOf(pod).Secrets, key.Name) })
 }
 
 func (h host) usesConfigMap(key kube.Key, _ *store.Record) bool {
-	return h.anyPod(key.Namespace, func(pod *corev1.Pod) bool { return slices.Contains(referencesOf(pod).configMaps, key.Name) })
+	return h.anyPod(key.Namespace, func(pod *corev1.Pod) bool { return slices.Contains(podstate.ReferencesOf(pod).ConfigMaps, key.Name) })
 }
 
 func (h host) usesAccount(key kube.Key, _ *store.Record) bool {
@@ -97,7 +99,7 @@ func (h host) usesAccount(key kube.Key, _ *store.Record) bool {
 }
 
 func (h host) mountsClaim(key kube.Key) bool {
-	return h.anyPod(key.Namespace, func(pod *corev1.Pod) bool { return slices.Contains(referencesOf(pod).claims, key.Name) })
+	return h.anyPod(key.Namespace, func(pod *corev1.Pod) bool { return slices.Contains(podstate.ReferencesOf(pod).Claims, key.Name) })
 }
 
 func (h host) usesClaim(key kube.Key, record *store.Record) bool {

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/miniplane/miniplane/internal/model/podstate"
+
 	authenticationv1 "k8s.io/api/authentication/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -148,7 +150,7 @@ func (h host) restrictToken(namespace string, spec *authenticationv1.TokenReques
 		return errors.New("a host's token must be bound to one of its own pods")
 	}
 	for _, audience := range spec.Audiences {
-		if audience != pki.Issuer && !slices.Contains(referencesOf(pod).audiences, audience) {
+		if audience != pki.Issuer && !slices.Contains(podstate.ReferencesOf(pod).Audiences, audience) {
 			return fmt.Errorf("the pod asks for no token for the audience %q", audience)
 		}
 	}

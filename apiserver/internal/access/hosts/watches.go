@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/miniplane/miniplane/internal/model/podstate"
+
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
@@ -109,11 +111,11 @@ func (w *watch) gainsBy(pod *corev1.Pod) bool {
 func (w *watch) neededBy(pod *corev1.Pod) (names []string) {
 	switch w.resource {
 	case kinds.Secrets:
-		return referencesOf(pod).secrets
+		return podstate.ReferencesOf(pod).Secrets
 	case kinds.ConfigMaps:
-		return referencesOf(pod).configMaps
+		return podstate.ReferencesOf(pod).ConfigMaps
 	case kinds.PersistentVolumeClaims, kinds.PersistentVolumes:
-		return referencesOf(pod).claims
+		return podstate.ReferencesOf(pod).Claims
 	case kinds.Loads:
 		for _, load := range registry.List[*miniplanev1.Load](w.objects, kinds.Loads, pod.Namespace) {
 			if selectorOf(load).Matches(labels.Set(pod.Labels)) {

@@ -77,18 +77,24 @@ func Run(ctx context.Context, r *registry.Registry, log *slog.Logger, controlNod
 	return settings.Set(ctx, defaultsCreated, []byte("true"), store.Stamp{User: identity.APIServer, Time: r.Clock.Now()})
 }
 
-// KeepLeaseNamespace makes kube-node-lease again a little after it has gone, as upstream does. The
-// nodes need it, and the other built-in namespaces can't be deleted.
-func KeepLeaseNamespace(loops *runner.Runner, r *registry.Registry) {
-	const pause = 10 * time.Second
-	queue := loops.Queue(1, func(ctx context.Context, key kube.Key) (time.Duration, error) {
-		return 0, ensure(ctx, r, namespace(key.Name))
-	})
-	r.Table(kinds.Namespaces).Follow(func(change *store.Change) {
-		if change.New == nil && change.Old.Name == corev1.NamespaceNodeLease {
-			queue.AddAfter(change.Old.Key(), pause)
-		}
-	})
+var systemNamespaces = []string{metav1.NamespaceDefault, metav1.NamespaceSystem, metav1.NamespacePublic, corev1.NamespaceNodeLease}
+
+// Keep makes the system's namespaces and the Service kubernetes again a little after one has gone, as
+// upstream does.
+func Keep(loops *runner.Runner, r *registry.Registry) {
+	keep := func(res *resource.Resource, key kube.Key, build func() object) {
+		const pause = 10 * time.Second
+		queue := loops.Queue(1, func(ctx context.Context, _ kube.Key) (time.Duration, error) { return 0, ensure(ctx, r, build()) })
+		r.Table(res).Follow(func(change *store.Change) {
+			if change.New == nil && change.Old.Key() == key {
+				queue.AddAfter(key, pause)
+			}
+		})
+	}
+	for _, name := range systemNamespaces {
+		keep(kinds.Namespaces, kube.Key{Name: name}, func() object { return namespace(name) })
+	}
+	keep(kinds.Services, kube.KeyOf(kubernetesService()), func() object { return object{kinds.Services, kubernetesService()} })
 }
 
 func namespace(name string) object {
@@ -96,7 +102,7 @@ func namespace(name string) object {
 }
 
 func clusterWide() (objects []object) {
-	for _, name := range []string{metav1.NamespaceDefault, metav1.NamespaceSystem, metav1.NamespacePublic, corev1.NamespaceNodeLease} {
+	for _, name := range systemNamespaces {
 		objects = append(objects, namespace(name))
 	}
 	for scope, value := range map[string]int32{"cluster": 2000000000, "node": 2000001000} {

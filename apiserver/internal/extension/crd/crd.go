@@ -191,5 +191,5 @@ func (d *Definitions) finalize(ctx context.Context, crd *definition) error {
 
 // isBuiltIn reports whether the objects under a name are not a definition's to delete.
 func isBuiltIn(name schema.GroupResource) bool {
-	return name.Group == store.Claims.Group || slices.ContainsFunc(kinds.All(), func(res *resource.Resource) bool { return res.GroupResource() == name })
+	return name.Group == store.Reservations.Group || slices.ContainsFunc(kinds.All(), func(res *resource.Resource) bool { return res.GroupResource() == name })
 }

@@ -18,7 +18,7 @@ import (
 )
 
 // Declare turns a declaration into the resource that the server serves. In the result, the
-// functions that were left out do nothing; only Changed, Claims and Grace stay nil.
+// functions that were left out do nothing; only Changed, Reservations and Grace stay nil.
 func Declare[T Object](s Spec[T]) *Resource {
 	r := &Resource{New: func() Object { return reflect.New(reflect.TypeFor[T]().Elem()).Interface().(Object) }}
 	_, r.Protobuf = r.New().(wire.Message)
@@ -48,8 +48,8 @@ func Declare[T Object](s Spec[T]) *Resource {
 		r.Fields[name] = ofOne(value)
 	}
 	r.ID, r.FieldNames = rand.Uint64(), slices.Sorted(maps.Keys(s.Fields))
-	if s.Claims != nil {
-		r.Claims = ofOne(s.Claims)
+	if s.Reservations != nil {
+		r.Reservations = ofOne(s.Reservations)
 	}
 	r.Columns, r.RowConditions = columns(s.Columns), ofOne(s.RowConditions)
 	r.Status, r.Scale, r.View = s.Status.erased(), s.Scale.erased(), s.View.erased()

@@ -88,10 +88,10 @@ type Spec[T Object] struct {
 	// Changed says whether an update raises the generation. Without it the kind has none.
 	Changed func(o, old T) bool
 
-	// Claims are the names, such as "ip/10.96.0.7", that no other object may hold while this one
+	// Reservations are the names, such as "ip/10.96.0.7", that no other object may hold while this one
 	// does. They are taken and freed in the transaction that writes the object. If one turns out to
 	// be taken, the write starts again from admission, which can then see that it is.
-	Claims func(o T) []string
+	Reservations func(o T) []string
 
 	// Grace returns the seconds that an object stays after a DELETE that asks for so many, or for
 	// nothing in particular. Without it an object goes at once.

@@ -32,6 +32,9 @@ func Pod(pod *corev1.Pod) field.ErrorList {
 	trimmed("initContainers", pod.Spec.InitContainers)
 	if pod.ResourceVersion == "" {
 		r.newPod(&pod.Spec)
+		if hash, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]; mirror && pod.Spec.NodeName == "" {
+			r.invalid(annotationsPath.Key(corev1.MirrorPodAnnotationKey), hash, "must set spec.nodeName if mirror pod annotation is set")
+		}
 	}
 	return r.errs
 }

@@ -20,10 +20,11 @@ const podFieldsFixed = "pod updates may not change fields other than `spec.conta
 // PodUpdate allows only the few changes that a running pod can take.
 func PodUpdate(pod, was *corev1.Pod) field.ErrorList {
 	spec, old := &pod.Spec, &was.Spec
-	if resource.SemanticEqual(spec, old) {
-		return nil
-	}
 	var r report
+	r.mirrorAnnotation(pod, was)
+	if r.errs != nil || resource.SemanticEqual(spec, old) {
+		return r.errs
+	}
 	for list, same := range map[string]bool{
 		"containers": len(spec.Containers) == len(old.Containers), "initContainers": len(spec.InitContainers) == len(old.InitContainers),
 	} {
@@ -102,6 +103,7 @@ func (r *report) narrowedPlacement(spec, old *corev1.PodSpec) {
 // PodStatus checks a write to a pod's status.
 func PodStatus(pod, old *corev1.Pod) field.ErrorList {
 	var r report
+	r.mirrorAnnotation(pod, old)
 	status := &pod.Status
 	if status.QOSClass != old.Status.QOSClass {
 		immutable(&r, statusPath.Child("qosClass"), status.QOSClass, old.Status.QOSClass)
@@ -187,5 +189,17 @@ func (r *report) resized(list string, containers, old []corev1.Container) {
 		compare("limits", has.Limits, had.Limits)
 		frozen(r, specPath, [2]corev1.ResourceList{others(has.Requests), others(has.Limits)},
 			[2]corev1.ResourceList{others(had.Requests), others(had.Limits)}, "only cpu and memory resources are mutable")
+	}
+}
+
+// mirrorAnnotation keeps a pod from becoming a mirror pod, or ceasing to be one.
+func (r *report) mirrorAnnotation(pod, old *corev1.Pod) {
+	const key = corev1.MirrorPodAnnotationKey
+	value, is := pod.Annotations[key]
+	switch oldValue, was := old.Annotations[key]; {
+	case was && (!is || value != oldValue):
+		r.forbidden(annotationsPath.Key(key), "may not remove or update mirror pod annotation")
+	case is && !was:
+		r.forbidden(annotationsPath.Key(key), "may not add mirror pod annotation")
 	}
 }

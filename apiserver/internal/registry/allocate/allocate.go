@@ -1,8 +1,8 @@
 // Package allocate gives Services their cluster IPs and node ports.
 //
-// It keeps no state. What a Service holds is claimed in the transaction that stores it, so nothing
+// It keeps no state. What a Service holds is reserved in the transaction that stores it, so nothing
 // leaks or is given out twice, across restarts or among several apiservers: the loser of a race is
-// admitted again, and sees the claim.
+// admitted again, and sees the reservation.
 package allocate
 
 import (
@@ -25,14 +25,14 @@ import (
 // their own rarely collide with one that was drawn.
 type pool struct {
 	first, dynamic, last int
-	claim                func(int) string
+	reservation          func(int) string
 }
 
 var (
 	serviceRange = netip.MustParsePrefix("10.96.0.0/16")
 
-	addresses = pool{first: 1, dynamic: 257, last: 1<<16 - 2, claim: func(n int) string { return kinds.AddressClaim(address(n)) }}
-	nodePorts = pool{first: 30000, dynamic: 30086, last: 32767, claim: func(n int) string { return kinds.PortClaim(int32(n)) }}
+	addresses = pool{first: 1, dynamic: 257, last: 1<<16 - 2, reservation: func(n int) string { return kinds.AddressReservation(address(n)) }}
+	nodePorts = pool{first: 30000, dynamic: 30086, last: 32767, reservation: func(n int) string { return kinds.PortReservation(int32(n)) }}
 )
 
 func address(n int) string {
@@ -42,11 +42,11 @@ func address(n int) string {
 }
 
 // draw returns a free number, looking from a place that depends on start.
-func (p pool) draw(start uint64, taken func(claim string) bool) (int, bool) {
+func (p pool) draw(start uint64, taken func(reservation string) bool) (int, bool) {
 	for _, band := range [][2]int{{p.dynamic, p.last}, {p.first, p.dynamic - 1}} {
 		size := band[1] - band[0] + 1
 		for i := range size {
-			if n := band[0] + (int(start%uint64(size))+i)%size; !taken(p.claim(n)) {
+			if n := band[0] + (int(start%uint64(size))+i)%size; !taken(p.reservation(n)) {
 				return n, true
 			}
 		}
@@ -63,24 +63,24 @@ func Services(r *registry.Registry) registry.Step {
 		}
 		var held []string
 		if a.Old != nil {
-			held = kinds.Services.Claims(a.Old)
+			held = kinds.Services.Reservations(a.Old)
 		}
-		if slices.ContainsFunc(kinds.Services.Claims(service), func(claim string) bool { return !slices.Contains(held, claim) }) {
+		if slices.ContainsFunc(kinds.Services.Reservations(service), func(reservation string) bool { return !slices.Contains(held, reservation) }) {
 			// What it asks for may have been freed through another apiserver a moment ago.
 			if err := r.Sync(ctx); err != nil {
 				return err
 			}
 		}
-		others := func(claim string) bool { return r.Claimed(claim) && !slices.Contains(held, claim) }
+		others := func(reservation string) bool { return r.Reserved(reservation) && !slices.Contains(held, reservation) }
 		if err := checkChosen(&service.Spec, others); err != nil {
 			return apierrors.NewInvalid(kinds.Services.GVK().GroupKind(), service.Name, field.ErrorList{err})
 		}
-		return fill(service, r.Seed.Draw("service", service.Namespace, service.Name), r.Claimed)
+		return fill(service, r.Seed.Draw("service", service.Namespace, service.Name), r.Reserved)
 	}
 }
 
 // checkChosen refuses an address or a port that the Service names but can't have.
-func checkChosen(spec *corev1.ServiceSpec, taken func(claim string) bool) *field.Error {
+func checkChosen(spec *corev1.ServiceSpec, taken func(reservation string) bool) *field.Error {
 	at := field.NewPath("spec")
 	if chosen, err := netip.ParseAddr(spec.ClusterIP); err == nil {
 		refuse := func(why string) *field.Error {
@@ -88,7 +88,7 @@ func checkChosen(spec *corev1.ServiceSpec, taken func(claim string) bool) *field
 		}
 		if !serviceRange.Contains(chosen) || chosen == serviceRange.Addr() || !serviceRange.Contains(chosen.Next()) {
 			return refuse("the provided IP is not in the valid range. The range of valid IPs is " + serviceRange.String())
-		} else if taken(kinds.AddressClaim(spec.ClusterIP)) {
+		} else if taken(kinds.AddressReservation(spec.ClusterIP)) {
 			return refuse("provided IP is already allocated")
 		}
 	}
@@ -97,7 +97,7 @@ func checkChosen(spec *corev1.ServiceSpec, taken func(claim string) bool) *field
 		case port == 0:
 		case int(port) < nodePorts.first || int(port) > nodePorts.last:
 			return field.Invalid(at, port, fmt.Sprintf("provided port is not in the valid range. The range of valid ports is %d-%d", nodePorts.first, nodePorts.last))
-		case taken(kinds.PortClaim(port)):
+		case taken(kinds.PortReservation(port)):
 			return field.Invalid(at, port, "provided port is already allocated")
 		}
 		return nil
@@ -111,9 +111,9 @@ func checkChosen(spec *corev1.ServiceSpec, taken func(claim string) bool) *field
 }
 
 // fill draws what a Service lacks.
-func fill(service *corev1.Service, start uint64, claimed func(claim string) bool) error {
-	spec, own := &service.Spec, kinds.Services.Claims(service)
-	taken := func(claim string) bool { return claimed(claim) || slices.Contains(own, claim) }
+func fill(service *corev1.Service, start uint64, reserved func(reservation string) bool) error {
+	spec, own := &service.Spec, kinds.Services.Reservations(service)
+	taken := func(reservation string) bool { return reserved(reservation) || slices.Contains(own, reservation) }
 	if spec.ClusterIP == "" {
 		n, ok := addresses.draw(start, taken)
 		if !ok {
@@ -129,7 +129,7 @@ func fill(service *corev1.Service, start uint64, claimed func(claim string) bool
 		if !ok {
 			return apierrors.NewInternalError(fmt.Errorf("failed to allocate a nodePort: range %d-%d is full", nodePorts.first, nodePorts.last))
 		}
-		*into, own = int32(n), append(own, nodePorts.claim(n))
+		*into, own = int32(n), append(own, nodePorts.reservation(n))
 		return nil
 	}
 	for i := range spec.Ports {
