@@ -13,7 +13,8 @@ build: ## both programs, in bin/
 MODULES = test . examples/operator
 
 # Many tests wait for other processes, so the modules run side by side, and more packages at once than
-# there are cores. Under the race detector the cores are busy as it is.
+# there are cores. Linking and the tests' small heaps spend much of their time collecting garbage, hence
+# GOGC. Under the race detector cores and memory are taken as it is.
 AT_ONCE = $$(($$(getconf _NPROCESSORS_ONLN) + 2))
 
 test: build ## RACE=1 adds the race detector, which needs a C compiler
@@ -21,7 +22,7 @@ test: build ## RACE=1 adds the race detector, which needs a C compiler
 
 .PHONY: $(MODULES:%=test-module/%)
 $(MODULES:%=test-module/%): test-module/%:
-	$(if $(RACE),CGO_ENABLED=1) go -C $* test -count=1 -timeout 30m -vet=off $(if $(RACE),-race,-p $(AT_ONCE)) ./...
+	$(if $(RACE),CGO_ENABLED=1,GOGC=400) go -C $* test -count=1 -timeout 30m -vet=off $(if $(RACE),-race,-p $(AT_ONCE)) ./...
 
 robustness: ## 200 faults under traffic; needs Linux
 	go -C test test -count=1 -timeout 2h -v ./robustness -faults 200 $(ROBUSTNESSFLAGS)

@@ -13,6 +13,10 @@ import (
 	"time"
 )
 
+// The GOGC that `make test` sets is for this process, which has read it by now. In a miniplane that a
+// test starts it would turn off the pacing that users get.
+func init() { _ = os.Unsetenv("GOGC") }
+
 // Root returns the project's folder.
 func Root(t testing.TB) string {
 	t.Helper()
