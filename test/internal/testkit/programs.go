@@ -13,10 +13,6 @@ import (
 	"time"
 )
 
-// The GOGC that `make test` sets is for this process, which has read it by now. In a miniplane that a
-// test starts it would turn off the pacing that users get.
-func init() { _ = os.Unsetenv("GOGC") }
-
 // Root returns the project's folder.
 func Root(t testing.TB) string {
 	t.Helper()
@@ -110,7 +106,8 @@ func (a *API) SpawnMinictl(args ...string) *Process {
 func spawn(t testing.TB, program string, args []string) *Process {
 	t.Helper()
 	p := &Process{Cmd: exec.Command(filepath.Join(Bin(t), program), args...), t: t, exited: make(chan struct{}), grown: make(chan struct{}, 1)}
-	p.Stdout, p.Stderr, p.Env = p, p, append(os.Environ(), "HOME="+t.TempDir(), "MINIPLANE_DIR=", "TMPDIR="+t.TempDir())
+	// The GOGC that `make test` sets would turn off the pacing that users get.
+	p.Stdout, p.Stderr, p.Env = p, p, append(os.Environ(), "GOGC=", "HOME="+t.TempDir(), "MINIPLANE_DIR=", "TMPDIR="+t.TempDir())
 	Check(t, p.Start())
 	go func() {
 		_ = p.Wait() // ProcessState has the outcome
