@@ -18,7 +18,6 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
-
 	admissionv1 "k8s.io/api/admission/v1"
 	"k8s.io/client-go/rest"
 

@@ -9,15 +9,13 @@ import (
 	"strings"
 
 	admissionv1 "k8s.io/api/admission/v1"
-
-	"github.com/miniplane/miniplane/internal/model/podstate"
-
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/utils/ptr"
 
 	"github.com/miniplane/miniplane/apiserver/internal/kinds"
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
+	"github.com/miniplane/miniplane/internal/model/podstate"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 )
 
