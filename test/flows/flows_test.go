@@ -4,7 +4,6 @@ package flows
 import (
 	"errors"
 	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -96,7 +95,7 @@ func TestTheDemoWalksTheFourFlows(t *testing.T) {
 	t.Parallel()
 	testkit.Program(t, "curl")
 	demo := exec.CommandContext(t.Context(), testkit.Program(t, "bash"), filepath.Join(testkit.Root(t), "examples/demo/demo.sh"))
-	demo.Env = append(os.Environ(), "PATH="+testkit.Bin(t)+string(os.PathListSeparator)+os.Getenv("PATH"))
+	demo.Env = testkit.UserEnv(t)
 	output, err := demo.CombinedOutput()
 	if err != nil {
 		t.Fatalf("%v\n%s", err, output)

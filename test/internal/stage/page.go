@@ -41,7 +41,7 @@ func Typed(t testing.TB, dataDir, line string) *exec.Cmd {
 	t.Helper()
 	command := exec.Command(testkit.Program(t, "bash"), "-c", line)
 	command.Dir = testkit.Root(t)
-	command.Env = append(os.Environ(), "PATH="+testkit.Bin(t)+":"+os.Getenv("PATH"), "MINIPLANE_DIR="+dataDir, "HOME="+dataDir)
+	command.Env = testkit.UserEnv(t, "MINIPLANE_DIR="+dataDir, "HOME="+dataDir)
 	return command
 }
 

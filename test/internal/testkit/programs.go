@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -37,6 +38,13 @@ func Bin(t testing.TB) string {
 	built.Do(func() { built.err = build(root) })
 	Check(t, built.err)
 	return filepath.Join(root, "bin")
+}
+
+// UserEnv returns the environment of a user who has installed the programs, with some more variables.
+// It lacks the GOGC that `make test` sets, which would turn off the pacing that users get.
+func UserEnv(t testing.TB, more ...string) []string {
+	t.Helper()
+	return slices.Concat(os.Environ(), []string{"GOGC=", "PATH=" + Bin(t) + string(os.PathListSeparator) + os.Getenv("PATH")}, more)
 }
 
 func build(root string) error {
@@ -106,8 +114,7 @@ func (a *API) SpawnMinictl(args ...string) *Process {
 func spawn(t testing.TB, program string, args []string) *Process {
 	t.Helper()
 	p := &Process{Cmd: exec.Command(filepath.Join(Bin(t), program), args...), t: t, exited: make(chan struct{}), grown: make(chan struct{}, 1)}
-	// The GOGC that `make test` sets would turn off the pacing that users get.
-	p.Stdout, p.Stderr, p.Env = p, p, append(os.Environ(), "GOGC=", "HOME="+t.TempDir(), "MINIPLANE_DIR=", "TMPDIR="+t.TempDir())
+	p.Stdout, p.Stderr, p.Env = p, p, UserEnv(t, "HOME="+t.TempDir(), "MINIPLANE_DIR=", "TMPDIR="+t.TempDir())
 	Check(t, p.Start())
 	go func() {
 		_ = p.Wait() // ProcessState has the outcome
