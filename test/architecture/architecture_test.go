@@ -88,7 +88,9 @@ func TestTheManualListsTheAdmissionPluginsInTheirOrder(t *testing.T) {
 
 // goMod returns what a module requires, and how many modules it replaces.
 func goMod(t *testing.T, module string) (versions map[string]string, replaced int) {
-	var file struct{ Require, Replace []struct{ Path, Version string } }
+	var file struct {
+		Require, Replace []struct{ Path, Version string }
+	}
 	command := exec.CommandContext(t.Context(), "go", "-C", filepath.Join(testkit.Root(t), module), "mod", "edit", "-json")
 	testkit.Check(t, json.Unmarshal(testkit.Must(command.Output())(t), &file))
 	versions = map[string]string{}
