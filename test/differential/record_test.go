@@ -129,9 +129,10 @@ func (s server) history(ctx context.Context, w *watched) (stored, events []any) 
 		}
 		name, version := identity(event["object"])
 		replayed[name] = version
-		if event["type"] == "DELETED" {
+		switch event["type"] {
+		case "DELETED":
 			delete(replayed, name)
-		} else if event["type"] == "ADDED" {
+		case "ADDED":
 			added++
 		}
 		events = append(events, event)
