@@ -2,12 +2,11 @@ package admission
 
 import (
 	"context"
-	"crypto/x509"
-	"encoding/pem"
 	"slices"
 
 	certificatesv1 "k8s.io/api/certificates/v1"
 
+	"github.com/miniplane/miniplane/apiserver/internal/kinds/validate"
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
 	"github.com/miniplane/miniplane/internal/runtime/identity"
 )
@@ -20,11 +19,7 @@ func checkSubject(_ context.Context, a *registry.Admission, csr *certificatesv1.
 	if csr.Spec.SignerName != certificatesv1.KubeAPIServerClientSignerName {
 		return nil
 	}
-	block, _ := pem.Decode(csr.Spec.Request)
-	if block == nil {
-		return forbidden(a, "failed to parse CSR: PEM block type must be CERTIFICATE REQUEST")
-	}
-	parsed, err := x509.ParseCertificateRequest(block.Bytes)
+	parsed, err := validate.ParseSigningRequest(csr.Spec.Request)
 	if err != nil {
 		return forbidden(a, "failed to parse CSR: %v", err)
 	}

@@ -77,7 +77,7 @@ func summarize(pod *corev1.Pod) podSummary {
 func (s *podSummary) addInitContainers(pod *corev1.Pod) (initializing bool, lasting restarts) {
 	var sidecars []string
 	for _, c := range pod.Spec.InitContainers {
-		if ptr.Deref(c.RestartPolicy, "") == corev1.ContainerRestartPolicyAlways {
+		if podstate.Sidecar(&c) {
 			sidecars = append(sidecars, c.Name)
 			s.containers++
 		}

@@ -79,14 +79,21 @@ func (a *Admission) finish(err error) {
 	}
 }
 
+// admit runs all of admission, for a request that has no object to validate and store.
+func (r *Registry) admit(ctx context.Context, a *Admission) error {
+	return InTurn(r.Admission.Mutate, r.Admission.Validate)(ctx, a)
+}
+
+// admitValid runs what is left of admission once an object has been mutated and found valid.
+func (r *Registry) admitValid(ctx context.Context, a *Admission) error {
+	return InTurn(r.Allocate, r.Admission.Validate, r.Establish)(ctx, a)
+}
+
 // Review runs admission for a request that stores nothing itself, such as a binding, an eviction
 // or a connection, and returns the object as the mutating steps left it.
 func (r *Registry) Review(ctx context.Context, op Op, operation admissionv1.Operation, o resource.Object) (resource.Object, error) {
 	a := &Admission{Op: op, Operation: operation, Object: o}
-	err := r.Admission.Mutate(ctx, a)
-	if err == nil {
-		err = r.Admission.Validate(ctx, a)
-	}
+	err := r.admit(ctx, a)
 	a.finish(err)
 	return a.Object, err
 }

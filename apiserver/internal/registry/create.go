@@ -77,7 +77,7 @@ func (r *Registry) create(ctx context.Context, op Op, o resource.Object) (_ Resu
 	for _, warning := range res.Warnings(o) {
 		op.Caller.Warn(warning)
 	}
-	if err := InTurn(r.Allocate, r.Admission.Validate, r.Establish)(ctx, a); err != nil {
+	if err := r.admitValid(ctx, a); err != nil {
 		return Result{}, err
 	}
 	if op.DryRun && res.Custom != nil {

@@ -107,10 +107,7 @@ func (r *Registry) discard(ctx context.Context, op Op, record *store.Record, opt
 	if !op.Caller.User.In(identity.Masters) {
 		a := &Admission{Op: op, Operation: admissionv1.Delete, Old: o}
 		defer func() { a.finish(err) }()
-		if err := r.Admission.Mutate(ctx, a); err != nil {
-			return Result{}, err
-		}
-		if err := r.Admission.Validate(ctx, a); err != nil {
+		if err := r.admit(ctx, a); err != nil {
 			return Result{}, err
 		}
 	}

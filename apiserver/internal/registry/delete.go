@@ -48,10 +48,7 @@ func (r *Registry) delete(ctx context.Context, op Op, record *store.Record, opti
 	}
 	a := &Admission{Op: op, Operation: admissionv1.Delete, Old: old}
 	defer func() { a.finish(err) }()
-	if err := r.Admission.Mutate(ctx, a); err != nil {
-		return Result{}, err
-	}
-	if err := r.Admission.Validate(ctx, a); err != nil {
+	if err := r.admit(ctx, a); err != nil {
 		return Result{}, err
 	}
 

@@ -106,7 +106,7 @@ func (r *Registry) update(ctx context.Context, op Op, record *store.Record, edit
 	if a.Object, err = target.show(o); err != nil {
 		return Result{}, err
 	}
-	if err := InTurn(r.Allocate, r.Admission.Validate, r.Establish)(ctx, a); err != nil {
+	if err := r.admitValid(ctx, a); err != nil {
 		return Result{}, err
 	}
 

@@ -5,7 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/miniplane/miniplane/controllers/internal/podcontrol"
+	"github.com/miniplane/miniplane/internal/runtime/clock"
 )
 
 // The pause before a failed pod is replaced doubles on each node, so that a set does not fight a
@@ -37,7 +37,7 @@ func (b backoffs) due(failed []*corev1.Pod, now time.Time) (due []*corev1.Pod, n
 		node := nodeOf(pod)
 		previous := next[node]
 		if left := previous.last.Add(previous.pause).Sub(now); left > 0 {
-			wait = podcontrol.Sooner(wait, left)
+			wait = clock.Sooner(wait, left)
 			continue
 		}
 		next[node] = backoff{last: now, pause: min(max(2*previous.pause, firstPause), maxPause)}

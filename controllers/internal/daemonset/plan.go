@@ -11,6 +11,7 @@ import (
 
 	"github.com/miniplane/miniplane/controllers/internal/podcontrol"
 	"github.com/miniplane/miniplane/internal/model/podstate"
+	"github.com/miniplane/miniplane/internal/runtime/clock"
 )
 
 // state is what plan goes by.
@@ -99,7 +100,7 @@ func plan(s state, now time.Time) work {
 		p.create = append(p.create, podFor(set, s.hash, node))
 	}
 	p.removeFailed, p.backoffs, p.again = s.backoffs.due(p.failed, now)
-	p.again = podcontrol.Sooner(p.again, p.Recheck)
+	p.again = clock.Sooner(p.again, p.Recheck)
 	return p.work
 }
 

@@ -22,6 +22,7 @@ import (
 	"github.com/miniplane/miniplane/controllers/internal/scale"
 	"github.com/miniplane/miniplane/controllers/internal/selecting"
 	"github.com/miniplane/miniplane/internal/model/podstate"
+	"github.com/miniplane/miniplane/internal/runtime/clock"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/internal/runtime/runner"
 )
@@ -153,9 +154,7 @@ func count(budget *policyv1.PodDisruptionBudget, pods []*corev1.Pod, expected in
 		case podstate.Terminating(pod):
 		case left > 0 && !pod.CreationTimestamp.After(evicted[pod.Name].Time):
 			status.DisruptedPods[pod.Name] = evicted[pod.Name]
-			if again == 0 || left < again {
-				again = left
-			}
+			again = clock.Sooner(again, left)
 		case podstate.Ready(pod):
 			status.CurrentHealthy++
 		}

@@ -98,13 +98,11 @@ func (c *collector) addDependents(owner metav1.Object) {
 }
 
 // deletingDependents reports whether an object is being deleted in the foreground.
-func deletingDependents(o metav1.Object) bool { return heldBy(o, metav1.FinalizerDeleteDependents) }
-
-func orphaning(o metav1.Object) bool { return heldBy(o, metav1.FinalizerOrphanDependents) }
-
-func heldBy(o metav1.Object, finalizer string) bool {
-	return o.GetDeletionTimestamp() != nil && slices.Contains(o.GetFinalizers(), finalizer)
+func deletingDependents(o metav1.Object) bool {
+	return kube.HeldBy(o, metav1.FinalizerDeleteDependents)
 }
+
+func orphaning(o metav1.Object) bool { return kube.HeldBy(o, metav1.FinalizerOrphanDependents) }
 
 func (c *collector) reconcile(ctx context.Context, key kube.Key) (_ time.Duration, err error) {
 	c.unresolved.Delete(key)

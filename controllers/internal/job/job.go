@@ -23,6 +23,7 @@ import (
 	"github.com/miniplane/miniplane/controllers/internal/podcontrol"
 	"github.com/miniplane/miniplane/controllers/internal/syncmap"
 	"github.com/miniplane/miniplane/internal/model/podstate"
+	"github.com/miniplane/miniplane/internal/runtime/clock"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/internal/runtime/runner"
 )
@@ -115,7 +116,7 @@ func (c *controller) reconcile(ctx context.Context, key kube.Key) (time.Duration
 		}
 	}
 	releaseErr := c.release(ctx, w.release...)
-	return podcontrol.Sooner(w.again, pause), errors.Join(deleteErr, createErr, releaseErr)
+	return clock.Sooner(w.again, pause), errors.Join(deleteErr, createErr, releaseErr)
 }
 
 // create creates as many of the pods as the limiter allows, and returns how long the rest must wait.

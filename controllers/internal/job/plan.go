@@ -9,6 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/miniplane/miniplane/controllers/internal/podcontrol"
+	"github.com/miniplane/miniplane/internal/runtime/clock"
 	"github.com/miniplane/miniplane/internal/runtime/runner"
 )
 
@@ -117,5 +118,5 @@ func (p *planner) manageActive() {
 
 // requeueAt has the Job looked at again at a moment that is still to come, if not sooner.
 func (p *planner) requeueAt(moment time.Time) {
-	p.again = podcontrol.Sooner(p.again, moment.Sub(p.now))
+	p.again = clock.Sooner(p.again, moment.Sub(p.now))
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/miniplane/miniplane/controllers/internal/podcontrol"
 	"github.com/miniplane/miniplane/controllers/internal/revision"
 	"github.com/miniplane/miniplane/internal/model/podstate"
+	"github.com/miniplane/miniplane/internal/runtime/clock"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/internal/runtime/runner"
 )
@@ -116,7 +117,7 @@ func (c *controller) reconcile(ctx context.Context, key kube.Key) (time.Duration
 	pruneErr := c.revisions.Prune(ctx, history, set.Spec.RevisionHistoryLimit, func(old *appsv1.ControllerRevision) bool {
 		return old == current || slices.ContainsFunc(s.pods, func(pod *corev1.Pod) bool { return revisionOf(pod) == old.Name })
 	})
-	return podcontrol.Sooner(w.again, again), errors.Join(err, pruneErr)
+	return clock.Sooner(w.again, again), errors.Join(err, pruneErr)
 }
 
 func (c *controller) apply(ctx context.Context, set *appsv1.StatefulSet, w work) error {

@@ -17,7 +17,7 @@ import (
 var (
 	// terminatingClaims finds a namespace's deleted claims that are still protected.
 	terminatingClaims = kube.Index[*corev1.PersistentVolumeClaim]{Name: "leaving", Values: func(claim *corev1.PersistentVolumeClaim) []string {
-		if !awaitsFinalizer(claim, kube.ClaimProtection) {
+		if !kube.HeldBy(claim, kube.ClaimProtection) {
 			return nil
 		}
 		return []string{claim.Namespace}
@@ -53,7 +53,7 @@ func RegisterClaimProtection(r *runner.Runner) {
 		})
 	})
 	claims.OnChange(func(_, claim *corev1.PersistentVolumeClaim) {
-		if claim != nil && awaitsFinalizer(claim, kube.ClaimProtection) {
+		if claim != nil && kube.HeldBy(claim, kube.ClaimProtection) {
 			queue.Add(kube.Key{Name: claim.Namespace})
 		}
 	})

@@ -7,7 +7,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/miniplane/miniplane/internal/runtime/kube"
@@ -47,18 +46,13 @@ var (
 func protect[T kube.Object](r *runner.Runner, objects kube.CachedClient[T], finalizer string, inUse func(T) bool) *runner.Queue {
 	queue := r.Queue(workers, func(ctx context.Context, key kube.Key) (time.Duration, error) {
 		o, ok := objects.Get(key)
-		if !ok || !awaitsFinalizer(o, finalizer) || inUse(o) {
+		if !ok || !kube.HeldBy(o, finalizer) || inUse(o) {
 			return 0, nil
 		}
 		return 0, removeFinalizer(ctx, objects, o, finalizer)
 	})
 	runner.Follow(queue, objects)
 	return queue
-}
-
-// awaitsFinalizer reports whether an object is deleted, and still has the finalizer.
-func awaitsFinalizer(o metav1.Object, finalizer string) bool {
-	return o.GetDeletionTimestamp() != nil && slices.Contains(o.GetFinalizers(), finalizer)
 }
 
 func removeFinalizer[T kube.Object](ctx context.Context, objects kube.CachedClient[T], o T, finalizer string) error {

@@ -13,6 +13,8 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/component-helpers/storage/ephemeral"
 	"k8s.io/klog/v2"
+
+	"github.com/miniplane/miniplane/internal/model/podstate"
 )
 
 // Pod is a pod with what placing it needs worked out. It never changes.
@@ -55,7 +57,7 @@ func NewPod(pod *corev1.Pod) *Pod {
 	}
 	p.scoredCPU, p.scoredMemory = scored.MilliCPU, scored.Memory
 	for i := range pod.Spec.InitContainers {
-		if c := &pod.Spec.InitContainers[i]; c.RestartPolicy != nil && *c.RestartPolicy == corev1.ContainerRestartPolicyAlways {
+		if c := &pod.Spec.InitContainers[i]; podstate.Sidecar(c) {
 			p.addPorts(c)
 		}
 	}

@@ -7,6 +7,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/miniplane/miniplane/internal/runtime/clock"
 )
 
 // Terminating reports whether the pod is marked for deletion.
@@ -46,6 +49,11 @@ func Restarts(pod *corev1.Pod) (restarts int32) {
 		}
 	}
 	return restarts
+}
+
+// Sidecar reports whether an init container runs on beside the app's.
+func Sidecar(initContainer *corev1.Container) bool {
+	return ptr.Deref(initContainer.RestartPolicy, "") == corev1.ContainerRestartPolicyAlways
 }
 
 // Condition returns the pod's condition of a type, or nil.
@@ -92,8 +100,8 @@ func (a *Availability) Available(pod *corev1.Pod) bool {
 		return ready
 	}
 	left := since.Add(time.Duration(a.MinReadySeconds) * time.Second).Sub(a.Now)
-	if left > 0 && (a.Recheck == 0 || left < a.Recheck) {
-		a.Recheck = left
+	if left > 0 {
+		a.Recheck = clock.Sooner(a.Recheck, left)
 	}
 	return left <= 0
 }

@@ -15,7 +15,7 @@ func Request(pod *corev1.Pod, resource corev1.ResourceName, container string) (m
 		}
 	}
 	for i, c := range slices.Concat(pod.Spec.Containers, pod.Spec.InitContainers) {
-		lasting := i < len(pod.Spec.Containers) || c.RestartPolicy != nil && *c.RestartPolicy == corev1.ContainerRestartPolicyAlways
+		lasting := i < len(pod.Spec.Containers) || Sidecar(&c)
 		if !lasting || container != "" && c.Name != container {
 			continue
 		}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
 	"github.com/miniplane/miniplane/internal/model/behaviour"
@@ -74,7 +75,7 @@ func (p *process) Poll(now time.Time) lifecycle.State {
 	if runFor, ends := p.runFor(); ends {
 		next = p.started.Add(runFor)
 		if !now.Before(next) {
-			return lifecycle.State{Exited: true, ExitCode: p.exitCode()}
+			return lifecycle.State{Exited: true, ExitCode: ptr.Deref(p.behaviour.ExitCode, 0)}
 		}
 	}
 	if !p.terminated.IsZero() {
@@ -98,13 +99,6 @@ func (p *process) runFor() (_ time.Duration, ends bool) {
 		return 0, true
 	}
 	return defaultRunFor, p.behaviour.ExitCode != nil || p.role == lifecycle.RoleApp && p.podFinishes
-}
-
-func (p *process) exitCode() int32 {
-	if p.behaviour.ExitCode == nil {
-		return 0
-	}
-	return *p.behaviour.ExitCode
 }
 
 func (p *process) Probe(kind lifecycle.ProbeKind, now time.Time) lifecycle.ProbeResult {

@@ -7,6 +7,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/miniplane/miniplane/internal/model/podstate"
 )
 
 // A conditionValue is a condition without its type and times.
@@ -46,7 +48,7 @@ func (p *Pod) conditions(phase corev1.PodPhase, nodeReady bool) []corev1.PodCond
 	}
 	var others []corev1.PodCondition
 	for _, c := range p.spec.Status.Conditions {
-		if c.Type != corev1.PodResizePending && findCondition(ours, c.Type) == nil {
+		if c.Type != corev1.PodResizePending && !slices.ContainsFunc(ours, func(our corev1.PodCondition) bool { return our.Type == c.Type }) {
 			others = append(others, c)
 		}
 	}
@@ -69,7 +71,7 @@ func (p *Pod) containerNames(pick func(*Container) bool) []string {
 func (p *Pod) readinessGates() conditionValue {
 	var unmet []string
 	for _, gate := range p.spec.Spec.ReadinessGates {
-		switch c := findCondition(p.spec.Status.Conditions, gate.ConditionType); {
+		switch c := podstate.Condition(p.spec, gate.ConditionType); {
 		case c == nil:
 			unmet = append(unmet, fmt.Sprintf("corresponding condition of pod readiness gate %q does not exist.", gate.ConditionType))
 		case c.Status != corev1.ConditionTrue:
@@ -90,15 +92,8 @@ func (p *Pod) condition(conditionType corev1.PodConditionType, v conditionValue)
 	if v.holds {
 		c.Status = corev1.ConditionTrue
 	}
-	if last := findCondition(p.spec.Status.Conditions, conditionType); last != nil && last.Status == c.Status {
+	if last := podstate.Condition(p.spec, conditionType); last != nil && last.Status == c.Status {
 		c.LastTransitionTime = last.LastTransitionTime
 	}
 	return c
-}
-
-func findCondition(conditions []corev1.PodCondition, conditionType corev1.PodConditionType) *corev1.PodCondition {
-	if at := slices.IndexFunc(conditions, func(c corev1.PodCondition) bool { return c.Type == conditionType }); at >= 0 {
-		return &conditions[at]
-	}
-	return nil
 }

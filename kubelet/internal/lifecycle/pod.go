@@ -17,6 +17,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/miniplane/miniplane/internal/model/podstate"
 )
 
 // Pod is what a node knows of one pod. It is not safe for concurrent use.
@@ -85,7 +87,7 @@ func (p *Pod) setSpec(pod *corev1.Pod) {
 	}
 	for i := range pod.Spec.InitContainers {
 		spec, role := &pod.Spec.InitContainers[i], RoleInit
-		if spec.RestartPolicy != nil && *spec.RestartPolicy == corev1.ContainerRestartPolicyAlways {
+		if podstate.Sidecar(spec) {
 			role = RoleSidecar
 		}
 		set(spec, role)

@@ -16,6 +16,7 @@ import (
 	"github.com/miniplane/miniplane/internal/model/behaviour"
 	"github.com/miniplane/miniplane/internal/model/machine"
 	"github.com/miniplane/miniplane/internal/model/podstate"
+	"github.com/miniplane/miniplane/internal/runtime/clock"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/internal/runtime/runner"
 	"github.com/miniplane/miniplane/kubelet/internal/annotated"
@@ -156,7 +157,7 @@ func (m *Manager) syncPod(ctx context.Context, w *podWorker, pod *corev1.Pod, no
 	}
 	if !result.NextSync.IsZero() {
 		left := max(result.NextSync.Sub(m.r.Clock.Now()), time.Nanosecond)
-		again = min(left, cmp.Or(again, left))
+		again = clock.Sooner(again, left)
 	}
 	return &updated, again, cmp.Or(err, requests.err)
 }

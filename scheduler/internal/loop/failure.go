@@ -3,12 +3,12 @@ package loop
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/miniplane/miniplane/internal/model/placement"
+	"github.com/miniplane/miniplane/internal/model/podstate"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/internal/runtime/runner"
 	"github.com/miniplane/miniplane/scheduler/internal/planner"
@@ -53,21 +53,13 @@ func (w *writer) preempt(ctx context.Context, victim *placement.Pod, d *planner.
 	return nil
 }
 
-// withCondition returns a shallow copy of a pod that has the condition.
-func (w *writer) withCondition(pod *corev1.Pod, c corev1.PodCondition) (_ *corev1.Pod, changed bool) {
-	updated := *pod
-	c.ObservedGeneration, c.LastTransitionTime = pod.Generation, metav1.NewTime(w.r.Clock.Now())
-	conditions := slices.Clone(pod.Status.Conditions)
-	at := slices.IndexFunc(conditions, func(old corev1.PodCondition) bool { return old.Type == c.Type })
-	if at < 0 {
-		at = len(conditions)
-		conditions = append(conditions, corev1.PodCondition{})
+// withCondition returns a shallow copy of a pod that has the condition. Only a new status moves its time.
+func (w *writer) withCondition(pod *corev1.Pod, c corev1.PodCondition) (updated *corev1.Pod, changed bool) {
+	c.ObservedGeneration = pod.Generation
+	old := podstate.Condition(pod, c.Type)
+	if old == nil || old.Status != c.Status {
+		return podstate.WithCondition(pod, c, w.r.Clock.Now()), true
 	}
-	if conditions[at].Status == c.Status {
-		c.LastTransitionTime = conditions[at].LastTransitionTime
-	}
-	changed = conditions[at] != c
-	conditions[at] = c
-	updated.Status.Conditions = conditions
-	return &updated, changed
+	c.LastTransitionTime = old.LastTransitionTime
+	return podstate.WithCondition(pod, c, c.LastTransitionTime.Time), c != *old
 }

@@ -79,14 +79,13 @@ func (p *Planner) notYetDeleted(victim *placement.Pod) bool {
 
 // nominate holds room for a pod on a node, or with "" on none.
 func (p *Planner) nominate(queued *queuedPod, node string) {
-	if node != queued.nominatedNode {
-		p.changes.free(p.cluster.Node(queued.nominatedNode))
-	}
-	queued.nominatedNode, queued.victims = node, nil
+	p.endNomination(queued, node)
+	queued.nominatedNode = node
 	p.cluster.Nominate(queued.pod, node)
 }
 
-// endNomination is for a pod that is about to be counted on a node. Room that was held for it on another is free.
+// endNomination is for a pod that is about to be counted on a node, or nominated to it.
+// Room that was held for it on another is free.
 func (p *Planner) endNomination(queued *queuedPod, node string) {
 	if node != queued.nominatedNode {
 		p.changes.free(p.cluster.Node(queued.nominatedNode))

@@ -3,6 +3,7 @@ package validate
 import (
 	"crypto/x509"
 	"encoding/pem"
+	"errors"
 
 	certificatesv1 "k8s.io/api/certificates/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -100,13 +101,20 @@ func ClusterRoleBindingUpdate(binding, old *rbacv1.ClusterRoleBinding) field.Err
 	return RoleBindingUpdate((*rbacv1.RoleBinding)(binding), (*rbacv1.RoleBinding)(old))
 }
 
+// ParseSigningRequest reads the spec.request of a CertificateSigningRequest.
+func ParseSigningRequest(text []byte) (*x509.CertificateRequest, error) {
+	block, _ := pem.Decode(text)
+	if block == nil || block.Type != "CERTIFICATE REQUEST" {
+		return nil, errors.New("PEM block type must be CERTIFICATE REQUEST")
+	}
+	return x509.ParseCertificateRequest(block.Bytes)
+}
+
 // SigningRequest checks a CertificateSigningRequest.
 func SigningRequest(request *certificatesv1.CertificateSigningRequest) field.ErrorList {
 	var r report
 	spec := &request.Spec
-	if block, _ := pem.Decode(spec.Request); block == nil || block.Type != "CERTIFICATE REQUEST" {
-		r.invalid(specPath.Child("request"), spec.Request, "PEM block type must be CERTIFICATE REQUEST")
-	} else if _, err := x509.ParseCertificateRequest(block.Bytes); err != nil {
+	if _, err := ParseSigningRequest(spec.Request); err != nil {
 		r.invalid(specPath.Child("request"), spec.Request, err.Error())
 	}
 	r.present(specPath.Child("signerName"), spec.SignerName)

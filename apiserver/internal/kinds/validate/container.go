@@ -9,11 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
-)
 
-func isSidecar(c *corev1.Container) bool {
-	return ptr.Deref(c.RestartPolicy, "") == corev1.ContainerRestartPolicyAlways
-}
+	"github.com/miniplane/miniplane/internal/model/podstate"
+)
 
 func (r *report) containers(at *field.Path, spec *corev1.PodSpec, volumes seen[string]) {
 	if len(spec.Containers) == 0 {
@@ -39,7 +37,7 @@ func (r *report) containers(at *field.Path, spec *corev1.PodSpec, volumes seen[s
 		r.container(at, c, spec, volumes)
 		unique(r, at.Child("name"), names, c.Name)
 		oneOfIfSet(r, at.Child("restartPolicy"), c.RestartPolicy, corev1.ContainerRestartPolicyAlways)
-		if isSidecar(c) {
+		if podstate.Sidecar(c) {
 			r.probesAndHooks(at, c, spec)
 		} else {
 			r.noProbesOrHooks(at, c, "may not be set for init containers without restartPolicy=Always")

@@ -11,6 +11,7 @@ import (
 
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/defaults"
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
+	"github.com/miniplane/miniplane/internal/model/podstate"
 )
 
 const podFieldsFixed = "pod updates may not change fields other than `spec.containers[*].image`," +
@@ -176,7 +177,7 @@ func (r *report) resized(list string, containers, old []corev1.Container) {
 	}
 	for i := range containers {
 		has, had := &containers[i].Resources, &old[i].Resources
-		if list == "initContainers" && !isSidecar(&old[i]) {
+		if list == "initContainers" && !podstate.Sidecar(&old[i]) {
 			frozen(r, specPath, has, had, "resources for non-sidecar init containers are immutable")
 			continue
 		}
