@@ -1,7 +1,6 @@
 package kinds
 
 import (
-	"fmt"
 	"path"
 	"slices"
 	"time"
@@ -10,7 +9,6 @@ import (
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
 
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/defaults"
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
@@ -60,35 +58,6 @@ func noteStoredVersion(crd *definition) {
 		}
 	}
 }
-
-// APIServices declares the APIService.
-var APIServices = resource.Declare(resource.Spec[*apiregistrationv1.APIService]{
-	Names:    in(extensions, cluster(apiregistrationv1.SchemeGroupVersion, "APIService", "apiservices")),
-	Rules:    resource.Rules{RequireVersion: true, ValidName: pathSegment},
-	Default:  apiregistrationv1.SetObjectDefaults_APIService,
-	Validate: validate.APIService,
-	Status:   &resource.Status[*apiregistrationv1.APIService]{},
-	Columns: table(
-		text("Service", func(o *apiregistrationv1.APIService) string {
-			if o.Spec.Service == nil {
-				return "Local"
-			}
-			return o.Spec.Service.Namespace + "/" + o.Spec.Service.Name
-		}),
-		text("Available", func(o *apiregistrationv1.APIService) string {
-			for _, condition := range o.Status.Conditions {
-				switch {
-				case condition.Type != apiregistrationv1.Available:
-				case condition.Status == apiregistrationv1.ConditionTrue || condition.Reason == "":
-					return string(condition.Status)
-				default:
-					return fmt.Sprintf("%s (%s)", condition.Status, condition.Reason)
-				}
-			}
-			return "Unknown"
-		}),
-	),
-})
 
 // MutatingWebhookConfigurations declares the MutatingWebhookConfiguration.
 var MutatingWebhookConfigurations = resource.Declare(resource.Spec[*mutatingHooks]{

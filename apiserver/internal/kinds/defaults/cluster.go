@@ -6,7 +6,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	flowcontrolv1 "k8s.io/api/flowcontrol/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	resourcev1 "k8s.io/api/resource/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 )
 
@@ -104,23 +103,5 @@ func PriorityLevel(level *flowcontrolv1.PriorityLevelConfiguration) {
 		value(&queuing.Queues, 64)
 		value(&queuing.HandSize, 8)
 		value(&queuing.QueueLengthLimit, 50)
-	}
-}
-
-// DeviceClaim makes each request that names no amount ask for one device.
-func DeviceClaim(spec *resourcev1.ResourceClaimSpec) {
-	one := func(mode *resourcev1.DeviceAllocationMode, count *int64) {
-		value(mode, resourcev1.DeviceAllocationModeExactCount)
-		if *mode == resourcev1.DeviceAllocationModeExactCount {
-			value(count, 1)
-		}
-	}
-	for _, request := range spec.Devices.Requests {
-		if request.Exactly != nil {
-			one(&request.Exactly.AllocationMode, &request.Exactly.Count)
-		}
-		for i := range request.FirstAvailable {
-			one(&request.FirstAvailable[i].AllocationMode, &request.FirstAvailable[i].Count)
-		}
 	}
 }
