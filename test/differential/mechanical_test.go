@@ -211,7 +211,7 @@ func (b *base) trials(t *testing.T, schemas swagger) (trials []trial) {
 // upstreamVerdict asks upstream, unless an earlier run has.
 func (c trial) upstreamVerdict(t *testing.T, upstream server) (v verdict, err error) {
 	ask := func() verdict {
-		v, err := upstream.judge(t.Context(), c.request(0))
+		v, err := upstream.judge(t.Context(), c, 0)
 		if err != nil { // a few objects make its handler panic
 			return verdict{Code: http.StatusInternalServerError, Wording: []string{"no answer"}}
 		}
@@ -220,7 +220,7 @@ func (c trial) upstreamVerdict(t *testing.T, upstream server) (v verdict, err er
 	if *answersFlag == "" {
 		return ask(), nil
 	}
-	file := filepath.Join(*answersFlag, fmt.Sprintf("%x", sha256.Sum256([]byte(encode([]any{c.object.Object, c.way, c.change.path, c.change.value})))))
+	file := filepath.Join(*answersFlag, fmt.Sprintf("%x", sha256.Sum256([]byte(encode([]any{c.way, c.object.Object, c.change.path, c.change.value})))))
 	if data, err := os.ReadFile(file); err == nil {
 		return v, json.Unmarshal(data, &v)
 	}
@@ -261,7 +261,7 @@ func TestChangingOneFieldAtATime(t *testing.T) {
 	for i, c := range trials {
 		sending.Go(func() (err error) {
 			if verdicts[i][0], err = c.upstreamVerdict(t, servers[0]); err == nil {
-				verdicts[i][1], err = servers[1].judge(t.Context(), c.request(1))
+				verdicts[i][1], err = servers[1].judge(t.Context(), c, 1)
 			}
 			if err != nil {
 				return fmt.Errorf("%s: %w", c, err)

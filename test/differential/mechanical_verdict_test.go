@@ -27,11 +27,11 @@ type verdict struct {
 
 func (v verdict) accepted() bool { return v.Code < 300 }
 
-// drawn is what the two servers can't have in common: what they draw, read from a clock, or call the user.
+// drawn is what the two servers can't have in common: what they draw, or read from a clock.
 var drawn = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|20(2[6-9]|3\d)-\d\d-\d\dT[\d:.]+Z|10\.96\.\d+\.\d+|\b3[0-2]\d{3}\b|kube-api-access-\w{5}`)
 
-func (s server) judge(ctx context.Context, r request) (v verdict, err error) {
-	response, err := s.open(ctx, r)
+func (s server) judge(ctx context.Context, c trial, side int) (v verdict, err error) {
+	response, err := s.open(ctx, c.request(side))
 	if err != nil {
 		return v, err
 	}
@@ -41,10 +41,10 @@ func (s server) judge(ctx context.Context, r request) (v verdict, err error) {
 		return v, err
 	}
 	data = drawn.ReplaceAllFunc(data, func(found []byte) []byte {
-		if strings.Contains(string(r.body), string(found)) && len(found) != len("00000000-0000-0000-0000-000000000000") {
+		if strings.Contains(encode(c.change.value), string(found)) {
 			return found
 		}
-		return []byte("0")
+		return []byte("1")
 	})
 	v = verdict{Code: response.StatusCode, Warnings: slices.Sorted(slices.Values(response.Header.Values("Warning")))}
 	if v.accepted() {
