@@ -26,6 +26,7 @@ import (
 	"github.com/miniplane/miniplane/controllers/internal/nodelifecycle"
 	"github.com/miniplane/miniplane/controllers/internal/podgc"
 	"github.com/miniplane/miniplane/controllers/internal/replicaset"
+	"github.com/miniplane/miniplane/controllers/internal/resourceclaim"
 	"github.com/miniplane/miniplane/controllers/internal/resourcequota"
 	"github.com/miniplane/miniplane/controllers/internal/serviceaccount"
 	"github.com/miniplane/miniplane/controllers/internal/statefulset"
@@ -78,6 +79,7 @@ func list(o Options, kinds func() (*inventory.Inventory, error)) []controller {
 		{"pv-protection", "pv-protection-controller", always(volume.RegisterVolumeProtection)},
 		{"pvc-protection", "pvc-protection-controller", always(volume.RegisterClaimProtection)},
 		{"ephemeral-volume", "ephemeral-volume-controller", always(volume.RegisterEphemeral)},
+		{"resourceclaim", "resourceclaim-controller", always(resourceclaim.Register)},
 		{"hpa", "horizontal-pod-autoscaler", withKinds(func(r *runner.Runner, kinds *inventory.Inventory) { hpa.Register(r, kinds, hpa.Settings(o.HPA)) })},
 		{"vpa", "vpa", withKinds(func(r *runner.Runner, kinds *inventory.Inventory) { vpa.Register(r, kinds, vpa.Settings(o.VPA)) })},
 		{"cluster-autoscaler", "cluster-autoscaler", func(r *runner.Runner) error {

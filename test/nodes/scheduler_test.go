@@ -33,8 +33,8 @@ func TestPodThatFitsNowhereSaysWhyAndIsPlacedWhenRoomAppears(t *testing.T) { // 
 	w := start(t, cluster.Options{Nodes: 2})
 	w.run("a", "", wants("6"))
 	w.run("b", "", wants("6"))
-	const message = "0/3 nodes are available: 1 node(s) had untolerated taint(s), 2 Insufficient cpu. preemption: 0/3 nodes are available: " +
-		"1 Preemption is not helpful for scheduling, 2 No preemption victims found for incoming pod."
+	const message = "0/3 nodes are available: 1 node(s) had untolerated taint(s), 2 Insufficient cpu. no new claims to deallocate, " +
+		"preemption: 0/3 nodes are available: 1 Preemption is not helpful for scheduling, 2 No preemption victims found for incoming pod."
 	equal(t, "condition", scheduled(w.run("c", "", wants("6"))), "False Unschedulable: "+message)
 	w.said("c", "Warning FailedScheduling: "+message)
 	remove(w, kube.Pods, ns, "a")

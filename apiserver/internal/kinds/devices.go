@@ -16,7 +16,8 @@ var deviceClasses = resource.Declare(resource.Spec[*resourcev1.DeviceClass]{
 	Columns: table[*resourcev1.DeviceClass](),
 })
 
-var resourceClaims = resource.Declare(resource.Spec[*resourcev1.ResourceClaim]{
+// ResourceClaims declares the ResourceClaim.
+var ResourceClaims = resource.Declare(resource.Spec[*resourcev1.ResourceClaim]{
 	Names:   namespaced(resourcev1.SchemeGroupVersion, "ResourceClaim", "resourceclaims"),
 	Rules:   resource.Rules{ReturnDeleted: true},
 	Default: func(o *resourcev1.ResourceClaim) { defaults.DeviceClaim(&o.Spec) },

@@ -35,7 +35,7 @@ func All() []*resource.Resource {
 		Leases,
 		RuntimeClasses,
 		EndpointSlices,
-		deviceClasses, resourceClaims, resourceClaimTemplates, resourceSlices,
+		deviceClasses, ResourceClaims, resourceClaimTemplates, resourceSlices,
 		flowSchemas, priorityLevels,
 		VerticalPodAutoscalerCheckpoints, VerticalPodAutoscalers,
 		APIFaults, Loads, NodeGroups,

@@ -43,7 +43,7 @@ func (q *inquiry) unscheduled(pod *corev1.Pod) []Finding {
 	if gates := pod.Spec.SchedulingGates; len(gates) > 0 {
 		return []Finding{found("the scheduling gate %s holds it", gates[0].Name).fix("remove the gate from spec.schedulingGates")}
 	}
-	if claims := q.unboundClaims(pod); len(claims) > 0 {
+	if claims := append(q.unboundClaims(pod), q.missingDeviceClaims(pod)...); len(claims) > 0 {
 		return claims
 	}
 	switch verdict := q.judge(pod); {
@@ -54,6 +54,11 @@ func (q *inquiry) unscheduled(pod *corev1.Pod) []Finding {
 			fix("see that a scheduler named %s is running", pod.Spec.SchedulerName)}
 	default:
 		finding := noRoom(pod, verdict.Nodes)
+		if lacksDevices(verdict.Nodes) {
+			short := found("no node that it may run on has the devices that it claims").fix("free some devices, ask for others, or publish more in a ResourceSlice")
+			short.Details = finding.Details
+			return []Finding{short.because(q.deviceShortage(pod)...)}
+		}
 		return []Finding{finding.because(q.growth(pod)...)}
 	}
 }

@@ -72,7 +72,7 @@ func (q *inquiry) podCauses(pod *corev1.Pod) []Finding {
 	case c != nil && (c.State.Waiting == nil || c.State.Waiting.Reason != "CreateContainerConfigError"):
 		return []Finding{failing(pod, c)}
 	}
-	if missing := append(q.missingConfig(pod), q.unboundClaims(pod)...); len(missing) > 0 {
+	if missing := slices.Concat(q.missingConfig(pod), q.unboundClaims(pod), q.missingDeviceClaims(pod)); len(missing) > 0 {
 		return missing
 	}
 	if c := troubled(pod); c != nil {
@@ -101,7 +101,7 @@ func (q *inquiry) notReady(pod *corev1.Pod) Finding {
 	if failure := q.said(pod, "Unhealthy"); failure != "" {
 		return found("%s", failure).fix("see its probes, and its annotations %s and %s", miniplanev1.AnnotationReady, miniplanev1.AnnotationReadyAfter)
 	}
-	if failure := q.said(pod, "FailedMount", "FailedAttachVolume"); failure != "" && pod.Status.Phase == corev1.PodPending {
+	if failure := q.said(pod, "FailedMount", "FailedAttachVolume", "FailedPrepareDynamicResources"); failure != "" && pod.Status.Phase == corev1.PodPending {
 		return found("%s", failure)
 	}
 	if c := podstate.Condition(pod, corev1.PodReady); c != nil && c.Message != "" {

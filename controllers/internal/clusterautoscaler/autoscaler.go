@@ -92,7 +92,10 @@ func Register(r *runner.Runner, o Options, provider cloud.CloudProvider) error {
 			wake()
 		}
 	})
-	for _, cache := range []kube.Metadata{a.nodes, a.pods, a.daemonSets, runner.CachedClient(r, kube.PodDisruptionBudgets)} {
+	for _, cache := range []kube.Metadata{
+		a.nodes, a.pods, a.daemonSets, runner.CachedClient(r, kube.PodDisruptionBudgets),
+		runner.CachedClient(r, kube.ResourceClaims), runner.CachedClient(r, kube.ResourceSlices), runner.CachedClient(r, kube.DeviceClasses),
+	} {
 		cache.Observe(func(_, _ metav1.Object) { wake() })
 	}
 	r.Serve(func(ctx context.Context) error {

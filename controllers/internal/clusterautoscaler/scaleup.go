@@ -132,7 +132,7 @@ func (s *snapshot) estimate(g *group, pods []*placement.Pod, refuse func(*placem
 	misfits := map[types.UID][]string{} // by controller, whose pods are alike
 	for _, p := range slices.SortedStableFunc(slices.Values(pods), func(a, b *placement.Pod) int { return cmp.Compare(share(b), share(a)) }) {
 		controllerUID := p.UID
-		if owner := metav1.GetControllerOfNoCopy(p); owner != nil && !p.HasClaims() {
+		if owner := metav1.GetControllerOfNoCopy(p); owner != nil && !p.HasClaims() && !p.HasDeviceClaims() {
 			controllerUID = owner.UID
 		}
 		why, misfit := misfits[controllerUID]
@@ -169,9 +169,10 @@ func (s *snapshot) extend(g *group, p *placement.Pod, have, room int) (added []*
 		n := s.addTemplate(template)
 		zones = append(zones, zone)
 		added = append(added, n)
-		why = s.cluster.Try(p).Why(n)
+		trial := s.cluster.Try(p)
+		why = trial.Why(n)
 		if why == nil {
-			s.cluster.Add(p, template.Name)
+			trial.Place(n)
 			return added, nil
 		}
 	}

@@ -246,7 +246,7 @@ func (s *snapshot) place(p *placement.Pod, nodes []*placement.Node) bool {
 	trial := s.cluster.Try(p)
 	at := slices.IndexFunc(nodes, trial.Fits)
 	if at >= 0 {
-		s.cluster.Add(p, nodes[at].Object.Name)
+		trial.Place(nodes[at])
 	}
 	return at >= 0
 }

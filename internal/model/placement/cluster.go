@@ -38,6 +38,8 @@ type Cluster struct {
 	placedTerms map[placedTermKey]*placedTerm
 	priorities  map[int32]int
 	claimUsers  map[kube.Key]int
+	// deviceChoices holds those of the assumed pods.
+	deviceChoices map[types.UID][]DeviceChoice
 
 	// layout is nil when it must be worked out again.
 	layout *layout
@@ -59,7 +61,7 @@ func NewCluster(objects Objects, options Options) *Cluster {
 		options: options, objects: objects,
 		nodes: map[string]*Node{}, placed: map[types.UID]placed{}, nominated: map[types.UID]placed{},
 		choices: map[types.UID][]VolumeChoice{}, labelGroups: map[string]*labelGroup{}, placedTerms: map[placedTermKey]*placedTerm{},
-		priorities: map[int32]int{}, claimUsers: map[kube.Key]int{},
+		priorities: map[int32]int{}, claimUsers: map[kube.Key]int{}, deviceChoices: map[types.UID][]DeviceChoice{},
 	}
 }
 
@@ -142,6 +144,7 @@ func (c *Cluster) Remove(uid types.UID) *Node {
 	}
 	delete(c.placed, uid)
 	delete(c.choices, uid)
+	delete(c.deviceChoices, uid)
 	c.charge(at, -1)
 	c.dropIfUnused(at.node)
 	return at.node

@@ -52,10 +52,16 @@ func (c *Cluster) Explain(p *Pod) Explanation {
 	var feasible []*Node
 	for i, n := range q.layout.nodes {
 		reports[i] = NodeReport{Node: n.name, Fits: q.check(n) == accepted}
+		if fault := q.devices.fault(); fault != "" {
+			return Explanation{Refusal: fault}
+		}
 		for _, f := range filters {
 			if f.concerns(q) {
 				reports[i].Filters = append(reports[i].Filters, Verdict{f.name, q.reasons(n, f.check(q, n))})
 			}
+		}
+		if q.devices != nil {
+			q.devices.failure = nil // on a node that an earlier filter rules out, the scheduler would not have met it
 		}
 		for _, shortage := range n.Shortages(nil, p) {
 			if shortage.Resource != corev1.ResourcePods {

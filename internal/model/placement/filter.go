@@ -27,7 +27,11 @@ var filters = []filter{
 	{"VolumeZone", (*query).hasClaims, (*query).filterVolumeZone},
 	{"PodTopologySpread", func(q *query) bool { return len(q.spread) > 0 }, (*query).filterSpread},
 	{"InterPodAffinity", func(q *query) bool { return len(q.own)+len(q.ownAnti)+len(q.existingAnti) > 0 }, (*query).filterAffinity},
+	{DeviceFilter, (*query).hasDevices, (*query).filterDevices},
 }
+
+// DeviceFilter is the name of the filter that looks for a pod's devices.
+const DeviceFilter = "DynamicResources"
 
 func always(*query) bool { return true }
 
@@ -47,6 +51,9 @@ const (
 	noVolume
 	wrongVolumeZone
 	noTopologyLabel
+	noDevices
+	devicesElsewhere
+	devicesTimedOut
 	// The rejections from here on depend on pods on other nodes.
 	claimInUse
 	skewed
@@ -71,6 +78,9 @@ var rejections = [...]struct {
 	noVolume:                  {"node(s) didn't find available persistent volumes to bind", false},
 	wrongVolumeZone:           {"node(s) had no available volume zone", false},
 	noTopologyLabel:           {"node(s) didn't match pod topology spread constraints (missing required label)", false},
+	noDevices:                 {"cannot allocate all claims", false},
+	devicesElsewhere:          {"resourceclaim not available on the node", false},
+	devicesTimedOut:           {"timed out trying to allocate devices", false},
 	claimInUse:                {"node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode already in-use by another pod", true},
 	skewed:                    {"node(s) didn't match pod topology spread constraints", true},
 	affinityUnmet:             {"node(s) didn't match pod affinity rules", false},
@@ -101,6 +111,8 @@ type query struct {
 	uncachedFit fit
 
 	volumes volumeNeeds
+	// devices is nil for a pod without ResourceClaims.
+	devices *deviceNeeds
 	spread  []constraint
 	affinity
 }
@@ -114,7 +126,7 @@ type fit struct {
 
 func (c *Cluster) newQuery(p *Pod) *query {
 	l := c.ensureLayout()
-	q := &query{Cluster: c, pod: p, named: namedNodes(p.Pod)}
+	q := &query{Cluster: c, pod: p, named: namedNodes(p.Pod), devices: c.deviceNeeds(p)}
 	relevant := corev1.PodSpec{Tolerations: p.Spec.Tolerations, NodeSelector: p.Spec.NodeSelector}
 	if affinity := q.nodeAffinity(); affinity != nil {
 		relevant.Affinity = &corev1.Affinity{NodeAffinity: affinity}
@@ -134,6 +146,9 @@ func (c *Cluster) newQuery(p *Pod) *query {
 // recount works out what depends on the placed pods.
 func (q *query) recount() {
 	q.volumes, q.refusal = q.volumeNeeds(q.pod)
+	if q.refusal == "" && q.devices != nil {
+		q.refusal = q.devices.refusal
+	}
 	q.spread = q.constraints(corev1.DoNotSchedule)
 	q.affinity = q.requiredAffinity()
 	q.checks = q.checks[:0]

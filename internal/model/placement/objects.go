@@ -1,13 +1,17 @@
 package placement
 
 import (
+	"slices"
+
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	volumehelper "k8s.io/component-helpers/storage/volume"
+	"k8s.io/utils/ptr"
 
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 )
@@ -23,33 +27,45 @@ type Objects interface {
 	UnboundVolumes(class string) []*corev1.PersistentVolume
 	StorageClass(name string) *storagev1.StorageClass
 	Budgets(namespace string) []*policyv1.PodDisruptionBudget
+	DeviceClaim(key kube.Key) *resourcev1.ResourceClaim
+	DeviceClass(name string) *resourcev1.DeviceClass
+	// DeviceSlices returns the slices of a node, and those that are of no one node.
+	DeviceSlices(node string) []*resourcev1.ResourceSlice
+	// DeviceHolders returns the claims that keep devices of a pool from others.
+	DeviceHolders(pool Pool) []*resourcev1.ResourceClaim
 }
 
 // Cached returns the Objects of a set of caches.
 func Cached(caches *kube.Caches) Objects {
 	return &cached{
-		namespaces:   kube.CacheOf(caches, kube.Namespaces),
-		services:     kube.CacheOf(caches, kube.Services),
-		controllers:  kube.CacheOf(caches, kube.ReplicationControllers),
-		replicaSets:  kube.CacheOf(caches, kube.ReplicaSets),
-		statefulSets: kube.CacheOf(caches, kube.StatefulSets),
-		claims:       kube.CacheOf(caches, kube.PersistentVolumeClaims),
-		volumes:      kube.CacheOf(caches, kube.PersistentVolumes),
-		classes:      kube.CacheOf(caches, kube.StorageClasses),
-		budgets:      kube.CacheOf(caches, kube.PodDisruptionBudgets),
+		namespaces:    kube.CacheOf(caches, kube.Namespaces),
+		services:      kube.CacheOf(caches, kube.Services),
+		controllers:   kube.CacheOf(caches, kube.ReplicationControllers),
+		replicaSets:   kube.CacheOf(caches, kube.ReplicaSets),
+		statefulSets:  kube.CacheOf(caches, kube.StatefulSets),
+		claims:        kube.CacheOf(caches, kube.PersistentVolumeClaims),
+		volumes:       kube.CacheOf(caches, kube.PersistentVolumes),
+		classes:       kube.CacheOf(caches, kube.StorageClasses),
+		budgets:       kube.CacheOf(caches, kube.PodDisruptionBudgets),
+		deviceClaims:  kube.CacheOf(caches, kube.ResourceClaims),
+		deviceClasses: kube.CacheOf(caches, kube.DeviceClasses),
+		deviceSlices:  kube.CacheOf(caches, kube.ResourceSlices),
 	}
 }
 
 type cached struct {
-	namespaces   *kube.Cache[*corev1.Namespace]
-	services     *kube.Cache[*corev1.Service]
-	controllers  *kube.Cache[*corev1.ReplicationController]
-	replicaSets  *kube.Cache[*appsv1.ReplicaSet]
-	statefulSets *kube.Cache[*appsv1.StatefulSet]
-	claims       *kube.Cache[*corev1.PersistentVolumeClaim]
-	volumes      *kube.Cache[*corev1.PersistentVolume]
-	classes      *kube.Cache[*storagev1.StorageClass]
-	budgets      *kube.Cache[*policyv1.PodDisruptionBudget]
+	namespaces    *kube.Cache[*corev1.Namespace]
+	services      *kube.Cache[*corev1.Service]
+	controllers   *kube.Cache[*corev1.ReplicationController]
+	replicaSets   *kube.Cache[*appsv1.ReplicaSet]
+	statefulSets  *kube.Cache[*appsv1.StatefulSet]
+	claims        *kube.Cache[*corev1.PersistentVolumeClaim]
+	volumes       *kube.Cache[*corev1.PersistentVolume]
+	classes       *kube.Cache[*storagev1.StorageClass]
+	budgets       *kube.Cache[*policyv1.PodDisruptionBudget]
+	deviceClaims  *kube.Cache[*resourcev1.ResourceClaim]
+	deviceClasses *kube.Cache[*resourcev1.DeviceClass]
+	deviceSlices  *kube.Cache[*resourcev1.ResourceSlice]
 }
 
 // servicesByLabel files each Service under one of the labels that it selects.
@@ -68,6 +84,17 @@ var unboundByClass = kube.Index[*corev1.PersistentVolume]{Name: "class of unboun
 		return nil
 	}
 	return []string{volumehelper.GetPersistentVolumeClass(v)}
+}}
+
+var slicesByNode = kube.Index[*resourcev1.ResourceSlice]{Name: "node", Values: func(s *resourcev1.ResourceSlice) []string {
+	return []string{ptr.Deref(s.Spec.NodeName, "")}
+}}
+
+var holdersByPool = kube.Index[*resourcev1.ResourceClaim]{Name: "pool", Values: func(c *resourcev1.ResourceClaim) (pools []string) {
+	for _, device := range Exclusive(c.Status.Allocation) {
+		pools = append(pools, device.Pool.String())
+	}
+	return slices.Compact(pools)
 }}
 
 func (c *cached) NamespaceLabels(name string) labels.Set {
@@ -130,4 +157,22 @@ func (c *cached) StorageClass(name string) *storagev1.StorageClass {
 
 func (c *cached) Budgets(namespace string) []*policyv1.PodDisruptionBudget {
 	return c.budgets.InNamespace(namespace)
+}
+
+func (c *cached) DeviceClaim(key kube.Key) *resourcev1.ResourceClaim {
+	claim, _ := c.deviceClaims.Get(key)
+	return claim
+}
+
+func (c *cached) DeviceClass(name string) *resourcev1.DeviceClass {
+	class, _ := c.deviceClasses.Named(name)
+	return class
+}
+
+func (c *cached) DeviceSlices(node string) []*resourcev1.ResourceSlice {
+	return c.deviceSlices.By(slicesByNode, node, "")
+}
+
+func (c *cached) DeviceHolders(pool Pool) []*resourcev1.ResourceClaim {
+	return c.deviceClaims.By(holdersByPool, pool.String())
 }

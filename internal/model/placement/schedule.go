@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	resourcev1 "k8s.io/api/resource/v1"
 )
 
 // Decision is where a pod should go.
@@ -12,6 +14,14 @@ type Decision struct {
 	// Node is empty if the pod fits nowhere.
 	Node    string
 	Volumes []VolumeChoice
+	Devices []DeviceChoice
+
+	// Gated says that one of its ResourceClaims is not there yet. Upstream reports nothing then.
+	Gated bool
+	// Faulty says that the search ended in an error, such as a selector that can't be evaluated.
+	Faulty bool
+	// Deallocate, if set, is a claim that ties the pod to nodes on which it does not fit.
+	Deallocate *resourcev1.ResourceClaim
 
 	// Message says why it fits nowhere, in upstream's words.
 	Message string
@@ -25,13 +35,19 @@ type Decision struct {
 
 // Schedule decides about a pod. It does not charge it: that is Add.
 func (c *Cluster) Schedule(p *Pod) Decision {
-	if len(c.ensureLayout().nodes) == 0 {
-		return Decision{Message: "no nodes available to schedule pods"}
-	}
 	release := c.addNominatedPods(p)
 	defer release()
 	q := c.newQuery(p)
+	switch {
+	case q.devices != nil && q.devices.gate != "":
+		return Decision{Gated: true, Message: q.devices.gate}
+	case len(q.layout.nodes) == 0:
+		return Decision{Message: "no nodes available to schedule pods"}
+	}
 	feasible := q.search()
+	if fault := q.devices.fault(); fault != "" {
+		return Decision{Faulty: true, Message: fault}
+	}
 	if len(feasible) == 0 {
 		return q.unschedulable()
 	}
@@ -41,7 +57,7 @@ func (c *Cluster) Schedule(p *Pod) Decision {
 		best = q.best(feasible)
 	}
 	volumes, _ := q.volumes.choose(best.Object)
-	return Decision{Node: best.name, Volumes: volumes}
+	return Decision{Node: best.name, Volumes: volumes, Devices: q.devices.choose(best)}
 }
 
 // addNominatedPods charges the nominated pods that p must leave room for, until release is called.
@@ -153,8 +169,14 @@ func (q *query) unschedulable() Decision {
 	}
 	d.Message = q.unavailable(why)
 	failure := q.preempt(&d, resolvable)
-	if failure != "" {
-		d.Message += " preemption: " + failure
+	var outcome string
+	d.Deallocate, outcome = q.devices.deallocation()
+	switch {
+	case failure == "":
+	case q.refusal != "" && (q.devices == nil || q.refusal != q.devices.refusal):
+		d.Message += " preemption: " + failure // refused for its volumes, before devices were looked at
+	default:
+		d.Message += " " + outcome + ", preemption: " + failure
 	}
 	return d
 }
@@ -167,6 +189,12 @@ func (c *Cluster) Try(p *Pod) Trial { return Trial{c.newQuery(p)} }
 
 // Fits reports whether the pod may run on a node.
 func (t Trial) Fits(n *Node) bool { return t.q.refusal == "" && t.q.check(n) == accepted }
+
+// Place charges the pod to a node that it fits on, with the devices that it would get there. That ends the trial.
+func (t Trial) Place(n *Node) {
+	t.q.Add(t.q.pod, n.name)
+	t.q.AssumeDevices(t.q.pod, t.q.devices.choose(n))
+}
 
 // Why returns the reasons for which the pod may not run on a node, if there are any.
 func (t Trial) Why(n *Node) []string {

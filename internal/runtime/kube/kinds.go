@@ -10,6 +10,7 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
@@ -55,6 +56,11 @@ var (
 	RoleBindings        = NewKind[*rbacv1.RoleBinding](rbacv1.SchemeGroupVersion, "RoleBinding", "rolebindings")
 	ClusterRoles        = NewKind[*rbacv1.ClusterRole](rbacv1.SchemeGroupVersion, "ClusterRole", "clusterroles")
 	ClusterRoleBindings = NewKind[*rbacv1.ClusterRoleBinding](rbacv1.SchemeGroupVersion, "ClusterRoleBinding", "clusterrolebindings")
+
+	DeviceClasses          = NewKind[*resourcev1.DeviceClass](resourcev1.SchemeGroupVersion, "DeviceClass", "deviceclasses")
+	ResourceClaims         = NewKind[*resourcev1.ResourceClaim](resourcev1.SchemeGroupVersion, "ResourceClaim", "resourceclaims")
+	ResourceClaimTemplates = NewKind[*resourcev1.ResourceClaimTemplate](resourcev1.SchemeGroupVersion, "ResourceClaimTemplate", "resourceclaimtemplates")
+	ResourceSlices         = NewKind[*resourcev1.ResourceSlice](resourcev1.SchemeGroupVersion, "ResourceSlice", "resourceslices")
 
 	PriorityClasses = NewKind[*schedulingv1.PriorityClass](schedulingv1.SchemeGroupVersion, "PriorityClass", "priorityclasses")
 

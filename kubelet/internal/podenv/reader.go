@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/miniplane/miniplane/internal/model/placement"
@@ -18,11 +19,12 @@ import (
 
 // Sources holds the kinds that pods refer to.
 type Sources struct {
-	ConfigMaps kube.CachedClient[*corev1.ConfigMap]
-	Secrets    kube.CachedClient[*corev1.Secret]
-	Claims     kube.CachedClient[*corev1.PersistentVolumeClaim]
-	Volumes    kube.CachedClient[*corev1.PersistentVolume]
-	client     *kube.Client
+	ConfigMaps   kube.CachedClient[*corev1.ConfigMap]
+	Secrets      kube.CachedClient[*corev1.Secret]
+	Claims       kube.CachedClient[*corev1.PersistentVolumeClaim]
+	Volumes      kube.CachedClient[*corev1.PersistentVolume]
+	DeviceClaims kube.CachedClient[*resourcev1.ResourceClaim]
+	client       *kube.Client
 	// partial says that the caches get no change to an object while no pod of the host uses it, and so may be stale.
 	partial bool
 }
@@ -32,7 +34,7 @@ func NewSources(r *runner.Runner, partial bool) *Sources {
 	return &Sources{
 		ConfigMaps: runner.CachedClient(r, kube.ConfigMaps), Secrets: runner.CachedClient(r, kube.Secrets),
 		Claims: runner.CachedClient(r, kube.PersistentVolumeClaims), Volumes: runner.CachedClient(r, kube.PersistentVolumes),
-		client: r.Client, partial: partial,
+		DeviceClaims: runner.CachedClient(r, kube.ResourceClaims), client: r.Client, partial: partial,
 	}
 }
 
@@ -112,4 +114,18 @@ func (r *Reader) BoundVolume(ctx context.Context, source *corev1.Volume) (*corev
 		return nil, fmt.Errorf("error processing PVC %s: %w", key, err)
 	}
 	return volume, nil
+}
+
+// ReadDeviceClaims returns the pod's ResourceClaims.
+func (r *Reader) ReadDeviceClaims(ctx context.Context) ([]*resourcev1.ResourceClaim, error) {
+	return placement.ReadDeviceClaims(r.Pod, func(key kube.Key) (*resourcev1.ResourceClaim, error) {
+		claim, err := read(ctx, r, r.DeviceClaims, kube.ResourceClaims, key, nil)
+		if err == nil && !placement.ReservedFor(claim, r.Pod) {
+			claim, err = r.DeviceClaims.API.Get(ctx, key) // the pod's binding may have overtaken its reservation
+		}
+		if err != nil {
+			return nil, fmt.Errorf("fetch ResourceClaim %s: %w", key.Name, err)
+		}
+		return claim, nil
+	})
 }

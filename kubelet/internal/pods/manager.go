@@ -70,7 +70,7 @@ func Register(r *runner.Runner, h *host.Host, folders *storage.Folders) *Manager
 	m.allocations = newAllocations(m.pods.Cache, m.dependencies)
 	m.pods.OnChange(m.podChanged)
 	m.nodes.OnChange(m.nodeChanged)
-	for _, cache := range []kube.Metadata{m.sources.ConfigMaps, m.sources.Secrets, m.sources.Claims, m.sources.Volumes} {
+	for _, cache := range []kube.Metadata{m.sources.ConfigMaps, m.sources.Secrets, m.sources.Claims, m.sources.Volumes, m.sources.DeviceClaims} {
 		cache.Observe(func(_, current metav1.Object) {
 			if current != nil {
 				m.dependencies.wake(kube.KeyOf(current))

@@ -56,12 +56,15 @@ func (r *requests) serve(podSync *lifecycle.Sync) {
 	}
 }
 
-// createSandbox returns the pod's address, or "" while it must wait for its node or its volumes.
+// createSandbox returns the pod's address, or "" while it must wait for its node, its volumes or its devices.
 func (r *requests) createSandbox() string {
 	if !machine.Ready(r.Node) || r.blocked || r.err != nil {
 		return ""
 	}
 	failure := r.mountVolumes()
+	if failure == nil {
+		failure = r.prepareDevices()
+	}
 	if failure != nil {
 		r.blocked = true
 		if now := r.m.r.Clock.Now(); failure.Message != r.worker.mountFailure || now.Sub(r.worker.mountFailedAt) >= retryEvery {

@@ -29,6 +29,11 @@ func (w *writer) bind(ctx context.Context, pod *corev1.Pod, pending *pendingWrit
 			return left, nil
 		}
 	}
+	if len(pending.Devices) > 0 {
+		if err := w.devices.reserve(ctx, pod, pending.Devices); err != nil {
+			return 0, fmt.Errorf(`running PreBind plugin "DynamicResources": %w`, err)
+		}
+	}
 	if err := kube.Bind(ctx, w.pods, pod, pending.Node); err != nil {
 		return 0, fmt.Errorf("binding rejected: %w", err)
 	}

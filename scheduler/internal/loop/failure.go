@@ -19,6 +19,11 @@ func (w *writer) reportFailure(ctx context.Context, pod *corev1.Pod, d *planner.
 	if err := runner.Parallel(d.Victims, func(victim *placement.Pod) error { return w.preempt(ctx, victim, d) }); err != nil {
 		return err
 	}
+	if d.Deallocate != nil {
+		if err := w.devices.deallocate(ctx, d.Deallocate); err != nil {
+			return err
+		}
+	}
 	updated, changed := w.withCondition(pod, corev1.PodCondition{
 		Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: d.Reason, Message: d.Message,
 	})

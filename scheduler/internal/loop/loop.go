@@ -12,6 +12,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/miniplane/miniplane/internal/model/placement"
@@ -60,6 +61,12 @@ func Register(r *runner.Runner, options placement.Options) {
 	for _, cache := range []kube.Metadata{l.writer.claims, l.writer.volumes, runner.CachedClient(r, kube.StorageClasses)} {
 		cache.Observe(func(_, _ metav1.Object) { l.post(l.planner.StorageChanged) })
 	}
+	for _, cache := range []kube.Metadata{runner.CachedClient(r, kube.ResourceSlices), runner.CachedClient(r, kube.DeviceClasses)} {
+		cache.Observe(func(_, _ metav1.Object) { l.post(l.planner.DevicesChanged) })
+	}
+	l.writer.devices.claims.OnChange(func(old, current *resourcev1.ResourceClaim) {
+		l.post(func() { l.planner.DeviceClaimChanged(old, current) })
+	})
 }
 
 // post has f run by the task.

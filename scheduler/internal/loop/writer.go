@@ -23,6 +23,7 @@ type writer struct {
 	pods       kube.CachedClient[*corev1.Pod]
 	claims     kube.CachedClient[*corev1.PersistentVolumeClaim]
 	volumes    kube.CachedClient[*corev1.PersistentVolume]
+	devices    *claimWriter
 	bindFailed func(*placement.Pod, error)
 
 	mu      sync.Mutex
@@ -51,6 +52,7 @@ func newWriter(r *runner.Runner, objects placement.Objects, bindFailed func(*pla
 	w := &writer{
 		r: r, objects: objects, bindFailed: bindFailed, pending: map[kube.Key]*pendingWrite{}, pods: runner.CachedClient(r, kube.Pods),
 		claims: runner.CachedClient(r, kube.PersistentVolumeClaims), volumes: runner.CachedClient(r, kube.PersistentVolumes),
+		devices: &claimWriter{objects: objects, claims: runner.CachedClient(r, kube.ResourceClaims)},
 	}
 	w.queue = r.Queue(writers, w.write)
 	w.claims.OnEach(func(claim *corev1.PersistentVolumeClaim) {

@@ -25,6 +25,7 @@ func (p *Planner) Failed(pod *placement.Pod, err error) (_ Decision, _ Backoff, 
 	}
 	from := p.cluster.Remove(pod.UID)
 	p.changes.free(from)
+	p.changes.devices = p.changes.devices || pod.HasDeviceClaims()
 	backoff := Backoff{Duration: min(time.Second<<min(queued.failures, 4), maxBackoff), queued: queued}
 	queued.failures++
 	return Decision{Pod: pod, Reason: corev1.PodReasonSchedulerError, Message: err.Error()}, backoff, true

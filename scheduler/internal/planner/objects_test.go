@@ -26,11 +26,12 @@ import (
 
 // objects stands in for the caches. It is a placement.Objects.
 type objects struct {
-	nodes      byName[*corev1.Node]
-	pods       byName[*corev1.Pod]
-	claims     byName[*corev1.PersistentVolumeClaim]
-	volumes    byName[*corev1.PersistentVolume]
-	classes    byName[*storagev1.StorageClass]
+	nodes   byName[*corev1.Node]
+	pods    byName[*corev1.Pod]
+	claims  byName[*corev1.PersistentVolumeClaim]
+	volumes byName[*corev1.PersistentVolume]
+	classes byName[*storagev1.StorageClass]
+	devices
 	budgets    []*policyv1.PodDisruptionBudget
 	namespaces map[string]labels.Set
 	// given holds every version of every object, with a copy.
@@ -55,7 +56,7 @@ func newObjects() *objects {
 	return &objects{
 		nodes: byName[*corev1.Node]{}, pods: byName[*corev1.Pod]{}, claims: byName[*corev1.PersistentVolumeClaim]{},
 		volumes: byName[*corev1.PersistentVolume]{}, classes: byName[*storagev1.StorageClass]{},
-		namespaces: map[string]labels.Set{}, given: map[object]runtime.Object{},
+		namespaces: map[string]labels.Set{}, given: map[object]runtime.Object{}, devices: newDevices(),
 	}
 }
 
@@ -91,9 +92,12 @@ func (o *objects) changedInPlace() string {
 //	node NAME [cpu=N] [cordoned=BOOL] [heartbeat]
 //	pod NAME [cpu=N] [priority=N] [node=NODE] [nominated=NODE] [phase=PHASE] [terminating] [app=LABEL]
 //	    [near=APP] [avoids=APP] [in-team=LABEL] [claim=CLAIM] [never-preempts] [gated=BOOL] [scheduler=NAME] [age=DURATION]
+//	    [devices=CLAIM]
 //	class NAME [no-provisioner] [immediate]
 //	claim NAME [class=CLASS] [bound=VOLUME] [unselected]
 //	volume NAME [class=CLASS] [node=NODE] [size=QUANTITY] [claim=CLAIM]
+//	slice NAME [node=NODE] [devices=N]     a pool of its own, which without a node all nodes reach
+//	device-claim NAME [count=N] [deallocated] [unreserved]
 //	budget APP                 allows no disruption of the app's pods
 //	namespace NAME team=LABEL
 //
@@ -127,6 +131,11 @@ func (o *objects) change(t *testing.T, planner *Planner, line string, now time.T
 	case "volume":
 		update(o, o.volumes, newVolume(meta), f, setVolume)
 		planner.StorageChanged()
+	case "slice":
+		update(o, o.slices, newSlice(meta), f, setSlice)
+		planner.DevicesChanged()
+	case "device-claim":
+		planner.DeviceClaimChanged(update(o, o.deviceClaims, newDeviceClaim(meta), f, setDeviceClaim))
 	case "budget":
 		budget := &policyv1.PodDisruptionBudget{ObjectMeta: meta, Spec: policyv1.PodDisruptionBudgetSpec{Selector: selectApp(name)}}
 		o.budgets = append(o.budgets, budget)
@@ -216,6 +225,9 @@ func setPod(pod *corev1.Pod, f fields) {
 	f.with("claim", func(claim string) {
 		source := corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim}}
 		spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: source}}
+	})
+	f.with("devices", func(claim string) {
+		spec.ResourceClaims = []corev1.PodResourceClaim{{Name: "gpu", ResourceClaimName: &claim}}
 	})
 	terms := func(app string) []corev1.PodAffinityTerm {
 		term := corev1.PodAffinityTerm{TopologyKey: corev1.LabelHostname, LabelSelector: selectApp(app)}

@@ -12,6 +12,7 @@ package planner
 
 import (
 	"maps"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -67,7 +68,9 @@ func AffectsScheduling(old, current *corev1.Pod) bool {
 	resizing := current.Generation > 1 && current.Spec.NodeName != "" // a resize shows in the status
 	return resizing || old.Generation != current.Generation || old.Spec.NodeName != current.Spec.NodeName ||
 		podstate.Terminal(old) != podstate.Terminal(current) ||
-		!old.DeletionTimestamp.Equal(current.DeletionTimestamp) || !maps.Equal(old.Labels, current.Labels)
+		!old.DeletionTimestamp.Equal(current.DeletionTimestamp) || !maps.Equal(old.Labels, current.Labels) ||
+		!slices.Equal(placement.DeviceClaims(old), placement.DeviceClaims(current)) ||
+		len(old.Status.ResourceClaimStatuses) != len(current.Status.ResourceClaimStatuses)
 }
 
 // PodChanged takes a change to a pod. old is nil for a new one, and current for one that is deleted.
@@ -118,4 +121,7 @@ func (p *Planner) removePod(uid types.UID) {
 	}
 	from := p.cluster.Remove(uid)
 	p.changes.free(from)
+	if queued != nil && from != nil && queued.pod.HasDeviceClaims() {
+		p.changes.devices = true // it was assumed, with devices that may never be written
+	}
 }

@@ -4,7 +4,10 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/miniplane/miniplane/internal/model/placement"
+	"github.com/miniplane/miniplane/internal/runtime/kube"
 )
 
 // flushEvery is short enough to keep an unschedulable pod's Event from expiring.
@@ -14,6 +17,9 @@ const flushEvery = 30 * time.Minute
 type changes struct {
 	// cluster is a change to a node or a namespace, which may help any pod.
 	cluster, storage, podAssigned bool
+	// devices says that some may have come free, and deviceClaims which claims have changed otherwise.
+	devices      bool
+	deviceClaims sets.Set[kube.Key]
 	// freedNodes holds those that a pod or a nomination has left, or on which a pod has changed.
 	freedNodes []*placement.Node
 }
@@ -35,14 +41,14 @@ func (p *Planner) Requeue() {
 		p.changes.podAssigned = changed.podAssigned
 		changed.podAssigned = false
 	}
-	if !changed.cluster && !changed.storage && !changed.podAssigned && len(changed.freedNodes) == 0 {
+	if !changed.cluster && !changed.storage && !changed.podAssigned && !changed.devices && len(changed.freedNodes)+len(changed.deviceClaims) == 0 {
 		return
 	}
 	p.requeueRound++
 	for queued := range p.queue.unschedulable {
 		queued.freedNodes = nil
 		switch {
-		case changed.cluster, changed.storage && queued.pod.HasClaims(), changed.podAssigned && queued.dependsOnPods:
+		case changed.cluster, changed.storage && queued.pod.HasClaims(), changed.helpDevicesOf(queued.pod), changed.podAssigned && queued.dependsOnPods:
 			p.queue.activate(queued)
 		case len(changed.freedNodes) == 0:
 		case queued.dependsOnPods || queued.nominatedNode != "" || p.cluster.HasLowerPriority(queued.pod):

@@ -25,6 +25,7 @@ import (
 //	change              changes objects, one a line; all are seen before the first cycle (see objects.change)
 //	fail POD            the pod's binding fails, with the input as the error
 //	bind-volumes POD    the writes that an assumed pod's claims need, and how long it would wait for them
+//	reserve POD         the writes that the ResourceClaims of a pod need, which was assumed at some time
 //	wait DURATION       lets time pass, and timers fire
 //	reset               starts again, with an empty cluster at 0s
 //
@@ -43,6 +44,8 @@ func TestScenarios(t *testing.T) {
 				s.fail(s.bindings[d.CmdArgs[0].Key].Pod, errors.New(d.Input))
 			case "bind-volumes":
 				s.bindVolumes(s.bindings[d.CmdArgs[0].Key])
+			case "reserve":
+				s.reserve(s.bindings[d.CmdArgs[0].Key])
 			case "wait":
 				s.wait(must(time.ParseDuration(d.CmdArgs[0].Key)))
 			case "reset":
@@ -190,7 +193,7 @@ func (s *scenario) printDecision(d Decision) {
 		s.printf("%s: bind to %s", d.Pod.Name, d.Node)
 	} else {
 		why, preemption, found := strings.Cut(d.Message, " preemption: ")
-		s.printf("%s: %s: %s", d.Pod.Name, d.Reason, why)
+		s.printf("%s: %s: %s", d.Pod.Name, d.Reason, strings.TrimSuffix(why, " no new claims to deallocate,"))
 		if found {
 			s.printf("  preemption: %s", preemption)
 		}
@@ -201,6 +204,12 @@ func (s *scenario) printDecision(d Decision) {
 		} else {
 			s.printf("  claim %s is to be provisioned for %s", choice.Claim.Name, choice.Node)
 		}
+	}
+	for _, choice := range d.Devices {
+		s.printf("  claim %s has %v", choice.Claim.Name, placement.Exclusive(choice.Allocation))
+	}
+	if d.Deallocate != nil {
+		s.printf("  deallocate %s", d.Deallocate.Name)
 	}
 	if d.NominatedNode != "" {
 		s.printf("  nominated to %s", d.NominatedNode)

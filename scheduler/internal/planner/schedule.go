@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 
 	"github.com/miniplane/miniplane/internal/model/placement"
 )
@@ -16,12 +17,16 @@ type Decision struct {
 	Node string
 	// Volumes must be bound before the pod is.
 	Volumes []placement.VolumeChoice
+	// Devices must be written to its ResourceClaims before then too.
+	Devices []placement.DeviceChoice
 
 	// Reason and Message are those of the PodScheduled condition.
 	Reason, Message string
 	NominatedNode   string
 	// Victims are to be preempted first.
 	Victims []*placement.Pod
+	// Deallocate is a ResourceClaim to free, so that the pod may fit elsewhere.
+	Deallocate *resourcev1.ResourceClaim
 }
 
 // NextPod returns the head of the active queue, or nil.
@@ -46,8 +51,9 @@ func (p *Planner) ScheduleNext() (_ Decision, write bool) {
 	}
 	p.endNomination(queued, found.Node)
 	p.cluster.Add(queued.pod, found.Node, found.Volumes...)
+	p.cluster.AssumeDevices(queued.pod, found.Devices)
 	queued.message = ""
-	return Decision{Pod: queued.pod, Node: found.Node, Volumes: found.Volumes}, true
+	return Decision{Pod: queued.pod, Node: found.Node, Volumes: found.Volumes, Devices: found.Devices}, true
 }
 
 func (p *Planner) markUnschedulable(queued *queuedPod, found *placement.Decision) (_ Decision, write bool) {
@@ -62,13 +68,17 @@ func (p *Planner) markUnschedulable(queued *queuedPod, found *placement.Decision
 	default:
 		p.nominate(queued, "")
 	}
-	write = found.Message != queued.message || nominatedBefore != queued.nominatedNode || found.Preemption != nil
+	write = found.Message != queued.message || nominatedBefore != queued.nominatedNode || found.Preemption != nil || found.Deallocate != nil
 	queued.message, queued.dependsOnPods = found.Message, found.DependsOnOtherPods
 	p.queue.addUnschedulable(queued)
+	reason := corev1.PodReasonUnschedulable
+	if found.Faulty {
+		reason = corev1.PodReasonSchedulerError
+	}
 	return Decision{
-		Pod: queued.pod, Reason: corev1.PodReasonUnschedulable, Message: found.Message,
-		NominatedNode: queued.nominatedNode, Victims: queued.victims,
-	}, write
+		Pod: queued.pod, Reason: reason, Message: found.Message,
+		NominatedNode: queued.nominatedNode, Victims: queued.victims, Deallocate: found.Deallocate,
+	}, write && !found.Gated
 }
 
 // notYetDeleted reports whether a victim's deletion has yet to show.

@@ -16,6 +16,7 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
 	"github.com/miniplane/miniplane/internal/model/machine"
+	"github.com/miniplane/miniplane/internal/model/placement"
 	"github.com/miniplane/miniplane/internal/model/podstate"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/store"
@@ -95,6 +96,10 @@ func (h host) usesConfigMap(key kube.Key, _ *store.Record) bool {
 
 func (h host) usesAccount(key kube.Key, _ *store.Record) bool {
 	return h.anyPod(key.Namespace, func(pod *corev1.Pod) bool { return pod.Spec.ServiceAccountName == key.Name })
+}
+
+func (h host) usesDeviceClaim(key kube.Key, _ *store.Record) bool {
+	return h.anyPod(key.Namespace, func(pod *corev1.Pod) bool { return slices.Contains(placement.DeviceClaims(pod), key) })
 }
 
 func (h host) mountsClaim(key kube.Key) bool {

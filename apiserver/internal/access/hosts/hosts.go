@@ -43,6 +43,7 @@ var (
 		{kinds.ServiceAccounts, map[string][]string{"token": {"create"}}, host.usesAccount},
 		{kinds.PersistentVolumeClaims, map[string][]string{"": read}, host.usesClaim},
 		{kinds.PersistentVolumes, map[string][]string{"": slices.Concat(read, change, []string{"create", "delete"}), "status": change}, host.usesVolume},
+		{kinds.ResourceClaims, map[string][]string{"": read}, host.usesDeviceClaim},
 		{kinds.Leases, map[string][]string{"": slices.Concat(read, change, []string{"create", "delete"})}, host.usesLease},
 		{kinds.Loads, map[string][]string{"": read}, host.sharesLoad},
 		{kinds.Events, map[string][]string{"": {"create", "patch"}}, nil},
