@@ -25,6 +25,7 @@ var plugins = []entry{
 	// Upstream does these in its registry, where no flag reaches them.
 	{"CertificateRequester", certificateRequester, alwaysOn},
 	{"SystemPriorityClasses", systemPriorityClasses, alwaysOn},
+	{"DeviceAdminAccess", deviceAdminAccess, alwaysOn},
 	{"RBACEscalation", rbacEscalation, alwaysOn},
 	// These are ours alone.
 	{"NodeLimit", nodeLimit, alwaysOn},
