@@ -2,18 +2,19 @@ package rest
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"slices"
-	"strings"
 
-	jsonpatch "github.com/evanphx/json-patch/v5"
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/mergepatch"
@@ -23,9 +24,14 @@ import (
 
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
+	"github.com/miniplane/miniplane/internal/runtime/panics"
 )
 
 const maxPatchOperations = 10000
+
+// A short patch can double a document again and again. The library has only this one limit for a
+// whole process, which so holds for the patches of webhooks too.
+func init() { jsonpatch.AccumulatedCopySizeLimit = maxBodySize }
 
 func (a *API) patch(c *Call, res *resource.Resource) error {
 	w, err := a.beginWrite(c, res)
@@ -63,6 +69,10 @@ func (a *API) patch(c *Call, res *resource.Resource) error {
 
 func (w write) patchEdit(patchType types.PatchType, patch []byte) registry.Edit {
 	return func(old resource.Object) (resource.Object, error) {
+		complaints, err := w.checkPatch(patchType, patch)
+		if err != nil {
+			return nil, err
+		}
 		document, err := json.Marshal(old)
 		if err != nil {
 			return nil, err
@@ -72,20 +82,65 @@ func (w write) patchEdit(patchType types.PatchType, patch []byte) registry.Edit 
 			return nil, err
 		}
 		o := w.blank()
-		complaints, err := decodeJSON(patched, w.bodyKind(), o, w.resource.Custom)
+		more, err := decodeJSON(patched, w.bodyKind(), o, w.resource.Custom)
 		if err == nil {
-			err = w.applyFieldValidation(append(repeatedFields(patch), complaints...))
+			err = w.applyFieldValidation(append(complaints, more...))
 		}
-		if apierrors.IsBadRequest(err) {
-			return nil, err
-		} else if err != nil {
-			return nil, apierrors.NewInvalid(schema.GroupKind{}, "", field.ErrorList{field.Invalid(field.NewPath("patch"), field.OmitValueType{}, err.Error())})
+		if err != nil {
+			return nil, w.invalidPatch(patchType, patch, patched, err)
 		}
 		if err := w.complete(o); err != nil {
 			return nil, err
 		}
 		return w.updateManagedFields(o, old), nil
 	}
+}
+
+// jsonPatchOp has the keys that a step of a JSON patch may have. Errors show its name.
+type jsonPatchOp struct {
+	Op    string `json:"op"`
+	Path  string `json:"path"`
+	From  string `json:"from"`
+	Value any    `json:"value"`
+}
+
+// checkPatch refuses a patch of the wrong shape, and returns its unknown and repeated keys as complaints.
+func (w write) checkPatch(patchType types.PatchType, patch []byte) (complaints []string, err error) {
+	var strict []error
+	var prefix string
+	switch {
+	case patchType == types.StrategicMergePatchType:
+		if strict, err = kjson.UnmarshalStrict(patch, &map[string]any{}); err != nil {
+			return nil, apierrors.NewBadRequest(err.Error())
+		}
+	case w.Query.Get("fieldValidation") == metav1.FieldValidationIgnore:
+	case patchType == types.JSONPatchType:
+		prefix = "json patch "
+		strict, err = kjson.UnmarshalStrict(patch, &[]jsonPatchOp{})
+	default:
+		strict, err = kjson.UnmarshalStrict(patch, &map[string]any{})
+	}
+	if err != nil {
+		return nil, apierrors.NewBadRequest("error decoding patch: " + err.Error())
+	}
+	for _, complaint := range strict {
+		complaints = append(complaints, prefix+complaint.Error())
+	}
+	return complaints, nil
+}
+
+// invalidPatch is the error for a patch that applies, but does not give an object of the kind.
+func (w write) invalidPatch(patchType types.PatchType, patch, patched []byte, cause error) error {
+	shown := string(patched)
+	if patchType == types.StrategicMergePatchType {
+		// Upstream merges maps, and so has other words for a value of the wrong type.
+		var changes, result map[string]any
+		_ = kjson.UnmarshalCaseSensitivePreserveInts(patch, &changes) // both have been read before
+		_ = kjson.UnmarshalCaseSensitivePreserveInts(patched, &result)
+		shown = fmt.Sprintf("%+v", changes)
+		cause = cmp.Or(runtime.DefaultUnstructuredConverter.FromUnstructured(result, w.blank()), cause)
+	}
+	return apierrors.NewInvalid(schema.GroupKind{}, "", field.ErrorList{field.Invalid(field.NewPath("patch"), shown, cause.Error())})
 }
 
 // repeatedFields returns a complaint for each key that a JSON document has twice.
@@ -104,16 +159,12 @@ func applyPatch(patchType types.PatchType, document, patch []byte, prototype res
 	case types.JSONPatchType:
 		patched, err = applyJSONPatch(document, patch)
 	case types.MergePatchType:
-		if patched, err = jsonpatch.MergePatch(document, patch); err != nil {
-			err = apierrors.NewBadRequest("error decoding patch: " + err.Error())
+		if patched, err = jsonpatch.MergePatch(document, patch); errors.Is(err, jsonpatch.ErrBadJSONPatch) {
+			err = apierrors.NewBadRequest(err.Error())
 		}
 	default:
 		patched, err = strategicpatch.StrategicMergePatch(document, patch, prototype)
-		if errors.Is(err, mergepatch.ErrNoListOfLists) || errors.Is(err, mergepatch.ErrPatchContentNotMatchRetainKeys) {
-			err = failure(http.StatusUnprocessableEntity, metav1.StatusReasonInvalid, err.Error())
-		} else if err != nil && !strings.Contains(err.Error(), "does not contain declared merge key") { // upstream's 500
-			err = apierrors.NewBadRequest(err.Error())
-		}
+		err = strategicFailure(err)
 	}
 	if err != nil {
 		return nil, err
@@ -121,24 +172,40 @@ func applyPatch(patchType types.PatchType, document, patch []byte, prototype res
 	return patched, checkDepth(patched)
 }
 
+// strategicFailure gives some of a strategic merge's errors a status. The rest are upstream's 500.
+func strategicFailure(err error) error {
+	among := func(known ...error) bool { return slices.Contains(known, err) }
+	switch {
+	case among(mergepatch.ErrBadJSONDoc, mergepatch.ErrBadPatchFormatForPrimitiveList, mergepatch.ErrBadPatchFormatForRetainKeys,
+		mergepatch.ErrBadPatchFormatForSetElementOrderList, mergepatch.ErrUnsupportedStrategicMergePatchFormat):
+		return apierrors.NewBadRequest(err.Error())
+	case among(mergepatch.ErrNoListOfLists, mergepatch.ErrPatchContentNotMatchRetainKeys):
+		return unprocessable(err)
+	}
+	return err
+}
+
 func applyJSONPatch(document, patch []byte) ([]byte, error) {
-	var operations jsonpatch.Patch
-	if err := json.Unmarshal(patch, &operations); err != nil {
-		return nil, apierrors.NewBadRequest("error decoding patch: " + err.Error())
+	operations, err := jsonpatch.DecodePatch(patch)
+	if err != nil {
+		return nil, apierrors.NewBadRequest(err.Error())
 	}
 	if len(operations) > maxPatchOperations {
 		return nil, apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("The allowed maximum operations in a JSON patch is %d, got %d", maxPatchOperations, len(operations)))
 	}
-	options := jsonpatch.NewApplyOptions()
-	options.AccumulatedCopySizeLimit = maxBodySize
-	operations, err := jsonpatch.DecodePatch(patch)
-	if err == nil {
-		document, err = operations.ApplyWithOptions(document, options)
-	}
+	err = panics.Catch(func() (err error) { // the library panics at some nulls
+		document, err = operations.Apply(document)
+		return err
+	})
 	if err != nil {
-		return nil, failure(http.StatusUnprocessableEntity, metav1.StatusReasonInvalid, "the JSON patch cannot be applied: "+err.Error())
+		return nil, unprocessable(err)
 	}
 	return document, nil
+}
+
+// unprocessable is the error for a patch that does not apply. As upstream's, it does not say why.
+func unprocessable(cause error) error {
+	return apierrors.NewGenericServerResponse(http.StatusUnprocessableEntity, "", schema.GroupResource{}, "", cause.Error(), 0, false)
 }
 
 // apply is server-side apply.
