@@ -4,6 +4,8 @@ import (
 	"context"
 
 	"github.com/miniplane/miniplane/apiserver/internal/admission"
+	"github.com/miniplane/miniplane/apiserver/internal/admission/match"
+	"github.com/miniplane/miniplane/apiserver/internal/admission/policy"
 	"github.com/miniplane/miniplane/apiserver/internal/admission/webhook"
 	"github.com/miniplane/miniplane/apiserver/internal/extension/aggregate"
 	"github.com/miniplane/miniplane/apiserver/internal/extension/backend"
@@ -27,7 +29,9 @@ func (s *Server) addExtensions() {
 	}
 
 	s.objects.Allocate, s.objects.Establish = allocate.Services(s.objects), definitions.Establish
+	matching := &match.Cluster{Registry: s.objects, Catalog: s.catalog, Authorizer: s.authorizer, Log: s.setup.Log}
 	s.objects.Admission = admission.NewChain(admission.Cluster{
-		Registry: s.objects, Roles: s.authorizer.Roles, Hosts: s.authorizer.Hosts, Webhooks: webhook.New(caller, s.catalog), Aggregator: aggregator,
+		Registry: s.objects, Roles: s.authorizer.Roles, Hosts: s.authorizer.Hosts, Aggregator: aggregator,
+		Webhooks: webhook.New(matching, caller), Policies: policy.New(matching), Audit: matching.Audit,
 	}, s.options.admission())
 }

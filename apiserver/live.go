@@ -7,6 +7,7 @@ import (
 
 	"github.com/miniplane/miniplane/apiserver/internal/extension/backend"
 	"github.com/miniplane/miniplane/apiserver/internal/extension/metricsapi"
+	"github.com/miniplane/miniplane/apiserver/internal/subresource"
 	"github.com/miniplane/miniplane/apiserver/internal/subresource/forward"
 )
 
@@ -24,7 +25,7 @@ func (s *Server) addLiveState() (err error) {
 	} else if s.options.PrometheusRules != "" {
 		err = errors.New("--prometheus-rules needs --prometheus-url")
 	}
-	s.catalog.AddEndpoints(s.kubelets.Endpoints()...)
+	s.catalog.AddEndpoints(subresource.AdmitConnections(s.objects, s.catalog, s.kubelets.Endpoints())...)
 	s.catalog.AddGroups(metrics.Groups()...)
 	s.get(metricsapi.ScrapePath, plain(http.HandlerFunc(metrics.Scrape)))
 	return err

@@ -100,6 +100,14 @@ var effects = map[string]struct {
 	"DenyServiceExternalIPs": {func(s server) reply {
 		return s.post(services+dry, "{metadata: {name: a}, spec: {ports: [{port: 1}], externalIPs: [192.0.2.1]}}")
 	}, "Use of external IPs is denied by admission control"},
+	"PodSecurity": {func(s server) reply {
+		return s.post("/api/v1/namespaces"+dry, "metadata: {name: a, labels: {pod-security.kubernetes.io/enforce: strict}}")
+	}, "must be one of privileged, baseline, restricted"},
+	"ValidatingAdmissionPolicy": {func(s server) reply {
+		s.post(policies, policy("a", "podtemplates", "validations: [{expression: 'false'}]"))
+		s.post(policyBindings, binding("a", "Deny", ""))
+		return s.post("/api/v1/namespaces/default/podtemplates"+dry, "{metadata: {name: a}, template: "+podWith("")+"}")
+	}, "denied request"},
 	"ResourceQuota": {func(s server) reply {
 		const quotas = "/api/v1/namespaces/default/resourcequotas"
 		s.post(quotas, "{metadata: {name: a}, spec: {hard: {secrets: 0}}}")
@@ -259,7 +267,7 @@ func checkTokenNeedsAnAccount(t *testing.T, s server) {
 
 func TestPodsRunWithEveryPluginDisabled(t *testing.T) {
 	t.Parallel()
-	off := slices.Concat(onByDefault, []string{"PodSecurity"})
+	off := slices.Concat(onByDefault, []string{"EventRateLimit"})
 	s := connect(t, testkit.Start(t, cluster.Options{APIServer: apiserver.Options{DisableAdmissionPlugins: off}}))
 	s.post(mutating, hook("a", serve(t, denying), onConfig)).is(t, 201)
 	s.post(validating, hook("a", serve(t, denying), onConfig)).is(t, 201)

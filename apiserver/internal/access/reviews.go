@@ -18,15 +18,15 @@ func (a *Authorizer) Endpoints() []rest.Endpoint {
 		return resource.Names{Group: authorizationv1.GroupName, Version: "v1", Kind: kind, Plural: plural, Namespaced: namespaced}
 	}
 	return []rest.Endpoint{
-		rest.Review(named("SelfSubjectAccessReview", "selfsubjectaccessreviews", false), func(c *rest.Call, r *authorizationv1.SelfSubjectAccessReview) (err error) {
+		rest.Review(a.Registry, named("SelfSubjectAccessReview", "selfsubjectaccessreviews", false), func(c *rest.Call, r *authorizationv1.SelfSubjectAccessReview) (err error) {
 			r.Status, err = a.review(r.Kind, c.User, r.Spec.ResourceAttributes, r.Spec.NonResourceAttributes)
 			return err
 		}),
-		rest.Review(named("SubjectAccessReview", "subjectaccessreviews", false), func(_ *rest.Call, r *authorizationv1.SubjectAccessReview) (err error) {
+		rest.Review(a.Registry, named("SubjectAccessReview", "subjectaccessreviews", false), func(_ *rest.Call, r *authorizationv1.SubjectAccessReview) (err error) {
 			r.Status, err = a.reviewOther(r.Kind, r.Spec)
 			return err
 		}),
-		rest.Review(named("LocalSubjectAccessReview", "localsubjectaccessreviews", true), func(c *rest.Call, r *authorizationv1.LocalSubjectAccessReview) (err error) {
+		rest.Review(a.Registry, named("LocalSubjectAccessReview", "localsubjectaccessreviews", true), func(c *rest.Call, r *authorizationv1.LocalSubjectAccessReview) (err error) {
 			if asked := r.Spec.ResourceAttributes; asked == nil || asked.Namespace != c.Namespace {
 				return invalidReview(r.Kind, "resourceAttributes.namespace", "must match metadata.namespace")
 			}
@@ -34,7 +34,7 @@ func (a *Authorizer) Endpoints() []rest.Endpoint {
 			r.Status, err = a.reviewOther(r.Kind, r.Spec)
 			return err
 		}),
-		rest.Review(named("SelfSubjectRulesReview", "selfsubjectrulesreviews", false), a.reviewRules),
+		rest.Review(a.Registry, named("SelfSubjectRulesReview", "selfsubjectrulesreviews", false), a.reviewRules),
 	}
 }
 

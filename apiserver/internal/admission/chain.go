@@ -5,6 +5,7 @@ import (
 
 	"github.com/miniplane/miniplane/apiserver/internal/access/hosts"
 	"github.com/miniplane/miniplane/apiserver/internal/access/rbac"
+	"github.com/miniplane/miniplane/apiserver/internal/admission/policy"
 	"github.com/miniplane/miniplane/apiserver/internal/admission/webhook"
 	"github.com/miniplane/miniplane/apiserver/internal/extension/aggregate"
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
@@ -25,7 +26,10 @@ type Cluster struct {
 	Roles      *rbac.Authorizer
 	Hosts      *hosts.Guard
 	Webhooks   *webhook.Webhooks
+	Policies   *policy.Policies
 	Aggregator *aggregate.Aggregator
+	// Audit records an audit annotation of a write.
+	Audit func(a *registry.Admission, key, value string)
 }
 
 // Chain is the enabled plugins of one apiserver.

@@ -14,9 +14,12 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/randfill"
 
+	"github.com/miniplane/miniplane/apiserver/internal/access"
 	"github.com/miniplane/miniplane/apiserver/internal/access/hosts"
 	"github.com/miniplane/miniplane/apiserver/internal/access/rbac"
 	"github.com/miniplane/miniplane/apiserver/internal/access/request"
+	"github.com/miniplane/miniplane/apiserver/internal/admission/match"
+	"github.com/miniplane/miniplane/apiserver/internal/admission/policy"
 	"github.com/miniplane/miniplane/apiserver/internal/admission/webhook"
 	"github.com/miniplane/miniplane/apiserver/internal/control/bootstrap"
 	"github.com/miniplane/miniplane/apiserver/internal/extension/backend"
@@ -87,7 +90,12 @@ func emptyCluster(t *testing.T) Cluster {
 	}
 	t.Cleanup(objects.Close)
 	r := &registry.Registry{Store: objects, Clock: clock.New(0)}
-	return Cluster{Registry: r, Roles: rbac.New(r, bootstrap.PartRules()), Hosts: hosts.New(r), Webhooks: webhook.New(&backend.Caller{Registry: r}, rest.NewCatalog(kinds.All()))}
+	rights := &access.Authorizer{Registry: r, Roles: rbac.New(r, bootstrap.PartRules()), Hosts: hosts.New(r)}
+	matching := &match.Cluster{Registry: r, Catalog: rest.NewCatalog(kinds.All()), Authorizer: rights, Log: log}
+	return Cluster{
+		Registry: r, Roles: rights.Roles, Hosts: rights.Hosts,
+		Webhooks: webhook.New(matching, &backend.Caller{Registry: r}), Policies: policy.New(matching), Audit: matching.Audit,
+	}
 }
 
 func TestNoPluginChangesAnObjectAsItValidatesOrTheOldOneAtAll(t *testing.T) {

@@ -9,6 +9,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	volumehelper "k8s.io/component-helpers/storage/volume"
 
+	"github.com/miniplane/miniplane/apiserver/internal/admission/match"
+	"github.com/miniplane/miniplane/apiserver/internal/admission/policy"
+	"github.com/miniplane/miniplane/apiserver/internal/admission/webhook"
 	"github.com/miniplane/miniplane/apiserver/internal/kinds"
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
@@ -27,6 +30,8 @@ func damagedRules(c Cluster) plugin {
 	}{
 		{registry.Damage(r, kinds.MutatingWebhookConfigurations), false, concernsWebhooks},
 		{registry.Damage(r, kinds.ValidatingWebhookConfigurations), false, concernsWebhooks},
+		{registry.Damage(r, kinds.AdmissionPolicies), false, concernsPolicies},
+		{registry.Damage(r, kinds.AdmissionPolicyBindings), false, concernsPolicies},
 		{registry.Damage(r, kinds.ResourceQuotas), true, func(a *registry.Admission) bool { return mayGrow(a) && !keepsClusterAlive(a) }},
 		{registry.Damage(r, kinds.LimitRanges), true, func(a *registry.Admission) bool {
 			return mayGrow(a) && (a.Resource == kinds.Pods || a.Resource == kinds.PersistentVolumeClaims)
@@ -53,8 +58,10 @@ func damagedRules(c Cluster) plugin {
 }
 
 func concernsWebhooks(a *registry.Admission) bool {
-	return a.Resource.Group != kinds.MutatingWebhookConfigurations.Group && !keepsClusterAlive(a)
+	return !webhook.Exempt(a) && !match.IsReview(a) && !keepsClusterAlive(a)
 }
+
+func concernsPolicies(a *registry.Admission) bool { return !policy.Exempt(a) && !keepsClusterAlive(a) }
 
 // keepsClusterAlive reports whether a write is one without which the cluster could not start, or its
 // nodes would be given up, before anyone has deleted the damaged rule.

@@ -50,7 +50,9 @@ func newAdminAccess(a *registry.Admission) *field.Path {
 			}
 		}
 	}
-	i := slices.IndexFunc(requests, func(r resourcev1.DeviceRequest) bool { return r.Exactly != nil && ptr.Deref(r.Exactly.AdminAccess, false) })
+	i := slices.IndexFunc(requests, func(r resourcev1.DeviceRequest) bool {
+		return r.Exactly != nil && ptr.Deref(r.Exactly.AdminAccess, false)
+	})
 	if i < 0 || a.Operation != admissionv1.Create {
 		return nil
 	}

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/miniplane/miniplane/apiserver/internal/admission/match"
 	"github.com/miniplane/miniplane/apiserver/internal/kinds"
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
@@ -24,7 +25,7 @@ func (c Cluster) checkNamespace(ctx context.Context, a *registry.Admission) erro
 	if a.Operation == admissionv1.Delete && a.Resource == kinds.Namespaces && slices.Contains(lasting, a.Key.Name) {
 		return forbidden(a, "this namespace may not be deleted")
 	}
-	if a.Operation != admissionv1.Create || a.Key.Namespace == "" || a.Subresource != "" {
+	if a.Operation != admissionv1.Create || a.Key.Namespace == "" || a.Subresource != "" || match.IsReview(a) {
 		return nil
 	}
 	key := kube.Key{Name: a.Key.Namespace}

@@ -10,6 +10,7 @@ var plugins = []entry{
 	{"ServiceAccount", serviceAccount, onByDefault},
 	{"NodeRestriction", nodeRestriction, onByDefault},
 	{"TaintNodesByCondition", taintNodesByCondition, onByDefault},
+	{"PodSecurity", podSecurity, onByDefault},
 	{"Priority", priority, onByDefault},
 	{"DefaultTolerationSeconds", defaultTolerationSeconds, onByDefault},
 	{"DefaultStorageClass", defaultStorageClass, onByDefault},
@@ -27,6 +28,7 @@ var plugins = []entry{
 	{"SystemPriorityClasses", systemPriorityClasses, alwaysOn},
 	{"DeviceAdminAccess", deviceAdminAccess, alwaysOn},
 	{"RBACEscalation", rbacEscalation, alwaysOn},
+	{"PolicyParams", policyParams, alwaysOn},
 	// These are ours alone.
 	{"NodeLimit", nodeLimit, alwaysOn},
 	{"APIServiceWarning", apiServiceWarning, alwaysOn},
@@ -34,6 +36,7 @@ var plugins = []entry{
 
 	// These stay last, so that they see what all the others have done.
 	{"MutatingAdmissionWebhook", mutatingAdmissionWebhook, onByDefault},
+	{"ValidatingAdmissionPolicy", validatingAdmissionPolicy, onByDefault},
 	{"ValidatingAdmissionWebhook", validatingAdmissionWebhook, onByDefault},
 	{"ResourceQuota", resourceQuota, onByDefault},
 }

@@ -34,6 +34,7 @@ var CustomResourceDefinitions = resource.Declare(resource.Spec[*definition]{
 	PrepareUpdate:  func(o, _ *definition, _ time.Time) { noteStoredVersion(o) },
 	Validate:       validate.Definition,
 	ValidateUpdate: validate.DefinitionUpdate,
+	Warnings:       validate.DefinitionWarnings,
 	Changed:        specChanged[*definition],
 	PrepareDelete: func(o *definition, now time.Time) {
 		if !apihelpers.CRDHasFinalizer(o, apiextensionsv1.CustomResourceCleanupFinalizer) {
@@ -81,11 +82,12 @@ var ValidatingWebhookConfigurations = resource.Declare(resource.Spec[*validating
 
 // AdmissionPolicies declares the ValidatingAdmissionPolicy.
 var AdmissionPolicies = resource.Declare(resource.Spec[*policy]{
-	Names:   in(extensions, cluster(registrationv1.SchemeGroupVersion, "ValidatingAdmissionPolicy", "validatingadmissionpolicies")),
-	Rules:   resource.Rules{RequireVersion: true},
-	Default: defaults.AdmissionPolicy,
-	Changed: specChanged[*policy],
-	Status:  &resource.Status[*policy]{},
+	Names:    in(extensions, cluster(registrationv1.SchemeGroupVersion, "ValidatingAdmissionPolicy", "validatingadmissionpolicies")),
+	Rules:    resource.Rules{RequireVersion: true},
+	Default:  defaults.AdmissionPolicy,
+	Changed:  specChanged[*policy],
+	Validate: validate.AdmissionPolicy,
+	Status:   &resource.Status[*policy]{Prepare: func(o, old *policy, _ time.Time) { keepMetadata(&o.ObjectMeta, &old.ObjectMeta) }, Validate: validate.AdmissionPolicyStatus},
 	Columns: table(
 		number("Validations", func(o *policy) int { return len(o.Spec.Validations) }),
 		text("ParamKind", func(o *policy) string {
@@ -99,13 +101,11 @@ var AdmissionPolicies = resource.Declare(resource.Spec[*policy]{
 
 // AdmissionPolicyBindings declares the ValidatingAdmissionPolicyBinding.
 var AdmissionPolicyBindings = resource.Declare(resource.Spec[*policyBinding]{
-	Names:   in(extensions, cluster(registrationv1.SchemeGroupVersion, "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings")),
-	Rules:   resource.Rules{RequireVersion: true},
-	Default: func(o *policyBinding) { defaults.MatchResources(o.Spec.MatchResources) },
-	Changed: specChanged[*policyBinding],
-	Warnings: func(*policyBinding) []string {
-		return []string{"miniplane stores admission policies but does not enforce them"}
-	},
+	Names:    in(extensions, cluster(registrationv1.SchemeGroupVersion, "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings")),
+	Rules:    resource.Rules{RequireVersion: true},
+	Default:  func(o *policyBinding) { defaults.MatchResources(o.Spec.MatchResources) },
+	Changed:  specChanged[*policyBinding],
+	Validate: validate.AdmissionPolicyBinding,
 	Columns: table(
 		text("PolicyName", func(o *policyBinding) string { return o.Spec.PolicyName }),
 		text("ParamRef", func(o *policyBinding) string {

@@ -1,9 +1,11 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 
 	admissionv1 "k8s.io/api/admission/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
 	"github.com/miniplane/miniplane/store"
@@ -42,28 +44,38 @@ type Admission struct {
 	Object resource.Object
 	// Old is nil in a create, and must not be changed.
 	Old resource.Object
+	// Connection stands in place of both in a CONNECT. It is the options of an exec or the like.
+	Connection runtime.Object
 	// Reinvocation is the second round of the mutating plugins. A plugin sets Wanted, and the chain Begun.
 	Reinvocation struct{ Wanted, Begun bool }
 
-	remembered map[string]resource.Object
+	remembered map[string]runtime.Object
 	finishers  []func(stored bool)
+}
+
+// Subject returns what the request carries: its object, the options of a connection, or nil.
+func (a *Admission) Subject() runtime.Object {
+	if a.Connection != nil {
+		return a.Connection
+	}
+	return a.Object
 }
 
 // Remember keeps a copy of the object as it is now, under a name, for ChangedSince.
 func (a *Admission) Remember(name string) {
-	if a.Object == nil {
+	if a.Subject() == nil {
 		return
 	}
 	if a.remembered == nil {
-		a.remembered = map[string]resource.Object{}
+		a.remembered = map[string]runtime.Object{}
 	}
-	a.remembered[name] = a.Object.DeepCopyObject().(resource.Object)
+	a.remembered[name] = a.Subject().DeepCopyObject()
 }
 
 // ChangedSince reports whether the object was remembered under a name, and is different now.
 func (a *Admission) ChangedSince(name string) bool {
 	earlier, ok := a.remembered[name]
-	return ok && !resource.SemanticEqual(earlier, a.Object)
+	return ok && !resource.SemanticEqual(earlier, a.Subject())
 }
 
 // BeforeStoring has allow asked at the last moment, as store.Write's Allow is. Only one step may call it.
@@ -81,6 +93,9 @@ func (a *Admission) finish(err error) {
 
 // admit runs all of admission, for a request that has no object to validate and store.
 func (r *Registry) admit(ctx context.Context, a *Admission) error {
+	if a.Operation == admissionv1.Delete && a.Subresource != "" {
+		return nil // it carries out an eviction, which has been admitted as that
+	}
 	return InTurn(r.Admission.Mutate, r.Admission.Validate)(ctx, a)
 }
 
@@ -89,11 +104,29 @@ func (r *Registry) admitValid(ctx context.Context, a *Admission) error {
 	return InTurn(r.Allocate, r.Admission.Validate, r.Establish)(ctx, a)
 }
 
-// Review runs admission for a request that stores nothing itself, such as a binding, an eviction
-// or a connection, and returns the object as the mutating steps left it.
-func (r *Registry) Review(ctx context.Context, op Op, operation admissionv1.Operation, o resource.Object) (resource.Object, error) {
-	a := &Admission{Op: op, Operation: operation, Object: o}
+// Review runs admission for the create of something that is not stored, such as a binding, an eviction
+// or a token, and returns it as the mutating steps left it. check, which may be nil, completes and
+// validates it before the validating steps.
+func Review[T resource.Object](ctx context.Context, r *Registry, op Op, o T, check func(T) error) (_ T, err error) {
+	if o.GetNamespace() == "" {
+		o.SetNamespace(op.Key.Namespace)
+	}
+	op.Key.Name = cmp.Or(op.Key.Name, o.GetName())
+	a := &Admission{Op: op, Operation: admissionv1.Create, Object: o}
+	defer func() { a.finish(err) }()
+	if err = r.Admission.Mutate(ctx, a); err == nil && check != nil {
+		err = check(a.Object.(T))
+	}
+	if err == nil {
+		err = r.Admission.Validate(ctx, a)
+	}
+	return a.Object.(T), err
+}
+
+// Connect runs admission for a connection, and returns its options as the mutating steps left them.
+func (r *Registry) Connect(ctx context.Context, op Op, options runtime.Object) (runtime.Object, error) {
+	a := &Admission{Op: op, Operation: admissionv1.Connect, Connection: options}
 	err := r.admit(ctx, a)
 	a.finish(err)
-	return a.Object, err
+	return a.Connection, err
 }

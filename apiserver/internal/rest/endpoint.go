@@ -6,6 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
+	"github.com/miniplane/miniplane/apiserver/internal/registry"
 )
 
 // Post returns an endpoint that takes a T by POST. handle sends the reply.
@@ -26,10 +27,16 @@ func Action[T resource.Object](of *resource.Resource, subresource string, body s
 	return Post(of.Names, subresource, body, handle)
 }
 
-// Review returns a resource whose objects are questions: each is sent back with the answer filled in.
-func Review[T resource.Object](names resource.Names, answer func(*Call, T) error) Endpoint {
+// Review returns a resource whose objects are questions: each passes admission, and is sent back with
+// the answer filled in.
+func Review[T resource.Object](r *registry.Registry, names resource.Names, answer func(*Call, T) error) Endpoint {
+	unstored := resource.Declare(resource.Spec[T]{Names: names})
 	return Post(names, "", names.GVK(), func(c *Call, review T) error {
-		if err := answer(c, review); err != nil {
+		review, err := registry.Review(c.Context(), r, c.Op(unstored), review, nil)
+		if err == nil {
+			err = answer(c, review)
+		}
+		if err != nil {
 			return err
 		}
 		return c.Reply(http.StatusCreated, review)

@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"slices"
 
-	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -23,24 +22,26 @@ import (
 // Bindings returns pods/binding, and the older resource bindings that does the same.
 func Bindings(r *registry.Registry) []rest.Endpoint {
 	names := resource.Names{Version: "v1", Kind: "Binding", Plural: "bindings", Namespaced: true}
-	handle := func(c *rest.Call, b *corev1.Binding) error { return bind(r, c, b) }
-	return []rest.Endpoint{rest.Action(kinds.Pods, "binding", names.GVK(), handle), rest.Post(names, "", names.GVK(), handle)}
+	through := func(res *resource.Resource) func(*rest.Call, *corev1.Binding) error {
+		return func(c *rest.Call, b *corev1.Binding) error { return bind(r, c, c.Op(res), b) }
+	}
+	return []rest.Endpoint{
+		rest.Action(kinds.Pods, "binding", names.GVK(), through(kinds.Pods)),
+		rest.Post(names, "", names.GVK(), through(resource.Declare(resource.Spec[*corev1.Binding]{Names: names}))),
+	}
 }
 
-func bind(r *registry.Registry, c *rest.Call, b *corev1.Binding) error {
+func bind(r *registry.Registry, c *rest.Call, op registry.Op, b *corev1.Binding) error {
 	if cmp.Or(c.Name, b.Name) != b.Name {
 		return apierrors.NewBadRequest("name in URL does not match name in Binding object")
 	}
-	op := c.Op(kinds.Pods)
-	op.Subresource, op.Key.Name, b.Namespace = "binding", b.Name, c.Namespace
-	admitted, err := r.Review(c.Context(), op, admissionv1.Create, b)
+	name := b.Name
+	b.Namespace = c.Namespace
+	b, err := registry.Review(c.Context(), r, op, b, validateBinding)
 	if err != nil {
 		return err
 	}
-	b = admitted.(*corev1.Binding)
-	if err := validateBinding(b); err != nil {
-		return err
-	}
+	op.Resource, op.Subresource, op.Key.Name = kinds.Pods, "binding", name
 	_, err = registry.Rewrite(c.Context(), r, op, func(pod *corev1.Pod) error {
 		if err := bindable(pod, b); err != nil {
 			return apierrors.NewConflict(schema.GroupResource{Resource: "pods/binding"}, pod.Name, err)

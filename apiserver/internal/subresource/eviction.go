@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"slices"
 
-	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -29,11 +28,13 @@ func Eviction(r *registry.Registry) rest.Endpoint {
 		if e.Name != c.Name {
 			return apierrors.NewBadRequest("name in URL does not match name in Eviction object")
 		}
-		op, options := c.Op(kinds.Pods), cmp.Or(e.DeleteOptions, &metav1.DeleteOptions{})
-		op.DryRun = op.DryRun || len(options.DryRun) > 0
-		if _, err := r.Review(c.Context(), op, admissionv1.Create, e); err != nil {
+		op := c.Op(kinds.Pods)
+		e, err := registry.Review(c.Context(), r, op, e, nil)
+		if err != nil {
 			return err
 		}
+		options := cmp.Or(e.DeleteOptions, &metav1.DeleteOptions{})
+		op.DryRun = op.DryRun || len(options.DryRun) > 0
 		if err := evict(c.Context(), r, op, options); err != nil {
 			return err
 		}

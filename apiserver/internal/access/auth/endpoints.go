@@ -7,11 +7,11 @@ import (
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
-	admissionv1 "k8s.io/api/admission/v1"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -28,8 +28,8 @@ import (
 func (a *Authenticator) Endpoints() []rest.Endpoint {
 	version := authenticationv1.SchemeGroupVersion
 	return []rest.Endpoint{
-		rest.Review(resource.Names{Group: version.Group, Version: version.Version, Kind: "TokenReview", Plural: "tokenreviews"}, a.reviewToken),
-		rest.Review(resource.Names{Group: version.Group, Version: version.Version, Kind: "SelfSubjectReview", Plural: "selfsubjectreviews"},
+		rest.Review(a.registry, resource.Names{Group: version.Group, Version: version.Version, Kind: "TokenReview", Plural: "tokenreviews"}, a.reviewToken),
+		rest.Review(a.registry, resource.Names{Group: version.Group, Version: version.Version, Kind: "SelfSubjectReview", Plural: "selfsubjectreviews"},
 			func(c *rest.Call, review *authenticationv1.SelfSubjectReview) error {
 				review.CreationTimestamp, review.Status.UserInfo = metav1.NewTime(a.registry.Clock.Now()), UserInfo(c.User)
 				return nil
@@ -68,42 +68,61 @@ func (a *Authenticator) reviewToken(c *rest.Call, review *authenticationv1.Token
 	return nil
 }
 
-func (a *Authenticator) issueToken(c *rest.Call, r *authenticationv1.TokenRequest) error {
-	account, err := registry.Get[*corev1.ServiceAccount](c.Context(), a.registry, kinds.ServiceAccounts, c.Key())
-	if err != nil {
-		return err
+// checkTokenRequest completes and validates the request for a token of an account.
+func checkTokenRequest(r *authenticationv1.TokenRequest, account *corev1.ServiceAccount) error {
+	if r.UID != "" && r.UID != account.UID {
+		return apierrors.NewConflict(schema.GroupResource{Group: authenticationv1.GroupName, Resource: "TokenRequest"}, account.Name,
+			fmt.Errorf("the UID in the token request (%s) does not match the UID of the service account (%s)", r.UID, account.UID))
 	}
-	admitted, err := a.registry.Review(c.Context(), c.Op(kinds.ServiceAccounts), admissionv1.Create, r)
-	if err != nil {
-		return err
-	}
-	r.Spec = admitted.(*authenticationv1.TokenRequest).Spec
+	r.Namespace, r.Name, r.UID, r.Status = account.Namespace, account.Name, account.UID, authenticationv1.TokenRequestStatus{}
 	if len(r.Spec.Audiences) == 0 {
 		r.Spec.Audiences = []string{pki.Issuer}
 	}
+	defaultLifetime(r) // a webhook may have taken it out
+	var problem string
+	switch seconds := *r.Spec.ExpirationSeconds; {
+	case seconds < 600:
+		problem = "may not specify a duration less than 10 minutes"
+	case seconds > 1<<32:
+		problem = "may not specify a duration larger than 2^32 seconds"
+	default:
+		return nil
+	}
+	return apierrors.NewInvalid(r.GroupVersionKind().GroupKind(), "", field.ErrorList{
+		field.Invalid(field.NewPath("spec", "expirationSeconds"), *r.Spec.ExpirationSeconds, problem),
+	})
+}
+
+func defaultLifetime(r *authenticationv1.TokenRequest) {
 	if r.Spec.ExpirationSeconds == nil {
 		r.Spec.ExpirationSeconds = new(int64(time.Hour / time.Second))
 	}
-	seconds, problem := *r.Spec.ExpirationSeconds, ""
-	if seconds < 600 {
-		problem = "may not specify a duration less than 10 minutes"
-	} else if seconds > 1<<32 {
-		problem = "may not specify a duration larger than 2^32 seconds"
+}
+
+func (a *Authenticator) issueToken(c *rest.Call, r *authenticationv1.TokenRequest) error {
+	var account *corev1.ServiceAccount
+	defaultLifetime(r)
+	admitted, err := registry.Review(c.Context(), a.registry, c.Op(kinds.ServiceAccounts), r, func(r *authenticationv1.TokenRequest) (err error) {
+		if account, err = registry.Get[*corev1.ServiceAccount](c.Context(), a.registry, kinds.ServiceAccounts, c.Key()); err != nil {
+			return err
+		}
+		return checkTokenRequest(r, account)
+	})
+	if err != nil {
+		return err
 	}
-	if problem != "" {
-		return apierrors.NewInvalid(r.GroupVersionKind().GroupKind(), "", field.ErrorList{field.Invalid(field.NewPath("spec", "expirationSeconds"), seconds, problem)})
-	}
+	*r = *admitted
 
 	claims, now := accountClaims(account), time.Now()
 	claims.ID, claims.Audience = string(uuid.NewUUID()), r.Spec.Audiences
 	claims.IssuedAt, claims.NotBefore = jwt.NewNumericDate(now), jwt.NewNumericDate(now)
-	claims.ExpiresAt = jwt.NewNumericDate(now.Add(time.Duration(seconds) * time.Second))
+	claims.ExpiresAt = jwt.NewNumericDate(now.Add(time.Duration(*r.Spec.ExpirationSeconds) * time.Second))
 	if ref := r.Spec.BoundObjectRef; ref != nil {
 		if err := a.bind(c.Context(), claims.ServiceAccount, ref); err != nil {
 			return err
 		}
 	}
-	r.Namespace, r.Name, r.CreationTimestamp = account.Namespace, account.Name, metav1.NewTime(a.registry.Clock.Now())
+	r.CreationTimestamp = metav1.NewTime(a.registry.Clock.Now())
 	r.Status.ExpirationTimestamp = metav1.NewTime(claims.ExpiresAt.Time)
 	r.Status.Token, err = a.authority.Sign(claims)
 	return err

@@ -6,12 +6,10 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"sync"
 
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	utilnet "k8s.io/apimachinery/pkg/util/net"
 
 	"github.com/miniplane/miniplane/internal/runtime/identity"
 )
@@ -52,8 +50,7 @@ type Info struct {
 	// Bootstrap marks the apiserver's writes of the objects that every cluster has.
 	Bootstrap bool
 
-	warningsMu sync.Mutex
-	header     http.Header
+	warnings warnings
 }
 
 // Internal returns the Info of the apiserver's own writes.
@@ -63,7 +60,7 @@ func Internal() *Info {
 
 // Parse reads a request. Warnings go to the response's header.
 func Parse(r *http.Request, response http.Header) *Info {
-	info := &Info{Verb: strings.ToLower(r.Method), Path: r.URL.Path, header: response}
+	info := &Info{Verb: strings.ToLower(r.Method), Path: r.URL.Path, warnings: warnings{header: response}}
 	info.Agent, _, _ = strings.Cut(r.UserAgent(), "/")
 	if r.URL.RawQuery != "" {
 		info.Query = r.URL.Query()
@@ -163,18 +160,4 @@ func (i *Info) Key() types.NamespacedName {
 		return types.NamespacedName{Name: i.Name}
 	}
 	return types.NamespacedName{Namespace: i.Namespace, Name: i.Name}
-}
-
-// Warn sends the client a warning with the reply, once.
-func (i *Info) Warn(text string) {
-	const maxWarnings, maxLength = 100, 1024
-	if len(text) > maxLength {
-		text = strings.ToValidUTF8(text[:maxLength], "")
-	}
-	warning, err := utilnet.NewWarningHeader(299, "-", strings.Join(strings.Fields(text), " "))
-	i.warningsMu.Lock()
-	defer i.warningsMu.Unlock()
-	if sent := i.header["Warning"]; err == nil && i.header != nil && len(sent) < maxWarnings && !slices.Contains(sent, warning) {
-		i.header["Warning"] = append(sent, warning)
-	}
 }

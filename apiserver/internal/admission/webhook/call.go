@@ -1,196 +1,135 @@
 package webhook
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
-	"reflect"
+	"maps"
 	"slices"
 	"time"
 
-	jsonpatch "github.com/evanphx/json-patch/v5"
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	admissionv1 "k8s.io/api/admission/v1"
+	registrationv1 "k8s.io/api/admissionregistration/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	kjson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/uuid"
+	admissioncel "k8s.io/apiserver/pkg/admission/plugin/cel"
+	webhookerrors "k8s.io/apiserver/pkg/admission/plugin/webhook/errors"
 	"k8s.io/utils/ptr"
 
-	"github.com/miniplane/miniplane/apiserver/internal/access/auth"
+	"github.com/miniplane/miniplane/apiserver/internal/admission/match"
 	"github.com/miniplane/miniplane/apiserver/internal/extension/backend"
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
-	"github.com/miniplane/miniplane/apiserver/internal/registry"
 	"github.com/miniplane/miniplane/internal/protocol/controlapi"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 )
 
-// denial is a webhook's "no", as against a failure to get its answer.
-type denial struct{ *apierrors.StatusError }
+// call is one question to one webhook, about a write in the form of the resource as.
+type call struct {
+	*hook
+	request *match.Request
+	as      *resource.Resource
+	review  *admissionv1.AdmissionReview
+}
 
-// call asks a webhook about a write, shown as the resource as, and applies its patch.
-func (w *Webhooks) call(ctx context.Context, h *hook, a *registry.Admission, as *resource.Resource) (outcome, error) {
-	request, err := newRequest(ctx, a, as)
+func newCall(h *hook, request *match.Request, as *resource.Resource) (*call, error) {
+	question := admissioncel.CreateAdmissionRequest(request, metav1.GroupVersionResource(as.GVR()), metav1.GroupVersionKind(request.KindIn(as)))
+	question.UID = uuid.NewUUID()
+	o, old, err := request.Objects(as)
 	if err != nil {
-		if _, absent := w.caller.Locate(h.target()); errors.Is(absent, backend.ErrSimulated) {
-			return unchanged, absent // a simulated pod needs to be shown nothing
-		}
-		return unchanged, err
+		return nil, err
 	}
-	if holds, err := h.holds(ctx, request); !holds {
-		return notMatched, err
-	}
-	review := &admissionv1.AdmissionReview{TypeMeta: metav1.TypeMeta{APIVersion: "admission.k8s.io/v1", Kind: "AdmissionReview"}, Request: request}
-	if !slices.Contains(h.AdmissionReviewVersions, "v1") {
-		review.APIVersion += "beta1" // which has the same fields
-	}
-	answer, err := w.ask(ctx, h, review)
-	if err == nil {
-		err = h.checkAnswer(review, answer)
-	}
-	if err != nil {
-		return unchanged, err
-	}
-	for _, warning := range answer.Response.Warnings {
-		a.Caller.Warn(warning)
-	}
-	if !answer.Response.Allowed {
-		return unchanged, h.denial(answer.Response.Result)
-	}
-	if patched, err := applyPatch(ctx, a, as, request.Object.Raw, answer.Response.Patch); !patched {
-		return unchanged, err
-	}
-	return changed, nil
-}
-
-func (w *Webhooks) ask(ctx context.Context, h *hook, review *admissionv1.AdmissionReview) (*admissionv1.AdmissionReview, error) {
-	target := h.target()
-	if target.Service != (kube.Key{Namespace: metav1.NamespaceDefault, Name: controlapi.OwnService}) || target.Path != controlapi.PathVPA {
-		return backend.Exchange(ctx, w.caller, target, time.Duration(*h.TimeoutSeconds)*time.Second, review, nil)
-	}
-	response, err := vpaWebhook{Registry: w.caller.Registry, Catalog: w.catalog}.Review(ctx, review.Request)
-	return &admissionv1.AdmissionReview{TypeMeta: review.TypeMeta, Response: response}, err
-}
-
-func (h *hook) target() backend.Target {
-	target := backend.Target{URL: ptr.Deref(h.ClientConfig.URL, ""), CABundle: h.ClientConfig.CABundle}
-	if service := h.ClientConfig.Service; service != nil {
-		target.Service = kube.Key{Namespace: service.Namespace, Name: service.Name}
-		target.Port, target.Path = ptr.Deref(service.Port, backend.DefaultPort), ptr.Deref(service.Path, "")
-	}
-	return target
-}
-
-func newRequest(ctx context.Context, a *registry.Admission, as *resource.Resource) (*admissionv1.AdmissionRequest, error) {
-	request := &admissionv1.AdmissionRequest{
-		UID: uuid.NewUUID(), Name: a.Key.Name, Namespace: a.Key.Namespace, Operation: a.Operation, DryRun: &a.DryRun,
-		Resource: metav1.GroupVersionResource(as.GVR()), RequestResource: ptr.To(metav1.GroupVersionResource(a.Resource.GVR())),
-		SubResource: a.Subresource, RequestSubResource: a.Subresource,
-		Options:  runtime.RawExtension{Object: a.Options},
-		UserInfo: auth.UserInfo(a.Caller.User),
-	}
-	for into, o := range map[*runtime.RawExtension]resource.Object{&request.Object: a.Object, &request.OldObject: a.Old} {
-		if o == nil {
+	for into, shown := range map[*runtime.RawExtension]runtime.Object{&question.Object: o, &question.OldObject: old} {
+		if shown == nil {
 			continue
 		}
-		shown, err := convert(ctx, o, a.Resource, as)
-		if err == nil {
-			into.Raw, err = json.Marshal(shown)
-		}
-		if err != nil {
+		if into.Raw, err = json.Marshal(shown); err != nil {
 			return nil, err
 		}
-		request.Kind = metav1.GroupVersionKind(shown.GetObjectKind().GroupVersionKind())
-		request.RequestKind = ptr.To(metav1.GroupVersionKind(o.GetObjectKind().GroupVersionKind()))
 	}
-	return request, nil
+	kind := metav1.TypeMeta{APIVersion: admissionv1.GroupName + "/" + backend.ReviewVersion(h.AdmissionReviewVersions), Kind: "AdmissionReview"}
+	return &call{hook: h, request: request, as: as, review: &admissionv1.AdmissionReview{TypeMeta: kind, Request: question}}, nil
 }
 
-// convert gives an object in another version. What is not of the resource's own kind, such as a
-// Scale, is the same in all of them.
-func convert(ctx context.Context, o resource.Object, from, to *resource.Resource) (resource.Object, error) {
-	if from == to || o.GetObjectKind().GroupVersionKind() != from.GVK() {
-		return o, nil
+// ask makes a call, and returns the webhook's patch or the error that refuses the write. The failure
+// policy decides only where there is no answer that makes sense.
+func (w *Webhooks) ask(ctx context.Context, c *call) (jsonpatch.Patch, error) {
+	a := c.request.Write
+	answer, err := w.send(ctx, c)
+	if err != nil {
+		return nil, w.failed(ctx, c, "failed to call webhook", err)
 	}
-	if from.Custom != nil {
-		return from.Custom.Convert(o, to.GroupVersion())
+	if err := c.check(answer); err != nil {
+		return nil, w.failed(ctx, c, "received invalid webhook response", err)
 	}
-	return resource.Convert(ctx, o, from, to)
-}
-
-func (h *hook) checkAnswer(question, answer *admissionv1.AdmissionReview) error {
 	response := answer.Response
-	switch strict := question.APIVersion == admissionv1.SchemeGroupVersion.String(); {
+	for _, key := range slices.Sorted(maps.Keys(response.AuditAnnotations)) {
+		w.cluster.Audit(a, c.Name+"/"+key, response.AuditAnnotations[key])
+	}
+	for _, warning := range response.Warnings {
+		a.Caller.Warn(warning)
+	}
+	if !response.Allowed {
+		return nil, webhookerrors.ToStatusErr(c.Name, response.Result)
+	}
+	if !c.mutates || len(response.Patch) == 0 {
+		return nil, nil
+	}
+	patch, err := jsonpatch.DecodePatch(response.Patch)
+	if err != nil {
+		return nil, w.failed(ctx, c, "received undecodable patch in webhook response", err)
+	}
+	if patchType := ptr.Deref(response.PatchType, ""); c.strict() && len(patch) > 0 && patchType != admissionv1.PatchTypeJSONPatch {
+		return nil, w.failed(ctx, c, "received invalid webhook response", fmt.Errorf("unsupported patch type %q", patchType))
+	}
+	return patch, nil
+}
+
+// failed returns the error for a call that went wrong, or nil if the write goes on without the webhook.
+func (w *Webhooks) failed(ctx context.Context, c *call, what string, cause error) error {
+	switch {
+	case errors.Is(cause, backend.ErrSimulated):
+		warnOfSkip(c.hook, c.request.Write, cause)
+		return nil
+	case ptr.Deref(c.FailurePolicy, "") == registrationv1.Ignore:
+		w.cluster.Log.Info("a webhook has failed, and is ignored", "webhook", c.Name, "error", cause)
+		return ctx.Err()
+	}
+	return apierrors.NewInternalError(fmt.Errorf("failed calling webhook %q: %s: %w", c.Name, what, cause))
+}
+
+func (w *Webhooks) send(ctx context.Context, c *call) (*admissionv1.AdmissionReview, error) {
+	target := c.target()
+	if target.Service != (kube.Key{Namespace: metav1.NamespaceDefault, Name: controlapi.OwnService}) || target.Path != controlapi.PathVPA {
+		return backend.Exchange(ctx, w.caller, target, time.Duration(*c.TimeoutSeconds)*time.Second, c.review, nil)
+	}
+	response, err := vpaWebhook{Registry: w.cluster.Registry, Catalog: w.cluster.Catalog}.Review(ctx, c.review.Request)
+	return &admissionv1.AdmissionReview{TypeMeta: c.review.TypeMeta, Response: response}, err
+}
+
+// strict is false for v1beta1, which has the same fields as v1 and asks less of an answer.
+func (c *call) strict() bool { return c.review.APIVersion == admissionv1.SchemeGroupVersion.String() }
+
+func (c *call) check(answer *admissionv1.AdmissionReview) error {
+	switch response := answer.Response; {
 	case response == nil:
 		return errors.New("webhook response was absent")
-	case !h.mutates && len(response.Patch) > 0:
+	case !c.strict():
+	case response.UID != c.review.Request.UID:
+		return fmt.Errorf("expected response.uid=%q, got %q", c.review.Request.UID, response.UID)
+	case answer.TypeMeta != c.review.TypeMeta:
+		return fmt.Errorf("expected webhook response of %s, got %s", c.review.GroupVersionKind(), answer.GroupVersionKind())
+	case !c.mutates && len(response.Patch) > 0:
 		return errors.New("validating webhook may not return response.patch")
-	case !strict:
-	case answer.TypeMeta != question.TypeMeta:
-		return fmt.Errorf("expected webhook response of %s, got %s", question.GroupVersionKind(), answer.GroupVersionKind())
-	case response.UID != question.Request.UID:
-		return fmt.Errorf("expected response.uid=%q, got %q", question.Request.UID, response.UID)
-	case len(response.Patch) > 0 && ptr.Deref(response.PatchType, "") != admissionv1.PatchTypeJSONPatch:
-		return errors.New("webhook returned response.patch without response.patchType JSONPatch")
+	case !c.mutates && response.PatchType != nil:
+		return errors.New("validating webhook may not return response.patchType")
+	case len(response.Patch) > 0 && response.PatchType == nil:
+		return errors.New("webhook returned response.patch but not response.patchType")
+	case len(response.Patch) == 0 && response.PatchType != nil:
+		return errors.New("webhook returned response.patchType but not response.patch")
 	}
 	return nil
-}
-
-func (h *hook) denial(result *metav1.Status) error {
-	status := ptr.Deref(result, metav1.Status{})
-	why := " without explanation"
-	if given := cmp.Or(status.Message, string(status.Reason)); given != "" {
-		why = ": " + given
-	}
-	status.Code, status.Status = max(status.Code, http.StatusBadRequest), metav1.StatusFailure
-	status.Message = fmt.Sprintf("admission webhook %q denied the request%s", h.Name, why)
-	return denial{&apierrors.StatusError{ErrStatus: status}}
-}
-
-// applyPatch puts the patched object, pruned and with its defaults, in place of the admitted one.
-func applyPatch(ctx context.Context, a *registry.Admission, as *resource.Resource, shown, patch []byte) (bool, error) {
-	if len(patch) == 0 {
-		return false, nil
-	}
-	operations, err := jsonpatch.DecodePatch(patch)
-	if err != nil {
-		return false, fmt.Errorf("its patch is malformed: %w", err)
-	} else if len(operations) == 0 {
-		return false, nil
-	} else if a.Object == nil {
-		return false, errors.New("it patched an object that is being deleted")
-	}
-	options := jsonpatch.NewApplyOptions()
-	options.AccumulatedCopySizeLimit = 3 << 20
-	patched, err := operations.ApplyWithOptions(shown, options)
-	if err != nil {
-		return false, fmt.Errorf("its patch does not apply: %w", err)
-	} else if jsonpatch.Equal(shown, patched) {
-		return false, nil
-	}
-
-	kind := a.Object.GetObjectKind().GroupVersionKind()
-	whole, o := kind == a.Resource.GVK(), as.New()
-	if whole {
-		kind = as.GVK()
-	} else {
-		o = reflect.New(reflect.TypeOf(a.Object).Elem()).Interface().(resource.Object)
-	}
-	if err = kjson.Unmarshal(patched, o); err == nil && whole && as.Custom != nil {
-		_, err = as.Custom.Prune(o)
-	}
-	if err != nil {
-		return false, fmt.Errorf("its patch does not give a %s: %w", kind.Kind, err)
-	}
-	o.GetObjectKind().SetGroupVersionKind(kind)
-	if whole {
-		as.Default(o)
-	}
-	if o, err = convert(ctx, o, as, a.Resource); err == nil {
-		a.Object = o
-	}
-	return err == nil, err
 }

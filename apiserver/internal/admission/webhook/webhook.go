@@ -1,7 +1,7 @@
 // Package webhook calls mutating and validating admission webhooks.
 //
 // A Ready simulated pod behind a webhook's Service allows everything, with a warning, so that an
-// operator's manifest does not block the cluster. Match conditions can't use the authorizer.
+// operator's manifest does not block the cluster.
 package webhook
 
 import (
@@ -13,48 +13,32 @@ import (
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/utils/ptr"
 
+	"github.com/miniplane/miniplane/apiserver/internal/admission/match"
 	"github.com/miniplane/miniplane/apiserver/internal/extension/backend"
 	"github.com/miniplane/miniplane/apiserver/internal/kinds"
-	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
-	"github.com/miniplane/miniplane/apiserver/internal/kinds/validate"
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
-	"github.com/miniplane/miniplane/apiserver/internal/rest"
 )
 
 // Webhooks are the steps of the two admission plugins.
 type Webhooks struct {
+	cluster              *match.Cluster
 	caller               *backend.Caller
-	catalog              *rest.Catalog
 	mutating, validating func() []*hook
 }
 
 // New returns the steps, which follow the stored configurations.
-func New(caller *backend.Caller, catalog *rest.Catalog) *Webhooks {
+func New(cluster *match.Cluster, caller *backend.Caller) *Webhooks {
 	return &Webhooks{
-		caller: caller, catalog: catalog,
-		mutating: registry.Derive(caller.Registry, kinds.MutatingWebhookConfigurations, func(all []*registrationv1.MutatingWebhookConfiguration) (hooks []*hook) {
-			for _, config := range all {
-				for _, declared := range config.Webhooks {
-					h := newHook(validate.Common(declared))
-					h.id = config.Name + "/" + declared.Name
-					h.mutates, h.reinvoke = true, ptr.Deref(declared.ReinvocationPolicy, "") == registrationv1.IfNeededReinvocationPolicy
-					hooks = append(hooks, h)
-				}
-			}
-			return hooks
-		}),
-		validating: registry.Derive(caller.Registry, kinds.ValidatingWebhookConfigurations, func(all []*registrationv1.ValidatingWebhookConfiguration) (hooks []*hook) {
-			for _, config := range all {
-				for i := range config.Webhooks {
-					hooks = append(hooks, newHook(&config.Webhooks[i]))
-				}
-			}
-			return hooks
-		}),
+		cluster: cluster, caller: caller,
+		mutating:   registry.Derive(cluster.Registry, kinds.MutatingWebhookConfigurations, mutatingHooks),
+		validating: registry.Derive(cluster.Registry, kinds.ValidatingWebhookConfigurations, validatingHooks),
 	}
 }
+
+// Exempt reports whether a write passes no webhook: a broken one must never stand in the way of its
+// own removal.
+func Exempt(a *registry.Admission) bool { return a.Resource.Group == registrationv1.GroupName }
 
 // Mutate calls the mutating webhooks in order, and asks for reinvocation if one changes the object.
 // In that second round it calls only those that asked to see what was changed after them.
@@ -63,14 +47,22 @@ func (w *Webhooks) Mutate(ctx context.Context, a *registry.Admission) error {
 		if a.Reinvocation.Begun && !a.ChangedSince(h.id) {
 			continue
 		}
-		outcome, err := w.run(ctx, h, a)
+		c, err := w.prepare(ctx, h, a)
+		if err != nil {
+			return err
+		} else if c == nil {
+			continue
+		}
+		patch, err := w.ask(ctx, c)
 		if err != nil {
 			return err
 		}
-		if outcome == changed {
-			a.Reinvocation.Wanted = true
+		changed, err := c.apply(patch)
+		if err != nil {
+			return err
 		}
-		if outcome != notMatched && h.reinvoke && !a.Reinvocation.Begun {
+		a.Reinvocation.Wanted = a.Reinvocation.Wanted || changed
+		if h.reinvoke && !a.Reinvocation.Begun {
 			a.Remember(h.id)
 		}
 	}
@@ -79,55 +71,62 @@ func (w *Webhooks) Mutate(ctx context.Context, a *registry.Admission) error {
 
 // Validate calls the validating webhooks all at once, and returns the refusal of the first in order.
 func (w *Webhooks) Validate(ctx context.Context, a *registry.Admission) error {
-	var refusals []*error
-	var calls sync.WaitGroup
+	var calls []*call
 	for _, h := range w.validating() {
-		if w.subject(h, a) == nil {
-			continue
+		c, err := w.prepare(ctx, h, a)
+		if err != nil {
+			return err
+		} else if c != nil {
+			calls = append(calls, c)
 		}
-		refusal := new(error)
-		refusals = append(refusals, refusal)
-		own := *a
-		if a.Object != nil {
-			own.Object = a.Object.DeepCopyObject().(resource.Object) // encoding a Quantity writes to it
-		}
-		calls.Go(func() { _, *refusal = w.run(ctx, h, &own) })
 	}
-	calls.Wait()
-	var first error
-	for _, refusal := range refusals {
-		first = cmp.Or(first, *refusal)
+	refusals := make([]error, len(calls))
+	var running sync.WaitGroup
+	for i, c := range calls {
+		running.Go(func() { _, refusals[i] = w.ask(ctx, c) })
 	}
-	return first
+	running.Wait()
+	return cmp.Or(refusals...)
 }
 
-// outcome is what became of a write that a webhook has not refused.
-type outcome int
-
-const (
-	notMatched outcome = iota
-	unchanged
-	changed
-)
-
-// run calls a webhook if it matches, and applies its failure policy.
-func (w *Webhooks) run(ctx context.Context, h *hook, a *registry.Admission) (outcome, error) {
-	as := w.subject(h, a)
+// prepare returns the call to make to a webhook, or nil if it does not select the write.
+func (w *Webhooks) prepare(ctx context.Context, h *hook, a *registry.Admission) (*call, error) {
+	if len(h.Rules) == 0 || Exempt(a) || !h.criteria.MayConcern(a) {
+		return nil, nil
+	}
+	request := w.cluster.Request(ctx, a)
+	as, err := request.Match(h.criteria)
 	if as == nil {
-		return notMatched, nil
+		return nil, err
 	}
-	result, err := w.call(ctx, h, a, as)
-	var denied denial
-	switch {
-	case err == nil:
-		return result, nil
-	case errors.As(err, &denied):
-		return result, denied.StatusError
-	case errors.Is(err, backend.ErrSimulated):
-		a.Caller.Warn(fmt.Sprintf("admission webhook %q was skipped: %v", h.Name, err))
-		return result, nil
-	case ptr.Deref(h.FailurePolicy, "") == registrationv1.Ignore:
-		return result, nil
+	if len(h.MatchConditions) > 0 {
+		values, err := request.Values(as)
+		if err != nil {
+			return nil, w.unconvertible(h, a, err)
+		}
+		if result := h.conditions().Match(ctx, values, nil, w.cluster); result.Error != nil {
+			return nil, apierrors.NewForbidden(a.Resource.GroupResource(), request.GetName(), result.Error)
+		} else if !result.Matches {
+			return nil, nil
+		}
 	}
-	return result, apierrors.NewInternalError(fmt.Errorf("failed calling webhook %q: %w", h.Name, err))
+	c, err := newCall(h, request, as)
+	if err != nil {
+		return nil, w.unconvertible(h, a, err)
+	}
+	return c, nil
+}
+
+// unconvertible is the error for an object that can't be put in a webhook's version. A simulated pod
+// needs to be shown nothing.
+func (w *Webhooks) unconvertible(h *hook, a *registry.Admission, cause error) error {
+	if _, absent := w.caller.Locate(h.target()); errors.Is(absent, backend.ErrSimulated) {
+		warnOfSkip(h, a, absent)
+		return nil
+	}
+	return apierrors.NewInternalError(cause)
+}
+
+func warnOfSkip(h *hook, a *registry.Admission, why error) {
+	a.Caller.Warn(fmt.Sprintf("admission webhook %q was skipped: %v", h.Name, why))
 }

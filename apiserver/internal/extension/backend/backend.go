@@ -16,6 +16,8 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"path"
+	"strings"
 	"sync"
 	"time"
 
@@ -130,8 +132,9 @@ func Exchange[T any](ctx context.Context, c *Caller, t Target, timeout time.Dura
 		}
 		method = http.MethodPost
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no answer within %s", timeout))
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("%w: no answer within %s", context.DeadlineExceeded, timeout))
 	defer cancel()
+	address.Path, address.RawPath = path.Join("/", address.Path), "" // envtest puts two slashes before it
 	address.RawQuery = "timeout=" + timeout.String()
 	request, err := http.NewRequestWithContext(ctx, method, address.String(), bytes.NewReader(body))
 	if err != nil {
@@ -142,7 +145,7 @@ func Exchange[T any](ctx context.Context, c *Caller, t Target, timeout time.Dura
 	maps.Copy(request.Header, header)
 	response, err := transport.RoundTrip(request)
 	if err != nil {
-		return nil, fmt.Errorf("calling %s: %w", address.Host, err)
+		return nil, &url.Error{Op: method[:1] + strings.ToLower(method[1:]), URL: address.String(), Err: err}
 	}
 	defer response.Body.Close()
 	data, err := io.ReadAll(io.LimitReader(response.Body, longestAnswer+1))

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -93,12 +92,10 @@ func webhookOf(crd *definition) *backend.Target {
 }
 
 func (c *converter) ask(ctx context.Context, target backend.Target, o object, apiVersion string) (object, error) {
+	version := backend.ReviewVersion(c.crd.Spec.Conversion.Webhook.ConversionReviewVersions)
 	review := &apiextensionsv1.ConversionReview{
-		TypeMeta: metav1.TypeMeta{APIVersion: apiextensionsv1.SchemeGroupVersion.String(), Kind: "ConversionReview"},
+		TypeMeta: metav1.TypeMeta{APIVersion: apiextensionsv1.GroupName + "/" + version, Kind: "ConversionReview"},
 		Request:  &apiextensionsv1.ConversionRequest{UID: uuid.NewUUID(), DesiredAPIVersion: apiVersion, Objects: []runtime.RawExtension{{Object: o}}},
-	}
-	if !slices.Contains(c.crd.Spec.Conversion.Webhook.ConversionReviewVersions, "v1") {
-		review.APIVersion += "beta1" // which has the same fields
 	}
 	answer, err := backend.Exchange(ctx, c.caller, target, conversionTimeout, review, nil)
 	if err != nil {

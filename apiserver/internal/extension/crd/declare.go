@@ -60,7 +60,7 @@ func declare(crd *definition, caller *backend.Caller, skips bool) (served []*res
 	types := sync.OnceValues(func() (managedfields.TypeConverter, error) { return openapi.Types(all...) })
 	for _, version := range crd.Spec.Versions {
 		c.shapes[version.Name] = sync.OnceValue(func() *versionSchema { return newVersionSchema(version.Schema) })
-		res := declareVersion(c, version, types)
+		res := declareVersion(c, version, types, func() []*resource.Resource { return all })
 		all = append(all, res)
 		if version.Served {
 			served = append(served, res)
@@ -69,7 +69,7 @@ func declare(crd *definition, caller *backend.Caller, skips bool) (served []*res
 	return served
 }
 
-func declareVersion(c *converter, version apiextensionsv1.CustomResourceDefinitionVersion, types func() (managedfields.TypeConverter, error)) *resource.Resource {
+func declareVersion(c *converter, version apiextensionsv1.CustomResourceDefinitionVersion, types func() (managedfields.TypeConverter, error), all func() []*resource.Resource) *resource.Resource {
 	shape := c.shapes[version.Name]
 	subresources := ptr.Deref(version.Subresources, apiextensionsv1.CustomResourceSubresources{})
 	check := func(o, old object) field.ErrorList {
@@ -109,6 +109,7 @@ func declareVersion(c *converter, version apiextensionsv1.CustomResourceDefiniti
 			Prune:         func(o resource.Object) ([]string, error) { return shape().prune(o.(object)) },
 			Schema:        func(v2 bool) *spec.Schema { return shape().openAPI(v2) },
 			TypeConverter: types,
+			Versions:      all,
 			Convert: func(o resource.Object, to schema.GroupVersion) (resource.Object, error) {
 				if c.shapes[to.Version] == nil {
 					return nil, runtime.NewNotRegisteredErrForKind(c.crd.Name, to.WithKind(c.stored.Kind))

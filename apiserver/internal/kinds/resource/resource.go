@@ -184,6 +184,8 @@ type Custom struct {
 	TypeConverter func() (managedfields.TypeConverter, error)
 	// Convert gives a copy of an object in another version, for fields owned through that version.
 	Convert func(o Object, to schema.GroupVersion) (Object, error)
+	// Versions returns the resource in each version of its definition, served or not.
+	Versions func() []*Resource
 	// Terminating is set while the definition is being deleted, and refuses creates.
 	Terminating bool
 }

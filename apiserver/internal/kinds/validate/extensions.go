@@ -2,16 +2,15 @@ package validate
 
 import (
 	"context"
-	"slices"
+	"fmt"
 
-	registrationv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	crdvalidation "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/validation"
-	"k8s.io/apimachinery/pkg/util/validation"
+	schemavalidation "k8s.io/apiextensions-apiserver/pkg/apiserver/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
-	"k8s.io/apiserver/pkg/util/webhook"
-	"k8s.io/utils/ptr"
+	"k8s.io/apiserver/pkg/cel/environment"
+	"k8s.io/kube-openapi/pkg/validation/spec"
 )
 
 type definitionCheck func(ctx context.Context, crd, old *apiextensions.CustomResourceDefinition) field.ErrorList
@@ -53,79 +52,21 @@ func DefinitionStatus(crd, _ *apiextensionsv1.CustomResourceDefinition) field.Er
 	return crdvalidation.ValidateCustomResourceDefinitionStatus(&status, statusPath)
 }
 
-// ValidatingWebhooks checks a ValidatingWebhookConfiguration.
-func ValidatingWebhooks(config *registrationv1.ValidatingWebhookConfiguration) field.ErrorList {
-	var r report
-	names := seen[string]{}
-	for i := range config.Webhooks {
-		r.webhook(field.NewPath("webhooks").Index(i), &config.Webhooks[i], names)
-	}
-	return r.errs
-}
-
-// MutatingWebhooks checks a MutatingWebhookConfiguration.
-func MutatingWebhooks(config *registrationv1.MutatingWebhookConfiguration) field.ErrorList {
-	var r report
-	names := seen[string]{}
-	for i, hook := range config.Webhooks {
-		at := field.NewPath("webhooks").Index(i)
-		r.webhook(at, Common(hook), names)
-		oneOfIfSet(&r, at.Child("reinvocationPolicy"), hook.ReinvocationPolicy, registrationv1.IfNeededReinvocationPolicy, registrationv1.NeverReinvocationPolicy)
-	}
-	return r.errs
-}
-
-// Common returns what a mutating webhook has in common with a validating one.
-func Common(h registrationv1.MutatingWebhook) *registrationv1.ValidatingWebhook {
-	return &registrationv1.ValidatingWebhook{
-		Name: h.Name, ClientConfig: h.ClientConfig, Rules: h.Rules, FailurePolicy: h.FailurePolicy, MatchPolicy: h.MatchPolicy,
-		NamespaceSelector: h.NamespaceSelector, ObjectSelector: h.ObjectSelector, SideEffects: h.SideEffects,
-		TimeoutSeconds: h.TimeoutSeconds, AdmissionReviewVersions: h.AdmissionReviewVersions, MatchConditions: h.MatchConditions,
-	}
-}
-
-func (r *report) webhook(at *field.Path, hook *registrationv1.ValidatingWebhook, names seen[string]) {
-	r.add(validation.IsFullyQualifiedName(at.Child("name"), hook.Name)...)
-	unique(r, at.Child("name"), names, hook.Name)
-	oneOfIfSet(r, at.Child("failurePolicy"), hook.FailurePolicy, registrationv1.Fail, registrationv1.Ignore)
-	oneOfIfSet(r, at.Child("matchPolicy"), hook.MatchPolicy, registrationv1.Equivalent, registrationv1.Exact)
-	needOneOf(r, at.Child("sideEffects"), ptr.Deref(hook.SideEffects, ""), registrationv1.SideEffectClassNone, registrationv1.SideEffectClassNoneOnDryRun)
-	within(r, at.Child("timeoutSeconds"), hook.TimeoutSeconds, 1, 30)
-	r.selector(at.Child("namespaceSelector"), hook.NamespaceSelector)
-	r.selector(at.Child("objectSelector"), hook.ObjectSelector)
-	if versions := hook.AdmissionReviewVersions; len(versions) == 0 {
-		r.required(at.Child("admissionReviewVersions"), "must specify one of v1, v1beta1")
-	} else if !slices.Contains(versions, "v1") && !slices.Contains(versions, "v1beta1") {
-		r.invalid(at.Child("admissionReviewVersions"), versions, "must include at least one of v1, v1beta1")
-	}
-	switch config, at := hook.ClientConfig, at.Child("clientConfig"); {
-	case (config.URL == nil) == (config.Service == nil):
-		r.required(at, "exactly one of url or service is required")
-	case config.URL != nil:
-		r.add(webhook.ValidateWebhookURL(at.Child("url"), *config.URL, true)...)
-	default:
-		r.add(webhook.ValidateWebhookService(at.Child("service"), config.Service.Namespace, config.Service.Name, config.Service.Path, *config.Service.Port)...)
-	}
-	for i, rule := range hook.Rules {
-		r.webhookRule(at.Child("rules").Index(i), rule)
-	}
-	for i, condition := range hook.MatchConditions {
-		r.need(at.Child("matchConditions").Index(i).Child("name"), condition.Name, validation.IsQualifiedName)
-		r.present(at.Child("matchConditions").Index(i).Child("expression"), condition.Expression)
-	}
-}
-
-func (r *report) webhookRule(at *field.Path, rule registrationv1.RuleWithOperations) {
-	for _, part := range []choice{
-		{"operations", len(rule.Operations) > 0}, {"apiGroups", len(rule.APIGroups) > 0},
-		{"apiVersions", len(rule.APIVersions) > 0}, {"resources", len(rule.Resources) > 0},
-	} {
-		if !part.set {
-			r.required(at.Child(part.name), "")
+// DefinitionWarnings names the formats in a definition's schemas that no value is held to.
+func DefinitionWarnings(crd *apiextensionsv1.CustomResourceDefinition) (warnings []string) {
+	for _, version := range crd.Spec.Versions {
+		var root apiextensions.JSONSchemaProps
+		if version.Schema == nil || version.Schema.OpenAPIV3Schema == nil ||
+			apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(version.Schema.OpenAPIV3Schema.DeepCopy(), &root, nil) != nil {
+			continue
 		}
+		crdvalidation.SchemaHas(&root, func(s *apiextensions.JSONSchemaProps) (stop bool) {
+			typed := new(spec.Schema).Typed(s.Type, s.Format)
+			for _, format := range schemavalidation.GetUnrecognizedFormats(typed, environment.DefaultCompatibilityVersion()) {
+				warnings = append(warnings, fmt.Sprintf("unrecognized format %q", format))
+			}
+			return false
+		})
 	}
-	for i, operation := range rule.Operations {
-		oneOf(r, at.Child("operations").Index(i), operation, "*", "CONNECT", "CREATE", "DELETE", "UPDATE")
-	}
-	oneOfIfSet(r, at.Child("scope"), rule.Scope, registrationv1.AllScopes, registrationv1.ClusterScope, registrationv1.NamespacedScope)
+	return warnings
 }
