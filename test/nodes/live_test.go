@@ -49,17 +49,20 @@ func TestLogsComeFromTheKubelet(t *testing.T) {
 		"":                              "choose one of: [app side]",
 		"container=nope":                "container nope is not valid for pod web",
 		"container=app&previous=true":   `previous terminated container "app" in pod "web" not found`,
-		"container=app&tailLines=-1":    "tailLines must be a whole number",
+		"container=app&tailLines=few":   "invalid syntax",
 		"container=app&sinceTime=today": "sinceTime must be in RFC 3339 form",
 	} {
 		_, err := w.get(podPath("web", "log"), query)
 		equal(t, query+" is a bad request", apierrors.IsBadRequest(err), true)
 		mentions(t, err, want)
 	}
+	_, err := w.get(podPath("web", "log"), "tailLines=-1")
+	equal(t, "a negative tail is invalid", apierrors.IsInvalid(err), true)
+	mentions(t, err, `PodLogOptions "web" is invalid: tailLines: Invalid value: -1: must be greater than or equal to 0`)
 	w.run("unbound", "", wants("99"))
 	equal(t, "the log of an unbound pod", w.logs("unbound", ""), "")
 	w.run("slow", "start-after: 1m", "")
-	_, err := w.get(podPath("slow", "log"), "")
+	_, err = w.get(podPath("slow", "log"), "")
 	mentions(t, err, "is waiting to start: ContainerCreating")
 }
 

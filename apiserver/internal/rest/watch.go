@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
-	"net/http"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -41,11 +40,11 @@ type watcher struct {
 	// passedOver says that a change has gone unsent because its object is damaged.
 	passedOver bool
 
-	control         *http.ResponseController
-	stall           *time.Timer
-	pending, object []byte
-	sentColumns     bool
-	broken          error
+	stream      eventStream
+	stall       *time.Timer
+	object      []byte
+	sentColumns bool
+	broken      error
 }
 
 func (a *API) watch(c *Call, res *resource.Resource) error {
@@ -59,7 +58,7 @@ func (a *API) watch(c *Call, res *resource.Resource) error {
 	}
 	w := &watcher{
 		presenter: p, filter: filter, table: a.Registry.Table(res), bookmarks: options.AllowWatchBookmarks,
-		control: http.NewResponseController(c.W), history: a.Registry.Store.History(),
+		history: a.Registry.Store.History(),
 	}
 	filter.Damaged = warnOfDamage(c)
 	initial, err := w.position(options)
@@ -74,15 +73,18 @@ func (a *API) watch(c *Call, res *resource.Resource) error {
 	}
 	ctx, cancel := context.WithTimeout(c.Context(), timeout)
 	defer cancel()
-	w.stall = time.AfterFunc(timeout, func() { _ = w.control.SetWriteDeadline(time.Unix(1, 0)) })
-	w.stall.Stop()
-	if p.isProtobuf() {
-		c.W.Header().Set("Content-Type", p.media+";stream=watch")
-	} else {
-		c.W.Header().Set("Content-Type", p.media)
-	}
-	c.W.WriteHeader(http.StatusOK)
+	streamEvents(ctx, p, func(ctx context.Context, stream eventStream) {
+		w.stream = stream
+		w.run(ctx, options, initial)
+	})
+	return nil
+}
 
+// run sends the objects that there are, and then the changes.
+func (w *watcher) run(ctx context.Context, options *metav1.ListOptions, initial []*store.Record) {
+	w.stall = time.AfterFunc(stallTimeout, func() { _ = w.stream.SetWriteDeadline(time.Unix(1, 0)) })
+	w.stall.Stop()
+	var err error
 	for i := 0; i < len(initial) && err == nil; i++ {
 		err = w.send(watch.Added, item{record: initial[i]})
 	}
@@ -96,7 +98,6 @@ func (a *API) watch(c *Call, res *resource.Resource) error {
 		w.sendError(err)
 	}
 	_ = w.flush() // the watch is over either way
-	return nil
 }
 
 // position sets the cursor, and returns the objects to send as added.
@@ -234,7 +235,7 @@ func (w *watcher) bookmark(annotations map[string]string) error {
 	table.Rows = []metav1.TableRow{{Cells: make([]resource.Cell, len(w.resource.Columns))}}
 	table.Rows[0].Object.Object = w.metadata(o)
 	data, err := json.Marshal(table)
-	w.frame(watch.Bookmark, data)
+	w.stream.add(watch.Bookmark, data)
 	return err
 }
 
@@ -247,8 +248,7 @@ func (w *watcher) send(eventType watch.EventType, it item) error {
 	if w.isProtobuf() {
 		w.object = data
 	}
-	w.frame(eventType, data)
-	if len(w.pending) >= chunkSize {
+	if w.stream.add(eventType, data) >= chunkSize {
 		return w.flush()
 	}
 	return nil
@@ -259,30 +259,18 @@ func (w *watcher) sendError(err error) {
 	// A Status always encodes.
 	if w.isProtobuf() {
 		raw, _ := status.Marshal()
-		w.frame(watch.Error, wire.AppendEnvelope(nil, status.APIVersion, status.Kind, raw))
+		w.stream.add(watch.Error, wire.AppendEnvelope(nil, status.APIVersion, status.Kind, raw))
 	} else {
 		data, _ := json.Marshal(status)
-		w.frame(watch.Error, data)
-	}
-}
-
-func (w *watcher) frame(eventType watch.EventType, object []byte) {
-	if w.isProtobuf() {
-		w.pending = wire.AppendEvent(w.pending, string(eventType), object)
-	} else {
-		w.pending = fmt.Appendf(w.pending, "{\"type\":%q,\"object\":%s}\n", eventType, object)
+		w.stream.add(watch.Error, data)
 	}
 }
 
 func (w *watcher) flush() error {
 	if w.broken == nil {
 		w.stall.Reset(stallTimeout)
-		_, w.broken = w.W.Write(w.pending)
-		if w.broken == nil {
-			w.broken = w.control.Flush()
-		}
+		w.broken = w.stream.flush()
 		w.stall.Stop()
 	}
-	w.pending = w.pending[:0]
 	return w.broken
 }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"slices"
 	"strconv"
 	"time"
 
@@ -29,7 +30,22 @@ var streamTypes = [...]string{corev1.StreamTypeStdin, corev1.StreamTypeStdout, c
 // A connection is an upgraded request. It has the streams that the client asked for, by type.
 type connection struct {
 	io.Closer
-	streams map[string]io.ReadWriteCloser
+	protocol string
+	streams  map[string]io.ReadWriteCloser
+}
+
+// base64V4 is version 4 for clients that can send only text.
+const base64V4 = "v4." + wsstream.Base64ChannelWebSocketProtocol
+
+// finish tells the client how the command ended. Before version 4 that is a text, and only for a failure.
+func (c *connection) finish(status metav1.Status) {
+	report := []byte(status.Message)
+	if slices.Contains([]string{remotecommand.StreamProtocolV5Name, remotecommand.StreamProtocolV4Name, base64V4}, c.protocol) {
+		report, _ = json.Marshal(status) // a Status always encodes
+	}
+	if len(report) > 0 {
+		_, _ = c.streams[corev1.StreamTypeError].Write(report) // the client may have gone
+	}
 }
 
 func (s *Server) exec(w http.ResponseWriter, r *http.Request) error {
@@ -77,7 +93,7 @@ func (s *Server) exec(w http.ResponseWriter, r *http.Request) error {
 		}
 	}
 	code := shell.Run(r.Context(), container, query["command"], streams)
-	_ = json.NewEncoder(conn.streams[corev1.StreamTypeError]).Encode(exitStatus(code)) // the client may have gone
+	conn.finish(exitStatus(code))
 	return nil
 }
 
@@ -104,16 +120,22 @@ func upgradeWebSocket(w http.ResponseWriter, r *http.Request, wanted map[string]
 			channels[i] = wsstream.WriteChannel
 		}
 	}
-	socket := wsstream.NewConn(map[string]wsstream.ChannelProtocolConfig{
-		remotecommand.StreamProtocolV5Name: {Binary: true, Channels: channels},
-		remotecommand.StreamProtocolV4Name: {Binary: true, Channels: channels},
-	})
+	protocols := wsstream.NewDefaultChannelProtocols(channels)
+	protocols[remotecommand.StreamProtocolV5Name] = wsstream.ChannelProtocolConfig{Binary: true, Channels: channels}
+	protocols[remotecommand.StreamProtocolV4Name] = wsstream.ChannelProtocolConfig{Binary: true, Channels: channels}
+	protocols[base64V4] = wsstream.ChannelProtocolConfig{Channels: channels}
+	socket := wsstream.NewConn(protocols)
 	// The library logs each closed socket as an error.
-	_, streams, err := socket.Open(w, r.WithContext(klog.NewContext(r.Context(), klog.Logger{})))
+	protocol, streams, err := socket.Open(w, r.WithContext(klog.NewContext(r.Context(), klog.Logger{})))
 	if err != nil {
 		return nil
 	}
-	conn := &connection{socket, map[string]io.ReadWriteCloser{}}
+	// An empty message on the first channel that leads to the client says that the command is under way.
+	if _, err := streams[slices.Index(channels, wsstream.WriteChannel)].Write(nil); err != nil {
+		socket.Close()
+		return nil
+	}
+	conn := &connection{socket, protocol, map[string]io.ReadWriteCloser{}}
 	for i, kind := range streamTypes {
 		if wanted[kind] {
 			conn.streams[kind] = streams[i]
@@ -124,8 +146,12 @@ func upgradeWebSocket(w http.ResponseWriter, r *http.Request, wanted map[string]
 
 // upgradeSPDY serves the protocol that client-go's older executor speaks.
 func upgradeSPDY(w http.ResponseWriter, r *http.Request, wanted map[string]bool) *connection {
-	if _, err := httpstream.Handshake(r, w, []string{remotecommand.StreamProtocolV4Name}); err != nil {
+	protocol, err := httpstream.Handshake(r, w, remotecommand.SupportedStreamingProtocols)
+	if err != nil {
 		return nil
+	}
+	if protocol != remotecommand.StreamProtocolV4Name && protocol != remotecommand.StreamProtocolV3Name {
+		wanted[corev1.StreamTypeResize] = false // it came with version 3
 	}
 	type opening struct {
 		httpstream.Stream
@@ -144,7 +170,7 @@ func upgradeSPDY(w http.ResponseWriter, r *http.Request, wanted map[string]bool)
 		return nil
 	}
 	maps.DeleteFunc(wanted, func(_ string, want bool) bool { return !want })
-	conn, timeout := &connection{session, map[string]io.ReadWriteCloser{}}, time.After(remotecommand.DefaultStreamCreationTimeout)
+	conn, timeout := &connection{session, protocol, map[string]io.ReadWriteCloser{}}, time.After(remotecommand.DefaultStreamCreationTimeout)
 	for len(conn.streams) < len(wanted) {
 		select {
 		case o := <-openings:

@@ -1,7 +1,7 @@
 package server
 
 import (
-	"errors"
+	"context"
 	"fmt"
 	"io"
 	"math"
@@ -13,6 +13,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/streaming/pkg/httpstream/wsstream"
 
 	"github.com/miniplane/miniplane/kubelet/internal/lifecycle"
 )
@@ -35,27 +36,36 @@ func (s *Server) logs(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	stream := func(ctx context.Context, send func(string) error) {
+		lines, wait := log.Read()
+		lines = lines[max(int64(len(lines))-options.tailLines, 0):]
+		for {
+			text := options.format(lines)
+			text = text[:min(int64(len(text)), options.limitBytes)]
+			options.limitBytes -= int64(len(text))
+			if send(text) != nil || !options.follow || wait == nil || options.limitBytes == 0 {
+				return
+			}
+			wait(ctx)
+			if ctx.Err() != nil {
+				return
+			}
+			lines, wait = log.Read()
+		}
+	}
+	if wsstream.IsWebSocketRequest(r) {
+		streamToSocket(w, r, stream)
+		return nil
+	}
 	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
-	lines, wait := log.Read()
-	lines = lines[max(int64(len(lines))-options.tailLines, 0):]
-	for {
-		text := options.format(lines)
-		text = text[:min(int64(len(text)), options.limitBytes)]
-		options.limitBytes -= int64(len(text))
-		_, _ = io.WriteString(w, text) // a caller that has gone ends the request's context
-		if !options.follow || wait == nil || options.limitBytes == 0 {
-			return nil
+	stream(r.Context(), func(text string) error {
+		if _, err := io.WriteString(w, text); err != nil {
+			return err
 		}
-		if err := http.NewResponseController(w).Flush(); err != nil {
-			return nil
-		}
-		wait(r.Context())
-		if r.Context().Err() != nil {
-			return nil
-		}
-		lines, wait = log.Read()
-	}
+		return http.NewResponseController(w).Flush()
+	})
+	return nil
 }
 
 func (o *logOptions) format(lines []lifecycle.Line) string {
@@ -78,23 +88,17 @@ func parseLogOptions(query url.Values, now time.Time) (logOptions, error) {
 		tailLines: math.MaxInt64, limitBytes: math.MaxInt64,
 	}
 	var sinceSeconds int64
-	for _, number := range []struct {
-		name  string
-		least int64
-		into  *int64
-	}{{"tailLines", 0, &options.tailLines}, {"limitBytes", 1, &options.limitBytes}, {"sinceSeconds", 1, &sinceSeconds}} {
-		if !query.Has(number.name) {
+	for name, into := range map[string]*int64{"tailLines": &options.tailLines, "limitBytes": &options.limitBytes, "sinceSeconds": &sinceSeconds} {
+		if !query.Has(name) {
 			continue
 		}
-		var err error
-		*number.into, err = strconv.ParseInt(query.Get(number.name), 10, 64)
-		if err != nil || *number.into < number.least {
-			return options, fmt.Errorf("%s must be a whole number of at least %d, not %q", number.name, number.least, query.Get(number.name))
+		number, err := strconv.ParseUint(query.Get(name), 10, 63)
+		if err != nil {
+			return options, fmt.Errorf("%s must be a whole number: %w", name, err)
 		}
+		*into = int64(number)
 	}
 	switch {
-	case sinceSeconds > 0 && query.Has("sinceTime"):
-		return options, errors.New("at most one of sinceTime and sinceSeconds may be given")
 	case sinceSeconds > 0:
 		options.since = now.Add(-time.Duration(min(sinceSeconds, math.MaxUint32)) * time.Second)
 	case query.Has("sinceTime"):

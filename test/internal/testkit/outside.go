@@ -11,8 +11,8 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 )
 
-// fromEnv returns a variable, or skips the test.
-func fromEnv(t testing.TB, name, meaning string) string {
+// FromEnv returns a variable, or skips the test.
+func FromEnv(t testing.TB, name, meaning string) string {
 	t.Helper()
 	value := os.Getenv(name)
 	if value == "" {
@@ -33,7 +33,7 @@ func skip(t testing.TB, remedy string) {
 // UpstreamProgram returns the path of kubectl, helm, k9s, etcd or a kube-* server, or skips the test.
 func UpstreamProgram(t testing.TB, name string) string {
 	t.Helper()
-	return filepath.Join(fromEnv(t, "MINIPLANE_UPSTREAM_BIN", "a folder with Kubernetes 1.34's programs, etcd, helm and k9s"), name)
+	return filepath.Join(FromEnv(t, "MINIPLANE_UPSTREAM_BIN", "a folder with Kubernetes 1.34's programs, etcd, helm and k9s"), name)
 }
 
 // Program returns the path of an installed program, or skips the test.
@@ -49,7 +49,7 @@ func Program(t testing.TB, name string) string {
 // Manifest returns the path of one of the real-world manifests, or skips the test.
 func Manifest(t testing.TB, name string) string {
 	t.Helper()
-	return filepath.Join(fromEnv(t, "MINIPLANE_MANIFESTS", "the folder of real-world manifests"), name)
+	return filepath.Join(FromEnv(t, "MINIPLANE_MANIFESTS", "the folder of real-world manifests"), name)
 }
 
 // StartUpstream runs real Kubernetes until the test ends, or skips the test. The parts beside its
@@ -57,7 +57,7 @@ func Manifest(t testing.TB, name string) string {
 // UPSTREAM_CONTROLLER_FLAGS=--controllers=statefulset.
 func StartUpstream(t testing.TB, env []string, parts ...string) *API {
 	t.Helper()
-	script, dir := fromEnv(t, "MINIPLANE_UPSTREAM", "a script that starts and stops upstream Kubernetes"), t.TempDir()
+	script, dir := FromEnv(t, "MINIPLANE_UPSTREAM", "a script that starts and stops upstream Kubernetes"), t.TempDir()
 	t.Cleanup(func() { Check(t, exec.Command(script, "stop", dir).Run()) })
 	start := exec.Command(script, append([]string{"start", dir}, parts...)...)
 	start.Env = append(os.Environ(), env...)

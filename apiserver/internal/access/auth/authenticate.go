@@ -15,6 +15,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/streaming/pkg/httpstream/wsstream"
 
 	"github.com/miniplane/miniplane/apiserver/internal/access/request"
 	"github.com/miniplane/miniplane/apiserver/internal/kinds"
@@ -58,6 +59,11 @@ func (a *Authenticator) Authenticate(r *http.Request) (*request.User, error) {
 	}
 	if user == nil && bearer {
 		user, _, err = a.token(r.Context(), strings.TrimSpace(token), nil)
+	}
+	if user == nil && wsstream.IsWebSocketRequest(r) {
+		if sender, refusal := a.protocolToken(r); sender != nil || refusal != nil {
+			user, err = sender, refusal
+		}
 	}
 	switch {
 	case apierrors.IsServiceUnavailable(err):

@@ -58,6 +58,9 @@ func (k *Kubelets) refuse(of *resource.Resource, why string) rest.Handler {
 }
 
 func (k *Kubelets) logs(c *rest.Call) error {
+	if err := checkLogOptions(c.Name, c.Query); err != nil {
+		return err
+	}
 	pod, container, err := k.container(c)
 	if err != nil {
 		return err
