@@ -27,6 +27,7 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/control/faults"
 	"github.com/miniplane/miniplane/apiserver/internal/control/membership"
 	"github.com/miniplane/miniplane/apiserver/internal/control/timeline"
+	"github.com/miniplane/miniplane/apiserver/internal/extension/aggregate"
 	"github.com/miniplane/miniplane/apiserver/internal/kinds"
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
 	"github.com/miniplane/miniplane/apiserver/internal/registry/salvage"
@@ -75,6 +76,7 @@ type Server struct {
 	api           *rest.API
 	authenticator *auth.Authenticator
 	authorizer    *access.Authorizer
+	aggregator    *aggregate.Aggregator
 	timeline      *timeline.Timeline
 	kubelets      *forward.Kubelets
 	members       *membership.Members

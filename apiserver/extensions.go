@@ -22,16 +22,18 @@ func (s *Server) addExtensions() {
 		return nil
 	})
 	definitions := crd.Register(s.loops.Named("crd-controller"), s.catalog, caller)
-	aggregator := aggregate.Register(s.loops.Named("apiservice-controller"), s.catalog, caller)
+	s.aggregator = aggregate.Register(s.loops.Named("apiservice-controller"), s.catalog, caller)
+	s.handler.around = append(s.handler.around, s.aggregator.Around)
+	s.catalog.Priority = s.aggregator.Priority
 	s.catalog.Refresh = func() {
 		definitions.Refresh()
-		aggregator.Refresh()
+		s.aggregator.Refresh()
 	}
 
 	s.objects.Allocate, s.objects.Establish = allocate.Services(s.objects), definitions.Establish
 	matching := &match.Cluster{Registry: s.objects, Catalog: s.catalog, Authorizer: s.authorizer, Log: s.setup.Log}
 	s.objects.Admission = admission.NewChain(admission.Cluster{
-		Registry: s.objects, Roles: s.authorizer.Roles, Hosts: s.authorizer.Hosts, Aggregator: aggregator,
+		Registry: s.objects, Roles: s.authorizer.Roles, Hosts: s.authorizer.Hosts, Aggregator: s.aggregator,
 		Webhooks: webhook.New(matching, caller), Policies: policy.New(matching), Audit: matching.Audit,
 	}, s.options.admission())
 }

@@ -26,7 +26,7 @@ func (s *Server) addRoutes() {
 		s.route(s.api.Serve).Path(root)
 		s.route(s.api.Serve).PathPrefix(root + "/")
 	}
-	s.route(plain(openapi.New(s.catalog.Resources))).PathPrefix("/openapi/").Methods(http.MethodGet, http.MethodHead)
+	s.route(plain(openapi.New(s.catalog.Resources, s.aggregator))).PathPrefix("/openapi/").Methods(http.MethodGet, http.MethodHead)
 	s.get("/", s.serveIndex)
 	s.get("/version", serveVersion)
 	s.get("/version/", serveVersion)

@@ -237,12 +237,11 @@ func TestAnAPIServiceIsForwardedWithTheCallersNameAndNotTheirToken(t *testing.T)
 		}
 		fmt.Fprintf(w, "%s for %s, token %q, certificate %t", r.URL, r.Header["X-Remote-User"], r.Header.Get("Authorization"), len(r.TLS.PeerCertificates) > 0)
 	}))
-	const apiServices = "/apis/apiregistration.k8s.io/v1/apiservices"
 	s.post(apiServices, `{metadata: {name: v1.fruit.io}, spec: {group: fruit.io, version: v1, groupPriorityMinimum: 1, versionPriority: 1,
   service: {namespace: default, name: back}, caBundle: `+ca+`}}`).is(t, 201, "is skipped")
 	s.Settle()
-	s.get(apiServices+"/v1.fruit.io").is(t, 200, "NotForwarded")
-	s.get("/apis/fruit.io/v1/apples/a").is(t, 404)
+	s.get(apiServices+"/v1.fruit.io").is(t, 200, "EndpointsNotFound")
+	s.get("/apis/fruit.io/v1/apples/a").is(t, 503)
 
 	s.patch(services+"/back", forward).is(t, 200)
 	s.get("/apis/fruit.io/v1").is(t, 200, "apples")

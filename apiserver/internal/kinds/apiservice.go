@@ -2,8 +2,10 @@ package kinds
 
 import (
 	"fmt"
+	"time"
 
 	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
+	"k8s.io/kube-aggregator/pkg/apis/apiregistration/v1/helper"
 
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/validate"
@@ -15,7 +17,17 @@ var APIServices = resource.Declare(resource.Spec[*apiregistrationv1.APIService]{
 	Rules:    resource.Rules{RequireVersion: true, ValidName: pathSegment},
 	Default:  apiregistrationv1.SetObjectDefaults_APIService,
 	Validate: validate.APIService,
-	Status:   &resource.Status[*apiregistrationv1.APIService]{},
+	PrepareCreate: func(o *apiregistrationv1.APIService, now time.Time) {
+		if o.Spec.Service == nil {
+			local := helper.NewLocalAvailableAPIServiceCondition()
+			local.LastTransitionTime.Time = now
+			helper.SetAPIServiceCondition(o, local)
+		}
+	},
+	Status: &resource.Status[*apiregistrationv1.APIService]{
+		Prepare:  func(o, old *apiregistrationv1.APIService, _ time.Time) { keepMetadata(&o.ObjectMeta, &old.ObjectMeta) },
+		Validate: validate.APIServiceStatus,
+	},
 	Columns: table(
 		text("Service", func(o *apiregistrationv1.APIService) string {
 			if o.Spec.Service == nil {

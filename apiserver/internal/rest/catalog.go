@@ -30,6 +30,8 @@ type Group struct {
 	// Resources lists them for discovery. If it fails, the version is marked stale.
 	Resources func(context.Context) ([]metav1.APIResource, error)
 	Handle    Handler
+	// Fallback keeps a forwarded group from hiding one of our own.
+	Fallback bool
 }
 
 // Catalog is everything that the API serves.
@@ -37,6 +39,8 @@ type Catalog struct {
 	// Refresh, if set, is called before each look-up, so that a definition is served as soon as its
 	// write has been answered. It may call the setters.
 	Refresh func()
+	// Priority orders discovery. It is set before serving.
+	Priority func(schema.GroupVersion) Priority
 
 	mu        sync.Mutex
 	builtIn   []*resource.Resource
@@ -154,6 +158,9 @@ func (c *Catalog) change(apply func()) {
 		}
 	}
 	for _, group := range slices.Concat(c.groups, c.forwarded) {
+		if group.Fallback && slices.Contains(next.versions, group.GroupVersion) {
+			continue
+		}
 		next.groups[group.GroupVersion] = group
 		next.mention(group.GroupVersion)
 	}

@@ -29,7 +29,7 @@ func (a *API) discover(c *Call) error {
 	if c.Version != "" {
 		return contents.replyResources(c, schema.GroupVersion{Group: c.Group, Version: c.Version})
 	}
-	groups := contents.apiGroups(root == "api")
+	groups := contents.apiGroups(root == "api", a.Catalog.Priority)
 	if name != "" {
 		i := slices.IndexFunc(groups, func(g metav1.APIGroup) bool { return g.Name == name })
 		if i < 0 {
@@ -53,23 +53,32 @@ func (a *API) discover(c *Call) error {
 	return c.Reply(http.StatusOK, &metav1.APIGroupList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "APIGroupList"}, Groups: groups})
 }
 
+// Priority is the place of a group version in discovery, where the highest comes first. A group takes
+// the highest that any of its versions asks for.
+type Priority struct{ Group, Version int32 }
+
 // apiGroups returns the core group, or all the others, each with its preferred version first.
-func (c *contents) apiGroups(core bool) []metav1.APIGroup {
+func (c *contents) apiGroups(core bool, priorityOf func(schema.GroupVersion) Priority) []metav1.APIGroup {
+	versions := slices.DeleteFunc(slices.Clone(c.versions), func(v schema.GroupVersion) bool { return core != (v.Group == "") })
+	ofGroup, ofVersion := map[string]int32{}, map[schema.GroupVersion]int32{}
+	for _, v := range versions {
+		p := priorityOf(v)
+		ofGroup[v.Group], ofVersion[v] = max(ofGroup[v.Group], p.Group), p.Version
+	}
+	slices.SortFunc(versions, func(a, b schema.GroupVersion) int {
+		if a.Group != b.Group {
+			return cmp.Or(cmp.Compare(ofGroup[b.Group], ofGroup[a.Group]), strings.Compare(a.Group, b.Group))
+		}
+		return cmp.Or(cmp.Compare(ofVersion[b], ofVersion[a]), version.CompareKubeAwareVersionStrings(b.Version, a.Version))
+	})
 	var groups []metav1.APIGroup
-	for _, v := range c.versions {
-		if core != (v.Group == "") {
-			continue
+	for _, v := range versions {
+		entry := metav1.GroupVersionForDiscovery{GroupVersion: v.String(), Version: v.Version}
+		if len(groups) == 0 || groups[len(groups)-1].Name != v.Group {
+			groups = append(groups, metav1.APIGroup{Name: v.Group, PreferredVersion: entry})
 		}
-		i := slices.IndexFunc(groups, func(g metav1.APIGroup) bool { return g.Name == v.Group })
-		if i < 0 {
-			i, groups = len(groups), append(groups, metav1.APIGroup{Name: v.Group})
-		}
-		g := &groups[i]
-		g.Versions = append(g.Versions, metav1.GroupVersionForDiscovery{GroupVersion: v.String(), Version: v.Version})
-		slices.SortFunc(g.Versions, func(a, b metav1.GroupVersionForDiscovery) int {
-			return version.CompareKubeAwareVersionStrings(b.Version, a.Version)
-		})
-		g.PreferredVersion = g.Versions[0]
+		last := &groups[len(groups)-1]
+		last.Versions = append(last.Versions, entry)
 	}
 	return groups
 }

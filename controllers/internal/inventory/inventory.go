@@ -3,6 +3,7 @@
 package inventory
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -28,6 +29,8 @@ const (
 	firstListTimeout = kube.Patience / 2
 	// rediscoveryDelay allows for an apiserver whose discovery lags behind its definitions.
 	rediscoveryDelay = 2 * time.Second
+	// automanaged labels the APIServices that the apiserver makes for what it serves itself.
+	automanaged = "kube-aggregator.kubernetes.io/automanaged"
 )
 
 // The kinds whose objects add other kinds.
@@ -58,8 +61,10 @@ type Inventory struct {
 	handlers  []Handler
 	refreshed []func()
 
-	view    atomic.Pointer[view]
-	removed syncmap.Map[schema.GroupKind, struct{}]
+	// aggregates is set once an APIService has been seen that may name a server.
+	aggregates atomic.Bool
+	view       atomic.Pointer[view]
+	removed    syncmap.Map[schema.GroupKind, struct{}]
 }
 
 // view is the result of one discovery. It does not change.
@@ -81,8 +86,13 @@ func New(r *runner.Runner) (*Inventory, error) {
 	i := &Inventory{runner: r, discovery: client}
 	i.view.Store(&view{})
 	i.task = r.Task(i.refresh)
-	i.OnChange(func(kind *Kind, _, _ metav1.Object) {
-		if groupKind := kind.GVK().GroupKind(); groupKind == definitions || groupKind == apiServices {
+	i.OnChange(func(kind *Kind, old, current metav1.Object) {
+		groupKind := kind.GVK().GroupKind()
+		aggregated := groupKind == apiServices && cmp.Or(current, old).GetLabels()[automanaged] == ""
+		if aggregated {
+			i.aggregates.Store(true)
+		}
+		if aggregated || groupKind == definitions {
 			i.task.Wake()
 			i.task.WakeAfter(rediscoveryDelay)
 		}
@@ -96,12 +106,8 @@ func (i *Inventory) OnChange(handle Handler) { i.handlers = append(i.handlers, h
 // OnRefresh has f called after each discovery. Call it before the runner runs.
 func (i *Inventory) OnRefresh(f func()) { i.refreshed = append(i.refreshed, f) }
 
-// Kinds returns the kinds that can be listed, watched and deleted, and an error if some API groups
-// did not answer. There are none before the first discovery.
-func (i *Inventory) Kinds() ([]*Kind, error) {
-	v := i.view.Load()
-	return v.sorted, v.err
-}
+// Kinds returns the kinds that can be listed, watched and deleted. There are none before the first discovery.
+func (i *Inventory) Kinds() []*Kind { return i.view.Load().sorted }
 
 // Discovered reports whether the first discovery is over.
 func (i *Inventory) Discovered() bool { return i.view.Load().kinds != nil }
@@ -156,7 +162,7 @@ func (i *Inventory) refresh(ctx context.Context) (time.Duration, error) {
 		return 0, err
 	}
 	before := i.view.Load()
-	after := &view{kinds: served(lists), err: err}
+	after := &view{kinds: served(lists, "list", "watch", "delete"), err: err}
 	var dropped, added []*Kind
 	for groupKind, old := range before.kinds {
 		current, ok := after.kinds[groupKind]
@@ -188,12 +194,31 @@ func (i *Inventory) refresh(ctx context.Context) (time.Duration, error) {
 	for _, f := range i.refreshed {
 		f()
 	}
+	if before.err != nil && partial != nil {
+		return 0, nil // a server that stays down costs no timer: its APIService changes when it returns
+	}
 	return 0, err
 }
 
-func served(lists []*metav1.APIResourceList) map[schema.GroupKind]*Kind {
+// Deletable returns the namespaced kinds that can be listed and deleted, and an error if some API groups did not
+// answer. Where there are extension apiservers it asks anew: they come and go, and need not serve watches.
+func (i *Inventory) Deletable(ctx context.Context) ([]*Kind, error) {
+	v := i.view.Load()
+	kinds, err := v.sorted, v.err
+	if err != nil || i.aggregates.Load() {
+		var lists []*metav1.APIResourceList
+		lists, err = i.discovery.ServerPreferredResourcesWithContext(ctx)
+		kinds = nil
+		for groupKind, kind := range served(lists, "list", "delete") {
+			kinds = append(kinds, cmp.Or(v.kinds[groupKind], kind))
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(kinds), func(kind *Kind) bool { return !kind.Namespaced }), err
+}
+
+func served(lists []*metav1.APIResourceList, verbs ...string) map[schema.GroupKind]*Kind {
 	kinds := map[schema.GroupKind]*Kind{}
-	for _, list := range discovery.FilteredBy(discovery.SupportsAllVerbs{Verbs: []string{"list", "watch", "delete"}}, lists) {
+	for _, list := range discovery.FilteredBy(discovery.SupportsAllVerbs{Verbs: verbs}, lists) {
 		version, err := schema.ParseGroupVersion(list.GroupVersion)
 		if err != nil || version.Group == "events.k8s.io" { // those are the core group's Events once more
 			continue

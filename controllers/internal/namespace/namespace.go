@@ -24,6 +24,8 @@ const (
 	// not for each pod that goes.
 	manyPods     = 100
 	recountEvery = time.Second
+	// lookAgain is the wait for what no watch would tell of: an extension apiserver, or one of its objects.
+	lookAgain = 30 * time.Second
 )
 
 type controller struct {
@@ -64,18 +66,17 @@ func Register(r *runner.Runner, kinds *inventory.Inventory) {
 
 func (c *controller) reconcile(ctx context.Context, key kube.Key) (time.Duration, error) {
 	namespace, ok := c.namespaces.Get(key)
-	kinds, undiscovered := c.inventory.Kinds()
-	if !ok || namespace.DeletionTimestamp == nil || !slices.Contains(namespace.Spec.Finalizers, corev1.FinalizerKubernetes) || kinds == nil {
+	if !ok || namespace.DeletionTimestamp == nil || !slices.Contains(namespace.Spec.Finalizers, corev1.FinalizerKubernetes) || !c.inventory.Discovered() {
 		return 0, nil
 	}
-	left := remains{undiscovered: undiscovered}
+	var left remains
 	left.failure = c.deletePods(ctx, namespace.Name, &left)
 	if left.failure == nil && left.empty() {
-		left.failure = c.deleteAll(ctx, namespace.Name, kinds, &left)
+		left.failure = c.deleteAll(ctx, namespace.Name, &left)
 	}
 
 	changed := namespace.DeepCopy()
-	if left.empty() && left.failure == nil && undiscovered == nil {
+	if left.empty() && left.failure == nil && left.undiscovered == nil {
 		changed.Spec.Finalizers = slices.DeleteFunc(changed.Spec.Finalizers, func(f corev1.FinalizerName) bool { return f == corev1.FinalizerKubernetes })
 	}
 	left.report(&changed.Status, c.Clock.Now())
@@ -92,6 +93,9 @@ func (c *controller) reconcile(ctx context.Context, key kube.Key) (time.Duration
 		_, err := c.namespaces.Update(ctx, changed, "finalize")
 		return 0, kube.IgnoreNotFound(err)
 	}
+	if left.unwatched || left.undiscovered != nil {
+		return lookAgain, left.failure
+	}
 	return 0, left.failure
 }
 
@@ -106,17 +110,17 @@ func (c *controller) deletePods(ctx context.Context, namespace string, left *rem
 }
 
 // deleteAll asks the apiserver, so that no object which a cache has yet to show is left behind.
-func (c *controller) deleteAll(ctx context.Context, namespace string, kinds []*inventory.Kind, left *remains) error {
+func (c *controller) deleteAll(ctx context.Context, namespace string, left *remains) error {
+	var kinds []*inventory.Kind
+	kinds, left.undiscovered = c.inventory.Deletable(ctx)
 	var mu sync.Mutex
 	return runner.Parallel(kinds, func(kind *inventory.Kind) error {
-		if !kind.Namespaced {
-			return nil
-		}
 		objects, err := empty(ctx, kube.For(c.Client, kind.Kind), namespace)
 		mu.Lock()
 		defer mu.Unlock()
 		for _, o := range objects {
 			left.add(kind.GroupResource(), o)
+			left.unwatched = left.unwatched || kind.Cache == nil
 		}
 		return kube.IgnoreNotFound(err)
 	})

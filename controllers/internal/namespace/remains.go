@@ -18,6 +18,8 @@ type remains struct {
 	finalizers   map[string]int
 	failure      error
 	undiscovered error
+	// unwatched says that one of the objects is of a kind without a cache.
+	unwatched bool
 }
 
 func (r *remains) add(resource schema.GroupResource, o metav1.Object) {

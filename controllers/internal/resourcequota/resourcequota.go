@@ -82,8 +82,7 @@ func (c *controller) reconcile(ctx context.Context, key kube.Key) (time.Duration
 	add(used, q, kube.Pods, c.pods.InNamespace(q.Namespace))
 	add(used, q, kube.Services, c.services.InNamespace(q.Namespace))
 	add(used, q, kube.PersistentVolumeClaims, c.claims.InNamespace(q.Namespace))
-	kinds, _ := c.kinds.Kinds() // a group that does not answer counts as empty
-	for _, kind := range kinds {
+	for _, kind := range c.kinds.Kinds() { // a group that does not answer counts as empty
 		if !isCounted(q, kind) {
 			continue
 		}

@@ -36,7 +36,8 @@ func acceptFor(o runtime.Object, list bool) string {
 		if list {
 			as += "List"
 		}
-		return runtime.ContentTypeProtobuf + as + "," + runtime.ContentTypeJSON + as
+		// An extension apiserver may know only whole objects, which have the same metadata.
+		return runtime.ContentTypeProtobuf + as + "," + runtime.ContentTypeJSON + as + "," + runtime.ContentTypeJSON
 	case wire.Message:
 		return runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
 	}

@@ -82,7 +82,8 @@ class Everyday(unittest.TestCase):
         """The models refuse an object that lacks a required field."""
         lists = 0
         for name in dir(client):
-            if name.endswith(("V1Api", "V2Api")):
+            # This one demands an eventTime, which a kubelet's Events lack in Kubernetes too.
+            if name.endswith(("V1Api", "V2Api")) and name != "EventsV1Api":
                 group = getattr(client, name)(api)
                 group.get_api_resources()
                 for method in dir(group):
@@ -137,7 +138,7 @@ class Everyday(unittest.TestCase):
         self.assertEqual(anything.server_side_apply(maps, body, field_manager="two", force_conflicts=True).data.a, "2")
         self.assertEqual(next(maps.watch(namespace=NS, name="applied"))["object"].data.a, "2")
         self.assertEqual(maps.delete(name="applied", namespace=NS).status, "Success")
-        self.assertEqual([r.kind for r in anything.resources.search(group="example.com", name="widgets")], ["Widget"])
+        self.assertEqual(anything.resources.get(api_version="example.com/v1", kind="Widget").name, "widgets")
 
     def test_custom_objects(self):
         where = ("example.com", "v1", NS, "widgets")

@@ -8,72 +8,96 @@ package aggregate
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"io"
-	"log"
-	"net/http"
-	"net/http/httputil"
-	"net/url"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/miniplane/miniplane/apiserver/internal/access/request"
 	"github.com/miniplane/miniplane/apiserver/internal/extension/backend"
 	"github.com/miniplane/miniplane/apiserver/internal/kinds"
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
 	"github.com/miniplane/miniplane/apiserver/internal/rest"
+	"github.com/miniplane/miniplane/internal/runtime/identity"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/internal/runtime/runner"
 	"github.com/miniplane/miniplane/store"
 )
 
-const (
-	discoveryTimeout = 5 * time.Second
-	// secondLook is the cluster time after which a server that did not answer is tried again.
-	secondLook = 30 * time.Second
-)
-
 type apiService = apiregistrationv1.APIService
 
-// Aggregator keeps the catalog's forwarded groups, and the APIServices' conditions.
+// Aggregator keeps the catalog's forwarded groups, the APIServices' conditions, and the Local APIServices.
 type Aggregator struct {
+	objects *registry.Registry
 	caller  *backend.Caller
 	catalog *rest.Catalog
+	task    *runner.Task
 
+	// The catalog is current while these two counts agree.
 	changes, served atomic.Int64
 	mu              sync.Mutex
+	// namespaces holds those of the Services that APIServices have named.
+	namespaces sync.Map
+
+	// checked tells the monitor that the task has run.
+	checked chan struct{}
+	// checkedAt is the cluster time of the last check, in nanoseconds.
+	checkedAt atomic.Int64
+	// silent holds the names of the APIServices whose last check timed out.
+	silent sync.Map
+
+	// askedFor is set once a client has used the resource apiservices.
+	askedFor atomic.Bool
+	keeping  sync.Mutex
+	keptOnce bool
 }
 
 // Register starts following the APIServices.
 func Register(r *runner.Runner, catalog *rest.Catalog, caller *backend.Caller) *Aggregator {
-	g := &Aggregator{caller: caller, catalog: catalog}
-	task := r.Task(g.report)
-	var inUse atomic.Bool
-	changed := func(*store.Change) {
-		if inUse.Load() {
-			g.changes.Add(1)
-			task.Wake()
+	g := &Aggregator{objects: caller.Registry, caller: caller, catalog: catalog, checked: make(chan struct{}, 1)}
+	g.task = r.Task(func(ctx context.Context) (time.Duration, error) {
+		err := errors.Join(g.keepLocal(ctx), g.report(ctx))
+		select {
+		case g.checked <- struct{}{}:
+		default:
 		}
-	}
-	caller.Registry.Table(kinds.Services).Follow(changed)
-	caller.Registry.Table(kinds.APIServices).Follow(func(change *store.Change) {
-		inUse.Store(true)
-		changed(change)
+		return 0, err
 	})
+	r.Serve(g.monitor)
+	changed := func(*store.Change) {
+		g.changes.Add(1)
+		g.task.Wake()
+	}
+	g.objects.Table(kinds.APIServices).Follow(changed)
+	for _, res := range []*resource.Resource{kinds.Services, kinds.EndpointSlices} {
+		g.objects.Table(res).Follow(func(change *store.Change) {
+			if _, named := g.namespaces.Load(change.Latest().Key().Namespace); named {
+				changed(change)
+			}
+		})
+	}
+	g.objects.Table(kinds.CustomResourceDefinitions).Follow(func(*store.Change) { g.task.Wake() })
 	return g
 }
 
-// Refresh updates the catalog if an APIService or a Service has changed.
+// Around brings the APIServices up to date before a client uses them.
+func (g *Aggregator) Around(c *rest.Call, next rest.Handler) error {
+	if c.GVR() == kinds.APIServices.GVR() && !c.User.In(identity.Parts) {
+		g.askedFor.Store(true)
+		if errors.Join(g.keepLocal(c.Context()), g.reportIfDue(c.Context())) != nil {
+			g.task.Wake() // which logs the cause, and tries again
+		}
+	}
+	return next(c)
+}
+
+// Refresh updates the catalog if an APIService, or what it leads to, has changed.
 func (g *Aggregator) Refresh() {
 	if g.changes.Load() == g.served.Load() {
 		return
@@ -83,20 +107,28 @@ func (g *Aggregator) Refresh() {
 	changes := g.changes.Load()
 	var groups []rest.Group
 	for _, s := range g.all() {
-		if g.obstacle(s) == nil {
-			groups = append(groups, rest.Group{
-				GroupVersion: versionOf(s),
-				Resources:    func(ctx context.Context) ([]metav1.APIResource, error) { return g.discover(ctx, s) },
-				Handle:       func(c *rest.Call) error { return g.forward(c, s) },
-			})
+		if isBuiltIn(s) {
+			continue
+		}
+		if fault := g.serviceFault(s); fault != nil {
+			groups = append(groups, broken(s, fault))
+		} else if g.obstacle(s) == nil {
+			groups = append(groups, g.forwarded(s))
 		}
 	}
 	g.catalog.SetForwarded(groups)
 	g.served.Store(changes)
 }
 
+// all returns the APIServices, and sees to it that a change to one of their Services is noticed.
 func (g *Aggregator) all() []*apiService {
-	return registry.List[*apiService](g.caller.Registry, kinds.APIServices, "")
+	all := registry.List[*apiService](g.objects, kinds.APIServices, "")
+	for _, s := range all {
+		if s.Spec.Service != nil {
+			g.namespaces.LoadOrStore(s.Spec.Service.Namespace, nil)
+		}
+	}
+	return all
 }
 
 func versionOf(s *apiService) schema.GroupVersion {
@@ -110,9 +142,13 @@ func targetOf(s *apiService) backend.Target {
 	}
 }
 
+func isBuiltIn(s *apiService) bool {
+	return s.Spec.Service == nil || slices.ContainsFunc(kinds.All(), func(res *resource.Resource) bool { return res.GroupVersion() == versionOf(s) })
+}
+
 // obstacle says why an APIService is not forwarded, if it is not.
 func (g *Aggregator) obstacle(s *apiService) error {
-	if s.Spec.Service == nil || slices.ContainsFunc(kinds.All(), func(res *resource.Resource) bool { return res.GroupVersion() == versionOf(s) }) {
+	if isBuiltIn(s) {
 		return fmt.Errorf("%s is served by this apiserver", versionOf(s))
 	}
 	if target := targetOf(s); !g.caller.Forwards(target) {
@@ -129,83 +165,4 @@ func (g *Aggregator) Warn(_ context.Context, a *registry.Admission) error {
 		}
 	}
 	return nil
-}
-
-func (g *Aggregator) discover(ctx context.Context, s *apiService) ([]metav1.APIResource, error) {
-	header := http.Header{}
-	identify(header, request.Internal().User)
-	list, err := backend.Exchange[metav1.APIResourceList](ctx, g.caller, targetOf(s), discoveryTimeout, nil, header)
-	if err != nil {
-		return nil, unavailable(s, err)
-	}
-	return list.APIResources, nil
-}
-
-func unavailable(s *apiService, cause error) error {
-	return apierrors.NewServiceUnavailable(fmt.Sprintf("APIService %q is unavailable: %v", s.Name, cause))
-}
-
-func (g *Aggregator) forward(c *rest.Call, s *apiService) error {
-	address, err := g.caller.Locate(targetOf(s))
-	if err != nil {
-		return unavailable(s, err)
-	}
-	transport, err := g.caller.Transport(targetOf(s))
-	if err != nil {
-		return unavailable(s, err)
-	}
-	proxy := &httputil.ReverseProxy{
-		Transport: transport, FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
-		Rewrite: func(r *httputil.ProxyRequest) {
-			r.SetURL(&url.URL{Scheme: address.Scheme, Host: address.Host})
-			identify(r.Out.Header, c.User)
-		},
-		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, cause error) { err = unavailable(s, cause) },
-	}
-	proxy.ServeHTTP(c.W, c.R)
-	return err
-}
-
-// identify puts a user in place of whatever the headers say of one.
-func identify(header http.Header, user *request.User) {
-	for name := range header {
-		if name == "Authorization" || strings.HasPrefix(name, "Impersonate-") || strings.HasPrefix(name, "X-Remote-") {
-			delete(header, name)
-		}
-	}
-	header["X-Remote-User"], header["X-Remote-Group"] = []string{user.Name}, user.Groups
-	for key, values := range user.Extra {
-		header["X-Remote-Extra-"+url.QueryEscape(key)] = values
-	}
-}
-
-// report gives each APIService its condition Available.
-func (g *Aggregator) report(ctx context.Context) (again time.Duration, err error) {
-	for _, s := range g.all() {
-		available := apiregistrationv1.APIServiceCondition{
-			Type: apiregistrationv1.Available, Status: apiregistrationv1.ConditionTrue, Reason: "Passed", Message: "all checks passed",
-			LastTransitionTime: metav1.NewTime(g.caller.Registry.Clock.Now()),
-		}
-		if s.Spec.Service == nil {
-			available.Reason, available.Message = "Local", "Local APIServices are always available"
-		} else if err := g.obstacle(s); err != nil {
-			available.Status, available.Reason, available.Message = apiregistrationv1.ConditionFalse, "NotForwarded", err.Error()
-		} else if _, err := g.discover(ctx, s); err != nil {
-			available.Status, available.Reason, available.Message = apiregistrationv1.ConditionFalse, "FailedDiscoveryCheck", err.Error()
-			again = secondLook
-		}
-		op := registry.Own(kinds.APIServices, kube.KeyOf(s))
-		op.Subresource = "status"
-		_, err := registry.Rewrite(ctx, g.caller.Registry, op, func(s *apiService) error {
-			// A message may differ from try to try, and each write would bring on the next try.
-			if had := s.Status.Conditions; len(had) != 1 || had[0].Reason != available.Reason {
-				s.Status.Conditions = []apiregistrationv1.APIServiceCondition{available}
-			}
-			return nil
-		})
-		if kube.IgnoreNotFound(err) != nil {
-			return 0, err
-		}
-	}
-	return again, nil
 }

@@ -10,6 +10,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -19,6 +20,7 @@ import (
 	openapiv2 "github.com/google/gnostic-models/openapiv2"
 	"google.golang.org/protobuf/proto"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/managedfields"
 
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
@@ -28,7 +30,8 @@ import (
 const protobufV2 = "application/com.github.proto-openapi.spec.v2.v1.0+protobuf"
 
 type server struct {
-	resources func() []*resource.Resource
+	resources  func() []*resource.Resource
+	aggregated Aggregated
 
 	mu        sync.Mutex
 	documents map[string]*document
@@ -36,8 +39,9 @@ type server struct {
 
 // document is built at most once from the resources that it describes.
 type document struct {
-	of    []*resource.Resource
-	build func() (content, error)
+	of      []*resource.Resource
+	foreign Foreign
+	build   func() (content, error)
 }
 
 type content struct {
@@ -46,29 +50,35 @@ type content struct {
 }
 
 // New returns the handler of all paths under /openapi/.
-func New(resources func() []*resource.Resource) http.Handler {
-	return &server{resources: resources, documents: map[string]*document{}}
+func New(resources func() []*resource.Resource, aggregated Aggregated) http.Handler {
+	return &server{resources: resources, aggregated: aggregated, documents: map[string]*document{}}
 }
 
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	name, media, resources := strings.Trim(r.URL.Path, "/"), runtime.ContentTypeJSON, s.resources()
-	encode := version3
+	var encode encoder
+	var foreign Foreign
 	switch name {
 	case "openapi/v2":
-		encode = version2
+		encode, foreign = version2, s.aggregated.OpenAPIV2(r.Context())
 		if strings.Contains(r.Header.Get("Accept"), "proto-openapi.spec.v2") {
 			encode, media = version2Protobuf, protobufV2
 		}
 	case "openapi/v3":
-		encode = index
+		encode, foreign = index, s.aggregated.OpenAPIV3(r.Context())
 	default:
 		resources = slices.DeleteFunc(slices.Clone(resources), func(res *resource.Resource) bool { return name != "openapi/v3"+root(res) })
+		encode = version3
+		if len(resources) == 0 || resources[0].Custom != nil { // a built-in group is never forwarded
+			foreign = s.aggregated.OpenAPIV3(r.Context())
+			maps.DeleteFunc(foreign, func(v schema.GroupVersion, _ json.RawMessage) bool { return name != "openapi/v3/apis/"+v.String() })
+		}
 	}
-	if len(resources) == 0 {
+	if len(resources)+len(foreign) == 0 {
 		http.NotFound(w, r)
 		return
 	}
-	built, err := s.document(name+" "+media, resources, encode).build()
+	built, err := s.document(name+" "+media, resources, foreign, encode).build()
 	if err != nil {
 		http.Error(w, "building "+name+": "+err.Error(), http.StatusInternalServerError)
 		return
@@ -80,12 +90,14 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(built.data))
 }
 
-func (s *server) document(key string, resources []*resource.Resource, encode func([]*resource.Resource) ([]byte, error)) *document {
+type encoder func([]*resource.Resource, Foreign) ([]byte, error)
+
+func (s *server) document(key string, resources []*resource.Resource, foreign Foreign, encode encoder) *document {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if known := s.documents[key]; known == nil || !slices.Equal(known.of, resources) {
-		s.documents[key] = &document{of: resources, build: sync.OnceValues(func() (content, error) {
-			data, err := encode(resources)
+	if known := s.documents[key]; known == nil || !slices.Equal(known.of, resources) || !maps.EqualFunc(known.foreign, foreign, slices.Equal) {
+		s.documents[key] = &document{of: resources, foreign: foreign, build: sync.OnceValues(func() (content, error) {
+			data, err := encode(resources, foreign)
 			return content{data, fmt.Sprintf(`"%X"`, sha256.Sum256(data))}, err
 		})}
 	}
@@ -100,13 +112,16 @@ func root(res *resource.Resource) string {
 	return "/apis/" + res.Group + "/" + res.Version
 }
 
-func index(resources []*resource.Resource) ([]byte, error) {
+func index(resources []*resource.Resource, foreign Foreign) ([]byte, error) {
 	type link struct {
 		URL string `json:"serverRelativeURL"`
 	}
 	links := map[string]link{}
 	for _, res := range resources {
 		links[root(res)[1:]] = link{"/openapi/v3" + root(res)}
+	}
+	for v := range foreign {
+		links["apis/"+v.String()] = link{"/openapi/v3/apis/" + v.String()}
 	}
 	return json.Marshal(map[string]map[string]link{"paths": links})
 }
@@ -118,7 +133,11 @@ type info struct {
 
 var about = info{Title: "Kubernetes", Version: "1.34"}
 
-func version3(resources []*resource.Resource) ([]byte, error) {
+// version3 describes one group version, in the words of its server if it is forwarded.
+func version3(resources []*resource.Resource, foreign Foreign) ([]byte, error) {
+	for _, document := range foreign {
+		return document, nil
+	}
 	m := newModels(false)
 	paths := m.paths(resources)
 	return json.Marshal(struct {
@@ -129,19 +148,23 @@ func version3(resources []*resource.Resource) ([]byte, error) {
 	}{"3.0.0", about, paths, map[string]definitions{"schemas": m.named}})
 }
 
-func version2(resources []*resource.Resource) ([]byte, error) {
+func version2(resources []*resource.Resource, foreign Foreign) ([]byte, error) {
 	m := newModels(true)
 	paths := m.paths(resources)
-	return json.Marshal(struct {
+	own, err := json.Marshal(struct {
 		Swagger     string               `json:"swagger"`
 		Info        info                 `json:"info"`
 		Paths       map[string]*pathItem `json:"paths"`
 		Definitions definitions          `json:"definitions"`
 	}{"2.0", about, paths, m.named})
+	if err != nil {
+		return nil, err
+	}
+	return withForeign(own, foreign)
 }
 
-func version2Protobuf(resources []*resource.Resource) ([]byte, error) {
-	data, err := version2(resources)
+func version2Protobuf(resources []*resource.Resource, foreign Foreign) ([]byte, error) {
+	data, err := version2(resources, foreign)
 	if err != nil {
 		return nil, err
 	}

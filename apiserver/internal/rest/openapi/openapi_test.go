@@ -1,6 +1,7 @@
 package openapi
 
 import (
+	"context"
 	"encoding/json"
 	"flag"
 	"net/http"
@@ -17,6 +18,11 @@ import (
 
 	"github.com/miniplane/miniplane/apiserver/internal/kinds"
 )
+
+type nothingForwarded struct{}
+
+func (nothingForwarded) OpenAPIV2(context.Context) Foreign { return nil }
+func (nothingForwarded) OpenAPIV3(context.Context) Foreign { return nil }
 
 var update = flag.Bool("update", false, "rewrite descriptions.json and rules.gob.gz")
 
@@ -48,7 +54,7 @@ func TestDescriptionsFollowTheComments(t *testing.T) {
 }
 
 func TestDocumentsAreValid(t *testing.T) {
-	handler := New(kinds.All)
+	handler := New(kinds.All, nothingForwarded{})
 	get := func(path string, header http.Header) *httptest.ResponseRecorder {
 		w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, path, nil)
 		r.Header = header
