@@ -7,6 +7,7 @@ import (
 	"math"
 	"strings"
 	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apiresource "k8s.io/apimachinery/pkg/api/resource"
@@ -61,6 +62,8 @@ type quotaUsage struct {
 	scopes            string
 	history, revision int64
 	used              corev1.ResourceList
+	// leaving holds the deleted pods, by their records' names. Their use lapses without a write.
+	leaving map[string]resource.Object
 }
 
 func (q *quotas) admit(ctx context.Context, a *registry.Admission) error {
@@ -132,7 +135,9 @@ func (q *quotas) usageOf(namespace string) *namespaceUsage {
 // used brings a quotaUsage up to date from the changes since its revision, or else counts afresh.
 func (q *quotas) used(ctx context.Context, locked *namespaceUsage, limit *corev1.ResourceQuota, res *resource.Resource) corev1.ResourceList {
 	table, key := q.Table(res), usageKey{limit.Name, res.Stored().GroupResource()}
-	usage := func(record *store.Record) corev1.ResourceList {
+	scopes, history := limit.Spec.ScopeSelector.String(), q.Store.History()
+	known := locked.byQuota[key]
+	count := func(record *store.Record, combine func(total, amounts corev1.ResourceList)) resource.Object {
 		if record == nil || record.Key().Namespace != limit.Namespace {
 			return nil
 		}
@@ -140,27 +145,42 @@ func (q *quotas) used(ctx context.Context, locked *namespaceUsage, limit *corev1
 		if err != nil {
 			o = res.Stored().New() // what can't be read runs nowhere, but it still counts as one
 		}
-		return quota.Usage(limit, key.resource, o)
+		combine(known.used, quota.Usage(limit, key.resource, o))
+		return o
 	}
-	scopes, history := limit.Spec.ScopeSelector.String(), q.Store.History()
-	if known := locked.byQuota[key]; known != nil && known.quota == limit.UID && known.scopes == scopes && known.history == history {
+	add := func(record *store.Record) bool {
+		if o := count(record, quota.Add); !quota.LapsesAt(o).IsZero() {
+			known.leaving[record.Name] = o
+		}
+		return true
+	}
+	if known != nil && known.quota == limit.UID && known.scopes == scopes && known.history == history {
 		if changes, _, err := table.After(known.revision, math.MaxInt32); err == nil {
 			for _, change := range changes {
-				quota.Subtract(known.used, usage(change.Old))
-				quota.Add(known.used, usage(change.New))
+				count(change.Old, quota.Subtract)
+				delete(known.leaving, change.Latest().Name)
+				add(change.New)
 				known.revision = change.Revision
 			}
-			return known.used
+			return known.at(limit, q.Clock.Now())
 		}
 	}
 	view := table.Now()
-	fresh := &quotaUsage{quota: limit.UID, scopes: scopes, history: history, revision: view.Revision, used: corev1.ResourceList{}}
-	view.Range(limit.Namespace, "", func(record *store.Record) bool {
-		quota.Add(fresh.used, usage(record))
-		return true
-	})
-	locked.byQuota[key] = fresh
-	return fresh.used
+	known = &quotaUsage{
+		quota: limit.UID, scopes: scopes, history: history, revision: view.Revision, used: corev1.ResourceList{}, leaving: map[string]resource.Object{},
+	}
+	view.Range(limit.Namespace, "", add)
+	locked.byQuota[key] = known
+	return known.at(limit, q.Clock.Now())
+}
+
+// at returns what counts at a time.
+func (u *quotaUsage) at(limit *corev1.ResourceQuota, now time.Time) corev1.ResourceList {
+	used := maps.Clone(u.used)
+	for _, pod := range u.leaving {
+		quota.Subtract(used, quota.Lapsed(limit, pod, now))
+	}
+	return used
 }
 
 func fits(a *registry.Admission, limit *corev1.ResourceQuota, wanted, used corev1.ResourceList) error {

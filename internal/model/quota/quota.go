@@ -4,10 +4,13 @@ package quota
 
 import (
 	"maps"
+	"math"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	resourcehelper "k8s.io/component-helpers/resource"
@@ -38,6 +41,8 @@ func Usage(quota *corev1.ResourceQuota, of schema.GroupResource, o kube.Object) 
 		usage[corev1.ResourceName(of.Resource)] = number(1)
 	}
 	switch o := o.(type) {
+	case *resourcev1.ResourceClaim:
+		addDevices(usage, o)
 	case *corev1.Service:
 		addService(usage, &o.Spec)
 	case *corev1.PersistentVolumeClaim:
@@ -49,6 +54,50 @@ func Usage(quota *corev1.ResourceQuota, of schema.GroupResource, o kube.Object) 
 		}
 	}
 	return usage
+}
+
+// LapsesAt returns when a deleted pod that stays stops counting, so that one on a lost node can be replaced. As
+// upstream, that is a grace period after it should have gone. It is zero for any other object.
+func LapsesAt(o kube.Object) time.Time {
+	pod, ok := o.(*corev1.Pod)
+	if !ok || pod.DeletionTimestamp == nil || pod.DeletionGracePeriodSeconds == nil || podstate.Terminal(pod) {
+		return time.Time{}
+	}
+	return pod.DeletionTimestamp.Add(time.Duration(min(*pod.DeletionGracePeriodSeconds, math.MaxInt32)) * time.Second)
+}
+
+// Lapsed returns the part of an object's Usage that no longer counts at a time.
+func Lapsed(quota *corev1.ResourceQuota, o kube.Object, now time.Time) corev1.ResourceList {
+	lapsed := corev1.ResourceList{}
+	if at := LapsesAt(o); !at.IsZero() && !now.Before(at) && inScope(quota, o) {
+		addPod(lapsed, o.(*corev1.Pod))
+	}
+	return lapsed
+}
+
+// DevicesSuffix ends the name under which the devices of a class are counted.
+const DevicesSuffix = ".deviceclass.resource.k8s.io/devices"
+
+// addDevices counts the most devices that a claim could be given.
+func addDevices(usage corev1.ResourceList, claim *resourcev1.ResourceClaim) {
+	for _, request := range claim.Spec.Devices.Requests {
+		most := map[string]int64{}
+		consider := func(class string, mode resourcev1.DeviceAllocationMode, count int64) {
+			if mode == resourcev1.DeviceAllocationModeAll {
+				count = resourcev1.AllocationResultsMaxSize
+			}
+			most[class] = max(most[class], count)
+		}
+		if exactly := request.Exactly; exactly != nil {
+			consider(exactly.DeviceClassName, exactly.AllocationMode, exactly.Count)
+		}
+		for _, option := range request.FirstAvailable {
+			consider(option.DeviceClassName, option.AllocationMode, option.Count)
+		}
+		for class, count := range most {
+			Add(usage, corev1.ResourceList{corev1.ResourceName(class + DevicesSuffix): number(int(count))})
+		}
+	}
 }
 
 func addPod(usage corev1.ResourceList, pod *corev1.Pod) {
@@ -63,7 +112,9 @@ func addPod(usage corev1.ResourceList, pod *corev1.Pod) {
 		}
 	}
 	for name, amount := range resourcehelper.PodLimits(pod, resourcehelper.PodResourcesOptions{}) {
-		usage["limits."+name] = amount
+		if name == corev1.ResourceCPU || name == corev1.ResourceMemory || name == corev1.ResourceEphemeralStorage {
+			usage["limits."+name] = amount
+		}
 	}
 }
 
