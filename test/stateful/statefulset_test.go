@@ -296,3 +296,15 @@ func TestPodOnALostNodeIsReplacedOnlyByOneOfFourWays(t *testing.T) {
 		})
 	}
 }
+
+func TestAPodGetsBackTheLabelWithItsName(t *testing.T) {
+	s := stage.New(t)
+	s.Apply(stage.App{Name: "web"}.As("StatefulSet"))
+	stage.Change(s, kube.Pods, "web-0", func(pod *corev1.Pod) {
+		delete(pod.Labels, appsv1.StatefulSetPodNameLabel)
+		delete(pod.Labels, appsv1.PodIndexLabel)
+	})
+	labels := s.Pod("web-0").Labels
+	s.Want("labels", labels[appsv1.StatefulSetPodNameLabel]+" "+labels[appsv1.PodIndexLabel], "web-0 0")
+	s.WantEvent("web", "SuccessfulUpdate: update Pod web-0 in StatefulSet web successful")
+}

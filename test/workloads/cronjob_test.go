@@ -43,6 +43,7 @@ func TestCronJobReadsItsScheduleInItsTimeZone(t *testing.T) {
 	s.Apply(stage.App{Name: "tick"}.CronJob(`schedule: "@hourly", timeZone: Asia/Kathmandu`))
 	s.Skip(20 * time.Minute)
 	s.Want("Jobs", starts(s), "[00:15]")
+	s.Want("its time", stage.All(s, kube.Jobs)[0].Annotations[batchv1.CronJobScheduledTimestampAnnotation], "2025-01-01T06:00:00+05:45")
 	s.WantRefusal(stage.App{Name: strings.Repeat("x", 53)}.CronJob(`schedule: "@hourly"`), "52")
 	s.WantRefusal(stage.App{Name: "bad"}.CronJob(`schedule: "@hourly", timeZone: Mars/Olympus`), "timeZone")
 }

@@ -114,11 +114,15 @@ func (c *controller) start(ctx context.Context, cronJob *batchv1.CronJob) (again
 
 func (c *controller) create(ctx context.Context, cronJob *batchv1.CronJob, due time.Time) error {
 	about := runner.Reference(kube.CronJobs, cronJob)
+	zone, err := zoneOf(cronJob)
+	if err != nil {
+		return err
+	}
 	template := cronJob.Spec.JobTemplate
 	wanted := &batchv1.Job{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: cronJob.Namespace, Name: jobName(cronJob, due), Labels: template.Labels,
-			Annotations:     labels.Merge(template.Annotations, labels.Set{batchv1.CronJobScheduledTimestampAnnotation: due.Format(time.RFC3339)}),
+			Annotations:     labels.Merge(template.Annotations, labels.Set{batchv1.CronJobScheduledTimestampAnnotation: due.In(zone).Format(time.RFC3339)}),
 			OwnerReferences: []metav1.OwnerReference{kube.CronJobs.ControllerRef(cronJob)},
 		},
 		Spec: template.Spec,

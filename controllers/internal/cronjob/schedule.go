@@ -26,9 +26,13 @@ type timing struct {
 	next time.Time
 }
 
+func zoneOf(c *batchv1.CronJob) (*time.Location, error) {
+	return time.LoadLocation(ptr.Deref(c.Spec.TimeZone, "UTC"))
+}
+
 // scheduleOf reads a CronJob's schedule. Without a time zone it is in UTC.
 func scheduleOf(c *batchv1.CronJob) (_ cron.Schedule, reason string, err error) {
-	zone, err := time.LoadLocation(ptr.Deref(c.Spec.TimeZone, "UTC"))
+	zone, err := zoneOf(c)
 	if err != nil {
 		return nil, "UnknownTimeZone", fmt.Errorf("invalid timeZone: %q: %w", *c.Spec.TimeZone, err)
 	}

@@ -1,6 +1,7 @@
 package daemonset
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -188,19 +189,29 @@ func (p *planner) replace(nodes []nodePods, budget int) {
 // surge starts new pods beside old ones, and deletes each old one once it is no longer needed.
 func (p *planner) surge(nodes []nodePods, budget int) {
 	var candidates []string
+	// No new pod will come for these. They go as long as the set has enough available without them.
+	var stranded []*corev1.Pod
+	spare := -int(p.status.DesiredNumberScheduled)
 	for _, n := range nodes {
+		if pod := cmp.Or(n.old, n.current); pod != nil && p.Available(pod) {
+			spare++
+		}
 		switch {
 		case n.old == nil:
 		case n.current != nil && (p.Available(n.current) || !podstate.Ready(n.old)):
 			p.remove = append(p.remove, n.old)
 		case n.current != nil:
 			budget--
+		case n.fit != fits && p.Available(n.old):
+			stranded = append(stranded, n.old)
 		case n.fit != fits:
+			p.remove = append(p.remove, n.old)
 		case p.Available(n.old):
 			candidates = append(candidates, n.node)
 		default:
 			p.createOn = append(p.createOn, n.node)
 		}
 	}
+	p.remove = append(p.remove, stranded[:min(max(spare, 0), len(stranded))]...)
 	p.createOn = append(p.createOn, candidates[:min(max(budget, 0), len(candidates))]...)
 }

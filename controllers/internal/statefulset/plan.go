@@ -8,6 +8,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/miniplane/miniplane/controllers/internal/podcontrol"
 	"github.com/miniplane/miniplane/controllers/internal/revision"
@@ -28,6 +29,8 @@ type work struct {
 	// checkClaims holds the pods for planClaims. They come first, since a claim that is to go with
 	// its pod must belong to it before the pod is deleted.
 	checkClaims []*corev1.Pod
+	// relabel holds the pods that have lost the label with their name, as they should be.
+	relabel []*corev1.Pod
 	// err says why a pod can't be built. Then none is created or deleted.
 	err            error
 	create, remove []*corev1.Pod
@@ -118,6 +121,11 @@ func (p *planner) scaleUp() (proceed bool) {
 			proceed = false
 		default:
 			p.checkClaims = append(p.checkClaims, pod)
+			if pod.Labels[appsv1.StatefulSetPodNameLabel] != pod.Name && (!p.ordered() || p.healthy(pod)) {
+				mended := *pod
+				mended.Labels = labels.Merge(pod.Labels, identityOf(pod, ordinal))
+				p.relabel = append(p.relabel, &mended)
+			}
 		}
 		if p.ordered() && !p.healthy(pod) || len(p.missing) == podcontrol.Burst {
 			return false

@@ -76,7 +76,7 @@ func (sc scenario) state() (s stateWithClaims) {
 	}
 	for _, described := range sc.Pods {
 		pod := described.Build()
-		pod.Labels = map[string]string{appsv1.StatefulSetRevisionLabel: cmp.Or(described.Image, sc.Current)}
+		pod.Labels = map[string]string{appsv1.StatefulSetRevisionLabel: cmp.Or(described.Image, sc.Current), appsv1.StatefulSetPodNameLabel: pod.Name}
 		s.pods = append(s.pods, pod)
 	}
 	for _, described := range sc.Claims {

@@ -37,13 +37,17 @@ func wanted(set *appsv1.StatefulSet, ordinal int) bool {
 
 func revisionOf(pod *corev1.Pod) string { return pod.Labels[appsv1.StatefulSetRevisionLabel] }
 
+// identityOf returns the labels by which a Service can select one pod of a set.
+func identityOf(pod *corev1.Pod, ordinal int) labels.Set {
+	return labels.Set{appsv1.StatefulSetPodNameLabel: pod.Name, appsv1.PodIndexLabel: strconv.Itoa(ordinal)}
+}
+
 func newPod(set *appsv1.StatefulSet, ordinal int, template *corev1.PodTemplateSpec, revisionName string) *corev1.Pod {
 	pod := podcontrol.FromTemplate(kube.StatefulSets, set, template)
 	pod.Name = podName(set, ordinal)
 	pod.Spec.Hostname, pod.Spec.Subdomain = pod.Name, set.Spec.ServiceName
-	pod.Labels = labels.Merge(pod.Labels, labels.Set{
-		appsv1.StatefulSetPodNameLabel: pod.Name, appsv1.PodIndexLabel: strconv.Itoa(ordinal), appsv1.StatefulSetRevisionLabel: revisionName,
-	})
+	pod.Labels = labels.Merge(pod.Labels, identityOf(pod, ordinal))
+	pod.Labels[appsv1.StatefulSetRevisionLabel] = revisionName
 	var volumes []corev1.Volume
 	add := func(volume corev1.Volume) {
 		if !slices.ContainsFunc(volumes, func(v corev1.Volume) bool { return v.Name == volume.Name }) {

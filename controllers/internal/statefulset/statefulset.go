@@ -15,6 +15,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/miniplane/miniplane/controllers/internal/ownership"
@@ -124,12 +125,26 @@ func (c *controller) apply(ctx context.Context, set *appsv1.StatefulSet, w work)
 	if err := runner.Parallel(w.checkClaims, func(pod *corev1.Pod) error { return c.syncClaims(ctx, set, pod) }); err != nil {
 		return err
 	}
+	if err := runner.Parallel(w.relabel, func(pod *corev1.Pod) error { return c.updatePod(ctx, set, pod) }); err != nil {
+		return err
+	}
 	if w.err != nil {
 		return w.err
 	}
 	createErr := c.createPods(ctx, set, w.create)
 	deleteErr := c.control.Delete(ctx, set, w.remove...)
 	return errors.Join(createErr, deleteErr)
+}
+
+func (c *controller) updatePod(ctx context.Context, set *appsv1.StatefulSet, pod *corev1.Pod) error {
+	_, err := c.relation.Dependents.Update(ctx, pod)
+	about, message := runner.Reference(kube.StatefulSets, set), c.control.Describe(set, "Update", pod.Name, err)
+	if err == nil {
+		c.Normal(about, "SuccessfulUpdate", message)
+	} else if !apierrors.IsConflict(err) {
+		c.Warning(about, "FailedUpdate", message)
+	}
+	return err
 }
 
 // createPods creates the pods that need not wait for a claim to go, each after its claims.
