@@ -197,3 +197,20 @@ func TestKubectlRollsWorkloadsBack(t *testing.T) {
 		})
 	}
 }
+
+func TestDeploymentHonoursTheOldRollbackAnnotation(t *testing.T) {
+	s := stage.New(t)
+	rollBack := func(revision string) {
+		stage.Change(s, kube.Deployments, "web", func(d *appsv1.Deployment) { stage.Annotate(&d.ObjectMeta, appsv1.DeprecatedRollbackTo, revision) })
+		s.Want("the annotation", stage.Get(s, kube.Deployments, "web").Annotations[appsv1.DeprecatedRollbackTo], "")
+	}
+	s.Apply(stage.App{Name: "web", Image: "a"}.As("Deployment"))
+	rollBack("0")
+	s.WantEvent("web", "DeploymentRollbackRevisionNotFound: Unable to find last revision.")
+	s.Apply(stage.App{Name: "web", Image: "b"}.As("Deployment"))
+	rollBack("2")
+	s.WantEvent("web", "DeploymentRollbackTemplateUnchanged")
+	rollBack("0")
+	s.WantEvent("web", `DeploymentRollback: Rolled back deployment "web" to revision 1`)
+	s.Want("images", stage.Each(s.Pods("web"), stage.Image), "[a]")
+}

@@ -73,6 +73,9 @@ func (c *controller) reconcile(ctx context.Context, key kube.Key) (time.Duration
 	if err != nil {
 		return 0, err
 	}
+	if revision, wanted := rollbackWanted(d); wanted {
+		return 0, c.rollBack(ctx, d, sets, revision)
+	}
 	s := state{deployment: d, sets: sets, withLivePods: c.withLivePods(d, sets)}
 	now := c.Clock.Now()
 	w := plan(s, now)

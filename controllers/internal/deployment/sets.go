@@ -75,13 +75,18 @@ func (s *set) revision() int64 {
 	return n
 }
 
+// isPassedOn reports whether an annotation goes from a Deployment to its set, and back in a rollback.
+func isPassedOn(key string) bool {
+	return !slices.Contains([]string{
+		corev1.LastAppliedConfigAnnotation, appsv1.DeprecatedRollbackTo, revisionAnnotation, historyAnnotation, desiredAnnotation, maxAnnotation,
+	}, key)
+}
+
 // makeCurrent makes this the Deployment's current set, with a revision of at least the given one.
 func (s *set) makeCurrent(d *appsv1.Deployment, revision int64) {
 	s.Spec.MinReadySeconds = d.Spec.MinReadySeconds
 	for key, value := range d.Annotations {
-		switch key {
-		case corev1.LastAppliedConfigAnnotation, revisionAnnotation, historyAnnotation, desiredAnnotation, maxAnnotation:
-		default:
+		if isPassedOn(key) {
 			s.Annotations[key] = value
 		}
 	}

@@ -12,6 +12,9 @@ import (
 	"github.com/miniplane/miniplane/internal/runtime/runner"
 )
 
+// leaderRecord marks Endpoints that serve as a lock, and change too often to be worth copying.
+const leaderRecord = "control-plane.alpha.kubernetes.io/leader"
+
 // RegisterMirroring adds the controller that copies the Endpoints of a Service without a selector to slices.
 func RegisterMirroring(r *runner.Runner) {
 	services := runner.CachedClient(r, kube.Services)
@@ -21,7 +24,7 @@ func RegisterMirroring(r *runner.Runner) {
 		service, _ := services.Get(key)
 		source, _ := sources.Get(key)
 		if service == nil || source == nil || len(service.Spec.Selector) > 0 || source.DeletionTimestamp != nil ||
-			source.Labels[discoveryv1.LabelSkipMirror] == "true" {
+			source.Labels[discoveryv1.LabelSkipMirror] == "true" || metav1.HasAnnotation(source.ObjectMeta, leaderRecord) {
 			return 0, p.publish(ctx, key, metav1.ObjectMeta{}, nil)
 		}
 		wanted := groups{}

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
@@ -36,20 +37,20 @@ func OfGroup(group *miniplanev1.NodeGroup, number int) *corev1.Node {
 	zones := [...]string{"zone-a", "zone-b", "zone-c"}
 	node := &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{
-			Name: group.Name + "-" + strconv.Itoa(number),
-			Labels: map[string]string{
-				corev1.LabelTopologyRegion:     region,
-				corev1.LabelTopologyZone:       zones[(number-1)%len(zones)],
-				corev1.LabelInstanceTypeStable: group.Name,
-			},
+			Name:            group.Name + "-" + strconv.Itoa(number),
+			Labels:          labels.Merge(group.Spec.Template.Labels, labels.Set{miniplanev1.LabelNodeGroup: group.Name}),
 			OwnerReferences: []metav1.OwnerReference{kube.NodeGroups.ControllerRef(group)},
 		},
 		Spec:   corev1.NodeSpec{Taints: slices.Clone(group.Spec.Template.Taints)},
 		Status: corev1.NodeStatus{Capacity: group.Spec.Template.Capacity.DeepCopy()},
 	}
 	node.Spec.ProviderID = "miniplane://" + node.Name
-	maps.Copy(node.Labels, group.Spec.Template.Labels)
-	node.Labels[miniplanev1.LabelNodeGroup] = group.Name
+	usual := map[string]string{
+		corev1.LabelTopologyRegion: region, corev1.LabelTopologyZone: zones[(number-1)%len(zones)], corev1.LabelInstanceTypeStable: group.Name,
+	}
+	for _, label := range cloudLabels {
+		label.fillStable(node, usual[label.stable])
+	}
 	FillLabels(node)
 	FillResources(&node.Status)
 	return node
@@ -75,20 +76,6 @@ func NextNumber(group *miniplanev1.NodeGroup, nodes []*corev1.Node) int {
 func Number(name string) int {
 	number, _ := strconv.ParseUint(name[strings.LastIndexByte(name, '-')+1:], 10, 30)
 	return int(number)
-}
-
-// FillLabels adds the labels that every node has, where they are missing.
-func FillLabels(node *corev1.Node) {
-	const maxLabel = 63
-	for key, value := range map[string]string{
-		corev1.LabelHostname:   strings.TrimLeft(node.Name[max(len(node.Name)-maxLabel, 0):], ".-"),
-		corev1.LabelOSStable:   OS,
-		corev1.LabelArchStable: Architecture,
-	} {
-		if _, ok := node.Labels[key]; !ok {
-			metav1.SetMetaDataLabel(&node.ObjectMeta, key, value)
-		}
-	}
 }
 
 // FillResources completes capacity and allocatable from each other, and then from the usual size.

@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -170,14 +171,20 @@ func (q *query) filterVolumeBinding(n *Node) rejection {
 	return rejectIf(!ok, noVolume)
 }
 
+// zoneLabels are those by which a volume says where it is, each with the label that stands for it on a node that lacks it.
+var zoneLabels = map[string]string{
+	corev1.LabelTopologyZone: corev1.LabelTopologyZone, corev1.LabelFailureDomainBetaZone: corev1.LabelTopologyZone,
+	corev1.LabelTopologyRegion: corev1.LabelTopologyRegion, corev1.LabelFailureDomainBetaRegion: corev1.LabelTopologyRegion,
+}
+
 func (q *query) filterVolumeZone(n *Node) rejection {
 	node := n.Object.Labels
-	if node[corev1.LabelTopologyZone] == "" && node[corev1.LabelTopologyRegion] == "" {
+	if cmp.Or(node[corev1.LabelTopologyZone], node[corev1.LabelTopologyRegion], node[corev1.LabelFailureDomainBetaZone], node[corev1.LabelFailureDomainBetaRegion]) == "" {
 		return accepted
 	}
 	for _, volume := range q.volumes.bound {
-		for _, key := range [...]string{corev1.LabelTopologyZone, corev1.LabelTopologyRegion} {
-			if allowed, ok := volume.Labels[key]; ok && !slices.Contains(strings.Split(allowed, "__"), node[key]) {
+		for key, newer := range zoneLabels {
+			if allowed := volume.Labels[key]; allowed != "" && !slices.Contains(strings.Split(allowed, "__"), cmp.Or(node[key], node[newer])) {
 				return wrongVolumeZone
 			}
 		}

@@ -21,6 +21,8 @@ const (
 	leaseSeconds = 40
 	// reportEvery is how often a status is written though it has not changed.
 	reportEvery = 5 * time.Minute
+	// managedAttach is the annotation by which every kubelet leaves attaching volumes to the control plane.
+	managedAttach = "volumes.kubernetes.io/controller-managed-attach-detach"
 )
 
 func (h *Host) reconcile(ctx context.Context, key kube.Key) (time.Duration, error) {
@@ -50,13 +52,14 @@ func (h *Host) reconcile(ctx context.Context, key kube.Key) (time.Duration, erro
 
 func (h *Host) markedAsOwn(node *corev1.Node) bool {
 	endpoint, _ := kubeletapi.EndpointOf(node)
-	return h.Runs(node) && endpoint == h.Endpoint && node.Spec.PodCIDR != ""
+	return h.Runs(node) && endpoint == h.Endpoint && node.Spec.PodCIDR != "" && machine.HasPlatformLabels(node)
 }
 
-// markAsOwn puts the host's name and endpoint on a node.
+// markAsOwn puts the host's name and endpoint on a node, and what any kubelet would.
 func (h *Host) markAsOwn(node *corev1.Node, podCIDR string) {
 	machine.FillLabels(node)
 	metav1.SetMetaDataLabel(&node.ObjectMeta, miniplanev1.LabelHost, h.Name)
+	metav1.SetMetaDataAnnotation(&node.ObjectMeta, managedAttach, "true")
 	metav1.SetMetaDataAnnotation(&node.ObjectMeta, kubeletapi.AnnotationAddress, h.Endpoint.Address)
 	metav1.SetMetaDataAnnotation(&node.ObjectMeta, kubeletapi.AnnotationFingerprint, h.Endpoint.Fingerprint)
 	if node.Spec.PodCIDR == "" {
