@@ -20,10 +20,13 @@ func (s *Server) addLiveState() (err error) {
 		return nil
 	})
 	metrics := &metricsapi.API{Registry: s.objects, Catalog: s.catalog, Kubelets: s.kubelets, Now: s.setup.Clock.Now}
-	if s.options.PrometheusURL != "" {
-		metrics.Prometheus, err = metricsapi.NewPrometheus(s.options.PrometheusURL, s.options.PrometheusRules)
-	} else if s.options.PrometheusRules != "" {
-		err = errors.New("--prometheus-rules needs --prometheus-url")
+	prometheus := metricsapi.PrometheusOptions{
+		URL: s.options.PrometheusURL, Rules: s.options.PrometheusRules, TokenFile: s.options.PrometheusTokenFile, CAFile: s.options.PrometheusCAFile,
+	}
+	if prometheus.URL != "" {
+		metrics.Prometheus, err = metricsapi.NewPrometheus(prometheus, s.catalog.Resources, s.setup.Log)
+	} else if prometheus != (metricsapi.PrometheusOptions{}) {
+		err = errors.New("--prometheus-rules, --prometheus-token-file and --prometheus-ca-file need --prometheus-url")
 	}
 	s.catalog.AddEndpoints(subresource.AdmitConnections(s.objects, s.catalog, s.kubelets.Endpoints())...)
 	s.catalog.AddGroups(metrics.Groups()...)

@@ -26,6 +26,8 @@ type Options struct {
 	// PrometheusURL makes a Prometheus server the source of custom and external metrics, in place of
 	// the Loads. PrometheusRules is a file that maps their names to queries, in prometheus-adapter's form.
 	PrometheusURL, PrometheusRules string
+	// PrometheusTokenFile holds a bearer token for that server, and PrometheusCAFile the authority that signed its certificate.
+	PrometheusTokenFile, PrometheusCAFile string
 	// EnableAdmissionPlugins and DisableAdmissionPlugins name plugins as upstream's flags do. To enable
 	// one that miniplane lacks is an error.
 	EnableAdmissionPlugins, DisableAdmissionPlugins []string
@@ -51,6 +53,8 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.DurationVar(&o.EventTTL, "event-ttl", defaultEventTTL, "how long an Event is kept after its last change")
 	flags.StringVar(&o.PrometheusURL, "prometheus-url", "", "Prometheus server that custom and external metrics come from, in place of Loads")
 	flags.StringVar(&o.PrometheusRules, "prometheus-rules", "", "file of rules, as prometheus-adapter takes them (default: every series that has a namespace label)")
+	flags.StringVar(&o.PrometheusTokenFile, "prometheus-token-file", "", "file with a bearer token for Prometheus")
+	flags.StringVar(&o.PrometheusCAFile, "prometheus-ca-file", "", "file with the authority that signed Prometheus's certificate (default: the host's authorities)")
 	flags.StringSliceVar(&o.EnableAdmissionPlugins, "enable-admission-plugins", nil,
 		"admission plugins to run beside those that are on by default: "+strings.Join(admission.OffByDefault(), ", "))
 	flags.StringSliceVar(&o.DisableAdmissionPlugins, "disable-admission-plugins", nil,

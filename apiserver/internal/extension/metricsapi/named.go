@@ -66,7 +66,9 @@ func (a *API) namedGroups() []rest.Group {
 			slices.Sort(offered)
 			var resources []metav1.APIResource
 			for _, name := range slices.Compact(offered) {
-				namespaced := !strings.HasPrefix(name, "namespaces/") && !strings.HasPrefix(name, "nodes/")
+				of, _, isCustom := strings.Cut(name, "/")
+				res := a.Catalog.Find(schema.ParseGroupResource(of))
+				namespaced := !isCustom || res == nil || res.Namespaced
 				resources = append(resources, metav1.APIResource{Name: name, Kind: kind, Namespaced: namespaced, Verbs: []string{"get"}})
 			}
 			return resources, nil
@@ -85,10 +87,11 @@ func (a *API) serveCustom(c *rest.Call) (err error) {
 	if c.Resource == "metrics" && c.Subresource == "" { // of the namespace itself
 		q.resource, q.metric, key = kinds.Namespaces.GroupResource(), c.Name, kube.Key{Name: c.Namespace}
 	}
-	res := a.Catalog.Find(q.resource)
+	res := served(a.Catalog.Resources()).find(q.resource.Group, q.resource.Resource)
 	if res == nil || q.metric == "" || len(c.Rest) > 0 || res.Namespaced != (key.Namespace != "") {
 		return rest.NoSuchPath()
 	}
+	q.resource = res.GroupResource()
 	if q.selector, err = selectorIn(c, "labelSelector"); err != nil {
 		return err
 	}

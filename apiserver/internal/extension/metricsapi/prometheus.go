@@ -2,14 +2,15 @@ package metricsapi
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
+	"log/slog"
 	"maps"
 	"math"
 	"net/http"
 	"net/url"
 	"os"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -17,7 +18,12 @@ import (
 	prometheusv1 "github.com/prometheus/client_golang/api/prometheus/v1"
 	"github.com/prometheus/common/model"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/transport"
+	"k8s.io/client-go/util/cert"
+	"k8s.io/utils/ptr"
+
+	"github.com/miniplane/miniplane/apiserver/internal/kinds"
+	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
 )
 
 // These are wall times, as Prometheus knows no other.
@@ -28,14 +34,13 @@ const (
 	seriesMaxAge     = 10 * time.Minute
 )
 
-var namespaces = schema.GroupResource{Resource: "namespaces"}
-
 // Prometheus answers for named metrics as prometheus-adapter does: rules find series and name them,
 // and give the query to run. Nothing from a request reaches a query unquoted: the series' name in
 // it is one that Prometheus itself has listed.
 type Prometheus struct {
 	api                        prometheusv1.API
 	customRules, externalRules *offers
+	resources                  func() []*resource.Resource
 }
 
 // offers is what a list of rules makes of the series that Prometheus had when it was last asked.
@@ -53,34 +58,66 @@ type offer struct {
 	labels map[string]bool
 }
 
-// NewPrometheus returns a source that asks the server at address. Without a file of rules it
-// offers every series that has a namespace label.
-func NewPrometheus(address, rulesFile string) (*Prometheus, error) {
-	if u, err := url.Parse(address); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
-		return nil, fmt.Errorf("--prometheus-url is %q: it must be like http://127.0.0.1:9090", address)
+// PrometheusOptions are the flags of those names. Only the URL is required.
+type PrometheusOptions struct{ URL, Rules, TokenFile, CAFile string }
+
+// NewPrometheus returns a source that asks a server. Without a file of rules it offers every series that
+// has a namespace label.
+func NewPrometheus(o PrometheusOptions, resources func() []*resource.Resource, log *slog.Logger) (*Prometheus, error) {
+	if u, err := url.Parse(o.URL); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+		return nil, fmt.Errorf("--prometheus-url is %q: it must be like http://127.0.0.1:9090", o.URL)
 	}
 	text := []byte(defaultRules)
-	if rulesFile != "" {
+	if o.Rules != "" {
 		var err error
-		if text, err = os.ReadFile(rulesFile); err != nil {
+		if text, err = os.ReadFile(o.Rules); err != nil {
 			return nil, fmt.Errorf("reading --prometheus-rules: %w", err)
 		}
 	}
 	file, err := parseRules(text)
 	if err != nil {
-		return nil, fmt.Errorf("%s does not hold Prometheus rules: %w", rulesFile, err)
+		return nil, fmt.Errorf("%s does not hold Prometheus rules: %w", o.Rules, err)
 	}
-	client, err := prometheusapi.NewClient(prometheusapi.Config{Address: address, Client: &http.Client{
-		Timeout: queryTimeout, Transport: &http.Transport{DisableKeepAlives: true},
+	if file.ResourceRules != nil {
+		log.Warn("resourceRules are not used: the CPU and memory of simulated pods and nodes come from their kubelets", "file", o.Rules)
+	}
+	roundTripper, err := o.transport()
+	if err != nil {
+		return nil, err
+	}
+	client, err := prometheusapi.NewClient(prometheusapi.Config{Address: o.URL, Client: &http.Client{
+		Timeout: queryTimeout, Transport: roundTripper,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}})
 	if err != nil {
 		return nil, err
 	}
-	return &Prometheus{api: prometheusv1.NewAPI(client), customRules: &offers{rules: file.Rules}, externalRules: &offers{rules: file.ExternalRules}}, nil
+	return &Prometheus{
+		api: prometheusv1.NewAPI(client), customRules: &offers{rules: file.Rules}, externalRules: &offers{rules: file.ExternalRules}, resources: resources,
+	}, nil
 }
 
-// list returns the offers by name. It asks Prometheus again if they are old, or lack the wanted one.
+// transport reads the token's file again every minute, since such tokens are rotated.
+func (o PrometheusOptions) transport() (http.RoundTripper, error) {
+	plain := &http.Transport{DisableKeepAlives: true}
+	if o.CAFile != "" {
+		authorities, err := cert.NewPool(o.CAFile)
+		if err != nil {
+			return nil, fmt.Errorf("reading --prometheus-ca-file: %w", err)
+		}
+		plain.TLSClientConfig = &tls.Config{RootCAs: authorities, MinVersion: tls.VersionTLS12}
+	}
+	if o.TokenFile == "" {
+		return plain, nil
+	}
+	withToken, err := transport.NewBearerAuthWithRefreshRoundTripper("", o.TokenFile, plain)
+	if err != nil {
+		return nil, fmt.Errorf("reading --prometheus-token-file: %w", err)
+	}
+	return withToken, nil
+}
+
+// list returns the offers by name, the last rule's first. It asks Prometheus again if they are old, or lack the wanted one.
 func (p *Prometheus) list(ctx context.Context, o *offers, wanted string) (map[string][]*offer, error) {
 	now := time.Now()
 	o.mu.Lock()
@@ -112,7 +149,7 @@ func (p *Prometheus) list(ctx context.Context, o *offers, wanted string) (map[st
 			}
 			at := slices.IndexFunc(byName[name], func(o *offer) bool { return o.rule == r && o.series == series })
 			if at < 0 {
-				at, byName[name] = len(byName[name]), append(byName[name], &offer{r, series, map[string]bool{}})
+				at, byName[name] = 0, slices.Insert(byName[name], 0, &offer{r, series, map[string]bool{}})
 			}
 			for label := range labels {
 				byName[name][at].labels[string(label)] = true
@@ -136,15 +173,20 @@ func (p *Prometheus) externalNames(ctx context.Context) ([]string, error) {
 
 func (p *Prometheus) customNames(ctx context.Context) (names []string, err error) {
 	byName, err := p.list(ctx, p.customRules, "")
+	resources := p.resources()
+	named := map[*rule]map[string][]*resource.Resource{}
+	for _, r := range p.customRules.rules {
+		named[r] = map[string][]*resource.Resource{}
+		for _, res := range resources {
+			label := r.labelFor(res, resources)
+			named[r][label] = append(named[r][label], res)
+		}
+	}
 	for name, all := range byName {
 		for _, o := range all {
-			resources := []schema.GroupResource{namespaces, {Resource: "pods"}, {Resource: "services"}, {Resource: "nodes"}}
-			for _, override := range o.rule.Resources.Overrides {
-				resources = append(resources, schema.GroupResource{Group: override.Group, Resource: plural(strings.TrimSuffix(override.Resource, "s"))})
-			}
-			for _, resource := range resources {
-				if o.labels[o.rule.labelFor(resource)] {
-					names = append(names, resource.String()+"/"+name)
+			for label := range o.labels {
+				for _, res := range named[o.rule][label] {
+					names = append(names, res.GroupResource().String()+"/"+name)
 				}
 			}
 		}
@@ -154,7 +196,9 @@ func (p *Prometheus) customNames(ctx context.Context) (names []string, err error
 
 func (p *Prometheus) custom(ctx context.Context, q question) (map[string]float64, error) {
 	byName, err := p.list(ctx, p.customRules, q.metric)
-	at := slices.IndexFunc(byName[q.metric], func(o *offer) bool { return o.labels[o.rule.labelFor(q.resource)] })
+	resources := served(p.resources())
+	res := resources.find(q.resource.Group, q.resource.Resource)
+	at := slices.IndexFunc(byName[q.metric], func(o *offer) bool { return res != nil && o.labels[o.rule.labelFor(res, resources)] })
 	if at < 0 {
 		return nil, err
 	}
@@ -162,8 +206,8 @@ func (p *Prometheus) custom(ctx context.Context, q question) (map[string]float64
 	if len(q.names) == 0 {
 		return values, nil
 	}
-	label := o.rule.labelFor(q.resource)
-	all, err := p.run(ctx, o, q, label, oneOf(label, false, q.names...))
+	label := o.rule.labelFor(res, resources)
+	all, err := p.run(ctx, o, q, label)
 	for _, s := range all {
 		values[s.labels[label]] = s.value
 	}
@@ -175,26 +219,33 @@ func (p *Prometheus) external(ctx context.Context, q question) ([]series, error)
 	if byName[q.metric] == nil {
 		return nil, err
 	}
-	return p.run(ctx, byName[q.metric][0], q, "")
+	return p.run(ctx, byName[q.metric][0], q)
 }
 
-// run queries an offer's series within the question's namespace.
-func (p *Prometheus) run(ctx context.Context, o *offer, q question, groupBy string, more ...string) ([]series, error) {
-	matchers, err := matchersOf(q.metricSelector)
+// run queries an offer's series within the question's namespace. A custom metric is grouped by the label
+// that names its objects.
+func (p *Prometheus) run(ctx context.Context, o *offer, q question, groupBy ...string) ([]series, error) {
+	to, err := restrictionOf(q.metricSelector)
 	if err != nil {
 		return nil, apierrors.NewBadRequest(err.Error())
 	}
-	namespaced := o.rule.Resources.Namespaced == nil || *o.rule.Resources.Namespaced
-	if label := o.rule.labelFor(namespaces); namespaced && label != "" && q.namespace != "" && q.resource != namespaces {
-		matchers = append(matchers, oneOf(label, false, q.namespace))
+	namespaced := len(groupBy) > 0 || ptr.Deref(o.rule.Resources.Namespaced, true)
+	if label := o.rule.labelFor(kinds.Namespaces, p.resources()); namespaced && label != "" && q.namespace != "" && q.resource != kinds.Namespaces.GroupResource() {
+		to.add(label, false, q.namespace)
 	}
-	query, err := o.rule.fill(o.series, append(matchers, more...), groupBy)
+	for _, label := range groupBy {
+		to.add(label, false, q.names...)
+	}
+	query, err := o.rule.fill(o.series, to, groupBy...)
 	if err != nil {
 		return nil, err
 	}
 	result, _, err := p.api.Query(ctx, query, time.Time{})
 	if err != nil {
 		return nil, unavailable(err)
+	}
+	if scalar, ok := result.(*model.Scalar); ok && len(groupBy) == 0 { // it names no object, so only an external metric can be one
+		result = model.Vector{{Value: scalar.Value}}
 	}
 	vector, ok := result.(model.Vector)
 	if !ok {

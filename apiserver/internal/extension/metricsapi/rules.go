@@ -11,11 +11,10 @@ import (
 	"strings"
 	"text/template"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/selection"
-	"sigs.k8s.io/yaml"
+
+	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
 )
 
 // defaultRules offer every series that has a namespace under its own name, and counters as rates.
@@ -32,10 +31,15 @@ rules: &rules
 externalRules: *rules
 `
 
-// ruleFile is the part of prometheus-adapter's configuration that concerns named metrics.
-type ruleFile struct {
-	Rules         []*rule `json:"rules"`
-	ExternalRules []*rule `json:"externalRules"`
+// A resourceMapping says which label names the objects of which resource.
+type resourceMapping struct {
+	Overrides map[string]struct {
+		Group    string `json:"group"`
+		Resource string `json:"resource"`
+	} `json:"overrides"`
+	Template string `json:"template"`
+	// Namespaced, when false, keeps an external metric's query from naming the namespace.
+	Namespaced *bool `json:"namespaced"`
 }
 
 // A rule maps some of Prometheus's series to metric names, and those to a query.
@@ -45,17 +49,8 @@ type rule struct {
 		Is    pattern `json:"is"`
 		IsNot pattern `json:"isNot"`
 	} `json:"seriesFilters"`
-	Resources struct {
-		// Overrides and Template say which label names which resource.
-		Overrides map[string]struct {
-			Group    string `json:"group"`
-			Resource string `json:"resource"`
-		} `json:"overrides"`
-		Template string `json:"template"`
-		// Namespaced, when false, keeps an external metric's query from naming the namespace.
-		Namespaced *bool `json:"namespaced"`
-	} `json:"resources"`
-	Name struct {
+	Resources resourceMapping `json:"resources"`
+	Name      struct {
 		Matches pattern `json:"matches"`
 		As      string  `json:"as"`
 	} `json:"name"`
@@ -75,26 +70,17 @@ func (p *pattern) UnmarshalText(text []byte) (err error) {
 	return err
 }
 
-func parseRules(text []byte) (file ruleFile, err error) {
-	if err := yaml.UnmarshalStrict(text, &file); err != nil {
-		return file, err
-	}
-	if len(file.Rules)+len(file.ExternalRules) == 0 {
-		return file, errors.New("it has neither rules nor externalRules")
-	}
-	for list, rules := range map[string][]*rule{"rules": file.Rules, "externalRules": file.ExternalRules} {
-		for i, r := range rules {
-			if err := r.compile(); err != nil {
-				return file, fmt.Errorf("%s[%d]: %w", list, i, err)
-			}
-		}
-	}
-	return file, nil
-}
-
 func (r *rule) compile() (err error) {
 	if r == nil || r.SeriesQuery == "" || r.MetricsQuery == "" {
 		return errors.New("seriesQuery and metricsQuery are required")
+	}
+	for i, f := range r.SeriesFilters {
+		if (f.Is.Regexp == nil) == (f.IsNot.Regexp == nil) {
+			return fmt.Errorf("seriesFilters[%d] must have either is or isNot", i)
+		}
+	}
+	if matches := r.Name.Matches; matches.Regexp != nil && matches.NumSubexp() > 1 && r.Name.As == "" {
+		return errors.New("name.as is required, since name.matches has several groups")
 	}
 	if r.query, err = template.New("metricsQuery").Delims("<<", ">>").Parse(r.MetricsQuery); err != nil {
 		return err
@@ -102,7 +88,7 @@ func (r *rule) compile() (err error) {
 	if r.label, err = template.New("resources.template").Delims("<<", ">>").Parse(r.Resources.Template); err != nil {
 		return err
 	}
-	_, err = r.fill("series", nil, "label")
+	_, err = r.fill("series", restriction{}, "label")
 	return err
 }
 
@@ -125,33 +111,43 @@ func (r *rule) metricName(series string) (string, bool) {
 	return string(matches.ExpandString(nil, as, series, found)), true
 }
 
+// served are the resources that there are, the preferred of a name first.
+type served []*resource.Resource
+
+// find returns the resource that a singular or a plural means, or nil. The group may be cut short or left out.
+func (s served) find(group, name string) *resource.Resource {
+	var found *resource.Resource
+	for _, res := range s {
+		if !strings.EqualFold(name, res.Plural) && !strings.EqualFold(name, singular(res)) {
+			continue
+		}
+		if res.Group == group {
+			return res
+		}
+		if found == nil && strings.HasPrefix(res.Group, group) {
+			found = res
+		}
+	}
+	return found
+}
+
+func singular(res *resource.Resource) string { return cmp.Or(res.Singular, strings.ToLower(res.Kind)) }
+
+var groupInLabel = strings.NewReplacer(".", "_", "-", "_")
+
 // labelFor returns the label that names the objects of a resource, or "".
-func (r *rule) labelFor(resource schema.GroupResource) string {
+func (r *rule) labelFor(res *resource.Resource, all served) string {
 	for _, label := range slices.Sorted(maps.Keys(r.Resources.Overrides)) {
 		override := r.Resources.Overrides[label]
-		if override.Group == resource.Group && (override.Resource == resource.Resource || plural(override.Resource) == resource.Resource) {
+		if meant := all.find(override.Group, override.Resource); meant != nil && meant.GroupResource() == res.GroupResource() {
 			return label
 		}
 	}
 	var label strings.Builder
-	if r.label.Execute(&label, struct{ Group, Resource string }{resource.Group, singular(resource.Resource)}) != nil || !validLabel.MatchString(label.String()) {
+	if r.label.Execute(&label, struct{ Group, Resource string }{groupInLabel.Replace(res.Group), singular(res)}) != nil || !validLabel.MatchString(label.String()) {
 		return ""
 	}
 	return label.String()
-}
-
-func singular(name string) string {
-	for _, ending := range [...][2]string{{"ies", "y"}, {"sses", "ss"}, {"s", ""}} {
-		if stem, ok := strings.CutSuffix(name, ending[0]); ok {
-			return stem + ending[1]
-		}
-	}
-	return name
-}
-
-func plural(name string) string {
-	resource, _ := meta.UnsafeGuessKindToResource(schema.GroupVersionKind{Kind: name})
-	return resource.Resource
 }
 
 var (
@@ -159,10 +155,34 @@ var (
 	validSeries = regexp.MustCompile(`^[a-zA-Z_:][a-zA-Z0-9_:]*$`)
 )
 
+// A restriction narrows a query to the series with certain labels.
+type restriction struct {
+	matchers []string
+	// values holds each label's, joined by |, for a template that writes its own matchers.
+	values map[string]string
+}
+
+var needsEscape = regexp.MustCompile(`[^a-zA-Z0-9_.:/|-]`)
+
+func (r *restriction) add(label string, negate bool, values ...string) {
+	r.matchers = append(r.matchers, oneOf(label, negate, values...))
+	if r.values == nil {
+		r.values = map[string]string{}
+	}
+	// Whichever quotes the template puts around it, a value cannot end them.
+	r.values[label] = needsEscape.ReplaceAllStringFunc(strings.Join(values, "|"), func(character string) string {
+		return fmt.Sprintf(`\U%08x`, []rune(character)[0])
+	})
+}
+
 // fill returns the query for a series.
-func (r *rule) fill(series string, matchers []string, groupBy string) (string, error) {
+func (r *rule) fill(series string, to restriction, groupBy ...string) (string, error) {
 	var query strings.Builder
-	err := r.query.Execute(&query, struct{ Series, LabelMatchers, GroupBy string }{series, strings.Join(matchers, ","), groupBy})
+	err := r.query.Execute(&query, struct {
+		Series, LabelMatchers, GroupBy string
+		LabelValuesByName              map[string]string
+		GroupBySlice                   []string
+	}{series, strings.Join(to.matchers, ","), strings.Join(groupBy, ","), to.values, groupBy})
 	return query.String(), err
 }
 
@@ -183,22 +203,21 @@ func oneOf(label string, negate bool, values ...string) string {
 	return label + operators[1] + strconv.Quote(strings.Join(literals, "|"))
 }
 
-// matchersOf translates a label selector.
-func matchersOf(selector labels.Selector) ([]string, error) {
+// restrictionOf translates a label selector.
+func restrictionOf(selector labels.Selector) (to restriction, _ error) {
 	requirements, _ := selector.Requirements()
-	var matchers []string
 	for _, r := range requirements {
 		if !validLabel.MatchString(r.Key()) {
-			return nil, fmt.Errorf("%q cannot be the name of a Prometheus label", r.Key())
+			return to, fmt.Errorf("%q cannot be the name of a Prometheus label", r.Key())
 		}
 		switch operator := r.Operator(); operator {
 		case selection.Equals, selection.DoubleEquals, selection.In, selection.NotEquals, selection.NotIn:
-			matchers = append(matchers, oneOf(r.Key(), operator == selection.NotEquals || operator == selection.NotIn, r.Values().List()...))
+			to.add(r.Key(), operator == selection.NotEquals || operator == selection.NotIn, r.Values().List()...)
 		case selection.Exists, selection.DoesNotExist:
-			matchers = append(matchers, oneOf(r.Key(), operator == selection.Exists, ""))
+			to.add(r.Key(), operator == selection.Exists, "")
 		default:
-			return nil, fmt.Errorf("Prometheus has no operator for %q", r.String())
+			return to, fmt.Errorf("Prometheus has no operator for %q", r.String())
 		}
 	}
-	return matchers, nil
+	return to, nil
 }
