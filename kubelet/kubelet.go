@@ -42,6 +42,8 @@ type Options struct {
 	Listen string
 	// Nodes are registered when the kubelet starts, unless they exist.
 	Nodes []string
+	// AllowedUnsafeSysctls are the sysctls that pods may set beside the safe ones. A name may end in *.
+	AllowedUnsafeSysctls []string
 }
 
 // AddFlags adds a flag for each option but DataDir, which belongs to the command.
@@ -49,6 +51,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.Name, "hostname-override", cmp.Or(o.Name, machine.FirstHost), "name of the kubelet's host, which its nodes carry in the label miniplane.dev/host")
 	flags.StringVar(&o.Listen, "kubelet-listen", cmp.Or(o.Listen, defaultListen), "address at which the apiserver reaches the kubelet")
 	flags.StringSliceVar(&o.Nodes, "register-nodes", o.Nodes, "names of nodes that the kubelet registers when it starts")
+	flags.StringSliceVar(&o.AllowedUnsafeSysctls, "allowed-unsafe-sysctls", o.AllowedUnsafeSysctls, "sysctls that pods may set beside the safe ones, such as net.core.somaxconn or kernel.msg*")
 }
 
 // Register adds the kubelet's loops and its port to a runner.
@@ -57,10 +60,14 @@ func Register(r *runner.Runner, o Options) error {
 	if problems := validation.IsValidLabelValue(name); len(problems) > 0 {
 		return fmt.Errorf("%q cannot name a host: %s", name, strings.Join(problems, "; "))
 	}
+	sysctls := pods.Sysctls(o.AllowedUnsafeSysctls)
+	if err := sysctls.Check(); err != nil {
+		return fmt.Errorf("--allowed-unsafe-sysctls: %w", err)
+	}
 	r = r.Named("kubelet")
 	folders := registerFolders(r, o.DataDir)
 	h := host.New(r.Named("kubelet"), name) // named again, so that heartbeats do not queue behind pods
-	port := server.New(r, pods.Register(r, h, folders), folders)
+	port := server.New(r, pods.Register(r, h, folders, sysctls), folders)
 	r.OnStart(func(context.Context) (err error) {
 		h.Endpoint, err = port.Listen(cmp.Or(o.Listen, defaultListen))
 		return err

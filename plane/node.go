@@ -36,7 +36,7 @@ func (n node) kubelets(own kubelet.Options, dir string) []kubelet.Options {
 	}
 	all := []kubelet.Options{own}
 	for _, guest := range n.Guests {
-		all = append(all, kubelet.Options{Name: guest, DataDir: filepath.Join(dir, guestsDir, guest)})
+		all = append(all, kubelet.Options{Name: guest, DataDir: filepath.Join(dir, guestsDir, guest), AllowedUnsafeSysctls: own.AllowedUnsafeSysctls})
 	}
 	return all
 }

@@ -17,6 +17,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/miniplane/miniplane/internal/model/machine"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
@@ -38,6 +39,9 @@ type Pool struct {
 	subnets map[int]*subnet // every subnet of the host's blocks
 	free    []*subnet       // longest free first, so that an address rests before it is used again
 	byNode  map[string][]*subnet
+	// takenOwn holds the addresses given from ranges that nodes came with, and lastOwn each node's latest.
+	takenOwn sets.Set[string]
+	lastOwn  map[string]netip.Addr
 }
 
 type subnet struct {
@@ -50,7 +54,7 @@ type subnet struct {
 
 // NewPool returns an empty pool.
 func NewPool(host string, leases kube.CachedClient[*coordinationv1.Lease]) *Pool {
-	return &Pool{host: host, leases: leases, subnets: map[int]*subnet{}, byNode: map[string][]*subnet{}}
+	return &Pool{host: host, leases: leases, subnets: map[int]*subnet{}, byNode: map[string][]*subnet{}, takenOwn: sets.New[string](), lastOwn: map[string]netip.Addr{}}
 }
 
 // Restore takes back the blocks that the host has claimed, and what its nodes and pods have of them.
@@ -64,7 +68,9 @@ func (p *Pool) Restore(nodes []*corev1.Node, pods []*corev1.Pod) {
 			}
 		}
 	}
+	names := sets.New[string]()
 	for _, node := range nodes {
+		names.Insert(node.Name)
 		for _, a := range node.Status.Addresses {
 			if ip, err := netip.ParseAddr(a.Address); err == nil && ip.Is4() && ip.As4()[0] == 10 && ip.As4()[1] == 0 {
 				p.assign(p.subnets[int(ip.As4()[2])<<8|int(ip.As4()[3])], node.Name)
@@ -74,6 +80,8 @@ func (p *Pool) Restore(nodes []*corev1.Node, pods []*corev1.Pod) {
 	for _, pod := range pods {
 		if s, host := p.locate(pod.Status.PodIP); s != nil && !s.taken[host] {
 			s.take(host)
+		} else if s == nil && pod.Status.PodIP != "" && !pod.Spec.HostNetwork && names.Has(pod.Spec.NodeName) {
+			p.takenOwn.Insert(pod.Status.PodIP)
 		}
 	}
 }
@@ -88,7 +96,7 @@ func (p *Pool) Node(ctx context.Context, node string) (ip, podCIDR string, err e
 		}
 	}
 	s := p.byNode[node][0]
-	return netip.AddrFrom4([4]byte{10, 0, byte(s.number >> 8), byte(s.number)}).String(), s.address(0) + "/24", nil
+	return netip.AddrFrom4([4]byte{10, 0, byte(s.number >> 8), byte(s.number)}).String(), s.cidr(), nil
 }
 
 // ReleaseNode frees a node's subnets, each as soon as no pod has an address in it.
@@ -100,26 +108,29 @@ func (p *Pool) ReleaseNode(node string) {
 		p.free = append(p.free, s)
 	}
 	delete(p.byNode, node)
+	delete(p.lastOwn, node)
 }
 
 // Pod returns the next free address on a node. A node with more pods than its range has addresses
-// gets a further range.
-func (p *Pool) Pod(ctx context.Context, node string) (string, error) {
+// gets a further range, unless it came with its own.
+func (p *Pool) Pod(ctx context.Context, node *corev1.Node) (string, error) {
+	const hosts = lastHost - firstHost + 1
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if own, ok := p.ownRange(node); ok {
+		return p.takeFrom(own, node.Name)
+	}
 	for {
-		for _, s := range p.byNode[node] {
-			for host := max(s.last+1, firstHost); s.pods <= lastHost-firstHost; host++ {
-				if host > lastHost {
-					host = firstHost
-				}
-				if !s.taken[host] {
+		for _, s := range p.byNode[node.Name] {
+			for step := range hosts {
+				host := firstHost + (max(s.last+1, firstHost)-firstHost+step)%hosts
+				if !s.taken[host] && !p.takenOwn.Has(s.address(host)) {
 					s.take(host)
 					return s.address(host), nil
 				}
 			}
 		}
-		if err := p.grow(ctx, node); err != nil {
+		if err := p.grow(ctx, node.Name); err != nil {
 			return "", err
 		}
 	}
@@ -129,6 +140,7 @@ func (p *Pool) Pod(ctx context.Context, node string) (string, error) {
 func (p *Pool) ReleasePod(ip string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.takenOwn.Delete(ip)
 	if s, host := p.locate(ip); s != nil && s.taken[host] {
 		s.taken[host] = false
 		s.pods--
@@ -205,6 +217,8 @@ func (s *subnet) take(host int) {
 	s.taken[host], s.last = true, host
 	s.pods++
 }
+
+func (s *subnet) cidr() string { return s.address(0) + "/24" }
 
 func (s *subnet) address(host int) string {
 	return netip.AddrFrom4([4]byte{10, byte(128 + s.number>>8), byte(s.number), byte(host)}).String()

@@ -21,6 +21,8 @@ type probeState struct {
 	// streak counts the results in a row that equal healthy.
 	streak int32
 	next   time.Time
+	// errored says that it has been found impossible to run.
+	errored bool
 }
 
 // These stand in where the runtime fails a probe that the container does not declare.
@@ -95,9 +97,24 @@ func (p *Pod) askProbe(c *Container, kind ProbeKind) ProbeResult {
 	return result
 }
 
+// reportProbeError tells once of a probe that cannot be run. As upstream, that counts as no result at all:
+// the container is neither found ready or started, nor killed.
+func (p *Pod) reportProbeError(c *Container, kind ProbeKind, state *probeState, spec *corev1.Probe, err error) {
+	if due := c.Current.Started.Add(seconds(spec.InitialDelaySeconds)); p.now.Before(due) {
+		p.wakeAt(due)
+	} else if !state.errored {
+		state.errored = true
+		p.event(c, corev1.EventTypeWarning, "Unhealthy", string(kind)+" probe errored and resulted in unknown state: "+err.Error())
+	}
+}
+
 // runProbe counts a result if the probe is due, or if it differs from the last. An empty failure
 // passes. It reports whether the failures have reached their threshold.
 func (p *Pod) runProbe(c *Container, kind ProbeKind, state *probeState, spec *corev1.Probe, failure string) (failed bool) {
+	if err := portError(c.Spec, spec.HTTPGet, spec.TCPSocket); err != nil {
+		p.reportProbeError(c, kind, state, spec, err)
+		return false
+	}
 	healthy := failure == ""
 	if healthy != state.healthy {
 		*state = probeState{passing: state.passing, healthy: healthy}

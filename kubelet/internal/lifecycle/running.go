@@ -26,6 +26,9 @@ func (p *Pod) syncRunningContainer(c *Container) {
 	case !run.sigtermAt.IsZero():
 		p.sendSignals(c)
 		p.probeReadiness(c)
+	case postStartFails(c.Spec):
+		p.event(c, corev1.EventTypeWarning, "FailedPostStartHook", "PostStartHook failed")
+		p.stop(c, p.now.Add(p.gracePeriod(nil)), "FailedPostStartHook")
 	case run.image != c.Spec.Image && c.role != RoleEphemeral:
 		p.stopForRestart(c, "Container "+c.Spec.Name+" definition changed, will be restarted")
 	default:

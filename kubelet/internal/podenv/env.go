@@ -85,17 +85,26 @@ func (r *Reader) valueFrom(ctx context.Context, c *corev1.Container, from *corev
 }
 
 // Expand replaces each $(NAME) that an environment has.
-func Expand(text string, env []string) string {
+func Expand(text string, env []string) string { return expand(text, parseEnv(env)) }
+
+func parseEnv(env []string) map[string]string {
 	vars := map[string]string{}
 	for _, pair := range env {
 		name, value, _ := strings.Cut(pair, "=")
 		vars[name] = value
 	}
-	return expand(text, vars)
+	return vars
 }
 
-// expand replaces each $(NAME) that is known, and $$ with $. It gives up past maxEnvBytes.
 func expand(text string, vars map[string]string) string {
+	return expandBy(text, func(name string) (string, bool) {
+		value, known := vars[name]
+		return value, known
+	})
+}
+
+// expandBy replaces each $(NAME) that is known, and $$ with $. It gives up past maxEnvBytes.
+func expandBy(text string, lookUp func(name string) (value string, known bool)) string {
 	var out strings.Builder
 	for out.Len() <= maxEnvBytes {
 		before, after, found := strings.Cut(text, "$")
@@ -103,24 +112,21 @@ func expand(text string, vars map[string]string) string {
 		if !found {
 			break
 		}
-		name, rest, closed := "", "", false
-		if strings.HasPrefix(after, "(") {
-			name, rest, closed = strings.Cut(after[1:], ")")
-			if !closed {
-				return out.String() + "$" + after
-			}
-		}
-		switch value, known := vars[name]; {
-		case !closed:
+		if !strings.HasPrefix(after, "(") {
 			out.WriteByte('$')
 			text = strings.TrimPrefix(after, "$")
-		case known:
-			out.WriteString(value)
-			text = rest
-		default:
-			out.WriteString("$(" + name + ")")
-			text = rest
+			continue
 		}
+		name, rest, closed := strings.Cut(after[1:], ")")
+		if !closed {
+			return out.String() + "$" + after
+		}
+		value, known := lookUp(name)
+		if !known {
+			value = "$(" + name + ")"
+		}
+		out.WriteString(value)
+		text = rest
 	}
 	return out.String()
 }

@@ -39,23 +39,16 @@ func newAllocations(pods *kube.Cache[*corev1.Pod], dependencies *dependencies) *
 // admit allocates what a pod asks for, or returns why it cannot run there.
 func (a *allocations) admit(pod *corev1.Pod, object *corev1.Node) (reason, message string) {
 	p := placement.NewPod(pod)
-	if !placement.Selects(pod, object) {
-		return "NodeAffinity", "Predicate NodeAffinity failed: node(s) didn't match Pod's node affinity/selector"
-	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	node := a.node(object.Name)
 	if node.Object != object {
 		node.SetNode(object)
 	}
-	if short := node.Shortages(nil, p); short != nil {
-		return "OutOf" + string(short[0].Resource), shortageMessage(short[0])
+	if reason, message = misfit(p, node); reason == "" {
+		a.add(p)
 	}
-	if !node.PortsFree(p) {
-		return "NodePorts", "Predicate NodePorts failed: node(s) didn't have free ports for the requested pod ports"
-	}
-	a.add(p)
-	return "", ""
+	return reason, message
 }
 
 func shortageMessage(s placement.Shortage) string {

@@ -43,6 +43,7 @@ type Manager struct {
 	nodes   kube.CachedClient[*corev1.Node]
 	loads   kube.CachedClient[*miniplanev1.Load]
 	queue   *runner.Queue
+	sysctls Sysctls
 
 	allocations  *allocations
 	images       *nodeImages
@@ -54,9 +55,9 @@ type Manager struct {
 }
 
 // Register adds the loops that run a host's pods.
-func Register(r *runner.Runner, h *host.Host, folders *storage.Folders) *Manager {
+func Register(r *runner.Runner, h *host.Host, folders *storage.Folders, sysctls Sysctls) *Manager {
 	m := &Manager{
-		r: r, host: h, folders: folders, fixed: address.NewFixed(r), sources: podenv.NewSources(r, h.Joined),
+		r: r, host: h, folders: folders, sysctls: sysctls, fixed: address.NewFixed(r), sources: podenv.NewSources(r, h.Joined),
 		pods: runner.CachedClient(r, kube.Pods), nodes: runner.CachedClient(r, kube.Nodes), loads: runner.CachedClient(r, kube.Loads),
 		images:  newNodeImages(),
 		workers: map[kube.Key]*podWorker{},

@@ -65,6 +65,9 @@ func (r *requests) createSandbox() string {
 	if failure == nil {
 		failure = r.prepareDevices()
 	}
+	if err := podenv.CheckHostname(r.Pod); failure == nil && err != nil {
+		failure = warning("FailedCreatePodSandBox", "Failed to create pod sandbox: %v", err)
+	}
 	if failure != nil {
 		r.blocked = true
 		if now := r.m.r.Clock.Now(); failure.Message != r.worker.mountFailure || now.Sub(r.worker.mountFailedAt) >= retryEvery {
@@ -79,7 +82,7 @@ func (r *requests) createSandbox() string {
 	case r.m.fixed.Applies(r.Pod):
 		r.IP, r.err = r.m.fixed.Address(r.ctx, r.Pod)
 	default:
-		r.IP, r.err = r.m.host.Addresses.Pod(r.ctx, r.Node.Name)
+		r.IP, r.err = r.m.host.Addresses.Pod(r.ctx, r.Node)
 	}
 	if r.err != nil {
 		r.events = append(r.events, *warning("FailedCreatePodSandBox", "Failed to create pod sandbox: %v", r.err))
@@ -94,8 +97,11 @@ func warning(reason, format string, args ...any) *lifecycle.Event {
 
 func (r *requests) readEnvironment(c *corev1.Container) ([]string, error) {
 	env, err := r.Environment(r.ctx, c)
-	r.blocked = r.blocked || err != nil
-	return env, err
+	if err != nil {
+		r.blocked = true
+		return nil, err
+	}
+	return env, podenv.CheckContainer(r.Pod, c, env)
 }
 
 func (r *requests) allocateResize() (reason, message string) {

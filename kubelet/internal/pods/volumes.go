@@ -1,10 +1,12 @@
 package pods
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/miniplane/miniplane/internal/model/placement"
 	"github.com/miniplane/miniplane/kubelet/internal/lifecycle"
@@ -42,6 +44,9 @@ func (r *requests) attachVolumes() *lifecycle.Event {
 		if err != nil {
 			return warning("FailedMount", "Unable to attach or mount volumes: %v", err)
 		}
+		if err := checkMode(r.Pod, source.Name, volume); err != nil {
+			return warning("FailedMount", "Unable to attach or mount volumes: %v", err)
+		}
 		if !placement.Reaches(r.Node, volume) {
 			return warning("FailedMount", "MountVolume.NodeAffinity check failed for volume %q : no matching NodeSelectorTerms", volume.Name)
 		}
@@ -51,6 +56,20 @@ func (r *requests) attachVolumes() *lifecycle.Event {
 		otherPod := r.m.allocations.attach(r.Pod, volume.Name)
 		if otherPod != "" {
 			return warning("FailedAttachVolume", "Multi-Attach error for volume %q Volume is already used by pod(s) %s", volume.Name, otherPod)
+		}
+	}
+	return nil
+}
+
+// checkMode refuses a block device that a container mounts, and a file system that one takes as a device.
+func checkMode(pod *corev1.Pod, name string, volume *corev1.PersistentVolume) error {
+	mode := ptr.Deref(volume.Spec.VolumeMode, corev1.PersistentVolumeFilesystem)
+	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+		if mode == corev1.PersistentVolumeBlock && slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == name }) {
+			return fmt.Errorf("volume %s has volumeMode %s, but is specified in volumeMounts", name, mode)
+		}
+		if mode != corev1.PersistentVolumeBlock && slices.ContainsFunc(c.VolumeDevices, func(d corev1.VolumeDevice) bool { return d.Name == name }) {
+			return fmt.Errorf("volume %s has volumeMode %s, but is specified in volumeDevices", name, mode)
 		}
 	}
 	return nil

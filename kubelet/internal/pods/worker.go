@@ -115,6 +115,9 @@ func (m *Manager) addWorker(ctx context.Context, pod *corev1.Pod, node *corev1.N
 
 // admit allocates a pod's resources, or returns why it cannot run on its node.
 func (m *Manager) admit(ctx context.Context, pod *corev1.Pod, node *corev1.Node) (reason, message string) {
+	if reason, message = m.sysctls.refusal(pod, node); reason != "" {
+		return reason, message
+	}
 	reason, message = m.allocations.admit(pod, node)
 	if reason == "" {
 		return "", ""
