@@ -221,8 +221,8 @@ func (c trial) upstreamVerdict(t *testing.T, upstream server) (v verdict, err er
 		return ask(), nil
 	}
 	file := filepath.Join(*answersFlag, fmt.Sprintf("%x", sha256.Sum256([]byte(encode([]any{c.way, c.object.Object, c.change.path, c.change.value})))))
-	if data, err := os.ReadFile(file); err == nil {
-		return v, json.Unmarshal(data, &v)
+	if data, err := os.ReadFile(file); err == nil && json.Unmarshal(data, &v) == nil {
+		return v, nil
 	}
 	v = ask()
 	return v, os.WriteFile(file, []byte(encode(v)), 0o600)

@@ -82,7 +82,7 @@ var CertificateSigningRequests = resource.Declare(resource.Spec[*signingRequest]
 	Names:         cluster(certificatesv1.SchemeGroupVersion, "CertificateSigningRequest", "certificatesigningrequests", "csr"),
 	Rules:         resource.Rules{ValidName: pathSegment},
 	PrepareUpdate: func(o, old *signingRequest, _ time.Time) { o.Spec = old.Spec },
-	Validate:      validate.SigningRequest,
+	ValidateCreate: validate.SigningRequest,
 	Status: &resource.Status[*signingRequest]{Prepare: func(o, old *signingRequest, now time.Time) {
 		// Only the approval subresource may decide on a request.
 		decision := func(c certificatesv1.CertificateSigningRequestCondition) bool {
@@ -94,12 +94,13 @@ var CertificateSigningRequests = resource.Declare(resource.Spec[*signingRequest]
 				o.Status.Conditions = append(o.Status.Conditions, condition)
 			}
 		}
-		stampConditions(o, now)
-	}},
+		stampConditions(o, old, now)
+	}, Validate: validate.SigningRequestStatus},
 	Subresources: []resource.Subresource[*signingRequest]{{Name: "approval", Copy: func(o, requested *signingRequest, now time.Time) {
+		old := o.DeepCopy()
 		o.Status.Conditions = requested.Status.Conditions
-		stampConditions(o, now)
-	}}},
+		stampConditions(o, old, now)
+	}, Validate: validate.SigningRequestStatus}},
 	Fields: map[string]func(*signingRequest) string{"spec.signerName": func(o *signingRequest) string { return o.Spec.SignerName }},
 	Columns: append(table[*signingRequest](),
 		text("SignerName", func(o *signingRequest) string { return o.Spec.SignerName }),
@@ -123,9 +124,14 @@ var CertificateSigningRequests = resource.Declare(resource.Spec[*signingRequest]
 	),
 })
 
-func stampConditions(request *signingRequest, now time.Time) {
+func stampConditions(request, old *signingRequest, now time.Time) {
 	for i := range request.Status.Conditions {
 		condition := &request.Status.Conditions[i]
+		for _, had := range old.Status.Conditions {
+			if had.Type == condition.Type && had.Status == condition.Status && condition.LastTransitionTime.IsZero() {
+				condition.LastTransitionTime = had.LastTransitionTime
+			}
+		}
 		for _, stamp := range []*metav1.Time{&condition.LastUpdateTime, &condition.LastTransitionTime} {
 			if stamp.IsZero() {
 				*stamp = metav1.NewTime(now)

@@ -25,7 +25,10 @@ var Jobs = resource.Declare(resource.Spec[*batchv1.Job]{
 	Trim:           func(o *batchv1.Job) { defaults.TrimTemplate(&o.Spec.Template) },
 	PrepareCreate:  selectOwnPods,
 	Validate:       validate.Job,
+	ValidateCreate: validate.NewJob,
 	ValidateUpdate: validate.JobUpdate,
+	Warnings: validate.NewJobWarnings,
+	UpdateWarnings: whenChanged(validate.JobWarnings),
 	Changed:        specChanged[*batchv1.Job],
 	Status: &resource.Status[*batchv1.Job]{
 		Validate: validate.JobStatus,
@@ -102,6 +105,9 @@ var CronJobs = resource.Declare(resource.Spec[*batchv1.CronJob]{
 	Default:  defaults.CronJob,
 	Trim:     func(o *batchv1.CronJob) { defaults.TrimTemplate(&o.Spec.JobTemplate.Spec.Template) },
 	Validate: validate.CronJob,
+	ValidateCreate: validate.NewCronJob,
+	Warnings: validate.NewCronJobWarnings,
+	UpdateWarnings: whenChanged(validate.CronJobWarnings),
 	Changed:  specChanged[*batchv1.CronJob],
 	Status:   &resource.Status[*batchv1.CronJob]{},
 	Columns: workloadTable(

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	eventsv1 "k8s.io/api/events/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/validate"
@@ -32,8 +33,9 @@ var Events = resource.Declare(resource.Spec[*corev1.Event]{
 var eventsView = resource.Declare(resource.Spec[*eventsv1.Event]{
 	Names:          namespaced(eventsv1.SchemeGroupVersion, "Event", "events", "ev"),
 	Rules:          resource.Rules{CreateOnUpdate: true, ValidName: pathSegment},
-	Validate:       validate.StrictEvent,
-	ValidateUpdate: validate.StrictEventUpdate,
+	Validate: func(o *eventsv1.Event) field.ErrorList { return validate.Event(eventToCore(o)) },
+	ValidateCreate: func(o *eventsv1.Event) field.ErrorList { return validate.StrictEvent(eventToCore(o)) },
+	ValidateUpdate: func(o, old *eventsv1.Event) field.ErrorList { return validate.StrictEventUpdate(eventToCore(o), eventToCore(old)) },
 	View: &resource.View[*eventsv1.Event]{
 		Of: Events,
 		FromStored: func(_ context.Context, stored resource.Object) (*eventsv1.Event, error) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/defaults"
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
+	"github.com/miniplane/miniplane/apiserver/internal/kinds/validate"
 )
 
 // Nothing acts on the kinds for flow control, which would change no verdict. They are stored so that manifests apply.
@@ -17,7 +18,8 @@ var flowSchemas = resource.Declare(resource.Spec[*flowcontrolv1.FlowSchema]{
 	Names:   cluster(flowcontrolv1.SchemeGroupVersion, "FlowSchema", "flowschemas"),
 	Default: defaults.FlowSchema,
 	Changed: specChanged[*flowcontrolv1.FlowSchema],
-	Status:  &resource.Status[*flowcontrolv1.FlowSchema]{},
+	Validate: validate.FlowSchema,
+	Status:  &resource.Status[*flowcontrolv1.FlowSchema]{Validate: validate.FlowSchemaStatus},
 	Columns: append(table(
 		text("PriorityLevel", func(o *flowcontrolv1.FlowSchema) string { return o.Spec.PriorityLevelConfiguration.Name }),
 		count("MatchingPrecedence", func(o *flowcontrolv1.FlowSchema) int32 { return o.Spec.MatchingPrecedence }),
@@ -44,7 +46,8 @@ var priorityLevels = resource.Declare(resource.Spec[*priorityLevel]{
 	Names:   cluster(flowcontrolv1.SchemeGroupVersion, "PriorityLevelConfiguration", "prioritylevelconfigurations"),
 	Default: defaults.PriorityLevel,
 	Changed: specChanged[*priorityLevel],
-	Status:  &resource.Status[*priorityLevel]{},
+	Validate: validate.PriorityLevel,
+	Status:  &resource.Status[*priorityLevel]{Validate: validate.PriorityLevelStatus},
 	Columns: table(
 		text("Type", func(o *priorityLevel) flowcontrolv1.PriorityLevelEnablement { return o.Spec.Type }),
 		resource.Column[*priorityLevel]{Name: "NominalConcurrencyShares", Cell: func(o *priorityLevel, _ time.Time) resource.Cell {

@@ -20,7 +20,7 @@ var HorizontalPodAutoscalers = resource.Declare(resource.Spec[*autoscaler]{
 	Names:    in("all", namespaced(autoscalingv2.SchemeGroupVersion, "HorizontalPodAutoscaler", "horizontalpodautoscalers", "hpa")),
 	Default:  defaults.HorizontalPodAutoscaler,
 	Validate: validate.HorizontalPodAutoscaler,
-	Status:   &resource.Status[*autoscaler]{},
+	Status:   &resource.Status[*autoscaler]{Validate: validate.HorizontalPodAutoscalerStatus},
 	Columns:  autoscalerColumns(),
 })
 

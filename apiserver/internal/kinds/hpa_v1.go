@@ -46,7 +46,7 @@ var autoscalersV1 = resource.Declare(resource.Spec[*autoscalerV1]{
 				metav1.SetMetaDataAnnotation(&dst.ObjectMeta, key, value)
 			}
 		}
-	}},
+	}, Validate: func(o, _ *autoscalerV1) field.ErrorList { return validate.HorizontalPodAutoscalerStatus(autoscalerToV2(o), nil) }},
 	View: &resource.View[*autoscalerV1]{
 		Of: HorizontalPodAutoscalers,
 		FromStored: func(_ context.Context, stored resource.Object) (*autoscalerV1, error) {

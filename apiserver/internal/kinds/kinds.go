@@ -70,3 +70,16 @@ func specChanged[T resource.Object](o, old T) bool {
 func keepMetadata(o, old *metav1.ObjectMeta) {
 	o.Labels, o.Annotations, o.Finalizers, o.OwnerReferences = old.Labels, old.Annotations, old.Finalizers, old.OwnerReferences
 }
+
+// noWarnings is for a kind whose updates are not warned about.
+func noWarnings[T resource.Object](_, _ T) []string { return nil }
+
+// whenChanged warns about an update that raises the generation.
+func whenChanged[T resource.Object](warnings func(T) []string) func(o, old T) []string {
+	return func(o, old T) []string {
+		if o.GetGeneration() == old.GetGeneration() {
+			return nil
+		}
+		return warnings(o)
+	}
+}

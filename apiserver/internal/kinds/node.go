@@ -22,6 +22,7 @@ var Nodes = resource.Declare(resource.Spec[*corev1.Node]{
 	Default:        defaults.Node,
 	Validate:       validate.Node,
 	ValidateUpdate: validate.NodeUpdate,
+	Warnings: validate.NodeWarnings,
 	Status: &resource.Status[*corev1.Node]{
 		Validate: validate.NodeStatus,
 	},
@@ -98,5 +99,6 @@ var RuntimeClasses = resource.Declare(resource.Spec[*nodev1.RuntimeClass]{
 	Rules:          resource.Rules{CreateOnUpdate: true, RequireVersion: true},
 	Validate:       validate.RuntimeClass,
 	ValidateUpdate: validate.RuntimeClassUpdate,
+	Warnings: validate.RuntimeClassWarnings,
 	Columns:        table(text("Handler", func(o *nodev1.RuntimeClass) string { return o.Handler })),
 })

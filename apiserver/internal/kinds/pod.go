@@ -24,8 +24,10 @@ var Pods = resource.Declare(resource.Spec[*corev1.Pod]{
 	Trim:           defaults.TrimPod,
 	PrepareCreate:  preparePod,
 	Validate:       validate.Pod,
+	ValidateCreate: validate.NewPod,
 	ValidateUpdate: validate.PodUpdate,
 	Warnings:       validate.PodWarnings,
+	UpdateWarnings: noWarnings[*corev1.Pod],
 	Changed:        func(o, old *corev1.Pod) bool { return !resource.SemanticEqual(&o.Spec, &old.Spec) },
 	Grace:          podGrace,
 	Status: &resource.Status[*corev1.Pod]{
@@ -37,6 +39,7 @@ var Pods = resource.Declare(resource.Spec[*corev1.Pod]{
 			}
 		},
 		Validate: validate.PodStatus,
+		Warnings: validate.PodStatusWarnings,
 	},
 	Subresources: []resource.Subresource[*corev1.Pod]{{
 		Name: "ephemeralcontainers",
@@ -48,6 +51,7 @@ var Pods = resource.Declare(resource.Spec[*corev1.Pod]{
 		Name: "resize",
 		Copy: func(o, requested *corev1.Pod, _ time.Time) {
 			o.Spec.Containers = resized(o.Spec.Containers, requested.Spec.Containers)
+			o.Spec.Resources = requested.Spec.Resources
 			o.Spec.InitContainers = resized(o.Spec.InitContainers, requested.Spec.InitContainers)
 		},
 		Validate: validate.PodResize,
@@ -74,6 +78,7 @@ func preparePod(pod *corev1.Pod, now time.Time) {
 			Reason: corev1.PodReasonSchedulingGated, Message: "Scheduling is blocked due to non-empty scheduling gates",
 		}}
 	}
+	defaults.AppArmorFields(pod)
 	for _, spread := range pod.Spec.TopologySpreadConstraints {
 		narrow(spread.LabelSelector, spread.MatchLabelKeys, metav1.LabelSelectorOpIn, pod.Labels)
 	}
@@ -135,6 +140,7 @@ var PodTemplates = resource.Declare(resource.Spec[*corev1.PodTemplate]{
 	Default:  func(o *corev1.PodTemplate) { defaults.PodSpec(&o.Template.Spec) },
 	Trim:     func(o *corev1.PodTemplate) { defaults.TrimTemplate(&o.Template) },
 	Validate: validate.PodTemplate,
+	Warnings: func(o *corev1.PodTemplate) []string { return validate.TemplateWarnings(&o.Template, "template") },
 	Changed:  func(o, old *corev1.PodTemplate) bool { return !resource.SemanticEqual(&o.Template, &old.Template) },
 	Columns: append(named(containerColumns(func(o *corev1.PodTemplate) *corev1.PodTemplateSpec { return &o.Template })),
 		text("Pod Labels", func(o *corev1.PodTemplate) string { return labels.FormatLabels(o.Template.Labels) })),

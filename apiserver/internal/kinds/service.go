@@ -33,9 +33,11 @@ var Services = resource.Declare(resource.Spec[*corev1.Service]{
 	},
 	Validate:       validate.Service,
 	ValidateUpdate: validate.ServiceUpdate,
+	Warnings: validate.ServiceWarnings,
 	Reservations:   serviceReservations,
 	Status: &resource.Status[*corev1.Service]{
 		Validate: validate.ServiceStatus,
+		Warnings: validate.ServiceStatusWarnings,
 	},
 	Fields: map[string]func(*corev1.Service) string{
 		"spec.clusterIP": func(o *corev1.Service) string { return o.Spec.ClusterIP },
@@ -172,6 +174,7 @@ var Endpoints = resource.Declare(resource.Spec[*corev1.Endpoints]{
 	Rules:    resource.Rules{CreateOnUpdate: true},
 	Default:  defaults.Endpoints,
 	Validate: validate.Endpoints,
+	Warnings: validate.EndpointsWarnings,
 	Columns: table(text("Endpoints", func(o *corev1.Endpoints) string {
 		if len(o.Subsets) == 0 {
 			return none
@@ -197,6 +200,8 @@ var EndpointSlices = resource.Declare(resource.Spec[*discoveryv1.EndpointSlice]{
 	Default:        defaults.EndpointSlice,
 	Validate:       validate.EndpointSlice,
 	ValidateUpdate: validate.EndpointSliceUpdate,
+	Warnings: validate.EndpointSliceWarnings,
+	UpdateWarnings: func(o, _ *discoveryv1.EndpointSlice) []string { return validate.EndpointSliceWarnings(o) },
 	Changed: func(o, old *discoveryv1.EndpointSlice) bool {
 		return !labels.Equals(o.Labels, old.Labels) || !resource.SemanticEqual(
 			&discoveryv1.EndpointSlice{Endpoints: o.Endpoints, Ports: o.Ports},

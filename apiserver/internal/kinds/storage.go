@@ -29,7 +29,8 @@ var PersistentVolumeClaims = resource.Declare(resource.Spec[*corev1.PersistentVo
 	PrepareUpdate:  func(o, _ *corev1.PersistentVolumeClaim, _ time.Time) { mirrorDataSource(&o.Spec) },
 	Validate:       validate.Claim,
 	ValidateUpdate: validate.ClaimUpdate,
-	Status:         &resource.Status[*corev1.PersistentVolumeClaim]{},
+	Warnings: validate.ClaimWarnings,
+	Status:         &resource.Status[*corev1.PersistentVolumeClaim]{Validate: validate.ClaimStatus},
 	Columns: table(
 		text("Status", func(o *corev1.PersistentVolumeClaim) string { return unlessTerminating(o, string(o.Status.Phase)) }),
 		text("Volume", func(o *corev1.PersistentVolumeClaim) string { return o.Spec.VolumeName }),
@@ -50,6 +51,15 @@ var PersistentVolumeClaims = resource.Declare(resource.Spec[*corev1.PersistentVo
 
 // mirrorDataSource fills in whichever of the two fields for a claim's source is missing.
 func mirrorDataSource(spec *corev1.PersistentVolumeClaimSpec) {
+	if source := spec.DataSource; source != nil && spec.DataSourceRef == nil {
+		// The older field takes only these two, and others are dropped without a word.
+		if kind := ptr.Deref(source.APIGroup, "") + "/" + source.Kind; kind != "/PersistentVolumeClaim" && kind != "snapshot.storage.k8s.io/VolumeSnapshot" {
+			spec.DataSource = nil
+		}
+	}
+	if ref := spec.DataSourceRef; ref != nil && ptr.Deref(ref.Namespace, "") != "" { // its feature gate is off
+		spec.DataSourceRef = nil
+	}
 	switch source, ref := spec.DataSource, spec.DataSourceRef; {
 	case source != nil && ref == nil:
 		spec.DataSourceRef = &corev1.TypedObjectReference{APIGroup: source.APIGroup, Kind: source.Kind, Name: source.Name}
@@ -75,6 +85,7 @@ var PersistentVolumes = resource.Declare(resource.Spec[*corev1.PersistentVolume]
 	},
 	Validate:       validate.PersistentVolume,
 	ValidateUpdate: validate.PersistentVolumeUpdate,
+	Warnings: validate.PersistentVolumeWarnings,
 	Status: &resource.Status[*corev1.PersistentVolume]{Prepare: func(o, old *corev1.PersistentVolume, now time.Time) {
 		changed := &o.Status.LastPhaseTransitionTime
 		if o.Status.Phase == old.Status.Phase {
@@ -108,6 +119,7 @@ var StorageClasses = resource.Declare(resource.Spec[*storagev1.StorageClass]{
 	Default:        defaults.StorageClass,
 	Validate:       validate.StorageClass,
 	ValidateUpdate: validate.StorageClassUpdate,
+	Warnings: validate.StorageClassWarnings,
 	Columns: []resource.Column[*storagev1.StorageClass]{
 		{Name: "Name", Format: "name", Cell: func(o *storagev1.StorageClass, _ time.Time) resource.Cell {
 			if IsDefaultClass(o) {
@@ -135,6 +147,8 @@ var csiDrivers = resource.Declare(resource.Spec[*storagev1.CSIDriver]{
 	Names:   cluster(storagev1.SchemeGroupVersion, "CSIDriver", "csidrivers"),
 	Rules:   resource.Rules{ReturnDeleted: true, RequireVersion: true},
 	Default: defaults.CSIDriver,
+	Validate: validate.CSIDriver,
+	ValidateUpdate: validate.CSIDriverUpdate,
 	Columns: table(
 		flag("AttachRequired", func(o *storagev1.CSIDriver) *bool { return o.Spec.AttachRequired }),
 		flag("PodInfoOnMount", func(o *storagev1.CSIDriver) *bool { return o.Spec.PodInfoOnMount }),
@@ -153,19 +167,27 @@ var csiDrivers = resource.Declare(resource.Spec[*storagev1.CSIDriver]{
 var csiNodes = resource.Declare(resource.Spec[*storagev1.CSINode]{
 	Names:   cluster(storagev1.SchemeGroupVersion, "CSINode", "csinodes"),
 	Rules:   resource.Rules{ReturnDeleted: true, RequireVersion: true},
-	Default: func(o *storagev1.CSINode) { o.Status = storagev1.CSINodeStatus{} },
+	Validate: validate.CSINode,
+	ValidateUpdate: validate.CSINodeUpdate,
 	Columns: table(number("Drivers", func(o *storagev1.CSINode) int { return len(o.Spec.Drivers) })),
 })
 
 var csiStorageCapacities = resource.Declare(resource.Spec[*storagev1.CSIStorageCapacity]{
 	Names: namespaced(storagev1.SchemeGroupVersion, "CSIStorageCapacity", "csistoragecapacities"),
 	Rules: resource.Rules{RequireVersion: true},
+	Validate: validate.CSIStorageCapacity,
+	ValidateUpdate: validate.CSIStorageCapacityUpdate,
+	Warnings: validate.CSIStorageCapacityWarnings,
 })
 
 var volumeAttachments = resource.Declare(resource.Spec[*storagev1.VolumeAttachment]{
 	Names:  cluster(storagev1.SchemeGroupVersion, "VolumeAttachment", "volumeattachments"),
 	Rules:  resource.Rules{ReturnDeleted: true, RequireVersion: true},
-	Status: &resource.Status[*storagev1.VolumeAttachment]{},
+	Default: defaults.VolumeAttachment,
+	Validate: validate.VolumeAttachment,
+	ValidateCreate: validate.NewVolumeAttachment,
+	ValidateUpdate: validate.VolumeAttachmentUpdate,
+	Status: &resource.Status[*storagev1.VolumeAttachment]{Validate: validate.VolumeAttachmentStatus},
 	Columns: table(
 		resource.Column[*storagev1.VolumeAttachment]{Name: "Attacher", Format: "name", Cell: func(o *storagev1.VolumeAttachment, _ time.Time) resource.Cell {
 			return o.Spec.Attacher
@@ -179,6 +201,8 @@ var volumeAttachments = resource.Declare(resource.Spec[*storagev1.VolumeAttachme
 var volumeAttributesClasses = resource.Declare(resource.Spec[*storagev1.VolumeAttributesClass]{
 	Names:   cluster(storagev1.SchemeGroupVersion, "VolumeAttributesClass", "volumeattributesclasses", "vac"),
 	Rules:   resource.Rules{ReturnDeleted: true},
+	Validate: validate.VolumeAttributesClass,
+	ValidateUpdate: validate.VolumeAttributesClassUpdate,
 	Columns: table(text("DriverName", func(o *storagev1.VolumeAttributesClass) string { return o.DriverName })),
 })
 

@@ -21,9 +21,6 @@ import (
 
 // Create stores a new object, which has its defaults and its namespace. It takes o over.
 func (r *Registry) Create(ctx context.Context, op Op, o resource.Object) (Result, error) {
-	if o.GetResourceVersion() != "" {
-		return Result{}, errors.New("resourceVersion should not be set on objects to be created")
-	}
 	for {
 		attempt := o
 		if op.Resource.Reservations != nil {
@@ -70,13 +67,10 @@ func (r *Registry) create(ctx context.Context, op Op, o resource.Object) (_ Resu
 	}
 	res.Trim(o)
 	res.PrepareCreate(o, now)
-	errs := apivalidation.ValidateObjectMetaAccessor(o, res.Namespaced, res.ValidName, field.NewPath("metadata"))
-	if err := invalid(res, o, slices.Concat(errs, validateFinalizerDomains(res, o), res.Validate(o))); err != nil {
+	if err := validateNew(res, o); err != nil {
 		return Result{}, err
 	}
-	for _, warning := range res.Warnings(o) {
-		op.Caller.Warn(warning)
-	}
+	op.warn(res.Warnings(o))
 	if err := r.admitValid(ctx, a); err != nil {
 		return Result{}, err
 	}
@@ -106,6 +100,9 @@ func (r *Registry) generateName(res *resource.Resource, o resource.Object) {
 func (r *Registry) insert(ctx context.Context, op Op, o resource.Object) (Result, error) {
 	table, name := r.Table(op.Resource), store.Name(kube.KeyOf(o))
 	result := Result{Object: o, Created: true}
+	if o.GetResourceVersion() != "" && !op.DryRun {
+		return result, errors.New("resourceVersion should not be set on objects to be created")
+	}
 	if op.DryRun || table.Get(name) != nil {
 		if err := r.Sync(ctx); err != nil {
 			return result, err
@@ -149,32 +146,4 @@ func reservations(res *resource.Resource, o, other resource.Object) []string {
 	return held
 }
 
-// validateFinalizerDomains holds the oldest groups to their rule that a finalizer names its owner.
-func validateFinalizerDomains(res *resource.Resource, o resource.Object) (errs field.ErrorList) {
-	if res.Group != "" && res.Group != "apps" && res.Group != "batch" {
-		return nil
-	}
-	for i, name := range o.GetFinalizers() {
-		if !strings.Contains(name, "/") && !slices.Contains([]string{"kubernetes", metav1.FinalizerOrphanDependents, metav1.FinalizerDeleteDependents}, name) {
-			errs = append(errs, field.Invalid(field.NewPath("metadata", "finalizers").Index(i), name, "name is neither a standard finalizer name nor is it fully qualified"))
-		}
-	}
-	return errs
-}
 
-// invalid returns the error for an object's faults, or nil if it has none.
-func invalid(res *resource.Resource, o resource.Object, errs field.ErrorList) error {
-	if len(errs) == 0 {
-		return nil
-	}
-	for _, err := range errs {
-		// The library has since come to word these otherwise than Kubernetes 1.34.
-		if rest, ok := strings.CutPrefix(err.Field, "metadata.ownerReferences["); ok && err.Type == field.ErrorTypeRequired {
-			_, name, _ := strings.Cut(rest, "]")
-			err.Field, err.Type = "metadata.ownerReferences"+name, field.ErrorTypeInvalid
-		}
-	}
-	// Putting the message together takes the square of their number.
-	const maxCauses = 500
-	return apierrors.NewInvalid(res.Stored().GVK().GroupKind(), o.GetName(), errs[:min(len(errs), maxCauses)])
-}

@@ -55,15 +55,11 @@ func (t mainTarget) merge(o, old resource.Object, now time.Time) (resource.Objec
 	res.Trim(o)
 	res.PrepareUpdate(o, old, now)
 	t.countGeneration(o, old)
-	errs := append(validateMetadataUpdate(res, o, old), res.Validate(o)...)
-	if err := invalid(res, o, append(errs, res.ValidateUpdate(o, old)...)); err != nil {
+	err := t.validate(o, old, func(o, old resource.Object) field.ErrorList { return append(res.Validate(o), res.ValidateUpdate(o, old)...) })
+	if err != nil {
 		return nil, err
 	}
-	if res.Changed == nil || o.GetGeneration() != old.GetGeneration() {
-		for _, warning := range res.Warnings(o) {
-			t.Caller.Warn(warning)
-		}
-	}
+	t.warn(res.UpdateWarnings(o, old))
 	return o, nil
 }
 
@@ -83,7 +79,11 @@ func (t statusTarget) merge(requested, old resource.Object, now time.Time) (reso
 		o.SetLabels(old.GetLabels())
 	}
 	status.Prepare(o, old, now)
-	return o, invalid(t.Resource, o, append(validateMetadataUpdate(t.Resource, o, old), status.Validate(o, old)...))
+	if err := t.validate(o, old, status.Validate); err != nil {
+		return nil, err
+	}
+	t.warn(status.Warnings(o))
+	return o, nil
 }
 
 type subresourceTarget struct {
@@ -95,8 +95,9 @@ func (t subresourceTarget) merge(requested, old resource.Object, now time.Time) 
 	o := old.DeepCopyObject().(resource.Object)
 	o.SetManagedFields(requested.GetManagedFields())
 	t.sub.Copy(o, requested, now)
+	t.Resource.Trim(o)
 	t.countGeneration(o, old)
-	return o, invalid(t.Resource, o, t.sub.Validate(o, old))
+	return o, t.validate(o, old, t.sub.Validate)
 }
 
 type scaleTarget struct{ mainTarget }

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/miniplane/miniplane/apiserver/internal/kinds/later"
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
 	"github.com/miniplane/miniplane/store"
 )
@@ -80,6 +81,7 @@ func (r *Registry) update(ctx context.Context, op Op, record *store.Record, edit
 	if err != nil {
 		return Result{}, err
 	}
+	later.Drop(old)
 	target := targetOf(op)
 	shown, err := target.show(old)
 	if err != nil {
@@ -155,20 +157,6 @@ func keepSystemFields(o, old resource.Object) {
 	}
 }
 
-func validateMetadataUpdate(res *resource.Resource, o, old resource.Object) field.ErrorList {
-	path := field.NewPath("metadata")
-	errs := apivalidation.ValidateObjectMetaAccessorUpdate(o, old, path)
-	if !slices.Equal(o.GetFinalizers(), old.GetFinalizers()) {
-		errs = append(errs, apivalidation.ValidateFinalizers(o.GetFinalizers(), path.Child("finalizers"))...)
-		errs = append(errs, validateFinalizerDomains(res, o)...)
-	}
-	if name := o.GetGenerateName(); name != "" && name != old.GetGenerateName() {
-		for _, message := range res.ValidName(name, true) {
-			errs = append(errs, field.Invalid(path.Child("generateName"), name, message))
-		}
-	}
-	return errs
-}
 
 // replace stores o in place of a record, unless they are the same. The write that lets go of a
 // deleted object removes it.

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	kjson "sigs.k8s.io/json"
 
+	"github.com/miniplane/miniplane/apiserver/internal/kinds/later"
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
 	"github.com/miniplane/miniplane/internal/runtime/wire"
 )
@@ -96,16 +97,14 @@ func decodeJSON(data []byte, kind schema.GroupVersionKind, into runtime.Object, 
 	for _, complaint := range strict {
 		complaints = append(complaints, complaint.Error())
 	}
+	unknown := later.Drop(into)
 	if untyped && custom != nil {
-		unknown, err := custom.Prune(u)
-		if err != nil {
-			return nil, err
-		}
-		for _, path := range unknown {
-			complaints = append(complaints, fmt.Sprintf("unknown field %q", path))
-		}
+		unknown, err = custom.Prune(u)
 	}
-	return complaints, nil
+	for _, path := range unknown {
+		complaints = append(complaints, fmt.Sprintf("unknown field %q", path))
+	}
+	return complaints, err
 }
 
 // checkKind refuses an object that says it is something else, and fills in what it leaves unsaid.

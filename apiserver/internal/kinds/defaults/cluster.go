@@ -30,8 +30,7 @@ func Node(node *corev1.Node) {
 	if status.Allocatable == nil {
 		status.Allocatable = maps.Clone(status.Capacity)
 	}
-	spec.ConfigSource, spec.PodPreemptionPolicy = nil, nil
-	status.Config, status.DeclaredFeatures, status.NodeInfo.RunningInUserNamespace = nil, nil, nil
+	spec.ConfigSource, status.Config = nil, nil
 }
 
 // Secret fills in a Secret, and moves stringData into data.

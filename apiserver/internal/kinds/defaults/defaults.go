@@ -1,7 +1,6 @@
 // Package defaults fills in what Kubernetes 1.34 fills in when a field is left out.
 //
-// It also clears the fields that 1.34 lacks or keeps behind a gate that is off, since the Go types
-// are those of a later release. Every function is safe to repeat.
+// It also clears the fields that 1.34 keeps behind a gate that is off. Every function is safe to repeat.
 package defaults
 
 import (

@@ -1,6 +1,7 @@
 package defaults
 
 import (
+	"reflect"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -53,8 +54,7 @@ func podStatus(status *corev1.PodStatus) {
 	} else if len(status.PodIPs) > 0 {
 		status.PodIP = status.PodIPs[0].IP
 	}
-	status.AllocatedResources, status.Resources = nil, nil
-	status.NodeAllocatableResourceClaimStatuses, status.VolumeHealth, status.ExtendedResourceClaimStatus = nil, nil, nil
+	status.ExtendedResourceClaimStatus = nil
 }
 
 // PodSpec fills in the spec of a pod or of a template.
@@ -66,7 +66,6 @@ func PodSpec(spec *corev1.PodSpec) {
 	pointer(&spec.SecurityContext, corev1.PodSecurityContext{})
 	value(&spec.ServiceAccountName, spec.DeprecatedServiceAccount)
 	spec.DeprecatedServiceAccount = spec.ServiceAccountName
-	spec.SchedulingGroup, spec.EvictionResponders = nil, nil
 
 	quantities(spec.Overhead)
 	if spec.Resources != nil {
@@ -95,9 +94,6 @@ func container(c *corev1.Container) {
 	quantities(c.Resources.Requests, c.Resources.Limits)
 	for i := range c.Ports {
 		value(&c.Ports[i].Protocol, corev1.ProtocolTCP)
-	}
-	for i := range c.VolumeMounts {
-		c.VolumeMounts[i].BindMountOptions = nil
 	}
 	for _, env := range c.Env {
 		if env.ValueFrom != nil {
@@ -138,7 +134,6 @@ func probe(p *corev1.Probe) {
 	httpGet(p.HTTPGet)
 	if p.GRPC != nil {
 		pointer(&p.GRPC.Service, "")
-		p.GRPC.Mode = nil
 	}
 }
 
@@ -146,12 +141,41 @@ func httpGet(get *corev1.HTTPGetAction) {
 	if get != nil {
 		value(&get.Path, "/")
 		value(&get.Scheme, corev1.URISchemeHTTP)
-		get.Protocol = nil
 	}
 }
 
 func fieldRef(ref *corev1.ObjectFieldSelector) {
 	if ref != nil {
 		value(&ref.APIVersion, "v1")
+	}
+}
+
+// AppArmorProfile returns the profile that one of the older annotations names, or nil.
+func AppArmorProfile(annotation string) *corev1.AppArmorProfile {
+	switch name, local := strings.CutPrefix(annotation, corev1.DeprecatedAppArmorBetaProfileNamePrefix); {
+	case annotation == corev1.DeprecatedAppArmorBetaProfileNameUnconfined:
+		return &corev1.AppArmorProfile{Type: corev1.AppArmorProfileTypeUnconfined}
+	case annotation == corev1.DeprecatedAppArmorBetaProfileRuntimeDefault:
+		return &corev1.AppArmorProfile{Type: corev1.AppArmorProfileTypeRuntimeDefault}
+	case local && name != "" && name == strings.TrimSpace(name):
+		return &corev1.AppArmorProfile{Type: corev1.AppArmorProfileTypeLocalhost, LocalhostProfile: &name}
+	}
+	return nil
+}
+
+// AppArmorFields gives a new pod's containers the profiles that its annotations name.
+func AppArmorFields(pod *corev1.Pod) {
+	if len(pod.Annotations) == 0 || pod.Spec.OS != nil && pod.Spec.OS.Name == corev1.Windows {
+		return
+	}
+	for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
+		for i := range containers {
+			c := &containers[i]
+			profile := AppArmorProfile(pod.Annotations[corev1.DeprecatedAppArmorBetaContainerAnnotationKeyPrefix+c.Name])
+			if profile != nil && !reflect.DeepEqual(profile, pod.Spec.SecurityContext.AppArmorProfile) {
+				pointer(&c.SecurityContext, corev1.SecurityContext{})
+				value(&c.SecurityContext.AppArmorProfile, profile)
+			}
+		}
 	}
 }

@@ -11,30 +11,21 @@ func volume(v *corev1.VolumeSource) {
 	if *v == (corev1.VolumeSource{}) {
 		v.EmptyDir = &corev1.EmptyDirVolumeSource{}
 	}
-	if s := v.EmptyDir; s != nil {
-		s.Mode = nil
-	}
 	if s := v.HostPath; s != nil {
 		pointer(&s.Type, corev1.HostPathUnset)
 	}
 	if s := v.Secret; s != nil {
 		pointer(&s.DefaultMode, fileMode)
-		s.DefaultUser = nil
-		keyFiles(s.Items)
 	}
 	if s := v.ConfigMap; s != nil {
 		pointer(&s.DefaultMode, fileMode)
-		s.DefaultUser = nil
-		keyFiles(s.Items)
 	}
 	if s := v.DownwardAPI; s != nil {
 		pointer(&s.DefaultMode, fileMode)
-		s.DefaultUser = nil
 		fieldFiles(s.Items)
 	}
 	if s := v.Projected; s != nil {
 		pointer(&s.DefaultMode, fileMode)
-		s.DefaultUser = nil
 		for i := range s.Sources {
 			projection(&s.Sources[i])
 		}
@@ -48,35 +39,24 @@ func volume(v *corev1.VolumeSource) {
 	if s := v.RBD; s != nil {
 		rbd(&s.RBDPool, &s.RadosUser, &s.Keyring)
 	}
+	if s := v.ScaleIO; s != nil {
+		scaleIO(&s.StorageMode, &s.FSType)
+	}
 	azureDisk(v.AzureDisk)
 }
 
 func projection(p *corev1.VolumeProjection) {
-	if p.Secret != nil {
-		keyFiles(p.Secret.Items)
-	}
-	if p.ConfigMap != nil {
-		keyFiles(p.ConfigMap.Items)
-	}
 	if p.DownwardAPI != nil {
 		fieldFiles(p.DownwardAPI.Items)
 	}
 	if token := p.ServiceAccountToken; token != nil {
 		pointer(&token.ExpirationSeconds, 3600)
-		token.User = nil
-	}
-}
-
-func keyFiles(files []corev1.KeyToPath) {
-	for i := range files {
-		files[i].User = nil
 	}
 }
 
 func fieldFiles(files []corev1.DownwardAPIVolumeFile) {
 	for i := range files {
 		fieldRef(files[i].FieldRef)
-		files[i].User = nil
 	}
 }
 
@@ -84,6 +64,11 @@ func rbd(pool, user, keyring *string) {
 	value(pool, "rbd")
 	value(user, "admin")
 	value(keyring, "/etc/ceph/keyring")
+}
+
+func scaleIO(mode, fileSystem *string) {
+	value(mode, "ThinProvisioned")
+	value(fileSystem, "xfs")
 }
 
 func azureDisk(disk *corev1.AzureDiskVolumeSource) {
@@ -100,7 +85,6 @@ func Claim(claim *corev1.PersistentVolumeClaim) {
 	claimSpec(&claim.Spec)
 	value(&claim.Status.Phase, corev1.ClaimPending)
 	quantities(claim.Status.Capacity, claim.Status.AllocatedResources)
-	claim.Status.HealthStatus = nil
 }
 
 func claimSpec(spec *corev1.PersistentVolumeClaimSpec) {
@@ -110,10 +94,20 @@ func claimSpec(spec *corev1.PersistentVolumeClaimSpec) {
 
 // PersistentVolume fills in a PersistentVolume.
 func PersistentVolume(pv *corev1.PersistentVolume) {
-	spec := &pv.Spec
 	value(&pv.Status.Phase, corev1.VolumePending)
-	value(&spec.PersistentVolumeReclaimPolicy, corev1.PersistentVolumeReclaimRetain)
-	pointer(&spec.VolumeMode, corev1.PersistentVolumeFilesystem)
+	value(&pv.Spec.PersistentVolumeReclaimPolicy, corev1.PersistentVolumeReclaimRetain)
+	pointer(&pv.Spec.VolumeMode, corev1.PersistentVolumeFilesystem)
+	volumeSpec(&pv.Spec)
+}
+
+// VolumeAttachment fills in a VolumeAttachment.
+func VolumeAttachment(attachment *storagev1.VolumeAttachment) {
+	if spec := attachment.Spec.Source.InlineVolumeSpec; spec != nil {
+		volumeSpec(spec)
+	}
+}
+
+func volumeSpec(spec *corev1.PersistentVolumeSpec) {
 	quantities(spec.Capacity)
 	if s := spec.HostPath; s != nil {
 		pointer(&s.Type, corev1.HostPathUnset)
@@ -123,6 +117,9 @@ func PersistentVolume(pv *corev1.PersistentVolume) {
 	}
 	if s := spec.RBD; s != nil {
 		rbd(&s.RBDPool, &s.RadosUser, &s.Keyring)
+	}
+	if s := spec.ScaleIO; s != nil {
+		scaleIO(&s.StorageMode, &s.FSType)
 	}
 	azureDisk(spec.AzureDisk)
 }
@@ -145,5 +142,4 @@ func CSIDriver(driver *storagev1.CSIDriver) {
 	if len(spec.VolumeLifecycleModes) == 0 {
 		spec.VolumeLifecycleModes = []storagev1.VolumeLifecycleMode{storagev1.VolumeLifecyclePersistent}
 	}
-	spec.NodeAllocatableUpdatePeriodSeconds, spec.ServiceAccountTokenInSecrets, spec.PreventPodSchedulingIfMissing = nil, nil, nil
 }

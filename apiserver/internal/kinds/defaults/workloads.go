@@ -124,7 +124,6 @@ func Job(job *batchv1.Job) {
 }
 
 func jobSpec(spec *batchv1.JobSpec) {
-	spec.Scheduling = nil
 	PodSpec(&spec.Template.Spec)
 	if spec.PodFailurePolicy == nil {
 		return
@@ -150,9 +149,6 @@ func HorizontalPodAutoscaler(hpa *autoscalingv2.HorizontalPodAutoscaler) {
 	pointer(&hpa.Spec.MinReplicas, 1)
 	if len(hpa.Spec.Metrics) == 0 {
 		hpa.Spec.Metrics = []autoscalingv2.MetricSpec{CPUTarget(CPUPercent)}
-	}
-	for i := range hpa.Status.Conditions {
-		hpa.Status.Conditions[i].ObservedGeneration = nil
 	}
 	behavior := hpa.Spec.Behavior
 	if behavior == nil {

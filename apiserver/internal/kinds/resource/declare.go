@@ -12,8 +12,8 @@ import (
 
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/miniplane/miniplane/apiserver/internal/kinds/later"
 	"github.com/miniplane/miniplane/internal/runtime/wire"
 )
 
@@ -32,11 +32,25 @@ func Declare[T Object](s Spec[T]) *Resource {
 		r.ValidName = apivalidation.NameIsDNSSubdomain
 	}
 
-	r.Default, r.Trim, r.Restore = change(s.Default), change(s.Trim), change(s.Restore)
+	fill := change(s.Default)
+	r.Default = func(o Object) {
+		later.Drop(o)
+		fill(o)
+	}
+	r.Trim, r.Restore = change(s.Trim), change(s.Restore)
 	r.PrepareCreate, r.PrepareDelete = prepareOne(s.PrepareCreate), prepareOne(s.PrepareDelete)
 	r.PrepareUpdate = prepareTwo(s.PrepareUpdate)
 	r.Validate, r.Warnings, r.Held = ofOne(s.Validate), ofOne(s.Warnings), ofOne(s.Held)
-	r.ValidateUpdate = ofTwo(s.ValidateUpdate)
+	r.ValidateCreate, r.ValidateUpdate = ofOne(s.ValidateCreate), ofTwo(s.ValidateUpdate)
+	r.UpdateWarnings = ofTwo(s.UpdateWarnings)
+	if s.UpdateWarnings == nil {
+		r.UpdateWarnings = func(o, old Object) []string {
+			if r.Changed != nil && o.GetGeneration() == old.GetGeneration() {
+				return nil
+			}
+			return r.Warnings(o)
+		}
+	}
 	if s.Changed != nil {
 		r.Changed = ofTwo(s.Changed)
 	}
@@ -85,7 +99,7 @@ func (s *Status[T]) erased() *Status[Object] {
 	if s == nil {
 		return nil
 	}
-	erased := &Status[Object]{KeepsLabels: s.KeepsLabels, Prepare: prepareTwo(s.Prepare), Validate: ofTwo[T, field.ErrorList](s.Validate)}
+	erased := &Status[Object]{KeepsLabels: s.KeepsLabels, Prepare: prepareTwo(s.Prepare), Validate: ofTwo(s.Validate), Warnings: ofOne(s.Warnings)}
 	if s.Copy != nil {
 		erased.Copy = func(dst, src Object) { s.Copy(dst.(T), src.(T)) }
 		return erased

@@ -68,9 +68,10 @@ type Rules struct {
 // Spec declares a resource whose Go type is T. Only Names is required. Metadata is validated, and
 // uid, timestamps and generation are kept, by the server; the functions here see to the rest.
 //
-// A create runs Default, mutating admission, PrepareCreate, Validate and validating admission.
+// A create runs Default, mutating admission, PrepareCreate, Validate, ValidateCreate and validating admission.
 // An update runs Default, mutating admission, PrepareUpdate, Validate, ValidateUpdate and
-// validating admission. The functions must not change old.
+// validating admission. The functions must not change old. An update is not refused for a fault that the
+// stored object has too, which a release with fewer rules let in.
 type Spec[T Object] struct {
 	Names
 	Rules
@@ -83,8 +84,11 @@ type Spec[T Object] struct {
 	PrepareCreate  func(o T, now time.Time)
 	PrepareUpdate  func(o, old T, now time.Time)
 	Validate       func(o T) field.ErrorList
+	ValidateCreate func(o T) field.ErrorList
 	ValidateUpdate func(o, old T) field.ErrorList
+	// Warnings are for a create and, without UpdateWarnings, for an update but one that keeps the generation.
 	Warnings       func(o T) []string
+	UpdateWarnings func(o, old T) []string
 	// Changed says whether an update raises the generation. Without it the kind has none.
 	Changed func(o, old T) bool
 
@@ -144,6 +148,7 @@ type Status[T Object] struct {
 	// Prepare then adjusts the result.
 	Prepare  func(o, old T, now time.Time)
 	Validate func(o, old T) field.ErrorList
+	Warnings func(o T) []string
 }
 
 // Scale is the scale subresource.

@@ -1,13 +1,9 @@
 package validate
 
 import (
-	"crypto/x509"
-	"encoding/pem"
-	"errors"
-
-	certificatesv1 "k8s.io/api/certificates/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/validate/content"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
@@ -27,6 +23,9 @@ func ClusterRole(role *rbacv1.ClusterRole) field.ErrorList {
 		}
 		for i := range aggregation.ClusterRoleSelectors {
 			r.selector(at.Index(i), &aggregation.ClusterRoleSelectors[i])
+			if _, err := metav1.LabelSelectorAsSelector(&aggregation.ClusterRoleSelectors[i]); err != nil {
+				r.invalid(at.Index(i), nil, "invalid label selector.")
+			}
 		}
 	}
 	return r.errs
@@ -93,7 +92,7 @@ func RoleBindingUpdate(binding, old *rbacv1.RoleBinding) field.ErrorList {
 	if binding.RoleRef == old.RoleRef {
 		return nil
 	}
-	return field.ErrorList{field.Invalid(field.NewPath("roleRef"), binding.RoleRef, "cannot change roleRef")}
+	return field.ErrorList{field.Invalid(field.NewPath("roleRef"), shown(binding.RoleRef), "cannot change roleRef")}
 }
 
 // ClusterRoleBindingUpdate keeps the role.
@@ -101,25 +100,4 @@ func ClusterRoleBindingUpdate(binding, old *rbacv1.ClusterRoleBinding) field.Err
 	return RoleBindingUpdate((*rbacv1.RoleBinding)(binding), (*rbacv1.RoleBinding)(old))
 }
 
-// ParseSigningRequest reads the spec.request of a CertificateSigningRequest.
-func ParseSigningRequest(text []byte) (*x509.CertificateRequest, error) {
-	block, _ := pem.Decode(text)
-	if block == nil || block.Type != "CERTIFICATE REQUEST" {
-		return nil, errors.New("PEM block type must be CERTIFICATE REQUEST")
-	}
-	return x509.ParseCertificateRequest(block.Bytes)
-}
 
-// SigningRequest checks a CertificateSigningRequest.
-func SigningRequest(request *certificatesv1.CertificateSigningRequest) field.ErrorList {
-	var r report
-	spec := &request.Spec
-	if _, err := ParseSigningRequest(spec.Request); err != nil {
-		r.invalid(specPath.Child("request"), spec.Request, err.Error())
-	}
-	r.present(specPath.Child("signerName"), spec.SignerName)
-	if len(spec.Usages) == 0 {
-		r.required(specPath.Child("usages"), "")
-	}
-	return r.errs
-}

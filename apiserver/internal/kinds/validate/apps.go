@@ -1,11 +1,15 @@
 package validate
 
 import (
+	"bytes"
+	"strings"
+
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
 )
 
 var (
@@ -28,21 +32,26 @@ func (r *report) matches(at *field.Path, selector labels.Selector, template *cor
 
 // keepsRunning checks what the workloads share whose pods never finish.
 func (r *report) keepsRunning(kind string, selector *metav1.LabelSelector, template *corev1.PodTemplateSpec, minReady int32) {
-	if selector == nil && kind != "daemonset" { // for which upstream says only that it matches nothing
+	nonNegative(r, specPath.Child("minReadySeconds"), minReady)
+	if selector == nil && kind != "DaemonSet" { // for which upstream says only that it matches nothing
 		r.required(selectorPath, "")
 	} else if selector != nil && len(selector.MatchLabels)+len(selector.MatchExpressions) == 0 {
-		r.invalid(selectorPath, selector, "empty selector is invalid for "+kind)
+		r.invalid(selectorPath, selector, "empty selector is invalid for "+strings.ToLower(strings.Replace(kind, "ReplicaSet", "deployment", 1)))
 	}
 	r.selector(selectorPath, selector)
-	if _, err := metav1.LabelSelectorAsSelector(selector); err != nil && kind != "daemonset" { // where upstream says it once
+	r.selects(specPath, selector, template)
+	_, err := metav1.LabelSelectorAsSelector(selector)
+	switch {
+	case err == nil || kind == "DaemonSet":
+		r.lastingTemplate(kind, template)
+	case kind == "StatefulSet":
+		r.invalid(selectorPath, selector, "")
+	default:
 		r.invalid(selectorPath, selector, "invalid label selector")
 	}
-	r.selects(specPath, selector, template)
-	r.lastingTemplate(kind, template, minReady)
 }
 
-func (r *report) lastingTemplate(kind string, template *corev1.PodTemplateSpec, minReady int32) {
-	nonNegative(r, specPath.Child("minReadySeconds"), minReady)
+func (r *report) lastingTemplate(kind string, template *corev1.PodTemplateSpec) {
 	r.template(templatePath, template)
 	oneOf(r, templatePath.Child("spec", "restartPolicy"), template.Spec.RestartPolicy, corev1.RestartPolicyAlways)
 	if template.Spec.ActiveDeadlineSeconds != nil {
@@ -65,19 +74,28 @@ func (r *report) counts(tallies ...tally) {
 }
 
 // replicaCounts checks that no count exceeds the whole, and that only ready pods are available.
-func replicaCounts(replicas, ready, available int32, others ...tally) field.ErrorList {
-	var r report
+func (r *report) replicaCounts(generation int64, replicas, ready, available int32, others ...tally) {
 	parts := append(others, tally{"readyReplicas", ready}, tally{"availableReplicas", available})
 	r.counts(append(parts, tally{"replicas", replicas})...)
+	nonNegative(r, statusPath.Child("observedGeneration"), generation)
 	for _, part := range parts {
 		if part.value > replicas {
 			r.invalid(statusPath.Child(part.name), part.value, "cannot be greater than status.replicas")
 		}
 	}
+}
+
+func (r *report) availableCount(ready, available int32, nameOfReady string) {
 	if available > ready {
-		r.invalid(statusPath.Child("availableReplicas"), available, "cannot be greater than readyReplicas")
+		r.invalid(statusPath.Child("availableReplicas"), available, "cannot be greater than "+nameOfReady)
 	}
-	return r.errs
+}
+
+func (r *report) collisions(count, old *int32) {
+	nonNegativeIfSet(r, statusPath.Child("collisionCount"), count)
+	if old != nil && (count == nil || *count < *old) {
+		r.invalid(statusPath.Child("collisionCount"), ptr.Deref(count, 0), "cannot be decremented")
+	}
 }
 
 // Deployment checks a Deployment.
@@ -86,7 +104,7 @@ func Deployment(d *appsv1.Deployment) field.ErrorList {
 	spec := &d.Spec
 	nonNegativeIfSet(&r, specPath.Child("replicas"), spec.Replicas)
 	nonNegativeIfSet(&r, specPath.Child("revisionHistoryLimit"), spec.RevisionHistoryLimit)
-	r.keepsRunning("deployment", spec.Selector, &spec.Template, spec.MinReadySeconds)
+	r.keepsRunning("ReplicaSet", spec.Selector, &spec.Template, spec.MinReadySeconds)
 	if deadline := spec.ProgressDeadlineSeconds; deadline != nil {
 		nonNegative(&r, specPath.Child("progressDeadlineSeconds"), *deadline)
 		if *deadline <= spec.MinReadySeconds {
@@ -94,10 +112,11 @@ func Deployment(d *appsv1.Deployment) field.ErrorList {
 		}
 	}
 	at, rolling := specPath.Child("strategy", "rollingUpdate"), spec.Strategy.RollingUpdate
-	oneOf(&r, specPath.Child("strategy"), spec.Strategy.Type, appsv1.RecreateDeploymentStrategyType, appsv1.RollingUpdateDeploymentStrategyType)
-	switch {
+	switch kind := spec.Strategy.Type; {
+	case kind != appsv1.RecreateDeploymentStrategyType && kind != appsv1.RollingUpdateDeploymentStrategyType:
+		r.add(field.NotSupported(specPath.Child("strategy"), spec.Strategy, []string{"Recreate", "RollingUpdate"}))
 	case rolling == nil:
-	case spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType:
+	case kind == appsv1.RecreateDeploymentStrategyType:
 		r.forbidden(at, "may not be specified when strategy `type` is 'Recreate'")
 	default:
 		unavailable, surge := r.share(at.Child("maxUnavailable"), rolling.MaxUnavailable, true), r.share(at.Child("maxSurge"), rolling.MaxSurge, false)
@@ -114,9 +133,14 @@ func DeploymentUpdate(d, old *appsv1.Deployment) field.ErrorList {
 }
 
 // DeploymentStatus checks a write to a Deployment's status.
-func DeploymentStatus(d, _ *appsv1.Deployment) field.ErrorList {
+func DeploymentStatus(d, old *appsv1.Deployment) field.ErrorList {
+	var r report
 	s := &d.Status
-	return replicaCounts(s.Replicas, s.ReadyReplicas, s.AvailableReplicas, tally{"updatedReplicas", s.UpdatedReplicas})
+	r.replicaCounts(s.ObservedGeneration, s.Replicas, s.ReadyReplicas, s.AvailableReplicas, tally{"updatedReplicas", s.UpdatedReplicas})
+	r.availableCount(s.ReadyReplicas, s.AvailableReplicas, "readyReplicas")
+	r.counts(tally{"unavailableReplicas", s.UnavailableReplicas})
+	r.collisions(s.CollisionCount, old.Status.CollisionCount)
+	return r.errs
 }
 
 // ReplicaSet checks a ReplicaSet.
@@ -135,13 +159,17 @@ func ReplicaSetUpdate(rs, old *appsv1.ReplicaSet) field.ErrorList {
 // ReplicaSetStatus checks a write to a ReplicaSet's status.
 func ReplicaSetStatus(rs, _ *appsv1.ReplicaSet) field.ErrorList {
 	s := &rs.Status
-	return replicaCounts(s.Replicas, s.ReadyReplicas, s.AvailableReplicas, tally{"fullyLabeledReplicas", s.FullyLabeledReplicas})
+	return check(func(r *report) {
+		r.replicaCounts(s.ObservedGeneration, s.Replicas, s.ReadyReplicas, s.AvailableReplicas, tally{"fullyLabeledReplicas", s.FullyLabeledReplicas})
+		r.availableCount(s.ReadyReplicas, s.AvailableReplicas, "readyReplicas")
+	})
 }
 
 // ReplicationController checks a ReplicationController.
 func ReplicationController(rc *corev1.ReplicationController) field.ErrorList {
 	var r report
 	nonNegativeIfSet(&r, specPath.Child("replicas"), rc.Spec.Replicas)
+	nonNegative(&r, specPath.Child("minReadySeconds"), rc.Spec.MinReadySeconds)
 	if len(rc.Spec.Selector) == 0 {
 		r.required(selectorPath, "")
 	}
@@ -149,18 +177,18 @@ func ReplicationController(rc *corev1.ReplicationController) field.ErrorList {
 		r.required(templatePath, "")
 		return r.errs
 	}
-	// One that was stored with a selector that no label can match must still lose its finalizers.
-	if _, malformed := labels.ValidatedSelectorFromSet(rc.Spec.Selector); malformed == nil || rc.DeletionTimestamp == nil {
-		r.matches(specPath, labels.SelectorFromValidatedSet(rc.Spec.Selector), rc.Spec.Template)
-	}
-	r.lastingTemplate("ReplicationController", rc.Spec.Template, rc.Spec.MinReadySeconds)
+	r.matches(specPath, labels.SelectorFromValidatedSet(rc.Spec.Selector), rc.Spec.Template)
+	r.lastingTemplate("ReplicationController", rc.Spec.Template)
 	return r.errs
 }
 
 // ReplicationControllerStatus checks a write to a ReplicationController's status.
 func ReplicationControllerStatus(rc, _ *corev1.ReplicationController) field.ErrorList {
 	s := &rc.Status
-	return replicaCounts(s.Replicas, s.ReadyReplicas, s.AvailableReplicas, tally{"fullyLabeledReplicas", s.FullyLabeledReplicas})
+	return check(func(r *report) {
+		r.replicaCounts(s.ObservedGeneration, s.Replicas, s.ReadyReplicas, s.AvailableReplicas, tally{"fullyLabeledReplicas", s.FullyLabeledReplicas})
+		r.availableCount(s.ReadyReplicas, s.AvailableReplicas, "readyReplicas")
+	})
 }
 
 // StatefulSet checks a StatefulSet.
@@ -188,7 +216,7 @@ func StatefulSet(set *appsv1.StatefulSet) field.ErrorList {
 		oneOf(&r, at.Child("whenDeleted"), policy.WhenDeleted, "Retain", "Delete")
 		oneOf(&r, at.Child("whenScaled"), policy.WhenScaled, "Retain", "Delete")
 	}
-	r.keepsRunning("statefulset", spec.Selector, withClaims(&r, spec), spec.MinReadySeconds)
+	r.keepsRunning("StatefulSet", spec.Selector, withClaims(&r, spec), spec.MinReadySeconds)
 	return r.errs
 }
 
@@ -227,20 +255,42 @@ func StatefulSetUpdate(set, old *appsv1.StatefulSet) field.ErrorList {
 }
 
 // StatefulSetStatus checks a write to a StatefulSet's status.
-func StatefulSetStatus(set, _ *appsv1.StatefulSet) field.ErrorList {
+func StatefulSetStatus(set, old *appsv1.StatefulSet) field.ErrorList {
+	var r report
 	s := &set.Status
-	return replicaCounts(s.Replicas, s.ReadyReplicas, s.AvailableReplicas,
+	r.replicaCounts(s.ObservedGeneration, s.Replicas, s.ReadyReplicas, s.AvailableReplicas,
 		tally{"currentReplicas", s.CurrentReplicas}, tally{"updatedReplicas", s.UpdatedReplicas})
+	r.availableCount(s.ReadyReplicas, s.AvailableReplicas, "status.readyReplicas")
+	r.collisions(s.CollisionCount, old.Status.CollisionCount)
+	return r.errs
+}
+
+// StatefulSetWarnings points out what is allowed in a StatefulSet, but likely a mistake.
+func StatefulSetWarnings(set *appsv1.StatefulSet) []string {
+	w := warnings(TemplateWarnings(&set.Spec.Template, "spec", "template"))
+	for i := range set.Spec.VolumeClaimTemplates {
+		w.claimSpec(specPath.Child("volumeClaimTemplates").Index(i), &set.Spec.VolumeClaimTemplates[i].Spec)
+	}
+	if ptr.Deref(set.Spec.RevisionHistoryLimit, 0) < 0 {
+		w.add(specPath.Child("revisionHistoryLimit"), "a negative value retains all historical revisions; a value >= 0 is recommended")
+	}
+	return w
+}
+
+// WorkloadWarnings points out what is allowed in a new workload, whose pods are named after it, but likely a mistake.
+func WorkloadWarnings(name string, template *corev1.PodTemplateSpec, path ...string) []string {
+	var w warnings
+	w.hostName(name, "Pod names and hostnames")
+	return append(w, TemplateWarnings(template, path...)...)
 }
 
 // DaemonSet checks a DaemonSet.
 func DaemonSet(ds *appsv1.DaemonSet) field.ErrorList {
 	var r report
 	spec := &ds.Spec
-	r.keepsRunning("daemonset", spec.Selector, &spec.Template, spec.MinReadySeconds)
+	r.keepsRunning("DaemonSet", spec.Selector, &spec.Template, spec.MinReadySeconds)
 	nonNegativeIfSet(&r, specPath.Child("revisionHistoryLimit"), spec.RevisionHistoryLimit)
 	at := specPath.Child("updateStrategy")
-	oneOf(&r, at, spec.UpdateStrategy.Type, appsv1.RollingUpdateDaemonSetStrategyType, appsv1.OnDeleteDaemonSetStrategyType)
 	if rolling := spec.UpdateStrategy.RollingUpdate; spec.UpdateStrategy.Type == appsv1.RollingUpdateDaemonSetStrategyType {
 		at = at.Child("rollingUpdate")
 		unavailable, surge := r.share(at.Child("maxUnavailable"), rolling.MaxUnavailable, true), r.share(at.Child("maxSurge"), rolling.MaxSurge, true)
@@ -249,6 +299,8 @@ func DaemonSet(ds *appsv1.DaemonSet) field.ErrorList {
 		} else if unavailable == 0 && surge == 0 {
 			r.required(at.Child("maxUnavailable"), "cannot be 0 when maxSurge is 0")
 		}
+	} else if spec.UpdateStrategy.Type != appsv1.OnDeleteDaemonSetStrategyType {
+		r.add(field.NotSupported(at, spec.UpdateStrategy, []string{"RollingUpdate", "OnDelete"}))
 	}
 	return r.errs
 }
@@ -259,21 +311,25 @@ func DaemonSetUpdate(ds, old *appsv1.DaemonSet) field.ErrorList {
 }
 
 // DaemonSetStatus checks a write to a DaemonSet's status.
-func DaemonSetStatus(ds, _ *appsv1.DaemonSet) field.ErrorList {
+func DaemonSetStatus(ds, old *appsv1.DaemonSet) field.ErrorList {
 	s := &ds.Status
 	return check(func(r *report) {
 		r.counts(tally{"currentNumberScheduled", s.CurrentNumberScheduled}, tally{"numberMisscheduled", s.NumberMisscheduled},
 			tally{"desiredNumberScheduled", s.DesiredNumberScheduled}, tally{"numberReady", s.NumberReady},
 			tally{"updatedNumberScheduled", s.UpdatedNumberScheduled}, tally{"numberAvailable", s.NumberAvailable},
 			tally{"numberUnavailable", s.NumberUnavailable})
+		nonNegative(r, statusPath.Child("observedGeneration"), s.ObservedGeneration)
+		r.collisions(s.CollisionCount, old.Status.CollisionCount)
 	})
 }
 
 // ControllerRevision checks a ControllerRevision.
 func ControllerRevision(revision *appsv1.ControllerRevision) field.ErrorList {
 	return check(func(r *report) {
-		if revision.Data.Raw == nil {
-			r.required(field.NewPath("data"), "data is mandatory")
+		if data := revision.Data.Raw; data == nil {
+			r.required(dataPath, "data is mandatory")
+		} else if !bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")) {
+			r.required(dataPath, "data must be a valid JSON object")
 		}
 		nonNegative(r, field.NewPath("revision"), revision.Revision)
 	})

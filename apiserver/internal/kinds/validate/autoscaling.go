@@ -2,6 +2,7 @@ package validate
 
 import (
 	"slices"
+	"strings"
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
@@ -29,7 +30,9 @@ func HorizontalPodAutoscaler(hpa *autoscalingv2.HorizontalPodAutoscaler) field.E
 	}
 	target := spec.ScaleTargetRef
 	r.reference(specPath.Child("scaleTargetRef"), target.Kind, target.Name)
-	if version, err := schema.ParseGroupVersion(target.APIVersion); err != nil || version.Group == "" && target.Kind != "ReplicationController" {
+	if version, err := schema.ParseGroupVersion(target.APIVersion); err != nil {
+		r.invalid(specPath.Child("scaleTargetRef", "apiVersion"), target.APIVersion, err.Error())
+	} else if version.Group == "" && target.Kind != "ReplicationController" {
 		r.invalid(specPath.Child("scaleTargetRef", "apiVersion"), target.APIVersion, "apiVersion must specify API group")
 	}
 	for i, metric := range spec.Metrics {
@@ -45,50 +48,87 @@ func HorizontalPodAutoscaler(hpa *autoscalingv2.HorizontalPodAutoscaler) field.E
 	return r.errs
 }
 
+// HorizontalPodAutoscalerStatus checks a write to an autoscaler's status.
+func HorizontalPodAutoscalerStatus(hpa, _ *autoscalingv2.HorizontalPodAutoscaler) field.ErrorList {
+	return check(func(r *report) {
+		r.counts(tally{"currentReplicas", hpa.Status.CurrentReplicas}, tally{"desiredReplicas", hpa.Status.DesiredReplicas})
+	})
+}
+
 func (r *report) reference(at *field.Path, kind, name string) {
 	r.need(at.Child("kind"), kind, content.IsPathSegmentName)
 	r.need(at.Child("name"), name, content.IsPathSegmentName)
 }
 
 func (r *report) metric(at *field.Path, m autoscalingv2.MetricSpec) {
-	sources := map[autoscalingv2.MetricSourceType]choice{
-		"Object": {"object", m.Object != nil}, "Pods": {"pods", m.Pods != nil}, "Resource": {"resource", m.Resource != nil},
-		"ContainerResource": {"containerResource", m.ContainerResource != nil}, "External": {"external", m.External != nil},
+	if m.Type == "" {
+		r.required(at.Child("type"), "must specify a metric source type")
 	}
-	source, known := sources[m.Type]
-	if !known {
-		needOneOf(r, at.Child("type"), m.Type, "ContainerResource", "External", "Object", "Pods", "Resource")
-		return
-	}
-	for _, other := range sources {
-		if other.set && other != source {
-			r.forbidden(at.Child(other.name), "must populate the given metric source only")
+	oneOf(r, at.Child("type"), m.Type, "ContainerResource", "External", "Object", "Pods", "Resource")
+	sources := slices.DeleteFunc([]choice{
+		{"object", m.Object != nil}, {"external", m.External != nil}, {"pods", m.Pods != nil},
+		{"resource", m.Resource != nil}, {"containerResource", m.ContainerResource != nil},
+	}, func(c choice) bool { return !c.set })
+	var named string
+	if slices.Contains([]autoscalingv2.MetricSourceType{"ContainerResource", "External", "Object", "Pods", "Resource"}, m.Type) {
+		named = strings.ToLower(string(m.Type[:1])) + string(m.Type[1:])
+		if !slices.Contains(sources, choice{named, true}) {
+			r.required(at.Child(named), "must populate information for the given metric source")
 		}
 	}
-	at = at.Child(source.name)
-	switch {
-	case !source.set:
-		r.required(at, "must populate information for the given metric source")
-	case m.Type == autoscalingv2.ResourceMetricSourceType:
+	for i, source := range sources {
+		if i == 0 {
+			r.metricSource(at.Child(source.name), source.name, m)
+		}
+		if len(sources) > 1 && source.name != named {
+			r.forbidden(at.Child(source.name), "must populate the given metric source only")
+		}
+	}
+}
+
+func (r *report) metricSource(at *field.Path, source string, m autoscalingv2.MetricSpec) {
+	lacks := func(cause bool, detail string) {
+		if cause {
+			r.required(at.Child("target", "averageValue"), detail)
+		}
+	}
+	switch source {
+	case "resource":
 		r.resourceMetric(at, m.Resource.Name, m.Resource.Target)
-	case m.Type == autoscalingv2.ContainerResourceMetricSourceType:
+	case "containerResource":
 		r.resourceMetric(at, m.ContainerResource.Name, m.ContainerResource.Target)
-		r.need(at.Child("container"), m.ContainerResource.Container, dnsLabel)
-	case m.Type == autoscalingv2.PodsMetricSourceType:
-		r.namedMetric(at, m.Pods.Metric, m.Pods.Target, false)
-	case m.Type == autoscalingv2.ObjectMetricSourceType:
-		r.reference(at.Child("describedObject"), m.Object.DescribedObject.Kind, m.Object.DescribedObject.Name)
-		r.namedMetric(at, m.Object.Metric, m.Object.Target, true)
-	default:
-		r.namedMetric(at, m.External.Metric, m.External.Target, true)
-		if m.External.Target.Value != nil && m.External.Target.AverageValue != nil {
+		if m.ContainerResource.Name != "" {
+			r.containerResource(at.Child("name"), m.ContainerResource.Name)
+		}
+		if m.ContainerResource.Container == "" {
+			r.required(at.Child("container"), "must specify a container")
+		}
+		r.may(at.Child("container"), m.ContainerResource.Container, dnsLabel)
+	case "pods":
+		r.namedMetric(at, m.Pods.Metric, m.Pods.Target)
+		lacks(m.Pods.Target.AverageValue == nil, "must specify a positive target averageValue")
+	case "object":
+		described := m.Object.DescribedObject
+		r.reference(at.Child("describedObject"), described.Kind, described.Name)
+		if _, err := schema.ParseGroupVersion(described.APIVersion); err != nil {
+			r.invalid(at.Child("describedObject", "apiVersion"), described.APIVersion, err.Error())
+		}
+		r.namedMetric(at, m.Object.Metric, m.Object.Target)
+		lacks(m.Object.Target.Value == nil && m.Object.Target.AverageValue == nil, "must set either a target value or averageValue")
+	case "external":
+		target := m.External.Target
+		r.namedMetric(at, m.External.Metric, target)
+		lacks(target.Value == nil && target.AverageValue == nil, "must set either a target value for metric or a per-pod target")
+		if target.Value != nil && target.AverageValue != nil {
 			r.forbidden(at.Child("target", "value"), "may not set both a target value for metric and a per-pod target")
 		}
 	}
 }
 
 func (r *report) resourceMetric(at *field.Path, name corev1.ResourceName, target autoscalingv2.MetricTarget) {
-	r.present(at.Child("name"), string(name))
+	if name == "" {
+		r.required(at.Child("name"), "must specify a resource name")
+	}
 	r.metricTarget(at.Child("target"), target)
 	switch given(target.AverageUtilization != nil, target.AverageValue != nil) {
 	case 0:
@@ -98,16 +138,18 @@ func (r *report) resourceMetric(at *field.Path, name corev1.ResourceName, target
 	}
 }
 
-func (r *report) namedMetric(at *field.Path, metric autoscalingv2.MetricIdentifier, target autoscalingv2.MetricTarget, hasTotal bool) {
-	r.need(at.Child("metric", "name"), metric.Name, content.IsPathSegmentName)
-	r.metricTarget(at.Child("target"), target)
-	if target.AverageValue == nil && (!hasTotal || target.Value == nil) {
-		r.required(at.Child("target", "averageValue"), "must specify a positive target value")
+func (r *report) namedMetric(at *field.Path, metric autoscalingv2.MetricIdentifier, target autoscalingv2.MetricTarget) {
+	if metric.Name == "" {
+		r.required(at.Child("metric", "name"), "must specify a metric name")
 	}
+	r.may(at.Child("metric", "name"), metric.Name, content.IsPathSegmentName)
+	r.metricTarget(at.Child("target"), target)
 }
 
 func (r *report) metricTarget(at *field.Path, target autoscalingv2.MetricTarget) {
-	r.present(at.Child("type"), string(target.Type))
+	if target.Type == "" {
+		r.required(at.Child("type"), "must specify a metric target type")
+	}
 	if target.Type != autoscalingv2.UtilizationMetricType && target.Type != autoscalingv2.ValueMetricType && target.Type != autoscalingv2.AverageValueMetricType {
 		r.invalid(at.Child("type"), target.Type, "must be either Utilization, Value, or AverageValue")
 	}
@@ -124,7 +166,8 @@ func (r *report) metricTarget(at *field.Path, target autoscalingv2.MetricTarget)
 }
 
 func (r *report) scalingRules(at *field.Path, rules *autoscalingv2.HPAScalingRules) {
-	within(r, at.Child("stabilizationWindowSeconds"), rules.StabilizationWindowSeconds, 0, 3600)
+	window := ptr.Deref(rules.StabilizationWindowSeconds, 0)
+	r.each(at.Child("stabilizationWindowSeconds"), window, append(complain(window < 0, "must be greater than or equal to zero"), complain(window > 3600, "must be less than or equal to 3600")...))
 	oneOfIfSet(r, at.Child("selectPolicy"), rules.SelectPolicy, "Disabled", "Max", "Min")
 	if len(rules.Policies) == 0 {
 		r.required(at.Child("policies"), "must specify at least one Policy")
@@ -135,7 +178,8 @@ func (r *report) scalingRules(at *field.Path, rules *autoscalingv2.HPAScalingRul
 		if policy.Value <= 0 {
 			r.invalid(at.Child("value"), policy.Value, "must be greater than zero")
 		}
-		within(r, at.Child("periodSeconds"), &policy.PeriodSeconds, 1, 1800)
+		positive(r, at.Child("periodSeconds"), &policy.PeriodSeconds, "must be greater than zero")
+		r.each(at.Child("periodSeconds"), policy.PeriodSeconds, complain(policy.PeriodSeconds > 1800, "must be less than or equal to 1800"))
 	}
 }
 

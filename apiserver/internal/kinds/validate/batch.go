@@ -3,11 +3,9 @@ package validate
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
-	"time"
-	_ "time/tzdata" // a CronJob's time zone must not depend on the host
 
-	"github.com/robfig/cron/v3"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -33,6 +31,18 @@ func Job(job *batchv1.Job) field.ErrorList {
 	}
 	r.selector(selectorPath, spec.Selector)
 	r.selects(specPath, spec.Selector, &spec.Template)
+	return r.errs
+}
+
+// NewJob checks that a Job's pods can be named and told from all others.
+func NewJob(job *batchv1.Job) field.ErrorList {
+	var r report
+	spec := &job.Spec
+	if completions := ptr.Deref(spec.Completions, 0); isIndexed(spec) && completions > 0 {
+		if last := fmt.Sprintf("%s-%d", job.Name, completions-1); dnsLabel(last) != nil {
+			r.invalid(namePath, job.Name, "will not able to create pod with invalid DNS label: "+last)
+		}
+	}
 	if spec.Selector == nil || ptr.Deref(spec.ManualSelector, false) {
 		return r.errs
 	}
@@ -61,6 +71,7 @@ func (r *report) jobSpec(at *field.Path, spec *batchv1.JobSpec) {
 	r.indexes(at, spec)
 	if spec.ManagedBy != nil {
 		r.add(validation.IsDomainPrefixedPath(at.Child("managedBy"), *spec.ManagedBy)...)
+		r.tooLong(at.Child("managedBy"), *spec.ManagedBy, 63)
 	}
 
 	r.template(at.Child("template"), &spec.Template)
@@ -78,6 +89,7 @@ func (r *report) jobSpec(at *field.Path, spec *batchv1.JobSpec) {
 	if restart == corev1.RestartPolicyOnFailure {
 		r.invalid(restartAt, restart, `only "Never" is supported when podFailurePolicy is specified`)
 	}
+	r.tooMany(at.Child("podFailurePolicy", "rules"), len(spec.PodFailurePolicy.Rules), 20)
 	for i, rule := range spec.PodFailurePolicy.Rules {
 		r.failureRule(at.Child("podFailurePolicy", "rules").Index(i), rule, spec)
 	}
@@ -88,84 +100,154 @@ func (r *report) indexes(at *field.Path, spec *batchv1.JobSpec) {
 		r.required(at.Child("backoffLimitPerIndex"), "when maxFailedIndexes is specified")
 	}
 	if !isIndexed(spec) {
-		for _, part := range []choice{
-			{"backoffLimitPerIndex", spec.BackoffLimitPerIndex != nil}, {"maxFailedIndexes", spec.MaxFailedIndexes != nil},
-			{"successPolicy", spec.SuccessPolicy != nil},
-		} {
-			if part.set {
-				r.invalid(at.Child(part.name), field.OmitValueType{}, needsIndexed)
-			}
+		if spec.BackoffLimitPerIndex != nil {
+			r.invalid(at.Child("backoffLimitPerIndex"), *spec.BackoffLimitPerIndex, needsIndexed)
+		}
+		if spec.MaxFailedIndexes != nil {
+			r.invalid(at.Child("maxFailedIndexes"), *spec.MaxFailedIndexes, needsIndexed)
+		}
+		if spec.SuccessPolicy != nil {
+			r.invalid(at.Child("successPolicy"), *spec.SuccessPolicy, needsIndexed)
 		}
 		return
 	}
+	atMost := func(name string, n *int32, most int32, when string) {
+		if ptr.Deref(n, 0) > most {
+			r.invalid(at.Child(name), *n, fmt.Sprintf("must be less than or equal to %d%s", most, when))
+		}
+	}
+	atMost("parallelism", spec.Parallelism, 100_000, " when completion mode is Indexed")
+	atMost("maxFailedIndexes", spec.MaxFailedIndexes, 100_000, "")
 	if spec.Completions == nil {
 		r.required(at.Child("completions"), "when completion mode is Indexed")
 		return
 	}
-	if ptr.Deref(spec.Parallelism, 0) > 100_000 {
-		r.invalid(at.Child("parallelism"), *spec.Parallelism, "must be less than or equal to 100000 when completion mode is Indexed")
-	}
 	if ptr.Deref(spec.MaxFailedIndexes, *spec.Completions) > *spec.Completions {
 		r.invalid(at.Child("maxFailedIndexes"), *spec.MaxFailedIndexes, "must be less than or equal to completions")
 	}
-	if spec.SuccessPolicy == nil {
-		return
-	}
-	at = at.Child("successPolicy", "rules")
-	if len(spec.SuccessPolicy.Rules) == 0 {
-		r.required(at, "at least one rules must be specified when the successPolicy is specified")
-	}
-	for i, rule := range spec.SuccessPolicy.Rules {
-		if rule.SucceededCount == nil && rule.SucceededIndexes == nil {
-			r.required(at.Index(i), "at least one of succeededCount or succeededIndexes must be specified")
+	if *spec.Completions > 100_000 && spec.BackoffLimitPerIndex != nil {
+		const when = " when completions are above 100000 and used with backoff limit per index"
+		if spec.MaxFailedIndexes == nil {
+			r.required(at.Child("maxFailedIndexes"), "must be specified when completions is above 100000")
 		}
-		within(r, at.Index(i).Child("succeededCount"), rule.SucceededCount, 0, *spec.Completions)
-		r.may(at.Index(i).Child("succeededIndexes"), ptr.Deref(rule.SucceededIndexes, ""), indexList(*spec.Completions))
+		atMost("parallelism", spec.Parallelism, 10_000, when)
+		atMost("maxFailedIndexes", spec.MaxFailedIndexes, 10_000, when)
+	}
+	if spec.SuccessPolicy != nil {
+		r.successRules(at.Child("successPolicy", "rules"), spec.SuccessPolicy.Rules, *spec.Completions)
 	}
 }
 
-// indexList accepts rising indexes and ranges of them, such as 0,2-4, below a bound.
-func indexList(bound int32) func(string) []string {
-	return func(list string) []string {
-		last := int32(-1)
-		for interval := range strings.SplitSeq(list, ",") {
-			ends := strings.Split(interval, "-")
-			for _, end := range ends {
-				var index int32
-				if _, err := fmt.Sscanf(end+"\n", "%d\n", &index); err != nil || len(ends) > 2 || index <= last || index >= bound {
-					return []string{fmt.Sprintf("error parsing succeededIndexes: %q must be rising indexes below %d", interval, bound)}
-				}
-				last = index
-			}
-		}
-		return nil
+func (r *report) successRules(at *field.Path, rules []batchv1.SuccessPolicyRule, completions int32) {
+	if len(rules) == 0 {
+		r.required(at, "at least one rules must be specified when the successPolicy is specified")
 	}
+	r.tooMany(at, len(rules), 20)
+	for i, rule := range rules {
+		at := at.Index(i)
+		if rule.SucceededCount == nil && rule.SucceededIndexes == nil {
+			r.required(at, "at least one of succeededCount or succeededIndexes must be specified")
+		}
+		list := ptr.Deref(rule.SucceededIndexes, "")
+		r.tooLong(at.Child("succeededIndexes"), list, 64<<10)
+		listed, err := countIndexes(list, completions)
+		if err != nil {
+			r.invalid(at.Child("succeededIndexes"), list, "error parsing succeededIndexes: "+err.Error())
+		}
+		if count, at := rule.SucceededCount, at.Child("succeededCount"); count != nil {
+			nonNegative(r, at, *count)
+			r.each(at, *count, complain(*count > completions, fmt.Sprintf("must be less than or equal to %d (the number of specified completions)", completions)))
+			r.each(at, *count, complain(rule.SucceededIndexes != nil && *count > listed,
+				fmt.Sprintf("must be less than or equal to %d (the number of indexes in the specified succeededIndexes field)", listed)))
+		}
+	}
+}
+
+// countIndexes reads rising indexes and ranges of them, such as 0,2-4, which must be below a bound.
+func countIndexes(list string, bound int32) (count int32, err error) {
+	if list == "" {
+		return 0, nil
+	}
+	last := int32(-1)
+	for interval := range strings.SplitSeq(list, ",") {
+		first, end, err := parseInterval(interval, bound)
+		if err == nil && first <= last {
+			err = fmt.Errorf("non-increasing order, previous: %d, current: %d", last, first)
+		}
+		if err != nil {
+			return 0, err
+		}
+		count, last = count+end-first+1, end
+	}
+	return count, nil
+}
+
+func parseInterval(interval string, bound int32) (first, last int32, err error) {
+	ends := strings.Split(interval, "-")
+	if len(ends) > 2 {
+		return 0, 0, fmt.Errorf("the fragment %q violates the requirement that an index interval can have at most two parts separated by '-'", interval)
+	}
+	for i, end := range ends {
+		index, err := strconv.Atoi(end)
+		switch {
+		case err != nil:
+			return 0, 0, fmt.Errorf("cannot convert string to integer for index: %q", end)
+		case index >= int(bound):
+			return 0, 0, fmt.Errorf("too large index: %q", end)
+		case i == 0:
+			first = int32(index)
+		case int32(index) <= first:
+			return 0, 0, fmt.Errorf("non-increasing order, previous: %d, current: %d", first, index)
+		}
+		last = int32(index)
+	}
+	return first, last, nil
 }
 
 func (r *report) failureRule(at *field.Path, rule batchv1.PodFailurePolicyRule, spec *batchv1.JobSpec) {
-	needOneOf(r, at.Child("action"), rule.Action, batchv1.PodFailurePolicyActionCount, batchv1.PodFailurePolicyActionFailIndex,
-		batchv1.PodFailurePolicyActionFailJob, batchv1.PodFailurePolicyActionIgnore)
+	listedOrOneOf(r, at.Child("action"), rule.Action, "Count", "FailIndex", "FailJob", "Ignore")
 	if rule.Action == batchv1.PodFailurePolicyActionFailIndex && spec.BackoffLimitPerIndex == nil {
 		r.invalid(at.Child("action"), rule.Action, "requires the backoffLimitPerIndex to be set")
 	}
-	if given(rule.OnExitCodes != nil, len(rule.OnPodConditions) > 0) != 1 {
+	switch given(rule.OnExitCodes != nil, len(rule.OnPodConditions) > 0) {
+	case 0:
 		r.invalid(at, field.OmitValueType{}, "specifying one of OnExitCodes and OnPodConditions is required")
+	case 2:
+		r.invalid(at, field.OmitValueType{}, "specifying both OnExitCodes and OnPodConditions is not supported")
 	}
-	codes := rule.OnExitCodes
-	if codes == nil {
-		return
+	r.tooMany(at.Child("onPodConditions"), len(rule.OnPodConditions), 20)
+	for i, condition := range rule.OnPodConditions {
+		at := at.Child("onPodConditions").Index(i)
+		r.each(at.Child("type"), condition.Type, validation.IsQualifiedName(string(condition.Type)))
+		oneOf(r, at.Child("status"), condition.Status, corev1.ConditionFalse, corev1.ConditionTrue, corev1.ConditionUnknown)
 	}
-	at = at.Child("onExitCodes")
-	needOneOf(r, at.Child("operator"), codes.Operator, batchv1.PodFailurePolicyOnExitCodesOpIn, batchv1.PodFailurePolicyOnExitCodesOpNotIn)
-	if name, pod := codes.ContainerName, &spec.Template.Spec; name != nil &&
-		!slices.ContainsFunc(slices.Concat(pod.Containers, pod.InitContainers), func(c corev1.Container) bool { return c.Name == *name }) {
+	if rule.OnExitCodes != nil {
+		r.exitCodes(at.Child("onExitCodes"), rule.OnExitCodes, &spec.Template.Spec)
+	}
+}
+
+// listedOrOneOf is needOneOf, but lists the values for one that is missing too.
+func listedOrOneOf[S ~string](r *report, at *field.Path, value S, allowed ...S) {
+	if value == "" {
+		r.required(at, fmt.Sprintf("valid values: %q", allowed))
+	} else {
+		oneOf(r, at, value, allowed...)
+	}
+}
+
+func (r *report) exitCodes(at *field.Path, codes *batchv1.PodFailurePolicyOnExitCodesRequirement, pod *corev1.PodSpec) {
+	listedOrOneOf(r, at.Child("operator"), codes.Operator, batchv1.PodFailurePolicyOnExitCodesOpIn, batchv1.PodFailurePolicyOnExitCodesOpNotIn)
+	if name := codes.ContainerName; name != nil && !hasContainer(pod, *name) {
 		r.invalid(at.Child("containerName"), *name, "must be one of the container or initContainer names in the pod template")
 	}
-	if len(codes.Values) == 0 || !slices.IsSorted(codes.Values) {
-		r.invalid(at.Child("values"), codes.Values, "must be at least one value, in order")
-	}
-	if i := slices.Index(codes.Values, 0); i >= 0 && codes.Operator == batchv1.PodFailurePolicyOnExitCodesOpIn {
-		r.invalid(at.Child("values").Index(i), 0, "must not be 0 for the In operator")
+	at = at.Child("values")
+	r.each(at, codes.Values, complain(len(codes.Values) == 0, "at least one value is required"))
+	r.tooMany(at, len(codes.Values), 255)
+	r.each(at, codes.Values, complain(!slices.IsSorted(codes.Values), "must be ordered"))
+	listed := seen[int32]{}
+	for i, code := range codes.Values {
+		r.each(at.Index(i), code, complain(code == 0 && codes.Operator == batchv1.PodFailurePolicyOnExitCodesOpIn, "must not be 0 for the In operator"))
+		unique(r, at.Index(i), listed, code)
 	}
 }
 
@@ -175,7 +257,7 @@ func JobUpdate(job, was *batchv1.Job) field.ErrorList {
 	spec, old := &job.Spec, &was.Spec
 	if !isIndexed(spec) {
 		immutable(&r, specPath.Child("completions"), spec.Completions, old.Completions)
-	} else if !ptr.Equal(spec.Completions, old.Completions) && !ptr.Equal(spec.Completions, spec.Parallelism) {
+	} else if spec.Completions != nil && !ptr.Equal(spec.Completions, old.Completions) && !ptr.Equal(spec.Completions, spec.Parallelism) {
 		r.invalid(specPath.Child("completions"), spec.Completions, "can only be modified in tandem with spec.parallelism")
 	}
 	template := old.Template
@@ -183,7 +265,13 @@ func JobUpdate(job, was *batchv1.Job) field.ErrorList {
 		// Until it first starts, a queueing system may still decide where it runs.
 		now := &spec.Template
 		template.Labels, template.Annotations = now.Labels, now.Annotations
-		template.Spec.NodeSelector, template.Spec.Affinity = now.Spec.NodeSelector, now.Spec.Affinity
+		template.Spec.NodeSelector = now.Spec.NodeSelector
+		affinity := ptr.Deref(template.Spec.Affinity, corev1.Affinity{})
+		affinity.NodeAffinity = ptr.Deref(now.Spec.Affinity, corev1.Affinity{}).NodeAffinity
+		template.Spec.Affinity = &affinity
+		if now.Spec.Affinity == nil && affinity == (corev1.Affinity{}) {
+			template.Spec.Affinity = nil
+		}
 		template.Spec.Tolerations, template.Spec.SchedulingGates = now.Spec.Tolerations, now.Spec.SchedulingGates
 	}
 	immutable(&r, templatePath, spec.Template, template)
@@ -196,62 +284,22 @@ func JobUpdate(job, was *batchv1.Job) field.ErrorList {
 	return r.errs
 }
 
-// JobStatus checks a write to a Job's status.
-func JobStatus(job, _ *batchv1.Job) field.ErrorList {
-	s := &job.Status
-	is := func(kind batchv1.JobConditionType) bool {
-		return slices.ContainsFunc(s.Conditions, func(c batchv1.JobCondition) bool { return c.Type == kind && c.Status == corev1.ConditionTrue })
-	}
-	return check(func(r *report) {
-		complete, failed := is(batchv1.JobComplete), is(batchv1.JobFailed)
-		if complete && (failed || !is(batchv1.JobSuccessCriteriaMet)) || failed && !is(batchv1.JobFailureTarget) {
-			r.invalid(statusPath.Child("conditions"), field.OmitValueType{}, "Complete=True needs SuccessCriteriaMet=True, Failed=True needs FailureTarget=True, and a Job can't be both")
-		}
-		if complete && s.CompletionTime == nil {
-			r.required(statusPath.Child("completionTime"), "completionTime is required for Complete jobs")
-		}
-		if (complete || failed) && s.StartTime == nil && !ptr.Deref(job.Spec.Suspend, false) {
-			r.required(statusPath.Child("startTime"), "startTime is required for finished job")
-		}
-		r.counts(tally{"active", s.Active}, tally{"succeeded", s.Succeeded}, tally{"failed", s.Failed},
-			tally{"ready", ptr.Deref(s.Ready, 0)}, tally{"terminating", ptr.Deref(s.Terminating, 0)})
-	})
+
+
+
+// JobWarnings points out what is allowed in a Job, but likely a mistake.
+func JobWarnings(job *batchv1.Job) []string { return jobWarnings(&job.Spec, "spec") }
+
+// NewJobWarnings looks at the name too.
+func NewJobWarnings(job *batchv1.Job) []string {
+	return append(WorkloadWarnings(job.Name, nil), JobWarnings(job)...)
 }
 
-// CronJob checks a CronJob.
-func CronJob(job *batchv1.CronJob) field.ErrorList {
-	var r report
-	spec := &job.Spec
-	if len(job.Name) > 52 {
-		r.invalid(namePath, job.Name, "must be no more than 52 characters")
+func jobWarnings(spec *batchv1.JobSpec, path ...string) []string {
+	w := warnings(TemplateWarnings(&spec.Template, append(path, "template")...))
+	if isIndexed(spec) && ptr.Deref(spec.Completions, 0) > 100_000 && ptr.Deref(spec.Parallelism, 0) > 10_000 {
+		w.add(field.NewPath(path[0], path[1:]...), "In Indexed Jobs with a number of completions higher than 10^5 and a parallelism higher than 10^4, "+
+			"Kubernetes might not be able to track completedIndexes when a big number of indexes fail")
 	}
-	r.need(specPath.Child("schedule"), spec.Schedule, schedule)
-	if zone := spec.TimeZone; zone != nil {
-		if _, err := time.LoadLocation(*zone); err != nil || *zone == "" || strings.EqualFold(*zone, "Local") {
-			r.invalid(specPath.Child("timeZone"), *zone, "unknown time zone "+*zone)
-		}
-	}
-	oneOf(&r, specPath.Child("concurrencyPolicy"), spec.ConcurrencyPolicy, batchv1.AllowConcurrent, batchv1.ForbidConcurrent, batchv1.ReplaceConcurrent)
-	nonNegativeIfSet(&r, specPath.Child("startingDeadlineSeconds"), spec.StartingDeadlineSeconds)
-	nonNegativeIfSet(&r, specPath.Child("successfulJobsHistoryLimit"), spec.SuccessfulJobsHistoryLimit)
-	nonNegativeIfSet(&r, specPath.Child("failedJobsHistoryLimit"), spec.FailedJobsHistoryLimit)
-	at, template := specPath.Child("jobTemplate", "spec"), &spec.JobTemplate.Spec
-	r.jobSpec(at, template)
-	if template.Selector != nil {
-		r.invalid(at.Child("selector"), template.Selector, "`selector` will be auto-generated")
-	}
-	if ptr.Deref(template.ManualSelector, false) {
-		r.add(field.NotSupported(at.Child("manualSelector"), true, []string{"nil", "false"}))
-	}
-	return r.errs
-}
-
-func schedule(text string) []string {
-	if strings.Contains(text, "TZ") {
-		return []string{"cannot use TZ or CRON_TZ in schedule, use timeZone field instead"}
-	}
-	if _, err := cron.ParseStandard(text); err != nil {
-		return []string{err.Error()}
-	}
-	return nil
+	return w
 }

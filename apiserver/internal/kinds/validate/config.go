@@ -1,6 +1,7 @@
 package validate
 
 import (
+	"crypto/tls"
 	"encoding/json"
 	"slices"
 	"strings"
@@ -66,10 +67,9 @@ func Secret(secret *corev1.Secret) field.ErrorList {
 		}
 	}
 	needJSON := func(key string) {
-		var object map[string]json.RawMessage
 		need(key)
-		if has(key) && json.Unmarshal(secret.Data[key], &object) != nil {
-			r.invalid(dataPath.Key(key), "<secret contents redacted>", "must be a JSON object")
+		if err := json.Unmarshal(secret.Data[key], &map[string]any{}); has(key) && err != nil {
+			r.invalid(dataPath.Key(key), "<secret contents redacted>", err.Error())
 		}
 	}
 	switch secret.Type {
@@ -84,7 +84,7 @@ func Secret(secret *corev1.Secret) field.ErrorList {
 			need(corev1.BasicAuthUsernameKey, corev1.BasicAuthPasswordKey)
 		}
 	case corev1.SecretTypeSSHAuth:
-		need(corev1.SSHAuthPrivateKey)
+		r.present(dataPath.Key(corev1.SSHAuthPrivateKey), string(secret.Data[corev1.SSHAuthPrivateKey]))
 	case corev1.SecretTypeTLS:
 		need(corev1.TLSCertKey, corev1.TLSPrivateKeyKey)
 	}
@@ -100,6 +100,24 @@ func SecretUpdate(secret, old *corev1.Secret) field.ErrorList {
 		frozen(&r, dataPath, secret.Data, old.Data, sealed)
 	}
 	return r.errs
+}
+
+// SecretWarnings points out a TLS Secret that holds no usable pair.
+func SecretWarnings(secret *corev1.Secret) []string {
+	if secret.Type != corev1.SecretTypeTLS {
+		return nil
+	}
+	if _, err := tls.X509KeyPair(secret.Data[corev1.TLSCertKey], secret.Data[corev1.TLSPrivateKeyKey]); err != nil {
+		return []string{err.Error()}
+	}
+	return nil
+}
+
+// ServiceAccountWarnings points out a deprecated annotation that a write adds. old is nil in a create.
+func ServiceAccountWarnings(account, old *corev1.ServiceAccount) []string {
+	const key = "kubernetes.io/enforce-mountable-secrets"
+	return complain(metav1.HasAnnotation(account.ObjectMeta, key) && (old == nil || !metav1.HasAnnotation(old.ObjectMeta, key)),
+		"metadata.annotations["+key+"]: deprecated in v1.32+; prefer separate namespaces to isolate access to mounted secrets")
 }
 
 // Namespace checks a Namespace.

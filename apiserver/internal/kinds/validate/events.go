@@ -1,63 +1,87 @@
 package validate
 
 import (
+	"fmt"
+
 	corev1 "k8s.io/api/core/v1"
-	eventsv1 "k8s.io/api/events/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-// Event checks an event of the core group.
+// Event checks an event of either group.
 func Event(event *corev1.Event) field.ErrorList {
 	var r report
-	about := event.InvolvedObject.Namespace
-	atHome := event.Namespace == metav1.NamespaceDefault || event.Namespace == metav1.NamespaceSystem && !event.EventTime.IsZero()
-	if about == "" && !atHome || about != "" && about != event.Namespace && event.EventTime.IsZero() {
+	about, timed := event.InvolvedObject.Namespace, !event.EventTime.IsZero()
+	atHome := event.Namespace == metav1.NamespaceDefault || event.Namespace == metav1.NamespaceSystem && timed
+	if about == "" && !atHome || about != "" && about != event.Namespace && !timed {
 		r.invalid(field.NewPath("involvedObject", "namespace"), about, "does not match event.namespace")
 	}
-	if !event.EventTime.IsZero() {
-		r.reporter(event.ReportingController, event.ReportingInstance, event.Action, event.Reason, event.Message)
+	if !timed {
+		return r.errs
 	}
+	r.present(field.NewPath("reportingComponent"), event.ReportingController)
+	r.each(field.NewPath("reportingComponent"), event.ReportingController, validation.IsQualifiedName(event.ReportingController))
+	r.allPresent(nil, "reportingInstance", event.ReportingInstance, "action", event.Action, "reason", event.Reason)
+	short := func(name, text string, most int) {
+		r.each(field.NewPath(name), "", complain(len(text) > most, fmt.Sprintf("can have at most %d characters", most)))
+	}
+	short("reportingInstance", event.ReportingInstance, 128)
+	short("action", event.Action, 128)
+	short("reason", event.Reason, 128)
+	short("message", event.Message, 1024)
 	return r.errs
 }
 
-func (r *report) reporter(controller, instance, action, reason, message string) {
-	r.present(field.NewPath("reportingComponent"), controller)
-	r.each(field.NewPath("reportingComponent"), controller, validation.IsQualifiedName(controller))
-	r.present(field.NewPath("reportingInstance"), instance)
-	r.present(field.NewPath("action"), action)
-	r.present(field.NewPath("reason"), reason)
-	if len(message) > 1024 {
-		r.invalid(field.NewPath("message"), "", "can have at most 1024 characters")
-	}
-}
-
-// StrictEvent checks a new event of the group events.k8s.io.
-func StrictEvent(event *eventsv1.Event) field.ErrorList {
+// StrictEvent checks a new event of the group events.k8s.io, in the core group's form.
+func StrictEvent(event *corev1.Event) field.ErrorList {
 	var r report
-	if event.ResourceVersion != "" {
-		return nil
-	}
+	r.each(namePath, event.Name, apivalidation.NameIsDNSSubdomain(event.Name, false))
+	r.series(event.Series)
 	if event.EventTime.IsZero() {
 		r.required(field.NewPath("eventTime"), "")
-	} else {
-		r.reporter(event.ReportingController, event.ReportingInstance, event.Action, event.Reason, event.Note)
 	}
 	if event.Type != corev1.EventTypeNormal && event.Type != corev1.EventTypeWarning {
-		r.invalid(field.NewPath("type"), event.Type, "must be Normal or Warning")
+		r.invalid(field.NewPath("type"), "", "has invalid value: "+event.Type)
+	}
+	for _, part := range []choice{
+		{"firstTimestamp", !event.FirstTimestamp.IsZero()}, {"lastTimestamp", !event.LastTimestamp.IsZero()},
+		{"count", event.Count != 0}, {"source", event.Source != corev1.EventSource{}},
+	} {
+		r.each(field.NewPath(part.name), "", complain(part.set, "needs to be unset"))
 	}
 	return r.errs
+}
+
+func (r *report) series(series *corev1.EventSeries) {
+	if series == nil {
+		return
+	}
+	r.each(field.NewPath("series.count"), "", complain(series.Count < 2, "should be at least 2"))
+	if series.LastObservedTime.IsZero() {
+		r.required(field.NewPath("series.lastObservedTime"), "")
+	}
 }
 
 // StrictEventUpdate lets only an event's series and metadata change.
-func StrictEventUpdate(event, old *eventsv1.Event) field.ErrorList {
+func StrictEventUpdate(event, old *corev1.Event) field.ErrorList {
 	return check(func(r *report) {
-		immutable(r, field.NewPath("involvedObject"), event.Regarding, old.Regarding)
+		if !equality.Semantic.DeepEqual(event.Series, old.Series) {
+			r.series(event.Series)
+		}
+		immutable(r, field.NewPath("involvedObject"), event.InvolvedObject, old.InvolvedObject)
 		immutable(r, field.NewPath("reason"), event.Reason, old.Reason)
-		immutable(r, field.NewPath("message"), event.Note, old.Note)
+		immutable(r, field.NewPath("message"), event.Message, old.Message)
+		immutable(r, field.NewPath("source"), event.Source, old.Source)
+		immutable(r, field.NewPath("firstTimestamp"), event.FirstTimestamp, old.FirstTimestamp)
+		immutable(r, field.NewPath("lastTimestamp"), event.LastTimestamp, old.LastTimestamp)
+		immutable(r, field.NewPath("count"), event.Count, old.Count)
 		immutable(r, field.NewPath("type"), event.Type, old.Type)
+		immutable(r, field.NewPath("eventTime"), event.EventTime, old.EventTime)
 		immutable(r, field.NewPath("action"), event.Action, old.Action)
+		immutable(r, field.NewPath("related"), event.Related, old.Related)
 		immutable(r, field.NewPath("reportingController"), event.ReportingController, old.ReportingController)
 		immutable(r, field.NewPath("reportingInstance"), event.ReportingInstance, old.ReportingInstance)
 	})

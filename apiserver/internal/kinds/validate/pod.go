@@ -1,7 +1,7 @@
 package validate
 
 import (
-	"fmt"
+	"encoding/json"
 	"math"
 	"slices"
 	"strconv"
@@ -20,59 +20,35 @@ import (
 func Pod(pod *corev1.Pod) field.ErrorList {
 	var r report
 	r.podAnnotations(annotationsPath, pod.Annotations, &pod.Spec)
-	r.podSpec(specPath, &pod.Spec)
-	trimmed := func(list string, containers []corev1.Container) {
-		for i := range containers {
-			if image := containers[i].Image; strings.TrimSpace(image) != image {
-				r.invalid(specPath.Child(list).Index(i).Child("image"), image, "must not have leading or trailing whitespace")
-			}
+	r.podSpec(specPath, &pod.Spec, pod.Name)
+	for c, at := range containersOf(&pod.Spec, specPath) {
+		if strings.TrimSpace(c.Image) != c.Image {
+			r.invalid(at.Child("image"), c.Image, "must not have leading or trailing whitespace")
 		}
 	}
-	trimmed("containers", pod.Spec.Containers)
-	trimmed("initContainers", pod.Spec.InitContainers)
-	if pod.ResourceVersion == "" {
-		r.newPod(&pod.Spec)
-		if hash, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]; mirror && pod.Spec.NodeName == "" {
-			r.invalid(annotationsPath.Key(corev1.MirrorPodAnnotationKey), hash, "must set spec.nodeName if mirror pod annotation is set")
+	for i, volume := range pod.Spec.Volumes {
+		for j, source := range ptr.Deref(volume.Projected, corev1.ProjectedVolumeSource{}).Sources {
+			if source.ServiceAccountToken != nil && pod.Spec.ServiceAccountName == "" {
+				at := specPath.Child("volumes").Index(i).Child("projected", "sources").Index(j).Child("serviceAccountToken")
+				r.forbidden(at, "must not be specified when serviceAccountName is not set")
+			}
 		}
 	}
 	return r.errs
 }
 
-func (r *report) newPod(spec *corev1.PodSpec) {
+// NewPod checks what only a later write may give a pod.
+func NewPod(pod *corev1.Pod) field.ErrorList {
+	var r report
+	spec := &pod.Spec
 	if len(spec.EphemeralContainers) > 0 {
 		r.forbidden(specPath.Child("ephemeralContainers"), "cannot be set on create; use the ephemeralcontainers updates instead")
 	}
 	if spec.NodeName != "" && len(spec.SchedulingGates) > 0 {
 		r.forbidden(specPath.Child("nodeName"), "cannot be set until all schedulingGates have been cleared")
 	}
-	for i, volume := range spec.Volumes {
-		for j, source := range ptr.Deref(volume.Projected, corev1.ProjectedVolumeSource{}).Sources {
-			if source.ServiceAccountToken != nil && spec.ServiceAccountName == "" {
-				at := specPath.Child("volumes").Index(i).Child("projected", "sources").Index(j).Child("serviceAccountToken")
-				r.forbidden(at, "must not be specified when serviceAccountName is not set")
-			}
-		}
-	}
-}
-
-// PodWarnings points out what is allowed in a pod, but likely a mistake.
-func PodWarnings(pod *corev1.Pod) (warnings []string) {
-	for i := range pod.Spec.Containers {
-		c := &pod.Spec.Containers[i]
-		names := seen[string]{}
-		for j := range c.Env {
-			if names.again(c.Env[j].Name) {
-				warnings = append(warnings, fmt.Sprintf(
-					"spec.containers[%d].env[%d]: hides previous definition of %q, which may be dropped when using apply", i, j, c.Env[j].Name))
-			}
-		}
-		if memory, ok := c.Resources.Requests[corev1.ResourceMemory]; ok && memory.MilliValue()%1000 != 0 {
-			warnings = append(warnings, fmt.Sprintf(
-				"spec.containers[%d].resources.requests[memory]: fractional byte value %q is invalid, must be an integer", i, memory.String()))
-		}
-	}
-	return warnings
+	r.profilesAgree(specPath, pod.Annotations, spec)
+	return r.errs
 }
 
 // PodTemplate checks a PodTemplate.
@@ -81,47 +57,87 @@ func PodTemplate(o *corev1.PodTemplate) field.ErrorList {
 }
 
 func (r *report) template(at *field.Path, template *corev1.PodTemplateSpec) {
-	r.labels(at.Child("labels"), template.Labels)
-	r.add(apivalidation.ValidateAnnotations(template.Annotations, at.Child("annotations"))...)
-	r.podAnnotations(at.Child("annotations"), template.Annotations, &template.Spec)
-	r.podSpec(at.Child("spec"), &template.Spec)
+	r.templateMetadata(at, template)
+	r.podSpec(at.Child("spec"), &template.Spec, "")
+	r.profilesAgree(at.Child("spec"), template.Annotations, &template.Spec)
 	if len(template.Spec.EphemeralContainers) > 0 {
 		r.forbidden(at.Child("spec", "ephemeralContainers"), "ephemeral containers not allowed in pod template")
 	}
 }
 
+func (r *report) templateMetadata(at *field.Path, template *corev1.PodTemplateSpec) {
+	r.labels(at.Child("labels"), template.Labels)
+	r.add(apivalidation.ValidateAnnotations(template.Annotations, at.Child("annotations"))...)
+	r.podAnnotations(at.Child("annotations"), template.Annotations, &template.Spec)
+}
+
 func (r *report) podAnnotations(at *field.Path, annotations map[string]string, spec *corev1.PodSpec) {
+	if hash, mirror := annotations[corev1.MirrorPodAnnotationKey]; mirror && spec.NodeName == "" {
+		r.invalid(at.Key(corev1.MirrorPodAnnotationKey), hash, "must set spec.nodeName if mirror pod annotation is set")
+	}
+	if text := annotations[corev1.TolerationsAnnotationKey]; text != "" {
+		var tolerations []corev1.Toleration
+		if err := json.Unmarshal([]byte(text), &tolerations); err != nil {
+			r.invalid(at, corev1.TolerationsAnnotationKey, err.Error())
+		} else {
+			r.tolerations(at.Child(corev1.TolerationsAnnotationKey), tolerations)
+		}
+	}
 	if cost, ok := annotations[corev1.PodDeletionCost]; ok {
-		if _, err := strconv.ParseInt(cost, 10, 32); err != nil {
+		if _, err := strconv.ParseInt(cost, 10, 32); err != nil || cost[0] == '+' || cost[0] == '0' && cost != "0" {
 			r.invalid(at.Key(corev1.PodDeletionCost), cost, "must be a 32bit integer")
 		}
 	}
+	r.profileAnnotations(at, annotations, spec)
 	r.add(behaviour.ValidatePod(annotations, spec, at)...)
 }
 
-func (r *report) podSpec(at *field.Path, spec *corev1.PodSpec) {
-	r.containers(at, spec, r.volumes(at.Child("volumes"), spec.Volumes))
+// podSpec checks the spec of a pod of some name, or of a template.
+func (r *report) podSpec(at *field.Path, spec *corev1.PodSpec, name string) {
+	r.containers(at, spec, r.volumes(at.Child("volumes"), spec.Volumes, name))
+	r.podClaims(at.Child("resourceClaims"), spec.ResourceClaims)
 	oneOf(r, at.Child("restartPolicy"), spec.RestartPolicy, corev1.RestartPolicyAlways, corev1.RestartPolicyOnFailure, corev1.RestartPolicyNever)
 	r.dns(at, spec)
 	r.scheduling(at, spec)
-	r.podSecurity(at.Child("securityContext"), spec.SecurityContext)
+	r.podSecurity(at, spec)
 	r.may(at.Child("serviceAccountName"), spec.ServiceAccountName, dnsName)
 	r.may(at.Child("nodeName"), spec.NodeName, dnsName)
 	r.may(at.Child("priorityClassName"), spec.PriorityClassName, dnsName)
-	r.may(at.Child("runtimeClassName"), ptr.Deref(spec.RuntimeClassName, ""), dnsName)
+	r.ifSet(at.Child("runtimeClassName"), spec.RuntimeClassName, dnsName)
 	within(r, at.Child("activeDeadlineSeconds"), spec.ActiveDeadlineSeconds, 1, math.MaxInt32)
 	for i, gate := range spec.ReadinessGates {
 		r.each(at.Child("readinessGates").Index(i).Child("conditionType"), gate.ConditionType, validation.IsQualifiedName(string(gate.ConditionType)))
 	}
-	if spec.HostPID && ptr.Deref(spec.ShareProcessNamespace, false) {
-		r.invalid(at.Child("shareProcessNamespace"), true, "ShareProcessNamespace and HostPID cannot both be enabled")
-	}
-	if spec.OS != nil {
-		oneOf(r, at.Child("os"), spec.OS.Name, corev1.Linux, corev1.Windows)
+	if spec.Overhead != nil {
+		r.requirements(at.Child("overhead"), &corev1.ResourceRequirements{Limits: spec.Overhead}, nil, r.containerResource)
 	}
 	if spec.Resources != nil {
-		r.podResources(at.Child("resources"), spec)
+		r.podResources(at, spec)
 	}
+}
+
+func (r *report) podClaims(at *field.Path, claims []corev1.PodResourceClaim) {
+	names := seen[string]{}
+	for i, claim := range claims {
+		at := at.Index(i)
+		if _, taken := names[claim.Name]; taken {
+			r.add(field.Duplicate(at.Child("name"), claim.Name))
+		} else if r.passes(func() { r.need(at.Child("name"), claim.Name, dnsLabel) }) {
+			names.again(claim.Name)
+		}
+		switch given(claim.ResourceClaimName != nil, claim.ResourceClaimTemplateName != nil) {
+		case 0:
+			r.invalid(at, claim, "must specify one of: `resourceClaimName`, `resourceClaimTemplateName`")
+		case 2:
+			r.invalid(at, claim, "at most one of `resourceClaimName` or `resourceClaimTemplateName` may be specified")
+		}
+		r.ifSet(at.Child("resourceClaimName"), claim.ResourceClaimName, dnsName)
+		r.ifSet(at.Child("resourceClaimTemplateName"), claim.ResourceClaimTemplateName, dnsName)
+	}
+}
+
+func hasClaim(spec *corev1.PodSpec, name string) bool {
+	return name != "" && slices.ContainsFunc(spec.ResourceClaims, func(claim corev1.PodResourceClaim) bool { return claim.Name == name })
 }
 
 func (r *report) dns(at *field.Path, spec *corev1.PodSpec) {
@@ -130,62 +146,42 @@ func (r *report) dns(at *field.Path, spec *corev1.PodSpec) {
 	r.may(at.Child("subdomain"), spec.Subdomain, dnsLabel)
 	for i, alias := range spec.HostAliases {
 		at := at.Child("hostAliases").Index(i)
-		r.each(at.Child("ip"), alias.IP, ipAddress(alias.IP))
+		r.ip(at.Child("ip"), alias.IP)
 		for j, name := range alias.Hostnames {
 			r.each(at.Child("hostnames").Index(j), name, dnsName(name))
 		}
 	}
-	config := spec.DNSConfig
-	if config == nil {
-		if spec.DNSPolicy == corev1.DNSNone {
-			r.required(at.Child("dnsConfig"), "must provide `dnsConfig` when `dnsPolicy` is None")
-		}
-		return
+	switch config, at := spec.DNSConfig, at.Child("dnsConfig"); {
+	case spec.DNSPolicy == corev1.DNSNone && config == nil:
+		r.required(at, "must provide `dnsConfig` when `dnsPolicy` is None")
+	case spec.DNSPolicy == corev1.DNSNone && len(config.Nameservers) == 0:
+		r.required(at.Child("nameservers"), "must provide at least one DNS nameserver when `dnsPolicy` is None")
+	case config != nil:
+		r.dnsConfig(at, config)
 	}
-	servers := at.Child("dnsConfig", "nameservers")
-	if spec.DNSPolicy == corev1.DNSNone && len(config.Nameservers) == 0 {
-		r.required(servers, "must provide at least one DNS nameserver when `dnsPolicy` is None")
-	}
+}
+
+func (r *report) dnsConfig(at *field.Path, config *corev1.PodDNSConfig) {
 	if len(config.Nameservers) > 3 {
-		r.invalid(servers, config.Nameservers, "must not have more than 3 nameservers")
+		r.invalid(at.Child("nameservers"), config.Nameservers, "must not have more than 3 nameservers")
 	}
 	for i, server := range config.Nameservers {
-		r.each(servers.Index(i), server, ipAddress(server))
+		r.ip(at.Child("nameservers").Index(i), server)
 	}
-}
-
-func (r *report) podSecurity(at *field.Path, security *corev1.PodSecurityContext) {
-	if security == nil {
-		return
+	if len(config.Searches) > 32 {
+		r.invalid(at.Child("searches"), config.Searches, "must not have more than 32 search paths")
 	}
-	within(r, at.Child("runAsUser"), security.RunAsUser, 0, math.MaxInt32)
-	within(r, at.Child("runAsGroup"), security.RunAsGroup, 0, math.MaxInt32)
-	within(r, at.Child("fsGroup"), security.FSGroup, 0, math.MaxInt32)
-	oneOfIfSet(r, at.Child("fsGroupChangePolicy"), security.FSGroupChangePolicy, corev1.FSGroupChangeAlways, corev1.FSGroupChangeOnRootMismatch)
-	r.seccomp(at.Child("seccompProfile"), security.SeccompProfile)
-}
-
-func (r *report) containerSecurity(at *field.Path, security *corev1.SecurityContext) {
-	within(r, at.Child("runAsUser"), security.RunAsUser, 0, math.MaxInt32)
-	within(r, at.Child("runAsGroup"), security.RunAsGroup, 0, math.MaxInt32)
-	r.seccomp(at.Child("seccompProfile"), security.SeccompProfile)
-	if ptr.Deref(security.AllowPrivilegeEscalation, true) {
-		return
+	if len(strings.Join(config.Searches, " ")) > 2048 {
+		r.invalid(at.Child("searches"), config.Searches, "must not have more than 2048 characters (including spaces) in the search list")
 	}
-	if ptr.Deref(security.Privileged, false) {
-		r.invalid(at, security, "cannot set `allowPrivilegeEscalation` to false and `privileged` to true")
+	for i, search := range config.Searches {
+		if name := strings.TrimSuffix(search, "."); search != "." {
+			r.each(at.Child("searches").Index(i), name, validation.IsDNS1123SubdomainWithUnderscore(name))
+		}
 	}
-	if security.Capabilities != nil && slices.Contains(security.Capabilities.Add, "CAP_SYS_ADMIN") {
-		r.invalid(at, security, "cannot set `allowPrivilegeEscalation` to false and `capabilities.Add` CAP_SYS_ADMIN")
-	}
-}
-
-func (r *report) seccomp(at *field.Path, profile *corev1.SeccompProfile) {
-	if profile == nil {
-		return
-	}
-	needOneOf(r, at.Child("type"), profile.Type, corev1.SeccompProfileTypeLocalhost, corev1.SeccompProfileTypeRuntimeDefault, corev1.SeccompProfileTypeUnconfined)
-	if profile.Type == corev1.SeccompProfileTypeLocalhost && profile.LocalhostProfile == nil {
-		r.required(at.Child("localhostProfile"), "must be set when seccomp type is Localhost")
+	for i, option := range config.Options {
+		if option.Name == "" {
+			r.required(at.Child("options").Index(i), "must not be empty")
+		}
 	}
 }

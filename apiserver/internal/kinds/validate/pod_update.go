@@ -1,11 +1,12 @@
 package validate
 
 import (
+	"fmt"
 	"maps"
+	"math"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/diff"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
@@ -22,26 +23,10 @@ const podFieldsFixed = "pod updates may not change fields other than `spec.conta
 func PodUpdate(pod, was *corev1.Pod) field.ErrorList {
 	spec, old := &pod.Spec, &was.Spec
 	var r report
-	r.mirrorAnnotation(pod, was)
-	if r.errs != nil || resource.SemanticEqual(spec, old) {
+	r.annotationsUpdate(pod, was)
+	if resource.SemanticEqual(spec, old) || !r.sameContainers("containers", spec.Containers, old.Containers) ||
+		!r.sameContainers("initContainers", spec.InitContainers, old.InitContainers) || !r.deadlineUpdate(spec.ActiveDeadlineSeconds, old.ActiveDeadlineSeconds) {
 		return r.errs
-	}
-	for list, same := range map[string]bool{
-		"containers": len(spec.Containers) == len(old.Containers), "initContainers": len(spec.InitContainers) == len(old.InitContainers),
-	} {
-		if !same {
-			r.forbidden(specPath.Child(list), "pod updates may not add or remove containers")
-		}
-	}
-	if r.errs != nil {
-		return r.errs
-	}
-	if at := specPath.Child("activeDeadlineSeconds"); old.ActiveDeadlineSeconds != nil {
-		if spec.ActiveDeadlineSeconds == nil {
-			r.invalid(at, nil, "must not update from a positive integer to nil value")
-		} else if *spec.ActiveDeadlineSeconds > *old.ActiveDeadlineSeconds {
-			r.invalid(at, *spec.ActiveDeadlineSeconds, "must be less than or equal to previous value")
-		}
 	}
 	if slices.ContainsFunc(old.Tolerations, func(had corev1.Toleration) bool {
 		return !slices.ContainsFunc(spec.Tolerations, func(has corev1.Toleration) bool { return has.MatchToleration(&had) })
@@ -49,7 +34,8 @@ func PodUpdate(pod, was *corev1.Pod) field.ErrorList {
 		r.forbidden(specPath.Child("tolerations"), "existing toleration can not be modified except its tolerationSeconds")
 	}
 	for i, gate := range spec.SchedulingGates {
-		if !slices.Contains(old.SchedulingGates, gate) {
+		again := slices.Contains(spec.SchedulingGates[i+1:], gate)
+		if !again && !slices.Contains(old.SchedulingGates, gate) {
 			r.forbidden(specPath.Child("schedulingGates").Index(i).Child("name"), "only deletion is allowed, but found new scheduling gate '"+gate.Name+"'")
 		}
 	}
@@ -66,9 +52,34 @@ func PodUpdate(pod, was *corev1.Pod) field.ErrorList {
 		r.narrowedPlacement(rest, old)
 	}
 	if !resource.SemanticEqual(rest, old) {
-		r.forbidden(specPath, podFieldsFixed+diff.Diff(old, rest))
+		r.forbidden(specPath, podFieldsFixed+changes(old, rest))
 	}
 	return r.errs
+}
+
+// sameContainers reports whether a list is as long as it was.
+func (r *report) sameContainers(list string, containers, old []corev1.Container) bool {
+	if len(containers) != len(old) {
+		r.forbidden(specPath.Child(list), "pod updates may not add or remove containers")
+	}
+	return len(containers) == len(old)
+}
+
+// deadlineUpdate lets a deadline only come closer. It reports whether upstream would look further.
+func (r *report) deadlineUpdate(seconds, old *int64) bool {
+	at := specPath.Child("activeDeadlineSeconds")
+	if seconds == nil {
+		if old != nil {
+			r.invalid(at, seconds, "must not update from a positive integer to nil value")
+		}
+		return true
+	}
+	return r.passes(func() {
+		within(r, at, seconds, 0, math.MaxInt32)
+		if old != nil && *seconds > *old && *seconds <= math.MaxInt32 {
+			r.invalid(at, *seconds, "must be less than or equal to previous value")
+		}
+	})
 }
 
 // narrowedPlacement lets a gated pod's choice of nodes shrink, and then puts the old one back.
@@ -86,11 +97,16 @@ func (r *report) narrowedPlacement(spec, old *corev1.PodSpec) {
 	extends := func(now, had []corev1.NodeSelectorRequirement) bool {
 		return len(now) >= len(had) && resource.SemanticEqual(now[:len(had)], had)
 	}
-	if len(terms(old)) > 0 && !slices.EqualFunc(terms(spec), terms(old), func(now, had corev1.NodeSelectorTerm) bool {
-		return extends(now.MatchExpressions, had.MatchExpressions) && extends(now.MatchFields, had.MatchFields)
-	}) {
-		r.invalid(specPath.Child("affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms"),
-			terms(spec), "only additions are allowed (no mutations or deletions)")
+	at := specPath.Child("affinity", "nodeAffinity", requiredTerms, "nodeSelectorTerms")
+	for i, had := range terms(old) {
+		if len(terms(spec)) != len(terms(old)) {
+			r.invalid(at, terms(spec), "no additions/deletions to non-empty NodeSelectorTerms list are allowed")
+			break
+		}
+		now, empty := terms(spec)[i], func(term corev1.NodeSelectorTerm) bool { return len(term.MatchExpressions)+len(term.MatchFields) == 0 }
+		if !extends(now.MatchExpressions, had.MatchExpressions) || !extends(now.MatchFields, had.MatchFields) || empty(had) && !empty(now) {
+			r.invalid(at.Index(i), now, "only additions are allowed (no mutations or deletions)")
+		}
 	}
 	spec.NodeSelector = old.NodeSelector
 	affinity := ptr.Deref(spec.Affinity, corev1.Affinity{})
@@ -101,49 +117,19 @@ func (r *report) narrowedPlacement(spec, old *corev1.PodSpec) {
 	}
 }
 
-// PodStatus checks a write to a pod's status.
-func PodStatus(pod, old *corev1.Pod) field.ErrorList {
-	var r report
-	r.mirrorAnnotation(pod, old)
-	status := &pod.Status
-	if status.QOSClass != old.Status.QOSClass {
-		immutable(&r, statusPath.Child("qosClass"), status.QOSClass, old.Status.QOSClass)
-	}
-	if status.NominatedNodeName != old.Status.NominatedNodeName {
-		r.may(statusPath.Child("nominatedNodeName"), status.NominatedNodeName, dnsName)
-	}
-	if status.ObservedGeneration < 0 {
-		r.invalid(statusPath.Child("observedGeneration"), status.ObservedGeneration, "must be a non-negative integer")
-	}
-	for i, address := range status.PodIPs {
-		if complaints := ipAddress(address.IP); complaints != nil {
-			r.each(statusPath.Child("podIPs").Index(i), address.IP, complaints)
-		}
-	}
-	for _, had := range old.Status.ContainerStatuses {
-		ended := had.State.Terminated
-		if policy := old.Spec.RestartPolicy; ended == nil || policy == corev1.RestartPolicyAlways ||
-			policy == corev1.RestartPolicyOnFailure && ended.ExitCode != 0 {
-			continue
-		}
-		for i, has := range status.ContainerStatuses {
-			if has.Name == had.Name && has.State.Terminated == nil {
-				r.forbidden(statusPath.Child("containerStatuses").Index(i).Child("state"), "may not be transitioned to non-terminated state")
-			}
-		}
-	}
-	return r.errs
-}
 
 // EphemeralContainers allows new ephemeral containers, and no change to those that there are.
 func EphemeralContainers(pod, old *corev1.Pod) field.ErrorList {
 	r := report{Pod(pod)}
+	if _, static := pod.Annotations[corev1.MirrorPodAnnotationKey]; static {
+		return field.ErrorList{field.Forbidden(field.NewPath(""), "static pods do not support ephemeral containers")}
+	}
 	for _, had := range old.Spec.EphemeralContainers {
 		at := specPath.Child("ephemeralContainers")
 		if i := slices.IndexFunc(pod.Spec.EphemeralContainers, func(c corev1.EphemeralContainer) bool { return c.Name == had.Name }); i < 0 {
-			r.forbidden(at, `existing ephemeral containers "`+had.Name+`" may not be removed`)
-		} else {
-			frozen(&r, at, &pod.Spec.EphemeralContainers[i], &had, `existing ephemeral containers "`+had.Name+`" may not be changed`)
+			r.forbidden(at, fmt.Sprintf("existing ephemeral containers %q may not be removed\n", had.Name))
+		} else if has := &pod.Spec.EphemeralContainers[i]; !resource.SemanticEqual(has, &had) {
+			r.forbidden(at, fmt.Sprintf("existing ephemeral containers %q may not be changed\n%s", had.Name, changes(&had, has)))
 		}
 	}
 	return r.errs
@@ -152,9 +138,18 @@ func EphemeralContainers(pod, old *corev1.Pod) field.ErrorList {
 // PodResize allows changes to the CPU and memory of containers that keep running.
 func PodResize(pod, old *corev1.Pod) field.ErrorList {
 	r := report{Pod(pod)}
-	if old.Spec.Resources != nil {
-		r.forbidden(specPath, "pods with pod-level resources cannot be resized")
-		return r.errs
+	refuse := func(detail string) field.ErrorList { return field.ErrorList{field.Forbidden(field.NewPath(""), detail)} }
+	_, static := old.Annotations[corev1.MirrorPodAnnotationKey]
+	running := slices.IndexFunc(old.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return s.State.Running != nil })
+	switch {
+	case old.Spec.Resources != nil || pod.Spec.Resources != nil:
+		return field.ErrorList{field.Forbidden(specPath, "pods with pod-level resources cannot be resized")}
+	case static:
+		return refuse("static pods cannot be resized")
+	case old.Spec.OS != nil && old.Spec.OS.Name == corev1.Windows:
+		return refuse("windows pods cannot be resized")
+	case running >= 0 && old.Status.ContainerStatuses[running].Resources == nil:
+		r.forbidden(specPath, "Pod running on node without support for resize")
 	}
 	if defaults.QOSClass(&pod.Spec) != old.Status.QOSClass {
 		r.invalid(specPath, old.Status.QOSClass, "Pod QOS Class may not change as a result of resizing")
@@ -193,14 +188,3 @@ func (r *report) resized(list string, containers, old []corev1.Container) {
 	}
 }
 
-// mirrorAnnotation keeps a pod from becoming a mirror pod, or ceasing to be one.
-func (r *report) mirrorAnnotation(pod, old *corev1.Pod) {
-	const key = corev1.MirrorPodAnnotationKey
-	value, is := pod.Annotations[key]
-	switch oldValue, was := old.Annotations[key]; {
-	case was && (!is || value != oldValue):
-		r.forbidden(annotationsPath.Key(key), "may not remove or update mirror pod annotation")
-	case is && !was:
-		r.forbidden(annotationsPath.Key(key), "may not add mirror pod annotation")
-	}
-}

@@ -2,6 +2,8 @@ package validate
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,9 +14,15 @@ import (
 	resourcehelper "k8s.io/component-helpers/resource"
 )
 
-// isExtended reports whether a resource belongs to someone other than Kubernetes.
+// isNative reports whether a resource belongs to Kubernetes.
+func isNative(name corev1.ResourceName) bool {
+	return !strings.Contains(string(name), "/") || strings.Contains(string(name), corev1.ResourceDefaultNamespacePrefix)
+}
+
+// isExtended reports whether a resource belongs to someone else, and could stand in a quota.
 func isExtended(name corev1.ResourceName) bool {
-	return strings.Contains(string(name), "/") && !strings.Contains(string(name), corev1.ResourceDefaultNamespacePrefix)
+	const prefix = corev1.DefaultResourceRequestsPrefix
+	return !isNative(name) && !strings.HasPrefix(string(name), prefix) && validation.IsQualifiedName(prefix+string(name)) == nil
 }
 
 func isHugePages(name corev1.ResourceName) bool {
@@ -25,10 +33,11 @@ func isCompute(name corev1.ResourceName) bool {
 	return name == corev1.ResourceCPU || name == corev1.ResourceMemory || name == corev1.ResourceEphemeralStorage || isHugePages(name)
 }
 
-// isStandard reports whether Kubernetes knows a resource name that has no domain.
-func isStandard(name corev1.ResourceName) bool {
-	bare := corev1.ResourceName(strings.TrimPrefix(strings.TrimPrefix(string(name), "requests."), "limits."))
-	return isCompute(bare) || bare == corev1.ResourceStorage || isCounted(name)
+// isInQuotas reports whether a quota knows a resource name that has no domain.
+func isInQuotas(name corev1.ResourceName) bool {
+	limited, _ := strings.CutPrefix(string(name), "limits.")
+	return isCompute(corev1.ResourceName(strings.TrimPrefix(string(name), "requests."))) || name == corev1.ResourceRequestsStorage || isCounted(name) ||
+		isCompute(corev1.ResourceName(limited)) && !isHugePages(corev1.ResourceName(limited))
 }
 
 func isCounted(name corev1.ResourceName) bool {
@@ -41,43 +50,80 @@ func isCounted(name corev1.ResourceName) bool {
 	return false
 }
 
-func (r *report) quantity(at *field.Path, name corev1.ResourceName, amount resource.Quantity) {
+func (r *report) nonNegativeAmount(at *field.Path, amount resource.Quantity) {
 	if amount.Sign() < 0 {
 		r.invalid(at, amount.String(), apivalidation.IsNegativeErrorMsg)
 	}
+}
+
+func (r *report) quantity(at *field.Path, name corev1.ResourceName, amount resource.Quantity) {
+	r.nonNegativeAmount(at, amount)
 	if (isExtended(name) || isCounted(name)) && amount.MilliValue()%1000 != 0 {
-		r.invalid(at, amount.String(), "must be an integer")
+		r.invalid(at, amount, "must be an integer")
 	}
 }
 
-// resourceName checks a name, which without a domain must be known and fit for its use.
-func (r *report) resourceName(at *field.Path, name corev1.ResourceName, fits bool, use string) {
-	if isCompute(name) && !isHugePages(name) {
-		return
-	}
+func isBare(name corev1.ResourceName) bool { return !strings.Contains(string(name), "/") }
+
+// resourceName checks a name, which without a domain must be known.
+func (r *report) resourceName(at *field.Path, name corev1.ResourceName) {
 	complaints := validation.IsQualifiedName(string(name))
-	if bare := !strings.Contains(string(name), "/"); bare && complaints == nil && !isStandard(name) {
-		complaints = append(complaints, "must be a standard resource type or fully qualified", "must be a standard resource for "+use)
-	} else if bare && !fits {
-		complaints = append(complaints, "must be a standard resource for "+use)
+	if complaints == nil && isBare(name) && !isInQuotas(name) && name != corev1.ResourceStorage {
+		complaints = []string{"must be a standard resource type or fully qualified"}
 	}
 	r.each(at, name, complaints)
 }
 
+func (r *report) containerResource(at *field.Path, name corev1.ResourceName) {
+	if isCompute(name) && !isHugePages(name) {
+		return
+	}
+	r.resourceName(at, name)
+	if isBare(name) && !isCompute(name) {
+		r.invalid(at, name, "must be a standard resource for containers")
+	} else if !isNative(name) && !isExtended(name) {
+		r.invalid(at, name, "doesn't follow extended resource name standard")
+	}
+}
+
+func (r *report) podResource(at *field.Path, name corev1.ResourceName) {
+	if r.passes(func() { r.resourceName(at, name) }) && !resourcehelper.IsSupportedPodLevelResource(name) {
+		r.add(field.NotSupported(at, name, []string{"cpu", corev1.ResourceHugePagesPrefix, "memory"}))
+	}
+}
+
 func (r *report) computeResources(at *field.Path, list corev1.ResourceList) {
+	r.resourceList(at, list, r.containerResource)
+}
+
+func (r *report) resourceList(at *field.Path, list corev1.ResourceList, named func(*field.Path, corev1.ResourceName)) {
 	for name, amount := range list {
 		at := at.Key(string(name))
-		r.resourceName(at, name, isCompute(name), "containers")
+		named(at, name)
 		r.quantity(at, name, amount)
 	}
 }
 
-func (r *report) requirements(at *field.Path, resources *corev1.ResourceRequirements) {
-	r.computeResources(at.Child("limits"), resources.Limits)
-	r.computeResources(at.Child("requests"), resources.Requests)
+// requirements checks requests and limits, and the claims among those of a pod.
+func (r *report) requirements(at *field.Path, resources *corev1.ResourceRequirements, pod *corev1.PodSpec, named func(*field.Path, corev1.ResourceName)) {
+	var hugePages, ordinary bool
+	list := func(at *field.Path, list corev1.ResourceList) {
+		r.resourceList(at, list, named)
+		for name, amount := range list {
+			ordinary = ordinary || name == corev1.ResourceCPU || name == corev1.ResourceMemory
+			if text, ok := strings.CutPrefix(string(name), corev1.ResourceHugePagesPrefix); ok {
+				hugePages = true
+				if page, err := resource.ParseQuantity(text); err != nil || page.Sign() <= 0 || page.MilliValue()%1000 != 0 || amount.Value()%page.Value() != 0 {
+					r.invalid(at.Key(string(name)), amount.String(), fmt.Sprintf("%s is not positive integer multiple of %s", &amount, name))
+				}
+			}
+		}
+	}
+	list(at.Child("limits"), resources.Limits)
+	list(at.Child("requests"), resources.Requests)
 	for name, request := range resources.Requests {
 		limit, limited := resources.Limits[name]
-		switch exact := isExtended(name) || isHugePages(name); {
+		switch exact := !isNative(name) || isHugePages(name); {
 		case exact && !limited:
 			r.required(at.Child("limits"), "Limit must be set for non overcommitable resources")
 		case exact && request.Cmp(limit) != 0:
@@ -86,148 +132,73 @@ func (r *report) requirements(at *field.Path, resources *corev1.ResourceRequirem
 			r.invalid(at.Child("requests"), request.String(), fmt.Sprintf("must be less than or equal to %s limit of %s", name, limit.String()))
 		}
 	}
-}
-
-func (r *report) podResources(at *field.Path, spec *corev1.PodSpec) {
-	r.requirements(at, spec.Resources)
-	for name, sum := range resourcehelper.AggregateContainerRequests(&corev1.Pod{Spec: *spec}, resourcehelper.PodResourcesOptions{}) {
-		if own, ok := spec.Resources.Requests[name]; ok && own.Cmp(sum) < 0 {
-			r.invalid(at.Child("requests").Key(string(name)), own.String(), "must be greater than or equal to aggregate container requests of "+sum.String())
-		}
+	if hugePages && !ordinary {
+		r.forbidden(at, "HugePages require cpu or memory")
+	}
+	if len(resources.Claims) > 0 {
+		r.usedClaims(at.Child("claims"), resources.Claims, pod)
 	}
 }
 
-// LimitRange checks a LimitRange.
-func LimitRange(limits *corev1.LimitRange) field.ErrorList {
-	var r report
-	types := seen[corev1.LimitType]{}
-	for i, item := range limits.Spec.Limits {
-		at := specPath.Child("limits").Index(i)
-		switch item.Type {
-		case corev1.LimitTypeContainer:
-		case corev1.LimitTypePod:
-			if len(item.Default) > 0 {
-				r.forbidden(at.Child("default"), "may not be specified when `type` is 'Pod'")
-			}
-			if len(item.DefaultRequest) > 0 {
-				r.forbidden(at.Child("defaultRequest"), "may not be specified when `type` is 'Pod'")
-			}
-			item.Default, item.DefaultRequest = nil, nil
-		case corev1.LimitTypePersistentVolumeClaim:
-			if item.Min.Storage().IsZero() && item.Max.Storage().IsZero() {
-				r.required(at.Child("limits"), "either minimum or maximum storage value is required, but neither was provided")
-			}
-		default:
-			if !strings.Contains(string(item.Type), "/") {
-				r.invalid(at.Child("type"), item.Type, "must be a standard limit type or fully qualified")
+func (r *report) usedClaims(at *field.Path, claims []corev1.ResourceClaim, pod *corev1.PodSpec) {
+	used := seen[string]{}
+	for i, claim := range claims {
+		at := at.Index(i)
+		if !r.present(at, claim.Name) {
+			continue
+		}
+		if _, whole := used[claim.Name]; whole {
+			r.add(field.Duplicate(at, claim.Name))
+		} else if claim.Request != "" {
+			r.each(at.Child("request"), claim.Request, dnsLabel(claim.Request))
+			unique(r, at, used, claim.Name+"/"+claim.Request)
+		} else {
+			used.again(claim.Name)
+			if slices.ContainsFunc(claims[:i], func(earlier corev1.ResourceClaim) bool { return earlier.Name == claim.Name }) {
+				r.add(field.Duplicate(at, claim.Name))
 			}
 		}
-		unique(&r, at.Child("type"), types, item.Type)
-		r.limitOrder(at, item)
-	}
-	return r.errs
-}
-
-func (r *report) limitOrder(at *field.Path, item corev1.LimitRangeItem) {
-	lists := map[string]corev1.ResourceList{"min": item.Min, "max": item.Max, "default": item.Default, "defaultRequest": item.DefaultRequest}
-	for _, rule := range []struct{ low, high, blamed string }{
-		{"min", "max", "min"}, {"min", "defaultRequest", "defaultRequest"}, {"defaultRequest", "max", "defaultRequest"},
-		{"defaultRequest", "default", "defaultRequest"}, {"min", "default", "default"}, {"default", "max", "default"},
-	} {
-		for name, low := range lists[rule.low] {
-			if high, ok := lists[rule.high][name]; ok && low.Cmp(high) > 0 {
-				r.invalid(at.Child(rule.blamed).Key(string(name)), lists[rule.blamed][name],
-					fmt.Sprintf("%s value %s is greater than %s value %s", rule.low, &low, rule.high, &high))
+		if !hasClaim(pod, claim.Name) {
+			names := seen[string]{}
+			for _, declared := range pod.ResourceClaims {
+				names.again(declared.Name)
 			}
-		}
-	}
-	for name, ratio := range item.MaxLimitRequestRatio {
-		if ratio.CmpInt64(1) < 0 {
-			r.invalid(at.Child("maxLimitRequestRatio").Key(string(name)), ratio, fmt.Sprintf("ratio %s is less than 1", &ratio))
+			missing := field.NotFound(at, claim.Name)
+			missing.Detail = "must be one of the names in pod.spec.resourceClaims which is empty"
+			if len(names) > 0 {
+				missing.Detail = "must be one of the names in pod.spec.resourceClaims: " + strings.Join(slices.Sorted(maps.Keys(names)), ", ")
+			}
+			r.add(missing)
 		}
 	}
 }
 
-func (r *report) quotaResources(at *field.Path, list corev1.ResourceList) {
-	for name, amount := range list {
-		r.resourceName(at.Key(string(name)), name, name != corev1.ResourceStorage, "quota")
-		r.quantity(at.Key(string(name)), name, amount)
-	}
-}
-
-// ResourceQuota checks a ResourceQuota.
-func ResourceQuota(quota *corev1.ResourceQuota) field.ErrorList {
-	var r report
-	spec := &quota.Spec
-	r.quotaResources(specPath.Child("hard"), spec.Hard)
-	scopes := seen[corev1.ResourceQuotaScope]{}
-	for _, scope := range spec.Scopes {
-		r.quotaScope(specPath.Child("scopes"), scope, spec.Hard)
-		scopes.again(scope)
-	}
-	for _, pair := range [][2]corev1.ResourceQuotaScope{
-		{corev1.ResourceQuotaScopeBestEffort, corev1.ResourceQuotaScopeNotBestEffort},
-		{corev1.ResourceQuotaScopeTerminating, corev1.ResourceQuotaScopeNotTerminating},
-	} {
-		if scopes.again(pair[0]) && scopes.again(pair[1]) {
-			r.invalid(specPath.Child("scopes"), spec.Scopes, "conflicting scopes")
-		}
-	}
-	if spec.ScopeSelector == nil {
-		return r.errs
-	}
-	at := specPath.Child("scopeSelector", "matchExpressions")
-	for _, rule := range spec.ScopeSelector.MatchExpressions {
-		r.quotaScope(at.Child("scopeName"), rule.ScopeName, spec.Hard)
-		switch rule.Operator {
-		case corev1.ScopeSelectorOpIn, corev1.ScopeSelectorOpNotIn:
-			if len(rule.Values) == 0 {
-				r.required(at.Child("values"), "must be at least one value when `operator` is 'In' or 'NotIn' for scope selector")
-			}
-		case corev1.ScopeSelectorOpExists, corev1.ScopeSelectorOpDoesNotExist:
-			if len(rule.Values) > 0 {
-				r.invalid(at.Child("values"), rule.Values, "must be no value when `operator` is 'Exist' or 'DoesNotExist' for scope selector")
-			}
-		default:
-			r.invalid(at.Child("operator"), rule.Operator, "not a valid selector operator")
-		}
-	}
-	return r.errs
-}
-
-func (r *report) quotaScope(at *field.Path, scope corev1.ResourceQuotaScope, hard corev1.ResourceList) {
-	applies := func(name corev1.ResourceName) bool { return name == corev1.ResourcePods }
-	switch scope {
-	case corev1.ResourceQuotaScopeBestEffort:
-	case corev1.ResourceQuotaScopeVolumeAttributesClass:
-		applies = func(name corev1.ResourceName) bool {
-			return name == corev1.ResourcePersistentVolumeClaims || name == corev1.ResourceRequestsStorage
-		}
-	case corev1.ResourceQuotaScopeNotBestEffort, corev1.ResourceQuotaScopeTerminating, corev1.ResourceQuotaScopeNotTerminating,
-		corev1.ResourceQuotaScopePriorityClass, corev1.ResourceQuotaScopeCrossNamespacePodAffinity:
-		applies = func(name corev1.ResourceName) bool {
-			return name == corev1.ResourcePods || strings.HasSuffix(string(name), "cpu") || strings.HasSuffix(string(name), "memory")
-		}
-	default:
-		r.invalid(at, scope, "unsupported scope")
+func (r *report) podResources(specAt *field.Path, spec *corev1.PodSpec) {
+	own, at := spec.Resources, specAt.Child("resources")
+	if spec.OS != nil && spec.OS.Name == corev1.Windows {
+		r.forbidden(at, "may not be set for a windows pod")
 		return
 	}
-	for name := range hard {
-		if isStandard(name) && !applies(name) {
-			r.invalid(at, scope, "unsupported scope applied to resource")
+	if own.Claims != nil {
+		r.forbidden(at.Child("claims"), "claims may not be set for Resources at pod-level")
+	}
+	r.requirements(at, own, spec, r.podResource)
+	pod := &corev1.Pod{Spec: *spec}
+	for name, sum := range resourcehelper.AggregateContainerRequests(pod, resourcehelper.PodResourcesOptions{}) {
+		if request, ok := own.Requests[name]; ok && request.Cmp(sum) < 0 {
+			r.invalid(at.Child("requests").Key(string(name)), request.String(), "must be greater than or equal to aggregate container requests of "+sum.String())
 		}
 	}
-}
-
-// ResourceQuotaUpdate keeps a quota's scopes as they are.
-func ResourceQuotaUpdate(quota, old *corev1.ResourceQuota) field.ErrorList {
-	return check(func(r *report) { immutable(r, specPath.Child("scopes"), quota.Spec.Scopes, old.Spec.Scopes) })
-}
-
-// ResourceQuotaStatus checks a write to a quota's status.
-func ResourceQuotaStatus(quota, _ *corev1.ResourceQuota) field.ErrorList {
-	return check(func(r *report) {
-		r.quotaResources(statusPath.Child("hard"), quota.Status.Hard)
-		r.quotaResources(statusPath.Child("used"), quota.Status.Used)
-	})
+	for name, sum := range resourcehelper.AggregateContainerLimits(pod, resourcehelper.PodResourcesOptions{}) {
+		if limit, ok := own.Limits[name]; ok && isHugePages(name) && limit.Cmp(sum) < 0 {
+			r.invalid(at.Child("limits").Key(string(name)), limit.String(), "must be greater than or equal to aggregate container limits of "+sum.String())
+		}
+	}
+	for i := range spec.Containers {
+		for name, limit := range spec.Containers[i].Resources.Limits {
+			if most, ok := own.Limits[name]; ok && limit.Cmp(most) > 0 {
+				r.invalid(at.Child("containers").Index(i).Key(string(name)).Child("limits"), limit.String(), "must be less than or equal to pod limits of "+most.String())
+			}
+		}
+	}
 }

@@ -2,12 +2,14 @@ package validate
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	nodev1 "k8s.io/api/node/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -27,10 +29,8 @@ func (r *report) labelKey(at *field.Path, key string) {
 
 func (r *report) scheduling(at *field.Path, spec *corev1.PodSpec) {
 	r.labels(at.Child("nodeSelector"), spec.NodeSelector)
-	oneOfIfSet(r, at.Child("preemptionPolicy"), spec.PreemptionPolicy, corev1.PreemptLowerPriority, corev1.PreemptNever)
-	for i, toleration := range spec.Tolerations {
-		r.toleration(at.Child("tolerations").Index(i), toleration)
-	}
+	r.preemption(at, spec.PreemptionPolicy)
+	r.tolerations(at.Child("tolerations"), spec.Tolerations)
 	gates := seen[string]{}
 	for i, gate := range spec.SchedulingGates {
 		r.each(at.Child("schedulingGates").Index(i), gate.Name, validation.IsQualifiedName(gate.Name))
@@ -41,6 +41,12 @@ func (r *report) scheduling(at *field.Path, spec *corev1.PodSpec) {
 		r.nodeAffinity(at.Child("affinity", "nodeAffinity"), affinity.NodeAffinity)
 		r.podAffinity(at.Child("affinity", "podAffinity"), affinity.PodAffinity)
 		r.podAffinity(at.Child("affinity", "podAntiAffinity"), (*corev1.PodAffinity)(affinity.PodAntiAffinity))
+	}
+}
+
+func (r *report) tolerations(at *field.Path, tolerations []corev1.Toleration) {
+	for i, toleration := range tolerations {
+		r.toleration(at.Index(i), toleration)
 	}
 }
 
@@ -55,10 +61,12 @@ func (r *report) toleration(at *field.Path, t corev1.Toleration) {
 	}
 	switch t.Operator {
 	case "", corev1.TolerationOpEqual:
-		r.may(at.Child("operator"), t.Value, validation.IsValidLabelValue)
+		if complaints := validation.IsValidLabelValue(t.Value); complaints != nil {
+			r.invalid(at.Child("operator"), t.Value, strings.Join(complaints, ";"))
+		}
 	case corev1.TolerationOpExists:
 		if t.Value != "" {
-			r.invalid(at.Child("operator"), t.Value, "value must be empty when `operator` is 'Exists'")
+			r.invalid(at.Child("operator"), t, "value must be empty when `operator` is 'Exists'")
 		}
 	default:
 		oneOf(r, at.Child("operator"), t.Operator, corev1.TolerationOpEqual, corev1.TolerationOpExists)
@@ -68,27 +76,37 @@ func (r *report) toleration(at *field.Path, t corev1.Toleration) {
 	}
 }
 
+func (r *report) preemption(at *field.Path, policy *corev1.PreemptionPolicy) {
+	if policy != nil {
+		needOneOf(r, at.Child("preemptionPolicy"), *policy, corev1.PreemptLowerPriority, corev1.PreemptNever)
+	}
+}
+
 func (r *report) effect(at *field.Path, effect corev1.TaintEffect) {
 	needOneOf(r, at, effect, corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute)
 }
 
 func (r *report) spread(at *field.Path, constraints []corev1.TopologySpreadConstraint) {
-	pairs := seen[string]{}
 	for i, c := range constraints {
 		at := at.Index(i)
-		if c.MaxSkew <= 0 {
-			r.invalid(at.Child("maxSkew"), c.MaxSkew, "must be greater than zero")
+		positive(r, at.Child("maxSkew"), &c.MaxSkew, "must be greater than zero")
+		if c.TopologyKey == "" {
+			r.required(at.Child("topologyKey"), "can not be empty")
 		}
-		r.present(at.Child("topologyKey"), c.TopologyKey)
 		oneOf(r, at.Child("whenUnsatisfiable"), c.WhenUnsatisfiable, corev1.DoNotSchedule, corev1.ScheduleAnyway)
-		if pair := fmt.Sprintf("{%s, %s}", c.TopologyKey, c.WhenUnsatisfiable); pairs.again(pair) {
-			r.add(field.Duplicate(at.Child("{topologyKey, whenUnsatisfiable}"), pair))
+		if slices.ContainsFunc(constraints[i+1:], func(other corev1.TopologySpreadConstraint) bool {
+			return other.TopologyKey == c.TopologyKey && other.WhenUnsatisfiable == c.WhenUnsatisfiable
+		}) {
+			r.add(field.Duplicate(at.Child("{topologyKey, whenUnsatisfiable}"), fmt.Sprintf("{%s, %s}", c.TopologyKey, c.WhenUnsatisfiable)))
 		}
-		if c.MinDomains != nil && (*c.MinDomains <= 0 || c.WhenUnsatisfiable != corev1.DoNotSchedule) {
-			r.invalid(at.Child("minDomains"), *c.MinDomains, "must be greater than zero, and used only with whenUnsatisfiable=DoNotSchedule")
+		positive(r, at.Child("minDomains"), c.MinDomains, "must be greater than zero")
+		if c.MinDomains != nil && c.WhenUnsatisfiable != corev1.DoNotSchedule {
+			r.invalid(at.Child("minDomains"), *c.MinDomains, "can only use minDomains if whenUnsatisfiable=DoNotSchedule, not "+string(c.WhenUnsatisfiable))
 		}
 		oneOfIfSet(r, at.Child("nodeAffinityPolicy"), c.NodeAffinityPolicy, corev1.NodeInclusionPolicyHonor, corev1.NodeInclusionPolicyIgnore)
 		oneOfIfSet(r, at.Child("nodeTaintsPolicy"), c.NodeTaintsPolicy, corev1.NodeInclusionPolicyHonor, corev1.NodeInclusionPolicyIgnore)
+		r.labelKeys(at, "matchLabelKeys", c.MatchLabelKeys, c.LabelSelector)
+		r.keysNotSelected(at, c.MatchLabelKeys, c.LabelSelector)
 		r.selector(at.Child("labelSelector"), c.LabelSelector)
 	}
 }
@@ -119,6 +137,11 @@ func (r *report) nodeSelector(at *field.Path, selector *corev1.NodeSelector) {
 	}
 	for i, term := range selector.NodeSelectorTerms {
 		r.nodeTerm(at.Index(i), term)
+		for j, rule := range term.MatchExpressions {
+			for k, value := range rule.Values {
+				r.each(at.Index(i).Child("matchExpressions").Index(j).Child("values").Index(k), value, validation.IsValidLabelValue(value))
+			}
+		}
 	}
 }
 
@@ -152,6 +175,10 @@ func (r *report) nodeTerm(at *field.Path, term corev1.NodeSelectorTerm) {
 		}
 		if rule.Key != "metadata.name" {
 			r.invalid(at.Child("key"), rule.Key, "not a valid field selector key")
+			continue
+		}
+		for j, name := range rule.Values {
+			r.each(at.Child("values").Index(j), name, dnsName(name))
 		}
 	}
 }
@@ -175,8 +202,45 @@ func (r *report) podTerm(at *field.Path, term corev1.PodAffinityTerm) {
 	for _, namespace := range term.Namespaces {
 		r.each(at.Child("namespace"), namespace, dnsLabel(namespace))
 	}
-	r.present(at.Child("topologyKey"), term.TopologyKey)
+	r.labelKeys(at, "matchLabelKeys", term.MatchLabelKeys, term.LabelSelector)
+	r.labelKeys(at, "mismatchLabelKeys", term.MismatchLabelKeys, term.LabelSelector)
+	r.keysNotSelected(at, term.MatchLabelKeys, term.LabelSelector)
+	for i, key := range term.MatchLabelKeys {
+		if slices.Contains(term.MismatchLabelKeys, key) {
+			r.invalid(at.Child("matchLabelKeys").Index(i), key, "exists in both matchLabelKeys and mismatchLabelKeys")
+		}
+	}
+	if term.TopologyKey == "" {
+		r.required(at.Child("topologyKey"), "can not be empty")
+	}
 	r.labelKey(at.Child("topologyKey"), term.TopologyKey)
+}
+
+// labelKeys checks the keys whose values in the pod itself narrow a selector.
+func (r *report) labelKeys(at *field.Path, name string, keys []string, selector *metav1.LabelSelector) {
+	if len(keys) > 0 && selector == nil {
+		r.forbidden(at.Child(name), "must not be specified when labelSelector is not set")
+		return
+	}
+	for i, key := range keys {
+		r.labelKey(at.Child(name).Index(i), key)
+	}
+}
+
+// keysNotSelected refuses a key that a selector names twice: once by itself, and once for the pod's own value.
+func (r *report) keysNotSelected(at *field.Path, keys []string, selector *metav1.LabelSelector) {
+	if selector == nil {
+		return
+	}
+	named := seen[string]{}
+	for key := range selector.MatchLabels {
+		named.again(key)
+	}
+	for _, rule := range selector.MatchExpressions {
+		if i := slices.Index(keys, rule.Key); named.again(rule.Key) && i >= 0 {
+			r.invalid(at.Index(i), rule.Key, "exists in both matchLabelKeys and labelSelector")
+		}
+	}
 }
 
 // PriorityClass keeps the highest priorities, and the prefix system-, for the two built-in classes.
@@ -186,12 +250,18 @@ func PriorityClass(class *schedulingv1.PriorityClass) field.ErrorList {
 	builtIn := map[string]int32{"system-cluster-critical": 2 * highestForUsers, "system-node-critical": 2*highestForUsers + 1000}
 	if strings.HasPrefix(class.Name, "system-") {
 		if value, ok := builtIn[class.Name]; !ok || value != class.Value || class.GlobalDefault {
-			r.forbidden(namePath, "priority class names with 'system-' prefix are reserved for system use only")
+			why := class.Name + " is not a known system priority class"
+			if ok && value != class.Value {
+				why = fmt.Sprintf("value of %s PriorityClass must be %d", class.Name, value)
+			} else if ok {
+				why = "globalDefault of " + class.Name + " PriorityClass must be false"
+			}
+			r.forbidden(namePath, "priority class names with 'system-' prefix are reserved for system use only. error: "+why)
 		}
 	} else if class.Value > highestForUsers {
 		r.forbidden(field.NewPath("value"), fmt.Sprintf("maximum allowed value of a user defined priority is %d", highestForUsers))
 	}
-	oneOfIfSet(&r, field.NewPath("preemptionPolicy"), class.PreemptionPolicy, corev1.PreemptLowerPriority, corev1.PreemptNever)
+	r.preemption(nil, class.PreemptionPolicy)
 	return r.errs
 }
 
@@ -205,7 +275,35 @@ func PriorityClassUpdate(class, old *schedulingv1.PriorityClass) field.ErrorList
 
 // RuntimeClass checks a RuntimeClass.
 func RuntimeClass(class *nodev1.RuntimeClass) field.ErrorList {
-	return check(func(r *report) { r.each(field.NewPath("handler"), class.Handler, dnsLabel(class.Handler)) })
+	var r report
+	r.each(field.NewPath("handler"), class.Handler, dnsLabel(class.Handler))
+	if class.Overhead != nil {
+		r.requirements(field.NewPath("overhead"), &corev1.ResourceRequirements{Limits: class.Overhead.PodFixed}, nil, r.containerResource)
+	}
+	if class.Scheduling == nil {
+		return r.errs
+	}
+	at := field.NewPath("scheduling")
+	r.labels(at.Child("nodeSelector"), class.Scheduling.NodeSelector)
+	r.tolerations(at.Child("tolerations"), class.Scheduling.Tolerations)
+	tolerated := seen[corev1.Toleration]{}
+	for i, toleration := range class.Scheduling.Tolerations {
+		key := toleration
+		key.TolerationSeconds = nil
+		if tolerated.again(key) {
+			r.add(field.Duplicate(at.Child("tolerations").Index(i), toleration))
+		}
+	}
+	return r.errs
+}
+
+// RuntimeClassWarnings points out deprecated labels.
+func RuntimeClassWarnings(class *nodev1.RuntimeClass) []string {
+	var w warnings
+	if class.Scheduling != nil {
+		w.nodeLabelKeys(field.NewPath("scheduling", "nodeSelector"), class.Scheduling.NodeSelector)
+	}
+	return w
 }
 
 // RuntimeClassUpdate keeps the handler.

@@ -2,14 +2,14 @@ package validate
 
 import (
 	"net"
-	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	netutils "k8s.io/utils/net"
 	"k8s.io/utils/ptr"
 
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
@@ -31,8 +31,13 @@ func Service(service *corev1.Service) field.ErrorList {
 	r.labels(selectorPath, spec.Selector)
 	r.traffic(spec)
 	for i, address := range spec.ExternalIPs {
-		r.each(specPath.Child("externalIPs").Index(i), address, reachableAddress(address))
+		r.endpointAddress(specPath.Child("externalIPs").Index(i), address)
 	}
+	mode, moded := service.Annotations[corev1.AnnotationTopologyMode]
+	if hints, hinted := service.Annotations[corev1.DeprecatedAnnotationTopologyAwareHints]; moded && hinted && mode != hints {
+		r.invalid(annotationsPath.Key(corev1.AnnotationTopologyMode), mode, "must match annotations["+corev1.DeprecatedAnnotationTopologyAwareHints+"] when both are specified")
+	}
+	r.sourceRanges(service)
 	if target, ok := service.Annotations[miniplanev1.AnnotationForwardTo]; ok {
 		host, port, _ := net.SplitHostPort(target)
 		if number, err := strconv.ParseUint(port, 10, 16); err != nil || number == 0 || host == "" {
@@ -44,13 +49,8 @@ func Service(service *corev1.Service) field.ErrorList {
 
 func (r *report) externalName(spec *corev1.ServiceSpec) {
 	r.need(specPath.Child("externalName"), strings.TrimSuffix(spec.ExternalName, "."), dnsName)
-	for _, part := range []choice{
-		{"clusterIPs", len(spec.ClusterIPs) > 0}, {"ipFamilies", len(spec.IPFamilies) > 0}, {"ipFamilyPolicy", spec.IPFamilyPolicy != nil},
-	} {
-		if part.set {
-			r.forbidden(specPath.Child(part.name), "may not be set for ExternalName services")
-		}
-	}
+	r.noneOf(specPath, "may not be set for ExternalName services",
+		choice{"clusterIPs", len(spec.ClusterIPs) > 0}, choice{"ipFamilies", len(spec.IPFamilies) > 0}, choice{"ipFamilyPolicy", spec.IPFamilyPolicy != nil})
 }
 
 func (r *report) clusterAddress(spec *corev1.ServiceSpec) {
@@ -66,7 +66,7 @@ func (r *report) clusterAddress(spec *corev1.ServiceSpec) {
 	case len(spec.ClusterIPs) > 1:
 		r.invalid(at, spec.ClusterIPs, singleStack)
 	case !headless:
-		r.each(at.Index(0), spec.ClusterIP, ipAddress(spec.ClusterIP))
+		r.ip(at.Index(0), spec.ClusterIP)
 	case defaults.HasNodePorts(spec):
 		r.invalid(at.Index(0), spec.ClusterIP, "may not be set to 'None' for "+string(spec.Type)+" services")
 	}
@@ -102,7 +102,7 @@ func (r *report) servicePorts(spec *corev1.ServiceSpec) {
 		r.port(at.Child("port"), port.Port)
 		r.protocol(at.Child("protocol"), port.Protocol)
 		r.portOrName(at.Child("targetPort"), port.TargetPort)
-		r.may(at.Child("appProtocol"), ptr.Deref(port.AppProtocol, ""), validation.IsQualifiedName)
+		r.ifSet(at.Child("appProtocol"), port.AppProtocol, validation.IsQualifiedName)
 		unique(r, at, ports, corev1.ServicePort{Protocol: port.Protocol, Port: port.Port})
 		if port.NodePort == 0 {
 			continue
@@ -119,7 +119,8 @@ func (r *report) servicePorts(spec *corev1.ServiceSpec) {
 func (r *report) traffic(spec *corev1.ServiceSpec) {
 	oneOf(r, specPath.Child("sessionAffinity"), spec.SessionAffinity, corev1.ServiceAffinityClientIP, corev1.ServiceAffinityNone)
 	if spec.SessionAffinity == corev1.ServiceAffinityClientIP {
-		within(r, specPath.Child("sessionAffinityConfig", "clientIP", "timeoutSeconds"), spec.SessionAffinityConfig.ClientIP.TimeoutSeconds, 1, 86400)
+		seconds := *spec.SessionAffinityConfig.ClientIP.TimeoutSeconds
+		r.each(specPath.Child("sessionAffinityConfig", "clientIP", "timeoutSeconds"), seconds, complain(seconds <= 0 || seconds > 86400, "must be greater than 0 and less than 86400"))
 	}
 	oneOfIfSet(r, specPath.Child("internalTrafficPolicy"), spec.InternalTrafficPolicy, "Cluster", "Local")
 	oneOfIfSet(r, specPath.Child("trafficDistribution"), spec.TrafficDistribution, "PreferClose", "PreferSameZone", "PreferSameNode")
@@ -131,16 +132,32 @@ func (r *report) traffic(spec *corev1.ServiceSpec) {
 	if spec.HealthCheckNodePort != 0 && !defaults.HasHealthCheck(spec) {
 		r.invalid(specPath.Child("healthCheckNodePort"), spec.HealthCheckNodePort, "may only be set when `type` is 'LoadBalancer' and `externalTrafficPolicy` is 'Local'")
 	}
-	for i, block := range spec.LoadBalancerSourceRanges {
-		r.each(specPath.Child("LoadBalancerSourceRanges").Index(i), block, cidr(strings.TrimSpace(block)))
+	if spec.Type == corev1.ServiceTypeLoadBalancer {
+		r.ifSet(specPath.Child("loadBalancerClass"), spec.LoadBalancerClass, validation.IsQualifiedName)
+	} else {
+		r.noneOf(specPath, onlyBalanced, choice{"allocateLoadBalancerNodePorts", spec.AllocateLoadBalancerNodePorts != nil}, choice{"loadBalancerClass", spec.LoadBalancerClass != nil})
 	}
-	for _, part := range []choice{
-		{"allocateLoadBalancerNodePorts", spec.AllocateLoadBalancerNodePorts != nil}, {"loadBalancerClass", spec.LoadBalancerClass != nil},
-		{"LoadBalancerSourceRanges", len(spec.LoadBalancerSourceRanges) > 0},
-	} {
-		if part.set && spec.Type != corev1.ServiceTypeLoadBalancer {
-			r.forbidden(specPath.Child(part.name), "may only be used when `type` is 'LoadBalancer'")
+}
+
+const onlyBalanced = "may only be used when `type` is 'LoadBalancer'"
+
+// sourceRanges checks the field or, without it, the older annotation.
+func (r *report) sourceRanges(service *corev1.Service) {
+	at, blocks := specPath.Child("LoadBalancerSourceRanges"), service.Spec.LoadBalancerSourceRanges
+	for i, block := range blocks {
+		r.cidr(at.Index(i), strings.TrimSpace(block))
+	}
+	annotation, annotated := service.Annotations[corev1.AnnotationLoadBalancerSourceRangesKey]
+	if annotated && len(blocks) == 0 {
+		at = annotationsPath.Key(corev1.AnnotationLoadBalancerSourceRangesKey)
+		for block := range strings.SplitSeq(annotation, ",") {
+			if strings.TrimSpace(annotation) != "" {
+				r.cidr(at, strings.TrimSpace(block))
+			}
 		}
+	}
+	if (annotated || len(blocks) > 0) && service.Spec.Type != corev1.ServiceTypeLoadBalancer {
+		r.forbidden(at, onlyBalanced)
 	}
 }
 
@@ -167,86 +184,72 @@ func ServiceStatus(service, _ *corev1.Service) field.ErrorList {
 	at, ingresses := statusPath.Child("loadBalancer", "ingress"), service.Status.LoadBalancer.Ingress
 	if len(ingresses) > 0 && service.Spec.Type != corev1.ServiceTypeLoadBalancer {
 		r.forbidden(at, "may only be used when `spec.type` is 'LoadBalancer'")
+		return r.errs
 	}
 	for i, ingress := range ingresses {
-		r.may(at.Index(i).Child("ip"), ingress.IP, ipAddress)
-		r.may(at.Index(i).Child("hostname"), ingress.Hostname, dnsName)
-	}
-	return r.errs
-}
-
-// Endpoints checks an Endpoints.
-func Endpoints(endpoints *corev1.Endpoints) field.ErrorList {
-	var r report
-	addresses := func(at *field.Path, list []corev1.EndpointAddress) {
-		for i := range list {
-			if address := &list[i]; reachableAddress(address.IP) != nil || address.Hostname != "" {
-				r.each(at.Index(i).Child("ip"), address.IP, reachableAddress(address.IP))
-				r.may(at.Index(i).Child("hostname"), address.Hostname, dnsLabel)
-			}
-		}
-	}
-	for i, subset := range endpoints.Subsets {
-		at := field.NewPath("subsets").Index(i)
-		if len(subset.Addresses)+len(subset.NotReadyAddresses) == 0 {
-			r.required(at, "must specify `addresses` or `notReadyAddresses`")
-		}
-		addresses(at.Child("addresses"), subset.Addresses)
-		addresses(at.Child("notReadyAddresses"), subset.NotReadyAddresses)
-		for j, port := range subset.Ports {
-			at := at.Child("ports").Index(j)
-			r.portName(at.Child("name"), port.Name, len(subset.Ports))
-			r.port(at.Child("port"), port.Port)
-			r.protocol(at.Child("protocol"), port.Protocol)
+		r.balancer(at.Index(i), ingress.IP, ingress.Hostname)
+		if ingress.IPMode != nil && ingress.IP == "" {
+			r.forbidden(at.Index(i).Child("ipMode"), "may not be specified when `ip` is not set")
+		} else {
+			oneOfIfSet(&r, at.Index(i).Child("ipMode"), ingress.IPMode, corev1.LoadBalancerIPModeProxy, corev1.LoadBalancerIPModeVIP)
 		}
 	}
 	return r.errs
 }
 
-// EndpointSlice checks an EndpointSlice.
-func EndpointSlice(slice *discoveryv1.EndpointSlice) field.ErrorList {
-	const mostEndpoints = 1000
-	var r report
-	needOneOf(&r, field.NewPath("addressType"), slice.AddressType, discoveryv1.AddressTypeFQDN, discoveryv1.AddressTypeIPv4, discoveryv1.AddressTypeIPv6)
-	if len(slice.Endpoints) > mostEndpoints {
-		return append(r.errs, field.TooMany(field.NewPath("endpoints"), len(slice.Endpoints), mostEndpoints))
+func (r *report) balancer(at *field.Path, address, hostname string) {
+	if address != "" {
+		r.ip(at.Child("ip"), address)
 	}
-	for i, endpoint := range slice.Endpoints {
-		at := field.NewPath("endpoints").Index(i)
-		if len(endpoint.Addresses) == 0 {
-			r.required(at.Child("addresses"), "must contain at least 1 address")
-		}
-		for j, address := range endpoint.Addresses {
-			if complaints := sliceAddress(slice.AddressType, address); complaints != nil {
-				r.each(at.Child("addresses").Index(j), address, complaints)
-			}
-		}
-		r.may(at.Child("hostname"), ptr.Deref(endpoint.Hostname, ""), dnsLabel)
-	}
-	names := seen[string]{}
-	for i, port := range slice.Ports {
-		at := field.NewPath("ports").Index(i)
-		r.may(at.Child("name"), *port.Name, dnsLabel)
-		unique(&r, at.Child("name"), names, *port.Name)
-		r.protocol(at.Child("protocol"), *port.Protocol)
-	}
-	return r.errs
+	r.may(at.Child("hostname"), hostname, hostName)
 }
 
-func sliceAddress(kind discoveryv1.AddressType, address string) []string {
-	switch kind {
-	case discoveryv1.AddressTypeFQDN:
-		return dnsName(strings.TrimSuffix(address, "."))
-	case discoveryv1.AddressTypeIPv4, discoveryv1.AddressTypeIPv6:
-		if parsed, err := netip.ParseAddr(address); err == nil && parsed.Is4() != (kind == discoveryv1.AddressTypeIPv4) {
-			return []string{"must be an " + string(kind) + " address"}
-		}
-		return reachableAddress(address)
-	}
-	return nil
+func hostName(name string) []string {
+	return append(dnsName(name), complain(netutils.ParseIPSloppy(name) != nil, "must be a DNS name, not an IP address")...)
 }
 
-// EndpointSliceUpdate keeps the kind of address.
-func EndpointSliceUpdate(slice, old *discoveryv1.EndpointSlice) field.ErrorList {
-	return check(func(r *report) { immutable(r, field.NewPath("addressType"), slice.AddressType, old.AddressType) })
+// ServiceWarnings points out what is deprecated in a Service, or has no effect.
+func ServiceWarnings(service *corev1.Service) []string {
+	var w warnings
+	spec := &service.Spec
+	if _, ok := service.Annotations[corev1.DeprecatedAnnotationTopologyAwareHints]; ok {
+		w = append(w, "annotation "+corev1.DeprecatedAnnotationTopologyAwareHints+" is deprecated, please use "+corev1.AnnotationTopologyMode+" instead")
+	}
+	headless, alias := spec.ClusterIP == corev1.ClusterIPNone, spec.Type == corev1.ServiceTypeExternalName
+	for i, address := range spec.ClusterIPs {
+		if !headless {
+			w.ip(specPath.Child("clusterIPs").Index(i), address)
+		}
+	}
+	for i, address := range spec.ExternalIPs {
+		w.ip(specPath.Child("externalIPs").Index(i), address)
+	}
+	if spec.LoadBalancerIP != "" {
+		w.ip(specPath.Child("loadBalancerIP"), spec.LoadBalancerIP)
+	}
+	for i, block := range spec.LoadBalancerSourceRanges {
+		w.cidr(specPath.Child("loadBalancerSourceRanges").Index(i), block)
+	}
+	return slices.Concat(w,
+		complain(headless && spec.LoadBalancerIP != "", "spec.loadBalancerIP is ignored for headless services"),
+		complain(headless && len(spec.ExternalIPs) > 0, "spec.externalIPs is ignored for headless services"),
+		complain(headless && spec.SessionAffinity != corev1.ServiceAffinityNone, "spec.SessionAffinity is ignored for headless services"),
+		complain(alias && len(spec.ExternalIPs) > 0, `spec.externalIPs is ignored when spec.type is "ExternalName"`),
+		complain(!alias && spec.ExternalName != "", `spec.externalName is ignored when spec.type is not "ExternalName"`),
+	)
 }
+
+// ServiceStatusWarnings points out addresses in an odd form.
+func ServiceStatusWarnings(service *corev1.Service) []string {
+	var w warnings
+	for i, ingress := range service.Status.LoadBalancer.Ingress {
+		if ingress.IP != "" {
+			w.ip(statusPath.Child("loadBalancer", "ingress").Index(i), ingress.IP)
+		}
+	}
+	return w
+}
+
+
+
+

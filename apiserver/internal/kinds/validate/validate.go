@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
@@ -16,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	netutils "k8s.io/utils/net"
 
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
 )
@@ -38,7 +40,12 @@ func check(rules func(r *report)) field.ErrorList {
 	return r.errs
 }
 
-func (r *report) add(errs ...*field.Error) { r.errs = append(r.errs, errs...) }
+func (r *report) add(errs ...*field.Error) {
+	for _, err := range errs {
+		err.BadValue = shown(err.BadValue)
+	}
+	r.errs = append(r.errs, errs...)
+}
 
 func (r *report) invalid(at *field.Path, value any, detail string) {
 	r.add(field.Invalid(at, value, detail))
@@ -119,8 +126,11 @@ func (r *report) share(at *field.Path, value *intstr.IntOrString, atMostAll bool
 		return int(value.IntVal)
 	}
 	r.each(at, value, validation.IsValidPercent(value.StrVal))
-	percent, err := intstr.GetScaledValueFromIntOrPercent(value, 100, true)
-	if err == nil && atMostAll && percent > 100 {
+	if validation.IsValidPercent(value.StrVal) != nil {
+		return value.IntValue()
+	}
+	percent, _ := strconv.Atoi(strings.TrimSuffix(value.StrVal, "%")) // the largest there is, if it is larger
+	if atMostAll && percent > 100 {
 		r.invalid(at, value, "must not be greater than 100%")
 	}
 	return percent
@@ -229,31 +239,108 @@ func isLabel(s string) bool {
 	return s != ""
 }
 
-func ipAddress(text string) []string {
-	if address, err := netip.ParseAddr(text); err != nil || address.Zone() != "" {
-		return []string{"must be a valid IP address, (e.g. 10.9.8.7 or 2001:db8::ffff)"}
+// ip checks an address in one of the older fields, which allow leading zeros.
+func (r *report) ip(at *field.Path, text string) {
+	if _, err := netip.ParseAddr(text); err != nil || strings.Contains(text, "%") {
+		r.add(validation.IsValidIPForLegacyField(at, text, false, nil)...)
 	}
-	return nil
 }
 
-func cidr(text string) []string {
-	if _, err := netip.ParsePrefix(text); err != nil {
-		return []string{"must be a valid CIDR value, (e.g. 10.9.8.0/24 or 2001:db8::/64)"}
-	}
-	return nil
+func (r *report) cidr(at *field.Path, text string) {
+	r.add(validation.IsValidCIDRForLegacyField(at, text, false, nil)...)
 }
 
-// reachableAddress is an address that could belong to another machine.
-func reachableAddress(text string) []string {
-	switch address, err := netip.ParseAddr(text); {
-	case err != nil:
-		return ipAddress(text)
+// reachable checks that an address could belong to another machine.
+func (r *report) reachable(at *field.Path, text string) {
+	switch address := netutils.ParseIPSloppy(text); {
+	case address == nil:
+		r.invalid(at, text, "must be a valid IP address")
 	case address.IsUnspecified():
-		return []string{fmt.Sprintf("may not be unspecified (%s)", text)}
+		r.invalid(at, text, fmt.Sprintf("may not be unspecified (%s)", text))
 	case address.IsLoopback():
-		return []string{"may not be in the loopback range (127.0.0.0/8, ::1/128)"}
-	case address.IsLinkLocalUnicast(), address.IsLinkLocalMulticast():
-		return []string{"may not be in the link-local range (169.254.0.0/16, fe80::/10)"}
+		r.invalid(at, text, "may not be in the loopback range (127.0.0.0/8, ::1/128)")
+	case address.IsLinkLocalUnicast():
+		r.invalid(at, text, "may not be in the link-local range (169.254.0.0/16, fe80::/10)")
+	case address.IsLinkLocalMulticast():
+		r.invalid(at, text, "may not be in the link-local multicast range (224.0.0.0/24, ff02::/10)")
 	}
-	return nil
+}
+
+// passes reports whether some rules find nothing.
+func (r *report) passes(rules func()) bool {
+	before := len(r.errs)
+	rules()
+	return len(r.errs) == before
+}
+
+// allPresent takes a field's name, then its value, and so on.
+func (r *report) allPresent(at *field.Path, namesAndValues ...string) {
+	for pair := range slices.Chunk(namesAndValues, 2) {
+		r.present(at.Child(pair[0]), pair[1])
+	}
+}
+
+// noneOf forbids each part that is set.
+func (r *report) noneOf(at *field.Path, detail string, parts ...choice) {
+	for _, part := range parts {
+		if part.set {
+			r.forbidden(at.Child(part.name), detail)
+		}
+	}
+}
+
+func (r *report) tooLong(at *field.Path, text string, most int) {
+	if len(text) > most {
+		r.add(field.TooLong(at, "", most))
+	}
+}
+
+// tooMany reports whether it has found a list to be too long.
+func (r *report) tooMany(at *field.Path, length, most int) bool {
+	if length > most {
+		r.add(field.TooMany(at, length, most))
+	}
+	return length > most
+}
+
+func positive[N integer](r *report, at *field.Path, n *N, detail string) {
+	if n != nil && *n <= 0 {
+		r.invalid(at, int64(*n), detail)
+	}
+}
+
+// ifSet checks an optional value, which may not be empty unless its format allows that.
+func (r *report) ifSet(at *field.Path, value *string, format func(string) []string) {
+	if value != nil {
+		r.each(at, *value, format(*value))
+	}
+}
+
+// complain returns a complaint if there is cause for it.
+func complain(cause bool, complaint string) []string {
+	if !cause {
+		return nil
+	}
+	return []string{complaint}
+}
+
+// choice is one of several fields of which a single one may be set.
+type choice struct {
+	name string
+	set  bool
+}
+
+// single returns the name of the first choice that is set, and reports the others.
+func (r *report) single(at *field.Path, what string, choices ...choice) (chosen string) {
+	for _, c := range choices {
+		if c.set && chosen != "" {
+			r.forbidden(at.Child(c.name), "may not specify more than 1 "+what+" type")
+		} else if c.set {
+			chosen = c.name
+		}
+	}
+	if chosen == "" {
+		r.required(at, "must specify a "+what+" type")
+	}
+	return chosen
 }

@@ -6,17 +6,18 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	storagev1 "k8s.io/api/storage/v1"
-	"k8s.io/apimachinery/pkg/util/diff"
-	"k8s.io/apimachinery/pkg/util/validation"
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
-
-	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
 )
 
-// sources lists the fields that are set in a struct of pointers, such as a VolumeSource.
-func sources[T any](union *T) []choice {
+// sourceOrder is the order in which upstream looks at a pod's volume. All but the first are one too many.
+var sourceOrder = strings.Fields(`emptyDir hostPath gitRepo gcePersistentDisk awsElasticBlockStore secret nfs iscsi glusterfs flocker
+	persistentVolumeClaim rbd cinder cephfs quobyte downwardAPI fc flexVolume configMap azureFile vsphereVolume photonPersistentDisk
+	portworxVolume azureDisk storageos projected scaleIO csi ephemeral`)
+
+// source returns the name of the field that is set in a struct of pointers, such as a VolumeSource.
+func source[T any](r *report, at *field.Path, union *T, order []string) string {
 	var set []choice
 	v := reflect.ValueOf(union).Elem()
 	for i := range v.NumField() {
@@ -25,38 +26,45 @@ func sources[T any](union *T) []choice {
 			set = append(set, choice{name, true})
 		}
 	}
-	return set
+	slices.SortFunc(set, func(a, b choice) int { return slices.Index(order, a.name) - slices.Index(order, b.name) })
+	for i := 1; i < len(set); i++ {
+		set[i].name = strings.NewReplacer("cephfs", "cephFS", "downwardAPI", "downwarAPI").Replace(set[i].name) // as upstream spells them
+	}
+	return r.single(at, "volume", set...)
 }
 
-// volumes returns the names of the volumes that are sound.
-func (r *report) volumes(at *field.Path, volumes []corev1.Volume) seen[string] {
-	names := seen[string]{}
+// volumes checks the volumes of a pod of some name, or of a template.
+func (r *report) volumes(at *field.Path, volumes []corev1.Volume, pod string) soundVolumes {
+	sound := soundVolumes{}
 	for i := range volumes {
 		v, at, before := &volumes[i], at.Index(i), len(r.errs)
-		r.volumeSource(at, &v.VolumeSource)
+		r.volumeSource(at, v, pod)
 		r.need(at.Child("name"), v.Name, dnsLabel)
+		if sound[v.Name] != nil {
+			r.add(field.Duplicate(at.Child("name"), v.Name))
+		}
 		if len(r.errs) == before {
-			unique(r, at.Child("name"), names, v.Name)
+			sound[v.Name] = &v.VolumeSource
+		}
+		if claim := v.PersistentVolumeClaim; claim != nil && pod != "" && slices.ContainsFunc(volumes, func(other corev1.Volume) bool {
+			return other.Ephemeral != nil && pod+"-"+other.Name == claim.ClaimName
+		}) {
+			r.invalid(at.Child("persistentVolumeClaim", "claimName"), claim.ClaimName, "must not reference a PVC that gets created for an ephemeral volume")
 		}
 	}
-	return names
+	return sound
 }
 
-func (r *report) volumeSource(at *field.Path, v *corev1.VolumeSource) {
-	set := sources(v)
-	// Upstream looks at emptyDir first, so that any other source is the one too many.
-	if i := slices.Index(set, choice{"emptyDir", true}); i > 0 {
-		set[0], set[i] = set[i], set[0]
-	}
-	chosen := r.single(at, "volume", set...)
-	at = at.Child(chosen)
-	switch chosen {
+func (r *report) volumeSource(volumeAt *field.Path, v *corev1.Volume, pod string) {
+	chosen := source(r, volumeAt, &v.VolumeSource, sourceOrder)
+	switch at := volumeAt.Child(chosen); chosen {
 	case "emptyDir":
 		if limit := v.EmptyDir.SizeLimit; limit != nil && limit.Sign() < 0 {
 			r.forbidden(at.Child("sizeLimit"), "SizeLimit field must be a valid resource quantity")
 		}
-	case "hostPath":
-		r.hostPath(at, v.HostPath)
+	case "gitRepo":
+		r.present(at.Child("repository"), v.GitRepo.Repository)
+		r.relative(at.Child("directory"), v.GitRepo.Directory)
 	case "persistentVolumeClaim":
 		r.present(at.Child("claimName"), v.PersistentVolumeClaim.ClaimName)
 	case "secret":
@@ -71,60 +79,82 @@ func (r *report) volumeSource(at *field.Path, v *corev1.VolumeSource) {
 		r.mode(at.Child("defaultMode"), v.DownwardAPI.DefaultMode)
 		r.fieldFiles(at, v.DownwardAPI.Items)
 	case "projected":
-		r.mode(at.Child("defaultMode"), v.Projected.DefaultMode)
-		for i := range v.Projected.Sources {
-			r.projection(at.Child("sources").Index(i), &v.Projected.Sources[i])
-		}
+		r.projected(at, v.Projected)
 	case "ephemeral":
-		if template := v.Ephemeral.VolumeClaimTemplate; template == nil {
-			r.required(at.Child("volumeClaimTemplate"), "")
-		} else {
-			r.claimSpec(at.Child("volumeClaimTemplate", "spec"), &template.Spec)
+		r.claimTemplate(at.Child("volumeClaimTemplate"), v.Ephemeral.VolumeClaimTemplate)
+		for _, complaint := range dnsName(pod + "-" + v.Name) {
+			if pod != "" && v.Name != "" {
+				r.invalid(volumeAt.Child("name"), v.Name, `PVC name "`+pod+"-"+v.Name+`": `+complaint)
+			}
 		}
-	case "nfs":
-		r.nfs(at, v.NFS)
 	case "csi":
-		r.present(at.Child("driver"), v.CSI.Driver)
+		r.driverName(at.Child("driver"), v.CSI.Driver)
+		if ref := v.CSI.NodePublishSecretRef; ref != nil && ref.Name == "" {
+			r.required(at.Child("nodePublishSecretRef ", "name"), "")
+		} else if ref != nil {
+			r.each(at.Child("name"), ref.Name, dnsName(ref.Name))
+		}
+	default:
+		r.disk(volumeAt, chosen, &v.VolumeSource, v.Name)
 	}
 }
 
-func (r *report) nfs(at *field.Path, nfs *corev1.NFSVolumeSource) {
-	r.present(at.Child("server"), nfs.Server)
-	r.present(at.Child("path"), nfs.Path)
-	if !strings.HasPrefix(nfs.Path, "/") {
-		r.invalid(at.Child("path"), nfs.Path, "must be an absolute path")
-	}
-}
-
-func (r *report) hostPath(at *field.Path, source *corev1.HostPathVolumeSource) {
-	if !r.present(at.Child("path"), source.Path) {
+func (r *report) claimTemplate(at *field.Path, template *corev1.PersistentVolumeClaimTemplate) {
+	if template == nil {
+		r.required(at, "")
 		return
 	}
-	r.noBacksteps(at.Child("path"), source.Path)
-	oneOfIfSet(r, at.Child("type"), source.Type, corev1.HostPathUnset, corev1.HostPathBlockDev, corev1.HostPathCharDev, corev1.HostPathDirectory,
-		corev1.HostPathDirectoryOrCreate, corev1.HostPathFile, corev1.HostPathFileOrCreate, corev1.HostPathSocket)
+	r.add(apivalidation.ValidateAnnotations(template.Annotations, at.Child("metadata", "annotations"))...)
+	r.labels(at.Child("metadata", "labels"), template.Labels)
+	for declared, value := range reflect.ValueOf(&template.ObjectMeta).Elem().Fields() {
+		if declared.Name != "Labels" && declared.Name != "Annotations" && !value.IsZero() {
+			r.forbidden(at.Child("metadata", strings.ToLower(declared.Name[:1])+declared.Name[1:]), "cannot be set")
+		}
+	}
+	r.claimSpec(at.Child("spec"), &template.Spec)
 }
 
-func (r *report) projection(at *field.Path, p *corev1.VolumeProjection) {
-	if p.Secret != nil {
-		r.present(at.Child("secret", "name"), p.Secret.Name)
-		r.keyFiles(at.Child("secret"), p.Secret.Items)
-	}
-	if p.ConfigMap != nil {
-		r.present(at.Child("configMap", "name"), p.ConfigMap.Name)
-		r.keyFiles(at.Child("configMap"), p.ConfigMap.Items)
-	}
-	if p.DownwardAPI != nil {
-		r.fieldFiles(at.Child("downwardAPI"), p.DownwardAPI.Items)
-	}
-	if token := p.ServiceAccountToken; token != nil {
-		if seconds := ptr.Deref(token.ExpirationSeconds, 0); seconds < 600 {
-			r.invalid(at.Child("serviceAccountToken", "expirationSeconds"), seconds, "may not specify a duration less than 10 minutes")
+func (r *report) projected(volumeAt *field.Path, volume *corev1.ProjectedVolumeSource) {
+	r.mode(volumeAt.Child("defaultMode"), volume.DefaultMode)
+	paths := seen[string]{}
+	add := func(owner, path string) {
+		if path != "" && paths.again(path) {
+			r.invalid(volumeAt, owner, "conflicting duplicate paths")
 		}
-		r.file(at.Child("serviceAccountToken"), token.Path, nil)
 	}
-	if given(p.Secret != nil, p.ConfigMap != nil, p.DownwardAPI != nil, p.ServiceAccountToken != nil) > 1 {
-		r.forbidden(at, "may not specify more than 1 volume type per source")
+	keys := func(at *field.Path, name string, files []corev1.KeyToPath) {
+		r.present(at.Child("name"), name)
+		r.keyFiles(at, files)
+		for _, file := range files {
+			add(name, file.Path)
+		}
+	}
+	for i, p := range volume.Sources {
+		at := volumeAt.Child("sources").Index(i)
+		if p.Secret != nil {
+			keys(at.Child("secret"), p.Secret.Name, p.Secret.Items)
+		}
+		if p.ConfigMap != nil {
+			keys(at.Child("configMap"), p.ConfigMap.Name, p.ConfigMap.Items)
+		}
+		if p.DownwardAPI != nil {
+			r.fieldFiles(at.Child("downwardAPI"), p.DownwardAPI.Items)
+			for _, file := range p.DownwardAPI.Items {
+				add(file.Path, file.Path)
+			}
+		}
+		if token := p.ServiceAccountToken; token != nil {
+			at := at.Child("serviceAccountToken")
+			if seconds := ptr.Deref(token.ExpirationSeconds, 0); seconds < 600 {
+				r.invalid(at.Child("expirationSeconds"), seconds, "may not specify a duration less than 10 minutes")
+			} else if seconds > 1<<32 {
+				r.invalid(at.Child("expirationSeconds"), seconds, "may not specify a duration larger than 2^32 seconds")
+			}
+			r.file(volumeAt, token.Path, nil)
+		}
+		if given(p.Secret != nil, p.ConfigMap != nil, p.DownwardAPI != nil, p.ServiceAccountToken != nil) > 1 {
+			r.forbidden(at, "may not specify more than 1 volume type per source")
+		}
 	}
 }
 
@@ -155,142 +185,15 @@ func (r *report) fieldFiles(at *field.Path, files []corev1.DownwardAPIVolumeFile
 	for _, file := range files {
 		r.file(at, file.Path, file.Mode)
 		switch {
-		case file.FieldRef != nil && file.ResourceFieldRef != nil:
-			r.invalid(at, "resource", "fieldRef and resourceFieldRef can not be specified simultaneously")
 		case file.FieldRef != nil:
 			r.fieldRef(at.Child("fieldRef"), file.FieldRef, "metadata.annotations", "metadata.labels", "metadata.name", "metadata.namespace", "metadata.uid")
+			if file.ResourceFieldRef != nil {
+				r.invalid(at, "resource", "fieldRef and resourceFieldRef can not be specified simultaneously")
+			}
 		case file.ResourceFieldRef != nil:
-			r.present(at.Child("resourceFieldRef", "containerName"), file.ResourceFieldRef.ContainerName)
-			r.resourceFieldRef(at.Child("resourceFieldRef"), file.ResourceFieldRef)
+			r.resourceFieldRef(at.Child("resourceFieldRef"), file.ResourceFieldRef, true)
 		default:
 			r.required(at, "one of fieldRef and resourceFieldRef is required")
 		}
 	}
-}
-
-func (r *report) access(at *field.Path, modes []corev1.PersistentVolumeAccessMode, mode *corev1.PersistentVolumeMode) {
-	oneOfIfSet(r, at.Child("volumeMode"), mode, corev1.PersistentVolumeBlock, corev1.PersistentVolumeFilesystem)
-	at = at.Child("accessModes")
-	if len(modes) == 0 {
-		r.required(at, "at least 1 access mode is required")
-	}
-	for _, mode := range modes {
-		oneOf(r, at, mode, corev1.ReadOnlyMany, corev1.ReadWriteMany, corev1.ReadWriteOnce, corev1.ReadWriteOncePod)
-	}
-	shared := func(m corev1.PersistentVolumeAccessMode) bool {
-		return m == corev1.ReadOnlyMany || m == corev1.ReadWriteMany || m == corev1.ReadWriteOnce
-	}
-	if slices.Contains(modes, corev1.ReadWriteOncePod) && slices.ContainsFunc(modes, shared) {
-		r.forbidden(at, "may not use ReadWriteOncePod with other access modes")
-	}
-}
-
-// Claim checks a PersistentVolumeClaim.
-func Claim(claim *corev1.PersistentVolumeClaim) field.ErrorList {
-	return check(func(r *report) { r.claimSpec(specPath, &claim.Spec) })
-}
-
-func (r *report) claimSpec(at *field.Path, spec *corev1.PersistentVolumeClaimSpec) {
-	r.access(at, spec.AccessModes, spec.VolumeMode)
-	r.selector(at.Child("selector"), spec.Selector)
-	r.may(at.Child("storageClassName"), ptr.Deref(spec.StorageClassName, ""), dnsName)
-	if size, ok := spec.Resources.Requests[corev1.ResourceStorage]; !ok {
-		r.required(at.Child("resources").Key("storage"), "")
-	} else if size.Sign() <= 0 {
-		r.invalid(at.Child("resources").Key("storage"), size.String(), "must be greater than zero")
-	}
-}
-
-// ClaimUpdate lets a claim be bound once, be given a class once, and grow while it is bound.
-func ClaimUpdate(claim, old *corev1.PersistentVolumeClaim) field.ErrorList {
-	var r report
-	rest := claim.Spec.DeepCopy()
-	if old.Spec.VolumeName == "" {
-		rest.VolumeName = ""
-	}
-	if old.Spec.StorageClassName == nil {
-		rest.StorageClassName = nil
-	}
-	size, had := claim.Spec.Resources.Requests.Storage(), old.Spec.Resources.Requests.Storage()
-	if old.Status.Phase == corev1.ClaimBound && rest.Resources.Requests != nil {
-		rest.Resources.Requests[corev1.ResourceStorage], rest.VolumeAttributesClassName = *had, old.Spec.VolumeAttributesClassName
-	}
-	if !resource.SemanticEqual(rest, &old.Spec) {
-		r.forbidden(specPath, "spec is immutable after creation except resources.requests and volumeAttributesClassName for bound claims\n"+diff.Diff(&old.Spec, rest))
-	}
-	if size.Cmp(*had) < 0 && size.Cmp(*old.Status.Capacity.Storage()) <= 0 {
-		r.forbidden(specPath.Child("resources", "requests", "storage"), "field can not be less than status.capacity")
-	}
-	immutable(&r, field.NewPath("volumeMode"), claim.Spec.VolumeMode, old.Spec.VolumeMode)
-	return r.errs
-}
-
-// PersistentVolume checks a PersistentVolume.
-func PersistentVolume(pv *corev1.PersistentVolume) field.ErrorList {
-	var r report
-	spec := &pv.Spec
-	r.access(specPath, spec.AccessModes, spec.VolumeMode)
-	if len(spec.Capacity) == 0 {
-		r.required(specPath.Child("capacity"), "")
-	}
-	if size, ok := spec.Capacity[corev1.ResourceStorage]; !ok || len(spec.Capacity) > 1 {
-		r.add(field.NotSupported(specPath.Child("capacity"), spec.Capacity, []string{"storage"}))
-	} else if size.Sign() <= 0 {
-		r.invalid(specPath.Child("capacity").Key("storage"), size.String(), "must be greater than zero")
-	}
-	oneOf(&r, specPath.Child("persistentVolumeReclaimPolicy"), spec.PersistentVolumeReclaimPolicy,
-		corev1.PersistentVolumeReclaimDelete, corev1.PersistentVolumeReclaimRecycle, corev1.PersistentVolumeReclaimRetain)
-	r.may(specPath.Child("storageClassName"), spec.StorageClassName, dnsName)
-	if affinity := spec.NodeAffinity; affinity != nil && affinity.Required == nil {
-		r.required(specPath.Child("nodeAffinity", "required"), "must specify required node constraints")
-	} else if affinity != nil {
-		r.nodeSelector(specPath.Child("nodeAffinity", "required"), affinity.Required)
-	}
-	switch r.single(specPath, "volume", sources(&spec.PersistentVolumeSource)...) {
-	case "hostPath":
-		r.hostPath(specPath.Child("hostPath"), spec.HostPath)
-	case "nfs":
-		r.nfs(specPath.Child("nfs"), spec.NFS)
-	case "local":
-		r.present(specPath.Child("local", "path"), spec.Local.Path)
-		r.noBacksteps(specPath.Child("local", "path"), spec.Local.Path)
-		if spec.NodeAffinity == nil {
-			r.required(specPath.Child("nodeAffinity"), "Local volume requires node affinity")
-		}
-	case "csi":
-		r.present(specPath.Child("csi", "driver"), spec.CSI.Driver)
-		r.present(specPath.Child("csi", "volumeHandle"), spec.CSI.VolumeHandle)
-	}
-	return r.errs
-}
-
-// PersistentVolumeUpdate keeps what and where the volume is.
-func PersistentVolumeUpdate(pv, old *corev1.PersistentVolume) field.ErrorList {
-	var r report
-	frozen(&r, specPath.Child("persistentvolumesource"), &pv.Spec.PersistentVolumeSource, &old.Spec.PersistentVolumeSource,
-		"spec.persistentvolumesource is immutable after creation")
-	immutable(&r, field.NewPath("volumeMode"), pv.Spec.VolumeMode, old.Spec.VolumeMode)
-	if old.Spec.NodeAffinity != nil {
-		immutable(&r, field.NewPath("nodeAffinity"), pv.Spec.NodeAffinity, old.Spec.NodeAffinity)
-	}
-	return r.errs
-}
-
-// StorageClass checks a StorageClass.
-func StorageClass(class *storagev1.StorageClass) field.ErrorList {
-	return check(func(r *report) {
-		r.need(field.NewPath("provisioner"), strings.ToLower(class.Provisioner), validation.IsQualifiedName)
-		oneOfIfSet(r, field.NewPath("reclaimPolicy"), class.ReclaimPolicy, corev1.PersistentVolumeReclaimDelete, corev1.PersistentVolumeReclaimRetain)
-		oneOfIfSet(r, field.NewPath("volumeBindingMode"), class.VolumeBindingMode, storagev1.VolumeBindingImmediate, storagev1.VolumeBindingWaitForFirstConsumer)
-	})
-}
-
-// StorageClassUpdate keeps what volumes were made from.
-func StorageClassUpdate(class, old *storagev1.StorageClass) field.ErrorList {
-	return check(func(r *report) {
-		frozen(r, field.NewPath("parameters"), class.Parameters, old.Parameters, "updates to parameters are forbidden.")
-		frozen(r, field.NewPath("provisioner"), class.Provisioner, old.Provisioner, "updates to provisioner are forbidden.")
-		frozen(r, field.NewPath("reclaimPolicy"), class.ReclaimPolicy, old.ReclaimPolicy, "updates to reclaimPolicy are forbidden.")
-		immutable(r, field.NewPath("volumeBindingMode"), class.VolumeBindingMode, old.VolumeBindingMode)
-	})
 }

@@ -11,6 +11,7 @@ import (
 	"k8s.io/kube-openapi/pkg/util"
 	"k8s.io/kube-openapi/pkg/validation/spec"
 
+	"github.com/miniplane/miniplane/apiserver/internal/kinds/later"
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
 )
 
@@ -150,7 +151,7 @@ func (m *models) addFields(model *spec.Schema, t reflect.Type) {
 		if field.Anonymous && name == "" {
 			m.addFields(model, field.Type)
 		}
-		if name == "" || name == "-" {
+		if name == "" || name == "-" || later.Added(t, field) {
 			continue
 		}
 		property := m.of(field.Type)
@@ -165,11 +166,16 @@ func (m *models) addFields(model *spec.Schema, t reflect.Type) {
 			property.AddExtension("x-kubernetes-patch-merge-key", key)
 		}
 		model.SetProperty(name, *property.WithDescription(docs(t)[name]))
-		if !strings.Contains(options, "omit") && !slices.Contains(optional, t.Name()+"."+name) {
+		if !strings.Contains(options, "omit") && !slices.Contains(optional, t.Name()+"."+name) || slices.Contains(required, t.Name()+"."+name) {
 			model.Required = append(model.Required, name)
 		}
 	}
 }
+
+// required are the fields that a client must give, though the server may leave them out.
+var required = strings.Fields(`CapacityRequestPolicyRange.min ContainerRestartRule.action ContainerRestartRuleOnExitCodes.operator
+	CounterSet.counters DeviceCounterConsumption.counters IPAddressSpec.parentRef ParentReference.name ParentReference.resource
+	PodCertificateProjection.keyType PodCertificateProjection.signerName`)
 
 // optional are the fields that a client may leave out, though the server always writes them.
 var optional = strings.Fields(`AllocatedDeviceStatus.conditions AzureFilePersistentVolumeSource.secretNamespace

@@ -1,0 +1,106 @@
+package registry
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/uuid"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
+	"github.com/miniplane/miniplane/internal/runtime/kube"
+	"github.com/miniplane/miniplane/store"
+)
+
+// validateFinalizerDomains holds the oldest groups to their rule that a finalizer names its owner.
+func validateFinalizerDomains(res *resource.Resource, o resource.Object) (errs field.ErrorList) {
+	if res.Group != "" && res.Group != "apps" && res.Group != "batch" {
+		return nil
+	}
+	for i, name := range o.GetFinalizers() {
+		if !strings.Contains(name, "/") && !slices.Contains([]string{"kubernetes", metav1.FinalizerOrphanDependents, metav1.FinalizerDeleteDependents}, name) {
+			errs = append(errs, field.Invalid(field.NewPath("metadata", "finalizers").Index(i), name, "name is neither a standard finalizer name nor is it fully qualified"))
+		}
+	}
+	return errs
+}
+
+// invalid returns the error for an object's faults, or nil if it has none.
+func invalid(res *resource.Resource, o resource.Object, errs field.ErrorList) error {
+	if len(errs) == 0 {
+		return nil
+	}
+	for _, err := range errs {
+		// The library has since come to word these otherwise than Kubernetes 1.34.
+		if rest, ok := strings.CutPrefix(err.Field, "metadata.ownerReferences["); ok && err.Type == field.ErrorTypeRequired {
+			_, name, _ := strings.Cut(rest, "]")
+			err.Field, err.Type = "metadata.ownerReferences"+name, field.ErrorTypeInvalid
+		}
+	}
+	// Putting the message together takes the square of their number.
+	const maxCauses = 500
+	return apierrors.NewInvalid(res.Stored().GVK().GroupKind(), o.GetName(), errs[:min(len(errs), maxCauses)])
+}
+
+func validateMetadataUpdate(res *resource.Resource, o, old resource.Object) field.ErrorList {
+	path := field.NewPath("metadata")
+	errs := apivalidation.ValidateObjectMetaAccessorUpdate(o, old, path)
+	if !slices.Equal(o.GetFinalizers(), old.GetFinalizers()) {
+		errs = append(errs, apivalidation.ValidateFinalizers(o.GetFinalizers(), path.Child("finalizers"))...)
+		errs = append(errs, validateFinalizerDomains(res, o)...)
+	}
+	if name := o.GetGenerateName(); name != "" && name != old.GetGenerateName() {
+		for _, message := range res.ValidName(name, true) {
+			errs = append(errs, field.Invalid(path.Child("generateName"), name, message))
+		}
+	}
+	return errs
+}
+
+func validateNew(res *resource.Resource, o resource.Object) error {
+	errs := apivalidation.ValidateObjectMetaAccessor(o, res.Namespaced, res.ValidName, field.NewPath("metadata"))
+	return invalid(res, o, slices.Concat(errs, validateFinalizerDomains(res, o), res.Validate(o), res.ValidateCreate(o)))
+}
+
+// validate refuses an update for the faults that it brings. A release with fewer rules and defaults may
+// have stored the object, which must still take other changes and lose its finalizers.
+func (op Op) validate(o, old resource.Object, rules func(o, old resource.Object) field.ErrorList) error {
+	res := op.Resource
+	all := func(o, old resource.Object) field.ErrorList { return append(validateMetadataUpdate(res, o, old), rules(o, old)...) }
+	if len(all(o, old)) == 0 {
+		return nil
+	}
+	old = old.DeepCopyObject().(resource.Object)
+	res.Default(old)
+	res.Trim(old)
+	had := map[string]bool{}
+	faults := append(validateMetadataUpdate(res, old, old), res.Validate(old)...)
+	if res.Status != nil {
+		faults = append(faults, res.Status.Validate(old, old)...)
+	}
+	for _, err := range faults {
+		had[fault(err)] = true
+	}
+	return invalid(res, o, slices.DeleteFunc(all(o, old), func(err *field.Error) bool { return had[fault(err)] }))
+}
+
+// fault tells one error from another. Of a value with many fields, most have nothing to do with it.
+func fault(err *field.Error) string {
+	if text := err.Error(); !strings.Contains(text, " value: {") {
+		return text
+	}
+	return err.Field + " " + err.Detail
+}
+
+func (op Op) warn(warnings []string) {
+	for _, warning := range warnings {
+		op.Caller.Warn(warning)
+	}
+}
