@@ -28,7 +28,9 @@ type verdict struct {
 func (v verdict) accepted() bool { return v.Code < 300 }
 
 // drawn is what the two servers can't have in common: what they draw, or read from a clock.
-var drawn = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|20(2[6-9]|3\d)-\d\d-\d\dT[\d:.]+Z|10\.96\.\d+\.\d+|\b3[0-2]\d{3}\b|kube-api-access-\w{5}`)
+var drawn = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|20(2[6-9]|3\d)-\d\d-\d\dT[\d:.]+Z|10\.96\.\d+\.\d+|kube-api-access-\w{5}`)
+
+var nodePorts = regexp.MustCompile(`([nN]odePort":)\d+`)
 
 func (s server) judge(ctx context.Context, c trial, side int) (v verdict, err error) {
 	response, err := s.open(ctx, c.request(side))
@@ -58,7 +60,7 @@ func (s server) judge(ctx context.Context, c trial, side int) (v verdict, err er
 				delete(spec, name)
 			}
 		}
-		v.Object = encode(object)
+		v.Object = nodePorts.ReplaceAllString(encode(object), "${1}1")
 		return v, err
 	}
 	var status metav1.Status

@@ -2,11 +2,14 @@ package admission
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	nodev1 "k8s.io/api/node/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/miniplane/miniplane/apiserver/internal/kinds"
@@ -26,6 +29,12 @@ func (c Cluster) runtimeOf(ctx context.Context, a *registry.Admission, pod *core
 	if name == nil {
 		return &nodev1.RuntimeClass{}, nil
 	}
+	// Upstream asks itself for the class, and passes on what its client says of such a name.
+	if *name == "" {
+		return nil, errors.New("resource name may not be empty")
+	} else if complaints := content.IsPathSegmentName(*name); complaints != nil {
+		return nil, fmt.Errorf("invalid resource name %q: %v", *name, complaints)
+	}
 	class, err := registry.Find[*nodev1.RuntimeClass](ctx, c.Registry, kinds.RuntimeClasses, kube.Key{Name: *name})
 	if apierrors.IsNotFound(err) {
 		return nil, forbidden(a, "pod rejected: RuntimeClass %q not found", *name)
@@ -37,7 +46,7 @@ func (c Cluster) checkOverhead(ctx context.Context, a *registry.Admission, pod *
 	switch class, err := c.runtimeOf(ctx, a, pod); {
 	case err != nil:
 		return err
-	case class.Overhead == nil && len(pod.Spec.Overhead) > 0:
+	case class.Overhead == nil && pod.Spec.Overhead != nil:
 		return forbidden(a, "pod rejected: Pod Overhead set without corresponding RuntimeClass defined Overhead")
 	case class.Overhead != nil && !resource.SemanticEqual(pod.Spec.Overhead, class.Overhead.PodFixed):
 		return forbidden(a, "pod rejected: Pod's Overhead doesn't match RuntimeClass's defined Overhead")
@@ -57,8 +66,10 @@ func (c Cluster) applyRuntimeClass(ctx context.Context, a *registry.Admission, p
 	if class.Scheduling == nil {
 		return nil
 	}
-	if labels.Conflicts(spec.NodeSelector, class.Scheduling.NodeSelector) {
-		return forbidden(a, "conflict: the nodeSelector of RuntimeClass %s contradicts the pod's", class.Name)
+	for key, value := range class.Scheduling.NodeSelector {
+		if own, ok := spec.NodeSelector[key]; ok && own != value {
+			return forbidden(a, "conflict: runtimeClass.scheduling.nodeSelector[%s] = %s; pod.spec.nodeSelector[%[1]s] = %[3]s", key, value, own)
+		}
 	}
 	spec.NodeSelector = labels.Merge(spec.NodeSelector, class.Scheduling.NodeSelector)
 	for _, toleration := range class.Scheduling.Tolerations {

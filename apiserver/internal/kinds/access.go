@@ -29,6 +29,7 @@ func pathSegment(name string, prefix bool) []string {
 var Roles = resource.Declare(resource.Spec[*rbacv1.Role]{
 	Names:    namespaced(rbacv1.SchemeGroupVersion, "Role", "roles"),
 	Rules:    resource.Rules{CreateOnUpdate: true, ValidName: pathSegment},
+	Default:  func(o *rbacv1.Role) { defaults.Absent(&o.Rules) },
 	Validate: validate.Role,
 })
 
@@ -36,6 +37,7 @@ var Roles = resource.Declare(resource.Spec[*rbacv1.Role]{
 var ClusterRoles = resource.Declare(resource.Spec[*rbacv1.ClusterRole]{
 	Names:    cluster(rbacv1.SchemeGroupVersion, "ClusterRole", "clusterroles"),
 	Rules:    resource.Rules{CreateOnUpdate: true, ValidName: pathSegment},
+	Default:  func(o *rbacv1.ClusterRole) { defaults.Absent(&o.Rules) },
 	Validate: validate.ClusterRole,
 })
 
@@ -79,9 +81,9 @@ type signingRequest = certificatesv1.CertificateSigningRequest
 
 // CertificateSigningRequests declares the CertificateSigningRequest. Nothing signs them.
 var CertificateSigningRequests = resource.Declare(resource.Spec[*signingRequest]{
-	Names:         cluster(certificatesv1.SchemeGroupVersion, "CertificateSigningRequest", "certificatesigningrequests", "csr"),
-	Rules:         resource.Rules{ValidName: pathSegment},
-	PrepareUpdate: func(o, old *signingRequest, _ time.Time) { o.Spec = old.Spec },
+	Names:          cluster(certificatesv1.SchemeGroupVersion, "CertificateSigningRequest", "certificatesigningrequests", "csr"),
+	Rules:          resource.Rules{ValidName: pathSegment},
+	PrepareUpdate:  func(o, old *signingRequest, _ time.Time) { o.Spec = old.Spec },
 	ValidateCreate: validate.SigningRequest,
 	Status: &resource.Status[*signingRequest]{Prepare: func(o, old *signingRequest, now time.Time) {
 		// Only the approval subresource may decide on a request.

@@ -48,8 +48,12 @@ var Deployments = resource.Declare(resource.Spec[*appsv1.Deployment]{
 	Trim:           func(o *appsv1.Deployment) { defaults.TrimTemplate(&o.Spec.Template) },
 	Validate:       validate.Deployment,
 	ValidateUpdate: validate.DeploymentUpdate,
-	Warnings: func(o *appsv1.Deployment) []string { return validate.WorkloadWarnings(o.Name, &o.Spec.Template, "spec", "template") },
-	UpdateWarnings: whenChanged(func(o *appsv1.Deployment) []string { return validate.TemplateWarnings(&o.Spec.Template, "spec", "template") }),
+	Warnings: func(o *appsv1.Deployment) []string {
+		return validate.WorkloadWarnings(o.Name, &o.Spec.Template, "spec", "template")
+	},
+	UpdateWarnings: whenChanged(func(o *appsv1.Deployment) []string {
+		return validate.TemplateWarnings(&o.Spec.Template, "spec", "template")
+	}),
 	// Its annotations are copied to its ReplicaSets, so they count as a change.
 	Changed: func(o, old *appsv1.Deployment) bool {
 		return specChanged(o, old) || !maps.Equal(o.Annotations, old.Annotations)
@@ -77,9 +81,13 @@ var ReplicaSets = resource.Declare(resource.Spec[*appsv1.ReplicaSet]{
 	Trim:           func(o *appsv1.ReplicaSet) { defaults.TrimTemplate(&o.Spec.Template) },
 	Validate:       validate.ReplicaSet,
 	ValidateUpdate: validate.ReplicaSetUpdate,
-	Warnings: func(o *appsv1.ReplicaSet) []string { return validate.WorkloadWarnings(o.Name, &o.Spec.Template, "spec", "template") },
-	UpdateWarnings: whenChanged(func(o *appsv1.ReplicaSet) []string { return validate.TemplateWarnings(&o.Spec.Template, "spec", "template") }),
-	Changed:        specChanged[*appsv1.ReplicaSet],
+	Warnings: func(o *appsv1.ReplicaSet) []string {
+		return validate.WorkloadWarnings(o.Name, &o.Spec.Template, "spec", "template")
+	},
+	UpdateWarnings: whenChanged(func(o *appsv1.ReplicaSet) []string {
+		return validate.TemplateWarnings(&o.Spec.Template, "spec", "template")
+	}),
+	Changed: specChanged[*appsv1.ReplicaSet],
 	Status: &resource.Status[*appsv1.ReplicaSet]{
 		Validate: validate.ReplicaSetStatus,
 	},
@@ -105,9 +113,13 @@ var ReplicationControllers = resource.Declare(resource.Spec[*corev1.ReplicationC
 	Default:  defaults.ReplicationController,
 	Trim:     func(o *corev1.ReplicationController) { defaults.TrimTemplate(o.Spec.Template) },
 	Validate: validate.ReplicationController,
-	Warnings: func(o *corev1.ReplicationController) []string { return validate.WorkloadWarnings(o.Name, o.Spec.Template, "spec", "template") },
-	UpdateWarnings: whenChanged(func(o *corev1.ReplicationController) []string { return validate.TemplateWarnings(o.Spec.Template, "spec", "template") }),
-	Changed:  specChanged[*corev1.ReplicationController],
+	Warnings: func(o *corev1.ReplicationController) []string {
+		return validate.WorkloadWarnings(o.Name, o.Spec.Template, "spec", "template")
+	},
+	UpdateWarnings: whenChanged(func(o *corev1.ReplicationController) []string {
+		return validate.TemplateWarnings(o.Spec.Template, "spec", "template")
+	}),
+	Changed: specChanged[*corev1.ReplicationController],
 	Status: &resource.Status[*corev1.ReplicationController]{
 		Validate: validate.ReplicationControllerStatus,
 	},
@@ -138,8 +150,9 @@ var StatefulSets = resource.Declare(resource.Spec[*appsv1.StatefulSet]{
 	Trim:           defaults.TrimStatefulSet,
 	Restore:        defaults.NameClaimTemplates,
 	Validate:       validate.StatefulSet,
+	ValidateCreate: validate.NewStatefulSet,
 	ValidateUpdate: validate.StatefulSetUpdate,
-	Warnings: validate.StatefulSetWarnings,
+	Warnings:       validate.StatefulSetWarnings,
 	Changed:        specChanged[*appsv1.StatefulSet],
 	Status: &resource.Status[*appsv1.StatefulSet]{
 		Validate: validate.StatefulSetStatus,
@@ -173,8 +186,10 @@ var DaemonSets = resource.Declare(resource.Spec[*appsv1.DaemonSet]{
 	},
 	Validate:       validate.DaemonSet,
 	ValidateUpdate: validate.DaemonSetUpdate,
-	Warnings: func(o *appsv1.DaemonSet) []string { return validate.TemplateWarnings(&o.Spec.Template, "spec", "template") },
-	Changed:        specChanged[*appsv1.DaemonSet],
+	Warnings: func(o *appsv1.DaemonSet) []string {
+		return validate.TemplateWarnings(&o.Spec.Template, "spec", "template")
+	},
+	Changed: specChanged[*appsv1.DaemonSet],
 	Status: &resource.Status[*appsv1.DaemonSet]{
 		Validate: validate.DaemonSetStatus,
 	},

@@ -25,9 +25,8 @@ var Jobs = resource.Declare(resource.Spec[*batchv1.Job]{
 	Trim:           func(o *batchv1.Job) { defaults.TrimTemplate(&o.Spec.Template) },
 	PrepareCreate:  selectOwnPods,
 	Validate:       validate.Job,
-	ValidateCreate: validate.NewJob,
 	ValidateUpdate: validate.JobUpdate,
-	Warnings: validate.NewJobWarnings,
+	Warnings:       validate.NewJobWarnings,
 	UpdateWarnings: whenChanged(validate.JobWarnings),
 	Changed:        specChanged[*batchv1.Job],
 	Status: &resource.Status[*batchv1.Job]{
@@ -101,15 +100,15 @@ func jobDuration(job *batchv1.Job, now time.Time) string {
 
 // CronJobs declares the CronJob.
 var CronJobs = resource.Declare(resource.Spec[*batchv1.CronJob]{
-	Names:    in("all", namespaced(batchv1.SchemeGroupVersion, "CronJob", "cronjobs", "cj")),
-	Default:  defaults.CronJob,
-	Trim:     func(o *batchv1.CronJob) { defaults.TrimTemplate(&o.Spec.JobTemplate.Spec.Template) },
-	Validate: validate.CronJob,
+	Names:          in("all", namespaced(batchv1.SchemeGroupVersion, "CronJob", "cronjobs", "cj")),
+	Default:        defaults.CronJob,
+	Trim:           func(o *batchv1.CronJob) { defaults.TrimTemplate(&o.Spec.JobTemplate.Spec.Template) },
+	Validate:       validate.CronJob,
 	ValidateCreate: validate.NewCronJob,
-	Warnings: validate.NewCronJobWarnings,
+	Warnings:       validate.NewCronJobWarnings,
 	UpdateWarnings: whenChanged(validate.CronJobWarnings),
-	Changed:  specChanged[*batchv1.CronJob],
-	Status:   &resource.Status[*batchv1.CronJob]{},
+	Changed:        specChanged[*batchv1.CronJob],
+	Status:         &resource.Status[*batchv1.CronJob]{},
 	Columns: workloadTable(
 		func(o *batchv1.CronJob) *corev1.PodTemplateSpec { return &o.Spec.JobTemplate.Spec.Template },
 		func(o *batchv1.CronJob) *metav1.LabelSelector { return o.Spec.JobTemplate.Spec.Selector },

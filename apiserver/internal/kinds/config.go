@@ -65,7 +65,7 @@ var Secrets = resource.Declare(resource.Spec[*corev1.Secret]{
 	Default:        defaults.Secret,
 	Validate:       validate.Secret,
 	ValidateUpdate: validate.SecretUpdate,
-	Warnings: validate.SecretWarnings,
+	Warnings:       validate.SecretWarnings,
 	Fields:         map[string]func(*corev1.Secret) string{"type": func(o *corev1.Secret) string { return string(o.Type) }},
 	Columns: table(
 		text("Type", func(o *corev1.Secret) corev1.SecretType { return o.Type }),
@@ -82,9 +82,9 @@ var ServiceAccounts = resource.Declare(resource.Spec[*corev1.ServiceAccount]{
 			o.Secrets[i] = corev1.ObjectReference{Name: secret.Name}
 		}
 	},
-	Warnings: func(o *corev1.ServiceAccount) []string { return validate.ServiceAccountWarnings(o, nil) },
+	Warnings:       func(o *corev1.ServiceAccount) []string { return validate.ServiceAccountWarnings(o, nil) },
 	UpdateWarnings: validate.ServiceAccountWarnings,
-	Columns: table(count("Secrets", func(o *corev1.ServiceAccount) int { return len(o.Secrets) })),
+	Columns:        table(count("Secrets", func(o *corev1.ServiceAccount) int { return len(o.Secrets) })),
 })
 
 // LimitRanges declares the LimitRange.
@@ -102,7 +102,7 @@ var ResourceQuotas = resource.Declare(resource.Spec[*corev1.ResourceQuota]{
 	Default:        defaults.ResourceQuota,
 	Validate:       validate.ResourceQuota,
 	ValidateUpdate: validate.ResourceQuotaUpdate,
-	Warnings: validate.ResourceQuotaWarnings,
+	Warnings:       validate.ResourceQuotaWarnings,
 	UpdateWarnings: noWarnings[*corev1.ResourceQuota],
 	Status: &resource.Status[*corev1.ResourceQuota]{
 		Validate: validate.ResourceQuotaStatus,

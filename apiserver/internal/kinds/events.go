@@ -18,7 +18,7 @@ import (
 // Events declares the Event of the core group, as which all events are stored.
 var Events = resource.Declare(resource.Spec[*corev1.Event]{
 	Names:    namespaced(corev1.SchemeGroupVersion, "Event", "events", "ev"),
-	Rules:    resource.Rules{CreateOnUpdate: true, ValidName: pathSegment},
+	Rules:    resource.Rules{CreateOnUpdate: true, ValidName: pathSegment, AnyFinalizer: true},
 	Validate: validate.Event,
 	Fields: withReference("involvedObject", func(o *corev1.Event) *corev1.ObjectReference { return &o.InvolvedObject },
 		map[string]func(*corev1.Event) string{
@@ -33,9 +33,11 @@ var Events = resource.Declare(resource.Spec[*corev1.Event]{
 var eventsView = resource.Declare(resource.Spec[*eventsv1.Event]{
 	Names:          namespaced(eventsv1.SchemeGroupVersion, "Event", "events", "ev"),
 	Rules:          resource.Rules{CreateOnUpdate: true, ValidName: pathSegment},
-	Validate: func(o *eventsv1.Event) field.ErrorList { return validate.Event(eventToCore(o)) },
+	Validate:       func(o *eventsv1.Event) field.ErrorList { return validate.EventView(eventToCore(o)) },
 	ValidateCreate: func(o *eventsv1.Event) field.ErrorList { return validate.StrictEvent(eventToCore(o)) },
-	ValidateUpdate: func(o, old *eventsv1.Event) field.ErrorList { return validate.StrictEventUpdate(eventToCore(o), eventToCore(old)) },
+	ValidateUpdate: func(o, old *eventsv1.Event) field.ErrorList {
+		return validate.StrictEventUpdate(eventToCore(o), eventToCore(old))
+	},
 	View: &resource.View[*eventsv1.Event]{
 		Of: Events,
 		FromStored: func(_ context.Context, stored resource.Object) (*eventsv1.Event, error) {

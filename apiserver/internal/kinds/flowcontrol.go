@@ -15,11 +15,11 @@ import (
 // Nothing acts on the kinds for flow control, which would change no verdict. They are stored so that manifests apply.
 
 var flowSchemas = resource.Declare(resource.Spec[*flowcontrolv1.FlowSchema]{
-	Names:   cluster(flowcontrolv1.SchemeGroupVersion, "FlowSchema", "flowschemas"),
-	Default: defaults.FlowSchema,
-	Changed: specChanged[*flowcontrolv1.FlowSchema],
+	Names:    cluster(flowcontrolv1.SchemeGroupVersion, "FlowSchema", "flowschemas"),
+	Default:  defaults.FlowSchema,
+	Changed:  specChanged[*flowcontrolv1.FlowSchema],
 	Validate: validate.FlowSchema,
-	Status:  &resource.Status[*flowcontrolv1.FlowSchema]{Validate: validate.FlowSchemaStatus},
+	Status:   &resource.Status[*flowcontrolv1.FlowSchema]{Validate: validate.FlowSchemaStatus},
 	Columns: append(table(
 		text("PriorityLevel", func(o *flowcontrolv1.FlowSchema) string { return o.Spec.PriorityLevelConfiguration.Name }),
 		count("MatchingPrecedence", func(o *flowcontrolv1.FlowSchema) int32 { return o.Spec.MatchingPrecedence }),
@@ -43,11 +43,11 @@ var flowSchemas = resource.Declare(resource.Spec[*flowcontrolv1.FlowSchema]{
 type priorityLevel = flowcontrolv1.PriorityLevelConfiguration
 
 var priorityLevels = resource.Declare(resource.Spec[*priorityLevel]{
-	Names:   cluster(flowcontrolv1.SchemeGroupVersion, "PriorityLevelConfiguration", "prioritylevelconfigurations"),
-	Default: defaults.PriorityLevel,
-	Changed: specChanged[*priorityLevel],
+	Names:    cluster(flowcontrolv1.SchemeGroupVersion, "PriorityLevelConfiguration", "prioritylevelconfigurations"),
+	Default:  defaults.PriorityLevel,
+	Changed:  specChanged[*priorityLevel],
 	Validate: validate.PriorityLevel,
-	Status:  &resource.Status[*priorityLevel]{Validate: validate.PriorityLevelStatus},
+	Status:   &resource.Status[*priorityLevel]{Validate: validate.PriorityLevelStatus},
 	Columns: table(
 		text("Type", func(o *priorityLevel) flowcontrolv1.PriorityLevelEnablement { return o.Spec.Type }),
 		resource.Column[*priorityLevel]{Name: "NominalConcurrencyShares", Cell: func(o *priorityLevel, _ time.Time) resource.Cell {

@@ -14,12 +14,13 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/defaults"
+	"github.com/miniplane/miniplane/apiserver/internal/kinds/internalform"
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/validate"
 )
 
 // What version 1 has no field for travels in annotations, so that a client of that version loses
-// nothing. Metrics stand there in the form of version 2.
+// nothing.
 const (
 	carriedMetrics        = "autoscaling.alpha.kubernetes.io/metrics"
 	carriedCurrentMetrics = "autoscaling.alpha.kubernetes.io/current-metrics"
@@ -46,7 +47,9 @@ var autoscalersV1 = resource.Declare(resource.Spec[*autoscalerV1]{
 				metav1.SetMetaDataAnnotation(&dst.ObjectMeta, key, value)
 			}
 		}
-	}, Validate: func(o, _ *autoscalerV1) field.ErrorList { return validate.HorizontalPodAutoscalerStatus(autoscalerToV2(o), nil) }},
+	}, Validate: func(o, _ *autoscalerV1) field.ErrorList {
+		return validate.HorizontalPodAutoscalerStatus(autoscalerToV2(o), nil)
+	}},
 	View: &resource.View[*autoscalerV1]{
 		Of: HorizontalPodAutoscalers,
 		FromStored: func(_ context.Context, stored resource.Object) (*autoscalerV1, error) {
@@ -81,7 +84,10 @@ func autoscalerToV1(hpa *autoscaler) (*autoscalerV1, error) {
 			v1.Status.CurrentCPUUtilizationPercentage = metric.Resource.Current.AverageUtilization
 		}
 	}
-	for key, value := range annotatedFields(&others, hpa) {
+	for key, value := range map[string]any{
+		carriedMetrics: each(others, metricToV1), carriedCurrentMetrics: each(hpa.Status.CurrentMetrics, metricStatusToV1),
+		carriedBehavior: internalform.Of(hpa.Spec.Behavior), carriedConditions: hpa.Status.Conditions,
+	} {
 		encoded, err := json.Marshal(value)
 		if err != nil {
 			return nil, err
@@ -111,13 +117,13 @@ func autoscalerToV2(v1 *autoscalerV1) *autoscaler {
 			Resource: &autoscalingv2.ResourceMetricStatus{Name: corev1.ResourceCPU, Current: autoscalingv2.MetricValueStatus{AverageUtilization: percent}},
 		}}
 	}
-	if _, ok := hpa.Annotations[carriedCurrentMetrics]; ok {
-		hpa.Status.CurrentMetrics = nil
+	if current := carried[[]autoscalingv1.MetricStatus](hpa, carriedCurrentMetrics); current != nil {
+		hpa.Status.CurrentMetrics = each(current, metricStatusToV2)
 	}
-	for key, into := range annotatedFields(&hpa.Spec.Metrics, hpa) {
-		// As upstream does, pass over an annotation that is absent or does not parse.
-		_ = json.Unmarshal([]byte(hpa.Annotations[key]), into)
-		delete(hpa.Annotations, key)
+	hpa.Spec.Metrics = each(carried[[]autoscalingv1.MetricSpec](hpa, carriedMetrics), metricToV2)
+	hpa.Status.Conditions = carried[[]autoscalingv2.HorizontalPodAutoscalerCondition](hpa, carriedConditions)
+	if behavior := carried[autoscalingv2.HorizontalPodAutoscalerBehavior](hpa, carriedBehavior); behavior.ScaleUp != nil || behavior.ScaleDown != nil {
+		hpa.Spec.Behavior = &behavior
 	}
 	if percent := v1.Spec.TargetCPUUtilizationPercentage; percent != nil {
 		hpa.Spec.Metrics = append(hpa.Spec.Metrics, defaults.CPUTarget(*percent))
@@ -126,10 +132,12 @@ func autoscalerToV2(v1 *autoscalerV1) *autoscaler {
 	return hpa
 }
 
-// annotatedFields points at what each annotation holds.
-func annotatedFields(metrics *[]autoscalingv2.MetricSpec, hpa *autoscaler) map[string]any {
-	return map[string]any{
-		carriedMetrics: metrics, carriedBehavior: &hpa.Spec.Behavior,
-		carriedCurrentMetrics: &hpa.Status.CurrentMetrics, carriedConditions: &hpa.Status.Conditions,
+// carried takes an annotation off an autoscaler, and returns what it holds. As upstream does, it passes over one that does not parse.
+func carried[T any](hpa *autoscaler, key string) (value T) {
+	var parsed T
+	if json.Unmarshal([]byte(hpa.Annotations[key]), &parsed) == nil {
+		value = parsed
 	}
+	delete(hpa.Annotations, key)
+	return value
 }

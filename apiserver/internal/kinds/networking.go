@@ -16,13 +16,13 @@ import (
 )
 
 var ingresses = resource.Declare(resource.Spec[*networkingv1.Ingress]{
-	Names:    namespaced(networkingv1.SchemeGroupVersion, "Ingress", "ingresses", "ing"),
-	Validate: validate.Ingress,
+	Names:          namespaced(networkingv1.SchemeGroupVersion, "Ingress", "ingresses", "ing"),
+	Validate:       validate.Ingress,
 	ValidateCreate: validate.NewIngress,
-	Warnings: validate.IngressWarnings,
+	Warnings:       validate.IngressWarnings,
 	UpdateWarnings: noWarnings[*networkingv1.Ingress],
-	Changed:  specChanged[*networkingv1.Ingress],
-	Status:   &resource.Status[*networkingv1.Ingress]{Validate: validate.IngressStatus, Warnings: validate.IngressStatusWarnings},
+	Changed:        specChanged[*networkingv1.Ingress],
+	Status:         &resource.Status[*networkingv1.Ingress]{Validate: validate.IngressStatus, Warnings: validate.IngressStatusWarnings},
 	Columns: table(
 		text("Class", func(o *networkingv1.Ingress) string { return optional(o.Spec.IngressClassName, none) }),
 		text("Hosts", func(o *networkingv1.Ingress) string {
@@ -43,11 +43,11 @@ var ingresses = resource.Declare(resource.Spec[*networkingv1.Ingress]{
 
 // IngressClasses declares the IngressClass.
 var IngressClasses = resource.Declare(resource.Spec[*networkingv1.IngressClass]{
-	Names:   cluster(networkingv1.SchemeGroupVersion, "IngressClass", "ingressclasses"),
-	Default: defaults.IngressClass,
-	Validate: validate.IngressClass,
+	Names:          cluster(networkingv1.SchemeGroupVersion, "IngressClass", "ingressclasses"),
+	Default:        defaults.IngressClass,
+	Validate:       validate.IngressClass,
 	ValidateUpdate: validate.IngressClassUpdate,
-	Changed: specChanged[*networkingv1.IngressClass],
+	Changed:        specChanged[*networkingv1.IngressClass],
 	Columns: table(
 		text("Controller", func(o *networkingv1.IngressClass) string { return o.Spec.Controller }),
 		text("Parameters", func(o *networkingv1.IngressClass) string {
@@ -61,20 +61,20 @@ var IngressClasses = resource.Declare(resource.Spec[*networkingv1.IngressClass]{
 })
 
 var networkPolicies = resource.Declare(resource.Spec[*networkingv1.NetworkPolicy]{
-	Names:    namespaced(networkingv1.SchemeGroupVersion, "NetworkPolicy", "networkpolicies", "netpol"),
-	Default:  defaults.NetworkPolicy,
-	Validate: validate.NetworkPolicy,
-	Warnings: validate.NetworkPolicyWarnings,
+	Names:          namespaced(networkingv1.SchemeGroupVersion, "NetworkPolicy", "networkpolicies", "netpol"),
+	Default:        defaults.NetworkPolicy,
+	Validate:       validate.NetworkPolicy,
+	Warnings:       validate.NetworkPolicyWarnings,
 	UpdateWarnings: func(o, _ *networkingv1.NetworkPolicy) []string { return validate.NetworkPolicyWarnings(o) },
-	Changed:  specChanged[*networkingv1.NetworkPolicy],
-	Columns:  table(text("Pod-Selector", func(o *networkingv1.NetworkPolicy) string { return metav1.FormatLabelSelector(&o.Spec.PodSelector) })),
+	Changed:        specChanged[*networkingv1.NetworkPolicy],
+	Columns:        table(text("Pod-Selector", func(o *networkingv1.NetworkPolicy) string { return metav1.FormatLabelSelector(&o.Spec.PodSelector) })),
 })
 
 // IPAddresses declares the IPAddress.
 var IPAddresses = resource.Declare(resource.Spec[*networkingv1.IPAddress]{
-	Names: cluster(networkingv1.SchemeGroupVersion, "IPAddress", "ipaddresses", "ip"),
-	Rules: resource.Rules{ValidName: validate.AddressName},
-	ValidateCreate: validate.IPAddress,
+	Names:          cluster(networkingv1.SchemeGroupVersion, "IPAddress", "ipaddresses", "ip"),
+	Rules:          resource.Rules{ValidName: validate.AddressName},
+	Validate:       validate.IPAddress,
 	ValidateUpdate: validate.IPAddressUpdate,
 	Columns: named(text("ParentRef", func(o *networkingv1.IPAddress) string {
 		ref := o.Spec.ParentRef
@@ -87,9 +87,9 @@ var IPAddresses = resource.Declare(resource.Spec[*networkingv1.IPAddress]{
 
 // ServiceCIDRs declares the ServiceCIDR.
 var ServiceCIDRs = resource.Declare(resource.Spec[*networkingv1.ServiceCIDR]{
-	Names:   cluster(networkingv1.SchemeGroupVersion, "ServiceCIDR", "servicecidrs"),
+	Names:          cluster(networkingv1.SchemeGroupVersion, "ServiceCIDR", "servicecidrs"),
 	ValidateCreate: validate.ServiceCIDR,
 	ValidateUpdate: validate.ServiceCIDRUpdate,
-	Status:  &resource.Status[*networkingv1.ServiceCIDR]{},
-	Columns: table(text("CIDRs", func(o *networkingv1.ServiceCIDR) string { return strings.Join(o.Spec.CIDRs, ",") })),
+	Status:         &resource.Status[*networkingv1.ServiceCIDR]{},
+	Columns:        table(text("CIDRs", func(o *networkingv1.ServiceCIDR) string { return strings.Join(o.Spec.CIDRs, ",") })),
 })

@@ -21,8 +21,9 @@ var Nodes = resource.Declare(resource.Spec[*corev1.Node]{
 	Rules:          resource.Rules{KeepStatusOnCreate: true},
 	Default:        defaults.Node,
 	Validate:       validate.Node,
+	ValidateCreate: validate.NewNode,
 	ValidateUpdate: validate.NodeUpdate,
-	Warnings: validate.NodeWarnings,
+	Warnings:       validate.NodeWarnings,
 	Status: &resource.Status[*corev1.Node]{
 		Validate: validate.NodeStatus,
 	},
@@ -99,6 +100,6 @@ var RuntimeClasses = resource.Declare(resource.Spec[*nodev1.RuntimeClass]{
 	Rules:          resource.Rules{CreateOnUpdate: true, RequireVersion: true},
 	Validate:       validate.RuntimeClass,
 	ValidateUpdate: validate.RuntimeClassUpdate,
-	Warnings: validate.RuntimeClassWarnings,
+	Warnings:       validate.RuntimeClassWarnings,
 	Columns:        table(text("Handler", func(o *nodev1.RuntimeClass) string { return o.Handler })),
 })

@@ -51,7 +51,6 @@ var Pods = resource.Declare(resource.Spec[*corev1.Pod]{
 		Name: "resize",
 		Copy: func(o, requested *corev1.Pod, _ time.Time) {
 			o.Spec.Containers = resized(o.Spec.Containers, requested.Spec.Containers)
-			o.Spec.Resources = requested.Spec.Resources
 			o.Spec.InitContainers = resized(o.Spec.InitContainers, requested.Spec.InitContainers)
 		},
 		Validate: validate.PodResize,

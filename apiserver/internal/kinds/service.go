@@ -13,6 +13,7 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	"k8s.io/apimachinery/pkg/labels"
+	netutils "k8s.io/utils/net"
 	"k8s.io/utils/ptr"
 
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/defaults"
@@ -33,7 +34,7 @@ var Services = resource.Declare(resource.Spec[*corev1.Service]{
 	},
 	Validate:       validate.Service,
 	ValidateUpdate: validate.ServiceUpdate,
-	Warnings: validate.ServiceWarnings,
+	Warnings:       validate.ServiceWarnings,
 	Reservations:   serviceReservations,
 	Status: &resource.Status[*corev1.Service]{
 		Validate: validate.ServiceStatus,
@@ -68,7 +69,7 @@ func completeAddress(spec *corev1.ServiceSpec) {
 			*spec.IPFamilyPolicy = corev1.IPFamilyPolicyRequireDualStack
 		}
 	}
-	if len(spec.IPFamilies) == 0 {
+	if len(spec.IPFamilies) == 0 && !netutils.IsIPv6String(spec.ClusterIP) {
 		spec.IPFamilies = []corev1.IPFamily{corev1.IPv4Protocol}
 	}
 	if detached && *spec.IPFamilyPolicy != corev1.IPFamilyPolicySingleStack && len(spec.IPFamilies) == 1 {
@@ -200,7 +201,7 @@ var EndpointSlices = resource.Declare(resource.Spec[*discoveryv1.EndpointSlice]{
 	Default:        defaults.EndpointSlice,
 	Validate:       validate.EndpointSlice,
 	ValidateUpdate: validate.EndpointSliceUpdate,
-	Warnings: validate.EndpointSliceWarnings,
+	Warnings:       validate.EndpointSliceWarnings,
 	UpdateWarnings: func(o, _ *discoveryv1.EndpointSlice) []string { return validate.EndpointSliceWarnings(o) },
 	Changed: func(o, old *discoveryv1.EndpointSlice) bool {
 		return !labels.Equals(o.Labels, old.Labels) || !resource.SemanticEqual(

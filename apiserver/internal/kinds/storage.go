@@ -24,12 +24,12 @@ var PersistentVolumeClaims = resource.Declare(resource.Spec[*corev1.PersistentVo
 	Default: defaults.Claim,
 	PrepareCreate: func(o *corev1.PersistentVolumeClaim, _ time.Time) {
 		o.Status.Phase = corev1.ClaimPending
-		mirrorDataSource(&o.Spec)
+		mirrorDataSource(&o.Spec, &corev1.PersistentVolumeClaimSpec{})
 	},
-	PrepareUpdate:  func(o, _ *corev1.PersistentVolumeClaim, _ time.Time) { mirrorDataSource(&o.Spec) },
+	PrepareUpdate:  func(o, old *corev1.PersistentVolumeClaim, _ time.Time) { mirrorDataSource(&o.Spec, &old.Spec) },
 	Validate:       validate.Claim,
 	ValidateUpdate: validate.ClaimUpdate,
-	Warnings: validate.ClaimWarnings,
+	Warnings:       validate.ClaimWarnings,
 	Status:         &resource.Status[*corev1.PersistentVolumeClaim]{Validate: validate.ClaimStatus},
 	Columns: table(
 		text("Status", func(o *corev1.PersistentVolumeClaim) string { return unlessTerminating(o, string(o.Status.Phase)) }),
@@ -50,20 +50,20 @@ var PersistentVolumeClaims = resource.Declare(resource.Spec[*corev1.PersistentVo
 })
 
 // mirrorDataSource fills in whichever of the two fields for a claim's source is missing.
-func mirrorDataSource(spec *corev1.PersistentVolumeClaimSpec) {
-	if source := spec.DataSource; source != nil && spec.DataSourceRef == nil {
+func mirrorDataSource(spec, old *corev1.PersistentVolumeClaimSpec) {
+	if source := spec.DataSource; source != nil && spec.DataSourceRef == nil && old.DataSource == nil {
 		// The older field takes only these two, and others are dropped without a word.
 		if kind := ptr.Deref(source.APIGroup, "") + "/" + source.Kind; kind != "/PersistentVolumeClaim" && kind != "snapshot.storage.k8s.io/VolumeSnapshot" {
 			spec.DataSource = nil
 		}
 	}
-	if ref := spec.DataSourceRef; ref != nil && ptr.Deref(ref.Namespace, "") != "" { // its feature gate is off
+	if ref := spec.DataSourceRef; ref != nil && ptr.Deref(ref.Namespace, "") != "" && old.DataSourceRef == nil { // its feature gate is off
 		spec.DataSourceRef = nil
 	}
 	switch source, ref := spec.DataSource, spec.DataSourceRef; {
 	case source != nil && ref == nil:
 		spec.DataSourceRef = &corev1.TypedObjectReference{APIGroup: source.APIGroup, Kind: source.Kind, Name: source.Name}
-	case source == nil && ref != nil:
+	case source == nil && ref != nil && ptr.Deref(ref.Namespace, "") == "":
 		spec.DataSource = &corev1.TypedLocalObjectReference{APIGroup: ref.APIGroup, Kind: ref.Kind, Name: ref.Name}
 	}
 }
@@ -85,7 +85,7 @@ var PersistentVolumes = resource.Declare(resource.Spec[*corev1.PersistentVolume]
 	},
 	Validate:       validate.PersistentVolume,
 	ValidateUpdate: validate.PersistentVolumeUpdate,
-	Warnings: validate.PersistentVolumeWarnings,
+	Warnings:       validate.PersistentVolumeWarnings,
 	Status: &resource.Status[*corev1.PersistentVolume]{Prepare: func(o, old *corev1.PersistentVolume, now time.Time) {
 		changed := &o.Status.LastPhaseTransitionTime
 		if o.Status.Phase == old.Status.Phase {
@@ -119,7 +119,7 @@ var StorageClasses = resource.Declare(resource.Spec[*storagev1.StorageClass]{
 	Default:        defaults.StorageClass,
 	Validate:       validate.StorageClass,
 	ValidateUpdate: validate.StorageClassUpdate,
-	Warnings: validate.StorageClassWarnings,
+	Warnings:       validate.StorageClassWarnings,
 	Columns: []resource.Column[*storagev1.StorageClass]{
 		{Name: "Name", Format: "name", Cell: func(o *storagev1.StorageClass, _ time.Time) resource.Cell {
 			if IsDefaultClass(o) {
@@ -147,7 +147,12 @@ var csiDrivers = resource.Declare(resource.Spec[*storagev1.CSIDriver]{
 	Names:   cluster(storagev1.SchemeGroupVersion, "CSIDriver", "csidrivers"),
 	Rules:   resource.Rules{ReturnDeleted: true, RequireVersion: true},
 	Default: defaults.CSIDriver,
-	Validate: validate.CSIDriver,
+	PrepareUpdate: func(o, old *storagev1.CSIDriver, _ time.Time) {
+		if specChanged(o, old) { // it has no generation until then
+			o.Generation++
+		}
+	},
+	Validate:       validate.CSIDriver,
 	ValidateUpdate: validate.CSIDriverUpdate,
 	Columns: table(
 		flag("AttachRequired", func(o *storagev1.CSIDriver) *bool { return o.Spec.AttachRequired }),
@@ -165,29 +170,30 @@ var csiDrivers = resource.Declare(resource.Spec[*storagev1.CSIDriver]{
 })
 
 var csiNodes = resource.Declare(resource.Spec[*storagev1.CSINode]{
-	Names:   cluster(storagev1.SchemeGroupVersion, "CSINode", "csinodes"),
-	Rules:   resource.Rules{ReturnDeleted: true, RequireVersion: true},
-	Validate: validate.CSINode,
+	Names:          cluster(storagev1.SchemeGroupVersion, "CSINode", "csinodes"),
+	Rules:          resource.Rules{ReturnDeleted: true, RequireVersion: true},
+	Default:        defaults.CSINode,
+	Validate:       validate.CSINode,
 	ValidateUpdate: validate.CSINodeUpdate,
-	Columns: table(number("Drivers", func(o *storagev1.CSINode) int { return len(o.Spec.Drivers) })),
+	Columns:        table(number("Drivers", func(o *storagev1.CSINode) int { return len(o.Spec.Drivers) })),
 })
 
 var csiStorageCapacities = resource.Declare(resource.Spec[*storagev1.CSIStorageCapacity]{
-	Names: namespaced(storagev1.SchemeGroupVersion, "CSIStorageCapacity", "csistoragecapacities"),
-	Rules: resource.Rules{RequireVersion: true},
-	Validate: validate.CSIStorageCapacity,
+	Names:          namespaced(storagev1.SchemeGroupVersion, "CSIStorageCapacity", "csistoragecapacities"),
+	Rules:          resource.Rules{RequireVersion: true},
+	Validate:       validate.CSIStorageCapacity,
 	ValidateUpdate: validate.CSIStorageCapacityUpdate,
-	Warnings: validate.CSIStorageCapacityWarnings,
+	Warnings:       validate.CSIStorageCapacityWarnings,
 })
 
 var volumeAttachments = resource.Declare(resource.Spec[*storagev1.VolumeAttachment]{
-	Names:  cluster(storagev1.SchemeGroupVersion, "VolumeAttachment", "volumeattachments"),
-	Rules:  resource.Rules{ReturnDeleted: true, RequireVersion: true},
-	Default: defaults.VolumeAttachment,
-	Validate: validate.VolumeAttachment,
+	Names:          cluster(storagev1.SchemeGroupVersion, "VolumeAttachment", "volumeattachments"),
+	Rules:          resource.Rules{ReturnDeleted: true, RequireVersion: true},
+	Default:        defaults.VolumeAttachment,
+	Validate:       validate.VolumeAttachment,
 	ValidateCreate: validate.NewVolumeAttachment,
 	ValidateUpdate: validate.VolumeAttachmentUpdate,
-	Status: &resource.Status[*storagev1.VolumeAttachment]{Validate: validate.VolumeAttachmentStatus},
+	Status:         &resource.Status[*storagev1.VolumeAttachment]{Validate: validate.VolumeAttachmentStatus},
 	Columns: table(
 		resource.Column[*storagev1.VolumeAttachment]{Name: "Attacher", Format: "name", Cell: func(o *storagev1.VolumeAttachment, _ time.Time) resource.Cell {
 			return o.Spec.Attacher
@@ -199,11 +205,11 @@ var volumeAttachments = resource.Declare(resource.Spec[*storagev1.VolumeAttachme
 })
 
 var volumeAttributesClasses = resource.Declare(resource.Spec[*storagev1.VolumeAttributesClass]{
-	Names:   cluster(storagev1.SchemeGroupVersion, "VolumeAttributesClass", "volumeattributesclasses", "vac"),
-	Rules:   resource.Rules{ReturnDeleted: true},
-	Validate: validate.VolumeAttributesClass,
+	Names:          cluster(storagev1.SchemeGroupVersion, "VolumeAttributesClass", "volumeattributesclasses", "vac"),
+	Rules:          resource.Rules{ReturnDeleted: true},
+	Validate:       validate.VolumeAttributesClass,
 	ValidateUpdate: validate.VolumeAttributesClassUpdate,
-	Columns: table(text("DriverName", func(o *storagev1.VolumeAttributesClass) string { return o.DriverName })),
+	Columns:        table(text("DriverName", func(o *storagev1.VolumeAttributesClass) string { return o.DriverName })),
 })
 
 // accessModes returns the modes as tables abbreviate them.

@@ -5,14 +5,11 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/uuid"
-	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
@@ -145,5 +142,3 @@ func reservations(res *resource.Resource, o, other resource.Object) []string {
 	}
 	return held
 }
-
-

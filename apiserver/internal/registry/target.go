@@ -55,7 +55,9 @@ func (t mainTarget) merge(o, old resource.Object, now time.Time) (resource.Objec
 	res.Trim(o)
 	res.PrepareUpdate(o, old, now)
 	t.countGeneration(o, old)
-	err := t.validate(o, old, func(o, old resource.Object) field.ErrorList { return append(res.Validate(o), res.ValidateUpdate(o, old)...) })
+	err := t.validate(o, old, func(o, old resource.Object) field.ErrorList {
+		return append(res.Validate(o), res.ValidateUpdate(o, old)...)
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -1,27 +1,24 @@
 package registry
 
 import (
-	"cmp"
-	"context"
-	"errors"
 	"slices"
 	"strings"
 
-	admissionv1 "k8s.io/api/admission/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
-	"github.com/miniplane/miniplane/internal/runtime/kube"
-	"github.com/miniplane/miniplane/store"
 )
 
-// validateFinalizerDomains holds the oldest groups to their rule that a finalizer names its owner.
+// validateFinalizerDomains holds most built-in kinds to their rule that a finalizer names its owner.
 func validateFinalizerDomains(res *resource.Resource, o resource.Object) (errs field.ErrorList) {
-	if res.Group != "" && res.Group != "apps" && res.Group != "batch" {
+	groups := []string{
+		"", "apps", "autoscaling", "batch", "certificates.k8s.io", "discovery.k8s.io", "flowcontrol.apiserver.k8s.io", "networking.k8s.io",
+		"rbac.authorization.k8s.io", "resource.k8s.io", "scheduling.k8s.io", "storage.k8s.io",
+	}
+	if res.AnyFinalizer || !slices.Contains(groups, res.Group) {
 		return nil
 	}
 	for i, name := range o.GetFinalizers() {
@@ -37,16 +34,29 @@ func invalid(res *resource.Resource, o resource.Object, errs field.ErrorList) er
 	if len(errs) == 0 {
 		return nil
 	}
-	for _, err := range errs {
-		// The library has since come to word these otherwise than Kubernetes 1.34.
-		if rest, ok := strings.CutPrefix(err.Field, "metadata.ownerReferences["); ok && err.Type == field.ErrorTypeRequired {
-			_, name, _ := strings.Cut(rest, "]")
-			err.Field, err.Type = "metadata.ownerReferences"+name, field.ErrorTypeInvalid
-		}
-	}
 	// Putting the message together takes the square of their number.
 	const maxCauses = 500
-	return apierrors.NewInvalid(res.Stored().GVK().GroupKind(), o.GetName(), errs[:min(len(errs), maxCauses)])
+	errs = errs[:min(len(errs), maxCauses)]
+	for _, err := range errs {
+		reword(err)
+	}
+	return apierrors.NewInvalid(res.Stored().GVK().GroupKind(), o.GetName(), errs)
+}
+
+// reword gives one of the libraries' errors the wording that it had in Kubernetes 1.34.
+func reword(err *field.Error) {
+	err.Detail = strings.Replace(err.Detail, "a valid label key must", "a qualified name must", 1)
+	if rest, ok := strings.CutSuffix(err.Detail, " bytes"); ok && strings.Contains(rest, "must be no more than ") {
+		err.Detail = rest + " characters"
+	}
+	if rest, ok := strings.CutPrefix(err.Field, "metadata.ownerReferences["); ok && err.Type == field.ErrorTypeRequired {
+		_, name, _ := strings.Cut(rest, "].")
+		err.Field, err.Type = "metadata.ownerReferences."+name, field.ErrorTypeInvalid
+		err.Detail = strings.Replace(name, "apiVersion", "version", 1) + " must not be empty"
+	}
+	if err.Type == field.ErrorTypeDuplicate && strings.HasPrefix(err.Field, "status.conditions[") && strings.HasSuffix(err.Field, "]") {
+		err.Field += ".type"
+	}
 }
 
 func validateMetadataUpdate(res *resource.Resource, o, old resource.Object) field.ErrorList {
@@ -73,7 +83,9 @@ func validateNew(res *resource.Resource, o resource.Object) error {
 // have stored the object, which must still take other changes and lose its finalizers.
 func (op Op) validate(o, old resource.Object, rules func(o, old resource.Object) field.ErrorList) error {
 	res := op.Resource
-	all := func(o, old resource.Object) field.ErrorList { return append(validateMetadataUpdate(res, o, old), rules(o, old)...) }
+	all := func(o, old resource.Object) field.ErrorList {
+		return append(validateMetadataUpdate(res, o, old), rules(o, old)...)
+	}
 	if len(all(o, old)) == 0 {
 		return nil
 	}

@@ -22,6 +22,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	kjson "sigs.k8s.io/json"
 
+	"github.com/miniplane/miniplane/apiserver/internal/kinds/later"
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
 	"github.com/miniplane/miniplane/internal/runtime/panics"
@@ -234,6 +235,9 @@ func (w write) apply(body []byte, options *metav1.PatchOptions) error {
 			return nil, err
 		}
 		o := merged.(resource.Object)
+		if unknown := later.Drop(o); unknown != nil {
+			return nil, fmt.Errorf("failed to create typed patch object (%s/%s; %s): .%s: field not declared in schema", applied.GetNamespace(), applied.GetName(), w.bodyKind(), unknown[0])
+		}
 		if o.GetName() == "" {
 			o.SetName(w.Name)
 		}

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/miniplane/miniplane/apiserver/internal/kinds/later"
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
 	"github.com/miniplane/miniplane/internal/runtime/wire"
@@ -117,7 +118,7 @@ func (p presenter) json(it item) ([]byte, error) {
 		case p.metadataOnly():
 			return json.Marshal(p.metadata(o))
 		}
-		return json.Marshal(o)
+		return later.Marshal(o)
 	}
 	if it.object != nil || p.metadataOnly() {
 		return marshal()

@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
+	"reflect"
+	"slices"
+	"strings"
 
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -86,17 +89,37 @@ func (w write) read(body []byte) (resource.Object, error) {
 // complete gives an object its defaults, and holds it to the name and namespace in the path.
 func (w write) complete(o resource.Object) error {
 	key := w.op.Key
-	if key.Name != "" && o.GetName() != key.Name {
+	if key.Name != "" && o.GetName() == "" {
+		return apierrors.NewBadRequest(fmt.Sprintf("the name of the object (%s based on URL) was undeterminable: name must be provided", key.Name))
+	} else if key.Name != "" && o.GetName() != key.Name {
 		return apierrors.NewBadRequest(fmt.Sprintf("the name of the object (%s) does not match the name on the URL (%s)", o.GetName(), key.Name))
 	}
 	if w.resource.Namespaced && cmp.Or(o.GetNamespace(), key.Namespace) != key.Namespace {
 		return apierrors.NewBadRequest("the namespace of the provided object does not match the namespace sent on the request")
 	}
 	o.SetNamespace(key.Namespace)
+	w.dropRepeatedOwners(o)
 	if !w.scaling() {
 		w.resource.Default(o)
 	}
 	return nil
+}
+
+func (w write) dropRepeatedOwners(o resource.Object) {
+	var owners []metav1.OwnerReference
+	var repeated []string
+	for _, owner := range o.GetOwnerReferences() {
+		if slices.ContainsFunc(owners, func(other metav1.OwnerReference) bool { return other.UID == owner.UID && reflect.DeepEqual(other, owner) }) {
+			repeated = append(repeated, string(owner.UID))
+		} else {
+			owners = append(owners, owner)
+		}
+	}
+	if repeated != nil {
+		o.SetOwnerReferences(owners)
+		w.Warn(".metadata.ownerReferences contains duplicate entries; API server dedups owner references in 1.20+, and may reject such requests " +
+			"as early as 1.24; please fix your requests; duplicate UID(s) observed: " + strings.Join(repeated, ", "))
+	}
 }
 
 func (w write) finish(result registry.Result, err error) error {

@@ -46,6 +46,7 @@ func Secret(secret *corev1.Secret) {
 // LimitRange derives a container's default limit from the maximum, and its default request from
 // that limit or else from the minimum.
 func LimitRange(limits *corev1.LimitRange) {
+	Absent(&limits.Spec.Limits)
 	for i := range limits.Spec.Limits {
 		item := &limits.Spec.Limits[i]
 		quantities(item.Max, item.Min, item.Default, item.DefaultRequest, item.MaxLimitRequestRatio)

@@ -45,3 +45,10 @@ func entry[M ~map[K]V, K comparable, V any](m *M, key K, fallback V) {
 	}
 	(*m)[key] = fallback
 }
+
+// Absent makes an empty list nil, as it will be when it is read back. That shows where JSON does not omit it.
+func Absent[T any](list *[]T) {
+	if len(*list) == 0 {
+		*list = nil
+	}
+}

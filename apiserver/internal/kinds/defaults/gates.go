@@ -1,6 +1,8 @@
 package defaults
 
 import (
+	"slices"
+
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 )
@@ -32,9 +34,13 @@ func trim(spec *corev1.PodSpec) {
 		trimContainer(&spec.Containers[i])
 		spec.Containers[i].RestartPolicy = nil
 	}
+	for i := range spec.EphemeralContainers {
+		trimContainer((*corev1.Container)(&spec.EphemeralContainers[i].EphemeralContainerCommon))
+		spec.EphemeralContainers[i].RestartPolicy = nil
+	}
+	dropImageVolumes(spec)
 	for i := range spec.Volumes {
 		volume := &spec.Volumes[i]
-		volume.Image = nil
 		for j := 0; volume.Projected != nil && j < len(volume.Projected.Sources); j++ {
 			source := &volume.Projected.Sources[j]
 			source.ClusterTrustBundle, source.PodCertificate = nil, nil
@@ -42,10 +48,33 @@ func trim(spec *corev1.PodSpec) {
 	}
 }
 
+// dropImageVolumes takes out each volume that is an image, with its mounts.
+func dropImageVolumes(spec *corev1.PodSpec) {
+	isImage := func(volume corev1.Volume) bool { return volume.Image != nil }
+	for _, volume := range spec.Volumes {
+		if !isImage(volume) {
+			continue
+		}
+		mounted := func(mount corev1.VolumeMount) bool { return mount.Name == volume.Name }
+		for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
+			for i := range containers {
+				containers[i].VolumeMounts = slices.DeleteFunc(containers[i].VolumeMounts, mounted)
+			}
+		}
+	}
+	spec.Volumes = slices.DeleteFunc(spec.Volumes, isImage)
+}
+
 func trimContainer(c *corev1.Container) {
 	c.RestartPolicyRules = nil
-	if c.Lifecycle != nil {
+	if c.RestartPolicy != nil && *c.RestartPolicy != corev1.ContainerRestartPolicyAlways {
+		c.RestartPolicy = nil
+	}
+	if c.Lifecycle != nil && c.Lifecycle.StopSignal != nil {
 		c.Lifecycle.StopSignal = nil
+		if *c.Lifecycle == (corev1.Lifecycle{}) {
+			c.Lifecycle = nil
+		}
 	}
 	for _, env := range c.Env {
 		if env.ValueFrom != nil {

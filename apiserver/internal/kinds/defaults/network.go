@@ -70,9 +70,8 @@ func Endpoints(endpoints *corev1.Endpoints) {
 
 // EndpointSlice fills in an EndpointSlice.
 func EndpointSlice(slice *discoveryv1.EndpointSlice) {
-	if len(slice.Endpoints) == 0 {
-		slice.Endpoints = nil // as it will be when it is read back
-	}
+	Absent(&slice.Endpoints)
+	Absent(&slice.Ports)
 	for i := range slice.Ports {
 		pointer(&slice.Ports[i].Name, "")
 		pointer(&slice.Ports[i].Protocol, corev1.ProtocolTCP)

@@ -4,6 +4,7 @@ import (
 	"reflect"
 	"strings"
 
+	"github.com/distribution/reference"
 	corev1 "k8s.io/api/core/v1"
 	resourcehelper "k8s.io/component-helpers/resource"
 )
@@ -55,6 +56,16 @@ func podStatus(status *corev1.PodStatus) {
 		status.PodIP = status.PodIPs[0].IP
 	}
 	status.ExtendedResourceClaimStatus = nil
+	for _, statuses := range [][]corev1.ContainerStatus{status.InitContainerStatuses, status.ContainerStatuses, status.EphemeralContainerStatuses} {
+		for i := range statuses {
+			s := &statuses[i]
+			s.AllocatedResourcesStatus = nil
+			quantities(s.AllocatedResources)
+			if s.Resources != nil {
+				quantities(s.Resources.Requests, s.Resources.Limits)
+			}
+		}
+	}
 }
 
 // PodSpec fills in the spec of a pod or of a template.
@@ -114,11 +125,10 @@ func container(c *corev1.Container) {
 
 // pullPolicy is Always for a well-formed image whose tag is, or stands for, latest.
 func pullPolicy(image string) corev1.PullPolicy {
-	reference, _, pinned := strings.Cut(image, "@")
-	name, tag, tagged := strings.Cut(reference[strings.LastIndexByte(reference, '/')+1:], ":")
-	wellFormed := name != "" && name == strings.ToLower(name) && !strings.Contains(image, " ")
-	if wellFormed && (tag == "latest" || !tagged && !pinned) {
-		return corev1.PullAlways
+	if named, err := reference.ParseNormalizedNamed(image); err == nil {
+		if tagged, ok := reference.TagNameOnly(named).(reference.Tagged); ok && tagged.Tag() == "latest" {
+			return corev1.PullAlways
+		}
 	}
 	return corev1.PullIfNotPresent
 }

@@ -26,6 +26,7 @@ func volume(v *corev1.VolumeSource) {
 	}
 	if s := v.Projected; s != nil {
 		pointer(&s.DefaultMode, fileMode)
+		Absent(&s.Sources)
 		for i := range s.Sources {
 			projection(&s.Sources[i])
 		}
@@ -105,6 +106,11 @@ func VolumeAttachment(attachment *storagev1.VolumeAttachment) {
 	if spec := attachment.Spec.Source.InlineVolumeSpec; spec != nil {
 		volumeSpec(spec)
 	}
+	for _, failure := range []*storagev1.VolumeError{attachment.Status.AttachError, attachment.Status.DetachError} {
+		if failure != nil {
+			failure.ErrorCode = nil
+		}
+	}
 }
 
 func volumeSpec(spec *corev1.PersistentVolumeSpec) {
@@ -133,6 +139,7 @@ func StorageClass(class *storagev1.StorageClass) {
 // CSIDriver fills in a CSIDriver.
 func CSIDriver(driver *storagev1.CSIDriver) {
 	spec := &driver.Spec
+	spec.NodeAllocatableUpdatePeriodSeconds = nil
 	pointer(&spec.AttachRequired, true)
 	pointer(&spec.PodInfoOnMount, false)
 	pointer(&spec.StorageCapacity, false)
@@ -141,5 +148,13 @@ func CSIDriver(driver *storagev1.CSIDriver) {
 	pointer(&spec.FSGroupPolicy, storagev1.ReadWriteOnceWithFSTypeFSGroupPolicy)
 	if len(spec.VolumeLifecycleModes) == 0 {
 		spec.VolumeLifecycleModes = []storagev1.VolumeLifecycleMode{storagev1.VolumeLifecyclePersistent}
+	}
+}
+
+// CSINode fills in a CSINode.
+func CSINode(node *storagev1.CSINode) {
+	Absent(&node.Spec.Drivers)
+	for i := range node.Spec.Drivers {
+		Absent(&node.Spec.Drivers[i].TopologyKeys)
 	}
 }

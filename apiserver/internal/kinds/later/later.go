@@ -3,12 +3,14 @@
 package later
 
 import (
+	"encoding/json"
 	"reflect"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
 
+	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
@@ -115,4 +117,15 @@ func drop(v reflect.Value, branches []branch) (paths []string) {
 		}
 	}
 	return paths
+}
+
+// Marshal returns an object's JSON, without the one later field that is written even when empty.
+func Marshal(o runtime.Object) ([]byte, error) {
+	if node, ok := o.(*storagev1.CSINode); ok {
+		return json.Marshal(struct {
+			*storagev1.CSINode
+			Status struct{} `json:"status,omitzero"`
+		}{CSINode: node})
+	}
+	return json.Marshal(o)
 }

@@ -61,6 +61,8 @@ type Rules struct {
 	ReturnDeleted bool
 	// OrphanByDefault leaves dependents be when a DELETE names no policy.
 	OrphanByDefault bool
+	// AnyFinalizer allows a finalizer without a domain, in a group that does not.
+	AnyFinalizer bool
 	// KeepStatusOnCreate stores the status that a POST sends.
 	KeepStatusOnCreate bool
 }

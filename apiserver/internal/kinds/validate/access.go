@@ -89,15 +89,12 @@ func (r *report) binding(binding *rbacv1.RoleBinding, roleKinds ...string) {
 
 // RoleBindingUpdate keeps the role.
 func RoleBindingUpdate(binding, old *rbacv1.RoleBinding) field.ErrorList {
-	if binding.RoleRef == old.RoleRef {
-		return nil
-	}
-	return field.ErrorList{field.Invalid(field.NewPath("roleRef"), shown(binding.RoleRef), "cannot change roleRef")}
+	return check(func(r *report) {
+		r.each(field.NewPath("roleRef"), binding.RoleRef, complain(binding.RoleRef != old.RoleRef, "cannot change roleRef"))
+	})
 }
 
 // ClusterRoleBindingUpdate keeps the role.
 func ClusterRoleBindingUpdate(binding, old *rbacv1.ClusterRoleBinding) field.ErrorList {
 	return RoleBindingUpdate((*rbacv1.RoleBinding)(binding), (*rbacv1.RoleBinding)(old))
 }
-
-

@@ -196,7 +196,6 @@ func StatefulSet(set *appsv1.StatefulSet) field.ErrorList {
 	var r report
 	spec := &set.Spec
 	nonNegativeIfSet(&r, specPath.Child("replicas"), spec.Replicas)
-	r.may(specPath.Child("serviceName"), spec.ServiceName, dnsLabel)
 	if spec.Ordinals != nil {
 		nonNegative(&r, specPath.Child("ordinals.start"), spec.Ordinals.Start)
 	}
@@ -216,17 +215,26 @@ func StatefulSet(set *appsv1.StatefulSet) field.ErrorList {
 		oneOf(&r, at.Child("whenDeleted"), policy.WhenDeleted, "Retain", "Delete")
 		oneOf(&r, at.Child("whenScaled"), policy.WhenScaled, "Retain", "Delete")
 	}
-	r.keepsRunning("StatefulSet", spec.Selector, withClaims(&r, spec), spec.MinReadySeconds)
+	r.keepsRunning("StatefulSet", spec.Selector, podsOf(spec), spec.MinReadySeconds)
 	return r.errs
 }
 
-// withClaims checks the claim templates, and returns the pod template with the volumes that they add.
-func withClaims(r *report, spec *appsv1.StatefulSetSpec) *corev1.PodTemplateSpec {
+// NewStatefulSet checks the parts that no update can change.
+func NewStatefulSet(set *appsv1.StatefulSet) field.ErrorList {
+	var r report
+	r.may(specPath.Child("serviceName"), set.Spec.ServiceName, dnsLabel)
+	for i := range set.Spec.VolumeClaimTemplates {
+		r.claimSpec(specPath.Child("volumeClaimTemplates").Index(i).Child("spec"), &set.Spec.VolumeClaimTemplates[i].Spec)
+	}
+	return r.errs
+}
+
+// podsOf returns the template with the volumes that the claims add, and without the names that the controller replaces.
+func podsOf(spec *appsv1.StatefulSetSpec) *corev1.PodTemplateSpec {
 	template, claimed := spec.Template, seen[string]{}
-	template.Spec.Volumes = nil
+	template.Spec.Volumes, template.Spec.Hostname, template.Spec.Subdomain = nil, "", ""
 	for i := range spec.VolumeClaimTemplates {
 		claim := &spec.VolumeClaimTemplates[i]
-		r.claimSpec(specPath.Child("volumeClaimTemplates").Index(i).Child("spec"), &claim.Spec)
 		if !claimed.again(claim.Name) {
 			template.Spec.Volumes = append(template.Spec.Volumes, corev1.Volume{Name: claim.Name, VolumeSource: corev1.VolumeSource{
 				PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim.Name},

@@ -31,13 +31,6 @@ func Job(job *batchv1.Job) field.ErrorList {
 	}
 	r.selector(selectorPath, spec.Selector)
 	r.selects(specPath, spec.Selector, &spec.Template)
-	return r.errs
-}
-
-// NewJob checks that a Job's pods can be named and told from all others.
-func NewJob(job *batchv1.Job) field.ErrorList {
-	var r report
-	spec := &job.Spec
 	if completions := ptr.Deref(spec.Completions, 0); isIndexed(spec) && completions > 0 {
 		if last := fmt.Sprintf("%s-%d", job.Name, completions-1); dnsLabel(last) != nil {
 			r.invalid(namePath, job.Name, "will not able to create pod with invalid DNS label: "+last)
@@ -49,7 +42,9 @@ func NewJob(job *batchv1.Job) field.ErrorList {
 	uid := string(job.UID)
 	generated := map[string]string{batchv1.JobNameLabel: job.Name, "job-name": job.Name, batchv1.ControllerUidLabel: uid, "controller-uid": uid}
 	for key, value := range generated {
-		if spec.Template.Labels[key] != value {
+		if has, ok := spec.Template.Labels[key]; !ok {
+			r.required(templatePath.Child("metadata", "labels").Key(key), "must be '"+value+"'")
+		} else if has != value {
 			r.invalid(templatePath.Child("metadata", "labels").Key(key), spec.Template.Labels, "must be '"+value+"'")
 		}
 	}
@@ -100,10 +95,11 @@ func (r *report) indexes(at *field.Path, spec *batchv1.JobSpec) {
 		r.required(at.Child("backoffLimitPerIndex"), "when maxFailedIndexes is specified")
 	}
 	if !isIndexed(spec) {
-		if spec.BackoffLimitPerIndex != nil {
+		plain := ptr.Deref(spec.CompletionMode, batchv1.NonIndexedCompletion) == batchv1.NonIndexedCompletion
+		if plain && spec.BackoffLimitPerIndex != nil {
 			r.invalid(at.Child("backoffLimitPerIndex"), *spec.BackoffLimitPerIndex, needsIndexed)
 		}
-		if spec.MaxFailedIndexes != nil {
+		if plain && spec.MaxFailedIndexes != nil {
 			r.invalid(at.Child("maxFailedIndexes"), *spec.MaxFailedIndexes, needsIndexed)
 		}
 		if spec.SuccessPolicy != nil {
@@ -283,9 +279,6 @@ func JobUpdate(job, was *batchv1.Job) field.ErrorList {
 	immutable(&r, specPath.Child("successPolicy"), spec.SuccessPolicy, old.SuccessPolicy)
 	return r.errs
 }
-
-
-
 
 // JobWarnings points out what is allowed in a Job, but likely a mistake.
 func JobWarnings(job *batchv1.Job) []string { return jobWarnings(&job.Spec, "spec") }

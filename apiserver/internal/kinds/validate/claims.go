@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
+	"github.com/miniplane/miniplane/apiserver/internal/kinds/internalform"
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
 )
 
@@ -103,7 +104,7 @@ func ClaimUpdate(claim, old *corev1.PersistentVolumeClaim) field.ErrorList {
 		}
 	}
 	if !resource.SemanticEqual(spec, had) {
-		r.forbidden(specPath, "spec is immutable after creation except resources.requests and volumeAttributesClassName for bound claims\n"+changes(had, spec))
+		r.forbidden(specPath, "spec is immutable after creation except resources.requests and volumeAttributesClassName for bound claims\n"+internalform.Diff(had, spec))
 	}
 	if size.Cmp(*before) < 0 && size.Cmp(*old.Status.Capacity.Storage()) <= 0 {
 		r.forbidden(specPath.Child("resources", "requests", "storage"), "field can not be less than status.capacity")
@@ -189,16 +190,19 @@ func PersistentVolume(pv *corev1.PersistentVolume) field.ErrorList {
 		r.nodeSelector(specPath.Child("nodeAffinity", "required"), affinity.Required)
 	}
 	r.volumeSpec(specPath, spec, pv.Name)
-	if len(spec.MountOptions) > 0 || pv.Annotations[corev1.MountOptionAnnotation] != "" {
-		r.mountOptions(pv)
+	if spec.VolumeAttributesClassName != nil {
+		r.attributesClass(specPath, spec)
 	}
+	r.mountOptions(pv)
 	return r.errs
 }
 
 // mountOptions refuses the older annotation on a volume that is not mounted with options.
 func (r *report) mountOptions(pv *corev1.PersistentVolume) {
 	s := &pv.Spec
-	if _, ok := pv.Annotations[corev1.MountOptionAnnotation]; ok && (s.HostPath != nil || s.FlexVolume != nil) {
+	mounted := given(s.GCEPersistentDisk != nil, s.AWSElasticBlockStore != nil, s.Glusterfs != nil, s.NFS != nil, s.RBD != nil, s.Quobyte != nil, s.ISCSI != nil,
+		s.Cinder != nil, s.CephFS != nil, s.AzureFile != nil, s.VsphereVolume != nil, s.AzureDisk != nil, s.PhotonPersistentDisk != nil) > 0
+	if _, ok := pv.Annotations[corev1.MountOptionAnnotation]; ok && !mounted {
 		r.forbidden(field.NewPath("metadata", "annotations", corev1.MountOptionAnnotation), "may not specify mount options for this volume type")
 	}
 }
@@ -206,16 +210,13 @@ func (r *report) mountOptions(pv *corev1.PersistentVolume) {
 // volumeSpec checks what a PersistentVolume shares with the one that a VolumeAttachment holds.
 func (r *report) volumeSpec(at *field.Path, spec *corev1.PersistentVolumeSpec, name string) {
 	r.accessModes(at, spec.AccessModes, "")
-	r.persistentSource(at, &spec.PersistentVolumeSource, name)
-	if spec.Local != nil && spec.NodeAffinity == nil {
-		r.required(at.Child("nodeAffinity"), "Local volume requires node affinity")
-	}
+	r.persistentSource(at, spec, name)
 	if spec.HostPath != nil && path.Clean(spec.HostPath.Path) == "/" && spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimRecycle {
 		r.forbidden(at.Child("persistentVolumeReclaimPolicy"), "may not be 'recycle' for a hostPath mount of '/'")
 	}
-	if spec.VolumeAttributesClassName == nil {
-		return
-	}
+}
+
+func (r *report) attributesClass(at *field.Path, spec *corev1.PersistentVolumeSpec) {
 	if *spec.VolumeAttributesClassName == "" {
 		r.required(at.Child("volumeAttributesClassName"), "an empty string is disallowed")
 	}
@@ -233,11 +234,11 @@ func PersistentVolumeUpdate(pv, old *corev1.PersistentVolume) field.ErrorList {
 		source.CSI.ControllerExpandSecretRef = nil
 	}
 	if !resource.SemanticEqual(source, had) {
-		r.forbidden(specPath.Child("persistentvolumesource"), "spec.persistentvolumesource is immutable after creation\n"+changes(had, source))
+		r.forbidden(specPath.Child("persistentvolumesource"), "spec.persistentvolumesource is immutable after creation\n"+internalform.Diff(had, source))
 	}
 	immutable(&r, field.NewPath("volumeMode"), pv.Spec.VolumeMode, old.Spec.VolumeMode)
-	if old.Spec.NodeAffinity != nil && !resource.SemanticEqual(withNewerLabels(old.Spec.NodeAffinity, pv.Spec.NodeAffinity), pv.Spec.NodeAffinity) {
-		immutable(&r, field.NewPath("nodeAffinity"), pv.Spec.NodeAffinity, old.Spec.NodeAffinity)
+	if affinity := pv.Spec.NodeAffinity; old.Spec.NodeAffinity != nil && (affinity == nil || !resource.SemanticEqual(withNewerLabels(old.Spec.NodeAffinity, affinity), affinity)) {
+		r.invalid(field.NewPath("nodeAffinity"), affinity, "field is immutable, except for updating from beta label to GA")
 	}
 	if old.Spec.VolumeAttributesClassName != nil && pv.Spec.VolumeAttributesClassName == nil {
 		r.forbidden(specPath.Child("volumeAttributesClassName"), "update from non-nil value to nil is forbidden")
@@ -248,7 +249,7 @@ func PersistentVolumeUpdate(pv, old *corev1.PersistentVolume) field.ErrorList {
 // withNewerLabels returns an affinity with the newer name of each label where another affinity has that.
 func withNewerLabels(old, other *corev1.VolumeNodeAffinity) *corev1.VolumeNodeAffinity {
 	old = old.DeepCopy()
-	if other == nil || old.Required == nil || other.Required == nil {
+	if old.Required == nil || other.Required == nil {
 		return old
 	}
 	for i, term := range old.Required.NodeSelectorTerms[:min(len(old.Required.NodeSelectorTerms), len(other.Required.NodeSelectorTerms))] {

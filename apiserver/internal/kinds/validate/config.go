@@ -122,19 +122,25 @@ func ServiceAccountWarnings(account, old *corev1.ServiceAccount) []string {
 
 // Namespace checks a Namespace.
 func Namespace(namespace *corev1.Namespace) field.ErrorList {
-	var r report
+	return check(func(r *report) {
+		r.namespaceFinalizers(namespace, func(int) *field.Path { return specPath.Child("finalizers") })
+	})
+}
+
+func (r *report) namespaceFinalizers(namespace *corev1.Namespace, at func(int) *field.Path) {
 	standard := []corev1.FinalizerName{corev1.FinalizerKubernetes, metav1.FinalizerOrphanDependents, metav1.FinalizerDeleteDependents}
-	for _, name := range namespace.Spec.Finalizers {
-		r.each(specPath.Child("finalizers"), name, validation.IsQualifiedName(string(name)))
+	for i, name := range namespace.Spec.Finalizers {
+		r.each(at(i), name, validation.IsQualifiedName(string(name)))
 		if !strings.Contains(string(name), "/") && !slices.Contains(standard, name) {
-			r.invalid(specPath.Child("finalizers"), name, "name is neither a standard finalizer name nor is it fully qualified")
+			r.invalid(at(i), name, "name is neither a standard finalizer name nor is it fully qualified")
 		}
 	}
-	return r.errs
 }
 
 // NamespaceFinalize checks a write to a namespace's finalizers.
-func NamespaceFinalize(namespace, _ *corev1.Namespace) field.ErrorList { return Namespace(namespace) }
+func NamespaceFinalize(namespace, _ *corev1.Namespace) field.ErrorList {
+	return check(func(r *report) { r.namespaceFinalizers(namespace, specPath.Child("finalizers").Index) })
+}
 
 // NamespaceStatus keeps a namespace's phase in step with its deletion.
 func NamespaceStatus(namespace, _ *corev1.Namespace) field.ErrorList {

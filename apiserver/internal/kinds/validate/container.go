@@ -72,7 +72,6 @@ func (r *report) containers(at *field.Path, spec *corev1.PodSpec, volumes soundV
 			unique(r, at.Child("name"), names, c.Name)
 		}
 		r.hostPorts(list.Index(0), c, seen[string]{}) // they run one at a time, and upstream calls each the first
-		oneOfIfSet(r, at.Child("restartPolicy"), c.RestartPolicy, corev1.ContainerRestartPolicyAlways)
 		if podstate.Sidecar(c) {
 			r.probesAndHooks(at, c, spec)
 			continue
@@ -111,7 +110,7 @@ func (r *report) ephemeral(at *field.Path, c *corev1.Container, spec *corev1.Pod
 	r.container(at, c, spec, volumes)
 	resources := c.Resources.Requests != nil || c.Resources.Limits != nil || c.Resources.Claims != nil
 	r.noneOf(at, detail, append(probesAndHooksOf(c), choice{"ports", c.Ports != nil}, choice{"resources", resources},
-		choice{"resizePolicy", c.ResizePolicy != nil}, choice{"restartPolicy", c.RestartPolicy != nil})...)
+		choice{"resizePolicy", c.ResizePolicy != nil})...)
 	for i, mount := range c.VolumeMounts {
 		r.noneOf(at.Child("volumeMounts").Index(i), detail, choice{"subPath", mount.SubPath != ""}, choice{"subPathExpr", mount.SubPathExpr != ""})
 	}
@@ -200,7 +199,7 @@ func (r *report) propagation(at *field.Path, mount corev1.VolumeMount, c *corev1
 		r.forbidden(at.Child("mountPropagation"), "Bidirectional mount propagation is available only to privileged containers")
 	}
 	at = at.Child("recursiveReadOnly")
-	oneOfIfSet(r, at, mount.RecursiveReadOnly, corev1.RecursiveReadOnlyDisabled, corev1.RecursiveReadOnlyIfPossible, corev1.RecursiveReadOnlyEnabled)
+	oneOfIfSet(r, at, mount.RecursiveReadOnly, corev1.RecursiveReadOnlyDisabled, corev1.RecursiveReadOnlyEnabled, corev1.RecursiveReadOnlyIfPossible)
 	if mode := ptr.Deref(mount.RecursiveReadOnly, ""); mode != corev1.RecursiveReadOnlyEnabled && mode != corev1.RecursiveReadOnlyIfPossible {
 		return
 	}

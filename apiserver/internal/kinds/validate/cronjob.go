@@ -35,7 +35,9 @@ func CronJob(job *batchv1.CronJob) field.ErrorList {
 
 // NewCronJob leaves room in the name for what its Jobs' names add.
 func NewCronJob(job *batchv1.CronJob) field.ErrorList {
-	return check(func(r *report) { r.each(namePath, job.Name, complain(len(job.Name) > 52, "must be no more than 52 characters")) })
+	return check(func(r *report) {
+		r.each(namePath, job.Name, complain(len(job.Name) > 52, "must be no more than 52 characters"))
+	})
 }
 
 func schedule(text string) (complaints []string) {

@@ -23,7 +23,7 @@ func (r *report) disk(volumeAt *field.Path, chosen string, v *corev1.VolumeSourc
 	case "awsElasticBlockStore":
 		r.partitioned(at, "volumeID", v.AWSElasticBlockStore.VolumeID, v.AWSElasticBlockStore.Partition)
 	case "iscsi":
-		r.iscsi(at, v.ISCSI)
+		r.iscsi(at, v.ISCSI, " starting with iqn, eui, or naa")
 		if v.ISCSI.InitiatorName != nil && len(name+":"+v.ISCSI.TargetPortal) > 64 {
 			r.invalid(volumeAt.Child("name"), name, initiatorTooLong)
 		}
@@ -100,15 +100,14 @@ var iscsiNames = map[string]func(string) bool{
 	"naa": pattern(`^naa.[[:alnum:]]{32}$`),
 }
 
-func iscsiName(name string) []string {
-	valid, ok := iscsiNames[name[:min(3, len(name))]]
-	if !ok {
-		return []string{"must be valid format starting with iqn, eui, or naa"}
+// iscsi checks a disk. hint is for a name of no known form.
+func (r *report) iscsi(at *field.Path, disk *corev1.ISCSIVolumeSource, hint string) {
+	iscsiName := func(name string) []string {
+		if valid, ok := iscsiNames[name[:min(3, len(name))]]; ok {
+			return complain(!valid(name), "must be valid format")
+		}
+		return []string{"must be valid format" + hint}
 	}
-	return complain(!valid(name), "must be valid format")
-}
-
-func (r *report) iscsi(at *field.Path, disk *corev1.ISCSIVolumeSource) {
 	r.present(at.Child("targetPortal"), disk.TargetPortal)
 	r.need(at.Child("iqn"), disk.IQN, iscsiName)
 	within(r, at.Child("lun"), &disk.Lun, 0, 255)
@@ -193,8 +192,16 @@ var persistentSourceOrder = strings.Fields(`hostPath gcePersistentDisk awsElasti
 	cinder fc flexVolume azureFile vsphereVolume photonPersistentDisk portworxVolume azureDisk scaleIO local storageos csi`)
 
 // persistentSource checks what a PersistentVolume of some name is, where that differs from a pod's volume.
-func (r *report) persistentSource(specAt *field.Path, v *corev1.PersistentVolumeSource, name string) {
-	chosen := source(r, specAt, v, persistentSourceOrder)
+func (r *report) persistentSource(specAt *field.Path, spec *corev1.PersistentVolumeSpec, name string) {
+	v := spec.PersistentVolumeSource
+	earlier := v
+	earlier.FlexVolume, earlier.AzureFile, earlier.VsphereVolume, earlier.PhotonPersistentDisk, earlier.PortworxVolume = nil, nil, nil, nil, nil
+	earlier.AzureDisk, earlier.ScaleIO, earlier.Local, earlier.StorageOS, earlier.CSI = nil, nil, nil, nil, nil
+	if v.FlexVolume != nil && earlier != (corev1.PersistentVolumeSource{}) { // upstream lets it stand beside one of those
+		r.flex(specAt.Child("flexVolume"), v.FlexVolume.Driver, v.FlexVolume.Options)
+		v.FlexVolume = nil
+	}
+	chosen := source(r, specAt, &v, persistentSourceOrder)
 	secret := func(name, namespace string) {
 		r.allPresent(specAt.Child(chosen, "secretRef"), "name", name, "namespace", namespace)
 	}
@@ -202,6 +209,9 @@ func (r *report) persistentSource(specAt *field.Path, v *corev1.PersistentVolume
 	case "local":
 		r.present(at.Child("path"), v.Local.Path)
 		r.noBacksteps(at.Child("path"), v.Local.Path)
+		if spec.NodeAffinity == nil {
+			r.required(specAt.Child("nodeAffinity"), "Local volume requires node affinity")
+		}
 	case "csi":
 		r.csiVolume(at, v.CSI)
 	case "glusterfs":
@@ -224,7 +234,7 @@ func (r *report) persistentSource(specAt *field.Path, v *corev1.PersistentVolume
 		if v.ISCSI.SecretRef != nil {
 			disk.SecretRef = &corev1.LocalObjectReference{Name: v.ISCSI.SecretRef.Name}
 		}
-		r.iscsi(at, &disk)
+		r.iscsi(at, &disk, "")
 		r.secretName(at, disk.SecretRef)
 		if disk.InitiatorName != nil && len(name+":"+disk.TargetPortal) > 64 {
 			r.invalid(at.Child("targetportal"), disk.TargetPortal, initiatorTooLong)

@@ -27,7 +27,9 @@ func eachAddress(endpoints *corev1.Endpoints, visit func(address *corev1.Endpoin
 	for i, subset := range endpoints.Subsets {
 		list := func(name string, addresses []corev1.EndpointAddress) {
 			for j := range addresses {
-				visit(&addresses[j], func(part string) *field.Path { return field.NewPath("subsets").Index(i).Child(name).Index(j).Child(part) })
+				visit(&addresses[j], func(part string) *field.Path {
+					return field.NewPath("subsets").Index(i).Child(name).Index(j).Child(part)
+				})
 			}
 		}
 		list("addresses", subset.Addresses)

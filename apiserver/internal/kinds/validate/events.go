@@ -11,8 +11,13 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-// Event checks an event of either group.
-func Event(event *corev1.Event) field.ErrorList {
+// Event checks an event of the core group.
+func Event(event *corev1.Event) field.ErrorList { return anyEvent(event, "reportingComponent") }
+
+// EventView checks an event of the group events.k8s.io, in the core group's form.
+func EventView(event *corev1.Event) field.ErrorList { return anyEvent(event, "reportingController") }
+
+func anyEvent(event *corev1.Event, reporter string) field.ErrorList {
 	var r report
 	about, timed := event.InvolvedObject.Namespace, !event.EventTime.IsZero()
 	atHome := event.Namespace == metav1.NamespaceDefault || event.Namespace == metav1.NamespaceSystem && timed
@@ -22,8 +27,8 @@ func Event(event *corev1.Event) field.ErrorList {
 	if !timed {
 		return r.errs
 	}
-	r.present(field.NewPath("reportingComponent"), event.ReportingController)
-	r.each(field.NewPath("reportingComponent"), event.ReportingController, validation.IsQualifiedName(event.ReportingController))
+	r.present(field.NewPath(reporter), event.ReportingController)
+	r.each(field.NewPath(reporter), event.ReportingController, validation.IsQualifiedName(event.ReportingController))
 	r.allPresent(nil, "reportingInstance", event.ReportingInstance, "action", event.Action, "reason", event.Reason)
 	short := func(name, text string, most int) {
 		r.each(field.NewPath(name), "", complain(len(text) > most, fmt.Sprintf("can have at most %d characters", most)))

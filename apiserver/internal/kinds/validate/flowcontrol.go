@@ -141,13 +141,17 @@ func (r *report) conditionTypes(count int, kind func(int) string) {
 // FlowSchemaStatus checks a write to a FlowSchema's status.
 func FlowSchemaStatus(schema, _ *flowcontrolv1.FlowSchema) field.ErrorList {
 	conditions := schema.Status.Conditions
-	return check(func(r *report) { r.conditionTypes(len(conditions), func(i int) string { return string(conditions[i].Type) }) })
+	return check(func(r *report) {
+		r.conditionTypes(len(conditions), func(i int) string { return string(conditions[i].Type) })
+	})
 }
 
 // PriorityLevelStatus checks a write to a priority level's status.
 func PriorityLevelStatus(level, _ *flowcontrolv1.PriorityLevelConfiguration) field.ErrorList {
 	conditions := level.Status.Conditions
-	return check(func(r *report) { r.conditionTypes(len(conditions), func(i int) string { return string(conditions[i].Type) }) })
+	return check(func(r *report) {
+		r.conditionTypes(len(conditions), func(i int) string { return string(conditions[i].Type) })
+	})
 }
 
 // PriorityLevel checks a PriorityLevelConfiguration.

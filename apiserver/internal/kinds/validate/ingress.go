@@ -167,5 +167,7 @@ func IngressClass(class *networkingv1.IngressClass) field.ErrorList {
 
 // IngressClassUpdate keeps the controller.
 func IngressClassUpdate(class, old *networkingv1.IngressClass) field.ErrorList {
-	return check(func(r *report) { immutable(r, specPath.Child("controller"), class.Spec.Controller, old.Spec.Controller) })
+	return check(func(r *report) {
+		immutable(r, specPath.Child("controller"), class.Spec.Controller, old.Spec.Controller)
+	})
 }

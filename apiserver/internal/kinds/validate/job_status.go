@@ -127,11 +127,11 @@ func (r *report) jobIndexes(job *batchv1.Job) {
 	}
 	bound := *job.Spec.Completions
 	_, completedErr := countIndexes(completed, bound)
-	if completedErr != nil && isIndexed(&job.Spec) {
+	if completedErr != nil {
 		r.invalid(completedAt, completed, "error parsing completedIndexes: "+completedErr.Error())
 	}
 	_, failedErr := countIndexes(failed, bound)
-	if failedErr != nil && job.Spec.BackoffLimitPerIndex != nil {
+	if failedErr != nil {
 		r.invalid(failedAt, failed, "error parsing failedIndexes: "+failedErr.Error())
 	}
 	if completed == "" || failed == "" || completedErr != nil || failedErr != nil {

@@ -85,7 +85,8 @@ func NodeGroup(group *miniplanev1.NodeGroup) field.ErrorList {
 	r.taints(templatePath.Child("taints"), spec.Template.Taints)
 	for name, amount := range spec.Template.Capacity {
 		at := templatePath.Child("capacity").Key(string(name))
-		r.resourceName(at, name, isCompute(name) || name == "pods", "nodes")
+		r.resourceName(at, name)
+		r.each(at, name, complain(isBare(name) && !isCompute(name) && name != "pods", "must be a standard resource for nodes"))
 		r.quantity(at, name, amount)
 	}
 	return r.errs

@@ -77,9 +77,15 @@ func (r *report) nodeAnnotations(annotations map[string]string) {
 func (r *report) nodeAmounts(status *corev1.NodeStatus) {
 	r.amounts(statusPath.Child("capacity"), status.Capacity)
 	r.amounts(statusPath.Child("allocatable"), status.Allocatable)
-	if swap := status.NodeInfo.Swap; swap != nil {
-		positive(r, statusPath.Child("nodeInfo", "swap", "capacity"), swap.Capacity, "must be greater than zero")
+}
+
+// NewNode checks what upstream looks at only in a new Node.
+func NewNode(node *corev1.Node) field.ErrorList {
+	var r report
+	if swap := node.Status.NodeInfo.Swap; swap != nil {
+		positive(&r, field.NewPath("metadata", "nodeSwapStatus", "capacity"), swap.Capacity, "must be greater than zero")
 	}
+	return r.errs
 }
 
 // NodeWarnings points out what is deprecated in a Node.

@@ -42,7 +42,7 @@ func NewPod(pod *corev1.Pod) field.ErrorList {
 	var r report
 	spec := &pod.Spec
 	if len(spec.EphemeralContainers) > 0 {
-		r.forbidden(specPath.Child("ephemeralContainers"), "cannot be set on create; use the ephemeralcontainers updates instead")
+		r.forbidden(specPath.Child("ephemeralContainers"), "cannot be set on create")
 	}
 	if spec.NodeName != "" && len(spec.SchedulingGates) > 0 {
 		r.forbidden(specPath.Child("nodeName"), "cannot be set until all schedulingGates have been cleared")

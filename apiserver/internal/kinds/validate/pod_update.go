@@ -8,9 +8,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	resourcehelper "k8s.io/component-helpers/resource"
 	"k8s.io/utils/ptr"
 
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/defaults"
+	"github.com/miniplane/miniplane/apiserver/internal/kinds/internalform"
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
 	"github.com/miniplane/miniplane/internal/model/podstate"
 )
@@ -52,7 +54,7 @@ func PodUpdate(pod, was *corev1.Pod) field.ErrorList {
 		r.narrowedPlacement(rest, old)
 	}
 	if !resource.SemanticEqual(rest, old) {
-		r.forbidden(specPath, podFieldsFixed+changes(old, rest))
+		r.forbidden(specPath, podFieldsFixed+internalform.Diff(old, rest))
 	}
 	return r.errs
 }
@@ -117,7 +119,6 @@ func (r *report) narrowedPlacement(spec, old *corev1.PodSpec) {
 	}
 }
 
-
 // EphemeralContainers allows new ephemeral containers, and no change to those that there are.
 func EphemeralContainers(pod, old *corev1.Pod) field.ErrorList {
 	r := report{Pod(pod)}
@@ -129,7 +130,7 @@ func EphemeralContainers(pod, old *corev1.Pod) field.ErrorList {
 		if i := slices.IndexFunc(pod.Spec.EphemeralContainers, func(c corev1.EphemeralContainer) bool { return c.Name == had.Name }); i < 0 {
 			r.forbidden(at, fmt.Sprintf("existing ephemeral containers %q may not be removed\n", had.Name))
 		} else if has := &pod.Spec.EphemeralContainers[i]; !resource.SemanticEqual(has, &had) {
-			r.forbidden(at, fmt.Sprintf("existing ephemeral containers %q may not be changed\n%s", had.Name, changes(&had, has)))
+			r.forbidden(at, fmt.Sprintf("existing ephemeral containers %q may not be changed\n%s", had.Name, internalform.Diff(&had, has)))
 		}
 	}
 	return r.errs
@@ -138,12 +139,14 @@ func EphemeralContainers(pod, old *corev1.Pod) field.ErrorList {
 // PodResize allows changes to the CPU and memory of containers that keep running.
 func PodResize(pod, old *corev1.Pod) field.ErrorList {
 	r := report{Pod(pod)}
-	refuse := func(detail string) field.ErrorList { return field.ErrorList{field.Forbidden(field.NewPath(""), detail)} }
+	refuse := func(detail string) field.ErrorList {
+		return field.ErrorList{field.Forbidden(field.NewPath(""), detail)}
+	}
 	_, static := old.Annotations[corev1.MirrorPodAnnotationKey]
 	running := slices.IndexFunc(old.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return s.State.Running != nil })
 	switch {
-	case old.Spec.Resources != nil || pod.Spec.Resources != nil:
-		return field.ErrorList{field.Forbidden(specPath, "pods with pod-level resources cannot be resized")}
+	case resourcehelper.IsPodLevelResourcesSet(old):
+		return refuse("pods with pod-level resources cannot be resized")
 	case static:
 		return refuse("static pods cannot be resized")
 	case old.Spec.OS != nil && old.Spec.OS.Name == corev1.Windows:
@@ -160,8 +163,8 @@ func PodResize(pod, old *corev1.Pod) field.ErrorList {
 }
 
 func (r *report) resized(list string, containers, old []corev1.Container) {
-	if !slices.EqualFunc(containers, old, func(a, b corev1.Container) bool { return a.Name == b.Name }) {
-		r.forbidden(specPath.Child(list), "containers may not be added, removed, renamed or reordered on resize")
+	if len(containers) != len(old) {
+		r.forbidden(specPath.Child(list), list+" may not be added or removed on resize")
 		return
 	}
 	others := func(resources corev1.ResourceList) corev1.ResourceList {
@@ -171,20 +174,33 @@ func (r *report) resized(list string, containers, old []corev1.Container) {
 		return rest
 	}
 	for i := range containers {
-		has, had := &containers[i].Resources, &old[i].Resources
-		if list == "initContainers" && !podstate.Sidecar(&old[i]) {
-			frozen(r, specPath, has, had, "resources for non-sidecar init containers are immutable")
+		has, had, at := &containers[i], &old[i], specPath.Child(list).Index(i)
+		if has.Name != had.Name {
+			r.forbidden(at.Child("name"), list+" may not be renamed or reordered on resize")
 			continue
 		}
-		compare := func(part string, has, had corev1.ResourceList) {
-			if len(has)-len(others(has)) < len(had)-len(others(had)) {
-				r.forbidden(specPath.Child(list).Index(i).Child("resources", part), "resource "+part+" cannot be removed")
+		fixed := "only cpu and memory resources are mutable"
+		if list == "initContainers" {
+			if !podstate.Sidecar(had) {
+				frozen(r, specPath, has, had, "resources for non-sidecar init containers are immutable")
+				continue
+			}
+			fixed = "only cpu and memory resources for sidecar containers are mutable"
+		}
+		kept := func(part string, has, had corev1.ResourceList) {
+			for name := range had {
+				if _, ok := has[name]; !ok {
+					r.forbidden(at.Child("resources", part), "resource "+part+" cannot be removed")
+					return
+				}
 			}
 		}
-		compare("requests", has.Requests, had.Requests)
-		compare("limits", has.Limits, had.Limits)
-		frozen(r, specPath, [2]corev1.ResourceList{others(has.Requests), others(has.Limits)},
-			[2]corev1.ResourceList{others(had.Requests), others(had.Limits)}, "only cpu and memory resources are mutable")
+		kept("requests", has.Resources.Requests, had.Resources.Requests)
+		kept("limits", has.Resources.Limits, had.Resources.Limits)
+		// Upstream loses the claims as it compares, so a container that has some can't be resized.
+		frozen(r, specPath,
+			&corev1.Container{ResizePolicy: has.ResizePolicy, Resources: corev1.ResourceRequirements{Requests: others(has.Resources.Requests), Limits: others(has.Resources.Limits)}},
+			&corev1.Container{ResizePolicy: had.ResizePolicy, Resources: corev1.ResourceRequirements{Requests: others(had.Resources.Requests), Limits: others(had.Resources.Limits), Claims: had.Resources.Claims}},
+			fixed)
 	}
 }
-

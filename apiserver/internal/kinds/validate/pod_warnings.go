@@ -143,10 +143,9 @@ func (w *warnings) podAnnotations(root *field.Path, annotations map[string]strin
 	for c := range containersOf(spec, nil) {
 		own := ptr.Deref(c.SecurityContext, corev1.SecurityContext{})
 		warn(seccompKeyPrefix+c.Name, useSeccomp, own.SeccompProfile != nil)
-		// In a pod the annotation has been copied to the field, unless the pod's own profile is the same.
 		annotated, pod := defaults.AppArmorProfile(annotations[appArmorKeyPrefix+c.Name]), spec.SecurityContext.AppArmorProfile
 		covered := pod != nil && annotated != nil && pod.Type == annotated.Type && ptr.Equal(pod.LocalhostProfile, annotated.LocalhostProfile)
-		warn(appArmorKeyPrefix+c.Name, `deprecated since v1.30; use the "appArmorProfile" field instead`, own.AppArmorProfile != nil && root != nil || covered && root == nil)
+		warn(appArmorKeyPrefix+c.Name, `deprecated since v1.30; use the "appArmorProfile" field instead`, own.AppArmorProfile != nil || covered)
 	}
 }
 

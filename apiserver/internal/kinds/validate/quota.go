@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -62,8 +63,8 @@ func (r *report) limitOrder(at *field.Path, lists map[string]corev1.ResourceList
 		for name, low := range lists[rule.low] {
 			if high, ok := lists[rule.high][name]; ok && low.Cmp(high) > 0 {
 				shown := lists[rule.blamed][name]
-				if rule.blamed == "default" {
-					shown = lists["min"][name] // as upstream does
+				if rule.blamed == "default" { // upstream shows the bound
+					shown = map[string]resource.Quantity{"min": low, "default": high}[rule.low]
 				}
 				r.invalid(at.Child(rule.blamed).Key(string(name)), shown, fmt.Sprintf(rule.wording, &low, &high))
 			}

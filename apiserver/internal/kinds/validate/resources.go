@@ -163,6 +163,7 @@ func (r *report) usedClaims(at *field.Path, claims []corev1.ResourceClaim, pod *
 			for _, declared := range pod.ResourceClaims {
 				names.again(declared.Name)
 			}
+			delete(names, "")
 			missing := field.NotFound(at, claim.Name)
 			missing.Detail = "must be one of the names in pod.spec.resourceClaims which is empty"
 			if len(names) > 0 {

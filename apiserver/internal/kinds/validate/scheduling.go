@@ -66,7 +66,7 @@ func (r *report) toleration(at *field.Path, t corev1.Toleration) {
 		}
 	case corev1.TolerationOpExists:
 		if t.Value != "" {
-			r.invalid(at.Child("operator"), t, "value must be empty when `operator` is 'Exists'")
+			r.invalid(at.Child("operator"), t.Value, "value must be empty when `operator` is 'Exists'")
 		}
 	default:
 		oneOf(r, at.Child("operator"), t.Operator, corev1.TolerationOpEqual, corev1.TolerationOpExists)
@@ -236,8 +236,12 @@ func (r *report) keysNotSelected(at *field.Path, keys []string, selector *metav1
 	for key := range selector.MatchLabels {
 		named.again(key)
 	}
+	positions := map[string]int{}
+	for i, key := range keys {
+		positions[key] = i
+	}
 	for _, rule := range selector.MatchExpressions {
-		if i := slices.Index(keys, rule.Key); named.again(rule.Key) && i >= 0 {
+		if i, ok := positions[rule.Key]; named.again(rule.Key) && ok {
 			r.invalid(at.Index(i), rule.Key, "exists in both matchLabelKeys and labelSelector")
 		}
 	}
@@ -285,7 +289,7 @@ func RuntimeClass(class *nodev1.RuntimeClass) field.ErrorList {
 	}
 	at := field.NewPath("scheduling")
 	r.labels(at.Child("nodeSelector"), class.Scheduling.NodeSelector)
-	r.tolerations(at.Child("tolerations"), class.Scheduling.Tolerations)
+	r.tolerations(at.Child("tolerations", "tolerations"), class.Scheduling.Tolerations)
 	tolerated := seen[corev1.Toleration]{}
 	for i, toleration := range class.Scheduling.Tolerations {
 		key := toleration

@@ -1,6 +1,7 @@
 package validate
 
 import (
+	"fmt"
 	"net"
 	"slices"
 	"strconv"
@@ -20,12 +21,19 @@ import (
 func Service(service *corev1.Service) field.ErrorList {
 	var r report
 	spec := &service.Spec
+	// Upstream looks at the addresses as it allocates them, and goes no further if they are wrong.
+	if spec.Type != corev1.ServiceTypeExternalName && (!r.passes(func() { r.clusterAddresses(spec) }) || !r.passes(func() { r.families(spec) })) {
+		return r.errs
+	}
 	oneOf(&r, specPath.Child("type"), spec.Type,
 		corev1.ServiceTypeClusterIP, corev1.ServiceTypeExternalName, corev1.ServiceTypeLoadBalancer, corev1.ServiceTypeNodePort)
 	if spec.Type == corev1.ServiceTypeExternalName {
 		r.externalName(spec)
-	} else {
-		r.clusterAddress(spec)
+	} else if spec.ClusterIP != corev1.ClusterIPNone && len(spec.Ports) == 0 {
+		r.required(specPath.Child("ports"), "")
+	}
+	if spec.ClusterIP == corev1.ClusterIPNone && defaults.HasNodePorts(spec) {
+		r.invalid(clusterIPsPath.Index(0), spec.ClusterIP, "may not be set to 'None' for "+string(spec.Type)+" services")
 	}
 	r.servicePorts(spec)
 	r.labels(selectorPath, spec.Selector)
@@ -53,34 +61,60 @@ func (r *report) externalName(spec *corev1.ServiceSpec) {
 		choice{"clusterIPs", len(spec.ClusterIPs) > 0}, choice{"ipFamilies", len(spec.IPFamilies) > 0}, choice{"ipFamilyPolicy", spec.IPFamilyPolicy != nil})
 }
 
-func (r *report) clusterAddress(spec *corev1.ServiceSpec) {
-	const singleStack = "this cluster is not configured for dual-stack services"
-	at, headless := specPath.Child("clusterIPs"), spec.ClusterIP == corev1.ClusterIPNone
-	if len(spec.Ports) == 0 && !headless {
-		r.required(specPath.Child("ports"), "")
-	}
-	switch {
-	case len(spec.ClusterIPs) == 0:
-	case spec.ClusterIPs[0] != spec.ClusterIP:
-		r.invalid(at, spec.ClusterIPs, "first value must match `clusterIP`")
-	case len(spec.ClusterIPs) > 1:
-		r.invalid(at, spec.ClusterIPs, singleStack)
-	case !headless:
-		r.ip(at.Index(0), spec.ClusterIP)
-	case defaults.HasNodePorts(spec):
-		r.invalid(at.Index(0), spec.ClusterIP, "may not be set to 'None' for "+string(spec.Type)+" services")
-	}
-	policy := specPath.Child("ipFamilyPolicy")
-	oneOfIfSet(r, policy, spec.IPFamilyPolicy, corev1.IPFamilyPolicyPreferDualStack, corev1.IPFamilyPolicyRequireDualStack, corev1.IPFamilyPolicySingleStack)
-	detached := headless && len(spec.Selector) == 0
-	if ptr.Deref(spec.IPFamilyPolicy, "") == corev1.IPFamilyPolicyRequireDualStack && !detached {
-		r.invalid(policy, spec.IPFamilyPolicy, singleStack)
-	}
+var clusterIPsPath, familiesPath, familyPolicyPath = specPath.Child("clusterIPs"), specPath.Child("ipFamilies"), specPath.Child("ipFamilyPolicy")
+
+// clusterAddresses checks that a Service's addresses and families are well formed, and agree.
+func (r *report) clusterAddresses(spec *corev1.ServiceSpec) {
+	addresses := spec.ClusterIPs
+	refuse := func(cause bool, detail string) { r.each(clusterIPsPath, addresses, complain(cause, detail)) }
+	refuse(spec.ClusterIP == "" && len(addresses) > 0, "must be empty when `clusterIP` is not specified")
+	refuse(spec.ClusterIP != "" && len(addresses) > 0 && addresses[0] != spec.ClusterIP, "first value must match `clusterIP`")
+	refuse(len(addresses) > 2, "may only hold up to 2 values")
+	families := seen[corev1.IPFamily]{}
 	for i, family := range spec.IPFamilies {
-		oneOf(r, specPath.Child("ipFamilies").Index(i), family, corev1.IPv4Protocol, corev1.IPv6Protocol)
-		if family == corev1.IPv6Protocol && !detached {
-			r.invalid(specPath.Child("ipFamilies").Index(i), family, "not configured on this cluster")
+		oneOf(r, familiesPath.Index(i), family, corev1.IPv4Protocol, corev1.IPv6Protocol)
+		unique(r, familiesPath.Index(i), families, family)
+	}
+	oneOfIfSet(r, familyPolicyPath, spec.IPFamilyPolicy, corev1.IPFamilyPolicyPreferDualStack, corev1.IPFamilyPolicyRequireDualStack, corev1.IPFamilyPolicySingleStack)
+	parse := r.passes(func() {
+		for i, address := range addresses {
+			if i == 0 && address == corev1.ClusterIPNone {
+				refuse(len(addresses) > 1, "'None' must be the first and only value")
+			} else {
+				r.ip(clusterIPsPath.Index(i), address)
+			}
 		}
+	})
+	if !parse || slices.Contains(addresses, corev1.ClusterIPNone) {
+		return
+	}
+	dual, _ := netutils.IsDualStackIPStrings(addresses) // they parse
+	refuse(len(addresses) > 1 && !dual, "may specify no more than one IP for each IP family")
+	for i, family := range spec.IPFamilies[:min(len(addresses), len(spec.IPFamilies))] {
+		if six := netutils.IsIPv6String(addresses[i]); family == corev1.IPv4Protocol && six || family == corev1.IPv6Protocol && !six {
+			r.invalid(clusterIPsPath.Index(i), addresses[i], fmt.Sprintf("expected an %s value as indicated by `ipFamilies[%d]`", family, i))
+		}
+	}
+}
+
+// families refuses what needs IPv6, which the cluster lacks.
+func (r *report) families(spec *corev1.ServiceSpec) {
+	policy := ptr.Deref(spec.IPFamilyPolicy, "")
+	consistent := r.passes(func() {
+		const dual = "must be 'RequireDualStack' or 'PreferDualStack' when multiple "
+		single := policy == corev1.IPFamilyPolicySingleStack
+		r.each(familyPolicyPath, policy, complain(single && len(spec.ClusterIPs) == 2, dual+"cluster IPs are specified"))
+		r.each(familyPolicyPath, policy, complain(single && len(spec.IPFamilies) == 2, dual+"IP families are specified"))
+		for i, address := range spec.ClusterIPs {
+			r.each(clusterIPsPath.Index(i), spec.ClusterIPs, complain(i >= len(spec.IPFamilies) && netutils.IsIPv6String(address), "IPv6 is not configured on this cluster"))
+		}
+	})
+	if !consistent || spec.ClusterIP == corev1.ClusterIPNone && len(spec.Selector) == 0 {
+		return
+	}
+	r.each(familyPolicyPath, policy, complain(policy == corev1.IPFamilyPolicyRequireDualStack, "this cluster is not configured for dual-stack services"))
+	for i, family := range spec.IPFamilies {
+		r.each(familiesPath.Index(i), family, complain(family == corev1.IPv6Protocol, "not configured on this cluster"))
 	}
 }
 
@@ -166,8 +200,11 @@ func ServiceUpdate(service, was *corev1.Service) field.ErrorList {
 	const once = "may not change once set"
 	var r report
 	spec, old := &service.Spec, &was.Spec
-	if old.ClusterIP != "" && spec.Type != corev1.ServiceTypeExternalName && spec.ClusterIP != old.ClusterIP {
-		r.invalid(specPath.Child("clusterIPs").Index(0), spec.ClusterIPs, once)
+	if spec.Type != corev1.ServiceTypeExternalName && old.Type != corev1.ServiceTypeExternalName {
+		if addresses := check(func(r *report) { r.clusterAddresses(spec) }); addresses != nil {
+			return nil // which are all that upstream reports
+		}
+		r.each(clusterIPsPath.Index(0), spec.ClusterIPs, complain(old.ClusterIP != "" && spec.ClusterIP != old.ClusterIP, once))
 	}
 	if defaults.HasHealthCheck(spec) && defaults.HasHealthCheck(old) && spec.HealthCheckNodePort != old.HealthCheckNodePort {
 		r.forbidden(specPath.Child("healthCheckNodePort"), "field is immutable")
@@ -224,11 +261,11 @@ func ServiceWarnings(service *corev1.Service) []string {
 	for i, address := range spec.ExternalIPs {
 		w.ip(specPath.Child("externalIPs").Index(i), address)
 	}
-	if spec.LoadBalancerIP != "" {
+	if netutils.ParseIPSloppy(spec.LoadBalancerIP) != nil {
 		w.ip(specPath.Child("loadBalancerIP"), spec.LoadBalancerIP)
 	}
 	for i, block := range spec.LoadBalancerSourceRanges {
-		w.cidr(specPath.Child("loadBalancerSourceRanges").Index(i), block)
+		w.cidr(specPath.Child("loadBalancerSourceRanges").Index(i), strings.TrimSpace(block))
 	}
 	return slices.Concat(w,
 		complain(headless && spec.LoadBalancerIP != "", "spec.loadBalancerIP is ignored for headless services"),
@@ -249,7 +286,3 @@ func ServiceStatusWarnings(service *corev1.Service) []string {
 	}
 	return w
 }
-
-
-
-

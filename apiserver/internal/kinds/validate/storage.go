@@ -18,7 +18,7 @@ var parametersPath = field.NewPath("parameters")
 
 func provisionerName(name string) []string { return validation.IsQualifiedName(strings.ToLower(name)) }
 
-func (r *report) parameters(parameters map[string]string, emptyValues bool) {
+func (r *report) parameters(parameters map[string]string) {
 	if len(parameters) > 512 {
 		r.add(field.TooLong(parametersPath, "", 512))
 		return
@@ -26,9 +26,6 @@ func (r *report) parameters(parameters map[string]string, emptyValues bool) {
 	var size int
 	for key, value := range parameters {
 		if key == "" {
-			r.invalid(parametersPath, key, "field can not be empty.")
-		}
-		if value == "" && !emptyValues {
 			r.invalid(parametersPath, key, "field can not be empty.")
 		}
 		size += len(key) + len(value)
@@ -42,12 +39,12 @@ func (r *report) parameters(parameters map[string]string, emptyValues bool) {
 func StorageClass(class *storagev1.StorageClass) field.ErrorList {
 	var r report
 	r.need(field.NewPath("provisioner"), class.Provisioner, provisionerName)
-	r.parameters(class.Parameters, true)
+	r.parameters(class.Parameters)
 	if ptr.Deref(class.ReclaimPolicy, "") != "" {
 		oneOfIfSet(&r, field.NewPath("reclaimPolicy"), class.ReclaimPolicy, corev1.PersistentVolumeReclaimDelete, corev1.PersistentVolumeReclaimRetain)
 	}
 	oneOfIfSet(&r, field.NewPath("volumeBindingMode"), class.VolumeBindingMode, storagev1.VolumeBindingImmediate, storagev1.VolumeBindingWaitForFirstConsumer)
-	terms := seen[string]{}
+	terms := seen[string]{"map[]": {}} // upstream takes an empty term for a repeat
 	for i, term := range class.AllowedTopologies {
 		at := field.NewPath("allowedTopologies").Index(i).Child("matchLabelExpressions")
 		if terms.again(r.topologyTerm(at, term)) {
@@ -107,7 +104,7 @@ func VolumeAttributesClass(class *storagev1.VolumeAttributesClass) field.ErrorLi
 	if len(class.Parameters) == 0 {
 		r.required(parametersPath, "must contain at least one key/value pair")
 	}
-	r.parameters(class.Parameters, true)
+	r.parameters(class.Parameters)
 	return r.errs
 }
 
@@ -179,7 +176,7 @@ func CSINodeUpdate(node, old *storagev1.CSINode) field.ErrorList {
 	for _, had := range old.Spec.Drivers {
 		for _, has := range node.Spec.Drivers {
 			if has.Name == had.Name && !resource.SemanticEqual(has, had) {
-				r.invalid(field.NewPath("CSINodeDriver"), has, "field is immutable")
+				r.invalid(specPath.Child("drivers"), has, "field is immutable")
 			}
 		}
 	}

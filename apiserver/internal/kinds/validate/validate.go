@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	netutils "k8s.io/utils/net"
 
+	"github.com/miniplane/miniplane/apiserver/internal/kinds/internalform"
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
 )
 
@@ -42,7 +43,7 @@ func check(rules func(r *report)) field.ErrorList {
 
 func (r *report) add(errs ...*field.Error) {
 	for _, err := range errs {
-		err.BadValue = shown(err.BadValue)
+		err.BadValue = internalform.Of(err.BadValue)
 	}
 	r.errs = append(r.errs, errs...)
 }

@@ -90,7 +90,7 @@ func (r *report) volumeSource(volumeAt *field.Path, v *corev1.Volume, pod string
 	case "csi":
 		r.driverName(at.Child("driver"), v.CSI.Driver)
 		if ref := v.CSI.NodePublishSecretRef; ref != nil && ref.Name == "" {
-			r.required(at.Child("nodePublishSecretRef ", "name"), "")
+			r.required(at.Child("nodePublishSecretRef", "name"), "")
 		} else if ref != nil {
 			r.each(at.Child("name"), ref.Name, dnsName(ref.Name))
 		}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,12 +17,17 @@ type warnings []string
 
 func (w *warnings) add(at *field.Path, text string) { *w = append(*w, at.String()+": "+text) }
 
-func (w *warnings) ip(at *field.Path, text string) {
-	*w = append(*w, validation.GetWarningsForIP(at, text)...)
+func (w *warnings) ip(at *field.Path, text string) { w.oddForms(validation.GetWarningsForIP(at, text)) }
+
+// oddForms adds the library's warnings, as Kubernetes 1.34 words them.
+func (w *warnings) oddForms(found []string) {
+	for _, text := range found {
+		*w = append(*w, strings.Replace(text, `" is invalid: `, `" will be considered invalid in a future Kubernetes release: `, 1))
+	}
 }
 
 func (w *warnings) cidr(at *field.Path, text string) {
-	*w = append(*w, validation.GetWarningsForCIDR(at, text)...)
+	w.oddForms(validation.GetWarningsForCIDR(at, text))
 }
 
 func (w *warnings) wholeBytes(at *field.Path, list corev1.ResourceList, names ...corev1.ResourceName) {

@@ -1,6 +1,6 @@
 apiVersion: v1
 kind: Service
-metadata: {name: balanced}
+metadata: {name: public}
 spec:
   type: LoadBalancer
   clusterIP: 10.96.0.50
@@ -19,12 +19,12 @@ status:
 ---
 apiVersion: v1
 kind: Service
-metadata: {name: plain, annotations: {service.kubernetes.io/topology-mode: Auto}}
+metadata: {name: inner, annotations: {service.kubernetes.io/topology-mode: Auto}}
 spec: {selector: {app: web}, ports: [{port: 80}], ipFamilies: [IPv4], ipFamilyPolicy: PreferDualStack}
 ---
 apiVersion: v1
 kind: Service
-metadata: {name: headless}
+metadata: {name: direct}
 spec: {clusterIP: None, clusterIPs: [None]}
 ---
 apiVersion: v1
@@ -103,5 +103,5 @@ spec: {parentRef: {group: example.com, resource: gateways, namespace: shop, name
 apiVersion: networking.k8s.io/v1
 kind: ServiceCIDR
 metadata: {name: more}
-spec: {cidrs: [10.97.0.0/24]}
+spec: {cidrs: ["2001:db8:1::/112"]}
 status: {conditions: [{type: Ready, status: "False", reason: Terminating, message: "", lastTransitionTime: "2025-01-01T00:00:00Z"}]}

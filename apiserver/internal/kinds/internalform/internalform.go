@@ -1,10 +1,11 @@
-package validate
+// Package internalform writes values as upstream's apiserver prints its internal types, with every field under its
+// Go name. That form shows in errors, which test suites match on.
+package internalform
 
 import (
 	"bytes"
 	"encoding/json"
 	"reflect"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,9 +14,8 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/later"
 )
 
-// shown returns a value as upstream's messages show it. Upstream prints its internal types, which have
-// every field under its Go name, and test suites match on that.
-func shown(value any) any {
+// Of returns the JSON of a struct of the API, or of a list of them. Any other value is returned as it is.
+func Of(value any) any {
 	t := reflect.TypeOf(value)
 	for t != nil && (t.Kind() == reflect.Pointer || t.Kind() == reflect.Slice) {
 		t = t.Elem()
@@ -28,8 +28,8 @@ func shown(value any) any {
 	return json.RawMessage(out.Bytes())
 }
 
-// changes returns the lines in which two values differ.
-func changes[T any](old, value T) string { return diff.Diff(shown(old), shown(value)) }
+// Diff returns the lines in which two values differ.
+func Diff[T any](old, value T) string { return diff.Diff(Of(old), Of(value)) }
 
 func isAPIStruct(t reflect.Type) bool {
 	return t.Kind() == reflect.Struct && strings.HasPrefix(t.PkgPath(), "k8s.io/api/")
@@ -99,7 +99,7 @@ type hostNamespaces struct {
 
 func fieldOrder(t reflect.Type) (names []string) {
 	if order, ok := reordered[t.Name()]; ok {
-		return slices.Collect(strings.FieldsSeq(order))
+		return strings.Fields(order)
 	}
 	for field := range t.Fields() {
 		if !later.Added(t, field) {
@@ -115,4 +115,11 @@ var reordered = map[string]string{
 		DNSPolicy NodeSelector ServiceAccountName AutomountServiceAccountToken NodeName SecurityContext ImagePullSecrets Hostname Subdomain
 		SetHostnameAsFQDN Affinity SchedulerName Tolerations HostAliases PriorityClassName Priority PreemptionPolicy DNSConfig ReadinessGates
 		RuntimeClassName Overhead EnableServiceLinks TopologySpreadConstraints OS SchedulingGates ResourceClaims Resources HostnameOverride`,
+	"PodSecurityContext": `SELinuxOptions WindowsOptions RunAsUser RunAsGroup RunAsNonRoot SupplementalGroups SupplementalGroupsPolicy FSGroup
+		FSGroupChangePolicy Sysctls SeccompProfile AppArmorProfile SELinuxChangePolicy`,
+	"VolumeSource": `HostPath EmptyDir GCEPersistentDisk AWSElasticBlockStore GitRepo Secret NFS ISCSI Glusterfs PersistentVolumeClaim RBD Quobyte
+		FlexVolume Cinder CephFS Flocker DownwardAPI FC AzureFile ConfigMap VsphereVolume AzureDisk PhotonPersistentDisk Projected PortworxVolume
+		ScaleIO StorageOS CSI Ephemeral Image`,
+	"PersistentVolumeSource": `GCEPersistentDisk AWSElasticBlockStore HostPath Glusterfs NFS RBD Quobyte ISCSI FlexVolume Cinder CephFS FC Flocker
+		AzureFile VsphereVolume AzureDisk PhotonPersistentDisk PortworxVolume ScaleIO Local StorageOS CSI`,
 }
