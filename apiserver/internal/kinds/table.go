@@ -96,8 +96,8 @@ func since(t metav1.Time, now time.Time) string {
 	return duration.HumanDuration(now.Sub(t.Time))
 }
 
-func each[E any](items []E, part func(E) string) []string {
-	parts := make([]string, len(items))
+func each[E, P any](items []E, part func(E) P) []P {
+	parts := make([]P, len(items))
 	for i, item := range items {
 		parts[i] = part(item)
 	}

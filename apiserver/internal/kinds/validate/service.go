@@ -165,6 +165,8 @@ func (r *report) traffic(spec *corev1.ServiceSpec) {
 	}
 	if spec.HealthCheckNodePort != 0 && !defaults.HasHealthCheck(spec) {
 		r.invalid(specPath.Child("healthCheckNodePort"), spec.HealthCheckNodePort, "may only be set when `type` is 'LoadBalancer' and `externalTrafficPolicy` is 'Local'")
+	} else if spec.HealthCheckNodePort != 0 {
+		r.port(specPath.Child("healthCheckNodePort"), spec.HealthCheckNodePort)
 	}
 	if spec.Type == corev1.ServiceTypeLoadBalancer {
 		r.ifSet(specPath.Child("loadBalancerClass"), spec.LoadBalancerClass, validation.IsQualifiedName)

@@ -72,7 +72,7 @@ func Services(r *registry.Registry) registry.Step {
 			}
 		}
 		others := func(reservation string) bool { return r.Reserved(reservation) && !slices.Contains(held, reservation) }
-		if err := checkChosen(&service.Spec, others); err != nil {
+		if err := checkChosen(&service.Spec, others, a.DryRun); err != nil {
 			return apierrors.NewInvalid(kinds.Services.GVK().GroupKind(), service.Name, field.ErrorList{err})
 		}
 		return fill(service, r.Seed.Draw("service", service.Namespace, service.Name), r.Reserved)
@@ -80,7 +80,7 @@ func Services(r *registry.Registry) registry.Step {
 }
 
 // checkChosen refuses an address or a port that the Service names but can't have.
-func checkChosen(spec *corev1.ServiceSpec, taken func(reservation string) bool) *field.Error {
+func checkChosen(spec *corev1.ServiceSpec, taken func(reservation string) bool, dryRun bool) *field.Error {
 	at := field.NewPath("spec")
 	if chosen, err := netip.ParseAddr(spec.ClusterIP); err == nil {
 		refuse := func(why string) *field.Error {
@@ -95,7 +95,7 @@ func checkChosen(spec *corev1.ServiceSpec, taken func(reservation string) bool) 
 	port := func(at *field.Path, port int32) *field.Error {
 		switch {
 		case port == 0:
-		case int(port) < nodePorts.first || int(port) > nodePorts.last:
+		case !dryRun && (int(port) < nodePorts.first || int(port) > nodePorts.last): // upstream finds out only as it takes the port
 			return field.Invalid(at, port, fmt.Sprintf("provided port is not in the valid range. The range of valid ports is %d-%d", nodePorts.first, nodePorts.last))
 		case taken(kinds.PortReservation(port)):
 			return field.Invalid(at, port, "provided port is already allocated")
