@@ -23,10 +23,12 @@ func apiService(group, version string, groupPriority, versionPriority int, ca st
   service: {namespace: default, name: back}, caBundle: %s}}`, version, group, groupPriority, versionPriority, ca)
 }
 
-// orchard is an extension apiserver that knows no watch, no metadata lists and only OpenAPI 2.
+// orchard is an extension apiserver that knows no metadata lists and only OpenAPI 2. Its apples can't be
+// watched, and its pears only as before there were streaming lists.
 type orchard struct {
 	down   atomic.Bool
 	asked  atomic.Int64
+	closed <-chan struct{}
 	mu     sync.Mutex
 	apples []string // in the namespace garden
 }
@@ -34,6 +36,14 @@ type orchard struct {
 func (o *orchard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	const garden = "/apis/fruit.io/v1/namespaces/garden/apples"
 	o.asked.Add(1)
+	if r.URL.Query().Has("watch") && !o.down.Load() {
+		_ = http.NewResponseController(w).Flush()
+		select {
+		case <-r.Context().Done():
+		case <-o.closed:
+		}
+		return
+	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	w.Header().Set("Content-Type", "application/json")
@@ -41,7 +51,10 @@ func (o *orchard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case o.down.Load():
 		w.WriteHeader(http.StatusInternalServerError)
 	case path == "/apis/fruit.io/v1":
-		fmt.Fprint(w, `{"resources":[{"name":"apples","kind":"Apple","namespaced":true,"verbs":["list","delete"]}]}`)
+		fmt.Fprint(w, `{"resources":[{"name":"apples","kind":"Apple","namespaced":true,"verbs":["list","delete"]},
+{"name":"pears","kind":"Pear","namespaced":true,"verbs":["list","watch","delete"]}]}`)
+	case strings.HasSuffix(path, "/pears"):
+		fmt.Fprint(w, `{"kind":"PearList","metadata":{"resourceVersion":"7"},"items":[]}`)
 	case path == "/openapi/v2":
 		const kind = `{"group":"fruit.io","version":"v1","kind":"Apple"}`
 		fmt.Fprint(w, `{"swagger":"2.0","info":{"title":"orchard","version":"1"},"paths":{"/version":{},"/apis/fruit.io/v1/apples":{"get":{
@@ -66,7 +79,7 @@ func (o *orchard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func TestAnAPIServiceFollowsItsServer(t *testing.T) {
 	t.Parallel()
 	s := connect(t, testkit.Start(t, cluster.Options{Nodes: 1}))
-	o := &orchard{apples: []string{"a", "b"}}
+	o := &orchard{closed: t.Context().Done(), apples: []string{"a", "b"}}
 	ca, forward := serveAsService(t, s, o)
 	has := func(phrases ...string) {
 		t.Helper()
@@ -117,7 +130,7 @@ func TestAnAPIServiceFollowsItsServer(t *testing.T) {
 func TestPrioritiesOrderDiscoveryAndWhatIsServedHereIsLocal(t *testing.T) {
 	t.Parallel()
 	s := start(t)
-	ca, forward := serveAsService(t, s, &orchard{})
+	ca, forward := serveAsService(t, s, &orchard{closed: t.Context().Done()})
 	s.patch(services+"/back", forward).is(t, 200)
 	const definitions = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 	s.post(definitions, `{metadata: {name: nuts.tree.io}, spec: {group: tree.io, scope: Cluster, names: {plural: nuts, kind: Nut},

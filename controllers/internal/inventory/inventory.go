@@ -37,6 +37,8 @@ const (
 var (
 	definitions = schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
 	apiServices = schema.GroupKind{Group: "apiregistration.k8s.io", Kind: "APIService"}
+
+	apiServiceKind = kube.MetadataKind(schema.GroupVersionResource{Group: apiServices.Group, Version: "v1", Resource: "apiservices"}, apiServices.Kind)
 )
 
 // Kind is one served kind, in its preferred version.
@@ -179,7 +181,9 @@ func (i *Inventory) refresh(ctx context.Context) (time.Duration, error) {
 		}
 	}
 
-	i.startCaches(ctx, added)
+	if err := i.startCaches(ctx, added); err != nil {
+		return 0, err
+	}
 	for _, kind := range added {
 		kind.custom = after.defines(kind)
 		i.removed.Delete(kind.GVK().GroupKind())
@@ -238,11 +242,20 @@ func (v *view) defines(kind *Kind) bool {
 	return ok
 }
 
-func (i *Inventory) startCaches(ctx context.Context, kinds []*Kind) {
+func (i *Inventory) startCaches(ctx context.Context, kinds []*Kind) error {
+	if len(kinds) == 0 {
+		return nil
+	}
+	// The cache of APIServices may be behind discovery, or not there yet.
+	registered, err := kube.For(i.runner.Client, apiServiceKind).List(ctx, "", metav1.ListOptions{LabelSelector: "!" + automanaged})
+	if err != nil {
+		return err
+	}
 	for _, kind := range kinds {
+		foreign := slices.ContainsFunc(registered, func(s *metav1.PartialObjectMetadata) bool { return s.Name == kind.Version+"."+kind.Group })
 		kind.stop = func() {}
 		if kind.GroupVersionResource != kube.Events.GroupVersionResource {
-			kind.Cache, kind.stop = i.runner.Caches.Metadata(kind.GroupVersionResource)
+			kind.Cache, kind.stop = i.runner.Caches.Metadata(kind.GroupVersionResource, foreign)
 		}
 	}
 	ctx, cancel := context.WithTimeout(ctx, firstListTimeout)
@@ -255,6 +268,7 @@ func (i *Inventory) startCaches(ctx context.Context, kinds []*Kind) {
 			i.runner.Log.Warn("a kind cannot be listed yet; its objects are collected once it can", "resource", kind.GroupResource())
 		}
 	}
+	return nil
 }
 
 func (i *Inventory) observe(kind *Kind) {

@@ -59,13 +59,14 @@ func CacheOf[T Object](s *Caches, kind Kind[T]) *Cache[T] {
 			return cache
 		}
 	}
-	cache, _ := add(s, kind, false)
+	cache, _ := add(s, kind, false, false)
 	return cache
 }
 
 // Metadata returns a cache of the resource: the typed one if the set has it, else a new one of
 // metadata alone, which runs until release is called. Call it after Start, when the typed ones are known.
-func (s *Caches) Metadata(resource schema.GroupVersionResource) (cache Metadata, release func()) {
+// foreign says that an extension apiserver serves the resource.
+func (s *Caches) Metadata(resource schema.GroupVersionResource, foreign bool) (cache Metadata, release func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, m := range s.members {
@@ -73,7 +74,7 @@ func (s *Caches) Metadata(resource schema.GroupVersionResource) (cache Metadata,
 			return m.cache, func() {}
 		}
 	}
-	cache, added := add(s, MetadataKind(resource, ""), true)
+	cache, added := add(s, MetadataKind(resource, ""), true, foreign)
 	return cache, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -84,9 +85,9 @@ func (s *Caches) Metadata(resource schema.GroupVersionResource) (cache Metadata,
 	}
 }
 
-func add[T Object](s *Caches, kind Kind[T], optional bool) (*Cache[T], *member) {
+func add[T Object](s *Caches, kind Kind[T], optional, foreign bool) (*Cache[T], *member) {
 	cache := &Cache[T]{
-		feed:     feed{name: kind.GroupResource(), optional: optional, retry: make(chan struct{}, 1), waiters: map[Key][]*waiter{}},
+		feed:     feed{name: kind.GroupResource(), optional: optional, foreign: foreign, retry: make(chan struct{}, 1), waiters: map[Key][]*waiter{}},
 		log:      s.log,
 		resource: For(s.client, kind),
 		objects:  map[Key]*slot[T]{},

@@ -18,6 +18,9 @@ type feed struct {
 	name schema.GroupResource
 	// optional is set if the parts work on without this cache, as they do without a custom kind's.
 	optional bool
+	// foreign is set for a kind of an extension apiserver. That need not stream its objects at the start of
+	// a watch, and while it is down nobody waits for it.
+	foreign bool
 	// received counts the events that have come in.
 	received atomic.Uint64
 	// retry cuts short the pause after a watch that failed.
@@ -59,7 +62,7 @@ func (f *feed) advance(key Key, resourceVersion string) {
 func (f *feed) fail(err error, final bool) {
 	f.progress.Lock()
 	defer f.progress.Unlock()
-	f.failure, f.refused = err, final && f.optional
+	f.failure, f.refused = err, final && f.optional || f.foreign
 	f.release(Key{})
 }
 
@@ -67,7 +70,7 @@ func (f *feed) fail(err error, final bool) {
 func (f *feed) tryAgain() {
 	f.progress.Lock()
 	defer f.progress.Unlock()
-	if f.refused {
+	if f.refused && !f.foreign {
 		f.refused = false
 		select {
 		case f.retry <- struct{}{}:

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -67,6 +68,11 @@ func (c *Cache[T]) run(ctx context.Context) {
 
 // follow runs one watch, and keeps *resume at the version from which the next can go on.
 func (c *Cache[T]) follow(ctx context.Context, resume *string) error {
+	if c.foreign && *resume == "" {
+		if err := c.list(ctx, resume); err != nil {
+			return err
+		}
+	}
 	var initial []T
 	return c.resource.watchEncoded(ctx, "", metav1.ListOptions{ResourceVersion: *resume}, func(eventType watch.EventType, data []byte) error {
 		c.received.Add(1)
@@ -91,6 +97,25 @@ func (c *Cache[T]) follow(ctx context.Context, resume *string) error {
 		c.advance(KeyOf(o), *resume)
 		return nil
 	})
+}
+
+// list fills the cache of a foreign kind.
+func (c *Cache[T]) list(ctx context.Context, resume *string) error {
+	ctx, cancel := context.WithTimeout(ctx, Patience/2)
+	defer cancel()
+	list, err := JSON[struct {
+		metav1.ListMeta `json:"metadata"`
+
+		Items []T `json:"items"`
+	}](ctx, c.resource.client, Request{Path: c.resource.kind.Path(Key{})})
+	if err != nil {
+		return err
+	}
+	c.received.Add(1)
+	c.replace(list.Items)
+	*resume = cmp.Or(list.ResourceVersion, "0")
+	c.advance(Key{}, *resume)
+	return nil
 }
 
 // decode reads as much of an event's object as the cache needs.
