@@ -2,6 +2,7 @@ package kinds
 
 import (
 	"path"
+	"reflect"
 	"slices"
 	"time"
 
@@ -52,11 +53,8 @@ var CustomResourceDefinitions = resource.Declare(resource.Spec[*definition]{
 })
 
 func noteStoredVersion(crd *definition) {
-	for _, version := range crd.Spec.Versions {
-		if version.Storage && !slices.Contains(crd.Status.StoredVersions, version.Name) {
-			crd.Status.StoredVersions = append(slices.Clip(crd.Status.StoredVersions), version.Name)
-			return
-		}
+	if name, err := apihelpers.GetCRDStorageVersion(crd); err == nil && !slices.Contains(crd.Status.StoredVersions, name) {
+		crd.Status.StoredVersions = append(slices.Clip(crd.Status.StoredVersions), name)
 	}
 }
 
@@ -66,7 +64,7 @@ var MutatingWebhookConfigurations = resource.Declare(resource.Spec[*mutatingHook
 	Rules:    resource.Rules{RequireVersion: true},
 	Default:  defaults.MutatingWebhooks,
 	Validate: validate.MutatingWebhooks,
-	Changed:  func(o, old *mutatingHooks) bool { return !resource.SemanticEqual(o.Webhooks, old.Webhooks) },
+	Changed:  func(o, old *mutatingHooks) bool { return !reflect.DeepEqual(o.Webhooks, old.Webhooks) },
 	Columns:  table(number("Webhooks", func(o *mutatingHooks) int { return len(o.Webhooks) })),
 })
 
@@ -76,7 +74,7 @@ var ValidatingWebhookConfigurations = resource.Declare(resource.Spec[*validating
 	Rules:    resource.Rules{RequireVersion: true},
 	Default:  defaults.ValidatingWebhooks,
 	Validate: validate.ValidatingWebhooks,
-	Changed:  func(o, old *validatingHooks) bool { return !resource.SemanticEqual(o.Webhooks, old.Webhooks) },
+	Changed:  func(o, old *validatingHooks) bool { return !reflect.DeepEqual(o.Webhooks, old.Webhooks) },
 	Columns:  table(number("Webhooks", func(o *validatingHooks) int { return len(o.Webhooks) })),
 })
 

@@ -119,8 +119,9 @@ func (d *Definitions) skips(crd *definition) bool {
 }
 
 // Establish is the registry's step that gives a definition its accepted names and its conditions.
+// A dry run shows the definition as upstream does, before its controllers have seen it.
 func (d *Definitions) Establish(_ context.Context, a *registry.Admission) error {
-	if crd, ok := a.Object.(*definition); ok && a.Subresource == "" {
+	if crd, ok := a.Object.(*definition); ok && a.Subresource == "" && !a.DryRun {
 		d.naming.Lock()
 		a.OnFinish(func(bool) { d.naming.Unlock() })
 		crd.Status = establish(crd, d.all(), d.objects.Clock.Now())

@@ -119,11 +119,9 @@ func declareVersion(c *converter, version apiextensionsv1.CustomResourceDefiniti
 			Terminating: c.crd.DeletionTimestamp != nil,
 		},
 	}
-	if version.Deprecated {
-		s.Deprecation = ptr.Deref(version.DeprecationWarning, fmt.Sprintf("%s %s is deprecated", s.GroupVersion(), s.Kind))
-	}
+	s.Deprecation = deprecation(c.crd, version)
 	if subresources.Status != nil {
-		s.Status = &resource.Status[object]{Copy: copyStatus, Prepare: keepMetadata, Validate: check}
+		s.Status = &resource.Status[object]{Copy: copyStatus, Prepare: keepMetadata, Validate: func(o, old object) field.ErrorList { return withinStatus(check(o, old)) }}
 	}
 	for _, selectable := range version.SelectableFields {
 		s.Fields[strings.TrimPrefix(selectable.JSONPath, ".")] = func(o object) string {

@@ -2,6 +2,7 @@ package crd
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -39,8 +40,18 @@ func validateScale(o object, paths *apiextensionsv1.CustomResourceSubresourceSca
 		return nil
 	}
 	for _, path := range []string{paths.SpecReplicasPath, paths.StatusReplicasPath} {
-		if replicas, _, err := unstructured.NestedInt64(o.Object, steps(path)...); err != nil || replicas < 0 || replicas > math.MaxInt32 {
-			errs = append(errs, field.Invalid(field.NewPath(path), replicas, "should be a non-negative integer of 32 bits"))
+		switch replicas, _, err := unstructured.NestedInt64(o.Object, steps(path)...); {
+		case err != nil:
+			errs = append(errs, field.Invalid(field.NewPath(path), replicas, err.Error()))
+		case replicas < 0:
+			errs = append(errs, field.Invalid(field.NewPath(path), replicas, "should be a non-negative integer"))
+		case replicas > math.MaxInt32:
+			errs = append(errs, field.Invalid(field.NewPath(path), replicas, fmt.Sprint("should be less than or equal to ", math.MaxInt32)))
+		}
+	}
+	if path := paths.LabelSelectorPath; path != nil {
+		if _, _, err := unstructured.NestedString(o.Object, steps(*path)...); err != nil {
+			errs = append(errs, field.Invalid(field.NewPath(*path), "", err.Error()))
 		}
 	}
 	return errs

@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	celconfig "k8s.io/apiserver/pkg/apis/cel"
 	"k8s.io/apiserver/pkg/cel/common"
+	"k8s.io/apiserver/pkg/cel/environment"
 	"k8s.io/kube-openapi/pkg/validation/spec"
 )
 
@@ -36,7 +37,7 @@ func newVersionSchema(declared *apiextensionsv1.CustomResourceValidation) *versi
 	var props apiextensions.JSONSchemaProps
 	s.broken = apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(declared.OpenAPIV3Schema.DeepCopy(), &props, nil)
 	if s.broken == nil {
-		s.values, _, s.broken = validation.NewSchemaValidator(&props)
+		s.values, s.broken = valueValidator(&props)
 	}
 	if s.broken == nil {
 		s.structure, s.broken = structural.NewStructural(&props)
@@ -50,6 +51,19 @@ func newVersionSchema(declared *apiextensionsv1.CustomResourceValidation) *versi
 	}
 	s.rules = sync.OnceValue(func() *cel.Validator { return cel.NewValidator(s.structure, true, celconfig.PerCallLimit) })
 	return s
+}
+
+// valueValidator checks the formats of strings alone, as 1.34 does: an int32 may be out of range.
+func valueValidator(props *apiextensions.JSONSchemaProps) (validation.SchemaValidator, error) {
+	strip := validation.StripUnsupportedFormatsPostProcessorForVersion(environment.DefaultCompatibilityVersion())
+	var converted spec.Schema
+	err := validation.ConvertJSONSchemaPropsWithPostProcess(props, &converted, func(s *spec.Schema) error {
+		if len(s.Type) == 1 && s.Type[0] != "string" {
+			s.Format = ""
+		}
+		return strip(s)
+	})
+	return validation.NewSchemaValidatorFromOpenAPI(&converted), err
 }
 
 // prune drops the fields that neither the schema nor metadata has, and returns their paths.
@@ -87,7 +101,7 @@ func (s *versionSchema) validate(o, old object) (errs field.ErrorList) {
 		errs = validation.ValidateCustomResourceUpdate(nil, o.Object, old.Object, s.values, validation.WithRatcheting(pair))
 		before, options = old.Object, []cel.Option{cel.WithRatcheting(pair)}
 	}
-	errs = append(errs, objectmeta.Validate(ctx, nil, o.Object, s.structure, false)...)
+	errs = append(withoutRangeFaults(errs), objectmeta.Validate(ctx, nil, o.Object, s.structure, false)...)
 	if old == nil || len(listtype.ValidateListSetsAndMaps(nil, s.structure, old.Object)) == 0 {
 		errs = append(errs, listtype.ValidateListSetsAndMaps(nil, s.structure, o.Object)...)
 	}
@@ -99,7 +113,7 @@ func (s *versionSchema) validate(o, old object) (errs field.ErrorList) {
 			"some validation rules were not checked because the object was invalid; correct the existing errors to complete validation"))
 	}
 	broken, _ := s.rules().Validate(ctx, nil, s.structure, o.Object, before, celconfig.RuntimeCELCostBudget, options...)
-	return append(errs, broken...)
+	return append(errs, showTypes(broken, s.structure)...)
 }
 
 // breaksRules reports whether a fault undoes what the rules, and the estimate of their cost, rely on.

@@ -172,7 +172,9 @@ func (r *report) compiles(at *field.Path, compiler admissioncel.Compiler, source
 }
 
 func (r *report) compileError(at *field.Path, text string, err *apiservercel.Error) {
-	switch {
+	switch complaint := expression.LaterSyntax(text); {
+	case complaint != "":
+		r.invalid(at, text, complaint)
 	case err == nil:
 	case err.Type == apiservercel.ErrorTypeInvalid:
 		r.invalid(at, text, err.Detail)

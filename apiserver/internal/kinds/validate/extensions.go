@@ -3,6 +3,8 @@ package validate
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 
 	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -11,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/cel/environment"
 	"k8s.io/kube-openapi/pkg/validation/spec"
+
+	"github.com/miniplane/miniplane/internal/model/expression"
 )
 
 type definitionCheck func(ctx context.Context, crd, old *apiextensions.CustomResourceDefinition) field.ErrorList
@@ -28,7 +32,55 @@ func checkDefinition(crd, old *apiextensionsv1.CustomResourceDefinition, rules d
 			return field.ErrorList{field.Invalid(specPath, field.OmitValueType{}, err.Error())}
 		}
 	}
-	return rules(context.Background(), &converted[0], &converted[1])
+	return append(rules(context.Background(), &converted[0], &converted[1]), laterSyntax(&converted[0].Spec, &converted[1].Spec)...)
+}
+
+// laterSyntax finds the rules that the library compiles, and 1.34 does not. One that is stored may stay.
+func laterSyntax(spec, old *apiextensions.CustomResourceDefinitionSpec) (errs field.ErrorList) {
+	stored := seen[string]{}
+	eachRule(old, func(_ *field.Path, rule apiextensions.ValidationRule) {
+		stored.again(rule.Rule + rule.MessageExpression)
+	})
+	eachRule(spec, func(at *field.Path, rule apiextensions.ValidationRule) {
+		if _, ok := stored[rule.Rule+rule.MessageExpression]; ok {
+			return
+		}
+		if complaint := expression.LaterSyntax(rule.Rule); complaint != "" {
+			errs = append(errs, field.Invalid(at.Child("rule"), rule, complaint))
+		} else if complaint := expression.LaterSyntax(rule.MessageExpression); complaint != "" {
+			errs = append(errs, field.Invalid(at.Child("messageExpression"), rule, "messageExpression "+complaint))
+		}
+	})
+	return errs
+}
+
+func eachRule(spec *apiextensions.CustomResourceDefinitionSpec, visit func(*field.Path, apiextensions.ValidationRule)) {
+	var walk func(at *field.Path, s *apiextensions.JSONSchemaProps)
+	walk = func(at *field.Path, s *apiextensions.JSONSchemaProps) {
+		if s == nil {
+			return
+		}
+		for i, rule := range s.XValidations {
+			visit(at.Child("x-kubernetes-validations").Index(i), rule)
+		}
+		for _, name := range slices.Sorted(maps.Keys(s.Properties)) {
+			walk(at.Child("properties").Key(name), new(s.Properties[name]))
+		}
+		if s.Items != nil {
+			walk(at.Child("items"), s.Items.Schema)
+		}
+		if s.AdditionalProperties != nil {
+			walk(at.Child("additionalProperties"), s.AdditionalProperties.Schema)
+		}
+	}
+	if spec.Validation != nil {
+		walk(specPath.Child("validation", "openAPIV3Schema"), spec.Validation.OpenAPIV3Schema)
+	}
+	for i, version := range spec.Versions {
+		if version.Schema != nil {
+			walk(specPath.Child("versions").Index(i).Child("schema", "openAPIV3Schema"), version.Schema.OpenAPIV3Schema)
+		}
+	}
 }
 
 // Definition checks a new CustomResourceDefinition, and compiles its rules.
@@ -52,7 +104,7 @@ func DefinitionStatus(crd, _ *apiextensionsv1.CustomResourceDefinition) field.Er
 	return crdvalidation.ValidateCustomResourceDefinitionStatus(&status, statusPath)
 }
 
-// DefinitionWarnings names the formats in a definition's schemas that no value is held to.
+// DefinitionWarnings names the formats of strings in a definition's schemas that no value is held to.
 func DefinitionWarnings(crd *apiextensionsv1.CustomResourceDefinition) (warnings []string) {
 	for _, version := range crd.Spec.Versions {
 		var root apiextensions.JSONSchemaProps
@@ -61,6 +113,9 @@ func DefinitionWarnings(crd *apiextensionsv1.CustomResourceDefinition) (warnings
 			continue
 		}
 		crdvalidation.SchemaHas(&root, func(s *apiextensions.JSONSchemaProps) (stop bool) {
+			if s.Type != "string" {
+				return false
+			}
 			typed := new(spec.Schema).Typed(s.Type, s.Format)
 			for _, format := range schemavalidation.GetUnrecognizedFormats(typed, environment.DefaultCompatibilityVersion()) {
 				warnings = append(warnings, fmt.Sprintf("unrecognized format %q", format))
