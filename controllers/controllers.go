@@ -25,6 +25,7 @@ import (
 	"github.com/miniplane/miniplane/controllers/internal/namespace"
 	"github.com/miniplane/miniplane/controllers/internal/nodelifecycle"
 	"github.com/miniplane/miniplane/controllers/internal/podgc"
+	"github.com/miniplane/miniplane/controllers/internal/policystatus"
 	"github.com/miniplane/miniplane/controllers/internal/replicaset"
 	"github.com/miniplane/miniplane/controllers/internal/resourceclaim"
 	"github.com/miniplane/miniplane/controllers/internal/resourcequota"
@@ -70,6 +71,7 @@ func list(o Options, kinds func() (*inventory.Inventory, error)) []controller {
 		{"serviceaccount", "serviceaccount-controller", always(serviceaccount.Register)},
 		{"root-ca-cert-publisher", "root-ca-cert-publisher", serviceaccount.RegisterRootCA},
 		{"clusterrole-aggregation", "clusterrole-aggregation-controller", always(aggregation.Register)},
+		{"validatingadmissionpolicy-status", "validatingadmissionpolicy-status-controller", withKinds(policystatus.Register)},
 		{"endpoint", "endpoint-controller", always(endpoints.RegisterEndpoints)},
 		{"endpointslice", "endpointslice-controller", always(endpoints.RegisterSlices)},
 		{"endpointslicemirroring", "endpointslice-mirroring-controller", always(endpoints.RegisterMirroring)},

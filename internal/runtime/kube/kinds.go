@@ -69,6 +69,7 @@ var (
 
 	MutatingWebhookConfigurations   = NewKind[*admissionregistrationv1.MutatingWebhookConfiguration](admissionregistrationv1.SchemeGroupVersion, "MutatingWebhookConfiguration", "mutatingwebhookconfigurations")
 	ValidatingWebhookConfigurations = NewKind[*admissionregistrationv1.ValidatingWebhookConfiguration](admissionregistrationv1.SchemeGroupVersion, "ValidatingWebhookConfiguration", "validatingwebhookconfigurations")
+	AdmissionPolicies               = NewKind[*admissionregistrationv1.ValidatingAdmissionPolicy](admissionregistrationv1.SchemeGroupVersion, "ValidatingAdmissionPolicy", "validatingadmissionpolicies")
 
 	VerticalPodAutoscalers           = NewKind[*vpav1.VerticalPodAutoscaler](vpav1.SchemeGroupVersion, "VerticalPodAutoscaler", "verticalpodautoscalers")
 	VerticalPodAutoscalerCheckpoints = NewKind[*vpav1.VerticalPodAutoscalerCheckpoint](vpav1.SchemeGroupVersion, "VerticalPodAutoscalerCheckpoint", "verticalpodautoscalercheckpoints")
