@@ -115,7 +115,7 @@ func prepare(t *testing.T, api *testkit.API, rulings []ruling) {
 	}
 }
 
-func TestPoliciesAndPodSecurityRuleAsUpstreamsDo(t *testing.T) {
+func TestPoliciesPodSecurityAndSchemasRuleAsUpstreamsDo(t *testing.T) {
 	t.Parallel()
 	theirs := testkit.StartUpstream(t, nil)
 	ours := testkit.StartLive(t, cluster.Options{Nodes: cluster.NoNodes, Controllers: "-*"})

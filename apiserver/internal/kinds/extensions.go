@@ -33,9 +33,10 @@ var CustomResourceDefinitions = resource.Declare(resource.Spec[*definition]{
 	Default:        apiextensionsv1.SetObjectDefaults_CustomResourceDefinition,
 	PrepareCreate:  func(o *definition, _ time.Time) { noteStoredVersion(o) },
 	PrepareUpdate:  func(o, _ *definition, _ time.Time) { noteStoredVersion(o) },
-	Validate:       validate.Definition,
+	ValidateCreate: validate.Definition,
 	ValidateUpdate: validate.DefinitionUpdate,
 	Warnings:       validate.DefinitionWarnings,
+	UpdateWarnings: validate.DefinitionUpdateWarnings,
 	Changed:        specChanged[*definition],
 	PrepareDelete: func(o *definition, now time.Time) {
 		if !apihelpers.CRDHasFinalizer(o, apiextensionsv1.CustomResourceCleanupFinalizer) {

@@ -94,7 +94,8 @@ func (op Op) validate(o, old resource.Object, rules func(o, old resource.Object)
 	res.Trim(old)
 	had := map[string]bool{}
 	faults := append(validateMetadataUpdate(res, old, old), res.Validate(old)...)
-	if res.Status != nil {
+	// A custom resource's schema has its own ratcheting, and a rule such as self > oldSelf fails on any object beside itself.
+	if res.Status != nil && res.Custom == nil {
 		faults = append(faults, res.Status.Validate(old, old)...)
 	}
 	for _, err := range faults {

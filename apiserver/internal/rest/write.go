@@ -109,7 +109,9 @@ func (w write) dropRepeatedOwners(o resource.Object) {
 	var owners []metav1.OwnerReference
 	var repeated []string
 	for _, owner := range o.GetOwnerReferences() {
-		if slices.ContainsFunc(owners, func(other metav1.OwnerReference) bool { return other.UID == owner.UID && reflect.DeepEqual(other, owner) }) {
+		if slices.ContainsFunc(owners, func(other metav1.OwnerReference) bool {
+			return other.UID == owner.UID && reflect.DeepEqual(other, owner)
+		}) {
 			repeated = append(repeated, string(owner.UID))
 		} else {
 			owners = append(owners, owner)

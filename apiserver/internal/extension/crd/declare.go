@@ -3,7 +3,6 @@ package crd
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"strings"
@@ -80,19 +79,16 @@ func declareVersion(c *converter, version apiextensionsv1.CustomResourceDefiniti
 		Rules:   resource.Rules{RequireVersion: true},
 		Default: func(o object) { shape().fill(o) },
 		// The status that was sent has been dropped by now, and may have a default.
-		PrepareCreate: func(o object, _ time.Time) { shape().fill(o) },
-		Validate: func(o object) field.ErrorList {
-			if o.GetResourceVersion() != "" {
-				return nil // an update is checked against the old object
-			}
-			return check(o, nil)
-		},
+		PrepareCreate:  func(o object, _ time.Time) { shape().fill(o) },
+		ValidateCreate: func(o object) field.ErrorList { return check(o, nil) },
 		ValidateUpdate: check,
-		Warnings: func(object) []string {
-			if err := c.whySkipped(); errors.Is(err, backend.ErrSimulated) {
-				return []string{fmt.Sprintf("the conversion webhook of %s is skipped: %v", c.crd.Name, err)}
+		Warnings:       func(o object) []string { return append(finalizerWarnings(o.GetFinalizers(), nil), c.warnings()...) },
+		UpdateWarnings: func(o, old object) []string {
+			warnings := finalizerWarnings(o.GetFinalizers(), old.GetFinalizers())
+			if o.GetGeneration() != old.GetGeneration() {
+				warnings = append(warnings, c.warnings()...)
 			}
-			return nil
+			return warnings
 		},
 		Changed: func(o, old object) bool { return !resource.SemanticEqual(withoutMetadata(o), withoutMetadata(old)) },
 		Fields:  map[string]func(object) string{},

@@ -1,6 +1,7 @@
 package crd
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -8,7 +9,17 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/version"
+
+	"github.com/miniplane/miniplane/apiserver/internal/extension/backend"
 )
+
+// warnings says so if the definition's conversion webhook is a simulated pod.
+func (c *converter) warnings() []string {
+	if err := c.whySkipped(); errors.Is(err, backend.ErrSimulated) {
+		return []string{fmt.Sprintf("the conversion webhook of %s is skipped: %v", c.crd.Name, err)}
+	}
+	return nil
+}
 
 // deprecation returns the warning that each request to a version gets, if it has one.
 func deprecation(crd *definition, old apiextensionsv1.CustomResourceDefinitionVersion) string {

@@ -85,9 +85,6 @@ func eachRule(spec *apiextensions.CustomResourceDefinitionSpec, visit func(*fiel
 
 // Definition checks a new CustomResourceDefinition, and compiles its rules.
 func Definition(crd *apiextensionsv1.CustomResourceDefinition) field.ErrorList {
-	if crd.ResourceVersion != "" {
-		return nil // DefinitionUpdate checks all of it
-	}
 	return checkDefinition(crd, nil, func(ctx context.Context, crd, _ *apiextensions.CustomResourceDefinition) field.ErrorList {
 		return crdvalidation.ValidateCustomResourceDefinition(ctx, crd)
 	})
@@ -124,4 +121,10 @@ func DefinitionWarnings(crd *apiextensionsv1.CustomResourceDefinition) (warnings
 		})
 	}
 	return warnings
+}
+
+// DefinitionUpdateWarnings are those of DefinitionWarnings that an update brings.
+func DefinitionUpdateWarnings(crd, old *apiextensionsv1.CustomResourceDefinition) []string {
+	had := DefinitionWarnings(old)
+	return slices.DeleteFunc(DefinitionWarnings(crd), func(warning string) bool { return slices.Contains(had, warning) })
 }

@@ -23,5 +23,7 @@ safepod:
     spec:
       securityContext: {runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}
       containers: [{name: c, image: "nginx:1", securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}}]
+thing: {plural: things, object: {apiVersion: $ns.example.com/v1, kind: Thing}}
+oldthing: {plural: things, object: {apiVersion: $ns.example.com/v1beta1, kind: Thing}}
 binding: {plural: bindings, object: {apiVersion: v1, kind: Binding, target: {name: n1}}}
 localreview: {plural: localsubjectaccessreviews, object: {apiVersion: authorization.k8s.io/v1, kind: LocalSubjectAccessReview, spec: {user: u, resourceAttributes: {namespace: $ns}}}}
