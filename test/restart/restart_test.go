@@ -36,6 +36,13 @@ func webhooks(resources string) string {
 	return stage.Object(version, "MutatingWebhookConfiguration", "a", body) + stage.Object(version, "ValidatingWebhookConfiguration", "a", body)
 }
 
+func policy(resources string) string {
+	const version = "admissionregistration.k8s.io/v1"
+	return stage.Object(version, "ValidatingAdmissionPolicy", "a", `spec: {validations: [{expression: "false"}],
+  matchConstraints: {resourceRules: [{operations: ["*"], apiGroups: ["*"], apiVersions: ["*"], resources: [`+resources+`]}]}}`) +
+		stage.Object(version, "ValidatingAdmissionPolicyBinding", "a", "spec: {policyName: a, validationActions: [Deny]}")
+}
+
 // frozen empties the roles of the parts, and asks that they stay so.
 func frozen() (manifest string) {
 	for _, part := range []string{"part", "caches", "scheduler", "controllers", "kubelet"} {
@@ -57,6 +64,10 @@ var obstacles = map[string]obstacle{
 	"webhooks": {
 		deleted:  []string{ownPath, leasePath + "/" + machine.FirstKubeletLease, rbacPath + "clusterroles/view", "/api/v1/namespaces/kube-system/configmaps/miniplane-dns"},
 		manifest: webhooks("namespaces, services, nodes, nodegroups, configmaps, priorityclasses, clusterroles, clusterrolebindings"),
+	},
+	"a policy": {
+		deleted:  []string{ownPath, leasePath + "/" + machine.FirstKubeletLease, rbacPath + "clusterroles/view", "/api/v1/namespaces/kube-system/configmaps/miniplane-dns"},
+		manifest: policy("namespaces, services, nodes, nodegroups, configmaps, priorityclasses, clusterroles, clusterrolebindings"),
 	},
 	"quotas": {
 		deleted: []string{ownPath, leasePath},

@@ -235,9 +235,18 @@ func TestADamagedPodKeepsItsClaimAndItsPlaceInAQuota(t *testing.T) {
 func TestADamagedRuleIsNotTakenForNone(t *testing.T) {
 	const hook = `webhooks: [{name: a.example.com, sideEffects: None, admissionReviewVersions: [v1], clientConfig: {url: "https://127.0.0.1:1"},
   rules: [{operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods]}]}]`
+	const group = "admissionregistration.k8s.io"
+	policy := stage.Object(group+"/v1", "ValidatingAdmissionPolicy", "rule", `spec: {validations: [{expression: "true"}], paramKind: {apiVersion: v1, kind: Secret},
+  matchConstraints: {resourceRules: [{operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods]}]}}`) +
+		stage.Object(group+"/v1", "ValidatingAdmissionPolicyBinding", "rule",
+			"spec: {policyName: rule, validationActions: [Deny], paramRef: {selector: {}, parameterNotFoundAction: Allow}}") +
+		stage.Object("v1", "Secret", "rule", "")
 	for prefix, tc := range map[string]struct{ manifest, path string }{
-		"core/resourcequotas/": {stage.Object("v1", "ResourceQuota", "rule", `spec: {hard: {pods: "0"}}`), "/api/v1/namespaces/default/resourcequotas"},
-		"core/limitranges/":    {stage.Object("v1", "LimitRange", "rule", "spec: {limits: [{type: Pod, min: {cpu: 1}}]}"), "/api/v1/namespaces/default/limitranges"},
+		group + "/validatingadmissionpolicies/":       {policy, "/apis/" + group + "/v1/validatingadmissionpolicies"},
+		group + "/validatingadmissionpolicybindings/": {policy, "/apis/" + group + "/v1/validatingadmissionpolicybindings"},
+		"core/secrets/default/":                       {policy, "/api/v1/namespaces/default/secrets"},
+		"core/resourcequotas/":                        {stage.Object("v1", "ResourceQuota", "rule", `spec: {hard: {pods: "0"}}`), "/api/v1/namespaces/default/resourcequotas"},
+		"core/limitranges/":                           {stage.Object("v1", "LimitRange", "rule", "spec: {limits: [{type: Pod, min: {cpu: 1}}]}"), "/api/v1/namespaces/default/limitranges"},
 		"admissionregistration.k8s.io/": {
 			stage.Object("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "rule", hook),
 			"/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations",
