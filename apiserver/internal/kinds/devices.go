@@ -27,6 +27,7 @@ var ResourceClaims = resource.Declare(resource.Spec[*resourcev1.ResourceClaim]{
 	Rules:          resource.Rules{ReturnDeleted: true},
 	Default:        defaults.ResourceClaim,
 	Trim:           func(o *resourcev1.ResourceClaim) { defaults.TrimDeviceClaim(&o.Spec) },
+	PrepareCreate:  func(o *resourcev1.ResourceClaim, _ time.Time) { noRequestsAsNull(&o.Spec) },
 	Validate:       validate.ResourceClaim,
 	ValidateUpdate: validate.ResourceClaimUpdate,
 	Status: &resource.Status[*resourcev1.ResourceClaim]{
@@ -58,19 +59,33 @@ var resourceClaimTemplates = resource.Declare(resource.Spec[*resourcev1.Resource
 	Rules:          resource.Rules{ReturnDeleted: true},
 	Default:        func(o *resourcev1.ResourceClaimTemplate) { defaults.DeviceClaim(&o.Spec.Spec) },
 	Trim:           func(o *resourcev1.ResourceClaimTemplate) { defaults.TrimDeviceClaim(&o.Spec.Spec) },
+	PrepareCreate:  func(o *resourcev1.ResourceClaimTemplate, _ time.Time) { noRequestsAsNull(&o.Spec.Spec) },
 	Validate:       validate.ResourceClaimTemplate,
 	ValidateUpdate: validate.ResourceClaimTemplateUpdate,
 	Columns:        table[*resourcev1.ResourceClaimTemplate](),
 })
+
+// noRequestsAsNull answers a create with what a read would show.
+func noRequestsAsNull(spec *resourcev1.ResourceClaimSpec) {
+	if len(spec.Devices.Requests) == 0 {
+		spec.Devices.Requests = nil
+	}
+}
 
 func sliceNode(o *resourcev1.ResourceSlice) string { return optional(o.Spec.NodeName, "") }
 
 func sliceDriver(o *resourcev1.ResourceSlice) string { return o.Spec.Driver }
 
 var resourceSlices = resource.Declare(resource.Spec[*resourcev1.ResourceSlice]{
-	Names:          cluster(resourcev1.SchemeGroupVersion, "ResourceSlice", "resourceslices"),
-	Rules:          resource.Rules{ReturnDeleted: true},
-	Trim:           defaults.TrimResourceSlice,
+	Names:         cluster(resourcev1.SchemeGroupVersion, "ResourceSlice", "resourceslices"),
+	Rules:         resource.Rules{ReturnDeleted: true},
+	PrepareCreate: func(o *resourcev1.ResourceSlice, _ time.Time) { defaults.TrimResourceSlice(o) },
+	PrepareUpdate: func(o, old *resourcev1.ResourceSlice, _ time.Time) {
+		if specChanged(o, old) { // upstream counts even a change that it then drops
+			o.Generation = old.Generation + 1
+		}
+		defaults.TrimResourceSlice(o)
+	},
 	Validate:       validate.ResourceSlice,
 	ValidateUpdate: validate.ResourceSliceUpdate,
 	Changed:        specChanged[*resourcev1.ResourceSlice],

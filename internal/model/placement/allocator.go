@@ -56,6 +56,12 @@ func (q *query) allocate(node *corev1.Node) ([]resourcev1.AllocationResult, erro
 	found, err := allocator.Allocate(ctx, node, d.pending)
 	switch {
 	case err == nil:
+		for i := range found {
+			found[i].Devices.Config = q.configFor(d.pending[i], found[i].Devices.Results)
+			for j := range found[i].Devices.Results {
+				found[i].Devices.Results[j].Tolerations = nil // 1.34 does not copy them
+			}
+		}
 		return found, nil
 	case d.timedOut():
 		return nil, nil

@@ -78,6 +78,9 @@ func ResourceClaimStatus(status, old *resourcev1.ResourceClaimStatus) {
 	}
 	for i := range status.Devices {
 		status.Devices[i].ShareID = nil
+		if len(status.Devices[i].Conditions) == 0 {
+			status.Devices[i].Conditions = nil // as it is read back
+		}
 	}
 	status.Devices = slices.DeleteFunc(status.Devices, func(device resourcev1.AllocatedDeviceStatus) bool {
 		return allocates(old.Allocation, device) && !allocates(status.Allocation, device)

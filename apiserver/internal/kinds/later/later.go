@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 
+	resourcev1 "k8s.io/api/resource/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 )
@@ -119,8 +120,19 @@ func drop(v reflect.Value, branches []branch) (paths []string) {
 	return paths
 }
 
-// Marshal returns an object's JSON, without the one later field that is written even when empty.
+// Marshal returns an object's JSON, without the one later field that is written even when empty,
+// and with the one list that has since come to be left out.
 func Marshal(o runtime.Object) ([]byte, error) {
+	if slice, ok := o.(*resourcev1.ResourceSlice); ok && len(slice.Spec.Devices) == 0 {
+		type spec struct {
+			resourcev1.ResourceSliceSpec
+			Devices []resourcev1.Device `json:"devices"`
+		}
+		return json.Marshal(struct {
+			*resourcev1.ResourceSlice
+			Spec spec `json:"spec"`
+		}{slice, spec{ResourceSliceSpec: slice.Spec}})
+	}
 	if node, ok := o.(*storagev1.CSINode); ok {
 		return json.Marshal(struct {
 			*storagev1.CSINode

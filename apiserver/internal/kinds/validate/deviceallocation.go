@@ -8,7 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
-	"k8s.io/dynamic-resource-allocation/structured"
 )
 
 // ResourceClaimStatus checks what a ResourceClaim was allocated, and who uses it.
@@ -45,8 +44,14 @@ func ResourceClaimStatus(claim, old *resourcev1.ResourceClaim) field.ErrorList {
 	return r.errs
 }
 
-func deviceID(device resourcev1.AllocatedDeviceStatus) structured.SharedDeviceID {
-	return structured.MakeSharedDeviceID(structured.MakeDeviceID(device.Driver, device.Pool, device.Device), nil)
+// deviceKey tells devices apart. In an error it shows as upstream's does, whose parts print as nothing.
+type deviceKey struct {
+	Driver, Pool, Device, ShareID struct{ text string }
+}
+
+func deviceID(device resourcev1.AllocatedDeviceStatus) (key deviceKey) {
+	key.Driver.text, key.Pool.text, key.Device.text = device.Driver, device.Pool, device.Device
+	return key
 }
 
 func (r *report) deviceName(at *field.Path, driver, pool, device string) {
