@@ -30,6 +30,7 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/extension/aggregate"
 	"github.com/miniplane/miniplane/apiserver/internal/kinds"
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
+	"github.com/miniplane/miniplane/apiserver/internal/registry/allocate"
 	"github.com/miniplane/miniplane/apiserver/internal/registry/salvage"
 	"github.com/miniplane/miniplane/apiserver/internal/rest"
 	"github.com/miniplane/miniplane/apiserver/internal/rest/openapi"
@@ -97,7 +98,8 @@ func Start(ctx context.Context, options Options, setup Setup) (*Server, error) {
 	if err := s.assemble(); err != nil {
 		return nil, err
 	}
-	if err := store.Retry(func() error { return bootstrap.Run(ctx, s.objects, setup.Log, setup.Name, setup.Nodes) }); err != nil {
+	cluster := bootstrap.Cluster{ControlNode: setup.Name, Nodes: setup.Nodes, Authority: setup.Authority.CACert}
+	if err := store.Retry(func() error { return bootstrap.Run(ctx, s.objects, setup.Log, cluster) }); err != nil {
 		return nil, err
 	}
 	if err := store.Retry(func() error { return s.members.Announce(ctx) }); err != nil {
@@ -141,7 +143,8 @@ func (s *Server) assemble() (err error) {
 	s.catalog.AddEndpoints(s.authenticator.Endpoints()...)
 	s.catalog.AddEndpoints(s.authorizer.Endpoints()...)
 	expiry.Register(s.loops.Named("event-expiry"), s.objects, cmp.Or(s.options.EventTTL, defaultEventTTL))
-	bootstrap.Keep(s.loops.Named("bootstrap"), s.objects)
+	bootstrap.Keep(s.loops.Named("bootstrap"), s.objects, s.setup.Authority.CACert)
+	allocate.KeepAddresses(s.loops.Named("ipaddress-repair"), s.objects)
 	s.addRoutes()
 	return s.addLiveState()
 }

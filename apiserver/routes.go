@@ -1,7 +1,6 @@
 package apiserver
 
 import (
-	"fmt"
 	"net/http"
 	"net/http/pprof"
 	"slices"
@@ -12,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/miniplane/miniplane/apiserver/internal/access/auth"
 	"github.com/miniplane/miniplane/apiserver/internal/access/hosts"
 	"github.com/miniplane/miniplane/apiserver/internal/control/trace"
 	"github.com/miniplane/miniplane/apiserver/internal/rest"
@@ -30,8 +30,10 @@ func (s *Server) addRoutes() {
 	s.get("/", s.serveIndex)
 	s.get("/version", serveVersion)
 	s.get("/version/", serveVersion)
-	for _, path := range healthChecks {
-		s.get(path, s.serveHealth)
+	s.addHealthRoutes()
+	for _, slash := range []string{"", "/"} {
+		s.get(auth.PathOpenIDConfiguration+slash, s.authenticator.OpenIDConfiguration(s.setup.URL))
+		s.get(auth.PathKeys+slash, s.authenticator.ServeKeys)
 	}
 	s.setup.Registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "miniplane_store_revision", Help: "The etcd revision that the cache has reached.",
@@ -45,6 +47,8 @@ func (s *Server) addRoutes() {
 	answers := &hosts.Answers{Registry: s.objects, Authorize: s.authorizer.Authorize, Caches: s.loops.Caches}
 	s.get(controlapi.PathSharers, answers.ServeSharers)
 	s.route(answers.ServeDNS).Path(controlapi.PathDNS).Methods(http.MethodPost)
+	s.route(s.authenticator.ServeSecretToken).Path(controlapi.PathSecretToken).Methods(http.MethodPost)
+	s.route(s.authenticator.ServeCertificate).Path(controlapi.PathCertificate).Methods(http.MethodPost)
 	s.get(controlapi.PathServers, s.members.ServeServers)
 	s.get(controlapi.PathMembers, s.members.ServeMembers)
 	s.route(s.members.ServeRemove).PathPrefix(controlapi.PathMembers + "/").Methods(http.MethodDelete)
@@ -94,21 +98,3 @@ func (s *Server) serveIndex(c *rest.Call) error {
 }
 
 func serveVersion(c *rest.Call) error { return rest.ReplyJSON(c, http.StatusOK, version.API()) }
-
-var healthChecks = []string{"/healthz", "/livez", "/readyz"}
-
-func isHealthCheck(path string) bool { return slices.Contains(healthChecks, path) }
-
-// serveHealth says that the server is alive and, except for /livez, that etcd answers it.
-func (s *Server) serveHealth(c *rest.Call) error {
-	answer := "ok"
-	c.W.Header().Set("Content-Type", "text/plain; charset=utf-8")
-	if c.Path != "/livez" {
-		if err := s.objects.Sync(c.Context()); err != nil {
-			answer, c.Code = fmt.Sprintf("[-]etcd failed: %v\n", err), http.StatusInternalServerError
-			c.W.WriteHeader(c.Code)
-		}
-	}
-	_, _ = c.W.Write([]byte(answer)) // a client that has gone needs no answer
-	return nil
-}

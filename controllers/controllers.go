@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/miniplane/miniplane/controllers/internal/aggregation"
+	"github.com/miniplane/miniplane/controllers/internal/certificates"
 	"github.com/miniplane/miniplane/controllers/internal/clusterautoscaler"
 	"github.com/miniplane/miniplane/controllers/internal/cronjob"
 	"github.com/miniplane/miniplane/controllers/internal/daemonset"
@@ -30,6 +31,7 @@ import (
 	"github.com/miniplane/miniplane/controllers/internal/resourceclaim"
 	"github.com/miniplane/miniplane/controllers/internal/resourcequota"
 	"github.com/miniplane/miniplane/controllers/internal/serviceaccount"
+	"github.com/miniplane/miniplane/controllers/internal/servicecidr"
 	"github.com/miniplane/miniplane/controllers/internal/statefulset"
 	"github.com/miniplane/miniplane/controllers/internal/volume"
 	"github.com/miniplane/miniplane/controllers/internal/vpa"
@@ -69,12 +71,17 @@ func list(o Options, kinds func() (*inventory.Inventory, error)) []controller {
 		{"namespace", "namespace-controller", withKinds(namespace.Register)},
 		{"resourcequota", "resourcequota-controller", withKinds(resourcequota.Register)},
 		{"serviceaccount", "serviceaccount-controller", always(serviceaccount.Register)},
+		{"serviceaccount-token", "tokens-controller", serviceaccount.RegisterTokens},
+		{"csrapproving", "certificate-approver", always(certificates.RegisterApproving)},
+		{"csrsigning", "certificate-signer", always(certificates.RegisterSigning)},
+		{"csrcleaner", "certificate-cleaner", always(certificates.RegisterCleaner)},
 		{"root-ca-cert-publisher", "root-ca-cert-publisher", serviceaccount.RegisterRootCA},
 		{"clusterrole-aggregation", "clusterrole-aggregation-controller", always(aggregation.Register)},
 		{"validatingadmissionpolicy-status", "validatingadmissionpolicy-status-controller", withKinds(policystatus.Register)},
 		{"endpoint", "endpoint-controller", always(endpoints.RegisterEndpoints)},
 		{"endpointslice", "endpointslice-controller", always(endpoints.RegisterSlices)},
 		{"endpointslicemirroring", "endpointslice-mirroring-controller", always(endpoints.RegisterMirroring)},
+		{"service-cidr", "service-cidr-controller", always(servicecidr.Register)},
 		{"nodelifecycle", "node-controller", always(func(r *runner.Runner) { nodelifecycle.Register(r, o.NodeMonitorGracePeriod) })},
 		{"taint-eviction", "taint-eviction-controller", always(nodelifecycle.RegisterEviction)},
 		{"persistentvolume-binder", "persistentvolume-controller", always(volume.RegisterBinder)},

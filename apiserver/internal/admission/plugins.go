@@ -27,6 +27,7 @@ var plugins = []entry{
 	{"CertificateRequester", certificateRequester, alwaysOn},
 	{"SystemPriorityClasses", systemPriorityClasses, alwaysOn},
 	{"DeviceAdminAccess", deviceAdminAccess, alwaysOn},
+	{"ServiceAddresses", serviceAddresses, alwaysOn},
 	{"RBACEscalation", rbacEscalation, alwaysOn},
 	{"PolicyParams", policyParams, alwaysOn},
 	// These are ours alone.

@@ -1,5 +1,6 @@
 // Package serviceaccount gives every namespace what its pods need to reach the API: the default
-// ServiceAccount, and the cluster's certificate authority in a ConfigMap.
+// ServiceAccount, and the cluster's certificate authority in a ConfigMap. It also fills the Secrets that
+// ask for an account's token.
 package serviceaccount
 
 import (
@@ -30,13 +31,10 @@ func Register(r *runner.Runner) {
 }
 
 // RegisterRootCA adds the controller of the kube-root-ca.crt ConfigMaps.
-func RegisterRootCA(r *runner.Runner) (err error) {
-	authority := r.Config.CAData
-	if len(authority) == 0 && r.Config.CAFile != "" {
-		authority, err = os.ReadFile(r.Config.CAFile)
-		if err != nil {
-			return fmt.Errorf("reading the cluster's certificate authority: %w", err)
-		}
+func RegisterRootCA(r *runner.Runner) error {
+	authority, err := authorityOf(r)
+	if err != nil {
+		return err
 	}
 	data := map[string]string{corev1.ServiceAccountRootCAKey: string(authority)}
 	configMaps := runner.CachedClient(r, kube.ConfigMaps)
@@ -50,6 +48,18 @@ func RegisterRootCA(r *runner.Runner) (err error) {
 		return err
 	})
 	return nil
+}
+
+// authorityOf returns the certificate authority by which a runner trusts its apiserver.
+func authorityOf(r *runner.Runner) ([]byte, error) {
+	if len(r.Config.CAData) > 0 || r.Config.CAFile == "" {
+		return r.Config.CAData, nil
+	}
+	authority, err := os.ReadFile(r.Config.CAFile)
+	if err != nil {
+		return nil, fmt.Errorf("reading the cluster's certificate authority: %w", err)
+	}
+	return authority, nil
 }
 
 // inEveryNamespace calls ensure for the named object of each live namespace, whenever either changes.

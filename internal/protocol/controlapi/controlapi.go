@@ -37,6 +37,12 @@ const (
 	PathSharers = Prefix + "sharers"
 	// PathDNS takes a POST of a DNS question in wire format, and answers as the cluster's DNS server does.
 	PathDNS = Prefix + "dns"
+	// PathSecretToken takes a POST with the namespace and name of a Secret of type service-account-token, and
+	// answers with a token that is valid while that Secret holds it.
+	PathSecretToken = Prefix + "sign/token"
+	// PathCertificate takes a POST with the name of an approved CertificateSigningRequest to a built-in
+	// signer, and answers with its certificate in PEM form.
+	PathCertificate = Prefix + "sign/certificate"
 )
 
 // A webhook that names the Service OwnService in the namespace default, and PathVPA, is the vertical

@@ -31,6 +31,8 @@ type Secrets struct {
 // Authority issues a cluster's certificates and tokens.
 type Authority struct {
 	Secrets
+	// WebKey is the public half of the key that signs tokens.
+	WebKey      WebKey
 	certificate *x509.Certificate
 	key         crypto.Signer
 	tokenKey    *ecdsa.PrivateKey
@@ -69,7 +71,11 @@ func Open(s Secrets) (*Authority, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading the token key: %w", err)
 	}
-	return &Authority{Secrets: s, certificate: pair.Leaf, key: pair.PrivateKey.(crypto.Signer), tokenKey: tokenKey}, nil
+	webKey, err := newWebKey(&tokenKey.PublicKey)
+	if err != nil {
+		return nil, fmt.Errorf("reading the token key: %w", err)
+	}
+	return &Authority{Secrets: s, WebKey: webKey, certificate: pair.Leaf, key: pair.PrivateKey.(crypto.Signer), tokenKey: tokenKey}, nil
 }
 
 // Pool returns a pool that trusts this authority alone.

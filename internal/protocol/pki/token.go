@@ -6,8 +6,11 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 )
 
-// Issuer is the issuer of every token, and the audience of those meant for the apiserver.
+// Issuer is the issuer of every token but those in Secrets, and the audience of those meant for the apiserver.
 const Issuer = "https://kubernetes.default.svc"
+
+// secretIssuer is the issuer that upstream gives the tokens in Secrets.
+const secretIssuer = "kubernetes/serviceaccount"
 
 // Claims is what a token says. The subject is the user's name.
 type Claims struct {
@@ -16,6 +19,22 @@ type Claims struct {
 	Groups []string `json:"groups,omitempty"`
 	// ServiceAccount is set in a service account's token, in upstream's form.
 	ServiceAccount *ServiceAccountClaims `json:"kubernetes.io,omitempty"`
+	SecretClaims
+}
+
+// SecretClaims are set in a token that is kept in a Secret. It has no audience, and does not expire.
+type SecretClaims struct {
+	Namespace  string `json:"kubernetes.io/serviceaccount/namespace,omitempty"`
+	Secret     string `json:"kubernetes.io/serviceaccount/secret.name,omitempty"`
+	Account    string `json:"kubernetes.io/serviceaccount/service-account.name,omitempty"`
+	AccountUID string `json:"kubernetes.io/serviceaccount/service-account.uid,omitempty"`
+}
+
+func (c *Claims) issuer() string {
+	if c.Secret != "" {
+		return secretIssuer
+	}
+	return Issuer
 }
 
 // ServiceAccountClaims names the objects with which a token ends.
@@ -40,8 +59,10 @@ func (a *Authority) Token(user string, groups ...string) (string, error) {
 
 // Sign returns a token that carries the claims.
 func (a *Authority) Sign(claims Claims) (string, error) {
-	claims.Issuer = Issuer
-	return jwt.NewWithClaims(jwt.SigningMethodES256, claims).SignedString(a.tokenKey)
+	claims.Issuer = claims.issuer()
+	token := jwt.NewWithClaims(jwt.SigningMethodES256, claims)
+	token.Header["kid"] = a.WebKey.ID
+	return token.SignedString(a.tokenKey)
 }
 
 // Verify returns the claims of a token that this authority signed and that has not expired.
@@ -49,7 +70,10 @@ func (a *Authority) Sign(claims Claims) (string, error) {
 func (a *Authority) Verify(token string) (*Claims, error) {
 	claims := &Claims{}
 	_, err := jwt.ParseWithClaims(token, claims, func(*jwt.Token) (any, error) { return a.TokenKeyPublic(), nil },
-		jwt.WithValidMethods([]string{jwt.SigningMethodES256.Name}), jwt.WithIssuer(Issuer))
+		jwt.WithValidMethods([]string{jwt.SigningMethodES256.Name}))
+	if err == nil && claims.Issuer != claims.issuer() {
+		err = jwt.ErrTokenInvalidIssuer
+	}
 	return claims, err
 }
 

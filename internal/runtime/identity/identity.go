@@ -1,6 +1,9 @@
 // Package identity names the users and groups that miniplane's own parts act as.
 package identity
 
+// Prefix starts the names of the users and groups below, but for Admin and Masters.
+const Prefix = "system:miniplane:"
+
 // The users of a cluster's own parts, and of its administrator.
 const (
 	Admin       = "admin"

@@ -3,11 +3,14 @@ package kube
 import (
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
+	authorizationv1 "k8s.io/api/authorization/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	batchv1 "k8s.io/api/batch/v1"
+	certificatesv1 "k8s.io/api/certificates/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	resourcev1 "k8s.io/api/resource/v1"
@@ -49,6 +52,13 @@ var (
 	Leases = NewKind[*coordinationv1.Lease](coordinationv1.SchemeGroupVersion, "Lease", "leases")
 
 	EndpointSlices = NewKind[*discoveryv1.EndpointSlice](discoveryv1.SchemeGroupVersion, "EndpointSlice", "endpointslices")
+
+	IPAddresses  = NewKind[*networkingv1.IPAddress](networkingv1.SchemeGroupVersion, "IPAddress", "ipaddresses")
+	ServiceCIDRs = NewKind[*networkingv1.ServiceCIDR](networkingv1.SchemeGroupVersion, "ServiceCIDR", "servicecidrs")
+
+	CertificateSigningRequests = NewKind[*certificatesv1.CertificateSigningRequest](certificatesv1.SchemeGroupVersion, "CertificateSigningRequest", "certificatesigningrequests")
+
+	SubjectAccessReviews = NewKind[*authorizationv1.SubjectAccessReview](authorizationv1.SchemeGroupVersion, "SubjectAccessReview", "subjectaccessreviews")
 
 	PodDisruptionBudgets = NewKind[*policyv1.PodDisruptionBudget](policyv1.SchemeGroupVersion, "PodDisruptionBudget", "poddisruptionbudgets")
 

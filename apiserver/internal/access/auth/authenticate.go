@@ -1,5 +1,5 @@
 // Package auth finds out who makes a request: by bearer token, by client certificate, or by
-// impersonation. It also issues service accounts' tokens.
+// impersonation. It also issues service accounts' tokens, and the certificates of approved requests.
 package auth
 
 import (
@@ -101,6 +101,9 @@ func (a *Authenticator) token(ctx context.Context, token string, audiences []str
 		if err != nil {
 			return nil, err
 		}
+		if claims.Secret != "" {
+			claims.Audience = []string{pki.Issuer}
+		}
 		c := &credential{user: userOf(claims), claims: claims}
 		if claims.ExpiresAt != nil {
 			c.expires = claims.ExpiresAt.Time
@@ -119,7 +122,9 @@ func (a *Authenticator) token(ctx context.Context, token string, audiences []str
 	if len(shared) == 0 {
 		return nil, nil, fmt.Errorf("token audiences %q is invalid for the target audiences %q", c.claims.Audience, audiences)
 	}
-	if account := c.claims.ServiceAccount; account != nil {
+	if c.claims.Secret != "" {
+		err = a.stillInSecret(ctx, token, c.claims.SecretClaims)
+	} else if account := c.claims.ServiceAccount; account != nil {
 		err = errors.Join(
 			a.stillThere(ctx, kinds.ServiceAccounts, account.Namespace, &account.ServiceAccount),
 			a.stillThere(ctx, kinds.Pods, account.Namespace, account.Pod),
@@ -169,6 +174,9 @@ func (a *Authenticator) remember(key string, verify func() (*credential, error))
 }
 
 func userOf(claims *pki.Claims) *request.User {
+	if claims.Secret != "" {
+		return secretUser(claims.SecretClaims)
+	}
 	account := claims.ServiceAccount
 	if account == nil {
 		return &request.User{Name: claims.Subject, Groups: append(claims.Groups, request.Authenticated)}

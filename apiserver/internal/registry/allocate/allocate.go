@@ -1,4 +1,4 @@
-// Package allocate gives Services their cluster IPs and node ports.
+// Package allocate gives Services their cluster IPs and node ports, and shows each address as an IPAddress.
 //
 // It keeps no state. What a Service holds is reserved in the transaction that stores it, so nothing
 // leaks or is given out twice, across restarts or among several apiservers: the loser of a race is
@@ -10,8 +10,10 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
@@ -19,6 +21,8 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/kinds"
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/defaults"
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
+	"github.com/miniplane/miniplane/internal/model/servicerange"
+	"github.com/miniplane/miniplane/internal/runtime/kube"
 )
 
 // pool is a range of numbers. Those below dynamic are given out last, so that people who choose
@@ -29,7 +33,7 @@ type pool struct {
 }
 
 var (
-	serviceRange = netip.MustParsePrefix("10.96.0.0/16")
+	serviceRange = netip.MustParsePrefix(servicerange.Default)
 
 	addresses = pool{first: 1, dynamic: 257, last: 1<<16 - 2, reservation: func(n int) string { return kinds.AddressReservation(address(n)) }}
 	nodePorts = pool{first: 30000, dynamic: 30086, last: 32767, reservation: func(n int) string { return kinds.PortReservation(int32(n)) }}
@@ -71,27 +75,57 @@ func Services(r *registry.Registry) registry.Step {
 				return err
 			}
 		}
-		others := func(reservation string) bool { return r.Reserved(reservation) && !slices.Contains(held, reservation) }
-		if err := checkChosen(&service.Spec, others, a.DryRun); err != nil {
-			return apierrors.NewInvalid(kinds.Services.GVK().GroupKind(), service.Name, field.ErrorList{err})
+		taken := func(reservation string) bool { return r.Reserved(reservation) || setAside(r, reservation) }
+		var refusal *field.Error
+		if !slices.Contains(held, kinds.AddressReservation(service.Spec.ClusterIP)) {
+			refusal = checkAddress(r, &service.Spec, a.DryRun, taken)
 		}
-		return fill(service, r.Seed.Draw("service", service.Namespace, service.Name), r.Reserved)
+		if refusal == nil {
+			refusal = checkPorts(&service.Spec, a.DryRun, func(reservation string) bool { return taken(reservation) && !slices.Contains(held, reservation) })
+		}
+		if refusal != nil {
+			return apierrors.NewInvalid(kinds.Services.GVK().GroupKind(), service.Name, field.ErrorList{refusal})
+		}
+		return fill(service, r.Seed.Draw("service", service.Namespace, service.Name), taken)
 	}
 }
 
-// checkChosen refuses an address or a port that the Service names but can't have.
-func checkChosen(spec *corev1.ServiceSpec, taken func(reservation string) bool, dryRun bool) *field.Error {
-	at := field.NewPath("spec")
-	if chosen, err := netip.ParseAddr(spec.ClusterIP); err == nil {
-		refuse := func(why string) *field.Error {
-			return field.Invalid(at.Child("clusterIPs"), spec.ClusterIPs, fmt.Sprintf("failed to allocate IP %s: %s", chosen, why))
-		}
-		if !serviceRange.Contains(chosen) || chosen == serviceRange.Addr() || !serviceRange.Contains(chosen.Next()) {
-			return refuse("the provided IP is not in the valid range. The range of valid IPs is " + serviceRange.String())
-		} else if taken(kinds.AddressReservation(spec.ClusterIP)) {
-			return refuse("provided IP is already allocated")
+// setAside reports whether a reservation is of an address for which someone else has made an IPAddress.
+func setAside(r *registry.Registry, reservation string) bool {
+	address, isAddress := strings.CutPrefix(reservation, kinds.AddressReservation(""))
+	o, exists := registry.Cached[*networkingv1.IPAddress](r, kinds.IPAddresses, kube.Key{Name: address})
+	return isAddress && exists && o.Labels[networkingv1.LabelManagedBy] != servicerange.Allocator
+}
+
+// checkAddress refuses an address that the Service names but can't have.
+func checkAddress(r *registry.Registry, spec *corev1.ServiceSpec, dryRun bool, taken func(reservation string) bool) *field.Error {
+	chosen, err := netip.ParseAddr(spec.ClusterIP)
+	if err != nil {
+		return nil // it is to be drawn, or there is none
+	}
+	ranges := []string{servicerange.Default}
+	for _, cidr := range registry.List[*networkingv1.ServiceCIDR](r, kinds.ServiceCIDRs, "") {
+		if servicerange.Open(cidr) {
+			ranges = append(ranges, cidr.Spec.CIDRs...)
 		}
 	}
+	var why string
+	switch inRange := chosen.Is4() && servicerange.Contains(ranges, chosen); {
+	case !inRange && dryRun:
+		why = fmt.Sprintf("the provided IP (%s) is not in the valid range. The range of valid IPs is %s", chosen, serviceRange)
+	case !inRange:
+		why = "the provided network does not match the current range"
+	case !dryRun && taken(kinds.AddressReservation(spec.ClusterIP)): // upstream finds that out only by writing
+		why = "provided IP is already allocated"
+	default:
+		return nil
+	}
+	return field.Invalid(field.NewPath("spec", "clusterIPs"), spec.ClusterIPs, fmt.Sprintf("failed to allocate IP %s: %s", chosen, why))
+}
+
+// checkPorts refuses a node port that the Service names but can't have.
+func checkPorts(spec *corev1.ServiceSpec, dryRun bool, taken func(reservation string) bool) *field.Error {
+	at := field.NewPath("spec")
 	port := func(at *field.Path, port int32) *field.Error {
 		switch {
 		case port == 0:

@@ -1,0 +1,129 @@
+package bootstrap
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	miniplanev1 "github.com/miniplane/miniplane/api/v1"
+	"github.com/miniplane/miniplane/apiserver/internal/kinds"
+	"github.com/miniplane/miniplane/apiserver/internal/registry/allocate"
+	"github.com/miniplane/miniplane/internal/model/machine"
+	"github.com/miniplane/miniplane/internal/model/servicerange"
+	"github.com/miniplane/miniplane/internal/protocol/controlapi"
+	"github.com/miniplane/miniplane/internal/runtime/identity"
+	"github.com/miniplane/miniplane/internal/runtime/kube"
+)
+
+const (
+	serviceAddress = "10.96.0.1"
+	// serverAddress stands for all apiservers, as a load balancer's would. It is among the nodes'
+	// simulated addresses, beyond those that they are given.
+	serverAddress       = "10.0.255.1"
+	serverPort    int32 = 6443
+)
+
+var systemNamespaces = []string{metav1.NamespaceDefault, metav1.NamespaceSystem, metav1.NamespacePublic, corev1.NamespaceNodeLease}
+
+func namespaces() (objects []object) {
+	for _, name := range systemNamespaces {
+		objects = append(objects, object{kinds.Namespaces, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}})
+	}
+	return objects
+}
+
+func priorityClasses() (objects []object) {
+	for scope, value := range map[string]int32{"cluster": 2000000000, "node": 2000001000} {
+		objects = append(objects, object{kinds.PriorityClasses, &schedulingv1.PriorityClass{
+			ObjectMeta: metav1.ObjectMeta{Name: "system-" + scope + "-critical"}, Value: value,
+			Description: "For the pods that a " + scope + " cannot do without.",
+		}})
+	}
+	return objects
+}
+
+func rolesAndBindings() (objects []object) {
+	for _, role := range slices.Concat(userRoles(), componentRoles(), controllerRoles(), namespaceRoles(), routeRoles(), partRoles()) {
+		objects = append(objects, role.objects()...)
+	}
+	return objects
+}
+
+func ownService(labels map[string]string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: controlapi.OwnService, Labels: labels}
+}
+
+func kubernetesService() object {
+	return object{kinds.Services, &corev1.Service{
+		ObjectMeta: ownService(map[string]string{"component": "apiserver", "provider": "kubernetes"}),
+		Spec: corev1.ServiceSpec{
+			ClusterIP: serviceAddress, ClusterIPs: []string{serviceAddress},
+			Ports: []corev1.ServicePort{{Name: "https", Port: 443, TargetPort: intstr.FromInt32(serverPort)}},
+		},
+	}}
+}
+
+func kubernetesAddress() object {
+	return object{kinds.IPAddresses, allocate.IPAddressOf(serviceAddress, kube.KeyOf(kubernetesService()))}
+}
+
+// descriptions are the objects by which the apiserver tells others about itself.
+func descriptions(authority []byte, now time.Time) []object {
+	system := func(name string, data map[string]string) object {
+		return object{kinds.ConfigMaps, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: name}, Data: data}}
+	}
+	ready := servicerange.Ready()
+	ready.LastTransitionTime = metav1.NewTime(now)
+	return []object{
+		{kinds.Endpoints, &corev1.Endpoints{
+			ObjectMeta: ownService(map[string]string{discoveryv1.LabelSkipMirror: "true"}),
+			Subsets: []corev1.EndpointSubset{{
+				Addresses: []corev1.EndpointAddress{{IP: serverAddress}},
+				Ports:     []corev1.EndpointPort{{Name: "https", Port: serverPort, Protocol: corev1.ProtocolTCP}},
+			}},
+		}},
+		{kinds.EndpointSlices, &discoveryv1.EndpointSlice{
+			ObjectMeta:  ownService(map[string]string{discoveryv1.LabelServiceName: controlapi.OwnService}),
+			AddressType: discoveryv1.AddressTypeIPv4,
+			Endpoints:   []discoveryv1.Endpoint{{Addresses: []string{serverAddress}, Conditions: discoveryv1.EndpointConditions{Ready: new(true)}}},
+			Ports:       []discoveryv1.EndpointPort{{Name: new("https"), Port: new(serverPort), Protocol: new(corev1.ProtocolTCP)}},
+		}},
+		{kinds.ServiceCIDRs, &networkingv1.ServiceCIDR{
+			ObjectMeta: metav1.ObjectMeta{Name: servicerange.DefaultName, Finalizers: []string{servicerange.Finalizer}},
+			Spec:       networkingv1.ServiceCIDRSpec{CIDRs: []string{servicerange.Default}},
+			Status:     networkingv1.ServiceCIDRStatus{Conditions: []metav1.Condition{ready}},
+		}},
+		system(extensionAuthentication, map[string]string{
+			"client-ca-file":                     string(authority),
+			"requestheader-client-ca-file":       string(authority),
+			"requestheader-allowed-names":        `["` + identity.APIServer + `"]`,
+			"requestheader-username-headers":     `["X-Remote-User"]`,
+			"requestheader-uid-headers":          `["X-Remote-Uid"]`,
+			"requestheader-group-headers":        `["X-Remote-Group"]`,
+			"requestheader-extra-headers-prefix": `["X-Remote-Extra-"]`,
+		}),
+		system("kube-apiserver-legacy-service-account-token-tracking", map[string]string{"since": now.UTC().Format(time.DateOnly)}),
+	}
+}
+
+// extensionAuthentication is the ConfigMap from which an APIService's server learns whom to believe about a request's user.
+const extensionAuthentication = "extension-apiserver-authentication"
+
+func defaultObjects(controlNode string) []object {
+	return []object{
+		{kinds.Nodes, machine.ControlNode(controlNode)},
+		{kinds.StorageClasses, &storagev1.StorageClass{
+			ObjectMeta:           metav1.ObjectMeta{Name: "standard", Annotations: map[string]string{"storageclass.kubernetes.io/is-default-class": "true"}},
+			Provisioner:          miniplanev1.GroupName + "/folder",
+			VolumeBindingMode:    new(storagev1.VolumeBindingWaitForFirstConsumer),
+			AllowVolumeExpansion: new(false),
+		}},
+	}
+}
