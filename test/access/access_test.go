@@ -117,7 +117,7 @@ func (s secured) routes() (requests []kube.Request) {
 
 // hostRoutes are those that a compute node may take beside everyone's. Its lists are narrowed.
 var hostRoutes = map[string][]string{
-	"GET": strings.Fields(`nodes pods secrets configmaps persistentvolumeclaims persistentvolumes leases loads
+	"GET": strings.Fields(`nodes pods secrets configmaps persistentvolumeclaims persistentvolumes leases loads resourceclaims
 		persistentvolumes/x services services/x storageclasses storageclasses/x /miniplane/v1/clock /miniplane/v1/servers`),
 	"POST":   strings.Fields("nodes persistentvolumes leases events /miniplane/v1/dns"),
 	"PUT":    strings.Fields("nodes/x nodes/x/status pods/x/status persistentvolumes/x persistentvolumes/x/status leases/x"),
@@ -278,9 +278,10 @@ func TestEachPartHasOnlyTheRightsThatItNeeds(t *testing.T) {
 	dir := t.TempDir()
 	testkit.Up(t, dir, "--processes")
 	for part, rights := range map[string]map[string]bool{
-		"scheduler":   {"create pods --subresource=binding": true, "list nodes": true, "get secrets": false, "create pods": false, "update nodes": false},
-		"controllers": {"create pods": true, "create pods --subresource=binding": false, "create clusterrolebindings": false, "impersonate users": false, "create secrets": false},
-		"kubelet":     {"update pods --subresource=status": true, "create pods": false, "update deployments": false, "update secrets": false, "list roles": false},
+		"scheduler": {"create pods --subresource=binding": true, "list nodes": true, "get secrets": false, "create pods": false, "update nodes": false},
+		"controllers": {"create pods": true, "create pods --subresource=binding": false, "create clusterrolebindings": false, "impersonate users": false, "create secrets": false,
+			"create serviceaccounts --subresource=token": false, "create certificatesigningrequests": false},
+		"kubelet": {"update pods --subresource=status": true, "create pods": false, "update deployments": false, "update secrets": false, "list roles": false},
 	} {
 		api := testkit.Connect(t, filepath.Join(dir, part+".kubeconfig"))
 		if got := api.Minictl("auth", "whoami"); !strings.Contains(got, "system:miniplane:"+part) {
