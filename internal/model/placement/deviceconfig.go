@@ -15,7 +15,7 @@ func (c *Cluster) configFor(claim *resourcev1.ResourceClaim, results []resourcev
 	var served, classes []string
 	requestsOf := map[string][]string{}
 	serve := func(request, class string) {
-		served = append(served, request, resourceclaim.BaseRequestRef(request))
+		served = append(served, request)
 		if requestsOf[class] == nil {
 			classes = append(classes, class)
 		}
@@ -40,10 +40,16 @@ func (c *Cluster) configFor(claim *resourcev1.ResourceClaim, results []resourcev
 		}
 	}
 	for _, config := range claim.Spec.Devices.Config {
-		if len(config.Requests) == 0 || slices.ContainsFunc(config.Requests, func(name string) bool { return slices.Contains(served, name) }) {
-			configs = append(configs, resourcev1.DeviceAllocationConfiguration{
-				Source: resourcev1.AllocationConfigSourceClaim, Requests: config.Requests, DeviceConfiguration: config.DeviceConfiguration,
-			})
+		own := resourcev1.DeviceAllocationConfiguration{
+			Source: resourcev1.AllocationConfigSourceClaim, Requests: config.Requests, DeviceConfiguration: config.DeviceConfiguration,
+		}
+		if len(config.Requests) == 0 {
+			configs = append(configs, own)
+		}
+		for _, request := range served { // upstream repeats it for each request that it names
+			if slices.Contains(config.Requests, request) || slices.Contains(config.Requests, resourceclaim.BaseRequestRef(request)) {
+				configs = append(configs, own)
+			}
 		}
 	}
 	return configs
