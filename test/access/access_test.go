@@ -135,6 +135,9 @@ func TestOnlyWhatUpstreamLeavesOpenGetsThroughWithoutARole(t *testing.T) {
 		discovers := strings.HasPrefix(r.Path, "/openapi") || strings.HasPrefix(r.Path, "/apis") && depth <= 3 || strings.HasPrefix(r.Path, "/api") && depth <= 2
 		return public(r) || r.Method == "" && discovers || r.Method == http.MethodPost && strings.Contains(r.Path, "/selfsubject")
 	}
+	ofAccount := func(r kube.Request) bool {
+		return signedIn(r) || r.Method == "" && (r.Path == "/.well-known/openid-configuration" || r.Path == "/openid/v1/jwks")
+	}
 	// A compute node has no object named x, and is told so of some writes. Admission judges what it creates.
 	ofHost := func(r kube.Request) bool {
 		path := regexp.MustCompile(`^/apis?(/[a-z0-9.]+\.[a-z]+)?/v1(/namespaces/default)?/`).ReplaceAllString(r.Path, "")
@@ -152,7 +155,7 @@ func TestOnlyWhatUpstreamLeavesOpenGetsThroughWithoutARole(t *testing.T) {
 	}{
 		"nobody":                                 {s.client(func(*rest.Config) {}), public, apierrors.IsUnauthorized},
 		"a user without roles":                   {s.withCertificate(s.authority, "ann"), signedIn, apierrors.IsForbidden},
-		"the administrator of another namespace": {s.robot(authenticationv1.TokenRequestSpec{}), signedIn, apierrors.IsForbidden},
+		"the administrator of another namespace": {s.robot(authenticationv1.TokenRequestSpec{}), ofAccount, apierrors.IsForbidden},
 		"a compute node":                         {s.join("worker"), ofHost, apierrors.IsForbidden},
 	} {
 		for _, route := range routes {
