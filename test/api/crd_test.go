@@ -146,3 +146,9 @@ func TestAWebhookConvertsBetweenVersions(t *testing.T) {
 	s.patch(widgetsV1+"/a", `{"metadata":{"labels":{"a":"b"}}}`).is(t, 200)
 	s.get(widgetsV2+"/a").is(t, 500, "conversion webhook for widgets.example.com failed")
 }
+
+func TestADefinitionWithSelectableFieldsHearsWhatIsWrongWithItsSchema(t *testing.T) {
+	t.Parallel()
+	broken := strings.NewReplacer("subresources:", "selectableFields: [{jsonPath: .spec.size}], subresources:", "type: integer", "$ref: a")
+	start(t).post(definitions, broken.Replace(widgets("", "{}"))).is(t, 422, "$ref is not supported")
+}

@@ -19,4 +19,6 @@
 //
 // +KIND is short for "create KIND", and $ns stands for the namespace. A case that is known to
 // differ ends in " ## " and the reason, which docs/compatibility.md must give too.
+//
+// The cases of testdata/admission compare messages and warnings too. admission_test.go gives their form.
 package differential

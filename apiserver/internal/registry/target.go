@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"errors"
 	"time"
 
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
@@ -121,7 +122,7 @@ func ScaleOf(res *resource.Resource, o resource.Object) (*autoscalingv1.Scale, e
 
 func (t scaleTarget) show(o resource.Object) (resource.Object, error) {
 	s, err := ScaleOf(t.Resource, o)
-	if err == nil {
+	if err == nil || errors.Is(err, resource.ErrNoReplicas) {
 		s.ManagedFields, err = t.managedFields(o).ToSubresource()
 	}
 	return s, err

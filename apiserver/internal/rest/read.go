@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"strconv"
@@ -38,6 +39,9 @@ func (a *API) get(c *Call, res *resource.Resource) error {
 			return err
 		}
 		scale, err := registry.ScaleOf(res, o)
+		if errors.Is(err, resource.ErrNoReplicas) {
+			return apierrors.NewInternalError(err)
+		}
 		if err != nil {
 			return err
 		}

@@ -20,14 +20,17 @@ func scale(paths *apiextensionsv1.CustomResourceSubresourceScale) *resource.Scal
 	return &resource.Scale[object]{
 		Path: wantedAt,
 		Get: func(o object) (int32, int32, string, error) {
-			wanted, _, errWanted := unstructured.NestedInt64(o.Object, wantedAt...)
+			wanted, set, errWanted := unstructured.NestedInt64(o.Object, wantedAt...)
+			if !set && errWanted == nil {
+				errWanted = fmt.Errorf("the spec replicas field %q %w", paths.SpecReplicasPath, resource.ErrNoReplicas)
+			}
 			observed, _, errObserved := unstructured.NestedInt64(o.Object, steps(paths.StatusReplicasPath)...)
 			var selector string
 			var errSelector error
 			if paths.LabelSelectorPath != nil {
 				selector, _, errSelector = unstructured.NestedString(o.Object, steps(*paths.LabelSelectorPath)...)
 			}
-			return int32(wanted), int32(observed), selector, cmp.Or(errWanted, errObserved, errSelector)
+			return int32(wanted), int32(observed), selector, cmp.Or(errObserved, errSelector, errWanted)
 		},
 		Set: func(o object, replicas int32) error {
 			return unstructured.SetNestedField(o.Object, int64(replicas), wantedAt...)

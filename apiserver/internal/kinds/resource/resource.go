@@ -4,6 +4,7 @@ package resource
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
@@ -152,6 +153,9 @@ type Status[T Object] struct {
 	Validate func(o, old T) field.ErrorList
 	Warnings func(o T) []string
 }
+
+// ErrNoReplicas is what a Scale's Get wraps for an object that leaves them unset. Its scale can be written, and not read.
+var ErrNoReplicas = errors.New("does not exist")
 
 // Scale is the scale subresource.
 type Scale[T Object] struct {

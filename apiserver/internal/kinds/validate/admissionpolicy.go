@@ -9,7 +9,6 @@ import (
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -194,7 +193,7 @@ func AdmissionPolicyStatus(policy, _ *registrationv1.ValidatingAdmissionPolicy) 
 			r.invalid(at.Child("fieldRef"), ref, "invalid JSONPath: "+err.Error())
 		}
 	}
-	r.add(metavalidation.ValidateConditions(policy.Status.Conditions, statusPath.Child("conditions"))...)
+	r.conditions(statusPath.Child("conditions"), policy.Status.Conditions)
 	return r.errs
 }
 

@@ -15,6 +15,7 @@ import (
 	"k8s.io/kube-openapi/pkg/validation/spec"
 
 	"github.com/miniplane/miniplane/internal/model/expression"
+	"github.com/miniplane/miniplane/internal/runtime/panics"
 )
 
 type definitionCheck func(ctx context.Context, crd, old *apiextensions.CustomResourceDefinition) field.ErrorList
@@ -32,7 +33,22 @@ func checkDefinition(crd, old *apiextensionsv1.CustomResourceDefinition, rules d
 			return field.ErrorList{field.Invalid(specPath, field.OmitValueType{}, err.Error())}
 		}
 	}
-	return append(rules(context.Background(), &converted[0], &converted[1]), laterSyntax(&converted[0].Spec, &converted[1].Spec)...)
+	var errs field.ErrorList
+	run := func() error {
+		errs = rules(context.Background(), &converted[0], &converted[1])
+		return nil
+	}
+	if err := panics.Catch(run); err != nil {
+		// The library looks for selectable fields in a schema that it has found unusable. Upstream hangs up.
+		converted[0].Spec.SelectableFields = nil
+		for i := range converted[0].Spec.Versions {
+			converted[0].Spec.Versions[i].SelectableFields = nil
+		}
+		if panics.Catch(run) != nil || len(errs) == 0 {
+			return field.ErrorList{field.InternalError(specPath, err)}
+		}
+	}
+	return append(errs, laterSyntax(&converted[0].Spec, &converted[1].Spec)...)
 }
 
 // laterSyntax finds the rules that the library compiles, and 1.34 does not. One that is stored may stay.

@@ -75,7 +75,8 @@ func (r *report) webhookClient(at *field.Path, config registrationv1.WebhookClie
 	case config.URL != nil:
 		r.add(webhook.ValidateWebhookURL(at.Child("url"), *config.URL, true)...)
 	default:
-		r.add(webhook.ValidateWebhookService(at.Child("service"), service.Namespace, service.Name, service.Path, *service.Port)...)
+		// Upstream swaps the two, and so names the wrong one as missing.
+		r.add(webhook.ValidateWebhookService(at.Child("service"), service.Name, service.Namespace, service.Path, *service.Port)...)
 	}
 }
 
