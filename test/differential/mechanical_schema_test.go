@@ -102,6 +102,13 @@ func (c change) in(value any) any {
 	return fields
 }
 
+// beside reports whether two changes can both be made: neither is to the other's field, or takes an item from a list.
+func (c change) beside(other change) bool {
+	shared := min(len(c.path), len(other.path))
+	_, item := c.path[len(c.path)-1].(int)
+	return !slices.Equal(c.path[:shared], other.path[:shared]) && c.path[0] == other.path[0] && (!item || c.value != nil)
+}
+
 // walker finds the changes to one object.
 type walker struct {
 	swagger
@@ -118,6 +125,10 @@ func (w *walker) some(pool []any) (drawn []any) {
 		drawn = append(drawn, pool[i])
 	}
 	return drawn
+}
+
+func (w *walker) near(i int) int {
+	return min(max(i+int(w.draw.NormFloat64()*float64(len(w.changes))/10), 0), len(w.changes)-1)
 }
 
 func (w *walker) one(pool []any) any { return pool[w.draw.IntN(len(pool))] }

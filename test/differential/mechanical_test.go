@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"hash/fnv"
 	"io"
+	"maps"
 	"math/rand/v2"
 	"net/http"
 	"os"
@@ -34,6 +35,7 @@ var (
 	seedFlag     = flag.Uint64("seed", 1, "chooses the values of the mechanical cases, and which of them run")
 	casesFlag    = flag.Int("cases", 2000, "how many mechanical cases run; 0 is all")
 	spoilersFlag = flag.Int("spoilers", 4, "how many values are drawn for each field")
+	pairsFlag    = flag.Bool("pairs", false, "change two fields at a time")
 	onlyFlag     = flag.String("only", "", "a regular expression for the objects to change, such as ^Pod/security$")
 	richFlag     = flag.String("rich", "testdata/rich", "the folder of objects to change")
 	reportFlag   = flag.String("report", "", "a file in which to list each mechanical case that differs")
@@ -79,19 +81,31 @@ func jsonRequest(method, path string, body any) request {
 
 // store creates the objects with their status.
 func store(t *testing.T, s server, side int, bases []*base) {
-	write := func(method, path string, body any) document {
-		code, answer := s.send(t.Context(), jsonRequest(method, path, body))
+	write := func(method, path string, body any) (answer document) {
+		var code int
+		testkit.Eventually(t, func() error { // upstream's admission takes a moment to hear of what an object refers to
+			code, answer = s.send(t.Context(), jsonRequest(method, path, body))
+			if code == http.StatusForbidden && strings.Contains(encode(answer), "found") {
+				return fmt.Errorf("%s: %v", path, answer)
+			}
+			return nil
+		})
 		if code == 0 || code >= 300 && code != http.StatusConflict {
 			t.Fatalf("%s on side %d: %v", path, side, answer)
 		}
 		return answer
 	}
-	for _, namespace := range []string{"rich", "limited"} {
+	for _, namespace := range []string{"rich", "limited", "ranged"} {
 		write(http.MethodPost, "/api/v1/namespaces", document{"metadata": document{"name": namespace}})
 		write(http.MethodPost, "/api/v1/namespaces/"+namespace+"/serviceaccounts", document{"metadata": document{"name": "default"}})
 	}
 	for _, b := range bases {
-		b.stored[side] = write(http.MethodPost, b.collection, b.object.Object)
+		first := b.object.DeepCopy()
+		unstructured.RemoveNestedField(first.Object, "spec", "ephemeralContainers")
+		b.stored[side] = write(http.MethodPost, b.collection, first.Object)
+		if encode(first.Object) != encode(b.object.Object) {
+			b.stored[side] = write(http.MethodPut, b.collection+"/"+b.object.GetName()+"/ephemeralcontainers", overlaid(b.stored[side], b.object.Object))
+		}
 		if status, ok := b.object.Object["status"]; ok {
 			b.stored[side]["status"] = status
 			delete(b.stored[side]["metadata"].(document), "managedFields")
@@ -107,11 +121,28 @@ func store(t *testing.T, s server, side int, bases []*base) {
 // trial is one changed object, sent one way: as a "create", an "update", or an update of a subresource.
 type trial struct {
 	*base
-	change change
-	way    string
+	changes []change
+	way     string
 }
 
-func (c trial) String() string { return fmt.Sprintf("%s %s: %s", c.way, c.base, c.change) }
+func (c trial) String() string {
+	return fmt.Sprintf("%s %s: %s", c.way, c.base, strings.Trim(fmt.Sprint(c.changes), "[]"))
+}
+
+func (c trial) changed(object any) any {
+	for _, one := range c.changes {
+		object = one.in(object)
+	}
+	return object
+}
+
+// said is all that the changes hold.
+func (c trial) said() (parts []any) {
+	for _, one := range c.changes {
+		parts = append(parts, one.path, one.value)
+	}
+	return parts
+}
 
 func (c trial) request(side int) request {
 	if c.way == "create" {
@@ -124,13 +155,13 @@ func (c trial) request(side int) request {
 		if address, _, _ := unstructured.NestedString(object.Object, "spec", "clusterIP"); strings.Contains(address, ".") {
 			object.Object["spec"].(document)["clusterIP"] = address[:len(address)-1]
 		}
-		return jsonRequest(http.MethodPost, c.collection+"?dryRun=All", c.change.in(object.Object))
+		return jsonRequest(http.MethodPost, c.collection+"?dryRun=All", c.changed(object.Object))
 	}
 	path := c.collection + "/" + c.object.GetName()
 	if c.way != "update" {
 		path += "/" + c.way
 	}
-	return jsonRequest(http.MethodPut, path+"?dryRun=All", c.change.in(overlaid(c.stored[side], c.object.Object)))
+	return jsonRequest(http.MethodPut, path+"?dryRun=All", c.changed(overlaid(c.stored[side], c.object.Object)))
 }
 
 // overlaid returns what is stored, with any field of the manifest that the server did not keep.
@@ -200,9 +231,14 @@ func (b *base) trials(t *testing.T, schemas swagger) (trials []trial) {
 	if len(w.changes) == 0 {
 		t.Fatalf("upstream's OpenAPI lacks %s", kind)
 	}
-	for _, c := range w.changes {
+	for i, c := range w.changes {
+		changes := []change{c}
+		// Changes that lie close together in the walk are to fields that are likely to bear on each other.
+		if other := w.changes[w.near(i)]; *pairsFlag && c.beside(other) {
+			changes = append(changes, other)
+		}
 		for _, way := range b.ways(c) {
-			trials = append(trials, trial{b, c, way})
+			trials = append(trials, trial{b, changes, way})
 		}
 	}
 	return trials
@@ -220,7 +256,7 @@ func (c trial) upstreamVerdict(t *testing.T, upstream server) (v verdict, err er
 	if *answersFlag == "" {
 		return ask(), nil
 	}
-	file := filepath.Join(*answersFlag, fmt.Sprintf("%x", sha256.Sum256([]byte(encode([]any{c.way, c.object.Object, c.change.path, c.change.value})))))
+	file := filepath.Join(*answersFlag, fmt.Sprintf("%x", sha256.Sum256([]byte(encode(append([]any{c.way, c.object.Object}, c.said()...))))))
 	if data, err := os.ReadFile(file); err == nil && json.Unmarshal(data, &v) == nil {
 		return v, nil
 	}
@@ -244,6 +280,9 @@ func TestChangingOneFieldAtATime(t *testing.T) {
 	}
 	var schemas swagger
 	testkit.Check(t, json.Unmarshal([]byte(encode(servers[0].get(t.Context(), "/openapi/v2"))), &schemas))
+
+	compareSchemas(t, schemas, servers[1])
+	coversEveryKind(t, theirs, bases)
 
 	var trials []trial
 	for _, b := range bases {
@@ -296,5 +335,39 @@ func tally(t *testing.T, trials []trial, verdicts [][2]verdict) {
 	}
 	if *reportFlag != "" {
 		testkit.Check(t, os.WriteFile(*reportFlag, []byte(report.String()), 0o600))
+	}
+}
+
+// compareSchemas holds our OpenAPI to upstream's fields, and to which of them are required.
+func compareSchemas(t *testing.T, theirs swagger, ours server) {
+	var own swagger
+	testkit.Check(t, json.Unmarshal([]byte(encode(ours.get(t.Context(), "/openapi/v2"))), &own))
+	outline := func(m *model) string { return fmt.Sprint(slices.Sorted(maps.Keys(m.Properties)), slices.Sorted(slices.Values(m.Required))) }
+	for name, m := range own.Definitions {
+		if other := theirs.Definitions[name]; other == nil && strings.HasPrefix(name, "io.k8s.api.") {
+			t.Errorf("upstream's OpenAPI has no %s", name)
+		} else if other != nil && strings.HasPrefix(name, "io.k8s.") && outline(m) != outline(other) {
+			t.Errorf("%s has the fields and the required fields %s, and upstream %s", name, outline(m), outline(other))
+		}
+	}
+}
+
+func coversEveryKind(t *testing.T, api *testkit.API, bases []*base) {
+	if *richFlag != flag.Lookup("rich").DefValue {
+		return
+	}
+	_, lists, err := testkit.Must(discovery.NewDiscoveryClientForConfig(api.Config))(t).ServerGroupsAndResources()
+	if !discovery.IsGroupDiscoveryFailedError(err) { // nobody serves the APIService among them
+		testkit.Check(t, err)
+	}
+	for _, list := range lists {
+		for _, served := range list.APIResources {
+			stored := slices.Contains(served.Verbs, "create") && slices.Contains(served.Verbs, "get") && !strings.Contains(served.Name, "/")
+			if stored && !strings.Contains(list.GroupVersion, "example.com") && !slices.ContainsFunc(bases, func(b *base) bool {
+				return b.object.GetAPIVersion() == list.GroupVersion && b.object.GetKind() == served.Kind
+			}) {
+				t.Errorf("%s has no %s of %s", *richFlag, served.Kind, list.GroupVersion)
+			}
+		}
 	}
 }

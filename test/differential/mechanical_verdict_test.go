@@ -43,7 +43,7 @@ func (s server) judge(ctx context.Context, c trial, side int) (v verdict, err er
 		return v, err
 	}
 	data = drawn.ReplaceAllFunc(data, func(found []byte) []byte {
-		if strings.Contains(encode(c.change.value), string(found)) {
+		if strings.Contains(encode(c.said()), string(found)) {
 			return found
 		}
 		return []byte("1")

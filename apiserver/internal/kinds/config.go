@@ -89,9 +89,14 @@ var ServiceAccounts = resource.Declare(resource.Spec[*corev1.ServiceAccount]{
 
 // LimitRanges declares the LimitRange.
 var LimitRanges = resource.Declare(resource.Spec[*corev1.LimitRange]{
-	Names:    namespaced(corev1.SchemeGroupVersion, "LimitRange", "limitranges", "limits"),
-	Rules:    resource.Rules{CreateOnUpdate: true},
-	Default:  defaults.LimitRange,
+	Names:   namespaced(corev1.SchemeGroupVersion, "LimitRange", "limitranges", "limits"),
+	Rules:   resource.Rules{CreateOnUpdate: true},
+	Default: defaults.LimitRange,
+	PrepareCreate: func(o *corev1.LimitRange, _ time.Time) {
+		if o.Name == "" {
+			o.Name = string(o.UID)
+		}
+	},
 	Validate: validate.LimitRange,
 })
 
@@ -102,8 +107,6 @@ var ResourceQuotas = resource.Declare(resource.Spec[*corev1.ResourceQuota]{
 	Default:        defaults.ResourceQuota,
 	Validate:       validate.ResourceQuota,
 	ValidateUpdate: validate.ResourceQuotaUpdate,
-	Warnings:       validate.ResourceQuotaWarnings,
-	UpdateWarnings: noWarnings[*corev1.ResourceQuota],
 	Status: &resource.Status[*corev1.ResourceQuota]{
 		Validate: validate.ResourceQuotaStatus,
 	},

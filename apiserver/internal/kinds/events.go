@@ -32,7 +32,7 @@ var Events = resource.Declare(resource.Spec[*corev1.Event]{
 
 var eventsView = resource.Declare(resource.Spec[*eventsv1.Event]{
 	Names:          namespaced(eventsv1.SchemeGroupVersion, "Event", "events", "ev"),
-	Rules:          resource.Rules{CreateOnUpdate: true, ValidName: pathSegment},
+	Rules:          resource.Rules{CreateOnUpdate: true},
 	Validate:       func(o *eventsv1.Event) field.ErrorList { return validate.EventView(eventToCore(o)) },
 	ValidateCreate: func(o *eventsv1.Event) field.ErrorList { return validate.StrictEvent(eventToCore(o)) },
 	ValidateUpdate: func(o, old *eventsv1.Event) field.ErrorList {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"time"
 
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
@@ -38,7 +39,7 @@ var autoscalersV1 = resource.Declare(resource.Spec[*autoscalerV1]{
 			o.Spec.TargetCPUUtilizationPercentage = ptr.To[int32](defaults.CPUPercent)
 		}
 	},
-	Validate: func(o *autoscalerV1) field.ErrorList { return validate.HorizontalPodAutoscaler(autoscalerToV2(o)) },
+	Validate: func(o *autoscalerV1) field.ErrorList { return validate.HorizontalPodAutoscaler(asWritten(o)) },
 	Status: &resource.Status[*autoscalerV1]{Copy: func(dst, src *autoscalerV1) {
 		dst.Status, dst.Annotations = src.Status, maps.Clone(dst.Annotations)
 		for _, key := range []string{carriedCurrentMetrics, carriedConditions} {
@@ -46,6 +47,10 @@ var autoscalersV1 = resource.Declare(resource.Spec[*autoscalerV1]{
 			if value, ok := src.Annotations[key]; ok {
 				metav1.SetMetaDataAnnotation(&dst.ObjectMeta, key, value)
 			}
+		}
+	}, Prepare: func(o, _ *autoscalerV1, _ time.Time) {
+		if stored, err := autoscalerToV1(autoscalerToV2(o)); err == nil { // as it will be read back
+			o.Annotations = stored.Annotations
 		}
 	}, Validate: func(o, _ *autoscalerV1) field.ErrorList {
 		return validate.HorizontalPodAutoscalerStatus(autoscalerToV2(o), nil)
@@ -100,6 +105,13 @@ func autoscalerToV1(hpa *autoscaler) (*autoscalerV1, error) {
 }
 
 func autoscalerToV2(v1 *autoscalerV1) *autoscaler {
+	hpa := asWritten(v1)
+	defaults.HorizontalPodAutoscaler(hpa)
+	return hpa
+}
+
+// asWritten is autoscalerToV2 without the defaults of version 2, which come only after validation.
+func asWritten(v1 *autoscalerV1) *autoscaler {
 	hpa := &autoscaler{
 		ObjectMeta: *v1.ObjectMeta.DeepCopy(),
 		Spec: autoscalingv2.HorizontalPodAutoscalerSpec{
@@ -128,7 +140,6 @@ func autoscalerToV2(v1 *autoscalerV1) *autoscaler {
 	if percent := v1.Spec.TargetCPUUtilizationPercentage; percent != nil {
 		hpa.Spec.Metrics = append(hpa.Spec.Metrics, defaults.CPUTarget(*percent))
 	}
-	defaults.HorizontalPodAutoscaler(hpa)
 	return hpa
 }
 

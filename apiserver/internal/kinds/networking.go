@@ -88,6 +88,7 @@ var IPAddresses = resource.Declare(resource.Spec[*networkingv1.IPAddress]{
 // ServiceCIDRs declares the ServiceCIDR.
 var ServiceCIDRs = resource.Declare(resource.Spec[*networkingv1.ServiceCIDR]{
 	Names:          cluster(networkingv1.SchemeGroupVersion, "ServiceCIDR", "servicecidrs"),
+	Rules:          resource.Rules{KeepStatusOnCreate: true},
 	ValidateCreate: validate.ServiceCIDR,
 	ValidateUpdate: validate.ServiceCIDRUpdate,
 	Status:         &resource.Status[*networkingv1.ServiceCIDR]{},

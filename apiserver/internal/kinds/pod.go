@@ -26,6 +26,7 @@ var Pods = resource.Declare(resource.Spec[*corev1.Pod]{
 	Validate:       validate.Pod,
 	ValidateCreate: validate.NewPod,
 	ValidateUpdate: validate.PodUpdate,
+	EarlyWarnings:  validate.AppArmorWarnings,
 	Warnings:       validate.PodWarnings,
 	UpdateWarnings: noWarnings[*corev1.Pod],
 	Changed:        func(o, old *corev1.Pod) bool { return !resource.SemanticEqual(&o.Spec, &old.Spec) },

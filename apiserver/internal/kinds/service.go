@@ -26,11 +26,11 @@ var Services = resource.Declare(resource.Spec[*corev1.Service]{
 	Names:         in("all", namespaced(corev1.SchemeGroupVersion, "Service", "services", "svc")),
 	Rules:         resource.Rules{ValidName: apivalidation.NameIsDNS1035Label, CreateOnUpdate: true, ReturnDeleted: true},
 	Default:       defaults.Service,
-	PrepareCreate: func(o *corev1.Service, _ time.Time) { completeAddress(&o.Spec) },
+	PrepareCreate: func(o *corev1.Service, _ time.Time) { completeAddress(&o.Spec, &corev1.ServiceSpec{}) },
 	PrepareUpdate: func(o, old *corev1.Service, _ time.Time) {
 		keepAllocated(&o.Spec, &old.Spec)
 		dropWithType(o, old)
-		completeAddress(&o.Spec)
+		completeAddress(&o.Spec, &old.Spec)
 	},
 	Validate:       validate.Service,
 	ValidateUpdate: validate.ServiceUpdate,
@@ -54,11 +54,14 @@ var Services = resource.Declare(resource.Spec[*corev1.Service]{
 })
 
 // completeAddress fills in what follows from the cluster having only IPv4.
-func completeAddress(spec *corev1.ServiceSpec) {
+func completeAddress(spec, old *corev1.ServiceSpec) {
 	if spec.ClusterIP != "" && len(spec.ClusterIPs) == 0 {
 		spec.ClusterIPs = []string{spec.ClusterIP}
 	}
 	if spec.Type == corev1.ServiceTypeExternalName {
+		if old.Type == "" {
+			spec.InternalTrafficPolicy = nil
+		}
 		return
 	}
 	// A Service with neither an address nor pods does not depend on the cluster's families.
@@ -69,10 +72,15 @@ func completeAddress(spec *corev1.ServiceSpec) {
 			*spec.IPFamilyPolicy = corev1.IPFamilyPolicyRequireDualStack
 		}
 	}
-	if len(spec.IPFamilies) == 0 && !netutils.IsIPv6String(spec.ClusterIP) {
+	unnamed := len(spec.IPFamilies) == 0
+	if unnamed && !slices.ContainsFunc(spec.ClusterIPs, netutils.IsIPv6String) {
 		spec.IPFamilies = []corev1.IPFamily{corev1.IPv4Protocol}
 	}
-	if detached && *spec.IPFamilyPolicy != corev1.IPFamilyPolicySingleStack && len(spec.IPFamilies) == 1 {
+	single := *spec.IPFamilyPolicy == corev1.IPFamilyPolicySingleStack
+	if single && slices.Equal(spec.IPFamilies, old.IPFamilies) {
+		spec.IPFamilies = spec.IPFamilies[:min(1, len(spec.IPFamilies))]
+	}
+	if released := len(old.IPFamilies) == 2 && !unnamed; detached && !single && len(spec.IPFamilies) == 1 && !released {
 		other := corev1.IPv6Protocol
 		if spec.IPFamilies[0] == other {
 			other = corev1.IPv4Protocol

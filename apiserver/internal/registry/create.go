@@ -63,6 +63,7 @@ func (r *Registry) create(ctx context.Context, op Op, o resource.Object) (_ Resu
 		res.Status.Copy(o, res.New())
 	}
 	res.Trim(o)
+	op.warn(res.EarlyWarnings(o))
 	res.PrepareCreate(o, now)
 	if err := validateNew(res, o); err != nil {
 		return Result{}, err

@@ -15,7 +15,7 @@ import (
 // validateFinalizerDomains holds most built-in kinds to their rule that a finalizer names its owner.
 func validateFinalizerDomains(res *resource.Resource, o resource.Object) (errs field.ErrorList) {
 	groups := []string{
-		"", "apps", "autoscaling", "batch", "certificates.k8s.io", "discovery.k8s.io", "flowcontrol.apiserver.k8s.io", "networking.k8s.io",
+		"", "apps", "autoscaling", "batch", "certificates.k8s.io", "discovery.k8s.io", "events.k8s.io", "flowcontrol.apiserver.k8s.io", "networking.k8s.io",
 		"rbac.authorization.k8s.io", "resource.k8s.io", "scheduling.k8s.io", "storage.k8s.io",
 	}
 	if res.AnyFinalizer || !slices.Contains(groups, res.Group) {
@@ -49,10 +49,12 @@ func reword(err *field.Error) {
 	if rest, ok := strings.CutSuffix(err.Detail, " bytes"); ok && strings.Contains(rest, "must be no more than ") {
 		err.Detail = rest + " characters"
 	}
-	if rest, ok := strings.CutPrefix(err.Field, "metadata.ownerReferences["); ok && err.Type == field.ErrorTypeRequired {
+	if rest, ok := strings.CutPrefix(err.Field, "metadata.ownerReferences["); ok && strings.Contains(rest, "].") {
 		_, name, _ := strings.Cut(rest, "].")
 		err.Field, err.Type = "metadata.ownerReferences."+name, field.ErrorTypeInvalid
-		err.Detail = strings.Replace(name, "apiVersion", "version", 1) + " must not be empty"
+		if name == "apiVersion" {
+			err.Detail = "version must not be empty"
+		}
 	}
 	if err.Type == field.ErrorTypeDuplicate && strings.HasPrefix(err.Field, "status.conditions[") && strings.HasSuffix(err.Field, "]") {
 		err.Field += ".type"

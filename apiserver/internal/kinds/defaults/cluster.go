@@ -27,7 +27,7 @@ func Node(node *corev1.Node) {
 		spec.PodCIDR = spec.PodCIDRs[0]
 	}
 	quantities(status.Capacity, status.Allocatable)
-	if status.Allocatable == nil {
+	if len(status.Allocatable) == 0 {
 		status.Allocatable = maps.Clone(status.Capacity)
 	}
 	spec.ConfigSource, status.Config = nil, nil

@@ -28,22 +28,35 @@ func Pod(pod *corev1.Pod) {
 			}
 		}
 	}
-	if spec.Resources != nil && len(spec.Resources.Limits) > 0 {
-		podRequests(pod)
+	if spec.Resources != nil && len(spec.Resources.Limits)+len(spec.Resources.Requests) > 0 {
+		podResources(pod)
 	}
 	podStatus(&pod.Status)
 }
 
-// podRequests takes the pod's own requests from its containers, or else from its limits.
-func podRequests(pod *corev1.Pod) {
+// podResources takes the pod's own limits of huge pages from its containers. If it has limits, it takes its
+// requests from its containers too, or else from those limits.
+func podResources(pod *corev1.Pod) {
 	own := pod.Spec.Resources
-	for _, list := range []corev1.ResourceList{
-		resourcehelper.AggregateContainerRequests(pod, resourcehelper.PodResourcesOptions{}), own.Limits,
-	} {
-		for name, amount := range list {
-			if resourcehelper.IsSupportedPodLevelResource(name) {
-				entry(&own.Requests, name, amount)
-			}
+	huge := func(name corev1.ResourceName) bool {
+		return strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix)
+	}
+	for name, amount := range resourcehelper.AggregateContainerLimits(pod, resourcehelper.PodResourcesOptions{}) {
+		if _, requested := own.Requests[name]; huge(name) && !requested {
+			entry(&own.Limits, name, amount)
+		}
+	}
+	if len(own.Limits) == 0 {
+		return
+	}
+	for name, amount := range resourcehelper.AggregateContainerRequests(pod, resourcehelper.PodResourcesOptions{}) {
+		if resourcehelper.IsSupportedPodLevelResource(name) && !huge(name) {
+			entry(&own.Requests, name, amount)
+		}
+	}
+	for name, amount := range own.Limits {
+		if resourcehelper.IsSupportedPodLevelResource(name) {
+			entry(&own.Requests, name, amount)
 		}
 	}
 }

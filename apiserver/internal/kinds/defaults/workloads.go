@@ -128,6 +128,7 @@ func jobSpec(spec *batchv1.JobSpec) {
 	if spec.PodFailurePolicy == nil {
 		return
 	}
+	Absent(&spec.PodFailurePolicy.Rules)
 	for _, rule := range spec.PodFailurePolicy.Rules {
 		for i := range rule.OnPodConditions {
 			value(&rule.OnPodConditions[i].Status, corev1.ConditionTrue)
@@ -150,6 +151,7 @@ func HorizontalPodAutoscaler(hpa *autoscalingv2.HorizontalPodAutoscaler) {
 	if len(hpa.Spec.Metrics) == 0 {
 		hpa.Spec.Metrics = []autoscalingv2.MetricSpec{CPUTarget(CPUPercent)}
 	}
+	Absent(&hpa.Status.CurrentMetrics)
 	behavior := hpa.Spec.Behavior
 	if behavior == nil {
 		return

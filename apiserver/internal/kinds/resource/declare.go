@@ -42,7 +42,7 @@ func Declare[T Object](s Spec[T]) *Resource {
 	r.PrepareUpdate = prepareTwo(s.PrepareUpdate)
 	r.Validate, r.Warnings, r.Held = ofOne(s.Validate), ofOne(s.Warnings), ofOne(s.Held)
 	r.ValidateCreate, r.ValidateUpdate = ofOne(s.ValidateCreate), ofTwo(s.ValidateUpdate)
-	r.UpdateWarnings = ofTwo(s.UpdateWarnings)
+	r.EarlyWarnings, r.UpdateWarnings = ofOne(s.EarlyWarnings), ofTwo(s.UpdateWarnings)
 	if s.UpdateWarnings == nil {
 		r.UpdateWarnings = func(o, old Object) []string {
 			if r.Changed != nil && o.GetGeneration() == old.GetGeneration() {

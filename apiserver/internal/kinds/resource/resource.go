@@ -89,6 +89,8 @@ type Spec[T Object] struct {
 	Validate       func(o T) field.ErrorList
 	ValidateCreate func(o T) field.ErrorList
 	ValidateUpdate func(o, old T) field.ErrorList
+	// EarlyWarnings see a new object before PrepareCreate has changed it.
+	EarlyWarnings func(o T) []string
 	// Warnings are for a create and, without UpdateWarnings, for an update but one that keeps the generation.
 	Warnings       func(o T) []string
 	UpdateWarnings func(o, old T) []string

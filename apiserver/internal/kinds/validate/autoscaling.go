@@ -166,6 +166,9 @@ func (r *report) metricTarget(at *field.Path, target autoscalingv2.MetricTarget)
 }
 
 func (r *report) scalingRules(at *field.Path, rules *autoscalingv2.HPAScalingRules) {
+	if rules == nil {
+		return
+	}
 	window := ptr.Deref(rules.StabilizationWindowSeconds, 0)
 	r.each(at.Child("stabilizationWindowSeconds"), window, append(complain(window < 0, "must be greater than or equal to zero"), complain(window > 3600, "must be less than or equal to 3600")...))
 	oneOfIfSet(r, at.Child("selectPolicy"), rules.SelectPolicy, "Disabled", "Max", "Min")

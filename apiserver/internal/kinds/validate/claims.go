@@ -177,7 +177,7 @@ func PersistentVolume(pv *corev1.PersistentVolume) field.ErrorList {
 		r.add(field.NotSupported(specPath.Child("capacity"), spec.Capacity, []string{"storage"}))
 	}
 	for name, size := range spec.Capacity {
-		r.nonNegativeAmount(specPath.Child("capacity").Key(string(name)), size)
+		r.each(specPath.Child("capacity").Key(string(name)), size.Value(), complain(size.Sign() < 0, "must be a valid resource quantity"))
 		r.size(specPath.Child("capacity").Key(string(name)), size)
 	}
 	oneOf(&r, specPath.Child("persistentVolumeReclaimPolicy"), spec.PersistentVolumeReclaimPolicy,

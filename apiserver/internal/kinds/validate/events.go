@@ -5,7 +5,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -43,7 +42,6 @@ func anyEvent(event *corev1.Event, reporter string) field.ErrorList {
 // StrictEvent checks a new event of the group events.k8s.io, in the core group's form.
 func StrictEvent(event *corev1.Event) field.ErrorList {
 	var r report
-	r.each(namePath, event.Name, apivalidation.NameIsDNSSubdomain(event.Name, false))
 	r.series(event.Series)
 	if event.EventTime.IsZero() {
 		r.required(field.NewPath("eventTime"), "")

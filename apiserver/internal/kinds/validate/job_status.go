@@ -131,7 +131,7 @@ func (r *report) jobIndexes(job *batchv1.Job) {
 		r.invalid(completedAt, completed, "error parsing completedIndexes: "+completedErr.Error())
 	}
 	_, failedErr := countIndexes(failed, bound)
-	if failedErr != nil {
+	if failedErr != nil && job.Spec.BackoffLimitPerIndex != nil {
 		r.invalid(failedAt, failed, "error parsing failedIndexes: "+failedErr.Error())
 	}
 	if completed == "" || failed == "" || completedErr != nil || failedErr != nil {

@@ -145,7 +145,7 @@ func ServiceCIDR(o *networkingv1.ServiceCIDR) field.ErrorList {
 			r.add(validation.IsValidCIDR(at.Index(i), block)...)
 		}
 		if dual, _ := netutils.IsDualStackCIDRStrings(blocks); len(blocks) == 2 && !dual && r.errs == nil {
-			r.invalid(at, o.Spec, "may specify no more than one IP for each IP family, i.e 192.168.0.0/24 and 2001:db8::/64")
+			r.invalid(at, blocks, "may specify no more than one IP for each IP family, i.e 192.168.0.0/24 and 2001:db8::/64")
 		}
 	}
 	return r.errs

@@ -2,6 +2,7 @@ package validate
 
 import (
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -143,9 +144,28 @@ func (w *warnings) podAnnotations(root *field.Path, annotations map[string]strin
 	for c := range containersOf(spec, nil) {
 		own := ptr.Deref(c.SecurityContext, corev1.SecurityContext{})
 		warn(seccompKeyPrefix+c.Name, useSeccomp, own.SeccompProfile != nil)
-		annotated, pod := defaults.AppArmorProfile(annotations[appArmorKeyPrefix+c.Name]), spec.SecurityContext.AppArmorProfile
-		covered := pod != nil && annotated != nil && pod.Type == annotated.Type && ptr.Equal(pod.LocalhostProfile, annotated.LocalhostProfile)
-		warn(appArmorKeyPrefix+c.Name, `deprecated since v1.30; use the "appArmorProfile" field instead`, own.AppArmorProfile != nil || covered)
+	}
+	if root != nil {
+		w.appArmor(root, annotations, spec)
+	}
+}
+
+// AppArmorWarnings points out a new pod's annotations that are about to be copied to fields.
+func AppArmorWarnings(pod *corev1.Pod) []string {
+	var w warnings
+	if len(pod.Annotations) > 0 && ptr.Deref(pod.Spec.OS, corev1.PodOS{}).Name != corev1.Windows {
+		w.appArmor(nil, pod.Annotations, &pod.Spec)
+	}
+	return w
+}
+
+func (w *warnings) appArmor(root *field.Path, annotations map[string]string, spec *corev1.PodSpec) {
+	for c := range containersOf(spec, nil) {
+		key := appArmorKeyPrefix + c.Name
+		annotated := defaults.AppArmorProfile(annotations[key])
+		if annotated != nil && !reflect.DeepEqual(annotated, spec.SecurityContext.AppArmorProfile) && (c.SecurityContext == nil || c.SecurityContext.AppArmorProfile == nil) {
+			w.add(root.Child("metadata", "annotations").Key(key), `deprecated since v1.30; use the "appArmorProfile" field instead`)
+		}
 	}
 }
 

@@ -195,18 +195,3 @@ func ResourceQuotaStatus(quota, _ *corev1.ResourceQuota) field.ErrorList {
 		r.resourceList(statusPath.Child("used"), quota.Status.Used, r.quotaResource)
 	})
 }
-
-// ResourceQuotaWarnings points out requests that the quota's own limits put out of reach.
-func ResourceQuotaWarnings(quota *corev1.ResourceQuota) (warnings []string) {
-	for _, name := range []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory, corev1.ResourceStorage, corev1.ResourceEphemeralStorage} {
-		requests := "requests." + name
-		if _, ok := quota.Spec.Hard[requests]; !ok && (name == corev1.ResourceCPU || name == corev1.ResourceMemory) {
-			requests = name
-		}
-		request, requested := quota.Spec.Hard[requests]
-		if limit, limited := quota.Spec.Hard["limits."+name]; requested && limited && request.Cmp(limit) > 0 {
-			warnings = append(warnings, fmt.Sprintf("ResourceQuota %s (%s) should be less than limits.%s (%s)", requests, &request, name, &limit))
-		}
-	}
-	return warnings
-}

@@ -206,6 +206,9 @@ func ServiceUpdate(service, was *corev1.Service) field.ErrorList {
 		if addresses := check(func(r *report) { r.clusterAddresses(spec) }); addresses != nil {
 			return nil // which are all that upstream reports
 		}
+		if len(old.IPFamilies) == 2 && len(spec.IPFamilies) == 1 && ptr.Deref(spec.IPFamilyPolicy, "") != corev1.IPFamilyPolicySingleStack {
+			r.invalid(familyPolicyPath, spec.IPFamilyPolicy, "must be 'SingleStack' to release the secondary IP family")
+		}
 		r.each(clusterIPsPath.Index(0), spec.ClusterIPs, complain(old.ClusterIP != "" && spec.ClusterIP != old.ClusterIP, once))
 	}
 	if defaults.HasHealthCheck(spec) && defaults.HasHealthCheck(old) && spec.HealthCheckNodePort != old.HealthCheckNodePort {

@@ -190,3 +190,30 @@ spec:
   type: Limited
   limited: {nominalConcurrencyShares: 10, lendablePercent: 50, borrowingLimitPercent: 20, limitResponse: {type: Queue, queuing: {queues: 16, handSize: 4, queueLengthLimit: 20}}}
 status: {conditions: [{type: Noted, status: "False"}]}
+---
+apiVersion: v1
+kind: LimitRange
+metadata: {name: enforced, namespace: ranged}
+spec:
+  limits:
+  - {type: Container, min: {cpu: 10m}, max: {cpu: "2"}, default: {cpu: 500m, memory: 1Gi}, defaultRequest: {cpu: 100m}, maxLimitRequestRatio: {cpu: "10"}}
+  - {type: Pod, min: {memory: 1Mi}, max: {memory: 4Gi}}
+  - {type: PersistentVolumeClaim, min: {storage: 1Gi}, max: {storage: 1Ti}}
+---
+apiVersion: v1
+kind: Pod
+metadata: {name: ranged, namespace: ranged}
+spec:
+  runtimeClassName: sandbox
+  priorityClassName: high
+  initContainers: [{name: setup, image: busybox}]
+  containers: [{name: web, image: nginx:1.27, resources: {requests: {cpu: 200m, memory: 1Gi}, limits: {cpu: "1"}}}]
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata: {name: ranged, namespace: ranged}
+spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 2Gi}}}
+---
+apiVersion: v1
+kind: Node
+metadata: {name: annotated, annotations: {scheduler.alpha.kubernetes.io/taints: '[{"key":"a","effect":"NoSchedule"}]', scheduler.alpha.kubernetes.io/preferAvoidPods: "{}"}}

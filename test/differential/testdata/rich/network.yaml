@@ -105,3 +105,15 @@ kind: ServiceCIDR
 metadata: {name: more}
 spec: {cidrs: ["2001:db8:1::/112"]}
 status: {conditions: [{type: Ready, status: "False", reason: Terminating, message: "", lastTransitionTime: "2025-01-01T00:00:00Z"}]}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: annotated
+  annotations: {service.beta.kubernetes.io/load-balancer-source-ranges: "192.0.2.0/24, 198.51.100.0/24", service.kubernetes.io/topology-aware-hints: Auto}
+spec: {type: LoadBalancer, allocateLoadBalancerNodePorts: false, ports: [{port: 80}]}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: exposed}
+spec: {type: NodePort, selector: {app: web}, ports: [{port: 80}]}

@@ -244,3 +244,31 @@ spec:
   - {name: quobyte, quobyte: {registry: "registry:7861", volume: disk, tenant: team}}
   - {name: scaleio, scaleIO: {gateway: gateway, system: system, volumeName: disk, secretRef: {name: secret}}}
   - {name: storageos, storageos: {volumeName: disk, volumeNamespace: team, secretRef: {name: secret}}}
+---
+apiVersion: v1
+kind: Pod
+metadata:
+  name: debugged
+  annotations:
+    scheduler.alpha.kubernetes.io/tolerations: '[{"key":"a","operator":"Exists"}]'
+    scheduler.alpha.kubernetes.io/critical-pod: ""
+    container.apparmor.security.beta.kubernetes.io/web: runtime/default
+    container.seccomp.security.alpha.kubernetes.io/web: unconfined
+spec:
+  priorityClassName: system-cluster-critical
+  nodeSelector: {beta.kubernetes.io/os: linux}
+  volumes: [{name: scratch, emptyDir: {}}]
+  initContainers: [{name: proxy, image: envoy:1, restartPolicy: Always, resources: {requests: {cpu: 10m}}, ports: [{name: http, containerPort: 80}]}]
+  containers:
+  - name: web
+    image: nginx:1.27
+    resources: {requests: {cpu: 100m, memory: 64Mi}, limits: {memory: 128Mi}}
+    resizePolicy: [{resourceName: memory, restartPolicy: NotRequired}]
+    ports: [{name: http, containerPort: 80, hostPort: 80}]
+    env: [{name: A, value: one}, {name: A, value: $(A)}, {name: B, value: two}, {name: B, value: three}]
+  ephemeralContainers: [{name: debug, image: busybox, targetContainerName: web, volumeMounts: [{name: scratch, mountPath: /tmp}]}]
+---
+apiVersion: v1
+kind: Pod
+metadata: {name: mirror, annotations: {kubernetes.io/config.mirror: hash}}
+spec: {nodeName: worker, containers: [{name: web, image: nginx:1.27}]}

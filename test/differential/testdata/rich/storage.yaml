@@ -142,3 +142,12 @@ spec:
   capacity: {storage: 1Gi}
   accessModes: [ReadWriteOnce]
   storageos: {volumeName: disk, secretRef: {name: secret, namespace: shop}}
+---
+apiVersion: v1
+kind: PersistentVolume
+metadata: {name: annotated, annotations: {volume.beta.kubernetes.io/mount-options: hard, volume.beta.kubernetes.io/storage-class: fast}}
+spec:
+  capacity: {storage: 1Gi}
+  accessModes: [ReadWriteMany]
+  nfs: {server: files, path: /export}
+  nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: failure-domain.beta.kubernetes.io/zone, operator: In, values: [a]}]}]}}
