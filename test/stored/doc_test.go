@@ -1,2 +1,2 @@
-// Package stored tests what becomes of stored objects when their bytes, their disk or their etcd fail.
+// Package stored tests what becomes of stored objects when their bytes, their disk or their etcd fail, or the rules grow.
 package stored
