@@ -48,6 +48,8 @@ type base struct {
 	collection string
 	// subresources are those that take an update.
 	subresources []string
+	// question is set for a review, which is answered and not stored.
+	question bool
 	// stored is what each server holds.
 	stored [2]document
 }
@@ -65,6 +67,7 @@ func readBases(t *testing.T, api *testkit.API) (bases []*base) {
 			place := kind{Plural: mapping.Resource.Resource, Cluster: mapping.Scope == meta.RESTScopeRoot, Object: b.object.Object}
 			b.collection = place.collection(cmp.Or(b.object.GetNamespace(), "rich"))
 			for _, served := range testkit.Must(client.ServerResourcesForGroupVersion(b.object.GetAPIVersion()))(t).APIResources {
+				b.question = b.question || served.Name == place.Plural && !slices.Contains(served.Verbs, "get")
 				if sub, ok := strings.CutPrefix(served.Name, place.Plural+"/"); ok && served.Kind == b.object.GetKind() && slices.Contains(served.Verbs, "update") {
 					b.subresources = append(b.subresources, sub)
 				}
@@ -81,6 +84,7 @@ func jsonRequest(method, path string, body any) request {
 
 // store creates the objects with their status.
 func store(t *testing.T, s server, side int, bases []*base) {
+	bases = slices.DeleteFunc(slices.Clone(bases), func(b *base) bool { return b.question })
 	write := func(method, path string, body any) (answer document) {
 		var code int
 		testkit.Eventually(t, func() error { // upstream's admission takes a moment to hear of what an object refers to
@@ -126,7 +130,7 @@ type trial struct {
 }
 
 func (c trial) String() string {
-	return fmt.Sprintf("%s %s: %s", c.way, c.base, strings.Trim(fmt.Sprint(c.changes), "[]"))
+	return fmt.Sprintf("%s %s: %s", c.way, c.base, c.changes)
 }
 
 func (c trial) changed(object any) any {
@@ -145,7 +149,9 @@ func (c trial) said() (parts []any) {
 }
 
 func (c trial) request(side int) request {
-	if c.way == "create" {
+	if c.question {
+		return jsonRequest(http.MethodPost, c.collection+"?dryRun=All", c.changed(c.object.Object))
+	} else if c.way == "create" {
 		object := c.object.DeepCopy()
 		// Its name and its address are taken. Some kinds' names must end in their group.
 		if group, _, _ := unstructured.NestedString(object.Object, "spec", "group"); group != "" {
@@ -205,6 +211,8 @@ func (b *base) ways(c change) (ways []string) {
 		return nil
 	case first == "metadata" && b.String() != "ConfigMap/config" && !ownMetadata.MatchString(at):
 		return nil
+	case b.question:
+		return []string{"create"}
 	case first == "status" && b.object.GetKind() == "Node":
 		return []string{"create", "status"}
 	case first == "status":
@@ -342,7 +350,9 @@ func tally(t *testing.T, trials []trial, verdicts [][2]verdict) {
 func compareSchemas(t *testing.T, theirs swagger, ours server) {
 	var own swagger
 	testkit.Check(t, json.Unmarshal([]byte(encode(ours.get(t.Context(), "/openapi/v2"))), &own))
-	outline := func(m *model) string { return fmt.Sprint(slices.Sorted(maps.Keys(m.Properties)), slices.Sorted(slices.Values(m.Required))) }
+	outline := func(m *model) string {
+		return fmt.Sprint(slices.Sorted(maps.Keys(m.Properties)), slices.Sorted(slices.Values(m.Required)))
+	}
 	for name, m := range own.Definitions {
 		if other := theirs.Definitions[name]; other == nil && strings.HasPrefix(name, "io.k8s.api.") {
 			t.Errorf("upstream's OpenAPI has no %s", name)

@@ -60,6 +60,10 @@ func (s server) judge(ctx context.Context, c trial, side int) (v verdict, err er
 				delete(spec, name)
 			}
 		}
+		if c.question { // of which only the answer counts, without the name of the binding that gave it
+			status, _ := object["status"].(document)
+			object = document{"allowed": status["allowed"], "authenticated": status["authenticated"]}
+		}
 		v.Object = nodePorts.ReplaceAllString(encode(object), "${1}1")
 		return v, err
 	}

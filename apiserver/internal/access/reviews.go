@@ -8,6 +8,7 @@ import (
 
 	"github.com/miniplane/miniplane/apiserver/internal/access/request"
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
+	"github.com/miniplane/miniplane/apiserver/internal/kinds/validate"
 	"github.com/miniplane/miniplane/apiserver/internal/rest"
 	"github.com/miniplane/miniplane/internal/runtime/identity"
 )
@@ -18,56 +19,55 @@ func (a *Authorizer) Endpoints() []rest.Endpoint {
 		return resource.Names{Group: authorizationv1.GroupName, Version: "v1", Kind: kind, Plural: plural, Namespaced: namespaced}
 	}
 	return []rest.Endpoint{
-		rest.Review(a.Registry, named("SelfSubjectAccessReview", "selfsubjectaccessreviews", false), func(c *rest.Call, r *authorizationv1.SelfSubjectAccessReview) (err error) {
-			r.Status, err = a.review(r.Kind, c.User, r.Spec.ResourceAttributes, r.Spec.NonResourceAttributes)
-			return err
-		}),
-		rest.Review(a.Registry, named("SubjectAccessReview", "subjectaccessreviews", false), func(_ *rest.Call, r *authorizationv1.SubjectAccessReview) (err error) {
-			r.Status, err = a.reviewOther(r.Kind, r.Spec)
-			return err
-		}),
-		rest.Review(a.Registry, named("LocalSubjectAccessReview", "localsubjectaccessreviews", true), func(c *rest.Call, r *authorizationv1.LocalSubjectAccessReview) (err error) {
-			if asked := r.Spec.ResourceAttributes; asked == nil || asked.Namespace != c.Namespace {
-				return invalidReview(r.Kind, "resourceAttributes.namespace", "must match metadata.namespace")
+		rest.Review(a.Registry, named("SelfSubjectAccessReview", "selfsubjectaccessreviews", false), func(c *rest.Call, r *authorizationv1.SelfSubjectAccessReview) error {
+			if err := invalidReview(r.Kind, validate.SelfAccessReview(r)); err != nil {
+				return err
 			}
+			r.Status = a.review(c.User, r.Spec.ResourceAttributes, r.Spec.NonResourceAttributes)
+			return nil
+		}),
+		rest.Review(a.Registry, named("SubjectAccessReview", "subjectaccessreviews", false), func(_ *rest.Call, r *authorizationv1.SubjectAccessReview) error {
+			if err := invalidReview(r.Kind, validate.AccessReview(r)); err != nil {
+				return err
+			}
+			r.Status = a.reviewOther(r.Spec)
+			return nil
+		}),
+		rest.Review(a.Registry, named("LocalSubjectAccessReview", "localsubjectaccessreviews", true), func(c *rest.Call, r *authorizationv1.LocalSubjectAccessReview) error {
 			r.Namespace = c.Namespace
-			r.Status, err = a.reviewOther(r.Kind, r.Spec)
-			return err
+			if err := invalidReview(r.Kind, validate.LocalAccessReview(r)); err != nil {
+				return err
+			}
+			r.Status = a.reviewOther(r.Spec)
+			return nil
 		}),
 		rest.Review(a.Registry, named("SelfSubjectRulesReview", "selfsubjectrulesreviews", false), a.reviewRules),
 	}
 }
 
-func invalidReview(kind, path, problem string) error {
-	return apierrors.NewInvalid(schema.GroupKind{Group: authorizationv1.GroupName, Kind: kind}, "", field.ErrorList{
-		field.Invalid(field.NewPath("spec", path), field.OmitValueType{}, problem),
-	})
-}
-
-func (a *Authorizer) reviewOther(kind string, spec authorizationv1.SubjectAccessReviewSpec) (status authorizationv1.SubjectAccessReviewStatus, err error) {
-	if spec.User == "" && len(spec.Groups) == 0 {
-		return status, invalidReview(kind, "user", "at least one of user or group must be specified")
+func invalidReview(kind string, errs field.ErrorList) error {
+	if len(errs) == 0 {
+		return nil
 	}
-	return a.review(kind, &request.User{Name: spec.User, Groups: spec.Groups}, spec.ResourceAttributes, spec.NonResourceAttributes)
+	return apierrors.NewInvalid(schema.GroupKind{Group: authorizationv1.GroupName, Kind: kind}, "", errs)
 }
 
-func (a *Authorizer) review(kind string, user *request.User, r *authorizationv1.ResourceAttributes, other *authorizationv1.NonResourceAttributes) (status authorizationv1.SubjectAccessReviewStatus, err error) {
+func (a *Authorizer) reviewOther(spec authorizationv1.SubjectAccessReviewSpec) authorizationv1.SubjectAccessReviewStatus {
+	return a.review(&request.User{Name: spec.User, Groups: spec.Groups}, spec.ResourceAttributes, spec.NonResourceAttributes)
+}
+
+func (a *Authorizer) review(user *request.User, r *authorizationv1.ResourceAttributes, other *authorizationv1.NonResourceAttributes) (status authorizationv1.SubjectAccessReviewStatus) {
 	info := &request.Info{User: user}
-	switch {
-	case r != nil && other != nil:
-		return status, invalidReview(kind, "nonResourceAttributes", "cannot be specified in combination with resourceAttributes")
-	case r != nil:
+	if r != nil {
 		info.Verb, info.Group, info.Resource, info.Subresource, info.Namespace, info.Name = r.Verb, r.Group, r.Resource, r.Subresource, r.Namespace, r.Name
-	case other != nil:
+	} else {
 		info.Verb, info.Path = other.Verb, other.Path
-	default:
-		return status, invalidReview(kind, "resourceAttributes", "exactly one of nonResourceAttributes or resourceAttributes must be specified")
 	}
 	status.Allowed, status.Reason = a.decide(info)
 	if status.Allowed {
 		status.Reason = a.Roles.Why(info)
 	}
-	return status, nil
+	return status
 }
 
 func (a *Authorizer) reviewRules(c *rest.Call, review *authorizationv1.SelfSubjectRulesReview) error {

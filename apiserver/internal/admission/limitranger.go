@@ -22,7 +22,7 @@ import (
 // claims to their bounds.
 func limitRanger(c Cluster) plugin {
 	return plugin{
-		mutate:   onCreate(c.defaultLimits),
+		mutate:   onWrite(c.defaultLimits),
 		validate: registry.InTurn(onWrite(c.podWithinLimits), onWrite(c.claimWithinLimits)),
 	}
 }
@@ -31,8 +31,15 @@ func (c Cluster) limitRanges(namespace string) []*corev1.LimitRange {
 	return registry.List[*corev1.LimitRange](c.Registry, kinds.LimitRanges, namespace)
 }
 
+func setsResources(a *registry.Admission) bool {
+	return a.Operation == admissionv1.Create || a.Subresource == "resize"
+}
+
 // defaultLimits fills in the requests and limits that containers lack, and notes that it did.
-func (c Cluster) defaultLimits(_ context.Context, _ *registry.Admission, pod *corev1.Pod) error {
+func (c Cluster) defaultLimits(_ context.Context, a *registry.Admission, pod *corev1.Pod) error {
+	if !setsResources(a) {
+		return nil
+	}
 	notes := quota.FillDefaults(&pod.Spec, c.limitRanges(pod.Namespace))
 	if notes != nil {
 		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, "kubernetes.io/limit-ranger", "LimitRanger plugin set: "+strings.Join(notes, "; "))
@@ -41,7 +48,7 @@ func (c Cluster) defaultLimits(_ context.Context, _ *registry.Admission, pod *co
 }
 
 func (c Cluster) podWithinLimits(_ context.Context, a *registry.Admission, pod *corev1.Pod) error {
-	if a.Operation != admissionv1.Create && a.Subresource != "resize" {
+	if !setsResources(a) {
 		return nil
 	}
 	var broken []error

@@ -62,6 +62,8 @@ func (c Cluster) applyRuntimeClass(ctx context.Context, a *registry.Admission, p
 	}
 	if class.Overhead != nil && len(spec.Overhead) == 0 {
 		spec.Overhead = class.Overhead.PodFixed
+	} else if class.Overhead != nil && !resource.SemanticEqual(spec.Overhead, class.Overhead.PodFixed) {
+		return c.checkOverhead(ctx, a, pod)
 	}
 	if class.Scheduling == nil {
 		return nil

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
-	"time"
 
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
@@ -47,10 +46,6 @@ var autoscalersV1 = resource.Declare(resource.Spec[*autoscalerV1]{
 			if value, ok := src.Annotations[key]; ok {
 				metav1.SetMetaDataAnnotation(&dst.ObjectMeta, key, value)
 			}
-		}
-	}, Prepare: func(o, _ *autoscalerV1, _ time.Time) {
-		if stored, err := autoscalerToV1(autoscalerToV2(o)); err == nil { // as it will be read back
-			o.Annotations = stored.Annotations
 		}
 	}, Validate: func(o, _ *autoscalerV1) field.ErrorList {
 		return validate.HorizontalPodAutoscalerStatus(autoscalerToV2(o), nil)

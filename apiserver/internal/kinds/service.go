@@ -209,8 +209,8 @@ var EndpointSlices = resource.Declare(resource.Spec[*discoveryv1.EndpointSlice]{
 	Default:        defaults.EndpointSlice,
 	Validate:       validate.EndpointSlice,
 	ValidateUpdate: validate.EndpointSliceUpdate,
-	Warnings:       validate.EndpointSliceWarnings,
-	UpdateWarnings: func(o, _ *discoveryv1.EndpointSlice) []string { return validate.EndpointSliceWarnings(o) },
+	Warnings:       func(o *discoveryv1.EndpointSlice) []string { return validate.EndpointSliceWarnings(o, nil) },
+	UpdateWarnings: validate.EndpointSliceWarnings,
 	Changed: func(o, old *discoveryv1.EndpointSlice) bool {
 		return !labels.Equals(o.Labels, old.Labels) || !resource.SemanticEqual(
 			&discoveryv1.EndpointSlice{Endpoints: o.Endpoints, Ports: o.Ports},
@@ -232,7 +232,9 @@ var EndpointSlices = resource.Declare(resource.Spec[*discoveryv1.EndpointSlice]{
 })
 
 // AddressReservation names a cluster IP among the reservations.
-func AddressReservation(address string) string { return "ip/" + address }
+func AddressReservation(address string) string {
+	return "ip/" + netutils.ParseIPSloppy(address).String()
+}
 
 // PortReservation names a node port among the reservations.
 func PortReservation(port int32) string { return "port/" + strconv.Itoa(int(port)) }

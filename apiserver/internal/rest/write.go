@@ -134,6 +134,10 @@ func (w write) finish(result registry.Result, err error) error {
 		return err
 	case w.scaling():
 		return w.Reply(code, result.Object)
+	case w.resource.View != nil && w.resource.Custom == nil: // as it will be read back
+		if result.Object, err = resource.Convert(w.Context(), result.Object, w.resource, w.resource); err != nil {
+			return err
+		}
 	}
 	return w.reply(code, item{object: result.Object, record: result.Record})
 }

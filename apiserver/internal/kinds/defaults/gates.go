@@ -28,17 +28,18 @@ func TrimStatefulSet(set *appsv1.StatefulSet) {
 func trim(spec *corev1.PodSpec) {
 	spec.HostnameOverride = nil
 	for i := range spec.InitContainers {
-		trimContainer(&spec.InitContainers[i])
+		trimContainer(&spec.InitContainers[i], spec)
 	}
 	for i := range spec.Containers {
-		trimContainer(&spec.Containers[i])
+		trimContainer(&spec.Containers[i], spec)
 		spec.Containers[i].RestartPolicy = nil
 	}
 	for i := range spec.EphemeralContainers {
-		trimContainer((*corev1.Container)(&spec.EphemeralContainers[i].EphemeralContainerCommon))
+		trimContainer((*corev1.Container)(&spec.EphemeralContainers[i].EphemeralContainerCommon), spec)
 		spec.EphemeralContainers[i].RestartPolicy = nil
 	}
-	dropImageVolumes(spec)
+	spec.Volumes = slices.DeleteFunc(spec.Volumes, func(volume corev1.Volume) bool { return volume.Image != nil })
+	Absent(&spec.Volumes)
 	for i := range spec.Volumes {
 		volume := &spec.Volumes[i]
 		for j := 0; volume.Projected != nil && j < len(volume.Projected.Sources); j++ {
@@ -48,24 +49,13 @@ func trim(spec *corev1.PodSpec) {
 	}
 }
 
-// dropImageVolumes takes out each volume that is an image, with its mounts.
-func dropImageVolumes(spec *corev1.PodSpec) {
-	isImage := func(volume corev1.Volume) bool { return volume.Image != nil }
+func trimContainer(c *corev1.Container, spec *corev1.PodSpec) {
 	for _, volume := range spec.Volumes {
-		if !isImage(volume) {
-			continue
-		}
-		mounted := func(mount corev1.VolumeMount) bool { return mount.Name == volume.Name }
-		for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
-			for i := range containers {
-				containers[i].VolumeMounts = slices.DeleteFunc(containers[i].VolumeMounts, mounted)
-			}
+		if volume.Image != nil {
+			c.VolumeMounts = slices.DeleteFunc(c.VolumeMounts, func(mount corev1.VolumeMount) bool { return mount.Name == volume.Name })
 		}
 	}
-	spec.Volumes = slices.DeleteFunc(spec.Volumes, isImage)
-}
-
-func trimContainer(c *corev1.Container) {
+	Absent(&c.VolumeMounts)
 	c.RestartPolicyRules = nil
 	if c.RestartPolicy != nil && *c.RestartPolicy != corev1.ContainerRestartPolicyAlways {
 		c.RestartPolicy = nil

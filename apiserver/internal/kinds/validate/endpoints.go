@@ -156,10 +156,10 @@ func EndpointSliceUpdate(slice, old *discoveryv1.EndpointSlice) field.ErrorList 
 	return check(func(r *report) { immutable(r, field.NewPath("addressType"), slice.AddressType, old.AddressType) })
 }
 
-// EndpointSliceWarnings points out names for addresses, and addresses in an odd form.
-func EndpointSliceWarnings(slice *discoveryv1.EndpointSlice) []string {
+// EndpointSliceWarnings points out names for addresses, and addresses in an odd form. old is nil in a create.
+func EndpointSliceWarnings(slice, old *discoveryv1.EndpointSlice) []string {
 	if slice.AddressType == discoveryv1.AddressTypeFQDN {
-		return []string{"spec.addressType: FQDN endpoints are deprecated"}
+		return complain(old == nil, "spec.addressType: FQDN endpoints are deprecated")
 	}
 	var w warnings
 	for i := range slice.Endpoints {

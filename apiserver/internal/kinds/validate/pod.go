@@ -21,6 +21,9 @@ func Pod(pod *corev1.Pod) field.ErrorList {
 	var r report
 	r.podAnnotations(annotationsPath, pod.Annotations, &pod.Spec)
 	r.podSpec(specPath, &pod.Spec, pod.Name)
+	if _, static := pod.Annotations[corev1.MirrorPodAnnotationKey]; static && len(pod.Spec.ResourceClaims) > 0 {
+		r.forbidden(field.NewPath(""), "static pods do not support resource claims")
+	}
 	for c, at := range containersOf(&pod.Spec, specPath) {
 		if strings.TrimSpace(c.Image) != c.Image {
 			r.invalid(at.Child("image"), c.Image, "must not have leading or trailing whitespace")

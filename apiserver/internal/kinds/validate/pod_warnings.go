@@ -163,7 +163,8 @@ func (w *warnings) appArmor(root *field.Path, annotations map[string]string, spe
 	for c := range containersOf(spec, nil) {
 		key := appArmorKeyPrefix + c.Name
 		annotated := defaults.AppArmorProfile(annotations[key])
-		if annotated != nil && !reflect.DeepEqual(annotated, spec.SecurityContext.AppArmorProfile) && (c.SecurityContext == nil || c.SecurityContext.AppArmorProfile == nil) {
+		needless := reflect.DeepEqual(annotated, spec.SecurityContext.AppArmorProfile) && (annotated != nil || root != nil)
+		if _, ok := annotations[key]; ok && !needless && (c.SecurityContext == nil || c.SecurityContext.AppArmorProfile == nil) {
 			w.add(root.Child("metadata", "annotations").Key(key), `deprecated since v1.30; use the "appArmorProfile" field instead`)
 		}
 	}

@@ -305,7 +305,11 @@ func RuntimeClass(class *nodev1.RuntimeClass) field.ErrorList {
 func RuntimeClassWarnings(class *nodev1.RuntimeClass) []string {
 	var w warnings
 	if class.Scheduling != nil {
-		w.nodeLabelKeys(field.NewPath("scheduling", "nodeSelector"), class.Scheduling.NodeSelector)
+		for key := range class.Scheduling.NodeSelector {
+			if advice, ok := labelAdvice(key); ok {
+				w.add(field.NewPath("scheduling", "nodeSelector"), advice)
+			}
+		}
 	}
 	return w
 }

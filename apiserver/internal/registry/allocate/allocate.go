@@ -99,7 +99,7 @@ func setAside(r *registry.Registry, reservation string) bool {
 
 // checkAddress refuses an address that the Service names but can't have.
 func checkAddress(r *registry.Registry, spec *corev1.ServiceSpec, dryRun bool, taken func(reservation string) bool) *field.Error {
-	chosen, err := netip.ParseAddr(spec.ClusterIP)
+	chosen, err := netip.ParseAddr(kinds.CanonicalAddress(spec.ClusterIP))
 	if err != nil {
 		return nil // it is to be drawn, or there is none
 	}
@@ -120,7 +120,7 @@ func checkAddress(r *registry.Registry, spec *corev1.ServiceSpec, dryRun bool, t
 	default:
 		return nil
 	}
-	return field.Invalid(field.NewPath("spec", "clusterIPs"), spec.ClusterIPs, fmt.Sprintf("failed to allocate IP %s: %s", chosen, why))
+	return field.Invalid(field.NewPath("spec", "clusterIPs"), spec.ClusterIPs, fmt.Sprintf("failed to allocate IP %s: %s", spec.ClusterIP, why))
 }
 
 // checkPorts refuses a node port that the Service names but can't have.

@@ -145,6 +145,7 @@ func (m *models) describe(model *spec.Schema, t reflect.Type) {
 }
 
 func (m *models) addFields(model *spec.Schema, t reflect.Type) {
+	owner := modelName(t)
 	for i := range t.NumField() {
 		field := t.Field(i)
 		name, options, _ := strings.Cut(field.Tag.Get("json"), ",")
@@ -166,7 +167,8 @@ func (m *models) addFields(model *spec.Schema, t reflect.Type) {
 			property.AddExtension("x-kubernetes-patch-merge-key", key)
 		}
 		model.SetProperty(name, *property.WithDescription(docs(t)[name]))
-		if !strings.Contains(options, "omit") && !slices.Contains(optional, t.Name()+"."+name) || slices.Contains(required, t.Name()+"."+name) {
+		named := func(entry string) bool { return strings.HasSuffix(owner+"."+name, "."+entry) }
+		if !strings.Contains(options, "omit") && !slices.ContainsFunc(optional, named) || slices.ContainsFunc(required, named) {
 			model.Required = append(model.Required, name)
 		}
 	}
@@ -181,8 +183,8 @@ var required = strings.Fields(`CapacityRequestPolicyRange.min ContainerRestartRu
 var optional = strings.Fields(`AllocatedDeviceStatus.conditions AzureFilePersistentVolumeSource.secretNamespace
 	CSINodeDriver.topologyKeys CapacityRequestPolicy.default ClusterRole.rules ContainerImage.names ControllerRevision.data
 	CustomResourceDefinitionStatus.acceptedNames CustomResourceDefinitionStatus.conditions
-	CustomResourceDefinitionStatus.storedVersions DeviceClaim.requests EndpointSlice.ports Event.reportingComponent
-	Event.reportingInstance FlowSchemaSpec.matchingPrecedence GRPCAction.service HorizontalPodAutoscalerStatus.currentMetrics
+	CustomResourceDefinitionStatus.storedVersions DeviceClaim.requests EndpointSlice.ports events.v1.Event.metadata
+	Event.reportingComponent Event.reportingInstance FlowSchemaSpec.matchingPrecedence GRPCAction.service HorizontalPodAutoscalerStatus.currentMetrics
 	IngressClassParametersReference.scope LimitedPriorityLevelConfiguration.nominalConcurrencyShares LoadPoint.at
 	NetworkPolicySpec.podSelector NodeGroupSpec.replicas NodeGroupAutoscaling.min NodeRuntimeHandler.name
 	ProjectedVolumeSource.sources QueuingConfiguration.handSize QueuingConfiguration.queueLengthLimit
