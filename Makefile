@@ -4,7 +4,7 @@ export CGO_ENABLED = 0
 VERSION ?= $(shell git describe --tags --always --dirty)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-.PHONY: build test robustness lint tidy demo image demo-compose demo-compose-ha bench bench-short dist generate clean
+.PHONY: build test differential robustness lint tidy demo image demo-compose demo-compose-ha bench bench-short dist generate clean
 
 build: ## both programs, in bin/
 	go build -o bin/ ./cmd/...
@@ -23,6 +23,9 @@ test: build ## RACE=1 adds the race detector, which needs a C compiler
 .PHONY: $(MODULES:%=test-module/%)
 $(MODULES:%=test-module/%): test-module/%:
 	$(if $(RACE),CGO_ENABLED=1,GOGC=400) go -C $* test -count=1 -timeout 30m -vet=off $(if $(RACE),-race,-p $(AT_ONCE)) ./...
+
+differential: ## every mechanical case beside upstream; CONTRIBUTING.md says what it needs
+	MINIPLANE_NO_SKIPS=1 go -C test test -count=1 -timeout 1h -v ./differential -run TestChangingOneFieldAtATime -cases 0 $(DIFFERENTIALFLAGS)
 
 robustness: ## 200 faults under traffic; needs Linux
 	go -C test test -count=1 -timeout 2h -v ./robustness -faults 200 $(ROBUSTNESSFLAGS)

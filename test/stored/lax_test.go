@@ -1,6 +1,7 @@
 package stored
 
 import (
+	"errors"
 	"strings"
 	"testing"
 
@@ -29,9 +30,14 @@ func TestWhatALaxerReleaseStoredIsServedUpdatedAndDeleted(t *testing.T) {
 
 	api.Minictl("delete", "-f", objects, "--wait=false")
 	api.Minictl("patch", "-f", objects, "--type", "merge", "-p", `{"metadata": {"finalizers": null}}`)
-	api.Minictl("wait", "--for", "delete", "-f", objects, "--timeout", "3m")
+	testkit.Eventually(t, func() error {
+		if left := api.Minictl("get", "-f", objects, "-o", "name", "--ignore-not-found"); left != "" {
+			return errors.New(left)
+		}
+		return nil
+	})
 	out, _ := api.TryMinictl("", "create", "-f", objects)
-	if refused := strings.Count(out, " is invalid"); refused != len(names) {
+	if refused := strings.Count(out, " is invalid") + strings.Count(out, "unknown field"); refused != len(names) {
 		t.Errorf("%d of the objects are refused as new ones:\n%s", refused, out)
 	}
 }

@@ -13,10 +13,12 @@ import (
 	openapiv2 "github.com/google/gnostic-models/openapiv2"
 	openapiv3 "github.com/google/gnostic-models/openapiv3"
 	"google.golang.org/protobuf/proto"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/kube-openapi/pkg/util"
 
 	"github.com/miniplane/miniplane/apiserver/internal/kinds"
+	"github.com/miniplane/miniplane/apiserver/internal/kinds/later"
 )
 
 type nothingForwarded struct{}
@@ -84,9 +86,13 @@ func TestEveryKindHasMergeRules(t *testing.T) {
 	for _, res := range kinds.All() {
 		o := res.New()
 		o.GetObjectKind().SetGroupVersionKind(res.GVK())
+		served := &unstructured.Unstructured{}
+		if data, err := later.Marshal(o); err != nil || served.UnmarshalJSON(data) != nil {
+			t.Fatalf("%s has no JSON: %v", res.Kind, err)
+		}
 		types, err := Types(res)
 		if err == nil {
-			_, err = types.ObjectToTyped(o)
+			_, err = types.ObjectToTyped(served)
 		}
 		if err != nil {
 			t.Errorf("%s: %v", res.Kind, err)
