@@ -232,8 +232,14 @@ var EndpointSlices = resource.Declare(resource.Spec[*discoveryv1.EndpointSlice]{
 })
 
 // AddressReservation names a cluster IP among the reservations.
-func AddressReservation(address string) string {
-	return "ip/" + netutils.ParseIPSloppy(address).String()
+func AddressReservation(address string) string { return "ip/" + CanonicalAddress(address) }
+
+// CanonicalAddress drops the leading zeros that a cluster IP may be written with. It leaves other text as it is.
+func CanonicalAddress(address string) string {
+	if parsed := netutils.ParseIPSloppy(address); parsed != nil {
+		return parsed.String()
+	}
+	return address
 }
 
 // PortReservation names a node port among the reservations.
