@@ -41,7 +41,7 @@ func ShowAddresses(r *registry.Registry) registry.Step {
 		a.OnFinish(func(stored bool) {
 			for _, o := range [...]metav1.Object{a.Old, a.Object} {
 				if service, ok := o.(*corev1.Service); ok && stored && service.Spec.ClusterIP != "" {
-					_, _ = show(ctx, r, service.Spec.ClusterIP) // KeepAddresses makes up for a failure
+					_, _ = show(ctx, r, kinds.CanonicalAddress(service.Spec.ClusterIP)) // KeepAddresses makes up for a failure
 				}
 			}
 		})
