@@ -77,6 +77,19 @@ func TestAPolicyThatDeniesEverythingCanBeRemovedAfterARestart(t *testing.T) {
 	s.get(pods+"/a").is(t, 200, `"phase":"Running"`)
 }
 
+func TestNoPolicyKeepsTheObjectsOfADeletedDefinition(t *testing.T) {
+	t.Parallel()
+	s := start(t)
+	s.post(definitions, widgets("", "{}")).is(t, 201)
+	s.post(widgetsV1, widget("a")).is(t, 201)
+	s.post(policies, policy("a", "widgets", "validations: [{expression: 'false'}]")).is(t, 201)
+	s.post(policyBindings, binding("a", "Deny", "")).is(t, 201)
+	s.delete(widgetsV1+"/a").is(t, 422, "denied request")
+	s.delete(definitions+"/widgets.example.com").is(t, 200)
+	s.Settle()
+	s.get(definitions+"/widgets.example.com").is(t, 404)
+}
+
 func TestWhatIsAuditedIsLogged(t *testing.T) {
 	t.Parallel()
 	var log stage.ErrorLog

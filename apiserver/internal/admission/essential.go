@@ -5,6 +5,7 @@ import (
 	"maps"
 	"strings"
 
+	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -28,10 +29,13 @@ func unlessEssential(step registry.Step) registry.Step {
 }
 
 // essential holds for the built-in objects, for the Leases by which parts elect a leader and claim
-// addresses, and for the writes by which they say where they listen.
+// addresses, and for the writes by which they say where they listen. It also holds for what the apiserver
+// deletes itself, such as old Events or a deleted definition's objects, as upstream does without admission.
 func essential(a *registry.Admission) bool {
 	switch {
 	case a.Caller.Bootstrap:
+		return true
+	case a.Operation == admissionv1.Delete && a.Caller.User.Name == identity.APIServer:
 		return true
 	case !a.Caller.User.In(identity.Parts) || a.Object == nil || a.Subresource != "":
 		return false
