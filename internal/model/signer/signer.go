@@ -90,7 +90,7 @@ func checkKubelet(asked *x509.CertificateRequest, usages []certificatesv1.KeyUsa
 	case !serving && len(asked.DNSNames) > 0:
 		return errors.New("DNS subjectAltNames are not allowed")
 	case len(asked.EmailAddresses) > 0:
-		return errors.New("Email subjectAltNames are not allowed") //nolint:staticcheck // upstream's wording
+		return errors.New("Email subjectAltNames are not allowed")
 	case !serving && len(asked.IPAddresses) > 0:
 		return errors.New("IP subjectAltNames are not allowed")
 	case len(asked.URIs) > 0:
@@ -98,7 +98,7 @@ func checkKubelet(asked *x509.CertificateRequest, usages []certificatesv1.KeyUsa
 	case serving && misused != nil:
 		return misused
 	case !strings.HasPrefix(asked.Subject.CommonName, "system:node:"):
-		return errors.New("subject common name does not begin with system:node:") //nolint:staticcheck,revive // upstream's wording
+		return errors.New("subject common name does not begin with system:node:")
 	}
 	return misused
 }

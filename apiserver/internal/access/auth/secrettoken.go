@@ -26,7 +26,7 @@ const (
 	labelInvalidSince = "kubernetes.io/legacy-token-invalid-since"
 )
 
-var errInvalidated = errors.New("Token has been invalidated") //nolint:staticcheck // upstream's wording
+var errInvalidated = errors.New("Token has been invalidated")
 
 // ServeSecretToken answers controlapi.PathSecretToken. The token is worth nothing until the Secret holds
 // it, so the route gives no more than the right to write that Secret does.
@@ -76,7 +76,7 @@ func (a *Authenticator) stillInSecret(ctx context.Context, token string, claims 
 	case err != nil || secret.DeletionTimestamp != nil:
 		return errInvalidated
 	case !holds(secret):
-		return errors.New("Token does not match server's copy") //nolint:staticcheck // upstream's wording
+		return errors.New("Token does not match server's copy")
 	}
 	account, err := registry.Find[*corev1.ServiceAccount](ctx, a.registry, kinds.ServiceAccounts, kube.Key{Namespace: claims.Namespace, Name: claims.Account})
 	switch {

@@ -69,6 +69,9 @@ func show(ctx context.Context, r *registry.Registry, address string) (again time
 	record := r.Table(kinds.IPAddresses).Get(address)
 	var wanted *networkingv1.IPAddress
 	if reservation := r.Store.Table(store.Reservations).Get(kinds.AddressReservation(address)); reservation != nil {
+		if reservation.Damage() != nil {
+			return 0, nil //nolint:nilerr // it no longer says whose the address is
+		}
 		holder := string(reservation.Object) // the Service's key in the store
 		wanted = IPAddressOf(address, kube.Key{Namespace: path.Base(path.Dir(holder)), Name: path.Base(holder)})
 	}
