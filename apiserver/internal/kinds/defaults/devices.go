@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/utils/ptr"
 )
 
 // DeviceClaim makes each request that names no amount ask for one device.
@@ -69,6 +70,9 @@ func TrimResourceSlice(slice *resourcev1.ResourceSlice) {
 // ResourceClaimStatus clears the fields of a claim's status whose feature gates are off, and what drivers
 // have said of the devices that it no longer has.
 func ResourceClaimStatus(status, old *resourcev1.ResourceClaimStatus) {
+	status.Devices = slices.DeleteFunc(status.Devices, func(device resourcev1.AllocatedDeviceStatus) bool {
+		return allocates(old.Allocation, device) && !allocates(status.Allocation, device)
+	})
 	if allocation := status.Allocation; allocation != nil {
 		allocation.AllocationTimestamp = nil
 		for i := range allocation.Devices.Results {
@@ -82,13 +86,11 @@ func ResourceClaimStatus(status, old *resourcev1.ResourceClaimStatus) {
 			status.Devices[i].Conditions = nil // as it is read back
 		}
 	}
-	status.Devices = slices.DeleteFunc(status.Devices, func(device resourcev1.AllocatedDeviceStatus) bool {
-		return allocates(old.Allocation, device) && !allocates(status.Allocation, device)
-	})
 }
 
 func allocates(allocation *resourcev1.AllocationResult, device resourcev1.AllocatedDeviceStatus) bool {
 	return allocation != nil && slices.ContainsFunc(allocation.Devices.Results, func(result resourcev1.DeviceRequestAllocationResult) bool {
-		return result.Driver == device.Driver && result.Pool == device.Pool && result.Device == device.Device
+		return result.Driver == device.Driver && result.Pool == device.Pool && result.Device == device.Device &&
+			string(ptr.Deref(result.ShareID, "")) == ptr.Deref(device.ShareID, "")
 	})
 }

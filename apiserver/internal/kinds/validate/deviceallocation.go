@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	resourcev1 "k8s.io/api/resource/v1"
-	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -87,7 +86,7 @@ func (r *report) deviceStatus(at *field.Path, device resourcev1.AllocatedDeviceS
 	if most := resourcev1.AllocatedDeviceStatusMaxConditions; len(device.Conditions) > most {
 		r.add(field.TooMany(at.Child("conditions"), len(device.Conditions), most))
 	}
-	r.add(metavalidation.ValidateConditions(device.Conditions, at.Child("conditions"))...)
+	r.conditions(at.Child("conditions"), device.Conditions)
 	if device.Data != nil && len(device.Data.Raw) > 0 {
 		r.deviceData(at.Child("data"), *device.Data, resourcev1.AllocatedDeviceStatusDataMaxLength)
 	}
