@@ -59,6 +59,18 @@ func TestAComputeNodeDoesItsJobWithoutSeeingOthersPods(t *testing.T) {
 	awaitNode("worker")
 	contains(t, printed("exec", "web-0", "--", "sh", "-c", "echo $KEY")(), "two")
 
+	// A pod that names the node waits there until another has had their claim allocated.
+	const resources, claim = "resource.k8s.io/v1", "resourceClaims: [{name: gpu, resourceClaimName: gpu}]"
+	apply(api, stage.Object(resources, "DeviceClass", "gpu", "spec: {}")+
+		stage.Object(resources, "ResourceSlice", "gpu", "spec: {driver: a.io, nodeName: worker, pool: {name: a, resourceSliceCount: 1}, devices: [{name: a}]}")+
+		stage.Object(resources, "ResourceClaim", "gpu", "spec: {devices: {requests: [{name: r, exactly: {deviceClassName: gpu}}]}}")+
+		stage.App{Name: "gpu", PodSpec: "nodeName: worker, " + claim}.Pod("named"))
+	await(t, "its refusal", func() bool {
+		return strings.Contains(printed("events", "--for=pod/named")(), "is not allowed to use ResourceClaim")
+	}, "true")
+	apply(api, stage.App{Name: "gpu", PodSpec: claim}.Pod("scheduled"))
+	awaitPods(api, "gpu", 2, "a")
+
 	apply(api, keeper("far", "worker"))
 	writeFile(api, "far-0")
 	files := func() int {

@@ -101,6 +101,9 @@ func TestDataFoldersOfEarlierReleasesOpen(t *testing.T) {
 	for _, archive := range archives {
 		dir := t.TempDir()
 		testkit.Check(t, exec.Command(testkit.Program(t, "tar"), "-xzf", archive, "-C", dir).Run())
-		wantWhole(t, fleet.Up(t, dir))
+		opened := fleet.Up(t, dir)
+		opened.API.Minictl("get", "--namespace=kube-system", "clusterrole/system:node", "role/extension-apiserver-authentication-reader",
+			"configmap/extension-apiserver-authentication", "servicecidr/kubernetes", "ipaddress/10.96.0.1")
+		wantWhole(t, opened)
 	}
 }
