@@ -1,5 +1,6 @@
 // Package differential sends the same requests to upstream's apiserver and to ours, and compares
-// what they answer, store and tell watchers. Neither has controllers.
+// what they answer, store and tell watchers. The mechanical cases are made from the objects in
+// testdata/rich, as TestChangingOneFieldAtATime says. The written ones run without controllers.
 //
 // Each line of testdata/*.txt is a case, which runs in a namespace of its own. Its steps are
 // separated by " | ", and have the form

@@ -257,7 +257,7 @@ func (c trial) upstreamVerdict(t *testing.T, upstream server) (v verdict, err er
 	ask := func() verdict {
 		v, err := upstream.judge(t.Context(), c, 0)
 		if err != nil { // a few objects make its handler panic
-			return verdict{Code: http.StatusInternalServerError, Wording: []string{"no answer"}}
+			return verdict{Code: hungUp}
 		}
 		return v
 	}

@@ -91,7 +91,12 @@ type measure struct {
 	differ   func(theirs, ours verdict) []string
 }
 
-func bothRefuse(theirs, ours verdict) bool { return !theirs.accepted() && !ours.accepted() }
+// hungUp stands for the code of a request that got no answer. That is a refusal, with nothing to compare.
+const hungUp = 599
+
+func bothRefuse(theirs, ours verdict) bool {
+	return !theirs.accepted() && !ours.accepted() && theirs.Code != hungUp
+}
 
 func otherVerdict(theirs, ours verdict) []string {
 	if theirs.accepted() == ours.accepted() {

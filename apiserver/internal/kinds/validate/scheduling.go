@@ -336,7 +336,8 @@ func DisruptionBudget(budget *policyv1.PodDisruptionBudget) field.ErrorList {
 // DisruptionBudgetStatus checks a write to a budget's status.
 func DisruptionBudgetStatus(budget, _ *policyv1.PodDisruptionBudget) field.ErrorList {
 	s := &budget.Status
-	r := report{metavalidation.ValidateConditions(s.Conditions, statusPath.Child("conditions"))}
+	var r report
+	r.conditions(statusPath.Child("conditions"), s.Conditions)
 	r.counts(tally{"disruptionsAllowed", s.DisruptionsAllowed}, tally{"currentHealthy", s.CurrentHealthy},
 		tally{"desiredHealthy", s.DesiredHealthy}, tally{"expectedPods", s.ExpectedPods})
 	return r.errs

@@ -60,7 +60,6 @@ spec:
     storage: true
     subresources: {status: {}, scale: {specReplicasPath: .spec.size, statusReplicasPath: .status.size}}
     additionalPrinterColumns: [{name: Size, type: integer, jsonPath: .spec.size}]
-    selectableFields: [{jsonPath: .spec.size}]
     schema:
       openAPIV3Schema:
         type: object
