@@ -13,7 +13,7 @@ func TestWhatALaxerReleaseStoredIsServedUpdatedAndDeleted(t *testing.T) {
 	const objects = "testdata/lax.yaml"
 	_, api := testkit.Up(t, t.TempDir(), "--from-snapshot", "testdata/lax.snapshot")
 	names := strings.Fields(api.Minictl("get", "-f", objects, "-o", "name"))
-	if len(names) != 14 {
+	if len(names) != 15 {
 		t.Fatalf("it serves %q", names)
 	}
 	api.Minictl("label", "-f", objects, "touched=yes")

@@ -2,7 +2,6 @@ package kinds
 
 import (
 	"path"
-	"slices"
 	"strings"
 	"time"
 
@@ -86,14 +85,12 @@ var CertificateSigningRequests = resource.Declare(resource.Spec[*signingRequest]
 	PrepareUpdate:  func(o, old *signingRequest, _ time.Time) { o.Spec = old.Spec },
 	ValidateCreate: validate.SigningRequest,
 	Status: &resource.Status[*signingRequest]{Prepare: func(o, old *signingRequest, now time.Time) {
-		// Only the approval subresource may decide on a request.
-		decision := func(c certificatesv1.CertificateSigningRequestCondition) bool {
-			return c.Type == certificatesv1.CertificateApproved || c.Type == certificatesv1.CertificateDenied
-		}
-		o.Status.Conditions = slices.DeleteFunc(slices.Clone(o.Status.Conditions), decision)
-		for _, condition := range old.Status.Conditions {
-			if decision(condition) {
-				o.Status.Conditions = append(o.Status.Conditions, condition)
+		// Only the approval subresource may change a decision.
+		for i, condition := range o.Status.Conditions {
+			for _, had := range old.Status.Conditions {
+				if had.Type == condition.Type && validate.IsDecision(had.Type) {
+					o.Status.Conditions[i] = had
+				}
 			}
 		}
 		stampConditions(o, old, now)
@@ -102,7 +99,7 @@ var CertificateSigningRequests = resource.Declare(resource.Spec[*signingRequest]
 		old := o.DeepCopy()
 		o.Status.Conditions = requested.Status.Conditions
 		stampConditions(o, old, now)
-	}, Validate: validate.SigningRequestStatus}},
+	}, Validate: validate.SigningRequestApproval}},
 	Fields: map[string]func(*signingRequest) string{"spec.signerName": func(o *signingRequest) string { return o.Spec.SignerName }},
 	Columns: append(table[*signingRequest](),
 		text("SignerName", func(o *signingRequest) string { return o.Spec.SignerName }),

@@ -212,6 +212,9 @@ func templateGeneration(ds *appsv1.DaemonSet) int {
 }
 
 func setTemplateGeneration(ds *appsv1.DaemonSet, generation int) {
+	if _, err := strconv.Atoi(cmp.Or(ds.Annotations[appsv1.DeprecatedTemplateGeneration], "0")); err != nil {
+		return // for validation to refuse
+	}
 	ds.Annotations = labels.Merge(ds.Annotations, labels.Set{appsv1.DeprecatedTemplateGeneration: strconv.Itoa(generation)})
 }
 

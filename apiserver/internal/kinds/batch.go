@@ -2,6 +2,7 @@ package kinds
 
 import (
 	"fmt"
+	"reflect"
 	"slices"
 	"strconv"
 	"time"
@@ -48,7 +49,7 @@ func selectOwnPods(job *batchv1.Job, _ time.Time) {
 		return
 	}
 	uid, template := string(job.UID), &job.Spec.Template
-	inherits := labels.Equals(job.Labels, template.Labels)
+	inherits := reflect.ValueOf(job.Labels).UnsafePointer() == reflect.ValueOf(template.Labels).UnsafePointer()
 	template.Labels = labels.Merge(labels.Set{
 		batchv1.JobNameLabel: job.Name, "job-name": job.Name, batchv1.ControllerUidLabel: uid, "controller-uid": uid,
 	}, template.Labels)

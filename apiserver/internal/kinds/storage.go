@@ -51,14 +51,14 @@ var PersistentVolumeClaims = resource.Declare(resource.Spec[*corev1.PersistentVo
 
 // mirrorDataSource fills in whichever of the two fields for a claim's source is missing.
 func mirrorDataSource(spec, old *corev1.PersistentVolumeClaimSpec) {
+	if ref := spec.DataSourceRef; ref != nil && ptr.Deref(ref.Namespace, "") != "" && old.DataSourceRef == nil { // its feature gate is off
+		spec.DataSourceRef = nil
+	}
 	if source := spec.DataSource; source != nil && spec.DataSourceRef == nil && old.DataSource == nil {
 		// The older field takes only these two, and others are dropped without a word.
 		if kind := ptr.Deref(source.APIGroup, "") + "/" + source.Kind; kind != "/PersistentVolumeClaim" && kind != "snapshot.storage.k8s.io/VolumeSnapshot" {
 			spec.DataSource = nil
 		}
-	}
-	if ref := spec.DataSourceRef; ref != nil && ptr.Deref(ref.Namespace, "") != "" && old.DataSourceRef == nil { // its feature gate is off
-		spec.DataSourceRef = nil
 	}
 	switch source, ref := spec.DataSource, spec.DataSourceRef; {
 	case source != nil && ref == nil:

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strconv"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -98,7 +99,7 @@ func (r *Registry) generateName(res *resource.Resource, o resource.Object) {
 func (r *Registry) insert(ctx context.Context, op Op, o resource.Object) (Result, error) {
 	table, name := r.Table(op.Resource), store.Name(kube.KeyOf(o))
 	result := Result{Object: o, Created: true}
-	if o.GetResourceVersion() != "" && !op.DryRun {
+	if version, err := strconv.ParseUint(o.GetResourceVersion(), 10, 64); err == nil && version != 0 && !op.DryRun {
 		return result, errors.New("resourceVersion should not be set on objects to be created")
 	}
 	if op.DryRun || table.Get(name) != nil {

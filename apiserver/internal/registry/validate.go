@@ -50,7 +50,9 @@ func reword(err *field.Error) {
 	if rest, ok := strings.CutSuffix(err.Detail, " bytes"); ok && strings.Contains(rest, "must be no more than ") {
 		err.Detail = rest + " characters"
 	}
-	if rest, ok := strings.CutPrefix(err.Field, "metadata.ownerReferences["); ok && strings.Contains(rest, "].") {
+	if rest, ok := strings.CutPrefix(err.Field, "metadata.ownerReferences["); ok && strings.HasSuffix(rest, "]") {
+		err.Field = "metadata.ownerReferences"
+	} else if ok {
 		_, name, _ := strings.Cut(rest, "].")
 		err.Field, err.Type = "metadata.ownerReferences."+name, field.ErrorTypeInvalid
 		if name == "apiVersion" {
@@ -98,7 +100,10 @@ func (op Op) validate(o, old resource.Object, rules func(o, old resource.Object)
 	had := map[string]bool{}
 	faults := append(validateMetadataUpdate(res, old, old), res.Validate(old)...)
 	// A custom resource's schema has its own ratcheting, and a rule such as self > oldSelf fails on any object beside itself.
-	if res.Status != nil && res.Custom == nil {
+	if res.Custom == nil {
+		faults = append(faults, res.ValidateUpdate(old, old)...)
+	}
+	if res.Custom == nil && res.Status != nil {
 		faults = append(faults, res.Status.Validate(old, old)...)
 	}
 	for _, err := range faults {

@@ -78,3 +78,8 @@ webhooks:
 apiVersion: v1
 kind: Namespace
 metadata: {name: lax, finalizers: [example.com/keep], labels: {pod-security.kubernetes.io/enforce: strictest}}
+---
+apiVersion: storage.k8s.io/v1
+kind: CSINode
+metadata: {name: lax, finalizers: [example.com/keep]}
+spec: {drivers: [{name: a, nodeID: one}, {name: a, nodeID: two}]}

@@ -141,7 +141,7 @@ func (a *Authenticator) bind(ctx context.Context, claims *pki.ServiceAccountClai
 	case kinds.Nodes.Kind:
 		res, bound, key.Namespace = kinds.Nodes, &claims.Node, ""
 	default:
-		return apierrors.NewBadRequest(fmt.Sprintf("cannot bind a token to a %s: only to a Pod, a Secret or a Node", ref.Kind))
+		return apierrors.NewBadRequest(fmt.Sprintf("cannot bind token to object of type %s", schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind)))
 	}
 	o, err := registry.Get[resource.Object](ctx, a.registry, res, key)
 	if err != nil {

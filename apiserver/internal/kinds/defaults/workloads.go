@@ -62,7 +62,10 @@ func DaemonSet(ds *appsv1.DaemonSet) {
 	if strategy.Type == appsv1.RollingUpdateDaemonSetStrategyType {
 		pointer(&strategy.RollingUpdate, appsv1.RollingUpdateDaemonSet{})
 		pointer(&strategy.RollingUpdate.MaxUnavailable, intstr.FromInt32(1))
-		pointer(&strategy.RollingUpdate.MaxSurge, intstr.FromInt32(0))
+	}
+	if rolling := strategy.RollingUpdate; rolling != nil {
+		pointer(&rolling.MaxUnavailable, intstr.FromInt32(0))
+		pointer(&rolling.MaxSurge, intstr.FromInt32(0))
 	}
 	pointer(&ds.Spec.RevisionHistoryLimit, revisionHistory)
 	PodSpec(&ds.Spec.Template.Spec)
@@ -118,7 +121,7 @@ func Job(job *batchv1.Job) {
 	}
 	pointer(&spec.PodReplacementPolicy, batchv1.TerminatingOrFailed)
 	if len(job.Labels) == 0 {
-		job.Labels = maps.Clone(spec.Template.Labels)
+		job.Labels = spec.Template.Labels // the very map, by which a new Job is known to have none of its own
 	}
 	jobSpec(spec)
 }

@@ -2,6 +2,8 @@ package validate
 
 import (
 	"bytes"
+	"cmp"
+	"strconv"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -46,6 +48,7 @@ func (r *report) keepsRunning(kind string, selector *metav1.LabelSelector, templ
 		r.lastingTemplate(kind, template)
 	case kind == "StatefulSet":
 		r.invalid(selectorPath, selector, "")
+		r.neverEnds(kind, template)
 	default:
 		r.invalid(selectorPath, selector, "invalid label selector")
 	}
@@ -53,10 +56,23 @@ func (r *report) keepsRunning(kind string, selector *metav1.LabelSelector, templ
 
 func (r *report) lastingTemplate(kind string, template *corev1.PodTemplateSpec) {
 	r.template(templatePath, template)
+	r.neverEnds(kind, template)
+}
+
+func (r *report) neverEnds(kind string, template *corev1.PodTemplateSpec) {
 	oneOf(r, templatePath.Child("spec", "restartPolicy"), template.Spec.RestartPolicy, corev1.RestartPolicyAlways)
 	if template.Spec.ActiveDeadlineSeconds != nil {
 		r.forbidden(templatePath.Child("spec", "activeDeadlineSeconds"), "activeDeadlineSeconds in "+kind+" is not Supported")
 	}
+}
+
+// annotatedNumber reads an annotation that stands for a field of an older version of the API.
+func (r *report) annotatedNumber(annotations map[string]string, key string) int64 {
+	number, err := strconv.ParseInt(cmp.Or(annotations[key], "0"), 10, 64)
+	if err != nil {
+		r.invalid(annotationsPath.Key(key), annotations[key], "must be an integer")
+	}
+	return number
 }
 
 // tally is a count in a status.
@@ -104,6 +120,7 @@ func Deployment(d *appsv1.Deployment) field.ErrorList {
 	spec := &d.Spec
 	nonNegativeIfSet(&r, specPath.Child("replicas"), spec.Replicas)
 	nonNegativeIfSet(&r, specPath.Child("revisionHistoryLimit"), spec.RevisionHistoryLimit)
+	nonNegative(&r, specPath.Child("rollback", "version"), r.annotatedNumber(d.Annotations, appsv1.DeprecatedRollbackTo))
 	r.keepsRunning("ReplicaSet", spec.Selector, &spec.Template, spec.MinReadySeconds)
 	if deadline := spec.ProgressDeadlineSeconds; deadline != nil {
 		nonNegative(&r, specPath.Child("progressDeadlineSeconds"), *deadline)
@@ -296,6 +313,7 @@ func WorkloadWarnings(name string, template *corev1.PodTemplateSpec, path ...str
 func DaemonSet(ds *appsv1.DaemonSet) field.ErrorList {
 	var r report
 	spec := &ds.Spec
+	r.annotatedNumber(ds.Annotations, appsv1.DeprecatedTemplateGeneration)
 	r.keepsRunning("DaemonSet", spec.Selector, &spec.Template, spec.MinReadySeconds)
 	nonNegativeIfSet(&r, specPath.Child("revisionHistoryLimit"), spec.RevisionHistoryLimit)
 	at := specPath.Child("updateStrategy")

@@ -86,8 +86,31 @@ func (r *report) signerName(at *field.Path, name string) {
 	r.tooLong(at, name, 571)
 }
 
-// SigningRequestStatus checks a write to a request's status or approval.
+// IsDecision reports whether a condition approves or denies a request.
+func IsDecision(kind certificatesv1.RequestConditionType) bool {
+	return kind == certificatesv1.CertificateApproved || kind == certificatesv1.CertificateDenied
+}
+
+// SigningRequestStatus checks a write to a request's status, which may not decide on it.
 func SigningRequestStatus(request, old *certificatesv1.CertificateSigningRequest) field.ErrorList {
+	r := report{SigningRequestApproval(request, old)}
+	added := map[certificatesv1.RequestConditionType]int{}
+	for _, condition := range request.Status.Conditions {
+		added[condition.Type]++
+	}
+	for _, condition := range old.Status.Conditions {
+		added[condition.Type]--
+	}
+	for kind, count := range added {
+		if count > 0 && IsDecision(kind) {
+			r.forbidden(statusPath.Child("conditions"), fmt.Sprintf("updates may not add a condition of type %q", kind))
+		}
+	}
+	return r.errs
+}
+
+// SigningRequestApproval checks a write to a request's approval.
+func SigningRequestApproval(request, old *certificatesv1.CertificateSigningRequest) field.ErrorList {
 	var r report
 	list, kinds := statusPath.Child("conditions"), seen[certificatesv1.RequestConditionType]{}
 	final := []certificatesv1.RequestConditionType{certificatesv1.CertificateApproved, certificatesv1.CertificateDenied, certificatesv1.CertificateFailed}
@@ -101,7 +124,7 @@ func SigningRequestStatus(request, old *certificatesv1.CertificateSigningRequest
 		}
 		unique(&r, at.Child("type"), kinds, condition.Type)
 		_, approved := kinds[certificatesv1.CertificateApproved]
-		if _, denied := kinds[certificatesv1.CertificateDenied]; approved && denied && slices.Contains(final[:2], condition.Type) {
+		if _, denied := kinds[certificatesv1.CertificateDenied]; approved && denied && IsDecision(condition.Type) {
 			r.invalid(list, condition.Type, "Approved and Denied conditions are mutually exclusive")
 		}
 	}

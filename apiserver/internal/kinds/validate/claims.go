@@ -30,6 +30,10 @@ func (r *report) accessModes(at *field.Path, modes []corev1.PersistentVolumeAcce
 	}
 }
 
+func (r *report) capacity(at *field.Path, amount apiresource.Quantity) {
+	r.each(at, amount.Value(), complain(amount.Sign() < 0, "must be a valid resource quantity"))
+}
+
 func (r *report) size(at *field.Path, size apiresource.Quantity) {
 	if size.Sign() <= 0 {
 		r.invalid(at, size.String(), "must be greater than zero")
@@ -126,7 +130,7 @@ func ClaimStatus(claim, _ *corev1.PersistentVolumeClaim) field.ErrorList {
 	var r report
 	status := &claim.Status
 	for name, amount := range status.Capacity {
-		r.nonNegativeAmount(statusPath.Child("capacity").Key(string(name)), amount)
+		r.capacity(statusPath.Child("capacity").Key(string(name)), amount)
 	}
 	known := func(at *field.Path, name corev1.ResourceName) bool {
 		return r.passes(func() {
@@ -177,7 +181,7 @@ func PersistentVolume(pv *corev1.PersistentVolume) field.ErrorList {
 		r.add(field.NotSupported(specPath.Child("capacity"), spec.Capacity, []string{"storage"}))
 	}
 	for name, size := range spec.Capacity {
-		r.each(specPath.Child("capacity").Key(string(name)), size.Value(), complain(size.Sign() < 0, "must be a valid resource quantity"))
+		r.capacity(specPath.Child("capacity").Key(string(name)), size)
 		r.size(specPath.Child("capacity").Key(string(name)), size)
 	}
 	oneOf(&r, specPath.Child("persistentVolumeReclaimPolicy"), spec.PersistentVolumeReclaimPolicy,

@@ -77,9 +77,6 @@ func (r *report) containers(at *field.Path, spec *corev1.PodSpec, volumes soundV
 			continue
 		}
 		r.noneOf(at, "may not be set for init containers without restartPolicy=Always", probesAndHooksOf(c)...)
-		if slices.ContainsFunc(c.ResizePolicy, func(p corev1.ContainerResizePolicy) bool { return p.RestartPolicy == corev1.RestartContainer }) {
-			r.invalid(at.Child("resizePolicy"), c.ResizePolicy, "must not be set for init containers")
-		}
 	}
 	targets := seen[string]{}
 	for i := range spec.EphemeralContainers {

@@ -1,9 +1,11 @@
 package validate
 
 import (
+	"encoding/json"
 	"slices"
 	"strings"
 
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	resourcev1 "k8s.io/api/resource/v1"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
@@ -18,7 +20,7 @@ func ResourceClaim(claim *resourcev1.ResourceClaim) field.ErrorList {
 
 // ResourceClaimUpdate keeps a ResourceClaim's spec as it is.
 func ResourceClaimUpdate(claim, old *resourcev1.ResourceClaim) field.ErrorList {
-	return check(func(r *report) { immutable(r, specPath, claim.Spec, old.Spec) })
+	return check(func(r *report) { sameSpec(r, claim.Spec, old.Spec) })
 }
 
 // ResourceClaimTemplate checks a ResourceClaimTemplate.
@@ -48,7 +50,16 @@ func ResourceClaimTemplate(template *resourcev1.ResourceClaimTemplate) field.Err
 
 // ResourceClaimTemplateUpdate keeps a ResourceClaimTemplate's spec as it is.
 func ResourceClaimTemplateUpdate(template, old *resourcev1.ResourceClaimTemplate) field.ErrorList {
-	return check(func(r *report) { immutable(r, specPath, template.Spec, old.Spec) })
+	return check(func(r *report) { sameSpec(r, template.Spec, old.Spec) })
+}
+
+// sameSpec keeps a spec. Drivers' parameters are stored as they were written, and any patch writes them anew.
+func sameSpec[T any](r *report, spec, old T) {
+	first, _ := json.Marshal(spec) // both were decoded from the same
+	second, _ := json.Marshal(old)
+	if !jsonpatch.Equal(first, second) {
+		immutable(r, specPath, spec, old)
+	}
 }
 
 func (r *report) deviceClaim(at *field.Path, claim *resourcev1.DeviceClaim) {

@@ -8,7 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
-	apiservercel "k8s.io/apiserver/pkg/cel"
 	"k8s.io/apiserver/pkg/cel/environment"
 	"k8s.io/dynamic-resource-allocation/cel"
 )
@@ -102,18 +101,13 @@ func (r *report) deviceSelectors(at *field.Path, selectors []resourcev1.DeviceSe
 	})
 }
 
-func (r *report) deviceExpression(at *field.Path, expression string) {
-	if len(expression) > resourcev1.CELSelectorExpressionMaxLength {
+func (r *report) deviceExpression(at *field.Path, text string) {
+	if len(text) > resourcev1.CELSelectorExpressionMaxLength {
 		r.add(field.TooLong(at, "", resourcev1.CELSelectorExpressionMaxLength))
 		return
 	}
-	compiled := cel.GetCompiler(cel.Features{}).CompileCELExpression(expression, cel.Options{EnvType: new(environment.NewExpressions)})
-	switch err := compiled.Error; {
-	case err != nil && err.Type == apiservercel.ErrorTypeInternal:
-		r.add(field.InternalError(at, err))
-	case err != nil:
-		r.invalid(at, expression, err.Detail)
-	case compiled.MaxCost > resourcev1.CELSelectorExpressionMaxCost:
+	compiled := cel.GetCompiler(cel.Features{}).CompileCELExpression(text, cel.Options{EnvType: new(environment.NewExpressions)})
+	if r.passes(func() { r.compileError(at, text, compiled.Error) }) && compiled.MaxCost > resourcev1.CELSelectorExpressionMaxCost {
 		r.forbidden(at, "too complex, exceeds cost limit")
 	}
 }

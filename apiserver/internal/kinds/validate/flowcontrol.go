@@ -8,7 +8,10 @@ import (
 
 	flowcontrolv1 "k8s.io/api/flowcontrol/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/apiserver/pkg/apis/flowcontrol/bootstrap"
 	"k8s.io/utils/ptr"
+
+	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
 )
 
 // FlowSchema checks a FlowSchema.
@@ -29,6 +32,11 @@ func FlowSchema(schema *flowcontrolv1.FlowSchema) field.ErrorList {
 	r.may(at, spec.PriorityLevelConfiguration.Name, dnsName)
 	for i, rule := range spec.Rules {
 		r.flowRule(specPath.Child("rules").Index(i), rule)
+	}
+	for _, fixed := range bootstrap.MandatoryFlowSchemas {
+		if fixed.Name == schema.Name && !resource.SemanticEqual(spec, &fixed.Spec) {
+			r.invalid(specPath, spec, fmt.Sprintf("spec of '%s' must equal the fixed value", fixed.Name))
+		}
 	}
 	return r.errs
 }
@@ -176,6 +184,9 @@ func PriorityLevel(level *flowcontrolv1.PriorityLevelConfiguration) field.ErrorL
 		}
 	default:
 		oneOf(&r, specPath.Child("type"), spec.Type, "Exempt", "Limited")
+	}
+	if fixed := bootstrap.MandatoryPriorityLevelConfigurationCatchAll; fixed.Name == level.Name && !resource.SemanticEqual(spec, &fixed.Spec) {
+		r.invalid(specPath, spec, "spec of 'catch-all' must equal the fixed value")
 	}
 	return r.errs
 }

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	netutils "k8s.io/utils/net"
+	"k8s.io/utils/ptr"
 
 	"github.com/miniplane/miniplane/internal/model/behaviour"
 )
@@ -70,6 +71,14 @@ func (r *report) nodeAnnotations(annotations map[string]string) {
 		var avoided corev1.AvoidPods
 		if err := json.Unmarshal([]byte(text), &avoided); err != nil {
 			r.invalid(annotationsPath.Child("AvoidPods"), corev1.PreferAvoidPodsAnnotationKey, err.Error())
+		}
+		for i, entry := range avoided.PreferAvoidPods {
+			at := annotationsPath.Child(corev1.PreferAvoidPodsAnnotationKey).Index(i).Child("PodSignature")
+			if owner := entry.PodSignature.PodController; owner == nil {
+				r.required(at, "")
+			} else if !ptr.Deref(owner.Controller, false) {
+				r.invalid(at.Child("PodController", "Controller"), false, "must point to a controller")
+			}
 		}
 	}
 }

@@ -163,7 +163,7 @@ func (w *warnings) appArmor(root *field.Path, annotations map[string]string, spe
 	for c := range containersOf(spec, nil) {
 		key := appArmorKeyPrefix + c.Name
 		annotated := defaults.AppArmorProfile(annotations[key])
-		needless := reflect.DeepEqual(annotated, spec.SecurityContext.AppArmorProfile) && (annotated != nil || root != nil)
+		needless := annotated != nil && reflect.DeepEqual(annotated, spec.SecurityContext.AppArmorProfile)
 		if _, ok := annotations[key]; ok && !needless && (c.SecurityContext == nil || c.SecurityContext.AppArmorProfile == nil) {
 			w.add(root.Child("metadata", "annotations").Key(key), `deprecated since v1.30; use the "appArmorProfile" field instead`)
 		}
