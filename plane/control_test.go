@@ -2,6 +2,7 @@ package plane
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -13,6 +14,12 @@ import (
 	"github.com/miniplane/miniplane/store/etcdtest"
 )
 
+func puts(txn *pb.TxnRequest, key string) bool {
+	return slices.ContainsFunc(txn.GetSuccess(), func(op *pb.RequestOp) bool {
+		return strings.Contains(string(op.GetRequestPut().GetKey()), key) || puts(op.GetRequestTxn(), key)
+	})
+}
+
 func TestAStartOutlastsAWriteThatAnElectionCutsOff(t *testing.T) {
 	for _, key := range []string{"/authority", "/namespaces/default", "/settings/furnished", "/machines/servers/"} {
 		for fate, made := range map[string]bool{"made": true, "lost": false} {
@@ -22,7 +29,7 @@ func TestAStartOutlastsAWriteThatAnElectionCutsOff(t *testing.T) {
 				config.APIServer.Listen = "127.0.0.1:0"
 				config.Etcd.Servers = []string{etcdtest.Start(t, etcdtest.Intercept(func(ctx context.Context, request any, _ *grpc.UnaryServerInfo, serve grpc.UnaryHandler) (any, error) {
 					txn, isTxn := request.(*pb.TxnRequest)
-					if !isTxn || !strings.Contains(string(txn.Success[0].GetRequestPut().GetKey()), key) || cut.Swap(true) {
+					if !isTxn || !puts(txn, key) || cut.Swap(true) {
 						return serve(ctx, request)
 					}
 					if made {

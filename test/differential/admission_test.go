@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
 
@@ -71,7 +72,7 @@ func readRulings(t *testing.T) (rulings []ruling) {
 type outcome struct {
 	Code            int
 	Reason, Message string
-	Details         any
+	Details         metav1.StatusDetails
 	Warnings        []string
 }
 
@@ -87,6 +88,11 @@ func (r ruling) send(t *testing.T, api *testkit.API) (o outcome) {
 	defer response.Body.Close()
 	if response.StatusCode >= http.StatusBadRequest {
 		testkit.Check(t, json.NewDecoder(response.Body).Decode(&o))
+	}
+	if causes := o.Details.Causes; o.Reason == string(metav1.StatusReasonInvalid) && len(causes) > 1 {
+		// Both sides check a schema's properties in any order, and the message only repeats the causes.
+		slices.SortFunc(causes, func(a, b metav1.StatusCause) int { return strings.Compare(a.Field+a.Message, b.Field+b.Message) })
+		o.Message, _, _ = strings.Cut(o.Message, "[")
 	}
 	o.Code, o.Warnings = response.StatusCode, slices.Sorted(slices.Values(response.Header["Warning"])) // upstream's policies have no order
 	return o

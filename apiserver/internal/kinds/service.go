@@ -59,9 +59,7 @@ func completeAddress(spec, old *corev1.ServiceSpec) {
 		spec.ClusterIPs = []string{spec.ClusterIP}
 	}
 	if spec.Type == corev1.ServiceTypeExternalName {
-		if old.Type == "" {
-			spec.InternalTrafficPolicy = nil
-		}
+		spec.InternalTrafficPolicy = nil
 		return
 	}
 	// A Service with neither an address nor pods does not depend on the cluster's families.
@@ -128,7 +126,6 @@ func dropWithType(service, was *corev1.Service) {
 			spec.IPFamilies = nil
 		}
 		dropUnchanged(&spec.IPFamilyPolicy, old.IPFamilyPolicy)
-		dropUnchanged(&spec.InternalTrafficPolicy, old.InternalTrafficPolicy)
 	}
 	isNew := func(p corev1.ServicePort) bool { return p.NodePort != 0 && !usesNodePort(old.Ports, p.NodePort) }
 	if defaults.HasNodePorts(old) && !defaults.HasNodePorts(spec) && !slices.ContainsFunc(spec.Ports, isNew) {

@@ -100,9 +100,18 @@ func requestsOf(claim *resourcev1.ResourceClaim) string {
 
 func (q *inquiry) deviceSupply() Finding {
 	published := map[placement.Device]bool{}
-	for _, slice := range list(q, kube.ResourceSlices, "", metav1.ListOptions{}) {
+	all, latest := list(q, kube.ResourceSlices, "", metav1.ListOptions{}), map[placement.Pool]int64{}
+	poolOf := func(slice *resourcev1.ResourceSlice) placement.Pool {
+		return placement.Pool{Driver: slice.Spec.Driver, Name: slice.Spec.Pool.Name}
+	}
+	for _, slice := range all {
+		latest[poolOf(slice)] = max(latest[poolOf(slice)], slice.Spec.Pool.Generation)
+	}
+	for _, slice := range all {
 		for _, device := range slice.Spec.Devices {
-			published[placement.Device{Pool: placement.Pool{Driver: slice.Spec.Driver, Name: slice.Spec.Pool.Name}, Name: device.Name}] = true
+			if slice.Spec.Pool.Generation == latest[poolOf(slice)] {
+				published[placement.Device{Pool: poolOf(slice), Name: device.Name}] = true
+			}
 		}
 	}
 	if len(published) == 0 {

@@ -116,7 +116,7 @@ func ClaimUpdate(claim, old *corev1.PersistentVolumeClaim) field.ErrorList {
 	immutable(&r, field.NewPath("volumeMode"), claim.Spec.VolumeMode, old.Spec.VolumeMode)
 	class := claim.Spec.VolumeAttributesClassName
 	if old.Status.CurrentVolumeAttributesClassName != nil && !ptr.Equal(class, old.Spec.VolumeAttributesClassName) && ptr.Deref(class, "") == "" {
-		to := "an empty string"
+		to := "empty string"
 		if class == nil {
 			to = "nil"
 		}
