@@ -59,7 +59,9 @@ func completeAddress(spec, old *corev1.ServiceSpec) {
 		spec.ClusterIPs = []string{spec.ClusterIP}
 	}
 	if spec.Type == corev1.ServiceTypeExternalName {
-		spec.InternalTrafficPolicy = nil
+		if policy := ptr.Deref(spec.InternalTrafficPolicy, ""); policy == "Cluster" || policy == "Local" { // others are refused
+			spec.InternalTrafficPolicy = nil
+		}
 		return
 	}
 	// A Service with neither an address nor pods does not depend on the cluster's families.

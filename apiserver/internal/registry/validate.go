@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/validate/content"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -72,7 +71,7 @@ func validateMetadataUpdate(res *resource.Resource, o, old resource.Object) fiel
 		errs = append(errs, validateFinalizerDomains(res, o)...)
 	}
 	if name := o.GetGenerateName(); name != "" && name != old.GetGenerateName() {
-		for _, message := range content.IsPathSegmentPrefix(name) {
+		for _, message := range res.ValidName(name, true) {
 			errs = append(errs, field.Invalid(path.Child("generateName"), name, message))
 		}
 	}

@@ -3,6 +3,7 @@ package validate
 import (
 	"crypto/tls"
 	"encoding/json"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -46,8 +47,8 @@ func ConfigMapUpdate(config, old *corev1.ConfigMap) field.ErrorList {
 	var r report
 	if ptr.Deref(old.Immutable, false) {
 		frozen(&r, field.NewPath("immutable"), config.Immutable, old.Immutable, sealed)
-		frozen(&r, dataPath, config.Data, old.Data, sealed)
-		frozen(&r, field.NewPath("binaryData"), config.BinaryData, old.BinaryData, sealed)
+		// To upstream an empty map is a change from none.
+		r.noneOf(nil, sealed, choice{"data", !reflect.DeepEqual(config.Data, old.Data)}, choice{"binaryData", !reflect.DeepEqual(config.BinaryData, old.BinaryData)})
 	}
 	return r.errs
 }

@@ -253,13 +253,8 @@ func (w *warnings) variables(at *field.Path, variables []corev1.EnvVar) {
 		if !names.again(env.Name) {
 			continue
 		}
-		reference := "$(" + env.Name + ")"
-		previous := i - 1
-		for variables[previous].Name != env.Name {
-			previous--
-		}
-		// A definition that uses the earlier one, or follows one that does, is there on purpose.
-		if !slices.ContainsFunc(variables[previous+1:i+1], func(other corev1.EnvVar) bool { return strings.Contains(other.Value, reference) }) || env.ValueFrom != nil {
+		// A definition that adds to the earlier one is there on purpose.
+		if earlier := "$(" + env.Name + ")"; env.Value == earlier || !strings.Contains(env.Value, earlier) {
 			w.add(at.Index(i), fmt.Sprintf("hides previous definition of %q, which may be dropped when using apply", env.Name))
 		}
 	}

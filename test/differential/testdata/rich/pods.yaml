@@ -265,7 +265,7 @@ spec:
     resources: {requests: {cpu: 100m, memory: 64Mi}, limits: {memory: 128Mi}}
     resizePolicy: [{resourceName: memory, restartPolicy: NotRequired}]
     ports: [{name: http, containerPort: 80, hostPort: 80}]
-    env: [{name: A, value: one}, {name: A, value: $(A)}, {name: B, value: two}, {name: B, value: three}]
+    env: [{name: A, value: one}, {name: A, value: $(A)}, {name: A, value: $(A)s}, {name: B, value: two}, {name: B, value: three}]
   ephemeralContainers: [{name: debug, image: busybox, targetContainerName: web, volumeMounts: [{name: scratch, mountPath: /tmp}]}]
 ---
 apiVersion: v1
