@@ -7,7 +7,6 @@ import (
 	"time"
 
 	rbacv1 "k8s.io/api/rbac/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 
 	"github.com/miniplane/miniplane/controllers/internal/selecting"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
@@ -18,13 +17,11 @@ import (
 func Register(r *runner.Runner) {
 	roles := runner.CachedClient(r, kube.ClusterRoles)
 	task := r.Task(func(ctx context.Context) (time.Duration, error) {
-		return 0, runner.Parallel(roles.List(), func(role *rbacv1.ClusterRole) (err error) {
-			if role.AggregationRule == nil {
-				return nil
-			}
+		aggregated := slices.DeleteFunc(slices.Clone(roles.List()), func(role *rbacv1.ClusterRole) bool { return role.AggregationRule == nil })
+		return 0, runner.Parallel(aggregated, func(role *rbacv1.ClusterRole) (err error) {
 			changed := *role
 			changed.Rules = aggregate(role, roles.Cache)
-			if !equality.Semantic.DeepEqual(changed.Rules, role.Rules) {
+			if !slices.EqualFunc(changed.Rules, role.Rules, sameRule) {
 				_, err = roles.Update(ctx, &changed)
 			}
 			return err
@@ -37,7 +34,7 @@ func aggregate(role *rbacv1.ClusterRole, roles *kube.Cache[*rbacv1.ClusterRole])
 	for _, selector := range role.AggregationRule.ClusterRoleSelectors {
 		for _, source := range roles.Select("", selecting.Selector(&selector)) {
 			for _, rule := range source.Rules {
-				known := slices.ContainsFunc(rules, func(other rbacv1.PolicyRule) bool { return equality.Semantic.DeepEqual(rule, other) })
+				known := slices.ContainsFunc(rules, func(other rbacv1.PolicyRule) bool { return sameRule(rule, other) })
 				if source.Name != role.Name && !known {
 					rules = append(rules, rule)
 				}
@@ -45,4 +42,10 @@ func aggregate(role *rbacv1.ClusterRole, roles *kube.Cache[*rbacv1.ClusterRole])
 		}
 	}
 	return rules
+}
+
+// sameRule is spelt out because every start compares thousands of pairs, and reflection would show in its time.
+func sameRule(a, b rbacv1.PolicyRule) bool {
+	return slices.Equal(a.Resources, b.Resources) && slices.Equal(a.Verbs, b.Verbs) && slices.Equal(a.APIGroups, b.APIGroups) &&
+		slices.Equal(a.ResourceNames, b.ResourceNames) && slices.Equal(a.NonResourceURLs, b.NonResourceURLs)
 }
