@@ -33,8 +33,10 @@ type feed struct {
 	failure error
 	// refused holds while an optional cache has been refused its objects, so nobody need wait for it.
 	refused bool
-	stopped bool
-	waiters map[Key][]*waiter // the zero key: those who look again at every event
+	// overtaken says that a retry has been asked for since this watch began, so its refusal is not the last word.
+	overtaken bool
+	stopped   bool
+	waiters   map[Key][]*waiter // the zero key: those who look again at every event
 }
 
 type waiter struct {
@@ -58,11 +60,18 @@ func (f *feed) advance(key Key, resourceVersion string) {
 	}
 }
 
+// begin records that a watch is about to be asked for.
+func (f *feed) begin() {
+	f.progress.Lock()
+	defer f.progress.Unlock()
+	f.overtaken = false
+}
+
 // fail records why a watch has ended. final says that the server has answered so.
 func (f *feed) fail(err error, final bool) {
 	f.progress.Lock()
 	defer f.progress.Unlock()
-	f.failure, f.refused = err, final && f.optional || f.foreign
+	f.failure, f.refused = err, final && f.optional && !f.overtaken || f.foreign
 	f.release(Key{})
 }
 
@@ -71,7 +80,7 @@ func (f *feed) tryAgain() {
 	f.progress.Lock()
 	defer f.progress.Unlock()
 	if f.refused && !f.foreign {
-		f.refused = false
+		f.refused, f.overtaken = false, true
 		select {
 		case f.retry <- struct{}{}:
 		default:

@@ -30,6 +30,7 @@ func (c *Cache[T]) run(ctx context.Context) {
 	resume, pause := "", firstReconnect
 	for {
 		before := resume
+		c.begin()
 		err := panics.Catch(func() error { return c.follow(ctx, &resume) })
 		limit := lastReconnect
 		switch {
