@@ -54,8 +54,8 @@ func TestTheAdaptersConfigurationMeansTheSameHere(t *testing.T) {
 		return path
 	}
 	w := start(t, cluster.Options{Nodes: 1, APIServer: apiserver.Options{
-		PrometheusURL: prometheus.URL, PrometheusRules: file([]byte(adapterConfig)), PrometheusTokenFile: file([]byte("sesame\n")),
-		PrometheusCAFile: file(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: prometheus.Certificate().Raw})),
+		PrometheusURL: prometheus.URL, PrometheusRules: file([]byte(adapterConfig)), PrometheusTokenFile: file([]byte("\ufeffsesame\r\n")),
+		PrometheusCAFile: file(append([]byte("\ufeff"), pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: prometheus.Certificate().Raw})...)),
 	}})
 	w.deploy("web", 1, "", "")
 	w.deploy("shop", 0, "", "")

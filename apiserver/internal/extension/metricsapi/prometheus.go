@@ -2,7 +2,6 @@ package metricsapi
 
 import (
 	"context"
-	"crypto/tls"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -18,8 +17,6 @@ import (
 	prometheusv1 "github.com/prometheus/client_golang/api/prometheus/v1"
 	"github.com/prometheus/common/model"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/client-go/transport"
-	"k8s.io/client-go/util/cert"
 	"k8s.io/utils/ptr"
 
 	"github.com/miniplane/miniplane/apiserver/internal/kinds"
@@ -97,25 +94,6 @@ func NewPrometheus(o PrometheusOptions, resources func() []*resource.Resource, l
 	}, nil
 }
 
-// transport reads the token's file again every minute, since such tokens are rotated.
-func (o PrometheusOptions) transport() (http.RoundTripper, error) {
-	plain := &http.Transport{DisableKeepAlives: true}
-	if o.CAFile != "" {
-		authorities, err := cert.NewPool(o.CAFile)
-		if err != nil {
-			return nil, fmt.Errorf("reading --prometheus-ca-file: %w", err)
-		}
-		plain.TLSClientConfig = &tls.Config{RootCAs: authorities, MinVersion: tls.VersionTLS12}
-	}
-	if o.TokenFile == "" {
-		return plain, nil
-	}
-	withToken, err := transport.NewBearerAuthWithRefreshRoundTripper("", o.TokenFile, plain)
-	if err != nil {
-		return nil, fmt.Errorf("reading --prometheus-token-file: %w", err)
-	}
-	return withToken, nil
-}
 
 // list returns the offers by name, the last rule's first. It asks Prometheus again if they are old, or lack the wanted one.
 func (p *Prometheus) list(ctx context.Context, o *offers, wanted string) (map[string][]*offer, error) {
