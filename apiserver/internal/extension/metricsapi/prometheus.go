@@ -94,7 +94,6 @@ func NewPrometheus(o PrometheusOptions, resources func() []*resource.Resource, l
 	}, nil
 }
 
-
 // list returns the offers by name, the last rule's first. It asks Prometheus again if they are old, or lack the wanted one.
 func (p *Prometheus) list(ctx context.Context, o *offers, wanted string) (map[string][]*offer, error) {
 	now := time.Now()
