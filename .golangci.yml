@@ -87,6 +87,7 @@ linters:
           allow:
             - github.com/miniplane/miniplane/api/
             - github.com/miniplane/miniplane/internal/
+            - github.com/miniplane/miniplane/plane
             - github.com/miniplane/miniplane/apiserver
             - github.com/miniplane/miniplane/scheduler
             - github.com/miniplane/miniplane/controllers

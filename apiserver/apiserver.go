@@ -17,6 +17,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	clientrest "k8s.io/client-go/rest"
+	"k8s.io/utils/ptr"
 
 	"github.com/miniplane/miniplane/apiserver/internal/access"
 	"github.com/miniplane/miniplane/apiserver/internal/access/auth"
@@ -28,7 +29,6 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/control/membership"
 	"github.com/miniplane/miniplane/apiserver/internal/control/timeline"
 	"github.com/miniplane/miniplane/apiserver/internal/extension/aggregate"
-	"github.com/miniplane/miniplane/apiserver/internal/kinds"
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
 	"github.com/miniplane/miniplane/apiserver/internal/registry/allocate"
 	"github.com/miniplane/miniplane/apiserver/internal/registry/salvage"
@@ -63,12 +63,16 @@ type Setup struct {
 	Nodes *int
 	// WithParts says that the other parts run in this process, with the same Env.
 	WithParts bool
+	// StandIn is nil but in the place of kube-apiserver.
+	StandIn *StandIn
 }
 
 // Server is a running apiserver.
 type Server struct {
 	options Options
 	setup   Setup
+	// standIn is that of setup, or the zero value.
+	standIn StandIn
 	// certificate is what the server shows to clients and, as a client, to kubelets and back ends.
 	certificate tls.Certificate
 
@@ -91,15 +95,14 @@ type Server struct {
 
 // Start makes the objects that a cluster begins with, and serves until Stop.
 func Start(ctx context.Context, options Options, setup Setup) (*Server, error) {
-	s := &Server{options: options, setup: setup}
+	s := &Server{options: options, setup: setup, standIn: ptr.Deref(setup.StandIn, StandIn{})}
 	if err := s.issueCertificate(); err != nil {
 		return nil, err
 	}
 	if err := s.assemble(); err != nil {
 		return nil, err
 	}
-	cluster := bootstrap.Cluster{ControlNode: setup.Name, Nodes: setup.Nodes, Authority: setup.Authority.CACert}
-	if err := store.Retry(func() error { return bootstrap.Run(ctx, s.objects, setup.Log, cluster) }); err != nil {
+	if err := store.Retry(func() error { return bootstrap.Run(ctx, s.objects, setup.Log, s.cluster()) }); err != nil {
 		return nil, err
 	}
 	if err := store.Retry(func() error { return s.members.Announce(ctx) }); err != nil {
@@ -110,7 +113,7 @@ func Start(ctx context.Context, options Options, setup Setup) (*Server, error) {
 	}
 	ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
 	s.loops.Caches.Start(ctx)
-	s.running.Go(func() { s.serve(ctx, setup.Listener) })
+	s.running.Go(func() { s.serve(ctx) })
 	s.running.Go(func() {
 		if err := s.loops.Run(ctx); err != nil {
 			setup.Log.Error("the apiserver's own loops have stopped", "error", err)
@@ -122,11 +125,11 @@ func Start(ctx context.Context, options Options, setup Setup) (*Server, error) {
 // assemble puts the server together. This is the list of what it does.
 func (s *Server) assemble() (err error) {
 	s.objects = &registry.Registry{Store: s.setup.Store, Clock: s.setup.Clock, Seed: s.setup.Seed}
-	s.catalog = rest.NewCatalog(kinds.All())
+	s.catalog = rest.NewCatalog(s.servedKinds())
 	s.objects.Salvage = salvage.Step(s.objects, s.catalog)
 	s.objects.Served = s.catalog.Serves
-	s.authenticator = auth.New(s.objects, s.setup.Authority)
-	s.authorizer = &access.Authorizer{Registry: s.objects, Roles: rbac.New(s.objects, bootstrap.PartRules()), Hosts: hosts.New(s.objects)}
+	s.authenticator = auth.New(s.objects, s.setup.Authority, s.standIn.Authentication)
+	s.authorizer = &access.Authorizer{Registry: s.objects, Roles: rbac.New(s.objects, s.builtInRules()), Hosts: hosts.New(s.objects)}
 	s.api = &rest.API{Registry: s.objects, Catalog: s.catalog, Authorize: s.authorizer.Authorize, Types: openapi.Types}
 	s.handler = newHandlerChain(s)
 	s.timeline = timeline.New(s.objects, s.setup.Idle, s.partElsewhere)
@@ -138,12 +141,12 @@ func (s *Server) assemble() (err error) {
 	s.members = s.newMembers()
 	s.handler.around = append(s.handler.around, faults.New(s.loops.Named("faults"), s.objects).Around, s.authorizer.Hosts.Around)
 	s.addExtensions()
-	s.catalog.AddEndpoints(subresource.Eviction(s.objects), componentStatuses(s.objects.Sync))
-	s.catalog.AddEndpoints(subresource.Bindings(s.objects)...)
-	s.catalog.AddEndpoints(s.authenticator.Endpoints()...)
-	s.catalog.AddEndpoints(s.authorizer.Endpoints()...)
+	s.addEndpoints(subresource.Eviction(s.objects), componentStatuses(s.objects.Sync))
+	s.addEndpoints(subresource.Bindings(s.objects)...)
+	s.addEndpoints(s.authenticator.Endpoints()...)
+	s.addEndpoints(s.authorizer.Endpoints()...)
 	expiry.Register(s.loops.Named("event-expiry"), s.objects, cmp.Or(s.options.EventTTL, defaultEventTTL))
-	bootstrap.Keep(s.loops.Named("bootstrap"), s.objects, s.setup.Authority.CACert)
+	bootstrap.Keep(s.loops.Named("bootstrap"), s.objects, s.cluster())
 	allocate.KeepAddresses(s.loops.Named("ipaddress-repair"), s.objects)
 	s.addRoutes()
 	return s.addLiveState()

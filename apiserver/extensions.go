@@ -16,6 +16,9 @@ import (
 // addExtensions sets up custom resources, APIServices, and the whole chain of admission.
 func (s *Server) addExtensions() {
 	caller := &backend.Caller{Registry: s.objects, Policy: s.options.AllowHosts, Certificate: s.certificate}
+	if s.setup.StandIn != nil {
+		caller.Certificate = s.standIn.ProxyCertificate
+	}
 	s.loops.Serve(func(ctx context.Context) error {
 		<-ctx.Done()
 		caller.Close()
@@ -30,7 +33,7 @@ func (s *Server) addExtensions() {
 		s.aggregator.Refresh()
 	}
 
-	s.objects.Allocate, s.objects.Establish = allocate.Services(s.objects), definitions.Establish
+	s.objects.Allocate, s.objects.Establish = allocate.Services(s.objects, s.serviceRanges()), definitions.Establish
 	matching := &match.Cluster{Registry: s.objects, Catalog: s.catalog, Authorizer: s.authorizer, Log: s.setup.Log}
 	s.objects.Admission = admission.NewChain(admission.Cluster{
 		Registry: s.objects, Roles: s.authorizer.Roles, Hosts: s.authorizer.Hosts, Aggregator: s.aggregator,

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"net/http"
 	"runtime/debug"
 	"strconv"
@@ -94,12 +95,15 @@ func (h *handlerChain) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // checkAccess finds out who calls, and refuses those who may not.
 func (h *handlerChain) checkAccess(c *rest.Call) error {
+	if h.server.standIn.Insecure != nil && c.R.TLS == nil && c.R.RemoteAddr != loopback.RemoteAddr {
+		return h.authorize(c, &request.User{Name: "system:unsecured", Groups: []string{identity.Masters, request.Authenticated}})
+	}
 	sender, err := h.server.authenticator.Authenticate(c.R)
 	if err != nil {
 		return err
 	}
 	err = h.authorize(c, sender)
-	if err != nil && sender.Name == request.Anonymous {
+	if err != nil && sender.Name == request.Anonymous && h.server.setup.StandIn == nil {
 		return apierrors.NewUnauthorized("Unauthorized")
 	}
 	return err
@@ -124,10 +128,14 @@ func (h *handlerChain) dispatchWithinLimits(c *rest.Call) error {
 		h.remoteParts.Add(1)
 		defer h.remoteParts.Add(-1)
 	}
+	if least := int(h.server.standIn.WatchTimeout / time.Second); least > 0 && c.Verb == "watch" && cmp.Or(c.Query.Get("timeoutSeconds"), "0") == "0" {
+		c.Query = c.R.URL.Query()
+		c.Query.Set("timeoutSeconds", strconv.Itoa(least+rand.IntN(least)))
+	}
 	if isStream(c) || c.User.In(identity.Parts) {
 		return h.dispatch(c)
 	}
-	if c.Namespace != corev1.NamespaceNodeLease && !isHealthCheck(c.Path) {
+	if !h.exempt(c) {
 		slots := h.writes
 		if c.R.Method == http.MethodGet {
 			slots = h.reads
@@ -139,16 +147,22 @@ func (h *handlerChain) dispatchWithinLimits(c *rest.Call) error {
 			return apierrors.NewTooManyRequests("Too many requests, please try again later.", 1)
 		}
 	}
-	ctx, cancel := context.WithTimeout(c.Context(), requestTimeout)
+	timeout := cmp.Or(h.server.standIn.RequestTimeout, requestTimeout)
+	ctx, cancel := context.WithTimeout(c.Context(), timeout)
 	defer cancel()
 	c.R = c.R.WithContext(ctx)
 	// A client that trickles its body, or does not read the reply, must not keep its slot.
-	stalled := time.AfterFunc(requestTimeout+time.Second, func() {
+	stalled := time.AfterFunc(timeout+time.Second, func() {
 		control := http.NewResponseController(c.W)
 		_, _ = control.SetReadDeadline(time.Now()), control.SetWriteDeadline(time.Now())
 	})
 	defer stalled.Stop()
 	return h.dispatch(c)
+}
+
+// exempt reports whether a call is served however many others are.
+func (h *handlerChain) exempt(c *rest.Call) bool {
+	return c.Namespace == corev1.NamespaceNodeLease || isHealthCheck(c.Path) || h.server.setup.StandIn != nil && c.User.In(identity.Masters)
 }
 
 func isStream(c *rest.Call) bool {

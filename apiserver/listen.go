@@ -1,6 +1,7 @@
 package apiserver
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -8,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"sync"
 	"time"
 
 	"github.com/miniplane/miniplane/internal/protocol/pki"
@@ -27,21 +29,37 @@ func (s *Server) issueCertificate() error {
 	return err
 }
 
-// serve answers on the listener until ctx ends, and returns once every request has.
-func (s *Server) serve(ctx context.Context, listener net.Listener) {
+// serve answers until ctx ends, and returns once every request has.
+func (s *Server) serve(ctx context.Context) {
+	var ports sync.WaitGroup
+	run := func(serve func(*http.Server) error) {
+		server := s.httpServer(ctx)
+		defer context.AfterFunc(ctx, func() { _ = server.Close() })() // Serve reports what matters
+		if err := serve(server); !errors.Is(err, http.ErrServerClosed) {
+			s.setup.Log.Error("the API's port has closed", "error", err)
+		}
+	}
+	if s.standIn.Insecure != nil {
+		ports.Go(func() { run(func(server *http.Server) error { return server.Serve(s.standIn.Insecure) }) })
+	}
+	run(func(server *http.Server) error { return server.ServeTLS(s.setup.Listener, "", "") })
+	ports.Wait()
+	s.handler.drain()
+}
+
+func (s *Server) httpServer(ctx context.Context) *http.Server {
 	server := &http.Server{
-		Handler: s.handler,
-		// A client's certificate is checked with its request, so that a bad one gets a 401.
-		TLSConfig:         &tls.Config{Certificates: []tls.Certificate{s.certificate}, ClientAuth: tls.RequestClientCert, MinVersion: tls.VersionTLS12},
+		Handler:           s.handler,
+		TLSConfig:         cmp.Or(s.standIn.TLS.Clone(), &tls.Config{Certificates: []tls.Certificate{s.certificate}, MinVersion: tls.VersionTLS12}),
 		BaseContext:       func(net.Listener) context.Context { return ctx },
 		ReadHeaderTimeout: 30 * time.Second,
 		IdleTimeout:       90 * time.Second,
-		HTTP2:             &http.HTTP2Config{MaxConcurrentStreams: 1000},
+		HTTP2:             &http.HTTP2Config{MaxConcurrentStreams: cmp.Or(s.standIn.MaxStreams, 1000)},
+		Protocols:         &http.Protocols{},
 		ErrorLog:          slog.NewLogLogger(s.setup.Log.Handler(), slog.LevelDebug),
 	}
-	defer context.AfterFunc(ctx, func() { _ = server.Close() })() // Serve reports what matters
-	if err := server.ServeTLS(listener, "", ""); !errors.Is(err, http.ErrServerClosed) {
-		s.setup.Log.Error("the API's port has closed", "error", err)
-	}
-	s.handler.drain()
+	server.TLSConfig.ClientAuth = tls.RequestClientCert // it is checked with its request, so that a bad one gets a 401
+	server.Protocols.SetHTTP1(true)
+	server.Protocols.SetHTTP2(!s.standIn.NoHTTP2)
+	return server
 }

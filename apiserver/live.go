@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"slices"
 
 	"github.com/miniplane/miniplane/apiserver/internal/extension/backend"
 	"github.com/miniplane/miniplane/apiserver/internal/extension/metricsapi"
+	"github.com/miniplane/miniplane/apiserver/internal/rest"
 	"github.com/miniplane/miniplane/apiserver/internal/subresource"
 	"github.com/miniplane/miniplane/apiserver/internal/subresource/forward"
 )
@@ -28,8 +30,8 @@ func (s *Server) addLiveState() (err error) {
 	} else if prometheus != (metricsapi.PrometheusOptions{}) {
 		err = errors.New("--prometheus-rules, --prometheus-token-file and --prometheus-ca-file need --prometheus-url")
 	}
-	s.catalog.AddEndpoints(subresource.AdmitConnections(s.objects, s.catalog, s.kubelets.Endpoints())...)
-	s.catalog.AddGroups(metrics.Groups()...)
+	s.addEndpoints(subresource.AdmitConnections(s.objects, s.catalog, s.kubelets.Endpoints())...)
+	s.catalog.AddGroups(slices.DeleteFunc(metrics.Groups(), func(g rest.Group) bool { return !s.serves(g.WithResource("")) })...)
 	s.get(metricsapi.ScrapePath, plain(http.HandlerFunc(metrics.Scrape)))
 	return err
 }

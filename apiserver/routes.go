@@ -31,9 +31,11 @@ func (s *Server) addRoutes() {
 	s.get("/version", serveVersion)
 	s.get("/version/", serveVersion)
 	s.addHealthRoutes()
-	for _, slash := range []string{"", "/"} {
-		s.get(auth.PathOpenIDConfiguration+slash, s.authenticator.OpenIDConfiguration(s.setup.URL))
-		s.get(auth.PathKeys+slash, s.authenticator.ServeKeys)
+	if s.authenticator.Discoverable() {
+		for _, slash := range []string{"", "/"} {
+			s.get(auth.PathOpenIDConfiguration+slash, s.authenticator.OpenIDConfiguration(s.setup.URL))
+			s.get(auth.PathKeys+slash, s.authenticator.ServeKeys)
+		}
 	}
 	s.setup.Registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "miniplane_store_revision", Help: "The etcd revision that the cache has reached.",

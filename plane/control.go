@@ -41,6 +41,7 @@ type Control struct {
 	node        node
 	member      *store.Member
 	api         port
+	standIn     *apiserver.StandIn
 
 	peering    sync.Mutex
 	peers      port
@@ -253,7 +254,7 @@ func (c *Control) startServer(ctx context.Context, objects *store.Store) (_ runn
 	c.Server, err = apiserver.Start(ctx, c.config.APIServer, apiserver.Setup{
 		Env: env, Store: objects, Member: c.member, Authority: c.authority, Registry: registry,
 		Listener: c.api, URL: c.api.url(), OpenPeers: c.openPeers,
-		Name: c.node.Name, Nodes: c.config.Nodes, WithParts: !c.config.APIServerOnly,
+		Name: c.node.Name, Nodes: c.config.Nodes, WithParts: !c.config.APIServerOnly, StandIn: c.standIn,
 	})
 	if err != nil {
 		return env, err

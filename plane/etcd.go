@@ -34,12 +34,20 @@ func (c *Control) startMember(ctx context.Context) (_ store.Etcd, err error) {
 			return nil, err
 		}
 	}
-	c.member, err = store.StartMember(ctx, store.MemberOptions{
+	err = c.runMember(ctx, store.MemberOptions{
 		Name: c.node.Name, Dir: c.state.Path(etcdDir), Log: c.config.Log, NoSync: !c.state.durable, Quota: c.config.Quota,
 		CAFile: c.state.Path(CACertFile), CertFile: c.state.Path(peerCertFile), KeyFile: c.state.Path(peerKeyFile), Join: c.node.Peers,
 	})
 	if err != nil {
 		return nil, err
+	}
+	return c.member, c.state.raiseFormat()
+}
+
+// runMember returns once the member serves.
+func (c *Control) runMember(ctx context.Context, options store.MemberOptions) (err error) {
+	if c.member, err = store.StartMember(ctx, options); err != nil {
+		return err
 	}
 	c.onStop(func() {
 		c.member.Close()
@@ -51,15 +59,12 @@ func (c *Control) startMember(ctx context.Context) (_ store.Etcd, err error) {
 	}()
 	if c.peers.Listener != nil {
 		if err := c.servePeers(); err != nil {
-			return nil, err
+			return err
 		}
 	}
 	slow := time.AfterFunc(5*time.Second, func() { c.config.Log.Warn("waiting for a quorum: more than half of the control nodes must be running") })
 	defer slow.Stop()
-	if err := c.member.Ready(ctx); err != nil {
-		return nil, err
-	}
-	return c.member, c.state.raiseFormat()
+	return c.member.Ready(ctx)
 }
 
 // ErrRemoved is why a node ends when it has been taken out of its cluster.

@@ -20,6 +20,7 @@ import (
 	"github.com/miniplane/miniplane/internal/protocol/kubeconfig"
 	"github.com/miniplane/miniplane/internal/protocol/version"
 	"github.com/miniplane/miniplane/plane"
+	"github.com/miniplane/miniplane/plane/envtest"
 )
 
 // program is what every command shares.
@@ -39,6 +40,10 @@ var errReported = errors.New("reported")
 
 // Main runs the program, and returns its exit code.
 func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	if envtest.Invoked() {
+		manageMemory(context.Background())
+		return envtest.Run(args, stdout, stderr)
+	}
 	p := &program{in: stdin, out: stdout, err: stderr}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
@@ -84,7 +89,7 @@ container runs; all else behaves as in Kubernetes ` + version.Kubernetes + `.`,
 	hide(flags, "supervised")
 
 	root.AddGroup(&cobra.Group{ID: groupCluster, Title: "Run a cluster:"}, &cobra.Group{ID: groupParts, Title: "Run one part:"})
-	root.AddCommand(p.up(), p.sim(), p.join(), p.leave(), p.apiserver(), p.part(plane.Scheduler), p.part(plane.Controllers), p.part(plane.Kubelet), p.probe())
+	root.AddCommand(p.up(), p.sim(), p.envtest(), p.join(), p.leave(), p.apiserver(), p.part(plane.Scheduler), p.part(plane.Controllers), p.part(plane.Kubelet), p.probe())
 	root.AddCommand(&cobra.Command{
 		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
 		Run: func(*cobra.Command, []string) {

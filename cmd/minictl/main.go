@@ -3,8 +3,15 @@ package main
 
 import (
 	"os"
+	"path/filepath"
 
 	"github.com/miniplane/miniplane/cli/minictl"
 )
 
-func main() { os.Exit(minictl.Main(os.Args[1:], os.Stdin, os.Stdout, os.Stderr)) }
+func main() {
+	if filepath.Base(os.Args[0]) == "kubectl" {
+		minictl.Kubectl()
+		return
+	}
+	os.Exit(minictl.Main(os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+}

@@ -68,6 +68,9 @@ func unknown(flag, name string) error {
 	return fmt.Errorf("%s: there is no plugin named %q: choose among %s", flag, name, strings.Join(slices.Concat(OnByDefault(), OffByDefault()), ", "))
 }
 
+// Upstream names all the plugins of Kubernetes.
+func Upstream() []string { return slices.Clone(upstreamPlugins) }
+
 // OnByDefault names the plugins that can be disabled.
 func OnByDefault() []string { return namesOf(onByDefault) }
 

@@ -13,8 +13,6 @@ import (
 const (
 	// DefaultName is the name of the ServiceCIDR that every cluster has.
 	DefaultName = "kubernetes"
-	// Default is its range.
-	Default = "10.96.0.0/16"
 	// Finalizer keeps a ServiceCIDR while an address depends on it.
 	Finalizer = "networking.k8s.io/service-cidr-finalizer"
 	// Allocator is the value of the label managed-by on the IPAddresses of Services.

@@ -31,11 +31,9 @@ type Secrets struct {
 // Authority issues a cluster's certificates and tokens.
 type Authority struct {
 	Secrets
-	// WebKey is the public half of the key that signs tokens.
-	WebKey      WebKey
+	*Keyring
 	certificate *x509.Certificate
 	key         crypto.Signer
-	tokenKey    *ecdsa.PrivateKey
 }
 
 // New makes an authority for a new cluster.
@@ -71,11 +69,11 @@ func Open(s Secrets) (*Authority, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading the token key: %w", err)
 	}
-	webKey, err := newWebKey(&tokenKey.PublicKey)
+	keyring, err := NewKeyring([]string{Issuer}, tokenKey, []crypto.PublicKey{tokenKey.Public()})
 	if err != nil {
 		return nil, fmt.Errorf("reading the token key: %w", err)
 	}
-	return &Authority{Secrets: s, WebKey: webKey, certificate: pair.Leaf, key: pair.PrivateKey.(crypto.Signer), tokenKey: tokenKey}, nil
+	return &Authority{Secrets: s, Keyring: keyring, certificate: pair.Leaf, key: pair.PrivateKey.(crypto.Signer)}, nil
 }
 
 // Pool returns a pool that trusts this authority alone.

@@ -1,10 +1,6 @@
 package pki
 
-import (
-	"crypto/ecdsa"
-
-	"github.com/golang-jwt/jwt/v5"
-)
+import "github.com/golang-jwt/jwt/v5"
 
 // Issuer is the issuer of every token but those in Secrets, and the audience of those meant for the apiserver.
 const Issuer = "https://kubernetes.default.svc"
@@ -30,13 +26,6 @@ type SecretClaims struct {
 	AccountUID string `json:"kubernetes.io/serviceaccount/service-account.uid,omitempty"`
 }
 
-func (c *Claims) issuer() string {
-	if c.Secret != "" {
-		return secretIssuer
-	}
-	return Issuer
-}
-
 // ServiceAccountClaims names the objects with which a token ends.
 type ServiceAccountClaims struct {
 	Namespace      string `json:"namespace"`
@@ -44,6 +33,8 @@ type ServiceAccountClaims struct {
 	Pod            *Bound `json:"pod,omitempty"`
 	Secret         *Bound `json:"secret,omitempty"`
 	Node           *Bound `json:"node,omitempty"`
+	// WarnAfter is when the token would have ended, had its life not been extended.
+	WarnAfter *jwt.NumericDate `json:"warnafter,omitempty"`
 }
 
 // Bound is an object that a token is bound to.
@@ -56,26 +47,3 @@ type Bound struct {
 func (a *Authority) Token(user string, groups ...string) (string, error) {
 	return a.Sign(Claims{RegisteredClaims: jwt.RegisteredClaims{Subject: user, Audience: []string{Issuer}}, Groups: groups})
 }
-
-// Sign returns a token that carries the claims.
-func (a *Authority) Sign(claims Claims) (string, error) {
-	claims.Issuer = claims.issuer()
-	token := jwt.NewWithClaims(jwt.SigningMethodES256, claims)
-	token.Header["kid"] = a.WebKey.ID
-	return token.SignedString(a.tokenKey)
-}
-
-// Verify returns the claims of a token that this authority signed and that has not expired.
-// The caller checks the audience.
-func (a *Authority) Verify(token string) (*Claims, error) {
-	claims := &Claims{}
-	_, err := jwt.ParseWithClaims(token, claims, func(*jwt.Token) (any, error) { return a.TokenKeyPublic(), nil },
-		jwt.WithValidMethods([]string{jwt.SigningMethodES256.Name}))
-	if err == nil && claims.Issuer != claims.issuer() {
-		err = jwt.ErrTokenInvalidIssuer
-	}
-	return claims, err
-}
-
-// TokenKeyPublic returns the key that tokens are verified with.
-func (a *Authority) TokenKeyPublic() *ecdsa.PublicKey { return &a.tokenKey.PublicKey }

@@ -3,6 +3,7 @@
 package auth
 
 import (
+	"cmp"
 	"context"
 	"crypto/x509"
 	"errors"
@@ -29,6 +30,7 @@ import (
 type Authenticator struct {
 	registry  *registry.Registry
 	authority *pki.Authority
+	options   Options
 	roots     *x509.CertPool
 
 	// verified spares each request a signature check. The key is a token or a certificate.
@@ -42,9 +44,30 @@ type credential struct {
 	claims  *pki.Claims // nil for a certificate
 }
 
-// New returns an authenticator for the credentials that an authority has issued.
-func New(r *registry.Registry, authority *pki.Authority) *Authenticator {
-	return &Authenticator{registry: r, authority: authority, roots: authority.Pool(), verified: map[string]*credential{}}
+// New returns an authenticator for the credentials that an authority has issued, and those that the options add.
+func New(r *registry.Registry, authority *pki.Authority, options Options) *Authenticator {
+	options.Accounts = cmp.Or(options.Accounts, authority.Keyring)
+	if len(options.Audiences) == 0 {
+		options.Audiences = options.Accounts.Issuers
+	}
+	return &Authenticator{
+		registry: r, authority: authority, options: options, roots: poolOf(authority.Pool(), options.ClientCAs), verified: map[string]*credential{},
+	}
+}
+
+func poolOf(pool *x509.CertPool, certificates []*x509.Certificate) *x509.CertPool {
+	for _, certificate := range certificates {
+		pool.AddCert(certificate)
+	}
+	return pool
+}
+
+// verifyChain fails unless a client's certificates lead to one of the roots.
+func verifyChain(chain []*x509.Certificate, roots *x509.CertPool) error {
+	_, err := chain[0].Verify(x509.VerifyOptions{
+		Roots: roots, Intermediates: poolOf(x509.NewCertPool(), chain[1:]), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
+	})
+	return err
 }
 
 // Authenticate returns who sent a request, which is the anonymous user if it has no credentials.
@@ -54,7 +77,10 @@ func (a *Authenticator) Authenticate(r *http.Request) (*request.User, error) {
 	scheme, token, _ := strings.Cut(strings.TrimSpace(r.Header.Get("Authorization")), " ")
 	bearer := strings.EqualFold(scheme, "bearer")
 	certified := r.TLS != nil && len(r.TLS.PeerCertificates) > 0
-	if certified {
+	if certified && a.options.FrontProxy != nil {
+		user, _ = a.options.FrontProxy.user(r) // or else its certificate may be a user's
+	}
+	if certified && user == nil {
 		user, err = a.certificate(r.TLS.PeerCertificates)
 	}
 	if user == nil && bearer {
@@ -68,7 +94,7 @@ func (a *Authenticator) Authenticate(r *http.Request) (*request.User, error) {
 	switch {
 	case apierrors.IsServiceUnavailable(err):
 		return nil, err
-	case err != nil:
+	case err != nil, user == nil && a.options.NoAnonymous:
 		return nil, apierrors.NewUnauthorized("Unauthorized")
 	case user == nil:
 		return &request.User{Name: request.Anonymous, Groups: []string{request.Unauthenticated}}, nil
@@ -79,7 +105,7 @@ func (a *Authenticator) Authenticate(r *http.Request) (*request.User, error) {
 func (a *Authenticator) certificate(chain []*x509.Certificate) (*request.User, error) {
 	leaf := chain[0]
 	c, err := a.remember("certificate "+string(leaf.Raw), func() (*credential, error) {
-		if _, err := leaf.Verify(x509.VerifyOptions{Roots: a.roots, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}); err != nil {
+		if err := verifyChain(chain, a.roots); err != nil {
 			return nil, err
 		} else if leaf.Subject.CommonName == "" {
 			return nil, errors.New("the certificate names nobody")
@@ -96,13 +122,20 @@ func (a *Authenticator) certificate(chain []*x509.Certificate) (*request.User, e
 // token returns a token's user, and those of the audiences that it is for. Without any, it must be
 // for the apiserver.
 func (a *Authenticator) token(ctx context.Context, token string, audiences []string) (*request.User, []string, error) {
+	if audiences == nil {
+		audiences = a.options.Audiences
+	}
+	if user := a.listedUser(token); user != nil {
+		shared, err := sharedAudiences(audiences, a.options.Audiences)
+		if err != nil {
+			return nil, nil, err
+		}
+		return user, shared, nil
+	}
 	c, err := a.remember(token, func() (*credential, error) {
-		claims, err := a.authority.Verify(token)
+		claims, err := a.verify(token)
 		if err != nil {
 			return nil, err
-		}
-		if claims.Secret != "" {
-			claims.Audience = []string{pki.Issuer}
 		}
 		c := &credential{user: userOf(claims), claims: claims}
 		if claims.ExpiresAt != nil {
@@ -115,12 +148,9 @@ func (a *Authenticator) token(ctx context.Context, token string, audiences []str
 	} else if c.claims == nil {
 		return nil, nil, errors.New("that is no token")
 	}
-	if audiences == nil {
-		audiences = []string{pki.Issuer}
-	}
-	shared := slices.DeleteFunc(slices.Clone(audiences), func(audience string) bool { return !slices.Contains(c.claims.Audience, audience) })
-	if len(shared) == 0 {
-		return nil, nil, fmt.Errorf("token audiences %q is invalid for the target audiences %q", c.claims.Audience, audiences)
+	shared, err := sharedAudiences(audiences, c.claims.Audience)
+	if err != nil {
+		return nil, nil, err
 	}
 	if c.claims.Secret != "" {
 		err = a.stillInSecret(ctx, token, c.claims.SecretClaims)
@@ -138,6 +168,39 @@ func (a *Authenticator) token(ctx context.Context, token string, audiences []str
 		return nil, nil, err
 	}
 	return c.user, shared, nil
+}
+
+// listedUser returns the user of a token that is not signed but looked up, or nil.
+func (a *Authenticator) listedUser(token string) *request.User {
+	if user := a.options.Tokens[token]; user != nil || !a.options.BootstrapTokens {
+		return user
+	}
+	return a.bootstrapUser(token)
+}
+
+// verify checks a token's signature. The accounts' keys vouch for service accounts, and the authority's for other users.
+func (a *Authenticator) verify(token string) (*pki.Claims, error) {
+	claims, err := a.options.Accounts.Verify(token)
+	if err == nil && claims.Secret != "" {
+		claims.Audience = a.options.Audiences
+	}
+	if a.options.Accounts == a.authority.Keyring || err == nil && (claims.Secret != "" || claims.ServiceAccount != nil) {
+		return claims, err
+	}
+	claims, refusal := a.authority.Verify(token)
+	if refusal != nil {
+		return nil, cmp.Or(err, errors.New("the token names no service account"))
+	}
+	claims.Audience = a.options.Audiences
+	return claims, nil
+}
+
+func sharedAudiences(wanted, held []string) ([]string, error) {
+	shared := slices.DeleteFunc(slices.Clone(wanted), func(audience string) bool { return !slices.Contains(held, audience) })
+	if len(shared) == 0 {
+		return nil, fmt.Errorf("token audiences %q is invalid for the target audiences %q", held, wanted)
+	}
+	return shared, nil
 }
 
 // stillThere fails if an object that a token is bound to has gone.

@@ -1,9 +1,11 @@
 package auth
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
@@ -69,14 +71,14 @@ func (a *Authenticator) reviewToken(c *rest.Call, review *authenticationv1.Token
 }
 
 // checkTokenRequest completes and validates the request for a token of an account.
-func checkTokenRequest(r *authenticationv1.TokenRequest, account *corev1.ServiceAccount) error {
+func (a *Authenticator) checkTokenRequest(r *authenticationv1.TokenRequest, account *corev1.ServiceAccount) error {
 	if r.UID != "" && r.UID != account.UID {
 		return apierrors.NewConflict(schema.GroupResource{Group: authenticationv1.GroupName, Resource: "TokenRequest"}, account.Name,
 			fmt.Errorf("the UID in the token request (%s) does not match the UID of the service account (%s)", r.UID, account.UID))
 	}
 	r.Namespace, r.Name, r.UID, r.Status = account.Namespace, account.Name, account.UID, authenticationv1.TokenRequestStatus{}
 	if len(r.Spec.Audiences) == 0 {
-		r.Spec.Audiences = []string{pki.Issuer}
+		r.Spec.Audiences = slices.Clone(a.options.Audiences)
 	}
 	defaultLifetime(r) // a webhook may have taken it out
 	var problem string
@@ -106,12 +108,16 @@ func (a *Authenticator) issueToken(c *rest.Call, r *authenticationv1.TokenReques
 		if account, err = registry.Get[*corev1.ServiceAccount](c.Context(), a.registry, kinds.ServiceAccounts, c.Key()); err != nil {
 			return err
 		}
-		return checkTokenRequest(r, account)
+		return a.checkTokenRequest(r, account)
 	})
 	if err != nil {
 		return err
 	}
 	*r = *admitted
+	if most := int64(a.options.LongestToken / time.Second); most > 0 && *r.Spec.ExpirationSeconds > most {
+		c.Warn(fmt.Sprintf("requested expiration of %d seconds shortened to %d seconds", *r.Spec.ExpirationSeconds, most))
+		r.Spec.ExpirationSeconds = &most
+	}
 
 	claims, now := accountClaims(account), time.Now()
 	claims.ID, claims.Audience = string(uuid.NewUUID()), r.Spec.Audiences
@@ -124,8 +130,20 @@ func (a *Authenticator) issueToken(c *rest.Call, r *authenticationv1.TokenReques
 	}
 	r.CreationTimestamp = metav1.NewTime(a.registry.Clock.Now())
 	r.Status.ExpirationTimestamp = metav1.NewTime(claims.ExpiresAt.Time)
-	r.Status.Token, err = a.authority.Sign(claims)
+	if a.extends(r) {
+		const year = 365 * 24 * time.Hour
+		claims.ServiceAccount.WarnAfter = claims.ExpiresAt
+		claims.ExpiresAt = jwt.NewNumericDate(now.Add(min(year, cmp.Or(a.options.LongestToken, year))))
+	}
+	r.Status.Token, err = a.options.Accounts.Sign(claims)
 	return err
+}
+
+// extends reports whether a token is to outlive what was asked, for the programs in pods that never read theirs again.
+func (a *Authenticator) extends(r *authenticationv1.TokenRequest) bool {
+	const projectedSeconds = 3607
+	return a.options.ExtendTokens && *r.Spec.ExpirationSeconds == projectedSeconds && r.Spec.BoundObjectRef != nil && r.Spec.BoundObjectRef.Kind == kinds.Pods.Kind &&
+		!slices.ContainsFunc(r.Spec.Audiences, func(audience string) bool { return !slices.Contains(a.options.Audiences, audience) })
 }
 
 // bind makes a token end with a Pod, a Secret or a Node.

@@ -1,7 +1,9 @@
 package auth
 
 import (
+	"cmp"
 	"encoding/json"
+	"net/url"
 
 	"github.com/miniplane/miniplane/apiserver/internal/rest"
 	"github.com/miniplane/miniplane/internal/protocol/pki"
@@ -21,19 +23,25 @@ type openIDConfiguration struct {
 	Algorithms    []string `json:"id_token_signing_alg_values_supported"`
 }
 
+// Discoverable reports whether the issuer is a URL of the form that OpenID asks for. If not, neither path is served.
+func (a *Authenticator) Discoverable() bool {
+	issuer, err := url.Parse(a.options.Accounts.Issuers[0])
+	return err == nil && issuer.Scheme == "https" && issuer.RawQuery == "" && issuer.Fragment == ""
+}
+
 // OpenIDConfiguration returns the handler of PathOpenIDConfiguration for the server at a URL.
 func (a *Authenticator) OpenIDConfiguration(server string) rest.Handler {
 	return func(c *rest.Call) error {
 		return publish(c, "application/json", openIDConfiguration{
-			Issuer: pki.Issuer, Keys: server + PathKeys,
-			ResponseTypes: []string{"id_token"}, SubjectTypes: []string{"public"}, Algorithms: []string{a.authority.WebKey.Algorithm},
+			Issuer: a.options.Accounts.Issuers[0], Keys: cmp.Or(a.options.KeysURL, server+PathKeys),
+			ResponseTypes: []string{"id_token"}, SubjectTypes: []string{"public"}, Algorithms: a.options.Accounts.Algorithms(),
 		})
 	}
 }
 
 // ServeKeys answers PathKeys.
 func (a *Authenticator) ServeKeys(c *rest.Call) error {
-	return publish(c, "application/jwk-set+json", map[string][]pki.WebKey{"keys": {a.authority.WebKey}})
+	return publish(c, "application/jwk-set+json", map[string][]pki.WebKey{"keys": a.options.Accounts.WebKeys})
 }
 
 func publish[T any](c *rest.Call, contentType string, document T) error {

@@ -46,7 +46,7 @@ func (a *Authenticator) ServeSecretToken(c *rest.Call) error {
 	}
 	claims := pki.Claims{SecretClaims: pki.SecretClaims{Namespace: key.Namespace, Secret: secret.Name, Account: account.Name, AccountUID: string(account.UID)}}
 	claims.Subject = ServiceAccountUser(account.Namespace, account.Name).Name
-	token, err := a.authority.Sign(claims)
+	token, err := a.options.Accounts.Sign(claims)
 	if err != nil {
 		return err
 	}

@@ -32,6 +32,14 @@ type User struct {
 // In reports whether the user is a member of the group.
 func (u *User) In(group string) bool { return slices.Contains(u.Groups, group) }
 
+// Authenticated adds the group that every user with credentials has, and returns the user.
+func (u *User) Authenticated() *User {
+	if u.Name != Anonymous && !u.In(Authenticated) && !u.In(Unauthenticated) {
+		u.Groups = append(u.Groups, Authenticated)
+	}
+	return u
+}
+
 // Info is one request, as authorization sees it.
 type Info struct {
 	User *User

@@ -6,12 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/netip"
 	"slices"
 	"time"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/uuid"
 
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
@@ -19,6 +21,7 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/kinds"
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
+	"github.com/miniplane/miniplane/internal/model/servicerange"
 	"github.com/miniplane/miniplane/internal/runtime/identity"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/internal/runtime/runner"
@@ -43,8 +46,23 @@ type Cluster struct {
 	ControlNode string
 	// Nodes, if set, sizes the default node group, in a new cluster or not.
 	Nodes *int
-	// Authority is the certificate of the cluster's authority.
-	Authority []byte
+	// Authentication is what the servers of APIServices are told of whom to believe.
+	Authentication map[string]string
+	Services       servicerange.Ranges
+	// Address is where the Service kubernetes leads. With the zero value it has no endpoints.
+	Address netip.AddrPort
+	// Serves reports whether the API has a resource.
+	Serves func(schema.GroupResource) bool
+
+	// Bare has only what upstream's apiserver makes, and nothing that its controllers would add to that.
+	Bare bool
+	// WithoutNodes leaves out the node group and the storage class, and WithoutRoles all of RBAC.
+	WithoutNodes, WithoutRoles bool
+}
+
+// served drops the objects whose resources the API lacks.
+func (c Cluster) served(objects ...[]object) []object {
+	return slices.DeleteFunc(slices.Concat(objects...), func(o object) bool { return !c.Serves(o.resource.GroupResource()) })
 }
 
 // Run makes what is missing. What stored objects leave no room for is logged, since only a running
@@ -52,18 +70,18 @@ type Cluster struct {
 func Run(ctx context.Context, r *registry.Registry, log *slog.Logger, c Cluster) error {
 	settings := r.Store.Table(store.Settings)
 	isNew := settings.Get(defaultsCreated) == nil
-	first, second := namespaces(), slices.Concat(priorityClasses(), rolesAndBindings(), descriptions(c.Authority, r.Clock.Now()))
+	first, second := c.served(namespaces()), c.served(priorityClasses(), c.rolesAndBindings(), c.descriptions(r.Clock.Now()))
 	if isNew {
-		switch err := plant(ctx, r, slices.Concat(first, second, []object{kubernetesAddress()})); {
+		switch err := plant(ctx, r, c.served(first, second, []object{c.kubernetesAddress()})); {
 		case err == nil:
 			first, second = nil, nil
 		case !errors.Is(err, store.ErrConflict): // or else an earlier start, or another apiserver, has begun
 			return registry.StoreError(err)
 		}
-		second = append(second, defaultObjects(c.ControlNode)...)
+		second = append(second, c.defaultObjects()...)
 	}
-	second = append(second, kubernetesService())
-	if isNew || c.Nodes != nil {
+	second = append(second, c.kubernetesService())
+	if (isNew || c.Nodes != nil) && !c.WithoutNodes {
 		group := &miniplanev1.NodeGroup{ObjectMeta: metav1.ObjectMeta{Name: miniplanev1.DefaultNodeGroup}}
 		group.Spec.Replicas = DefaultNodes
 		if c.Nodes != nil {
@@ -71,7 +89,7 @@ func Run(ctx context.Context, r *registry.Registry, log *slog.Logger, c Cluster)
 		}
 		second = append(second, object{kinds.NodeGroups, group})
 	}
-	for _, objects := range [][]object{first, second} {
+	for _, objects := range [][]object{first, c.served(second)} {
 		err := runner.Parallel(slices.DeleteFunc(objects, func(o object) bool { return inOrder(r, o) }), func(o object) error {
 			err := ensure(ctx, r, o)
 			if err == nil || isNew || ctx.Err() != nil || apierrors.IsServiceUnavailable(err) {
@@ -116,10 +134,10 @@ func plant(ctx context.Context, r *registry.Registry, objects []object) error {
 
 // Keep puts the system's namespaces, the Service kubernetes and what describes the apiserver right again
 // a little after one has gone or been changed, as upstream does.
-func Keep(loops *runner.Runner, r *registry.Registry, authority []byte) {
+func Keep(loops *runner.Runner, r *registry.Registry, c Cluster) {
 	const pause = 10 * time.Second
 	kept := func() []object {
-		return slices.Concat(namespaces(), []object{kubernetesService()}, descriptions(authority, r.Clock.Now()))
+		return c.served(namespaces(), []object{c.kubernetesService()}, c.descriptions(r.Clock.Now()))
 	}
 	restore := loops.Queue(1, func(ctx context.Context, _ kube.Key) (_ time.Duration, err error) {
 		for _, o := range kept() {

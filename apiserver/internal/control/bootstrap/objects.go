@@ -1,7 +1,10 @@
 package bootstrap
 
 import (
+	"cmp"
+	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -22,13 +25,9 @@ import (
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 )
 
-const (
-	serviceAddress = "10.96.0.1"
-	// serverAddress stands for all apiservers, as a load balancer's would. It is among the nodes'
-	// simulated addresses, beyond those that they are given.
-	serverAddress       = "10.0.255.1"
-	serverPort    int32 = 6443
-)
+// SimulatedAddress stands for all apiservers, as a load balancer's would. It is among the nodes'
+// simulated addresses, beyond those that they are given.
+var SimulatedAddress = netip.AddrPortFrom(netip.AddrFrom4([4]byte{10, 0, 255, 1}), 6443)
 
 var systemNamespaces = []string{metav1.NamespaceDefault, metav1.NamespaceSystem, metav1.NamespacePublic, corev1.NamespaceNodeLease}
 
@@ -49,9 +48,17 @@ func priorityClasses() (objects []object) {
 	return objects
 }
 
-func rolesAndBindings() (objects []object) {
+func (c Cluster) rolesAndBindings() (objects []object) {
+	if c.WithoutRoles {
+		return nil
+	}
 	for _, role := range slices.Concat(userRoles(), componentRoles(), controllerRoles(), namespaceRoles(), routeRoles(), partRoles()) {
-		objects = append(objects, role.objects()...)
+		if c.Bare && role.aggregated {
+			role.rules = nil
+		}
+		if !c.Bare || !strings.HasPrefix(role.name, identity.Prefix) {
+			objects = append(objects, role.objects()...)
+		}
 	}
 	return objects
 }
@@ -60,70 +67,81 @@ func ownService(labels map[string]string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: controlapi.OwnService, Labels: labels}
 }
 
-func kubernetesService() object {
+func (c Cluster) kubernetesService() object {
+	address, port := c.Services.APIAddress().String(), cmp.Or(c.Address.Port(), SimulatedAddress.Port())
 	return object{kinds.Services, &corev1.Service{
 		ObjectMeta: ownService(map[string]string{"component": "apiserver", "provider": "kubernetes"}),
 		Spec: corev1.ServiceSpec{
-			ClusterIP: serviceAddress, ClusterIPs: []string{serviceAddress},
-			Ports: []corev1.ServicePort{{Name: "https", Port: 443, TargetPort: intstr.FromInt32(serverPort)}},
+			ClusterIP: address, ClusterIPs: []string{address},
+			Ports: []corev1.ServicePort{{Name: "https", Port: 443, TargetPort: intstr.FromInt32(int32(port))}},
 		},
 	}}
 }
 
-func kubernetesAddress() object {
-	return object{kinds.IPAddresses, allocate.IPAddressOf(serviceAddress, kube.KeyOf(kubernetesService()))}
+func (c Cluster) kubernetesAddress() object {
+	return object{kinds.IPAddresses, allocate.IPAddressOf(c.Services.APIAddress().String(), kube.KeyOf(c.kubernetesService()))}
 }
 
 // descriptions are the objects by which the apiserver tells others about itself.
-func descriptions(authority []byte, now time.Time) []object {
+func (c Cluster) descriptions(now time.Time) []object {
 	system := func(name string, data map[string]string) object {
 		return object{kinds.ConfigMaps, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: name}, Data: data}}
 	}
 	ready := servicerange.Ready()
 	ready.LastTransitionTime = metav1.NewTime(now)
+	cidr := &networkingv1.ServiceCIDR{
+		ObjectMeta: metav1.ObjectMeta{Name: servicerange.DefaultName},
+		Spec:       networkingv1.ServiceCIDRSpec{CIDRs: c.Services.CIDRs()},
+		Status:     networkingv1.ServiceCIDRStatus{Conditions: []metav1.Condition{ready}},
+	}
+	if !c.Bare {
+		cidr.Finalizers = []string{servicerange.Finalizer}
+	}
+	objects := append(c.endpoints(), object{kinds.ServiceCIDRs, cidr},
+		system("kube-apiserver-legacy-service-account-token-tracking", map[string]string{"since": now.UTC().Format(time.DateOnly)}))
+	if len(c.Authentication) > 0 {
+		objects = append(objects, system(extensionAuthentication, c.Authentication))
+	}
+	return objects
+}
+
+// endpoints are those of the Service kubernetes.
+func (c Cluster) endpoints() []object {
+	if !c.Address.Addr().IsValid() {
+		return nil
+	}
+	address, port := c.Address.Addr().String(), int32(c.Address.Port())
 	return []object{
 		{kinds.Endpoints, &corev1.Endpoints{
 			ObjectMeta: ownService(map[string]string{discoveryv1.LabelSkipMirror: "true"}),
 			Subsets: []corev1.EndpointSubset{{
-				Addresses: []corev1.EndpointAddress{{IP: serverAddress}},
-				Ports:     []corev1.EndpointPort{{Name: "https", Port: serverPort, Protocol: corev1.ProtocolTCP}},
+				Addresses: []corev1.EndpointAddress{{IP: address}},
+				Ports:     []corev1.EndpointPort{{Name: "https", Port: port, Protocol: corev1.ProtocolTCP}},
 			}},
 		}},
 		{kinds.EndpointSlices, &discoveryv1.EndpointSlice{
 			ObjectMeta:  ownService(map[string]string{discoveryv1.LabelServiceName: controlapi.OwnService}),
-			AddressType: discoveryv1.AddressTypeIPv4,
-			Endpoints:   []discoveryv1.Endpoint{{Addresses: []string{serverAddress}, Conditions: discoveryv1.EndpointConditions{Ready: new(true)}}},
-			Ports:       []discoveryv1.EndpointPort{{Name: new("https"), Port: new(serverPort), Protocol: new(corev1.ProtocolTCP)}},
+			AddressType: discoveryv1.AddressType(servicerange.FamilyOf(c.Address.Addr())),
+			Endpoints:   []discoveryv1.Endpoint{{Addresses: []string{address}, Conditions: discoveryv1.EndpointConditions{Ready: new(true)}}},
+			Ports:       []discoveryv1.EndpointPort{{Name: new("https"), Port: new(port), Protocol: new(corev1.ProtocolTCP)}},
 		}},
-		{kinds.ServiceCIDRs, &networkingv1.ServiceCIDR{
-			ObjectMeta: metav1.ObjectMeta{Name: servicerange.DefaultName, Finalizers: []string{servicerange.Finalizer}},
-			Spec:       networkingv1.ServiceCIDRSpec{CIDRs: []string{servicerange.Default}},
-			Status:     networkingv1.ServiceCIDRStatus{Conditions: []metav1.Condition{ready}},
-		}},
-		system(extensionAuthentication, map[string]string{
-			"client-ca-file":                     string(authority),
-			"requestheader-client-ca-file":       string(authority),
-			"requestheader-allowed-names":        `["` + identity.APIServer + `"]`,
-			"requestheader-username-headers":     `["X-Remote-User"]`,
-			"requestheader-uid-headers":          `["X-Remote-Uid"]`,
-			"requestheader-group-headers":        `["X-Remote-Group"]`,
-			"requestheader-extra-headers-prefix": `["X-Remote-Extra-"]`,
-		}),
-		system("kube-apiserver-legacy-service-account-token-tracking", map[string]string{"since": now.UTC().Format(time.DateOnly)}),
 	}
 }
 
 // extensionAuthentication is the ConfigMap from which an APIService's server learns whom to believe about a request's user.
 const extensionAuthentication = "extension-apiserver-authentication"
 
-func defaultObjects(controlNode string) []object {
-	return []object{
-		{kinds.Nodes, machine.ControlNode(controlNode)},
-		{kinds.StorageClasses, &storagev1.StorageClass{
-			ObjectMeta:           metav1.ObjectMeta{Name: "standard", Annotations: map[string]string{"storageclass.kubernetes.io/is-default-class": "true"}},
-			Provisioner:          miniplanev1.GroupName + "/folder",
-			VolumeBindingMode:    new(storagev1.VolumeBindingWaitForFirstConsumer),
-			AllowVolumeExpansion: new(false),
-		}},
+func (c Cluster) defaultObjects() (objects []object) {
+	if !c.Bare {
+		objects = append(objects, object{kinds.Nodes, machine.ControlNode(c.ControlNode)})
 	}
+	if c.WithoutNodes {
+		return objects
+	}
+	return append(objects, object{kinds.StorageClasses, &storagev1.StorageClass{
+		ObjectMeta:           metav1.ObjectMeta{Name: "standard", Annotations: map[string]string{"storageclass.kubernetes.io/is-default-class": "true"}},
+		Provisioner:          miniplanev1.GroupName + "/folder",
+		VolumeBindingMode:    new(storagev1.VolumeBindingWaitForFirstConsumer),
+		AllowVolumeExpansion: new(false),
+	}})
 }

@@ -25,41 +25,8 @@ import (
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 )
 
-// pool is a range of numbers. Those below dynamic are given out last, so that people who choose
-// their own rarely collide with one that was drawn.
-type pool struct {
-	first, dynamic, last int
-	reservation          func(int) string
-}
-
-var (
-	serviceRange = netip.MustParsePrefix(servicerange.Default)
-
-	addresses = pool{first: 1, dynamic: 257, last: 1<<16 - 2, reservation: func(n int) string { return kinds.AddressReservation(address(n)) }}
-	nodePorts = pool{first: 30000, dynamic: 30086, last: 32767, reservation: func(n int) string { return kinds.PortReservation(int32(n)) }}
-)
-
-func address(n int) string {
-	bytes := serviceRange.Addr().As4()
-	bytes[2], bytes[3] = byte(n>>8), byte(n)
-	return netip.AddrFrom4(bytes).String()
-}
-
-// draw returns a free number, looking from a place that depends on start.
-func (p pool) draw(start uint64, taken func(reservation string) bool) (int, bool) {
-	for _, band := range [][2]int{{p.dynamic, p.last}, {p.first, p.dynamic - 1}} {
-		size := band[1] - band[0] + 1
-		for i := range size {
-			if n := band[0] + (int(start%uint64(size))+i)%size; !taken(p.reservation(n)) {
-				return n, true
-			}
-		}
-	}
-	return 0, false
-}
-
 // Services returns the registry's Allocate step.
-func Services(r *registry.Registry) registry.Step {
+func Services(r *registry.Registry, ranges servicerange.Ranges) registry.Step {
 	return func(ctx context.Context, a *registry.Admission) error {
 		service, ok := a.Object.(*corev1.Service)
 		if !ok || a.Subresource != "" || service.Spec.Type == corev1.ServiceTypeExternalName {
@@ -78,15 +45,15 @@ func Services(r *registry.Registry) registry.Step {
 		taken := func(reservation string) bool { return r.Reserved(reservation) || setAside(r, reservation) }
 		var refusal *field.Error
 		if !slices.Contains(held, kinds.AddressReservation(service.Spec.ClusterIP)) {
-			refusal = checkAddress(r, &service.Spec, a.DryRun, taken)
+			refusal = checkAddress(r, ranges, &service.Spec, a.DryRun, taken)
 		}
 		if refusal == nil {
-			refusal = checkPorts(&service.Spec, a.DryRun, func(reservation string) bool { return taken(reservation) && !slices.Contains(held, reservation) })
+			refusal = checkPorts(portPool(ranges), &service.Spec, a.DryRun, func(reservation string) bool { return taken(reservation) && !slices.Contains(held, reservation) })
 		}
 		if refusal != nil {
 			return apierrors.NewInvalid(kinds.Services.GVK().GroupKind(), service.Name, field.ErrorList{refusal})
 		}
-		return fill(service, r.Seed.Draw("service", service.Namespace, service.Name), taken)
+		return fill(service, ranges, r.Seed.Draw("service", service.Namespace, service.Name), taken)
 	}
 }
 
@@ -98,12 +65,12 @@ func setAside(r *registry.Registry, reservation string) bool {
 }
 
 // checkAddress refuses an address that the Service names but can't have.
-func checkAddress(r *registry.Registry, spec *corev1.ServiceSpec, dryRun bool, taken func(reservation string) bool) *field.Error {
+func checkAddress(r *registry.Registry, own servicerange.Ranges, spec *corev1.ServiceSpec, dryRun bool, taken func(reservation string) bool) *field.Error {
 	chosen, err := netip.ParseAddr(kinds.CanonicalAddress(spec.ClusterIP))
 	if err != nil {
 		return nil // it is to be drawn, or there is none
 	}
-	ranges := []string{servicerange.Default}
+	ranges := own.CIDRs()
 	for _, cidr := range registry.List[*networkingv1.ServiceCIDR](r, kinds.ServiceCIDRs, "") {
 		if servicerange.Open(cidr) {
 			ranges = append(ranges, cidr.Spec.CIDRs...)
@@ -112,7 +79,7 @@ func checkAddress(r *registry.Registry, spec *corev1.ServiceSpec, dryRun bool, t
 	var why string
 	switch inRange := chosen.Is4() && servicerange.Contains(ranges, chosen); {
 	case !inRange && dryRun:
-		why = fmt.Sprintf("the provided IP (%s) is not in the valid range. The range of valid IPs is %s", chosen, serviceRange)
+		why = fmt.Sprintf("the provided IP (%s) is not in the valid range. The range of valid IPs is %s", chosen, own.Addresses[0])
 	case !inRange:
 		why = "the provided network does not match the current range"
 	case !dryRun && taken(kinds.AddressReservation(spec.ClusterIP)): // upstream finds that out only by writing
@@ -124,7 +91,7 @@ func checkAddress(r *registry.Registry, spec *corev1.ServiceSpec, dryRun bool, t
 }
 
 // checkPorts refuses a node port that the Service names but can't have.
-func checkPorts(spec *corev1.ServiceSpec, dryRun bool, taken func(reservation string) bool) *field.Error {
+func checkPorts(nodePorts pool, spec *corev1.ServiceSpec, dryRun bool, taken func(reservation string) bool) *field.Error {
 	at := field.NewPath("spec")
 	port := func(at *field.Path, port int32) *field.Error {
 		switch {
@@ -145,15 +112,16 @@ func checkPorts(spec *corev1.ServiceSpec, dryRun bool, taken func(reservation st
 }
 
 // fill draws what a Service lacks.
-func fill(service *corev1.Service, start uint64, reserved func(reservation string) bool) error {
+func fill(service *corev1.Service, ranges servicerange.Ranges, start uint64, reserved func(reservation string) bool) error {
 	spec, own := &service.Spec, kinds.Services.Reservations(service)
 	taken := func(reservation string) bool { return reserved(reservation) || slices.Contains(own, reservation) }
+	serviceRange, nodePorts := ranges.Addresses[0], portPool(ranges)
 	if spec.ClusterIP == "" {
-		n, ok := addresses.draw(start, taken)
+		n, ok := addressPool(serviceRange).draw(start, taken)
 		if !ok {
 			return apierrors.NewInternalError(fmt.Errorf("failed to allocate a serviceIP: range %s is full", serviceRange))
 		}
-		spec.ClusterIP, spec.ClusterIPs = address(n), []string{address(n)}
+		spec.ClusterIP, spec.ClusterIPs = address(serviceRange, n), []string{address(serviceRange, n)}
 	}
 	drawPort := func(into *int32) error {
 		if *into != 0 {

@@ -1,0 +1,78 @@
+package plane
+
+import (
+	"context"
+	"errors"
+	"net"
+	"os"
+
+	"github.com/miniplane/miniplane/apiserver"
+	"github.com/miniplane/miniplane/internal/protocol/pki"
+	"github.com/miniplane/miniplane/store"
+)
+
+// StandIn describes a control node in the place of kube-apiserver. It has no data folder, and no peers.
+type StandIn struct {
+	// Config lacks all that is about folders and ports. Enabled counts only without APIServerOnly.
+	Config
+	Server apiserver.StandIn
+	// Listener is the API's port, which the node closes. Host is the name by which others reach it.
+	Listener net.Listener
+	Host     string
+	// EtcdDir is the folder of the embedded etcd. Without one, Config.Etcd says where another is.
+	EtcdDir string
+}
+
+// StartStandIn is Start for such a node.
+func StartStandIn(ctx context.Context, s StandIn) (_ *Control, err error) {
+	c := &Control{config: s.Config, standIn: &s.Server, node: node{Name: FirstControlNode}, state: &Folder{}}
+	c.config.Election.Disabled = true
+	c.api = port{Listener: s.Listener, advertised: s.Host, number: s.Listener.Addr().(*net.TCPAddr).Port}
+	c.life, c.fail = context.WithCancelCause(context.WithoutCancel(ctx))
+	c.onStop(func() { _ = c.api.Close() }) // as a rule the server has closed it
+	defer func() {
+		if err != nil {
+			c.Stop()
+		}
+	}()
+	ctx, cancel := c.Bound(ctx)
+	defer cancel()
+
+	if c.authority, err = pki.New(); err != nil {
+		return nil, err
+	}
+	etcd, err := c.standInEtcd(ctx, s.EtcdDir)
+	if err != nil {
+		return nil, err
+	}
+	objects, err := store.Open(ctx, etcd, store.Options{Log: c.config.Log, CompactionInterval: c.config.CompactionInterval})
+	if err != nil {
+		return nil, err
+	}
+	c.onStop(objects.Close)
+	env, err := c.startServer(ctx, objects)
+	if err != nil || c.config.APIServerOnly {
+		return c, err
+	}
+	if c.state.dir, err = os.MkdirTemp("", "miniplane-"); err != nil {
+		return nil, err
+	}
+	c.onStop(func() { _ = os.RemoveAll(c.state.dir) }) // it is the system's to sweep up otherwise
+	return c, c.startParts(ctx, env)
+}
+
+func (c *Control) standInEtcd(ctx context.Context, dir string) (store.Etcd, error) {
+	if dir != "" {
+		err := c.runMember(ctx, store.MemberOptions{Name: c.node.Name, Dir: dir, Log: c.config.Log, NoSync: c.config.NoSync})
+		return c.member, err
+	}
+	if len(c.config.Etcd.Servers) == 0 {
+		return nil, errors.New("--etcd-servers must be specified")
+	}
+	etcd, err := store.Connect(ctx, c.config.Etcd)
+	if err != nil {
+		return nil, err
+	}
+	c.onStop(etcd.Close)
+	return etcd, nil
+}
