@@ -139,7 +139,7 @@ func (s *Server) assemble() (err error) {
 	}
 
 	s.members = s.newMembers()
-	s.handler.around = append(s.handler.around, faults.New(s.loops.Named("faults"), s.objects).Around, s.authorizer.Hosts.Around)
+	s.handler.around = append(s.handler.around, s.timeline.Around, faults.New(s.loops.Named("faults"), s.objects).Around, s.authorizer.Hosts.Around)
 	s.addExtensions()
 	s.addEndpoints(subresource.Eviction(s.objects), componentStatuses(s.objects.Sync))
 	s.addEndpoints(subresource.Bindings(s.objects)...)

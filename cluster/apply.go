@@ -36,7 +36,7 @@ func (c *Cluster) apply(ctx context.Context, objects []*unstructured.Unstructure
 		return err
 	}
 	return c.whileRunning(ctx, func(ctx context.Context) error {
-		return manifest.Applier{Client: client, Settle: c.Settle}.Apply(ctx, objects)
+		return manifest.Applier{Client: client, Settle: c.control.Idle.WaitForParts}.Apply(ctx, objects)
 	})
 }
 

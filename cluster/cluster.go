@@ -14,14 +14,16 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/rest"
-	"k8s.io/utils/clock"
 
 	"github.com/miniplane/miniplane/api/cloud"
 	"github.com/miniplane/miniplane/apiserver"
+	"github.com/miniplane/miniplane/cluster/internal/guest"
+	"github.com/miniplane/miniplane/cluster/internal/scaffold"
 	"github.com/miniplane/miniplane/controllers"
-	"github.com/miniplane/miniplane/internal/manifest"
 	"github.com/miniplane/miniplane/internal/protocol/kubeconfig"
 	"github.com/miniplane/miniplane/internal/runtime/seed"
 	"github.com/miniplane/miniplane/plane"
@@ -42,8 +44,9 @@ type Options struct {
 	// temporary folder, without fsync, until Stop.
 	DataDir string
 
-	// CRDs and Webhooks are manifests, as Apply takes them, that are in force by the time Start
-	// returns. Each webhook in them that names a Service is pointed at Cluster.WebhookServer.
+	// CRDs and Webhooks are manifests that are in force by the time Start returns: files, or folders such
+	// as kubebuilder's config/crd, config/crd/bases and config/webhook. Each webhook in them that names a
+	// Service is pointed at Cluster.WebhookServer.
 	CRDs, Webhooks []string
 	// CloudProvider, if set, is what the cluster autoscaler grows and shrinks, in place of NodeGroups.
 	CloudProvider cloud.CloudProvider
@@ -66,7 +69,10 @@ type Options struct {
 // Cluster is a running cluster. Its methods are safe for concurrent use.
 type Cluster struct {
 	control  *plane.Control
+	guests   *guest.Guests
 	webhooks WebhookServer
+	// releasePort gives up the webhooks' port.
+	releasePort func()
 }
 
 // Start runs a cluster, and returns once it is ready to run pods. ctx bounds only the start: the
@@ -75,15 +81,16 @@ func Start(ctx context.Context, options Options) (*Cluster, error) {
 	if err := options.check(); err != nil {
 		return nil, err
 	}
-	objects, err := manifest.Load(slices.Concat(options.CRDs, options.Webhooks)...)
+	objects, err := scaffold.Load(slices.Concat(options.CRDs, options.Webhooks)...)
 	if err != nil {
 		return nil, err
 	}
-	control, err := plane.Start(ctx, options.config())
+	config := options.config()
+	control, err := plane.Start(ctx, config)
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{control: control}
+	c := &Cluster{control: control, guests: guest.New(control.Clock, control.Idle, config.Log), releasePort: func() {}}
 	if err = c.install(ctx, objects); err == nil && options.DataDir != "" {
 		err = control.Announce()
 	}
@@ -101,8 +108,22 @@ func (c *Cluster) install(ctx context.Context, objects []*unstructured.Unstructu
 	if err := c.redirectWebhooks(objects); err != nil {
 		return err
 	}
-	if err := c.apply(ctx, objects); err != nil {
+	// A scaffold's Service is in a namespace that only a deployment makes, and no call goes through it here.
+	var services, others []*unstructured.Unstructured
+	for _, o := range objects {
+		if o.GroupVersionKind() == corev1.SchemeGroupVersion.WithKind("Service") {
+			services = append(services, o)
+		} else {
+			others = append(others, o)
+		}
+	}
+	if err := c.apply(ctx, others); err != nil {
 		return err
+	}
+	for n := range services {
+		if err := c.apply(ctx, services[n:n+1]); err != nil && !apierrors.IsNotFound(err) {
+			return err
+		}
 	}
 	return c.Settle(ctx)
 }
@@ -147,6 +168,7 @@ func (o Options) config() plane.Config {
 // It may be called more than once.
 func (c *Cluster) Stop() {
 	c.control.Stop()
+	c.releasePort()
 	if c.webhooks.CertDir != "" {
 		_ = os.RemoveAll(c.webhooks.CertDir) // it is the system's to sweep up otherwise
 	}
@@ -156,19 +178,37 @@ func (c *Cluster) Stop() {
 // rate limit. The caller may change them.
 func (c *Cluster) RESTConfig() *rest.Config { return rest.CopyConfig(c.control.Admin) }
 
+// AddUser returns the settings of a user who may do only what RBAC grants to that name and those groups.
+func (c *Cluster) AddUser(name string, groups ...string) (*rest.Config, error) {
+	if name == "" {
+		return nil, errors.New("a user needs a name")
+	}
+	return c.control.Server.Config(name, groups...)
+}
+
 // Kubeconfig returns an administrator's kubeconfig, for kubectl or helm.
 func (c *Cluster) Kubeconfig() ([]byte, error) { return kubeconfig.Marshal(c.control.Admin, nil) }
 
 // Settle waits until every part is idle: each has seen every write so far, and has nothing left to
-// do until more time passes. It does not wait for the caller's own controllers.
+// do until more time passes. It also waits for the controllers that use NewQueue and NewInformer, and
+// has them make at once the retries that they want within a moment.
+//
+// If one of those blocks, never comes to rest or keeps failing, the error names it.
 func (c *Cluster) Settle(ctx context.Context) error {
-	return c.whileRunning(ctx, c.control.Idle.Wait)
+	defer c.guests.Hurry()()
+	if err := c.whileRunning(ctx, c.control.Idle.Wait); err != nil {
+		return err
+	}
+	return c.guests.Failing()
 }
 
 // Skip moves the clock on by d. It runs every timer on the way in order, and lets the cluster
-// settle after each, so the outcome is the one that waiting would give.
+// settle after each, so the outcome is the one that waiting would give. Its errors are those of Settle.
 func (c *Cluster) Skip(ctx context.Context, d time.Duration) error {
-	return c.whileRunning(ctx, func(ctx context.Context) error { return c.control.Server.Skip(ctx, d) })
+	if err := c.whileRunning(ctx, func(ctx context.Context) error { return c.control.Server.Skip(ctx, d) }); err != nil {
+		return err
+	}
+	return c.guests.Failing()
 }
 
 // whileRunning calls f, and ends it, with the reason, if the cluster stops.
@@ -180,6 +220,3 @@ func (c *Cluster) whileRunning(ctx context.Context, f func(context.Context) erro
 	}
 	return cmp.Or(context.Cause(ctx), err)
 }
-
-// Clock returns the cluster's clock, for the code under test to share. Its timers fire during a Skip.
-func (c *Cluster) Clock() clock.WithTickerAndDelayedExecution { return c.control.Clock.Shared() }

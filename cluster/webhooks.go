@@ -26,20 +26,20 @@ type WebhookServer struct {
 	Certificate tls.Certificate
 }
 
-// WebhookServer returns where the caller is to serve its webhooks. The port was free when the
-// cluster started. It is the zero value unless the options name a webhook.
+// WebhookServer returns where the caller is to serve its webhooks. The system gives that port to
+// nobody else while the cluster runs. It is the zero value unless the options name a webhook.
 func (c *Cluster) WebhookServer() WebhookServer { return c.webhooks }
 
 // prepareWebhookServer picks a port and makes a certificate. It returns the authority, in PEM form.
 func (c *Cluster) prepareWebhookServer() (authorityPEM []byte, err error) {
 	const host = "127.0.0.1"
-	listener, err := net.Listen("tcp", host+":0")
+	port, release, err := reservePort(host)
 	if err != nil {
 		return nil, err
 	}
-	c.webhooks = WebhookServer{Host: host, Port: listener.Addr().(*net.TCPAddr).Port}
+	c.webhooks, c.releasePort = WebhookServer{Host: host, Port: port}, release
 	authority, err := pki.New()
-	if err = errors.Join(err, listener.Close()); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	pair, err := authority.Issue(pki.Subject{Name: "webhooks", Hosts: []string{host, "localhost"}})
@@ -49,10 +49,30 @@ func (c *Cluster) prepareWebhookServer() (authorityPEM []byte, err error) {
 	if c.webhooks.CertDir, err = os.MkdirTemp("", "miniplane-webhooks-"); err != nil {
 		return nil, err
 	}
+	c.guests.ExpectServer(net.JoinHostPort(host, strconv.Itoa(port)), authority.Pool())
 	c.webhooks.Certificate, err = pair.TLS()
 	return authority.CACert, errors.Join(err,
 		os.WriteFile(filepath.Join(c.webhooks.CertDir, "tls.crt"), pair.Cert, 0o600),
 		os.WriteFile(filepath.Join(c.webhooks.CertDir, "tls.key"), pair.Key, 0o600))
+}
+
+// reservePort returns a port that nobody listens on, and keeps a connection open at it. The system then
+// does not hand it out as a free one, and still lets a server listen that asks for it by number.
+func reservePort(host string) (port int, release func(), err error) {
+	listener, err := net.Listen("tcp", host+":0")
+	if err != nil {
+		return 0, nil, err
+	}
+	defer listener.Close()
+	client, err := net.Dial("tcp", listener.Addr().String())
+	if err != nil {
+		return 0, nil, err
+	}
+	server, err := listener.Accept()
+	if err != nil {
+		return 0, nil, errors.Join(err, client.Close())
+	}
+	return listener.Addr().(*net.TCPAddr).Port, func() { _, _ = client.Close(), server.Close() }, nil
 }
 
 // redirectWebhooks points every webhook that names a Service at the caller's server.

@@ -1,4 +1,4 @@
-// Package clustertest gives a Go test a cluster of its own.
+// Package clustertest gives a Go test a cluster of its own, and tries an operator with a fault at each of its writes.
 //
 // It is part of the Go API that releases keep.
 package clustertest
@@ -31,15 +31,7 @@ const (
 // have a Logger, the errors that the cluster logs go to the test's log.
 func Start(t testing.TB, options cluster.Options) *cluster.Cluster {
 	t.Helper()
-	if options.Logger == nil {
-		log := &testLog{t: t}
-		t.Cleanup(log.close)
-		options.Logger = slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelError}))
-	}
-	c, err := cluster.Start(t.Context(), options)
-	if err != nil {
-		t.Fatalf("starting a cluster: %v", err)
-	}
+	c := start(t, options)
 	t.Cleanup(func() {
 		t.Helper()
 		defer func() {
@@ -55,6 +47,21 @@ func Start(t testing.TB, options cluster.Options) *cluster.Cluster {
 			t.Log(text)
 		}
 	})
+	return c
+}
+
+// start leaves it to the caller to stop the cluster.
+func start(t testing.TB, options cluster.Options) *cluster.Cluster {
+	t.Helper()
+	if options.Logger == nil {
+		log := &testLog{t: t}
+		t.Cleanup(log.close)
+		options.Logger = slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelError}))
+	}
+	c, err := cluster.Start(t.Context(), options)
+	if err != nil {
+		t.Fatalf("starting a cluster: %v", err)
+	}
 	return c
 }
 

@@ -24,6 +24,7 @@ spec:
             properties:
               image: {type: string, description: "The server's image, which must have a tag."}
               replicas: {type: integer, minimum: 1, default: 1}
+              hours: {type: integer, minimum: 1, maximum: 8760, description: "Makes it a preview, which is deleted when it is this old."}
           status:
             type: object
             properties:

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"os"
 	"strings"
 	"sync"
 	"testing"
@@ -9,87 +10,156 @@ import (
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
 	"github.com/miniplane/miniplane/cluster"
 	"github.com/miniplane/miniplane/cluster/clustertest"
 )
 
-func TestAWebsiteRunsThroughAChangeOfLeaderAndIsCleanedUp(t *testing.T) {
+func TestMain(m *testing.M) {
 	ctrl.SetLogger(logr.Discard())
-	ctx, c := t.Context(), clustertest.Start(t, cluster.Options{Nodes: 1, CRDs: []string{"crd.yaml"}, Webhooks: []string{"webhook.yaml"}})
-	scheme, err := newScheme()
-	check(t, err)
-	api, err := client.New(c.RESTConfig(), client.Options{Scheme: scheme})
-	check(t, err)
-	stopFirst := startOperator(t, c)
+	klog.SetLogger(logr.Discard())
+	os.Exit(m.Run())
+}
 
-	name := metav1.ObjectMeta{Namespace: "default", Name: "shop"}
-	eventually(t, "the webhook refuses an image without a tag", func() bool {
-		err := api.Create(ctx, &Website{ObjectMeta: name, Spec: WebsiteSpec{Image: "nginx"}}, client.DryRunAll)
-		return err != nil && strings.Contains(err.Error(), "must have a tag")
-	})
-	site := &Website{ObjectMeta: name, Spec: WebsiteSpec{Image: "nginx:1"}}
-	check(t, api.Create(ctx, site))
-	available := func(n int32) func() bool {
-		return func() bool {
-			return api.Get(ctx, client.ObjectKeyFromObject(site), site) == nil && site.Status.Available == n
-		}
-	}
-	eventually(t, "one copy runs", available(1))
-	directory, directoryKey := &corev1.ConfigMap{}, client.ObjectKey{Namespace: directoryNamespace, Name: directoryName}
-	check(t, api.Get(ctx, directoryKey, directory))
-	if directory.Data["default.shop"] != "nginx:1" {
-		t.Errorf("the directory has %v", directory.Data)
-	}
+var options = cluster.Options{Nodes: 1, Paused: true, CRDs: []string{"crd.yaml"}, Webhooks: []string{"webhook.yaml"}}
 
-	stopFirst()
-	startOperator(t, c)
-	eventually(t, "the next leader's webhook allows a change", func() bool {
-		return api.Patch(ctx, site, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"replicas":3}}`))) == nil
-	})
-	eventually(t, "three copies run", available(3))
-
-	check(t, api.Delete(ctx, site))
-	eventually(t, "the Website has gone", func() bool { return apierrors.IsNotFound(api.Get(ctx, client.ObjectKeyFromObject(site), site)) })
-	check(t, c.Settle(ctx))
-	pods, directory := &corev1.PodList{}, &corev1.ConfigMap{}
-	check(t, api.List(ctx, pods))
-	check(t, api.Get(ctx, directoryKey, directory))
-	if len(pods.Items) > 0 || len(directory.Data) > 0 {
-		t.Errorf("%d pods and the entries %v are left", len(pods.Items), directory.Data)
+// settingsFor puts an operator on the cluster's clock.
+func settingsFor(c *cluster.Cluster) settings {
+	at := c.WebhookServer()
+	return settings{
+		hooks: webhook.Options{Host: at.Host, Port: at.Port, CertDir: at.CertDir},
+		cache: cache.Options{NewInformer: c.NewInformer},
+		controller: controller.Options{
+			NewQueue:           cluster.NewQueue[reconcile.Request](c),
+			SkipNameValidation: new(true), // there are many in this process
+		},
 	}
 }
 
-func startOperator(t *testing.T, c *cluster.Cluster) (stop func()) {
-	at := c.WebhookServer()
+func operator(ctx context.Context, c *cluster.Cluster, config *rest.Config) error {
+	return run(ctx, config, settingsFor(c), func(api client.Client) reconcile.Reconciler { return reconciler{api, c.Clock()} })
+}
+
+func TestAWebsiteRunsThroughAChangeOfLeaderAndIsCleanedUp(t *testing.T) {
+	t.Parallel()
+	c := clustertest.Start(t, options)
+	own := func(api client.Client) reconcile.Reconciler { return reconciler{api, c.Clock()} }
+	stopFirst := start(t, c, settingsFor(c), own)
+
+	if err := c.ApplyYAML(t.Context(), website("shop", "image: nginx")); err == nil || !strings.Contains(err.Error(), "must have a tag") {
+		t.Errorf("an image without a tag gives %v", err)
+	}
+	apply(t, c, website("shop", "image: nginx:1"))
+	if site := get(t, c, "default", "shop", &Website{}); site.Status.Available != 1 {
+		t.Errorf("%d copies run", site.Status.Available)
+	}
+	if entries := directory(t, c); entries["default.shop"] != "nginx:1" {
+		t.Errorf("the directory has %v", entries)
+	}
+
+	stopFirst()
+	start(t, c, settingsFor(c), own)
+	apply(t, c, website("shop", "image: nginx:1, replicas: 3"))
+	site := get(t, c, "default", "shop", &Website{})
+	if site.Status.Available != 3 {
+		t.Errorf("%d copies run", site.Status.Available)
+	}
+
+	check(t, connect(t, c).Delete(t.Context(), site))
+	check(t, c.Settle(t.Context()))
+	pods := &corev1.PodList{}
+	check(t, connect(t, c).List(t.Context(), pods))
+	if entries := directory(t, c); len(pods.Items) > 0 || len(entries) > 0 {
+		t.Errorf("%d pods and the entries %v are left", len(pods.Items), entries)
+	}
+}
+
+func TestAPreviewLastsAsLongAsItSays(t *testing.T) {
+	t.Parallel()
+	c := clustertest.Start(t, options)
+	start(t, c, settingsFor(c), func(api client.Client) reconcile.Reconciler { return reconciler{api, c.Clock()} })
+	apply(t, c, website("preview", "image: nginx:1, hours: 3"))
+
+	check(t, c.Skip(t.Context(), 3*time.Hour-time.Second))
+	if entries := directory(t, c); len(entries) != 1 {
+		t.Errorf("with a second to go, the directory has %v", entries)
+	}
+	check(t, c.Skip(t.Context(), time.Second))
+	if entries := directory(t, c); len(entries) != 0 {
+		t.Errorf("when its time is over, the directory has %v", entries)
+	}
+}
+
+func TestNoFaultAtAnyWriteLeavesAMark(t *testing.T) {
+	t.Parallel()
+	clustertest.Explore(t, clustertest.Trial{Options: options, Operator: operator, Workload: workload})
+}
+
+// workload leaves one Website that was changed, and has another come and go.
+func workload(t testing.TB, c *cluster.Cluster) {
+	apply(t, c, website("shop", "image: nginx:1"))
+	apply(t, c, website("blog", "image: nginx:3"))
+	check(t, c.Skip(t.Context(), time.Minute))
+	apply(t, c, website("shop", "image: nginx:2, replicas: 2"))
+	check(t, connect(t, c).Delete(t.Context(), get(t, c, "default", "blog", &Website{})))
+}
+
+// start runs an operator, and returns once it is at work.
+func start(t *testing.T, c *cluster.Cluster, s settings, newReconciler func(client.Client) reconcile.Reconciler) (stop func()) {
+	t.Helper()
 	ctx, cancel := context.WithCancel(t.Context())
 	var running sync.WaitGroup
 	running.Go(func() {
-		if err := run(ctx, c.RESTConfig(), webhook.Options{Host: at.Host, Port: at.Port, CertDir: at.CertDir}); err != nil && ctx.Err() == nil {
+		if err := run(ctx, c.RESTConfig(), s, newReconciler); err != nil && ctx.Err() == nil {
 			t.Error(err)
 		}
 	})
 	stop = func() { cancel(); running.Wait() }
 	t.Cleanup(stop)
+	check(t, c.Settle(ctx))
 	return stop
 }
 
-// eventually waits for the operator, which is an outside client: Settle does not wait for those.
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	if wait.PollUntilContextTimeout(t.Context(), 10*time.Millisecond, 2*time.Minute, true, func(context.Context) (bool, error) { return holds(), nil }) != nil {
-		t.Fatal("never true: " + what)
-	}
+func website(name, spec string) string {
+	return "{apiVersion: example.com/v1, kind: Website, metadata: {name: " + name + "}, spec: {" + spec + "}}"
 }
 
-func check(t *testing.T, err error) {
+// apply returns once the cluster and the operator have done all that follows.
+func apply(t testing.TB, c *cluster.Cluster, manifest string) {
+	t.Helper()
+	check(t, c.ApplyYAML(t.Context(), manifest))
+	check(t, c.Settle(t.Context()))
+}
+
+func connect(t testing.TB, c *cluster.Cluster) client.Client {
+	t.Helper()
+	scheme, err := newScheme()
+	check(t, err)
+	api, err := client.New(c.RESTConfig(), client.Options{Scheme: scheme})
+	check(t, err)
+	return api
+}
+
+func get[T client.Object](t testing.TB, c *cluster.Cluster, namespace, name string, into T) T {
+	t.Helper()
+	check(t, connect(t, c).Get(t.Context(), client.ObjectKey{Namespace: namespace, Name: name}, into))
+	return into
+}
+
+func directory(t testing.TB, c *cluster.Cluster) map[string]string {
+	t.Helper()
+	return get(t, c, directoryNamespace, directoryName, &corev1.ConfigMap{}).Data
+}
+
+func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)

@@ -20,6 +20,8 @@ type Website struct {
 type WebsiteSpec struct {
 	Image    string `json:"image"`
 	Replicas int32  `json:"replicas,omitempty"`
+	// Hours, unless 0, makes it a preview, which is deleted when it is that old.
+	Hours int32 `json:"hours,omitempty"`
 }
 
 // WebsiteStatus is what does run.

@@ -22,7 +22,7 @@ import (
 // Load reads files, and the .yaml, .yml and .json files in folders.
 func Load(paths ...string) (objects []*unstructured.Unstructured, err error) {
 	for _, path := range paths {
-		files, err := filesAt(path)
+		files, err := FilesAt(path)
 		if err != nil {
 			return nil, err
 		}
@@ -41,7 +41,8 @@ func Load(paths ...string) (objects []*unstructured.Unstructured, err error) {
 	return objects, nil
 }
 
-func filesAt(path string) ([]string, error) {
+// FilesAt returns the files that Load reads for a path.
+func FilesAt(path string) ([]string, error) {
 	if info, err := os.Stat(path); err != nil || !info.IsDir() {
 		return []string{path}, err
 	}

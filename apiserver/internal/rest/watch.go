@@ -37,7 +37,7 @@ type watcher struct {
 	history   int64 // the store's, of which the cursor is a revision
 	// undone says that the cursor is from before etcd was restored.
 	undone bool
-	// passedOver says that a change has gone unsent because its object is damaged.
+	// passedOver says that a change has gone unsent because its object is damaged or, if the watch is awaited, filtered out.
 	passedOver bool
 
 	stream      eventStream
@@ -57,7 +57,7 @@ func (a *API) watch(c *Call, res *resource.Resource) error {
 		return err
 	}
 	w := &watcher{
-		presenter: p, filter: filter, table: a.Registry.Table(res), bookmarks: options.AllowWatchBookmarks,
+		presenter: p, filter: filter, table: a.Registry.Table(res), bookmarks: options.AllowWatchBookmarks || c.Awaited,
 		history: a.Registry.Store.History(),
 	}
 	filter.Damaged = warnOfDamage(c)
@@ -215,6 +215,7 @@ func (w *watcher) sendChange(change *store.Change) error {
 	case was:
 		return w.send(watch.Deleted, item{record: change.Old, revision: change.Revision})
 	}
+	w.passedOver = w.passedOver || w.Awaited
 	return nil
 }
 

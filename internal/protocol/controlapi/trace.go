@@ -79,11 +79,16 @@ type TraceTable struct {
 	begun          bool
 }
 
-// Print prints writes, after a heading if they are the first.
-func (t *TraceTable) Print(writes ...Write) error {
+// Widen makes room for writes that are to be printed.
+func (t *TraceTable) Widen(writes ...Write) {
 	for _, w := range writes {
 		t.writer, t.object = max(t.writer, len(w.Writer), len("WHO")), max(t.object, len(objectOf(w)), len("OBJECT"))
 	}
+}
+
+// Print prints writes, after a heading if they are the first.
+func (t *TraceTable) Print(writes ...Write) error {
+	t.Widen(writes...)
 	var text strings.Builder
 	row := func(time, writer, verb, object, what string) {
 		fmt.Fprintf(&text, "%-12s  %-*s  %-7s  %-*s  %s\n", time, t.writer, printable(writer), verb, t.object, printable(object), printable(what))

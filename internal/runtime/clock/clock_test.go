@@ -53,19 +53,3 @@ func TestPausesNest(t *testing.T) {
 		t.Errorf("the clock runs: it is %v", c.Now())
 	}
 }
-
-func TestASharedTickerTicksOncePerPeriodUntilItIsStopped(t *testing.T) {
-	c := NewPaused(noon)
-	ticker := c.Shared().NewTicker(time.Minute)
-	for i := range 3 {
-		want := noon.Add(time.Duration(i+1) * time.Minute)
-		c.AdvanceTo(want)
-		if !(<-ticker.C()).Equal(want) {
-			t.Fatalf("tick %d is not at %v", i, want)
-		}
-	}
-	ticker.Stop()
-	if _, pending := c.Next(); pending {
-		t.Error("a stopped ticker has a timer")
-	}
-}

@@ -23,6 +23,7 @@ type Tracker struct {
 	parts             []*Part
 	caches            []*kube.Caches
 	source            Source
+	guests            Guests
 
 	spins spinDetector
 }

@@ -20,9 +20,9 @@ type Part struct {
 // AddPart has waits look at a part, until remove is called.
 func (t *Tracker) AddPart(part *Part) (remove func()) { return add(t, &t.parts, part) }
 
-// progress returns a number that changes whenever a piece of work ends or a cached object changes.
+// Progress returns a number that changes whenever a piece of work ends or a cached object changes.
 // One reconcile may rightly take long, as when it empties a large namespace.
-func (t *Tracker) progress() uint64 {
+func (t *Tracker) Progress() uint64 {
 	t.mu.Lock()
 	sum, parts := t.begun-uint64(t.count), t.parts
 	t.mu.Unlock()

@@ -25,6 +25,14 @@ func (t *Tracker) Wait(ctx context.Context) error {
 
 // WaitAgain is Wait without that retry, for the later steps of a skip.
 func (t *Tracker) WaitAgain(ctx context.Context) error {
+	if guests := t.currentGuests(); guests != nil {
+		return guests.Wait(ctx)
+	}
+	return t.WaitForParts(ctx)
+}
+
+// WaitForParts is WaitAgain without the guests.
+func (t *Tracker) WaitForParts(ctx context.Context) error {
 	stop := t.spins.start()
 	defer stop()
 	for {
@@ -57,7 +65,7 @@ func (t *Tracker) awaitNoWork(ctx context.Context) (uint64, error) {
 		}
 		noWork := t.noWork
 		t.mu.Unlock()
-		if err := kube.AwaitProgress(ctx, noWork, t.progress, t.stalled); err != nil {
+		if err := kube.AwaitProgress(ctx, noWork, t.Progress, t.stalled); err != nil {
 			return 0, err
 		}
 	}

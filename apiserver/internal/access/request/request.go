@@ -57,6 +57,8 @@ type Info struct {
 	Rest []string
 	// Bootstrap marks the apiserver's writes of the objects that every cluster has.
 	Bootstrap bool
+	// Awaited marks the watch of a cache that Settle waits for, which must hear how far it has got.
+	Awaited bool
 
 	warnings warnings
 }

@@ -1,0 +1,17 @@
+package timeline
+
+import (
+	"strconv"
+
+	"github.com/miniplane/miniplane/apiserver/internal/rest"
+)
+
+// Around marks the watches that feed a guest's caches. Such a cache can't add to a request but through
+// its ListOptions, so its ticket is in `limit`, which means nothing to a watch.
+func (t *Timeline) Around(c *rest.Call, next rest.Handler) error {
+	if c.Verb == "watch" {
+		ticket, err := strconv.ParseInt(c.Query.Get("limit"), 10, 64)
+		c.Awaited = err == nil && t.idle.Claim(ticket, c.GVR())
+	}
+	return next(c)
+}
