@@ -120,6 +120,7 @@ func (f *flags) serveOn(ctx context.Context, node plane.StandIn, lent *loan) err
 		return err
 	}
 	defer control.Stop()
+	launch.ForgetStartUp()
 	return control.Wait(ctx)
 }
 

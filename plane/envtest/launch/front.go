@@ -162,6 +162,7 @@ func (f *front) lend(connection *os.File) {
 	returned := make(chan struct{})
 	f.borrower, f.returned = connection, returned
 	go func() {
+		ForgetStartUp()
 		_, _ = connection.Read(make([]byte, 1))
 		f.mu.Lock()
 		defer f.mu.Unlock()

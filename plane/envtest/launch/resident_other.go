@@ -1,0 +1,6 @@
+//go:build !linux
+
+package launch
+
+// ForgetStartUp does nothing on this system.
+func ForgetStartUp() {}
