@@ -3,6 +3,8 @@ package apiserver
 import (
 	"context"
 
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
 	"github.com/miniplane/miniplane/apiserver/internal/admission"
 	"github.com/miniplane/miniplane/apiserver/internal/admission/match"
 	"github.com/miniplane/miniplane/apiserver/internal/admission/policy"
@@ -10,6 +12,9 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/extension/aggregate"
 	"github.com/miniplane/miniplane/apiserver/internal/extension/backend"
 	"github.com/miniplane/miniplane/apiserver/internal/extension/crd"
+	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
+	"github.com/miniplane/miniplane/apiserver/internal/kinds/validate"
+	"github.com/miniplane/miniplane/apiserver/internal/registry"
 	"github.com/miniplane/miniplane/apiserver/internal/registry/allocate"
 )
 
@@ -33,10 +38,14 @@ func (s *Server) addExtensions() {
 		s.aggregator.Refresh()
 	}
 
+	s.objects.Rules = []registry.Rule{allocate.Families(s.serviceRanges().Families())}
+	if s.standIn.NoPrivileged {
+		s.objects.Rules = append(s.objects.Rules, func(o, _ resource.Object) field.ErrorList { return validate.Unprivileged(o) })
+	}
 	s.objects.Allocate, s.objects.Establish = allocate.Services(s.objects, s.serviceRanges()), definitions.Establish
 	matching := &match.Cluster{Registry: s.objects, Catalog: s.catalog, Authorizer: s.authorizer, Log: s.setup.Log}
 	s.objects.Admission = admission.NewChain(admission.Cluster{
 		Registry: s.objects, Roles: s.authorizer.Roles, Hosts: s.authorizer.Hosts, Aggregator: s.aggregator,
-		Webhooks: webhook.New(matching, caller), Policies: policy.New(matching), Audit: matching.Audit,
+		Webhooks: webhook.New(matching, caller), Policies: policy.New(matching), Audit: matching.Audit, ToleratedSeconds: s.standIn.ToleratedSeconds,
 	}, s.options.admission())
 }

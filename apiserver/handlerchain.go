@@ -20,6 +20,7 @@ import (
 
 	"github.com/miniplane/miniplane/apiserver/internal/access/auth"
 	"github.com/miniplane/miniplane/apiserver/internal/access/request"
+	"github.com/miniplane/miniplane/apiserver/internal/audit"
 	"github.com/miniplane/miniplane/apiserver/internal/rest"
 	"github.com/miniplane/miniplane/internal/runtime/identity"
 	"github.com/miniplane/miniplane/internal/runtime/loopback"
@@ -75,6 +76,8 @@ func (h *handlerChain) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		defer h.serving.RUnlock()
 	}
 	c := &rest.Call{Info: request.Parse(r, w.Header()), W: w, R: r}
+	var record *audit.Record
+	defer func() { record.End() }()
 	defer func() {
 		if cause := recover(); cause == http.ErrAbortHandler { //nolint:errorlint // net/http compares it so
 			panic(cause)
@@ -83,7 +86,12 @@ func (h *handlerChain) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			c.Fail(apierrors.NewInternalError(fmt.Errorf("%v", cause)))
 		}
 	}()
-	if err := h.checkAccess(c); err != nil {
+	sender, err := h.authenticate(r)
+	record = h.server.standIn.Audit.Begin(c, sender, isStream(c))
+	if err == nil {
+		err = h.checkAccess(c, sender)
+	}
+	if err != nil {
 		c.Fail(err)
 		return
 	}
@@ -93,16 +101,16 @@ func (h *handlerChain) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	h.count(c)
 }
 
-// checkAccess finds out who calls, and refuses those who may not.
-func (h *handlerChain) checkAccess(c *rest.Call) error {
-	if h.server.standIn.Insecure != nil && c.R.TLS == nil && c.R.RemoteAddr != loopback.RemoteAddr {
-		return h.authorize(c, &request.User{Name: "system:unsecured", Groups: []string{identity.Masters, request.Authenticated}})
+func (h *handlerChain) authenticate(r *http.Request) (*request.User, error) {
+	if h.server.standIn.Insecure != nil && r.TLS == nil && r.RemoteAddr != loopback.RemoteAddr {
+		return &request.User{Name: "system:unsecured", Groups: []string{identity.Masters, request.Authenticated}}, nil
 	}
-	sender, err := h.server.authenticator.Authenticate(c.R)
-	if err != nil {
-		return err
-	}
-	err = h.authorize(c, sender)
+	return h.server.authenticator.Authenticate(r)
+}
+
+// checkAccess refuses those who may not. Our own clusters ask a stranger for credentials, where upstream forbids.
+func (h *handlerChain) checkAccess(c *rest.Call, sender *request.User) error {
+	err := h.authorize(c, sender)
 	if err != nil && sender.Name == request.Anonymous && h.server.setup.StandIn == nil {
 		return apierrors.NewUnauthorized("Unauthorized")
 	}

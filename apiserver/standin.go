@@ -2,6 +2,7 @@ package apiserver
 
 import (
 	"crypto/tls"
+	"io"
 	"net"
 	"net/netip"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/access/auth"
 	"github.com/miniplane/miniplane/apiserver/internal/access/request"
 	"github.com/miniplane/miniplane/apiserver/internal/admission"
+	"github.com/miniplane/miniplane/apiserver/internal/audit"
 	"github.com/miniplane/miniplane/apiserver/internal/kinds"
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
 	"github.com/miniplane/miniplane/apiserver/internal/rest"
@@ -54,8 +56,10 @@ type StandIn struct {
 	WithNodes bool
 	// NoPrivileged refuses privileged containers.
 	NoPrivileged bool
-	// NotReadySeconds and UnreachableSeconds are how long a pod tolerates such a node by default.
-	NotReadySeconds, UnreachableSeconds int64
+	// ToleratedSeconds is how long a pod stays on a node that is not ready or unreachable, by the taint's key.
+	ToleratedSeconds map[string]int64
+	// Audit, if set, records requests.
+	Audit *audit.Log
 
 	// RequestTimeout bounds a request that is no stream, and WatchTimeout is the least that a watch lasts
 	// unless it asks otherwise. Zero leaves each as it is.
@@ -80,6 +84,11 @@ func (s *Server) serviceRanges() servicerange.Ranges {
 		return servicerange.Defaults()
 	}
 	return s.setup.StandIn.Services
+}
+
+// NewAuditLog returns a log with the policy in a file. The format is json or legacy.
+func NewAuditLog(policyFile, format string, out io.Writer) (*audit.Log, error) {
+	return audit.New(policyFile, format, out)
 }
 
 // UpstreamPlugins names the admission plugins of Kubernetes.

@@ -16,7 +16,9 @@ import (
 // laterVersions are those that upstream serves once --runtime-config switches them on, and we lack. Any
 // other that it knows has been removed, or waits for a feature gate that we refuse.
 var laterVersions = []string{
-	"networking.k8s.io/v1beta1", "resource.k8s.io/v1beta1", "resource.k8s.io/v1beta2", "storage.k8s.io/v1beta1",
+	"admissionregistration.k8s.io/v1beta1", "admissionregistration.k8s.io/v1alpha1", "coordination.k8s.io/v1beta1", "coordination.k8s.io/v1alpha2",
+	"internal.apiserver.k8s.io/v1alpha1", "networking.k8s.io/v1beta1", "resource.k8s.io/v1beta2", "resource.k8s.io/v1beta1", "resource.k8s.io/v1alpha3",
+	"storage.k8s.io/v1beta1", "storage.k8s.io/v1alpha1",
 }
 
 // ownGroups are the APIs that upstream lacks, each with those who need it. Without them it is not served, so

@@ -43,11 +43,14 @@ type flags struct {
 	issuers, accountKeyFiles, authorizers []string
 	signingKeyFile                        string
 
+	audit auditFlags
+
 	admissionControl, featureGates, emulated []string
 	runtimeConfig                            cliflag.ConfigurationMap
 	privileged, fairness                     bool
 	serviceRanges                            string
 	nodePorts                                utilnet.PortRange
+	notReadySeconds, unreachableSeconds      int64
 	watchSeconds, verbosity                  int
 	version                                  string
 }
@@ -61,6 +64,7 @@ func parseFlags(args []string, getenv func(string) string) (*flags, error) {
 	f.addServing()
 	f.addAccess()
 	f.addAPI()
+	f.addAudit()
 	addHarmless(f.set)
 	fixed := addFixed(f.set)
 	if err := f.set.Parse(args); err != nil {
@@ -84,9 +88,13 @@ func parseFlags(args []string, getenv func(string) string) (*flags, error) {
 	return f, nil
 }
 
+func (f *flags) ignores(name string) bool {
+	return slices.Contains(f.ignored, name) || slices.Contains(f.ignored, "--"+name)
+}
+
 // refuse returns the error for a setting that we can't honour, unless the user has us pass over its name.
 func (f *flags) refuse(name, setting string) error {
-	if slices.Contains(f.ignored, name) || slices.Contains(f.ignored, "--"+name) {
+	if f.ignores(name) {
 		return nil
 	}
 	return fmt.Errorf("cannot honour %s, which would change answers: leave it out, or set %s=%s to run without it", setting, ignoreVariable, name)
@@ -157,12 +165,12 @@ func (f *flags) addAccess() {
 }
 
 func (f *flags) addAPI() {
-	set, options, server := f.set, &f.node.APIServer, &f.node.Server
+	set, options := f.set, &f.node.APIServer
 	set.StringSliceVar(&options.EnableAdmissionPlugins, "enable-admission-plugins", nil, "")
 	set.StringSliceVar(&options.DisableAdmissionPlugins, "disable-admission-plugins", nil, "")
 	set.StringSliceVar(&f.admissionControl, "admission-control", nil, "")
-	set.Int64Var(&server.NotReadySeconds, "default-not-ready-toleration-seconds", 300, "")
-	set.Int64Var(&server.UnreachableSeconds, "default-unreachable-toleration-seconds", 300, "")
+	set.Int64Var(&f.notReadySeconds, "default-not-ready-toleration-seconds", 300, "")
+	set.Int64Var(&f.unreachableSeconds, "default-unreachable-toleration-seconds", 300, "")
 	set.BoolVar(&f.privileged, "allow-privileged", false, "")
 	set.DurationVar(&options.EventTTL, "event-ttl", time.Hour, "")
 

@@ -37,8 +37,7 @@ var fixed = map[string]string{
 	"string": `admission-control-config-file audit-webhook-config-file authentication-config authentication-token-webhook-config-file
 		authorization-config authorization-policy-file authorization-webhook-config-file cors-allowed-origins debug-socket-path
 		egress-selector-config-file encryption-provider-config etcd-prefix=/registry etcd-servers-overrides oidc-issuer-url
-		service-account-signing-endpoint strict-transport-security-directives tls-sni-cert-key tracing-config-file
-		audit-log-path audit-policy-file`,
+		service-account-signing-endpoint strict-transport-security-directives tls-sni-cert-key tracing-config-file`,
 }
 
 func addHarmless(set *pflag.FlagSet) { addListed(set, harmless) }

@@ -10,14 +10,17 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/miniplane/miniplane/internal/model/servicerange"
 	"github.com/miniplane/miniplane/plane"
 )
 
 // standIn turns the flags into the node that they describe, or names the first that it can't.
-func (f *flags) standIn(_ io.Writer) (plane.StandIn, error) {
+func (f *flags) standIn(stdout io.Writer) (plane.StandIn, error) {
 	for _, step := range []func() error{
 		f.checkGates, f.pickAPIs, f.pickPlugins, f.pickAuthorizers, f.setRanges, f.setAddress, f.setLimits, f.loadTLS, f.loadCredentials, f.loadAccountKeys,
+		func() error { return f.openAudit(stdout) },
 	} {
 		if err := step(); err != nil {
 			return plane.StandIn{}, err
@@ -27,6 +30,7 @@ func (f *flags) standIn(_ io.Writer) (plane.StandIn, error) {
 		return plane.StandIn{}, errors.New("--etcd-servers must be specified")
 	}
 	f.node.Server.NoPrivileged = !f.privileged
+	f.node.Server.ToleratedSeconds = map[string]int64{corev1.TaintNodeNotReady: f.notReadySeconds, corev1.TaintNodeUnreachable: f.unreachableSeconds}
 	return f.node, f.node.Check()
 }
 

@@ -42,6 +42,19 @@ func (a *Authorizer) Authorize(info *request.Info) error {
 
 // AuthorizeCall is Authorize, but narrows a host's list or watch to what it may get, rather than refuse it.
 func (a *Authorizer) AuthorizeCall(c *rest.Call) error {
+	err := a.authorizeCall(c)
+	if c.Witness != nil {
+		decision := "allow"
+		if err != nil {
+			decision = "forbid"
+		}
+		c.Witness.Annotate("authorization.k8s.io/decision", decision)
+		c.Witness.Annotate("authorization.k8s.io/reason", a.Roles.Why(c.Info))
+	}
+	return err
+}
+
+func (a *Authorizer) authorizeCall(c *rest.Call) error {
 	if !c.User.In(identity.Hosts) || a.Roles.Allows(c.Info) {
 		return a.Authorize(c.Info)
 	}

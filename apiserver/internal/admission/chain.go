@@ -28,6 +28,8 @@ type Cluster struct {
 	Webhooks   *webhook.Webhooks
 	Policies   *policy.Policies
 	Aggregator *aggregate.Aggregator
+	// ToleratedSeconds is how long a pod stays on a node with a taint, by its key, unless that is five minutes.
+	ToleratedSeconds map[string]int64
 	// Audit records an audit annotation of a write.
 	Audit func(a *registry.Admission, key, value string)
 }

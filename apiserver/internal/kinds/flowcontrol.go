@@ -14,7 +14,8 @@ import (
 
 // Nothing acts on the kinds for flow control, which would change no verdict. They are stored so that manifests apply.
 
-var flowSchemas = resource.Declare(resource.Spec[*flowcontrolv1.FlowSchema]{
+// FlowSchemas declares the FlowSchema.
+var FlowSchemas = resource.Declare(resource.Spec[*flowcontrolv1.FlowSchema]{
 	Names:    cluster(flowcontrolv1.SchemeGroupVersion, "FlowSchema", "flowschemas"),
 	Default:  defaults.FlowSchema,
 	Changed:  specChanged[*flowcontrolv1.FlowSchema],
@@ -42,7 +43,8 @@ var flowSchemas = resource.Declare(resource.Spec[*flowcontrolv1.FlowSchema]{
 
 type priorityLevel = flowcontrolv1.PriorityLevelConfiguration
 
-var priorityLevels = resource.Declare(resource.Spec[*priorityLevel]{
+// PriorityLevels declares the PriorityLevelConfiguration.
+var PriorityLevels = resource.Declare(resource.Spec[*priorityLevel]{
 	Names:    cluster(flowcontrolv1.SchemeGroupVersion, "PriorityLevelConfiguration", "prioritylevelconfigurations"),
 	Default:  defaults.PriorityLevel,
 	Changed:  specChanged[*priorityLevel],

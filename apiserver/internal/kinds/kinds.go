@@ -36,7 +36,7 @@ func All() []*resource.Resource {
 		RuntimeClasses,
 		EndpointSlices,
 		deviceClasses, ResourceClaims, resourceClaimTemplates, resourceSlices,
-		flowSchemas, priorityLevels,
+		FlowSchemas, PriorityLevels,
 		VerticalPodAutoscalerCheckpoints, VerticalPodAutoscalers,
 		APIFaults, Loads, NodeGroups,
 	}

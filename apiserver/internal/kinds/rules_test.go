@@ -61,13 +61,13 @@ func TestAnnotationsThatStandForNumbersMustBeNumbers(t *testing.T) {
 func TestTheTwoMandatoryFlowSchemasHaveFixedSpecs(t *testing.T) {
 	for _, fixed := range bootstrap.MandatoryFlowSchemas {
 		schema := fixed.DeepCopy()
-		if errs := flowSchemas.Validate(schema); errs != nil {
+		if errs := FlowSchemas.Validate(schema); errs != nil {
 			t.Error(errs)
 		}
 		schema.Spec.MatchingPrecedence = 77
-		wantFault(t, flowSchemas.Validate(schema), "must equal the fixed value")
+		wantFault(t, FlowSchemas.Validate(schema), "must equal the fixed value")
 	}
 	level := bootstrap.MandatoryPriorityLevelConfigurationCatchAll.DeepCopy()
 	level.Spec.Limited.LendablePercent = new(int32(7))
-	wantFault(t, priorityLevels.Validate(level), "must equal the fixed value")
+	wantFault(t, PriorityLevels.Validate(level), "must equal the fixed value")
 }

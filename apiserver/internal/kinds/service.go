@@ -26,11 +26,11 @@ var Services = resource.Declare(resource.Spec[*corev1.Service]{
 	Names:         in("all", namespaced(corev1.SchemeGroupVersion, "Service", "services", "svc")),
 	Rules:         resource.Rules{ValidName: apivalidation.NameIsDNS1035Label, CreateOnUpdate: true, ReturnDeleted: true},
 	Default:       defaults.Service,
-	PrepareCreate: func(o *corev1.Service, _ time.Time) { completeAddress(&o.Spec, &corev1.ServiceSpec{}) },
+	PrepareCreate: func(o *corev1.Service, _ time.Time) { completeAddress(&o.Spec) },
 	PrepareUpdate: func(o, old *corev1.Service, _ time.Time) {
 		keepAllocated(&o.Spec, &old.Spec)
 		dropWithType(o, old)
-		completeAddress(&o.Spec, &old.Spec)
+		completeAddress(&o.Spec)
 	},
 	Validate:       validate.Service,
 	ValidateUpdate: validate.ServiceUpdate,
@@ -53,8 +53,8 @@ var Services = resource.Declare(resource.Spec[*corev1.Service]{
 	),
 })
 
-// completeAddress fills in what follows from the cluster having only IPv4.
-func completeAddress(spec, old *corev1.ServiceSpec) {
+// completeAddress fills in what follows from a Service's type and address. Its families depend on the cluster.
+func completeAddress(spec *corev1.ServiceSpec) {
 	if spec.ClusterIP != "" && len(spec.ClusterIPs) == 0 {
 		spec.ClusterIPs = []string{spec.ClusterIP}
 	}
@@ -62,30 +62,6 @@ func completeAddress(spec, old *corev1.ServiceSpec) {
 		if policy := ptr.Deref(spec.InternalTrafficPolicy, ""); policy == "Cluster" || policy == "Local" { // others are refused
 			spec.InternalTrafficPolicy = nil
 		}
-		return
-	}
-	// A Service with neither an address nor pods does not depend on the cluster's families.
-	detached := spec.ClusterIP == corev1.ClusterIPNone && len(spec.Selector) == 0
-	if spec.IPFamilyPolicy == nil {
-		spec.IPFamilyPolicy = ptr.To(corev1.IPFamilyPolicySingleStack)
-		if detached {
-			*spec.IPFamilyPolicy = corev1.IPFamilyPolicyRequireDualStack
-		}
-	}
-	unnamed := len(spec.IPFamilies) == 0
-	if unnamed && !slices.ContainsFunc(spec.ClusterIPs, netutils.IsIPv6String) {
-		spec.IPFamilies = []corev1.IPFamily{corev1.IPv4Protocol}
-	}
-	single := *spec.IPFamilyPolicy == corev1.IPFamilyPolicySingleStack
-	if single && slices.Equal(spec.IPFamilies, old.IPFamilies) {
-		spec.IPFamilies = spec.IPFamilies[:min(1, len(spec.IPFamilies))]
-	}
-	if released := len(old.IPFamilies) == 2 && !unnamed; detached && !single && len(spec.IPFamilies) == 1 && !released {
-		other := corev1.IPv6Protocol
-		if spec.IPFamilies[0] == other {
-			other = corev1.IPv4Protocol
-		}
-		spec.IPFamilies = append(spec.IPFamilies, other)
 	}
 }
 
@@ -93,6 +69,9 @@ func completeAddress(spec, old *corev1.ServiceSpec) {
 func keepAllocated(spec, old *corev1.ServiceSpec) {
 	if spec.Type != corev1.ServiceTypeExternalName && old.Type != corev1.ServiceTypeExternalName {
 		spec.ClusterIP = cmp.Or(spec.ClusterIP, old.ClusterIP)
+		if len(spec.ClusterIPs) == 0 {
+			spec.ClusterIPs = slices.Clone(old.ClusterIPs)
+		}
 		spec.IPFamilyPolicy = cmp.Or(spec.IPFamilyPolicy, old.IPFamilyPolicy)
 	}
 	if spec.ClusterIP != old.ClusterIP && slices.Equal(spec.ClusterIPs, old.ClusterIPs) {
@@ -248,6 +227,9 @@ func serviceReservations(service *corev1.Service) (claims []string) {
 	spec := &service.Spec
 	if spec.ClusterIP != "" && spec.ClusterIP != corev1.ClusterIPNone {
 		claims = append(claims, AddressReservation(spec.ClusterIP))
+		if len(spec.ClusterIPs) == 2 {
+			claims = append(claims, AddressReservation(spec.ClusterIPs[1]))
+		}
 	}
 	for _, port := range spec.Ports {
 		if port.NodePort != 0 && defaults.HasNodePorts(spec) {

@@ -66,6 +66,9 @@ func (r *Registry) create(ctx context.Context, op Op, o resource.Object) (_ Resu
 	res.Trim(o)
 	op.warn(res.EarlyWarnings(o))
 	res.PrepareCreate(o, now)
+	if err := applyRules(r.Rules, res, o, nil); err != nil {
+		return Result{}, err
+	}
 	if err := validateNew(res, o); err != nil {
 		return Result{}, err
 	}

@@ -32,6 +32,8 @@ type Registry struct {
 	// The rest is set before serving.
 
 	Admission Chain
+	// Rules are those that depend on the cluster's settings. They come before a kind's own.
+	Rules []Rule
 	// Allocate gives a valid object what only the cluster can, such as a Service's address, before the
 	// validating plugins see it. Establish gives it the status that it is stored with, after them.
 	Allocate, Establish Step

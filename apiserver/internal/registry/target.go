@@ -28,23 +28,26 @@ type updateTarget interface {
 	merge(requested, old resource.Object, now time.Time) (resource.Object, error)
 }
 
-func targetOf(op Op) updateTarget {
+func targetOf(op Op, rules []Rule) updateTarget {
 	switch op.Subresource {
 	case "status":
-		return statusTarget{mainTarget{op}}
+		return statusTarget{mainTarget{op, rules}}
 	case scale:
-		return scaleTarget{mainTarget{op}}
+		return scaleTarget{mainTarget{op, rules}}
 	}
 	for _, sub := range op.Resource.Subresources {
 		if sub.Name == op.Subresource {
-			return subresourceTarget{mainTarget{op}, sub}
+			return subresourceTarget{mainTarget{op, rules}, sub}
 		}
 	}
-	return mainTarget{op}
+	return mainTarget{op, rules}
 }
 
 // mainTarget is everything but the status.
-type mainTarget struct{ Op }
+type mainTarget struct {
+	Op
+	rules []Rule
+}
 
 func (mainTarget) show(o resource.Object) (resource.Object, error) { return o, nil }
 
@@ -55,6 +58,9 @@ func (t mainTarget) merge(o, old resource.Object, now time.Time) (resource.Objec
 	}
 	res.Trim(o)
 	res.PrepareUpdate(o, old, now)
+	if err := applyRules(t.rules, res, o, old); err != nil {
+		return nil, err
+	}
 	t.countGeneration(o, old)
 	err := t.validate(o, old, func(o, old resource.Object) field.ErrorList {
 		return append(res.Validate(o), res.ValidateUpdate(o, old)...)
@@ -98,6 +104,9 @@ func (t subresourceTarget) merge(requested, old resource.Object, now time.Time) 
 	o := old.DeepCopyObject().(resource.Object)
 	o.SetManagedFields(requested.GetManagedFields())
 	t.sub.Copy(o, requested, now)
+	if err := applyRules(t.rules, t.Resource, o, old); err != nil {
+		return nil, err
+	}
 	t.Resource.Trim(o)
 	t.countGeneration(o, old)
 	return o, t.validate(o, old, t.sub.Validate)

@@ -81,7 +81,7 @@ func (r *Registry) update(ctx context.Context, op Op, record *store.Record, edit
 		return Result{}, err
 	}
 	later.Drop(old)
-	target := targetOf(op)
+	target := targetOf(op, r.Rules)
 	shown, err := target.show(old)
 	if err != nil {
 		return Result{}, err

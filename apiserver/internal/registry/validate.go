@@ -29,6 +29,18 @@ func validateFinalizerDomains(res *resource.Resource, o resource.Object) (errs f
 	return errs
 }
 
+// Rule may complete an object that is about to be validated, and returns its faults. old is nil in a create.
+type Rule func(o, old resource.Object) field.ErrorList
+
+func applyRules(rules []Rule, res *resource.Resource, o, old resource.Object) error {
+	for _, rule := range rules {
+		if err := invalid(res, o, rule(o, old)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // invalid returns the error for an object's faults, or nil if it has none.
 func invalid(res *resource.Resource, o resource.Object, errs field.ErrorList) error {
 	if len(errs) == 0 {

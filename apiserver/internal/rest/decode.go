@@ -25,7 +25,20 @@ func (c *Call) Decode(kind schema.GroupVersionKind, into runtime.Object) error {
 	if err != nil {
 		return err
 	}
-	return c.decode(data, kind, into, nil)
+	if err := c.decode(data, kind, into, nil); err != nil {
+		return err
+	}
+	c.showBody(kind, into)
+	return nil
+}
+
+// showBody gives the audit log a request's object.
+func (c *Call) showBody(kind schema.GroupVersionKind, o runtime.Object) {
+	if c.Witness != nil {
+		o = o.DeepCopyObject()
+		o.GetObjectKind().SetGroupVersionKind(kind)
+		c.Witness.Decoded(o)
+	}
 }
 
 func (c *Call) decode(data []byte, kind schema.GroupVersionKind, into runtime.Object, custom *resource.Custom) error {

@@ -21,6 +21,7 @@ func deleteOptions(c *Call, res *resource.Resource) (registry.Op, *metav1.Delete
 	body, err := c.Body()
 	if err == nil && len(body) > 0 {
 		err = c.decode(body, metav1.SchemeGroupVersion.WithKind("DeleteOptions"), options, nil)
+		c.showBody(metav1.SchemeGroupVersion.WithKind("DeleteOptions"), options)
 	} else if err == nil {
 		if err = metav1.Convert_url_Values_To_v1_DeleteOptions(&c.Query, options, nil); err != nil {
 			err = apierrors.NewBadRequest(err.Error())

@@ -83,7 +83,11 @@ func (w write) read(body []byte) (resource.Object, error) {
 	if err := w.decode(body, w.bodyKind(), o, w.resource.Custom); err != nil {
 		return nil, err
 	}
-	return o, w.complete(o)
+	if err := w.complete(o); err != nil {
+		return o, err
+	}
+	w.showBody(w.bodyKind(), o)
+	return o, nil
 }
 
 // complete gives an object its defaults, and holds it to the name and namespace in the path.

@@ -35,6 +35,16 @@ func (r Ranges) Families() (families []corev1.IPFamily) {
 	return families
 }
 
+// Of returns the range of a family, or the zero value.
+func (r Ranges) Of(family corev1.IPFamily) netip.Prefix {
+	for _, prefix := range r.Addresses {
+		if FamilyOf(prefix.Addr()) == family {
+			return prefix
+		}
+	}
+	return netip.Prefix{}
+}
+
 // APIAddress returns the address of the Service kubernetes.
 func (r Ranges) APIAddress() netip.Addr { return r.Addresses[0].Addr().Next() }
 

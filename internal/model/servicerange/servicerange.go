@@ -29,10 +29,10 @@ func Open(cidr *networkingv1.ServiceCIDR) bool {
 	return cidr.DeletionTimestamp == nil && !meta.IsStatusConditionFalse(cidr.Status.Conditions, networkingv1.ServiceCIDRConditionReady)
 }
 
-// Contains reports whether an address is within one of some ranges, and neither its first nor its last.
+// Contains reports whether an address is within one of some ranges, and neither its first nor, in IPv4, its last.
 func Contains(ranges []string, address netip.Addr) bool {
 	return slices.ContainsFunc(ranges, func(text string) bool {
 		prefix, err := netip.ParsePrefix(text)
-		return err == nil && prefix.Contains(address) && prefix.Contains(address.Prev()) && prefix.Contains(address.Next())
+		return err == nil && prefix.Contains(address) && prefix.Contains(address.Prev()) && (address.Is6() || prefix.Contains(address.Next()))
 	})
 }

@@ -26,6 +26,13 @@ import (
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 )
 
+const (
+	// credentialID is the extra value that tells one of a user's credentials from another.
+	credentialID = "authentication.kubernetes.io/credential-id"
+	// uidAttribute is where a certificate's subject has the user's UID.
+	uidAttribute = "1.3.6.1.4.1.57683.2"
+)
+
 // Authenticator checks credentials.
 type Authenticator struct {
 	registry  *registry.Registry
@@ -110,8 +117,16 @@ func (a *Authenticator) certificate(chain []*x509.Certificate) (*request.User, e
 		} else if leaf.Subject.CommonName == "" {
 			return nil, errors.New("the certificate names nobody")
 		}
-		groups := append(slices.Clone(leaf.Subject.Organization), request.Authenticated)
-		return &credential{user: &request.User{Name: leaf.Subject.CommonName, Groups: groups}, expires: leaf.NotAfter}, nil
+		user := &request.User{
+			Name: leaf.Subject.CommonName, Groups: slices.Clone(leaf.Subject.Organization),
+			Extra: map[string][]string{credentialID: {"X509SHA256=" + pki.Fingerprint(leaf)}},
+		}
+		for _, name := range leaf.Subject.Names {
+			if name.Type.String() == uidAttribute {
+				user.UID, _ = name.Value.(string)
+			}
+		}
+		return &credential{user: user.Authenticated(), expires: leaf.NotAfter}, nil
 	})
 	if err != nil {
 		return nil, err
@@ -246,7 +261,7 @@ func userOf(claims *pki.Claims) *request.User {
 	}
 	user := ServiceAccountUser(account.Namespace, account.ServiceAccount.Name)
 	user.UID = account.ServiceAccount.UID
-	user.Extra = map[string][]string{"authentication.kubernetes.io/credential-id": {"JTI=" + claims.ID}}
+	user.Extra = map[string][]string{credentialID: {"JTI=" + claims.ID}}
 	for kind, bound := range map[string]*pki.Bound{"pod": account.Pod, "node": account.Node} {
 		if bound != nil {
 			user.Extra["authentication.kubernetes.io/"+kind+"-name"] = []string{bound.Name}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -60,7 +61,18 @@ type Info struct {
 	// Awaited marks the watch of a cache that Settle waits for, which must hear how far it has got.
 	Awaited bool
 
+	// Witness is nil unless the request is audited.
+	Witness Witness
+
 	warnings warnings
+}
+
+// Witness hears what the audit log is to say of a request.
+type Witness interface {
+	// Annotate adds a note, unless there is one under the key.
+	Annotate(key, value string)
+	// Decoded is shown the object in the request's body.
+	Decoded(runtime.Object)
 }
 
 // Internal returns the Info of the apiserver's own writes.

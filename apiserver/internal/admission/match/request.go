@@ -165,9 +165,12 @@ func Value(o runtime.Object, kind schema.GroupVersionKind) (runtime.Object, erro
 	return value, nil
 }
 
-// Audit records what upstream would add to the request's audit event. We keep no audit log, so it goes
-// to the cluster's.
+// Audit adds an annotation to a request's audit event or, if it has none, to the cluster's log.
 func (c *Cluster) Audit(a *registry.Admission, key, value string) {
+	if a.Caller.Witness != nil {
+		a.Caller.Witness.Annotate(key, value)
+		return
+	}
 	c.Log.Warn("audit", "annotation", key, "value", value, "user", a.Caller.User.Name, "operation", a.Operation,
 		"resource", a.Resource.GroupResource().String(), "subresource", a.Subresource, "namespace", a.Key.Namespace, "name", a.Key.Name, "dryRun", a.DryRun)
 }

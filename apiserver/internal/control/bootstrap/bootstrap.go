@@ -70,7 +70,7 @@ func (c Cluster) served(objects ...[]object) []object {
 func Run(ctx context.Context, r *registry.Registry, log *slog.Logger, c Cluster) error {
 	settings := r.Store.Table(store.Settings)
 	isNew := settings.Get(defaultsCreated) == nil
-	first, second := c.served(namespaces()), c.served(priorityClasses(), c.rolesAndBindings(), c.descriptions(r.Clock.Now()))
+	first, second := c.served(namespaces()), c.served(priorityClasses(), c.rolesAndBindings(), c.descriptions(r.Clock.Now()), c.bareObjects(r.Clock.Now()))
 	if isNew {
 		switch err := plant(ctx, r, c.served(first, second, []object{c.kubernetesAddress()})); {
 		case err == nil:

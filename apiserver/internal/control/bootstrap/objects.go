@@ -89,6 +89,9 @@ func (c Cluster) descriptions(now time.Time) []object {
 	}
 	ready := servicerange.Ready()
 	ready.LastTransitionTime = metav1.NewTime(now)
+	if c.Bare {
+		ready.Message = "Kubernetes default Service CIDR is ready"
+	}
 	cidr := &networkingv1.ServiceCIDR{
 		ObjectMeta: metav1.ObjectMeta{Name: servicerange.DefaultName},
 		Spec:       networkingv1.ServiceCIDRSpec{CIDRs: c.Services.CIDRs()},

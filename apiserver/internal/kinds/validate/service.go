@@ -22,7 +22,7 @@ func Service(service *corev1.Service) field.ErrorList {
 	var r report
 	spec := &service.Spec
 	// Upstream looks at the addresses as it allocates them, and goes no further if they are wrong.
-	if spec.Type != corev1.ServiceTypeExternalName && (!r.passes(func() { r.clusterAddresses(spec) }) || !r.passes(func() { r.families(spec) })) {
+	if spec.Type != corev1.ServiceTypeExternalName && !r.passes(func() { r.clusterAddresses(spec) }) {
 		return r.errs
 	}
 	oneOf(&r, specPath.Child("type"), spec.Type,
@@ -63,6 +63,11 @@ func (r *report) externalName(spec *corev1.ServiceSpec) {
 
 var clusterIPsPath, familiesPath, familyPolicyPath = specPath.Child("clusterIPs"), specPath.Child("ipFamilies"), specPath.Child("ipFamilyPolicy")
 
+// ServiceAddresses is the part of Service that comes before a Service is given its families.
+func ServiceAddresses(spec *corev1.ServiceSpec) field.ErrorList {
+	return check(func(r *report) { r.clusterAddresses(spec) })
+}
+
 // clusterAddresses checks that a Service's addresses and families are well formed, and agree.
 func (r *report) clusterAddresses(spec *corev1.ServiceSpec) {
 	addresses := spec.ClusterIPs
@@ -94,27 +99,6 @@ func (r *report) clusterAddresses(spec *corev1.ServiceSpec) {
 		if six := netutils.IsIPv6String(addresses[i]); family == corev1.IPv4Protocol && six || family == corev1.IPv6Protocol && !six {
 			r.invalid(clusterIPsPath.Index(i), addresses[i], fmt.Sprintf("expected an %s value as indicated by `ipFamilies[%d]`", family, i))
 		}
-	}
-}
-
-// families refuses what needs IPv6, which the cluster lacks.
-func (r *report) families(spec *corev1.ServiceSpec) {
-	policy := ptr.Deref(spec.IPFamilyPolicy, "")
-	consistent := r.passes(func() {
-		const dual = "must be 'RequireDualStack' or 'PreferDualStack' when multiple "
-		single := policy == corev1.IPFamilyPolicySingleStack
-		r.each(familyPolicyPath, policy, complain(single && len(spec.ClusterIPs) == 2, dual+"cluster IPs are specified"))
-		r.each(familyPolicyPath, policy, complain(single && len(spec.IPFamilies) == 2, dual+"IP families are specified"))
-		for i, address := range spec.ClusterIPs {
-			r.each(clusterIPsPath.Index(i), spec.ClusterIPs, complain(i >= len(spec.IPFamilies) && netutils.IsIPv6String(address), "IPv6 is not configured on this cluster"))
-		}
-	})
-	if !consistent || spec.ClusterIP == corev1.ClusterIPNone && len(spec.Selector) == 0 {
-		return
-	}
-	r.each(familyPolicyPath, policy, complain(policy == corev1.IPFamilyPolicyRequireDualStack, "this cluster is not configured for dual-stack services"))
-	for i, family := range spec.IPFamilies {
-		r.each(familiesPath.Index(i), family, complain(family == corev1.IPv6Protocol, "not configured on this cluster"))
 	}
 }
 
@@ -203,13 +187,11 @@ func ServiceUpdate(service, was *corev1.Service) field.ErrorList {
 	var r report
 	spec, old := &service.Spec, &was.Spec
 	if spec.Type != corev1.ServiceTypeExternalName && old.Type != corev1.ServiceTypeExternalName {
-		if addresses := check(func(r *report) { r.clusterAddresses(spec) }); addresses != nil {
+		if ServiceAddresses(spec) != nil {
 			return nil // which are all that upstream reports
 		}
-		if len(old.IPFamilies) == 2 && len(spec.IPFamilies) == 1 && ptr.Deref(spec.IPFamilyPolicy, "") != corev1.IPFamilyPolicySingleStack {
-			r.invalid(familyPolicyPath, spec.IPFamilyPolicy, "must be 'SingleStack' to release the secondary IP family")
-		}
 		r.each(clusterIPsPath.Index(0), spec.ClusterIPs, complain(old.ClusterIP != "" && spec.ClusterIP != old.ClusterIP, once))
+		r.each(clusterIPsPath.Index(1), spec.ClusterIPs, complain(len(spec.ClusterIPs) == 2 && len(old.ClusterIPs) == 2 && spec.ClusterIPs[1] != old.ClusterIPs[1], once))
 	}
 	if defaults.HasHealthCheck(spec) && defaults.HasHealthCheck(old) && spec.HealthCheckNodePort != old.HealthCheckNodePort {
 		r.forbidden(specPath.Child("healthCheckNodePort"), "field is immutable")

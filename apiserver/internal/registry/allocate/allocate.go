@@ -44,8 +44,10 @@ func Services(r *registry.Registry, ranges servicerange.Ranges) registry.Step {
 		}
 		taken := func(reservation string) bool { return r.Reserved(reservation) || setAside(r, reservation) }
 		var refusal *field.Error
-		if !slices.Contains(held, kinds.AddressReservation(service.Spec.ClusterIP)) {
-			refusal = checkAddress(r, ranges, &service.Spec, a.DryRun, taken)
+		for _, address := range service.Spec.ClusterIPs {
+			if refusal == nil && !slices.Contains(held, kinds.AddressReservation(address)) {
+				refusal = checkAddress(r, ranges, &service.Spec, address, a.DryRun, taken)
+			}
 		}
 		if refusal == nil {
 			refusal = checkPorts(portPool(ranges), &service.Spec, a.DryRun, func(reservation string) bool { return taken(reservation) && !slices.Contains(held, reservation) })
@@ -65,10 +67,10 @@ func setAside(r *registry.Registry, reservation string) bool {
 }
 
 // checkAddress refuses an address that the Service names but can't have.
-func checkAddress(r *registry.Registry, own servicerange.Ranges, spec *corev1.ServiceSpec, dryRun bool, taken func(reservation string) bool) *field.Error {
-	chosen, err := netip.ParseAddr(kinds.CanonicalAddress(spec.ClusterIP))
+func checkAddress(r *registry.Registry, own servicerange.Ranges, spec *corev1.ServiceSpec, address string, dryRun bool, taken func(reservation string) bool) *field.Error {
+	chosen, err := netip.ParseAddr(kinds.CanonicalAddress(address))
 	if err != nil {
-		return nil // it is to be drawn, or there is none
+		return nil // there is none
 	}
 	ranges := own.CIDRs()
 	for _, cidr := range registry.List[*networkingv1.ServiceCIDR](r, kinds.ServiceCIDRs, "") {
@@ -77,17 +79,17 @@ func checkAddress(r *registry.Registry, own servicerange.Ranges, spec *corev1.Se
 		}
 	}
 	var why string
-	switch inRange := chosen.Is4() && servicerange.Contains(ranges, chosen); {
+	switch inRange := servicerange.Contains(ranges, chosen); {
 	case !inRange && dryRun:
-		why = fmt.Sprintf("the provided IP (%s) is not in the valid range. The range of valid IPs is %s", chosen, own.Addresses[0])
+		why = fmt.Sprintf("the provided IP (%s) is not in the valid range. The range of valid IPs is %s", chosen, own.Of(servicerange.FamilyOf(chosen)))
 	case !inRange:
 		why = "the provided network does not match the current range"
-	case !dryRun && taken(kinds.AddressReservation(spec.ClusterIP)): // upstream finds that out only by writing
+	case !dryRun && taken(kinds.AddressReservation(address)): // upstream finds that out only by writing
 		why = "provided IP is already allocated"
 	default:
 		return nil
 	}
-	return field.Invalid(field.NewPath("spec", "clusterIPs"), spec.ClusterIPs, fmt.Sprintf("failed to allocate IP %s: %s", spec.ClusterIP, why))
+	return field.Invalid(field.NewPath("spec", "clusterIPs"), spec.ClusterIPs, fmt.Sprintf("failed to allocate IP %s: %s", address, why))
 }
 
 // checkPorts refuses a node port that the Service names but can't have.
@@ -115,14 +117,16 @@ func checkPorts(nodePorts pool, spec *corev1.ServiceSpec, dryRun bool, taken fun
 func fill(service *corev1.Service, ranges servicerange.Ranges, start uint64, reserved func(reservation string) bool) error {
 	spec, own := &service.Spec, kinds.Services.Reservations(service)
 	taken := func(reservation string) bool { return reserved(reservation) || slices.Contains(own, reservation) }
-	serviceRange, nodePorts := ranges.Addresses[0], portPool(ranges)
-	if spec.ClusterIP == "" {
-		n, ok := addressPool(serviceRange).draw(start, taken)
+	for i := len(spec.ClusterIPs); i < len(spec.IPFamilies) && spec.ClusterIP != corev1.ClusterIPNone; i++ {
+		prefix := ranges.Of(spec.IPFamilies[i])
+		n, ok := addressPool(prefix).draw(start, taken)
 		if !ok {
-			return apierrors.NewInternalError(fmt.Errorf("failed to allocate a serviceIP: range %s is full", serviceRange))
+			return apierrors.NewInternalError(fmt.Errorf("failed to allocate a serviceIP: range %s is full", prefix))
 		}
-		spec.ClusterIP, spec.ClusterIPs = address(serviceRange, n), []string{address(serviceRange, n)}
+		spec.ClusterIPs = append(spec.ClusterIPs, address(prefix, n))
+		spec.ClusterIP = spec.ClusterIPs[0]
 	}
+	nodePorts := portPool(ranges)
 	drawPort := func(into *int32) error {
 		if *into != 0 {
 			return nil

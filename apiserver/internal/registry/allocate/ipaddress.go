@@ -24,9 +24,13 @@ import (
 
 // IPAddressOf returns the IPAddress that shows a Service's address.
 func IPAddressOf(address string, service kube.Key) *networkingv1.IPAddress {
+	family := corev1.IPv4Protocol
+	if strings.Contains(address, ":") {
+		family = corev1.IPv6Protocol
+	}
 	return &networkingv1.IPAddress{
 		ObjectMeta: metav1.ObjectMeta{Name: address, Labels: map[string]string{
-			networkingv1.LabelIPAddressFamily: string(corev1.IPv4Protocol), networkingv1.LabelManagedBy: servicerange.Allocator,
+			networkingv1.LabelIPAddressFamily: string(family), networkingv1.LabelManagedBy: servicerange.Allocator,
 		}},
 		Spec: networkingv1.IPAddressSpec{ParentRef: &networkingv1.ParentReference{Resource: kinds.Services.Plural, Namespace: service.Namespace, Name: service.Name}},
 	}
@@ -40,8 +44,10 @@ func ShowAddresses(r *registry.Registry) registry.Step {
 		}
 		a.OnFinish(func(stored bool) {
 			for _, o := range [...]metav1.Object{a.Old, a.Object} {
-				if service, ok := o.(*corev1.Service); ok && stored && service.Spec.ClusterIP != "" {
-					_, _ = show(ctx, r, kinds.CanonicalAddress(service.Spec.ClusterIP)) // KeepAddresses makes up for a failure
+				if service, ok := o.(*corev1.Service); ok && stored {
+					for _, address := range service.Spec.ClusterIPs {
+						_, _ = show(ctx, r, kinds.CanonicalAddress(address)) // KeepAddresses makes up for a failure
+					}
 				}
 			}
 		})

@@ -17,6 +17,9 @@ type pool struct {
 
 // addressPool numbers the addresses of a range from its start.
 func addressPool(prefix netip.Prefix) pool {
+	if !prefix.IsValid() {
+		return pool{first: 1, dynamic: 1} // it is empty
+	}
 	size := 1 << min(prefix.Addr().BitLen()-prefix.Bits(), 62)
 	p := pool{first: 1, dynamic: 1, last: size - 1, reservation: func(n int) string { return kinds.AddressReservation(address(prefix, n)) }}
 	if prefix.Addr().Is4() {
