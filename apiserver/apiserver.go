@@ -206,7 +206,7 @@ func (s *Server) URL() string { return s.setup.URL }
 func (s *Server) Config(user string, groups ...string) (*clientrest.Config, error) {
 	token, err := s.setup.Authority.Token(user, groups...)
 	return &clientrest.Config{
-		Host: s.setup.URL, BearerToken: token, QPS: -1, TLSClientConfig: clientrest.TLSClientConfig{CAData: s.setup.Authority.CACert},
+		Host: s.setup.URL, BearerToken: token, QPS: -1, TLSClientConfig: clientrest.TLSClientConfig{CAData: s.trusted()},
 	}, err
 }
 

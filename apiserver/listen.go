@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"encoding/pem"
 	"errors"
 	"log/slog"
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"sync"
 	"time"
 
@@ -27,6 +29,17 @@ func (s *Server) issueCertificate() error {
 		Hosts: []string{address.Hostname(), "127.0.0.1", "::1", "localhost", "kubernetes", "kubernetes.default", "kubernetes.default.svc"},
 	})
 	return err
+}
+
+// trusted returns the certificates by which a client knows the server.
+func (s *Server) trusted() []byte {
+	bundle := slices.Clone(s.setup.Authority.CACert)
+	if s.standIn.TLS != nil {
+		for _, certificate := range s.standIn.TLS.Certificates[0].Certificate {
+			bundle = append(bundle, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate})...)
+		}
+	}
+	return bundle
 }
 
 // serve answers until ctx ends, and returns once every request has.

@@ -45,24 +45,31 @@ func (s *Server) addRoutes() {
 	s.get(controlapi.PathClock, s.timeline.ServeClock)
 	s.route(s.timeline.ServeSkip).Path(controlapi.PathSkip).Methods(http.MethodPost)
 	s.get(controlapi.PathTrace, trace.Tracer{Registry: s.objects, Catalog: s.catalog, Authorizer: s.authorizer}.Serve)
-	s.get(controlapi.PathSnapshot, s.serveSnapshot)
 	answers := &hosts.Answers{Registry: s.objects, Authorize: s.authorizer.Authorize, Caches: s.loops.Caches}
 	s.get(controlapi.PathSharers, answers.ServeSharers)
 	s.route(answers.ServeDNS).Path(controlapi.PathDNS).Methods(http.MethodPost)
 	s.route(s.authenticator.ServeSecretToken).Path(controlapi.PathSecretToken).Methods(http.MethodPost)
 	s.route(s.authenticator.ServeCertificate).Path(controlapi.PathCertificate).Methods(http.MethodPost)
 	s.get(controlapi.PathServers, s.members.ServeServers)
-	s.get(controlapi.PathMembers, s.members.ServeMembers)
-	s.route(s.members.ServeRemove).PathPrefix(controlapi.PathMembers + "/").Methods(http.MethodDelete)
-	s.route(s.members.ServeToken).Path(controlapi.PathTokens).Methods(http.MethodPost)
-	for _, role := range []controlapi.Role{controlapi.Compute, controlapi.Control} {
-		s.route(s.members.ServeJoin).Path(controlapi.PathJoin + string(role)).Methods(http.MethodPost)
+	if s.setup.StandIn == nil {
+		s.addFolderRoutes()
 	}
 
 	if s.options.Pprof {
 		s.get("/debug/pprof/profile", plain(http.HandlerFunc(pprof.Profile)))
 		s.get("/debug/pprof/trace", plain(http.HandlerFunc(pprof.Trace)))
 		s.route(plain(http.HandlerFunc(pprof.Index))).PathPrefix("/debug/pprof/")
+	}
+}
+
+// addFolderRoutes adds those that only a node with a data folder can serve.
+func (s *Server) addFolderRoutes() {
+	s.get(controlapi.PathSnapshot, s.serveSnapshot)
+	s.get(controlapi.PathMembers, s.members.ServeMembers)
+	s.route(s.members.ServeRemove).PathPrefix(controlapi.PathMembers + "/").Methods(http.MethodDelete)
+	s.route(s.members.ServeToken).Path(controlapi.PathTokens).Methods(http.MethodPost)
+	for _, role := range []controlapi.Role{controlapi.Compute, controlapi.Control} {
+		s.route(s.members.ServeJoin).Path(controlapi.PathJoin + string(role)).Methods(http.MethodPost)
 	}
 }
 

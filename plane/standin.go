@@ -2,12 +2,13 @@ package plane
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"net"
 	"os"
 
 	"github.com/miniplane/miniplane/apiserver"
 	"github.com/miniplane/miniplane/internal/protocol/pki"
+	"github.com/miniplane/miniplane/internal/runtime/identity"
 	"github.com/miniplane/miniplane/store"
 )
 
@@ -21,6 +22,8 @@ type StandIn struct {
 	Host     string
 	// EtcdDir is the folder of the embedded etcd. Without one, Config.Etcd says where another is.
 	EtcdDir string
+	// EtcdPrefix is what upstream would start its keys with.
+	EtcdPrefix string
 }
 
 // StartStandIn is Start for such a node.
@@ -50,6 +53,9 @@ func StartStandIn(ctx context.Context, s StandIn) (_ *Control, err error) {
 		return nil, err
 	}
 	c.onStop(objects.Close)
+	if err := claimPrefix(ctx, objects, s.EtcdPrefix); err != nil {
+		return nil, err
+	}
 	env, err := c.startServer(ctx, objects)
 	if err != nil || c.config.APIServerOnly {
 		return c, err
@@ -61,13 +67,24 @@ func StartStandIn(ctx context.Context, s StandIn) (_ *Control, err error) {
 	return c, c.startParts(ctx, env)
 }
 
+// claimPrefix refuses an etcd whose objects were stored under another prefix. Our keys are the same under
+// any, so two servers that were to be kept apart would share them.
+func claimPrefix(ctx context.Context, objects *store.Store, prefix string) error {
+	const setting = "etcd-prefix"
+	settings := objects.Table(store.Settings)
+	stored := settings.Get(setting)
+	if stored == nil {
+		return settings.Set(ctx, setting, []byte(prefix), store.Stamp{User: identity.APIServer})
+	} else if string(stored.Object) != prefix {
+		return fmt.Errorf("cannot honour --etcd-prefix=%s on an etcd that has served %s: give each prefix an etcd of its own", prefix, stored.Object)
+	}
+	return nil
+}
+
 func (c *Control) standInEtcd(ctx context.Context, dir string) (store.Etcd, error) {
 	if dir != "" {
 		err := c.runMember(ctx, store.MemberOptions{Name: c.node.Name, Dir: dir, Log: c.config.Log, NoSync: c.config.NoSync})
 		return c.member, err
-	}
-	if len(c.config.Etcd.Servers) == 0 {
-		return nil, errors.New("--etcd-servers must be specified")
 	}
 	etcd, err := store.Connect(ctx, c.config.Etcd)
 	if err != nil {

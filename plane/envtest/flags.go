@@ -65,8 +65,8 @@ func parseFlags(args []string, getenv func(string) string) (*flags, error) {
 	f.addAccess()
 	f.addAPI()
 	f.addAudit()
-	addHarmless(f.set)
-	fixed := addFixed(f.set)
+	addListed(f.set, harmless)
+	held := addListed(f.set, fixed)
 	if err := f.set.Parse(args); err != nil {
 		for _, arg := range args { // it may come after the fault
 			if dir, ok := strings.CutPrefix(arg, "--cert-dir="); ok {
@@ -78,7 +78,7 @@ func parseFlags(args []string, getenv func(string) string) (*flags, error) {
 	if i := slices.IndexFunc(f.set.Args(), func(arg string) bool { return arg != "" }); i >= 0 {
 		return f, fmt.Errorf("it takes no arguments, but got %q", f.set.Arg(i))
 	}
-	for _, name := range fixed {
+	for _, name := range held {
 		if flag := f.set.Lookup(name); flag.Value.String() != flag.DefValue {
 			if err := f.refuse(name, "--"+name+"="+flag.Value.String()); err != nil {
 				return f, err
@@ -130,6 +130,7 @@ func (f *flags) addServing() {
 	set.BoolVar(&config.APIServer.Pprof, "profiling", true, "")
 
 	set.StringSliceVar(&config.Etcd.Servers, "etcd-servers", nil, "")
+	set.StringVar(&f.node.EtcdPrefix, "etcd-prefix", "/registry", "")
 	set.StringVar(&config.Etcd.CAFile, "etcd-cafile", "", "")
 	set.StringVar(&config.Etcd.CertFile, "etcd-certfile", "", "")
 	set.StringVar(&config.Etcd.KeyFile, "etcd-keyfile", "", "")

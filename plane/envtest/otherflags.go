@@ -11,11 +11,11 @@ import (
 var harmless = map[string]string{
 	"bool": `audit-log-batch-throttle-enable audit-webhook-batch-throttle-enable audit-webhook-truncate-enabled contention-profiling
 		emulation-forward-compatible enable-aggregator-routing encryption-provider-config-automatic-reload log-json-split-stream
-		log-text-split-stream permit-address-sharing runtime-config-emulation-forward-compatible shutdown-send-retry-after watch-cache`,
+		log-text-split-stream permit-address-sharing permit-port-sharing runtime-config-emulation-forward-compatible shutdown-send-retry-after watch-cache`,
 	"int": `audit-log-batch-buffer-size audit-log-batch-max-size audit-log-batch-throttle-burst audit-log-truncate-max-batch-size
 		audit-log-truncate-max-event-size audit-webhook-batch-buffer-size audit-webhook-batch-max-size audit-webhook-batch-throttle-burst
 		audit-webhook-truncate-max-batch-size audit-webhook-truncate-max-event-size delete-collection-workers lease-reuse-duration-seconds
-		apiserver-count default-watch-cache-size`,
+		apiserver-count default-watch-cache-size max-connection-bytes-per-sec`,
 	"float": `audit-log-batch-throttle-qps audit-webhook-batch-throttle-qps goaway-chance`,
 	"duration": `audit-log-batch-max-wait audit-webhook-batch-max-wait audit-webhook-initial-backoff authentication-token-webhook-cache-ttl
 		authorization-webhook-cache-authorized-ttl authorization-webhook-cache-unauthorized-ttl coordinated-leadership-lease-duration
@@ -32,19 +32,15 @@ var harmless = map[string]string{
 // fixed are the flags that we can honour only at their defaults, which follow the names unless they are zero.
 var fixed = map[string]string{
 	"bool": `aggregator-reject-forwarding-redirect=true audit-log-truncate-enabled enable-garbage-collector=true enable-logs-handler
-		permit-port-sharing service-account-lookup=true`,
-	"int": `kubelet-port=10250 kubelet-read-only-port=10255 kubernetes-service-node-port max-connection-bytes-per-sec`,
+		service-account-lookup=true`,
+	"int": `kubelet-port=10250 kubelet-read-only-port=10255 kubernetes-service-node-port`,
 	"string": `admission-control-config-file audit-webhook-config-file authentication-config authentication-token-webhook-config-file
 		authorization-config authorization-policy-file authorization-webhook-config-file cors-allowed-origins debug-socket-path
-		egress-selector-config-file encryption-provider-config etcd-prefix=/registry etcd-servers-overrides oidc-issuer-url
+		egress-selector-config-file encryption-provider-config etcd-servers-overrides oidc-issuer-url
 		service-account-signing-endpoint strict-transport-security-directives tls-sni-cert-key tracing-config-file`,
 }
 
-func addHarmless(set *pflag.FlagSet) { addListed(set, harmless) }
-
-// addFixed returns the names that it has added.
-func addFixed(set *pflag.FlagSet) []string { return addListed(set, fixed) }
-
+// addListed returns the names that it has added.
 func addListed(set *pflag.FlagSet, lists map[string]string) (names []string) {
 	for _, kind := range []string{"bool", "int", "float", "duration", "string"} {
 		for entry := range strings.FieldsSeq(lists[kind]) {

@@ -6,11 +6,8 @@ import (
 	"os"
 	"time"
 
-	"github.com/go-logr/logr"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
-	"sigs.k8s.io/controller-runtime/pkg/envtest"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/miniplane/miniplane/cluster"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
@@ -52,12 +49,7 @@ func startCluster(ctx context.Context) (*rest.Config, func() error, error) {
 }
 
 func startEnvtest(context.Context) (*rest.Config, func() error, error) {
-	log.SetLogger(logr.Discard())
-	env := &envtest.Environment{BinaryAssetsDirectory: os.Getenv("MINIPLANE_UPSTREAM_BIN"), UseExistingCluster: new(false)}
-	// As for the other trials: nothing is dialled but loopback.
-	env.ControlPlane.GetAPIServer().Configure().
-		Append("disable-admission-plugins", "MutatingAdmissionWebhook", "ValidatingAdmissionWebhook").
-		Set("advertise-address", "127.0.0.1").Set("endpoint-reconciler-type", "none")
+	env := environmentOn(os.Getenv("MINIPLANE_UPSTREAM_BIN"))
 	config, err := env.Start()
 	return config, env.Stop, err
 }

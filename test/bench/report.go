@@ -21,6 +21,10 @@ type measure struct {
 var (
 	launch         = measure{name: "launch to first Ready pod, 3 nodes", unit: "ms"}
 	furtherCluster = measure{name: "a further cluster in a test, beside envtest", unit: "ms"}
+	folderStart    = measure{name: "envtest's Start on our folder", unit: "ms"}
+	folderMemory   = measure{name: "memory of its two programs", unit: "MiB"}
+	folderUsed     = measure{name: "the same after a CRD and 100 objects", unit: "MiB"}
+	folderPrivate  = measure{name: "of that, not shared with other environments", unit: "MiB"}
 	idleMemory     = measure{name: "idle memory, 3 nodes", unit: "MiB"}
 	idleCPU        = measure{name: "idle CPU, 3 nodes", unit: "% of a core"}
 	podMedian      = measure{name: "one pod, create to Ready, median", unit: "ms"}
@@ -61,6 +65,7 @@ func (r row) title() string {
 
 var rows = []row{
 	{launch, ours}, {furtherCluster, ours}, {idleMemory, ours}, {idleCPU, ours},
+	{folderStart, ours}, {folderMemory, ours}, {folderUsed, ours}, {folderPrivate, ours},
 	{rolloutTime, ours}, {eventsTime, ours}, {rolloutMemory, ours}, {eventsPerPod, ours},
 	{rolloutTime, processes}, {eventsPerPod, processes}, {deletionTime, ours},
 	{podMedian, ours}, {podP99, ours}, {creates, ours}, {gets, ours}, {patches, ours}, {deletes, ours},

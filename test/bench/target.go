@@ -159,8 +159,12 @@ func (t *target) pids() []string {
 		list, _ := os.ReadFile(filepath.Join(t.dir, "pids")) // status then reports that there are none
 		return strings.Fields(string(list))
 	}
-	pids := []string{strconv.Itoa(t.program.Process.Pid)}
-	lists, _ := filepath.Glob("/proc/" + pids[0] + "/task/*/children")
+	pid := strconv.Itoa(t.program.Process.Pid)
+	return append(childrenOf(pid), pid)
+}
+
+func childrenOf(pid string) (pids []string) {
+	lists, _ := filepath.Glob("/proc/" + pid + "/task/*/children")
 	for _, name := range lists {
 		list, _ := os.ReadFile(name) // a thread may have ended
 		pids = append(pids, strings.Fields(string(list))...)
@@ -168,9 +172,11 @@ func (t *target) pids() []string {
 	return pids
 }
 
-// memory sums a line of the processes' status, VmRSS or VmHWM, in MiB.
-func (t *target) memory(line string) (mib float64, err error) {
-	for _, pid := range t.pids() {
+func (t *target) memory(line string) (float64, error) { return memoryOf(t.pids(), line) }
+
+// memoryOf sums a line of some processes' status, such as VmRSS or VmHWM, in MiB.
+func memoryOf(pids []string, line string) (mib float64, err error) {
+	for _, pid := range pids {
 		status, err := os.ReadFile("/proc/" + pid + "/status")
 		if err != nil {
 			return 0, err

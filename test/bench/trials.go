@@ -28,6 +28,7 @@ type trial struct {
 var trials = []trial{
 	{name: "small", sides: []side{ours, upstream}, run: small},
 	{name: "embedded", sides: []side{ours, upstream}, run: embedded},
+	{name: "envtest", sides: []side{ours, upstream}, run: folder},
 	{name: "rollout", sides: []side{ours, processes, upstream}, run: rollout},
 	{name: "spread", sides: []side{ours}, run: spread},
 	{name: "day", sides: []side{ours}, run: day},

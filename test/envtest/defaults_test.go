@@ -67,14 +67,11 @@ func TestByDefaultItIsABareAPIServer(t *testing.T) {
 		for _, group := range []string{"miniplane.dev/v1", "autoscaling.k8s.io/v1", "metrics.k8s.io/v1beta1"} {
 			s.want(s.get("/apis/"+group), http.StatusNotFound)
 		}
-		testkit.Eventually(t, func() error { // upstream makes the last of its objects after it says that it is well
-			for _, path := range []string{"/api/v1/namespaces/default/endpoints/kubernetes", "/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication"} {
-				if r := s.get(path); r.code != http.StatusOK {
-					return fmt.Errorf("%s", r)
-				}
-			}
-			return nil
-		})
+		// Upstream makes the last of its objects after it says that it is well.
+		s.await("/api/v1/endpoints", "192.0.2.1")
+		s.await("/apis/discovery.k8s.io/v1/endpointslices", "192.0.2.1")
+		s.await("/api/v1/configmaps", "client-ca-file")
+		s.await("/apis/coordination.k8s.io/v1/leases", "holderIdentity")
 		found := s.everything()
 
 		s.want(s.with().get("/healthz"), http.StatusOK)
@@ -91,14 +88,13 @@ func TestByDefaultItIsABareAPIServer(t *testing.T) {
 		ann.config = user.Config()
 		s.want(ann.post(whoAmI, "{}"), http.StatusCreated, `"username":"ann","groups":["team","system:authenticated"]`, "X509SHA256=")
 		s.want(ann.get(pods), http.StatusForbidden, `User \"ann\" cannot list`)
+		s.want(s.post("/apis/authentication.k8s.io/v1/tokenreviews", "spec: {token: rubbish}"), http.StatusCreated, `"error":"invalid bearer token"`)
+		s.want(s.post("/apis/rbac.authorization.k8s.io/v1/namespaces/default/rolebindings",
+			"{metadata: {name: a}, roleRef: {kind: Role, name: none}, subjects: [{kind: User, name: ann}]}"), http.StatusCreated)
+		ann.await(pods, `: RBAC: role.rbac.authorization.k8s.io \"none\" not found`)
 		s.want(s.post("/apis/rbac.authorization.k8s.io/v1/clusterrolebindings",
 			"{metadata: {name: a}, roleRef: {kind: ClusterRole, name: cluster-admin}, subjects: [{kind: Group, name: team}]}"), http.StatusCreated)
-		testkit.Eventually(t, func() error {
-			if r := ann.get(pods); r.code != http.StatusOK {
-				return fmt.Errorf("%s", r)
-			}
-			return nil
-		})
+		ann.await(pods, "PodList")
 		kubectl := testkit.Must(user.Kubectl())(t)
 		kubectl.Opts = append(kubectl.Opts, "--cache-dir="+t.TempDir())
 		for args, want := range map[string]string{"get pods -o name": "pod/a\n", "config current-context": "envtest\n"} {
@@ -114,18 +110,10 @@ func TestByDefaultItIsABareAPIServer(t *testing.T) {
 func TestControllersRunOnlyWhenTheyAreNamed(t *testing.T) {
 	const deployment = "{metadata: {name: a}, spec: {selector: {matchLabels: {a: a}}, template: {metadata: {labels: {a: a}}, spec: {containers: [{name: a, image: a}]}}}}"
 	const deployments = "/apis/apps/v1/namespaces/default/deployments"
-	await := func(s server, path, text string) {
-		testkit.Eventually(t, func() error {
-			if r := s.get(path); !strings.Contains(r.body, text) {
-				return fmt.Errorf("%s has no %s: %s", path, text, r)
-			}
-			return nil
-		})
-	}
 	t.Setenv("MINIPLANE_ENVTEST_CONTROLLERS", "garbagecollector,namespace")
 	s := start(t, environment(ours(t)))
 	s.want(s.post(configMaps, "metadata: {name: a, ownerReferences: [{apiVersion: v1, kind: Secret, name: none, uid: a}]}"), http.StatusCreated)
-	await(s, configMaps, `"items":[]`)
+	s.await(configMaps, `"items":[]`)
 	s.want(s.get("/api/v1/nodes"), http.StatusOK, `"items":[]`)
 	s.want(s.get("/apis/autoscaling.k8s.io/v1"), http.StatusNotFound)
 
@@ -137,5 +125,8 @@ func TestControllersRunOnlyWhenTheyAreNamed(t *testing.T) {
 		}
 	}
 	s.want(s.post(deployments, deployment), http.StatusCreated)
-	await(s, deployments+"/a", `"readyReplicas":1`)
+	s.await(deployments+"/a", `"readyReplicas":1`)
+	s.config.CAData = []byte(decode[corev1.ConfigMap](t, s.get(configMaps+"/kube-root-ca.crt")).Data["ca.crt"])
+	s.want(s.get("/healthz"), http.StatusOK, "ok")
+	s.want(s.post("/miniplane/v1/tokens", ""), http.StatusNotFound) // nobody can join
 }

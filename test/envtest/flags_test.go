@@ -1,6 +1,7 @@
 package envtest
 
 import (
+	"cmp"
 	"crypto/rand"
 	"crypto/rsa"
 	"crypto/x509"
@@ -11,6 +12,7 @@ import (
 	"math/big"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -76,6 +78,35 @@ func TestFlagsAreHonouredAsUpstreamDoes(t *testing.T) {
 		said["a privileged template"] = s.want(s.post("/api/v1/namespaces/default/podtemplates", "{metadata: {name: b}, template: "+privileged+"}"), http.StatusUnprocessableEntity).body
 		return said
 	})
+}
+
+var (
+	listedFlag = regexp.MustCompile(`(?m)^ +(?:-\w, )?--([\w-]+)( \S+)?  .*?(?:\(default "?\[?([^()]*?)\]?"?\))?$`)
+	listedGate = regexp.MustCompile(`kube:(\w+)=true\|false \(\w+ - default=(\w+)\)`)
+)
+
+func TestEveryFlagAndGateOfUpstreamsIsTakenAtItsDefault(t *testing.T) {
+	t.Parallel()
+	help := string(testkit.Must(exec.Command(testkit.UpstreamProgram(t, "kube-apiserver"), "--help").Output())(t))
+	var args, gates []string
+	for _, flag := range listedFlag.FindAllStringSubmatch(help, -1) {
+		zero := map[string]string{"": "false", " int": "0", " float": "0", " float32": "0", " Level": "0", " duration": "0s", " ip": "127.0.0.1"}[flag[2]]
+		if flag[1] != "help" && flag[1] != "version" {
+			args = append(args, "--"+flag[1]+"="+cmp.Or(flag[3], zero))
+		}
+	}
+	for _, gate := range listedGate.FindAllStringSubmatch(help, -1) {
+		if gate[1] != "AllBeta" { // naming it switches off those that are on
+			gates = append(gates, "feature-gates="+gate[1]+"="+gate[2])
+		}
+	}
+	if len(args) < 150 || len(gates) < 100 {
+		t.Fatalf("upstream's help seems to list %d flags and %d gates", len(args), len(gates))
+	}
+	if out, err := exec.Command(filepath.Join(ours(t), "kube-apiserver"), append(args, "--version")...).CombinedOutput(); err != nil {
+		t.Errorf("it ends with %v, and prints %s", err, out)
+	}
+	start(t, environment(ours(t), gates...))
 }
 
 var drawn = regexp.MustCompile(`fd00:1::[0-9a-f]{3,4}\b|172\.30\.0\.\d+`)

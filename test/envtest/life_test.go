@@ -136,6 +136,19 @@ func TestObjectsOutliveRestarts(t *testing.T) {
 	}
 }
 
+func TestOneEtcdServesOnePrefix(t *testing.T) {
+	t.Parallel()
+	env := environment(ours(t), "etcd-prefix=/a")
+	env.ControlPlane.APIServer.CertDir = t.TempDir()
+	start(t, env)
+	testkit.Check(t, env.ControlPlane.APIServer.Stop())
+	out, err := exec.Command(filepath.Join(ours(t), "kube-apiserver"), "--etcd-prefix=/b", "--etcd-servers="+env.ControlPlane.Etcd.URL.String(),
+		"--secure-port="+env.ControlPlane.APIServer.SecureServing.Port).CombinedOutput()
+	if err == nil || !strings.Contains(string(out), "cannot honour --etcd-prefix=/b") {
+		t.Errorf("it ends with %v, and prints %q", err, out)
+	}
+}
+
 func TestTheAPIServerOutlivesItsEtcd(t *testing.T) {
 	t.Parallel()
 	env := environment(ours(t))

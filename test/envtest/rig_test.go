@@ -43,7 +43,9 @@ var made struct {
 // ours returns the folder, which lies beside the programs.
 func ours(t *testing.T) string {
 	bin := testkit.Bin(t)
-	made.Do(func() { made.path, made.err = makeFolder(filepath.Join(bin, "miniplane"), filepath.Join(bin, "envtest")) })
+	made.Do(func() {
+		made.path, made.err = makeFolder(filepath.Join(bin, "miniplane"), filepath.Join(bin, "envtest"))
+	})
 	testkit.Check(t, made.err)
 	return made.path
 }
@@ -144,6 +146,17 @@ func (s server) want(r reply, code int, texts ...string) reply {
 		}
 	}
 	return r
+}
+
+// await waits for the answer at a path to have a text.
+func (s server) await(path, text string) {
+	s.t.Helper()
+	testkit.Eventually(s.t, func() error {
+		if r := s.get(path); !strings.Contains(r.body, text) {
+			return fmt.Errorf("%s has no %s: %s", path, text, r)
+		}
+		return nil
+	})
 }
 
 func decode[T any](t *testing.T, r reply) (value T) {

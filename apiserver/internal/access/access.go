@@ -25,11 +25,13 @@ type Authorizer struct {
 
 // decide returns whether a request is allowed as it stands, and if there is more to say, why not.
 func (a *Authorizer) decide(info *request.Info) (allowed bool, reason string) {
-	allowed = a.Roles.Allows(info)
-	if allowed || !info.User.In(identity.Hosts) {
-		return allowed, ""
+	switch {
+	case a.Roles.Allows(info):
+		return true, ""
+	case info.User.In(identity.Hosts):
+		return a.Hosts.Decide(info)
 	}
-	return a.Hosts.Decide(info)
+	return false, a.Roles.WhyNot(info)
 }
 
 // Authorize returns the error for a request that is not allowed.
@@ -44,12 +46,12 @@ func (a *Authorizer) Authorize(info *request.Info) error {
 func (a *Authorizer) AuthorizeCall(c *rest.Call) error {
 	err := a.authorizeCall(c)
 	if c.Witness != nil {
-		decision := "allow"
+		decision, reason := "allow", a.Roles.Why(c.Info)
 		if err != nil {
-			decision = "forbid"
+			decision, reason = "forbid", a.Roles.WhyNot(c.Info)
 		}
 		c.Witness.Annotate("authorization.k8s.io/decision", decision)
-		c.Witness.Annotate("authorization.k8s.io/reason", a.Roles.Why(c.Info))
+		c.Witness.Annotate("authorization.k8s.io/reason", reason)
 	}
 	return err
 }

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metainternalversion "k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 
@@ -21,7 +22,7 @@ func deleteOptions(c *Call, res *resource.Resource) (registry.Op, *metav1.Delete
 	body, err := c.Body()
 	if err == nil && len(body) > 0 {
 		err = c.decode(body, metav1.SchemeGroupVersion.WithKind("DeleteOptions"), options, nil)
-		c.showBody(metav1.SchemeGroupVersion.WithKind("DeleteOptions"), options)
+		c.showBody(metainternalversion.SchemeGroupVersion.WithKind("DeleteOptions"), options) // as upstream labels them
 	} else if err == nil {
 		if err = metav1.Convert_url_Values_To_v1_DeleteOptions(&c.Query, options, nil); err != nil {
 			err = apierrors.NewBadRequest(err.Error())

@@ -83,10 +83,13 @@ func (w write) read(body []byte) (resource.Object, error) {
 	if err := w.decode(body, w.bodyKind(), o, w.resource.Custom); err != nil {
 		return nil, err
 	}
+	namespace := o.GetNamespace()
 	if err := w.complete(o); err != nil {
 		return o, err
 	}
+	o.SetNamespace(namespace) // the audit log has the defaults, but the namespace as it was sent
 	w.showBody(w.bodyKind(), o)
+	o.SetNamespace(w.op.Key.Namespace)
 	return o, nil
 }
 

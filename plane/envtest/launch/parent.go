@@ -13,9 +13,10 @@ func Orphaned() <-chan struct{} { return orphaned }
 
 // watchParent polls. Linux could send a signal instead, but does so when the parent's thread ends, and macOS can't.
 func watchParent() {
-	parent, own := os.Getppid(), sessionOf(os.Getpid())
+	parent := os.Getppid()
+	own, theirs := sessionOf(os.Getpid()), sessionOf(parent)
 	// A process begins in its parent's session, so a parent in another has only adopted this one.
-	adopted := parent != 0 && own != os.Getpid() && sessionOf(parent) != own
+	adopted := parent != 0 && own != os.Getpid() && theirs >= 0 && theirs != own
 	go func() {
 		for tick := time.Tick(100 * time.Millisecond); !adopted && os.Getppid() == parent; {
 			<-tick

@@ -3,6 +3,7 @@ package auth
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -62,9 +63,12 @@ func (a *Authenticator) reviewToken(c *rest.Call, review *authenticationv1.Token
 		return apierrors.NewBadRequest("token is required for TokenReview in authentication")
 	}
 	user, audiences, err := a.token(c.Context(), review.Spec.Token, review.Spec.Audiences)
-	if err != nil {
+	switch {
+	case errors.Is(err, jwt.ErrTokenMalformed):
+		review.Status = authenticationv1.TokenReviewStatus{Error: "invalid bearer token"}
+	case err != nil:
 		review.Status = authenticationv1.TokenReviewStatus{Error: "invalid bearer token: " + err.Error()}
-	} else {
+	default:
 		review.Status = authenticationv1.TokenReviewStatus{Authenticated: true, User: UserInfo(user), Audiences: audiences}
 	}
 	return nil

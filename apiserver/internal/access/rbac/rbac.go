@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	rbacv1 "k8s.io/api/rbac/v1"
+	utilerrors "k8s.io/apimachinery/pkg/util/errors"
 
 	"github.com/miniplane/miniplane/apiserver/internal/access/request"
 	"github.com/miniplane/miniplane/apiserver/internal/kinds"
@@ -149,6 +150,20 @@ func (a *Authorizer) Why(info *request.Info) string {
 		subject += "/" + g.subject.Namespace
 	}
 	return fmt.Sprintf("RBAC: allowed by %s of %s %q to %s %q", binding, g.role.Kind, g.role.Name, g.subject.Kind, subject)
+}
+
+// WhyNot names the roles that a user is bound to and that do not exist, if there are any.
+func (a *Authorizer) WhyNot(info *request.Info) string {
+	var missing []error
+	for g := range a.grants(info.User, info.Namespace) {
+		if _, exists := a.rules(g.binding.Namespace, g.role); !exists {
+			missing = append(missing, fmt.Errorf("%s.%s %q not found", strings.ToLower(g.role.Kind), rbacv1.GroupName, g.role.Name))
+		}
+	}
+	if missing == nil {
+		return ""
+	}
+	return "RBAC: " + utilerrors.NewAggregate(missing).Error()
 }
 
 // allowing returns the grant that allows a request. Masters and built-in rules need none.
