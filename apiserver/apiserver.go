@@ -131,6 +131,9 @@ func (s *Server) assemble() (err error) {
 	s.authenticator = auth.New(s.objects, s.setup.Authority, s.standIn.Authentication)
 	s.authorizer = &access.Authorizer{Registry: s.objects, Roles: rbac.New(s.objects, s.builtInRules()), Hosts: hosts.New(s.objects)}
 	s.api = &rest.API{Registry: s.objects, Catalog: s.catalog, Authorize: s.authorizer.Authorize, Types: openapi.Types}
+	if s.setup.StandIn != nil {
+		s.api.Lull = &rest.Lull{}
+	}
 	s.handler = newHandlerChain(s)
 	s.timeline = timeline.New(s.objects, s.setup.Idle, s.partElsewhere)
 	s.setup.Idle.SetSource(writes{s.objects, s.catalog})

@@ -54,6 +54,8 @@ type StandIn struct {
 	Address netip.AddrPort
 	// WithNodes gives the cluster its default node group and storage class, for a kubelet.
 	WithNodes bool
+	// QuotaByStatus has a ResourceQuota judged by its status alone, where no controller keeps that.
+	QuotaByStatus bool
 	// NoPrivileged refuses privileged containers.
 	NoPrivileged bool
 	// ToleratedSeconds is how long a pod stays on a node that is not ready or unreachable, by the taint's key.

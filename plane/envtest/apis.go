@@ -40,6 +40,7 @@ func (f *flags) pickAPIs() (err error) {
 		}
 	}
 	f.node.APIServerOnly, f.node.Server.WithNodes = len(running.Parts()) == 0, running[plane.Kubelet]
+	f.node.Server.QuotaByStatus = !running["resourcequota"]
 
 	switches := apiSwitches{}
 	for _, key := range slices.Sorted(maps.Keys(f.runtimeConfig)) {

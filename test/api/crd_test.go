@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -11,6 +12,10 @@ import (
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/miniplane/miniplane/internal/runtime/wire"
+	"github.com/miniplane/miniplane/test/internal/testkit"
 )
 
 const (
@@ -43,7 +48,8 @@ func TestCustomObjectsGoWithTheirDefinition(t *testing.T) {
 	s.delete(definitions+"/widgets.example.com").is(t, 200)
 	s.Settle()
 	s.get(widgetsV1+"/a").is(t, 404)
-	s.post(widgetsV1, widget("b")).is(t, 405, "terminating")
+	s.post(widgetsV1, widget("b")).is(t, 403, "terminating")
+	s.apply(widgetsV1+"/b", widget("b")).is(t, 403, "terminating")
 	s.patch(widgetsV1+"/held", `{"metadata":{"finalizers":null}}`).is(t, 200)
 	s.Settle()
 	s.get(definitions+"/widgets.example.com").is(t, 404)
@@ -144,7 +150,67 @@ func TestAWebhookConvertsBetweenVersions(t *testing.T) {
 
 	broken.Store(true)
 	s.patch(widgetsV1+"/a", `{"metadata":{"labels":{"a":"b"}}}`).is(t, 200)
-	s.get(widgetsV2+"/a").is(t, 500, "conversion webhook for widgets.example.com failed")
+	s.get(widgetsV2+"/a").is(t, 500, "conversion webhook for example.com/v1, Kind=Widget failed")
+}
+
+func TestAnApplyGoesByWayOfEachOwnersVersion(t *testing.T) {
+	t.Parallel()
+	s := start(t)
+	s.post(definitions, widgets("", "{}")).is(t, 201)
+	s.post(widgetsV2, "{apiVersion: example.com/v2, kind: Widget, metadata: {name: a, labels: {a: b}}}").is(t, 201)
+	s.apply(widgetsV1+"/a", widget("a")).is(t, 500, ".spec.size: field not declared in schema")
+	s.try(http.MethodPatch, definitions+"/widgets.example.com", "application/json-patch+json", `[{"op":"remove","path":"/spec/versions/1"}]`).is(t, 200)
+	s.apply(widgetsV1+"/a", widget("a")).is(t, 500, "request to convert CR to an invalid group/version: example.com/v2")
+	s.patch(widgetsV1+"/a", `{"metadata":{"managedFields":[{}]}}`).is(t, 200)
+	s.apply(widgetsV1+"/a", widget("a")).is(t, 200, `"size":3`)
+}
+
+func TestADefinitionSentAsProtobufMeansWhatItDoesInJSON(t *testing.T) {
+	t.Parallel()
+	s := start(t)
+	var crd apiextensionsv1.CustomResourceDefinition
+	testkit.Check(t, yaml.Unmarshal([]byte(widgets("", "{}")), &crd))
+	crd.Spec.Versions[0].Schema.OpenAPIV3Schema.Properties["spec"] = apiextensionsv1.JSONSchemaProps{
+		Type: "object", Default: &apiextensionsv1.JSON{},
+		AdditionalProperties: &apiextensionsv1.JSONSchemaPropsOrBool{Allows: false, Schema: &apiextensionsv1.JSONSchemaProps{Type: "integer"}},
+	}
+	body := wire.AppendEnvelope(nil, "apiextensions.k8s.io/v1", "CustomResourceDefinition", testkit.Must(crd.Marshal())(t))
+	s.try(http.MethodPost, definitions, "application/vnd.kubernetes.protobuf", string(body)).is(t, 201).lacks(t, `"default"`)
+	s.post(widgetsV1, widget("a")).is(t, 201, `"size":3`)
+}
+
+func TestAConversionMayNotSpoilLabels(t *testing.T) {
+	t.Parallel()
+	s := start(t)
+	config := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		r.Body = io.NopCloser(bytes.NewReader(bytes.ReplaceAll(body, []byte("fine"), []byte("not fine"))))
+		converting(w, r)
+	})
+	s.post(definitions, widgets("", "{strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: "+config+"}}")).is(t, 201)
+	s.post(widgetsV1, widget("a, labels: {a: fine}")).is(t, 201)
+	s.get(widgetsV2+"/a").is(t, 500, "returned invalid metadata: metadata.labels")
+}
+
+func TestADefinitionWaitsForABundleThatCanBeUsed(t *testing.T) {
+	t.Parallel()
+	s := start(t)
+	s.post(definitions, widgets("", "{strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {url: 'https://127.0.0.1:1', caBundle: Cg==}}}")).
+		is(t, 201, "InvalidCABundle")
+	s.get(widgetsV1).is(t, 404)
+	s.patch(definitions+"/widgets.example.com", `{"spec":{"conversion":null}}`).is(t, 200, "InitialNamesAccepted")
+	s.get(widgetsV1).is(t, 200)
+	// Upstream has no Status for this, and so a client puts the resource's name in its error.
+	s.get("/apis/example.com/v1/gadgets").is(t, 404, "404 page not found")
+}
+
+func TestADefinitionInTheProjectsGroupsSaysIfItIsApproved(t *testing.T) {
+	t.Parallel()
+	s := start(t)
+	const name, patch = "widgets.x.k8s.io", `{"metadata":{"annotations":{"api-approved.kubernetes.io":"https://example.com/1"}}}`
+	s.post(definitions, strings.NewReplacer("widgets.example.com", name+", annotations: {api-approved.kubernetes.io: unapproved}", "example.com", "x.k8s.io").
+		Replace(widgets("", "{}"))).is(t, 201, `"KubernetesAPIApprovalPolicyConformant","status":"False"`)
+	s.patch(definitions+"/"+name, patch).is(t, 200, `"KubernetesAPIApprovalPolicyConformant","status":"True"`)
 }
 
 func TestADefinitionWithSelectableFieldsHearsWhatIsWrongWithItsSchema(t *testing.T) {

@@ -49,18 +49,26 @@ func signingRequest(name, group string) string {
 
 // answerAs has a user, who may write signing requests and has some more rules, give one a condition.
 func (s server) answerAs(user, rules, subresource, condition string) reply {
-	const rbac = "/apis/rbac.authorization.k8s.io/v1/"
-	s.post(rbac+"clusterroles", "{metadata: {name: "+user+"}, rules: [{apiGroups: [certificates.k8s.io], resources: ['*'], verbs: [patch]}, "+rules+"]}")
-	s.post(rbac+"clusterrolebindings", fmt.Sprintf("{metadata: {name: %s}, roleRef: {kind: ClusterRole, name: %[1]s}, subjects: [{kind: User, name: %[1]s}]}", user))
+	s.grant(user, "{apiGroups: [certificates.k8s.io], resources: ['*'], verbs: [patch]}, "+rules)
 	s.post(signingRequests, signingRequest("a", "team"))
 	body := fmt.Sprintf(`{"status":{"conditions":[{"type":%q,"status":"True"}]}}`, condition)
-	request := testkit.Must(http.NewRequest(http.MethodPatch, s.Config.Host+signingRequests+"/a/"+subresource+dry, strings.NewReader(body)))(s.T)
-	request.Header = http.Header{"Content-Type": {"application/merge-patch+json"}, "Impersonate-User": {user}}
+	return s.as(user, http.MethodPatch, signingRequests+"/a/"+subresource+dry, "application/merge-patch+json", body)
+}
+
+func (s server) grant(user, rules string) {
+	const rbac = "/apis/rbac.authorization.k8s.io/v1/"
+	s.post(rbac+"clusterroles", "{metadata: {name: "+user+"}, rules: ["+rules+"]}")
+	s.post(rbac+"clusterrolebindings", fmt.Sprintf("{metadata: {name: %s}, roleRef: {kind: ClusterRole, name: %[1]s}, subjects: [{kind: User, name: %[1]s}]}", user))
+}
+
+func (s server) as(user, method, path, media, body string) reply {
+	request := testkit.Must(http.NewRequest(method, s.Config.Host+path, strings.NewReader(body)))(s.T)
+	request.Header = http.Header{"Content-Type": {media}, "Impersonate-User": {user}}
 	return s.do(request)
 }
 
 // testedElsewhere are the plugins that a flag can switch, and that need more than a request to show.
-var testedElsewhere = []string{"NodeRestriction", "MutatingAdmissionWebhook", "ValidatingAdmissionWebhook"}
+var testedElsewhere = []string{"NodeRestriction", "MutatingAdmissionWebhook", "ValidatingAdmissionWebhook", "NamespaceExists", "NamespaceAutoProvision"}
 
 // effects has, for each of the others, a request and what its answer says only while the plugin is on.
 // Without the plugin the request succeeds.
@@ -100,6 +108,10 @@ var effects = map[string]struct {
 	"DenyServiceExternalIPs": {func(s server) reply {
 		return s.post(services+dry, "{metadata: {name: a}, spec: {ports: [{port: 1}], externalIPs: [192.0.2.1]}}")
 	}, "Use of external IPs is denied by admission control"},
+	"AlwaysPullImages": {func(s server) reply {
+		return s.post(pods+dry, podWith("initContainers: [{name: b, image: 'b:1'}]"))
+	}, `"imagePullPolicy":"Always"}],"containers"`},
+	"OwnerReferencesPermissionEnforcement": {func(s server) reply { return s.ownAs("amy", "", http.MethodPatch, `"kind":"Secret"`) }, "can't delete"},
 	"PodSecurity": {func(s server) reply {
 		return s.post("/api/v1/namespaces"+dry, "metadata: {name: a, labels: {pod-security.kubernetes.io/enforce: strict}}")
 	}, "must be one of privileged, baseline, restricted"},
@@ -155,7 +167,7 @@ func TestEachPluginIsSwitchedByItsOwnName(t *testing.T) {
 			t.Errorf("%s needs an entry in effects", name)
 		}
 	}
-	checkEffects(t, withPlugins(t, offByDefault, nil), all, nil)
+	checkEffects(t, withPlugins(t, all, nil), all, nil)
 	for _, name := range all {
 		t.Run(name, func(t *testing.T) {
 			checkEffects(t, withPlugins(t, nil, []string{name}), all, slices.Concat(offByDefault, []string{name}))
@@ -178,12 +190,40 @@ func TestUpstreamsPluginsOfThoseNamesDoTheSame(t *testing.T) {
 		s := upstreamWith(t, "--enable-admission-plugins")
 		checkEffects(t, s, shared, nil)
 		checkDetails(t, s)
+		checkOwnerRights(t, s)
 	})
 	t.Run("off", func(t *testing.T) {
 		s := upstreamWith(t, "--disable-admission-plugins")
 		checkEffects(t, s, shared, shared)
 		checkTokenNeedsAnAccount(t, s)
 	})
+}
+
+func TestANamespaceIsRequiredOrMade(t *testing.T) {
+	t.Parallel()
+	const namespace = "/api/v1/namespaces/shop"
+	s := withPlugins(t, []string{"NamespaceExists"}, []string{"NamespaceLifecycle"})
+	s.post(namespace+"/configmaps", "metadata: {name: a}").is(t, 404, `namespaces "shop" not found`)
+	s.post("/api/v1/namespaces", "metadata: {name: shop}").is(t, 201)
+	s.delete(namespace).is(t, 200)
+	s.post(namespace+"/configmaps", "metadata: {name: a}").is(t, 201)
+
+	s = withPlugins(t, []string{"NamespaceAutoProvision"}, nil)
+	s.post(namespace+"/configmaps"+dry, "metadata: {name: a}").is(t, 404)
+	s.post(namespace+"/configmaps", "metadata: {name: a}").is(t, 201)
+	s.get(namespace).is(t, 200, `"phase":"Active"`, "kubernetes.io/metadata.name")
+}
+
+func TestWhatANamespaceLeftBehindCanOnlyBeDeleted(t *testing.T) {
+	t.Parallel()
+	const namespace = "/api/v1/namespaces/shop"
+	s := start(t)
+	s.post("/api/v1/namespaces", "metadata: {name: shop}").is(t, 201)
+	s.post(namespace+"/configmaps", "metadata: {name: a}").is(t, 201)
+	s.delete(namespace).is(t, 200)
+	s.try(http.MethodPut, namespace+"/finalize", "application/yaml", "metadata: {name: shop}").is(t, 200)
+	s.patch(namespace+"/configmaps/a", `{"data":{"a":"b"}}`).is(t, 404, `namespaces "shop" not found`)
+	s.delete(namespace+"/configmaps/a").is(t, 200)
 }
 
 func TestPluginsHaveUpstreamsLesserRulesToo(t *testing.T) {

@@ -108,12 +108,13 @@ func TestABrokenWebhookIsNamedOrIgnored(t *testing.T) {
 			_, _ = io.Copy(io.Discard, r.Body)
 			<-r.Context().Done()
 		}),
-		"not the JSON":           saying("<html>"),
-		"response was absent":    saying("{}"),
-		"response.uid":           saying(`{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":{"allowed":true}}`),
-		"302 Found":              serve(t, func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, "/", http.StatusFound) }),
-		"undecodable patch":      serve(t, patching(func(string) string { return "{}" })),
-		"but not response.patch": serve(t, patching(func(string) string { return "" })),
+		"not the JSON":                     saying("<html>"),
+		"response was absent":              saying("{}"),
+		"response.uid":                     saying(`{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":{"allowed":true}}`),
+		"status code 302":                  serve(t, func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, "/", http.StatusFound) }),
+		`an error on the server ("sorry")`: serve(t, func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "sorry", http.StatusInternalServerError) }),
+		"undecodable patch":                serve(t, patching(func(string) string { return "{}" })),
+		"but not response.patch":           serve(t, patching(func(string) string { return "" })),
 	} {
 		patience := ", timeoutSeconds: 30"
 		if strings.Contains(cause, "within") {

@@ -119,7 +119,8 @@ func TestWeAnswerAsUpstreamDoes(t *testing.T) {
 	ours := testkit.StartLive(t, cluster.Options{Nodes: cluster.NoNodes, Controllers: "-*"})
 	testkit.Delete(ours, kube.StorageClasses, "", "standard", metav1.DeleteOptions{}) // upstream starts without one
 	servers := [2]server{connect(t, theirs), connect(t, ours.API)}
-	compareDiscovery(t, theirs, ours.API)
+	compareDiscovery(t, theirs, ours.API, false)
+	compareDiscovery(t, theirs, ours.API, true)
 	var kinds map[string]kind
 	testkit.Check(t, yaml.Unmarshal(testkit.Must(os.ReadFile("testdata/kinds.yaml"))(t), &kinds))
 

@@ -11,16 +11,23 @@ import (
 )
 
 // compareDiscovery checks that we list all that upstream lists, alike.
-func compareDiscovery(t *testing.T, upstream, ours *testkit.API) {
+func compareDiscovery(t *testing.T, upstream, ours *testkit.API, legacy bool) {
 	listed := func(api *testkit.API) map[string]string {
-		_, lists, err := discovery.NewDiscoveryClientForConfigOrDie(api.Config).ServerGroupsAndResources()
+		client := discovery.NewDiscoveryClientForConfigOrDie(api.Config)
+		client.UseLegacyDiscovery = legacy
+		_, lists, err := client.ServerGroupsAndResources()
 		testkit.Check(t, err)
 		entries := map[string]string{}
 		for _, list := range lists {
 			for _, r := range list.APIResources {
 				slices.Sort(r.Verbs)
+				// Upstream still stores these in a beta version.
+				if r.StorageVersionHash != "" && (list.GroupVersion == "resource.k8s.io/v1" || r.Kind == "CustomResourceDefinition" || r.Kind == "VolumeAttributesClass") {
+					r.StorageVersionHash = "some"
+				}
 				entries[list.GroupVersion+" "+r.Name] = (&metav1.APIResource{
 					SingularName: r.SingularName, Namespaced: r.Namespaced, Kind: r.Kind, Verbs: r.Verbs, ShortNames: r.ShortNames, Categories: r.Categories,
+					StorageVersionHash: r.StorageVersionHash,
 				}).String()
 			}
 		}

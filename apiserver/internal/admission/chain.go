@@ -9,6 +9,7 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/admission/webhook"
 	"github.com/miniplane/miniplane/apiserver/internal/extension/aggregate"
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
+	"github.com/miniplane/miniplane/apiserver/internal/rest"
 )
 
 // plugin is what one plugin does. Either step may be nil. An error refuses the write.
@@ -23,6 +24,7 @@ type plugin struct {
 // Cluster is what plugins may ask.
 type Cluster struct {
 	*registry.Registry
+	Catalog    *rest.Catalog
 	Roles      *rbac.Authorizer
 	Hosts      *hosts.Guard
 	Webhooks   *webhook.Webhooks
@@ -30,6 +32,8 @@ type Cluster struct {
 	Aggregator *aggregate.Aggregator
 	// ToleratedSeconds is how long a pod stays on a node with a taint, by its key, unless that is five minutes.
 	ToleratedSeconds map[string]int64
+	// QuotaByStatus has a ResourceQuota judged by its status, and not by the objects that there are.
+	QuotaByStatus bool
 	// Audit records an audit annotation of a write.
 	Audit func(a *registry.Admission, key, value string)
 }

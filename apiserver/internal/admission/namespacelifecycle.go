@@ -12,10 +12,11 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/admission/match"
 	"github.com/miniplane/miniplane/apiserver/internal/kinds"
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
+	"github.com/miniplane/miniplane/internal/runtime/identity"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 )
 
-// namespaceLifecycle keeps the system's namespaces, and new objects out of one that is missing or going.
+// namespaceLifecycle keeps the system's namespaces, writes out of one that is missing, and new objects out of one that is going.
 func namespaceLifecycle(c Cluster) plugin {
 	return plugin{mutate: c.checkNamespace}
 }
@@ -25,12 +26,19 @@ func (c Cluster) checkNamespace(ctx context.Context, a *registry.Admission) erro
 	if a.Operation == admissionv1.Delete && a.Resource == kinds.Namespaces && slices.Contains(lasting, a.Key.Name) {
 		return forbidden(a, "this namespace may not be deleted")
 	}
-	if a.Operation != admissionv1.Create || a.Key.Namespace == "" || a.Subresource != "" || match.IsReview(a) {
+	if a.Operation == admissionv1.Delete || a.Key.Namespace == "" || match.IsReview(a) {
+		return nil
+	}
+	// Our own parts must be able to finish with what a namespace has left behind.
+	if a.Caller.User.In(identity.Parts) && (a.Operation != admissionv1.Create || a.Subresource != "") {
 		return nil
 	}
 	key := kube.Key{Name: a.Key.Namespace}
 	namespace, err := registry.Find[*corev1.Namespace](ctx, c.Registry, kinds.Namespaces, key)
-	if err == nil && namespace.DeletionTimestamp != nil {
+	if err != nil || a.Operation != admissionv1.Create {
+		return err
+	}
+	if namespace.DeletionTimestamp != nil {
 		namespace, err = registry.Get[*corev1.Namespace](ctx, c.Registry, kinds.Namespaces, key) // it may have been made anew
 	}
 	if err != nil || namespace.DeletionTimestamp == nil {

@@ -28,6 +28,9 @@ import (
 // what keeps them from overshooting. Among several apiservers the store keeps the turns, and has a
 // write that lost its turn judged again.
 func resourceQuota(c Cluster) plugin {
+	if c.QuotaByStatus {
+		return plugin{validate: unlessEssential(c.chargeRecordedQuotas)}
+	}
 	q := &quotas{Registry: c.Registry, namespaces: map[string]*namespaceUsage{}}
 	q.Table(kinds.Namespaces).Follow(func(change *store.Change) {
 		if change.New == nil {
@@ -66,8 +69,12 @@ type quotaUsage struct {
 	leaving map[string]resource.Object
 }
 
+func chargeable(a *registry.Admission) bool {
+	return a.Object != nil && a.Key.Namespace != "" && (a.Subresource == "" || a.Subresource == "resize")
+}
+
 func (q *quotas) admit(ctx context.Context, a *registry.Admission) error {
-	if a.Object == nil || a.Key.Namespace == "" || a.Subresource != "" && a.Subresource != "resize" {
+	if !chargeable(a) {
 		return nil
 	}
 	if len(q.of(a.Key.Namespace)) > 0 {
@@ -99,20 +106,10 @@ func (q *quotas) of(namespace string) []*corev1.ResourceQuota {
 // judge refuses a write that does not fit. It takes a turn if the write is charged.
 func (q *quotas) judge(ctx context.Context, a *registry.Admission, turn func() *namespaceUsage) error {
 	for _, limit := range q.of(a.Key.Namespace) {
-		name := a.Resource.Stored().GroupResource()
-		if a.Old == nil {
-			if missing := quota.Unstated(limit, a.Object); missing != "" {
-				return forbidden(a, "failed quota: %s: must specify %s", limit.Name, missing)
-			}
+		wanted, err := charge(a, limit)
+		if err != nil {
+			return err
 		}
-		wanted := quota.Usage(limit, name, a.Object)
-		if a.Old != nil {
-			quota.Subtract(wanted, quota.Usage(limit, name, a.Old))
-		}
-		maps.DeleteFunc(wanted, func(name corev1.ResourceName, amount apiresource.Quantity) bool {
-			_, limited := limit.Spec.Hard[name]
-			return !limited || amount.Sign() <= 0
-		})
 		if len(wanted) == 0 {
 			continue
 		}
@@ -121,6 +118,25 @@ func (q *quotas) judge(ctx context.Context, a *registry.Admission, turn func() *
 		}
 	}
 	return nil
+}
+
+// charge returns how much more a write would use of what a quota limits.
+func charge(a *registry.Admission, limit *corev1.ResourceQuota) (corev1.ResourceList, error) {
+	name := a.Resource.Stored().GroupResource()
+	if a.Old == nil {
+		if missing := quota.Unstated(limit, a.Object); missing != "" {
+			return nil, forbidden(a, "failed quota: %s: must specify %s", limit.Name, missing)
+		}
+	}
+	wanted := quota.Usage(limit, name, a.Object)
+	if a.Old != nil {
+		quota.Subtract(wanted, quota.Usage(limit, name, a.Old))
+	}
+	maps.DeleteFunc(wanted, func(name corev1.ResourceName, amount apiresource.Quantity) bool {
+		_, limited := limit.Spec.Hard[name]
+		return !limited || amount.Sign() <= 0
+	})
+	return wanted, nil
 }
 
 func (q *quotas) usageOf(namespace string) *namespaceUsage {

@@ -30,7 +30,7 @@ type (
 var CustomResourceDefinitions = resource.Declare(resource.Spec[*definition]{
 	Names:          in(extensions, cluster(apiextensionsv1.SchemeGroupVersion, "CustomResourceDefinition", "customresourcedefinitions", "crd", "crds")),
 	Rules:          resource.Rules{RequireVersion: true, ReturnDeleted: true},
-	Default:        apiextensionsv1.SetObjectDefaults_CustomResourceDefinition,
+	Default:        defaults.Definition,
 	PrepareCreate:  func(o *definition, _ time.Time) { noteStoredVersion(o) },
 	PrepareUpdate:  func(o, _ *definition, _ time.Time) { noteStoredVersion(o) },
 	ValidateCreate: validate.Definition,

@@ -26,7 +26,7 @@ func (r *Registry) Create(ctx context.Context, op Op, o resource.Object) (Result
 		}
 		result, err := r.create(ctx, op, attempt)
 		if errors.Is(err, errNameTaken) {
-			return Result{}, apierrors.NewAlreadyExists(op.Resource.GroupResource(), result.Object.GetName())
+			return Result{}, r.alreadyExists(ctx, op.Resource, kube.KeyOf(result.Object))
 		} else if !errors.Is(err, store.ErrConflict) {
 			return result, StoreError(err)
 		}
@@ -35,9 +35,22 @@ func (r *Registry) Create(ctx context.Context, op Op, o resource.Object) (Result
 
 var errNameTaken = errors.New("the name is taken")
 
+func (r *Registry) alreadyExists(ctx context.Context, res *resource.Resource, key kube.Key) error {
+	refusal := apierrors.NewAlreadyExists(res.GroupResource(), key.Name)
+	if record := r.Table(res).Get(store.Name(key)); record != nil {
+		if holder, err := Decode(ctx, res.Stored(), record); err == nil && holder.GetDeletionTimestamp() != nil {
+			refusal.ErrStatus.Message = "object is being deleted: " + refusal.ErrStatus.Message
+		}
+	}
+	return refusal
+}
+
 func (r *Registry) create(ctx context.Context, op Op, o resource.Object) (_ Result, err error) {
 	res, now := op.Resource, r.now()
 	op.Key = kube.KeyOf(o)
+	if res.Custom != nil && res.Custom.Terminating {
+		return Result{}, apierrors.NewForbidden(res.GroupResource(), o.GetName(), errors.New("create not allowed while custom resource definition is terminating"))
+	}
 	o.GetObjectKind().SetGroupVersionKind(res.GVK())
 	a := &Admission{Op: op, Operation: admissionv1.Create, Object: o}
 	defer func() { a.finish(err) }()

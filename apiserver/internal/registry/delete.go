@@ -46,6 +46,9 @@ func (r *Registry) delete(ctx context.Context, op Op, record *store.Record, opti
 	if err := CheckPreconditions(op, old, options.Preconditions); err != nil {
 		return Result{}, err
 	}
+	if grace, asked := graceOf(old), options.GracePeriodSeconds; grace > 0 && (asked == nil || *asked >= grace) {
+		return Result{Object: old, Record: record}, nil // it is on its way, and this would not hasten it
+	}
 	a := &Admission{Op: op, Operation: admissionv1.Delete, Old: old}
 	defer func() { a.finish(err) }()
 	if err := r.admit(ctx, a); err != nil {

@@ -7,6 +7,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/selection"
 
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
@@ -58,6 +59,9 @@ func NewFilter(res *resource.Resource, key kube.Key, labelSelector, fieldSelecto
 			test.index = nameField
 		case r.Field == "metadata.namespace" && (res.Namespaced || len(res.Fields) == 0):
 			test.index = namespaceField
+		case test.index < 0 && len(res.Fields) == 0 && res.Custom == nil:
+			_, _, err := runtime.DefaultMetaV1FieldSelectorConversion(r.Field, r.Value)
+			return nil, apierrors.NewBadRequest(err.Error())
 		case test.index < 0:
 			return nil, apierrors.NewBadRequest("field label not supported: " + r.Field)
 		}

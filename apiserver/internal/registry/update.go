@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -12,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/later"
@@ -43,8 +45,10 @@ func (r *Registry) Upsert(ctx context.Context, op Op, edit Edit) (Result, error)
 		if err != nil {
 			return Result{}, err
 		}
-		if o.GetUID() != "" {
-			return Result{}, conflict(op, "uid mismatch: the provided object specified UID %s, and no existing object was found", o.GetUID())
+		if o.GetUID() != "" && op.Caller.Verb == "update" {
+			return Result{}, otherUID(op, o.GetUID(), "")
+		} else if o.GetUID() != "" {
+			return Result{}, conflict(op, "uid mismatch: the provided object specified uid %s, and no existing object was found", o.GetUID())
 		}
 		o.SetResourceVersion("")
 		result, err := r.create(ctx, op, o)
@@ -90,12 +94,15 @@ func (r *Registry) update(ctx context.Context, op Op, record *store.Record, edit
 	if err != nil {
 		return Result{}, err
 	}
-	if err := checkVersion(op, requested, old); err != nil {
-		return Result{}, err
+	if uid := requested.GetUID(); uid != "" && uid != old.GetUID() && op.Caller.Verb != "patch" {
+		return Result{}, otherUID(op, uid, old.GetUID())
 	}
 	a := &Admission{Op: op, Operation: admissionv1.Update, Object: requested, Old: shown}
 	defer func() { a.finish(err) }()
 	if err := r.Admission.Mutate(ctx, a); err != nil {
+		return Result{}, err
+	}
+	if err := checkVersion(op, a.Object, old); err != nil {
 		return Result{}, err
 	}
 
@@ -120,11 +127,16 @@ func (r *Registry) update(ctx context.Context, op Op, record *store.Record, edit
 	return result, err
 }
 
-// checkVersion holds an update to the object and the version that it names.
+// otherUID is the error for an update of an object that has been deleted, and perhaps made anew. Operators
+// tell it from other conflicts by the words of upstream's storage layer.
+func otherUID(op Op, named, stored types.UID) error {
+	key := path.Join("/registry", op.Resource.Group, op.Resource.Plural, op.Key.Namespace, op.Key.Name)
+	return conflict(op, "StorageError: invalid object, Code: 4, Key: %s, ResourceVersion: 0, AdditionalErrorMsg: "+
+		"Precondition failed: UID in precondition: %s, UID in object meta: %s", key, named, stored)
+}
+
+// checkVersion holds an update to the version that it names.
 func checkVersion(op Op, requested, old resource.Object) error {
-	if uid := requested.GetUID(); uid != "" && uid != old.GetUID() && op.Caller.Verb != "patch" {
-		return conflict(op, "Precondition failed: UID in precondition: %s, UID in object meta: %s", uid, old.GetUID())
-	}
 	switch version := requested.GetResourceVersion(); {
 	case version == old.GetResourceVersion():
 	case strings.Trim(version, "0123456789") != "":

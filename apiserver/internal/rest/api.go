@@ -26,12 +26,15 @@ type API struct {
 	// Types returns the schema by which fields are owned, for a kind that client-go does not have.
 	// Without it they are deduced from the values.
 	Types TypeSource
+	// Lull, if set, paces reads.
+	Lull *Lull
 
 	owners fieldManagers
 }
 
 // Serve answers a call that has been authorized.
 func (a *API) Serve(c *Call) error {
+	defer a.Lull.around(c)()
 	err := a.route(c)
 	if errors.Is(err, errUnknownGroup) {
 		http.NotFound(c.W, c.R)
@@ -57,7 +60,7 @@ func (a *API) route(c *Call) error {
 		return e.Handle(c)
 	}
 	res := contents.byName[c.GVR()]
-	if res == nil && !slices.Contains(contents.versions, version) {
+	if res == nil && !contents.builtIn[version] {
 		return errUnknownGroup
 	}
 	if err := checkRoute(c, res); err != nil {

@@ -60,6 +60,8 @@ type contents struct {
 	byPath    map[endpointPath]*Endpoint
 	// versions are in the order of their first mention.
 	versions []schema.GroupVersion
+	// builtIn are those of them that no definition or other server brought.
+	builtIn  map[schema.GroupVersion]bool
 	outdated chan struct{}
 }
 
@@ -141,6 +143,7 @@ func (c *Catalog) change(apply func()) {
 		groups:    map[schema.GroupVersion]Group{},
 		byName:    map[schema.GroupVersionResource]*resource.Resource{},
 		byPath:    map[endpointPath]*Endpoint{},
+		builtIn:   map[schema.GroupVersion]bool{},
 		outdated:  make(chan struct{}),
 	}
 	builtIn := map[schema.GroupResource]bool{}
@@ -151,6 +154,9 @@ func (c *Catalog) change(apply func()) {
 	for i, e := range c.endpoints {
 		next.byPath[endpointPath{e.GVR(), e.Subresource}] = &c.endpoints[i]
 		next.mention(e.GroupVersion())
+	}
+	for _, version := range next.versions {
+		next.builtIn[version] = true
 	}
 	for _, res := range c.custom {
 		if !builtIn[res.GroupResource()] {

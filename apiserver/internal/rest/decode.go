@@ -112,6 +112,7 @@ func decodeJSON(data []byte, kind schema.GroupVersionKind, into runtime.Object, 
 	}
 	unknown := later.Drop(into)
 	if untyped && custom != nil {
+		custom.DropNulls(u)
 		unknown, err = custom.Prune(u)
 	}
 	for _, path := range unknown {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -121,6 +122,7 @@ func (c *contents) apiResources(ctx context.Context, v schema.GroupVersion) ([]m
 			continue
 		}
 		add(res.Names, "", res.Verbs, res.GVK())
+		list[len(list)-1].StorageVersionHash = storageVersionHash(res.Stored().GVK())
 		if res.Status != nil {
 			add(res.Names, "status", subresourceVerbs, res.GVK())
 		}
@@ -138,6 +140,12 @@ func (c *contents) apiResources(ctx context.Context, v schema.GroupVersion) ([]m
 	}
 	slices.SortFunc(list, func(a, b metav1.APIResource) int { return strings.Compare(a.Name, b.Name) })
 	return list, nil
+}
+
+// storageVersionHash lets a client see that objects are now stored in another version.
+func storageVersionHash(kind schema.GroupVersionKind) string {
+	sum := sha256.Sum256([]byte(kind.Group + "/" + kind.Version + "/" + kind.Kind))
+	return base64.StdEncoding.EncodeToString(sum[:8])
 }
 
 func (c *contents) replyAggregated(call *Call, f format, groups []metav1.APIGroup) error {

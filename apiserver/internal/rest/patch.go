@@ -222,7 +222,7 @@ func (w write) apply(body []byte, options *metav1.PatchOptions) error {
 	if err != nil {
 		return err
 	}
-	return w.store(w.resource.Custom == nil || !w.resource.Custom.Terminating, func(live resource.Object) (resource.Object, error) {
+	return w.store(true, func(live resource.Object) (resource.Object, error) {
 		applied := &unstructured.Unstructured{}
 		if err := kjson.UnmarshalCaseSensitivePreserveInts(data, &applied.Object); err != nil {
 			return nil, apierrors.NewBadRequest("error decoding YAML: " + err.Error())

@@ -154,11 +154,6 @@ func (a *API) create(c *Call, res *resource.Resource) error {
 	if err != nil {
 		return err
 	}
-	if res.Custom != nil && res.Custom.Terminating {
-		refusal := apierrors.NewMethodNotSupported(res.GroupResource(), "create")
-		refusal.ErrStatus.Message = "create not allowed while custom resource definition is terminating"
-		return refusal
-	}
 	body, err := c.Body()
 	if err != nil {
 		return err
@@ -167,7 +162,11 @@ func (a *API) create(c *Call, res *resource.Resource) error {
 	if err != nil {
 		return err
 	}
-	o.SetDeletionTimestamp(nil) // before anyone comes to own it
+	// What only the server sets goes before a webhook sees it, or anyone comes to own it.
+	o.SetUID("")
+	o.SetCreationTimestamp(metav1.Time{})
+	o.SetDeletionTimestamp(nil)
+	o.SetDeletionGracePeriodSeconds(nil)
 	return w.finish(a.Registry.Create(c.Context(), w.op, w.updateManagedFields(o, nil)))
 }
 

@@ -56,6 +56,28 @@ func Usage(quota *corev1.ResourceQuota, of schema.GroupResource, o kube.Object) 
 	return usage
 }
 
+// Concerns reports whether a quota's limit of some name is one on objects like o, even if o uses none of it.
+func Concerns(quota *corev1.ResourceQuota, of schema.GroupResource, o kube.Object, name corev1.ResourceName) bool {
+	usage := Usage(quota, of, o)
+	if _, used := usage[name]; used || len(usage) == 0 {
+		return used
+	}
+	starts := func(prefixes ...string) bool {
+		return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(string(name), prefix) })
+	}
+	switch o.(type) {
+	case *corev1.Pod:
+		return name != corev1.ResourceRequestsStorage && starts("cpu", "memory", "ephemeral-storage", "hugepages-", "requests.", "limits.")
+	case *corev1.Service:
+		return starts("services.")
+	case *corev1.PersistentVolumeClaim:
+		return strings.Contains(string(name), ".storageclass.storage.k8s.io/")
+	case *resourcev1.ResourceClaim:
+		return strings.HasSuffix(string(name), DevicesSuffix)
+	}
+	return false
+}
+
 // LapsesAt returns when a deleted pod that stays stops counting, so that one on a lost node can be replaced. As
 // upstream, that is a grace period after it should have gone. It is zero for any other object.
 func LapsesAt(o kube.Object) time.Time {

@@ -34,6 +34,7 @@ func Miniplane() string {
 func API() version.Info {
 	return version.Info{
 		Major: "1", Minor: "34", GitVersion: Kubernetes + "+miniplane", GitTreeState: "clean",
+		EmulationMajor: "1", EmulationMinor: "34", MinCompatibilityMajor: "1", MinCompatibilityMinor: "33",
 		GoVersion: runtime.Version(), Compiler: runtime.Compiler, Platform: runtime.GOOS + "/" + runtime.GOARCH,
 	}
 }

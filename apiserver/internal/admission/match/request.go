@@ -29,6 +29,7 @@ type Cluster struct {
 	Registry   *registry.Registry
 	Catalog    *rest.Catalog
 	Authorizer *access.Authorizer
+	Lull       *rest.Lull
 	Log        *slog.Logger
 }
 

@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 	kjson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/managedfields"
 
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
 	"github.com/miniplane/miniplane/internal/runtime/panics"
@@ -43,6 +44,11 @@ func (c *call) apply(patch jsonpatch.Patch) (changed bool, err error) {
 		return false, apierrors.NewBadRequest("the namespace of the provided object does not match the namespace sent on the request")
 	}
 	object.SetNamespace(a.Key.Namespace)
+	if err := managedfields.ValidateManagedFields(object.GetManagedFields()); err != nil {
+		object.SetManagedFields(a.Object.GetManagedFields())
+		a.Caller.Warn(".metadata.managedFields was in an invalid state after admission; this could be caused by an outdated " +
+			"mutating admission controller; please fix your requests: " + err.Error())
+	}
 	changed, a.Object = !resource.SemanticEqual(a.Object, object), object
 	return changed, nil
 }

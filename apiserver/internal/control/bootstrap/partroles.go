@@ -101,7 +101,7 @@ func partRoles() []role {
 			allow("create update patch delete", core, "nodes persistentvolumes"),
 			allow("update patch", core, "nodes/status persistentvolumeclaims persistentvolumes/status pods/status"),
 			allow("create", core, "serviceaccounts/token"),
-			allow("update patch", "miniplane.dev", "nodegroups nodegroups/status"),
+			allow("update patch", "miniplane.dev", "nodegroups nodegroups/finalizers nodegroups/status"),
 			allow("delete", core, "pods"),
 		}},
 	}

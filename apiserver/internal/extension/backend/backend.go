@@ -21,6 +21,9 @@ import (
 	"sync"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
@@ -114,6 +117,21 @@ func (c *Caller) reset() {
 	c.transports = map[transportKey]*http.Transport{}
 }
 
+// refusal words a server's failure as client-go does, by which upstream calls it.
+func refusal(response *http.Response, body []byte) error {
+	const mostShown = 2048
+	var status metav1.Status
+	if json.Unmarshal(body, &status) == nil && status.Kind == "Status" && status.Message != "" {
+		return errors.New(status.Message)
+	}
+	text := "unknown"
+	if media := response.Header.Get("Content-Type"); media == "" || strings.HasPrefix(media, "text/") {
+		text = strings.TrimSpace(string(body[:min(len(body), mostShown)]))
+	}
+	// Only the words: the code is not for the apiserver's own client.
+	return errors.New(apierrors.NewGenericServerResponse(response.StatusCode, response.Request.Method, schema.GroupResource{}, "", text, 0, true).Error())
+}
+
 // Exchange posts a value as JSON, or with nil sends a GET, and decodes the answer. The timeout is wall time.
 func Exchange[T any](ctx context.Context, c *Caller, t Target, timeout time.Duration, question *T, header http.Header) (*T, error) {
 	const longestAnswer = 8 << 20
@@ -155,7 +173,7 @@ func Exchange[T any](ctx context.Context, c *Caller, t Target, timeout time.Dura
 	case len(data) > longestAnswer:
 		return nil, fmt.Errorf("the answer of %s is over the limit of %d bytes", address.Host, longestAnswer)
 	case response.StatusCode < http.StatusOK || response.StatusCode >= http.StatusMultipleChoices:
-		return nil, fmt.Errorf("%s answered %s", address.Host, response.Status)
+		return nil, refusal(response, data)
 	}
 	answer := new(T)
 	if err := kjson.Unmarshal(data, answer); err != nil {

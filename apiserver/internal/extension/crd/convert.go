@@ -1,6 +1,7 @@
 package crd
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,10 +9,14 @@ import (
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/pruning"
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/uuid"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
 	"github.com/miniplane/miniplane/apiserver/internal/extension/backend"
@@ -38,17 +43,47 @@ type converter struct {
 func (c *converter) read(ctx context.Context, o object, version string) (object, error) {
 	if shape := c.shapes[o.GroupVersionKind().Version]; shape != nil {
 		pruning.Prune(o.Object, shape().structure, true)
+		shape().dropNulls(o)
 		shape().fill(o)
 	}
 	return c.convert(ctx, o, version)
 }
 
+// translate converts for a webhook or a field's owner, who know an object in another version. As upstream's
+// it prunes nothing, so an apply fails while an owner's version lacks a field that the object has.
+func (c *converter) translate(o object, to schema.GroupVersion) (object, error) {
+	switch {
+	case c.shapes[to.Version] == nil || to.Group != c.crd.Spec.Group:
+		return nil, fmt.Errorf("request to convert CR to an invalid group/version: %s", to)
+	case c.skips:
+		return c.convertWhole(context.Background(), o, to.Version)
+	}
+	return c.convertUnpruned(context.Background(), o, to.Version)
+}
+
 // convert may change and return the object that it is given.
 func (c *converter) convert(ctx context.Context, o object, version string) (object, error) {
+	if o.GetAPIVersion() == c.crd.Spec.Group+"/"+version {
+		return o, nil
+	}
+	o, err := c.convertUnpruned(ctx, o, version)
+	if err != nil {
+		return nil, err
+	}
+	if c.skips {
+		c.prune(o, version)
+	} else {
+		pruning.Prune(o.Object, c.shapes[version]().structure, true)
+	}
+	return o, nil
+}
+
+func (c *converter) convertUnpruned(ctx context.Context, o object, version string) (object, error) {
 	apiVersion := c.crd.Spec.Group + "/" + version
 	if o.GetAPIVersion() == apiVersion {
 		return o, nil
 	}
+	from := o.GroupVersionKind()
 	var err error
 	if c.webhook != nil && !c.skips {
 		o, err = c.ask(ctx, *c.webhook, o, apiVersion)
@@ -57,12 +92,7 @@ func (c *converter) convert(ctx context.Context, o object, version string) (obje
 		err = nil
 	}
 	if err != nil {
-		return nil, fmt.Errorf("conversion webhook for %s failed: %w", c.crd.Name, err)
-	}
-	if c.skips {
-		c.prune(o, version)
-	} else {
-		pruning.Prune(o.Object, c.shapes[version]().structure, true)
+		return nil, fmt.Errorf("conversion webhook for %s failed: %w", from, err)
 	}
 	return o, nil
 }
@@ -110,7 +140,7 @@ func converted(request *apiextensionsv1.ConversionRequest, response *apiextensio
 	case response == nil || response.UID != request.UID:
 		return nil, errors.New("its response is absent, or does not repeat the request's uid")
 	case response.Result.Status != metav1.StatusSuccess:
-		return nil, fmt.Errorf("its result is not Success: %s", response.Result.Message)
+		return nil, errors.New(cmp.Or(response.Result.Message, fmt.Sprintf("response.result.status was '%s', not 'Success'", response.Result.Status)))
 	case len(response.ConvertedObjects) != 1:
 		return nil, fmt.Errorf("it returned %d objects for one", len(response.ConvertedObjects))
 	}
@@ -122,6 +152,11 @@ func converted(request *apiextensionsv1.ConversionRequest, response *apiextensio
 		return nil, fmt.Errorf("it returned %s %s %s, not the same object in %s", o.GetAPIVersion(), o.GetKind(), kube.KeyOf(o), request.DesiredAPIVersion)
 	}
 	labels, annotations := o.GetLabels(), o.GetAnnotations()
+	path := field.NewPath("metadata")
+	errs := append(metavalidation.ValidateLabels(labels, path.Child("labels")), apivalidation.ValidateAnnotations(annotations, path.Child("annotations"))...)
+	if len(errs) > 0 {
+		return nil, fmt.Errorf("it returned invalid metadata: %w", errs.ToAggregate())
+	}
 	o.Object["metadata"] = original.Object["metadata"]
 	o.SetLabels(labels)
 	o.SetAnnotations(annotations)

@@ -103,14 +103,12 @@ func declareVersion(c *converter, version apiextensionsv1.CustomResourceDefiniti
 		},
 		Custom: &resource.Custom{
 			Prune:         func(o resource.Object) ([]string, error) { return shape().prune(o.(object)) },
+			DropNulls:     func(o resource.Object) { shape().dropNulls(o.(object)) },
 			Schema:        func(v2 bool) *spec.Schema { return shape().openAPI(v2) },
 			TypeConverter: types,
 			Versions:      all,
 			Convert: func(o resource.Object, to schema.GroupVersion) (resource.Object, error) {
-				if c.shapes[to.Version] == nil {
-					return nil, runtime.NewNotRegisteredErrForKind(c.crd.Name, to.WithKind(c.stored.Kind))
-				}
-				return c.convertWhole(context.Background(), o.(object).DeepCopy(), to.Version)
+				return c.translate(o.(object).DeepCopy(), to)
 			},
 			Terminating: c.crd.DeletionTimestamp != nil,
 		},

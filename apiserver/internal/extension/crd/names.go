@@ -1,6 +1,7 @@
 package crd
 
 import (
+	"crypto/x509"
 	"fmt"
 	"slices"
 	"time"
@@ -50,10 +51,14 @@ func establish(crd *definition, others []*definition, now time.Time) apiextensio
 	accepted.Categories = wanted.Categories
 
 	established := condition{Type: apiextensionsv1.Established, Status: apiextensionsv1.ConditionFalse, Reason: "NotAccepted", Message: "not all names are accepted"}
-	if names.Status == apiextensionsv1.ConditionTrue || apihelpers.IsCRDConditionTrue(crd, apiextensionsv1.Established) {
+	switch was := apihelpers.IsCRDConditionTrue(crd, apiextensionsv1.Established); {
+	case !was && names.Status != apiextensionsv1.ConditionTrue:
+	case !was && hasUnusableBundle(crd):
+		established.Reason, established.Message = "InvalidCABundle", "The conversion webhook CABundle is invalid"
+	default:
 		established.Status, established.Reason, established.Message = apiextensionsv1.ConditionTrue, "InitialNamesAccepted", "the initial names have been accepted"
 	}
-	for _, c := range []condition{names, established} {
+	for _, c := range append([]condition{names, established}, approval(crd)...) {
 		c.LastTransitionTime = metav1.NewTime(now)
 		i := slices.IndexFunc(status.Conditions, func(had condition) bool { return had.Type == c.Type })
 		if i < 0 {
@@ -66,4 +71,24 @@ func establish(crd *definition, others []*definition, now time.Time) apiextensio
 		status.Conditions[i] = c
 	}
 	return status
+}
+
+// hasUnusableBundle holds for a conversion webhook at a URL that no certificate could be checked for. One
+// behind a Service may be a simulated pod, which needs none, and whose manifest waits for an injector.
+func hasUnusableBundle(crd *definition) bool {
+	webhook := webhookOf(crd)
+	return webhook != nil && webhook.URL != "" && len(webhook.CABundle) > 0 && !x509.NewCertPool().AppendCertsFromPEM(webhook.CABundle)
+}
+
+// approval returns the condition that a definition has if its group is one of the Kubernetes project's.
+func approval(crd *definition) []condition {
+	if !apihelpers.IsProtectedCommunityGroup(crd.Spec.Group) {
+		return nil
+	}
+	state, message := apihelpers.GetAPIApprovalState(crd.Annotations)
+	c := condition{Type: apiextensionsv1.KubernetesAPIApprovalPolicyConformant, Status: apiextensionsv1.ConditionFalse, Reason: "UnapprovedAnnotation", Message: message}
+	if state == apihelpers.APIApproved { // validation has refused the other states
+		c.Status, c.Reason = apiextensionsv1.ConditionTrue, "ApprovedAnnotation"
+	}
+	return []condition{c}
 }

@@ -73,7 +73,6 @@ func (s *versionSchema) prune(o object) ([]string, error) {
 		return nil, err
 	}
 	unknown = append(unknown, pruning.PruneWithOptions(o.Object, s.structure, true, structural.UnknownFieldPathOptions{TrackUnknownFieldPaths: true})...)
-	defaulting.PruneNonNullableNullsWithoutDefaults(o.Object, s.structure)
 	malformed, embedded := objectmeta.CoerceWithOptions(nil, o.Object, s.structure, false, objectmeta.CoerceOptions{ReturnUnknownFieldPaths: true})
 	if malformed != nil {
 		return nil, malformed
@@ -82,6 +81,10 @@ func (s *versionSchema) prune(o object) ([]string, error) {
 		err = objectmeta.SetObjectMeta(o.Object, metadata)
 	}
 	return append(unknown, embedded...), err
+}
+
+func (s *versionSchema) dropNulls(o object) {
+	defaulting.PruneNonNullableNullsWithoutDefaults(o.Object, s.structure)
 }
 
 func (s *versionSchema) fill(o object) { defaulting.Default(o.Object, s.structure) }

@@ -191,6 +191,9 @@ type View[T Object] struct {
 type Custom struct {
 	// Prune drops the fields that the schema does not know, and returns their paths.
 	Prune func(o Object) (unknown []string, err error)
+	// DropNulls removes the nulls that the schema has neither room nor a default for. A body that is decoded
+	// loses them. Those that an apply or a webhook brings stay, and fail validation.
+	DropNulls func(o Object)
 	// Schema returns the OpenAPI schema of the kind, in version 3 or cut down to version 2.
 	Schema func(v2 bool) *spec.Schema
 	// TypeConverter returns what server-side apply needs to know of the schema.

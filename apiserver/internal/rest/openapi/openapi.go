@@ -18,6 +18,7 @@ import (
 	"time"
 
 	openapiv2 "github.com/google/gnostic-models/openapiv2"
+	openapiv3 "github.com/google/gnostic-models/openapiv3"
 	"google.golang.org/protobuf/proto"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -26,8 +27,11 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
 )
 
-// Clients ask for this type with an @ before v1.0, but can't parse a reply that has one.
-const protobufV2 = "application/com.github.proto-openapi.spec.v2.v1.0+protobuf"
+// Clients ask for these types with an @ before v1.0, but can't parse a reply that has one.
+const (
+	protobufV2 = "application/com.github.proto-openapi.spec.v2.v1.0+protobuf"
+	protobufV3 = "application/com.github.proto-openapi.spec.v3.v1.0+protobuf"
+)
 
 type server struct {
 	resources  func() []*resource.Resource
@@ -62,13 +66,16 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case "openapi/v2":
 		encode, foreign = version2, s.aggregated.OpenAPIV2(r.Context())
 		if strings.Contains(r.Header.Get("Accept"), "proto-openapi.spec.v2") {
-			encode, media = version2Protobuf, protobufV2
+			encode, media = asProtobuf(version2, openapiv2.ParseDocument), protobufV2
 		}
 	case "openapi/v3":
 		encode, foreign = index, s.aggregated.OpenAPIV3(r.Context())
 	default:
 		resources = slices.DeleteFunc(slices.Clone(resources), func(res *resource.Resource) bool { return name != "openapi/v3"+root(res) })
 		encode = version3
+		if strings.Contains(r.Header.Get("Accept"), "proto-openapi.spec.v3") {
+			encode, media = asProtobuf(version3, openapiv3.ParseDocument), protobufV3
+		}
 		if len(resources) == 0 || resources[0].Custom != nil { // a built-in group is never forwarded
 			foreign = s.aggregated.OpenAPIV3(r.Context())
 			maps.DeleteFunc(foreign, func(v schema.GroupVersion, _ json.RawMessage) bool { return name != "openapi/v3/apis/"+v.String() })
@@ -163,16 +170,18 @@ func version2(resources []*resource.Resource, foreign Foreign) ([]byte, error) {
 	return withForeign(own, foreign)
 }
 
-func version2Protobuf(resources []*resource.Resource, foreign Foreign) ([]byte, error) {
-	data, err := version2(resources, foreign)
-	if err != nil {
-		return nil, err
+func asProtobuf[T proto.Message](encode encoder, parse func([]byte) (T, error)) encoder {
+	return func(resources []*resource.Resource, foreign Foreign) ([]byte, error) {
+		data, err := encode(resources, foreign)
+		if err != nil {
+			return nil, err
+		}
+		parsed, err := parse(data)
+		if err != nil {
+			return nil, err
+		}
+		return proto.Marshal(parsed)
 	}
-	parsed, err := openapiv2.ParseDocument(data)
-	if err != nil {
-		return nil, err
-	}
-	return proto.Marshal(parsed)
 }
 
 // Types returns the schemas by which server-side apply merges the objects of some resources.

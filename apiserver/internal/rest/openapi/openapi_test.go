@@ -77,6 +77,11 @@ func TestDocumentsAreValid(t *testing.T) {
 	if err := proto.Unmarshal(reply.Body.Bytes(), &v2); err != nil || len(v2.GetDefinitions().GetAdditionalProperties()) < 500 {
 		t.Errorf("version 2: %v: %.200q", err, reply.Body)
 	}
+	var v3 openapiv3.Document
+	reply = get("/openapi/v3/apis/batch/v1", http.Header{"Accept": {"application/com.github.proto-openapi.spec.v3@v1.0+protobuf"}})
+	if err := proto.Unmarshal(reply.Body.Bytes(), &v3); err != nil || len(v3.GetPaths().GetPath()) == 0 {
+		t.Errorf("version 3: %v: %.200q", err, reply.Body)
+	}
 	if reply := get("/openapi/v3/apis/none/v1", nil); reply.Code != http.StatusNotFound {
 		t.Errorf("an unknown group gave %d", reply.Code)
 	}
