@@ -4,7 +4,7 @@ export CGO_ENABLED = 0
 VERSION ?= $(shell git describe --tags --always --dirty)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-.PHONY: build test differential robustness lint tidy demo image demo-compose demo-compose-ha bench bench-short dist generate clean
+.PHONY: build test differential suites robustness lint tidy demo image demo-compose demo-compose-ha bench bench-short dist generate clean
 
 build: ## both programs, in bin/
 	go build -o bin/ ./cmd/...
@@ -26,6 +26,15 @@ $(MODULES:%=test-module/%): test-module/%:
 
 differential: ## every mechanical case beside upstream; CONTRIBUTING.md says what it needs
 	MINIPLANE_NO_SKIPS=1 go -C test test -count=1 -timeout 1h -v ./differential -run TestChangingOneFieldAtATime -cases 0 $(DIFFERENTIALFLAGS)
+
+# Add cache or manager for the slow ones. Some of the manager's specs listen on every interface.
+SUITES ?= client client/apiutil envtest builder controller/controllerutil
+
+# The cases without aggregated discovery download Kubernetes 1.28, and would not run on the folder.
+suites: build ## controller-runtime's own suites, on the folder of `miniplane envtest`
+	set -e; folder=$$(bin/miniplane envtest --dir bin/envtest); \
+	env -u USE_EXISTING_CLUSTER KUBEBUILDER_ASSETS="$$folder" go -C examples/operator test -count=1 -vet=off \
+		-skip '/aggregatedDiscovery=false' $(SUITES:%=sigs.k8s.io/controller-runtime/pkg/%)
 
 robustness: ## 200 faults under traffic; needs Linux
 	go -C test test -count=1 -timeout 2h -v ./robustness -faults 200 $(ROBUSTNESSFLAGS)
