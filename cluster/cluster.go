@@ -218,5 +218,8 @@ func (c *Cluster) whileRunning(ctx context.Context, f func(context.Context) erro
 	if ctx.Err() == nil {
 		err = f(ctx)
 	}
-	return cmp.Or(context.Cause(ctx), err)
+	if cause := context.Cause(ctx); cause != nil && !errors.Is(err, cause) {
+		return cause
+	}
+	return err
 }

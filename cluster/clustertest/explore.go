@@ -53,10 +53,7 @@ func Explore(t *testing.T, trial Trial) {
 	}
 	e := &exploration{Trial: trial}
 	e.undisturbed = []record{e.runUndisturbed(t, 0), e.runUndisturbed(t, 1)}
-	var err error
-	if e.norm, err = e.normOf(e.undisturbed, record.atEnd); err != nil {
-		t.Fatal(err)
-	}
+	e.norm = e.normOf(t, e.undisturbed, record.atEnd)
 	points, stable := sabotage.Points(e.undisturbed[0].writes, e.undisturbed[1].writes)
 	if len(points) == 0 {
 		t.Fatal("the operator has made no write, so there is nothing to try: does it use the config that it is given?")
@@ -110,12 +107,17 @@ func choose(points []sabotage.Point, n int) []sabotage.Point {
 	return slices.DeleteFunc(slices.Clone(points), func(p sabotage.Point) bool { return !slices.Contains(best, p) })
 }
 
-func (e *exploration) normOf(runs []record, moment func(record) outcome.Outcome) (*outcome.Norm, error) {
+func (e *exploration) normOf(t *testing.T, runs []record, moment func(record) outcome.Outcome) *outcome.Norm {
+	t.Helper()
 	var outcomes []outcome.Outcome
 	for _, r := range runs {
 		outcomes = append(outcomes, moment(r))
 	}
-	return outcome.NewNorm(e.Ignore, outcomes...)
+	norm, err := outcome.NewNorm(e.Ignore, outcomes...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return norm
 }
 
 // try is one subtest. Controllers that run side by side can make a write in one run and not in the next.
@@ -141,24 +143,22 @@ func (e *exploration) runDisturbed(t *testing.T, plan sabotage.Plan) (struck boo
 	}
 	// Two runs can agree by chance, as on the wall's second, so a third has its say.
 	runs := append(slices.Clip(e.undisturbed), e.runUndisturbed(t, 2))
-	differences := func(moment func(record) outcome.Outcome) []string {
-		norm, err := e.normOf(runs, moment)
-		if err != nil {
-			t.Fatal(err)
-		}
-		return norm.Differences(moment(r.record))
-	}
-	found := differences(record.atEnd)
+	norm := e.normOf(t, runs, record.atEnd)
+	found := norm.Differences(r.end)
 	if len(found) == 0 {
 		return true
 	}
-	if r.recover(); len(differences(record.afterRecovery)) > 0 {
-		const shown = 20
-		if len(found) > shown {
-			found = append(found[:shown], fmt.Sprintf("and %d more", len(found)-shown))
-		}
-		t.Errorf("%s\nthe run ends otherwise than an undisturbed one:\n  %s", describe(plan), strings.Join(found, "\n  "))
+	const shown = 20
+	if len(found) > shown {
+		found = append(found[:shown], fmt.Sprintf("and %d more", len(found)-shown))
+	}
+	report := fmt.Sprintf("%s\nthe run ends otherwise than an undisturbed one:\n  %s", describe(plan), strings.Join(found, "\n  "))
+	r.recover()
+	if r.hasLeftSurplus(norm) || len(e.normOf(t, runs, record.afterRecovery).Differences(r.later)) > 0 {
+		t.Error(report)
 		r.explained = true
+	} else {
+		t.Logf("%s\nbut it has recovered within %s", report, recovery)
 	}
 	return true
 }

@@ -16,7 +16,7 @@ func TestABoundKeepsEachSortOfWrite(t *testing.T) {
 		return []sabotage.Write{made("create", "p"), refused, made("update", "p"), made("update", "p"), made("update", "p"), made("delete", generated)}
 	}
 	points, _ := sabotage.Points(run("q-bcdfg"), run("q-hjklm"))
-	if got := fmt.Sprint(len(points), choose(points, 4)); got != "5 [create_pods_a_p_1 update_pods_a_p_2 update_pods_a_p_3 delete_pods_a_X_1]" {
+	if got := fmt.Sprint(len(points), choose(points, 4)); got != "5 [create_pods_a_p_1 update_pods_a_p_2 update_pods_a_p_3 delete_pods_a_q-X_1]" {
 		t.Errorf("got %s", got)
 	}
 }

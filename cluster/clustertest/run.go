@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/rest"
 
 	"github.com/miniplane/miniplane/cluster"
@@ -110,9 +111,12 @@ func (r *run) play() {
 		running.Wait()
 	}
 	r.check(r.cluster.Settle(r.ctx))
-	r.check(r.operator.Check())
 	r.workload(r, r.cluster)
+	r.operator.Guests.ExpectFailures() // the workload has heard of those, and has gone on
 	r.check(r.cluster.Settle(r.ctx))
+	if r.operator.Fault == "" { // it is the same operator in the others
+		r.check(r.operator.Check())
+	}
 	ended, err := r.operator.Revision(r.ctx)
 	r.check(err)
 	r.ended, r.writes, r.end = ended, r.operator.Writes(), r.read()
@@ -122,6 +126,25 @@ func (r *run) recover() {
 	r.Helper()
 	r.check(r.cluster.Skip(r.ctx, recovery))
 	r.later = r.read()
+}
+
+// hasLeftSurplus reports whether the operator had made too many objects by the workload's end, and has done
+// nothing since. If they have gone, as a Job does after its time to live, that is no recovery.
+func (r *run) hasLeftSurplus(norm *outcome.Norm) bool {
+	r.Helper()
+	writes, err := controlapi.Trace(r.ctx, r.operator.Client, controlapi.TraceQuery{})
+	r.check(err)
+	made := sets.New[string]()
+	for _, w := range writes {
+		switch {
+		case w.Writer != sabotage.Agent:
+		case w.Revision > r.ended:
+			return false
+		case w.Verb == "create":
+			made.Insert(w.Kind)
+		}
+	}
+	return norm.Surplus(r.end, made)
 }
 
 func (r *run) read() outcome.Outcome {

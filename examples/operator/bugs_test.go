@@ -8,12 +8,15 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -140,7 +143,25 @@ var misuses = map[string]struct {
 			s.cache.NewInformer = nil
 			return run(ctx, config, s, func(api client.Client) reconcile.Reconciler { return reconciler{api, c.Clock()} })
 		}
-	}, "watches without Cluster.NewInformer"},
+	}, "without Cluster.NewInformer"},
+	"a-controller-without-a-queue": {func(trial *clustertest.Trial) {
+		trial.Operator = func(ctx context.Context, c *cluster.Cluster, config *rest.Config) error {
+			s := settingsFor(c)
+			other, err := controller.NewUnmanaged("other", controller.Options{Reconciler: reconciler{}, NewQueue: s.controller.NewQueue, SkipNameValidation: new(true)})
+			if err != nil {
+				return err
+			}
+			go func() { _ = other.Start(ctx) }()
+			s.controller.NewQueue = nil
+			return run(ctx, config, s, func(api client.Client) reconcile.Reconciler { return reconciler{api, c.Clock()} })
+		}
+		trial.Workload = func(t testing.TB, c *cluster.Cluster) {
+			apply(t, c, website("shop", "image: nginx:1"))
+			check(t, wait.PollUntilContextCancel(t.Context(), 10*time.Millisecond, true, func(context.Context) (bool, error) {
+				return len(get(t, c, "default", "shop", &Website{}).Finalizers) > 0, nil
+			}))
+		}
+	}, "has no queue from cluster.NewQueue"},
 	"no-start": {func(trial *clustertest.Trial) {
 		trial.Operator = func(context.Context, *cluster.Cluster, *rest.Config) error { return errors.New("no licence") }
 	}, "the operator has ended before its context did: no licence"},

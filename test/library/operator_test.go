@@ -192,6 +192,12 @@ func TestWhatKeepsAClusterFromSettlingIsNamed(t *testing.T) {
 		`controller "widgets" never comes to rest: it has reconciled a`: func(c *cluster.Cluster) {
 			control(t, c, time.Second, func(q queue, key string) error { q.Add(key); return nil }).Add("a")
 		},
+		`controller "widgets" never comes to rest: it has reconciled b`: func(c *cluster.Cluster) {
+			control(t, c, time.Second, func(q queue, key string) error { q.AddAfter(key, time.Nanosecond); return nil }).Add("b")
+		},
+		`controller "widgets" never comes to rest: 2000 times a reconcile has led to another`: func(c *cluster.Cluster) {
+			control(t, c, time.Second, func(q queue, key string) error { q.Add(key + "x"); return nil }).Add("a")
+		},
 		`keeps failing, or asking for a retry: controller "widgets" on a, 11 times`: func(c *cluster.Cluster) {
 			control(t, c, time.Millisecond, func(queue, string) error { return errors.New("no") }).Add("a")
 		},
@@ -226,6 +232,15 @@ func TestWhatKeepsAClusterFromSettlingIsNamed(t *testing.T) {
 		t.Errorf("beside a replica that stands by: %v", err)
 	}
 	waits.Wait()
+}
+
+func TestASkipEndsWhenAControllerNeverPauses(t *testing.T) {
+	t.Parallel()
+	c := bare(t)
+	control(t, c, time.Second, func(q queue, key string) error { q.AddAfter(key, time.Nanosecond); return nil }).Add("a")
+	if err := c.Skip(t.Context(), time.Hour); err == nil || !strings.Contains(err.Error(), `controller "widgets" never comes to rest`) {
+		t.Errorf("got %v", err)
+	}
 }
 
 func TestAnAddedUserMayDoWhatItIsGranted(t *testing.T) {

@@ -56,6 +56,7 @@ webhooks:
   rules: [{apiGroups: [example.com], apiVersions: [v1], resources: [toys], operations: [CREATE]}]
 `,
 	"remote/kustomization.yaml":  "resources:\n- https://127.0.0.1:1/toys.yaml\n",
+	"fetched/kustomization.yaml": "configMapGenerator: [{name: a, files: ['b=https://127.0.0.1:1/b']}]\n",
 	"typo/kustomization.yaml":    "resources:\n- toys.yaml\n",
 	"typo/toys.yaml":             "apiVersion: apiextensions.k8s.io/v1\nknid: CustomResourceDefinition\n",
 	"nested/inside/service.yaml": "",
@@ -90,7 +91,7 @@ func TestKubebuildersFoldersAreTakenAsTheyAre(t *testing.T) {
 func TestAFolderThatCantBeTakenIsRefused(t *testing.T) {
 	t.Parallel()
 	dir := writeScaffold(t, strings.Clone)
-	for folder, want := range map[string]string{"remote": "nothing is downloaded", "typo": "toys.yaml: document 1", "nested": "name the folders inside it", "absent": "no such file"} {
+	for folder, want := range map[string]string{"remote": "nothing is downloaded", "fetched": "nothing is downloaded", "typo": "toys.yaml: document 1", "nested": "name the folders inside it", "absent": "no such file"} {
 		if _, err := cluster.Start(t.Context(), cluster.Options{CRDs: []string{filepath.Join(dir, folder)}}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %s", folder, err, want)
 		}

@@ -19,6 +19,9 @@ import (
 // reconnect paces the watches of a feed that has lost one. It waits for the network, so it is wall time.
 var reconnect = wait.Backoff{Duration: 5 * time.Millisecond, Factor: 2, Steps: 8, Cap: time.Second}
 
+// firstTicket is beyond any limit that a list has.
+const firstTicket = 1 << 40
+
 // feed is an informer's list and watch, and how far they have got.
 //
 // A ListerWatcher does not say what it watches. So each watch bears a ticket, by which the apiserver
@@ -41,8 +44,7 @@ type feed struct {
 
 func newFeed(g *Guests, source cache.ListerWatcher, example runtime.Object) feed {
 	kind := cmp.Or(example.GetObjectKind().GroupVersionKind().Kind, fmt.Sprintf("%T", example))
-	const beyondAnyLimit = 1 << 40
-	return feed{g: g, name: "the informer of " + kind, source: source, example: example, ticket: beyondAnyLimit + rand.Int64N(1<<60)}
+	return feed{g: g, name: "the informer of " + kind, source: source, example: example, ticket: firstTicket + rand.Int64N(1<<60)}
 }
 
 // Claim implements idle.Guests.

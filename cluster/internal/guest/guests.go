@@ -27,6 +27,8 @@ type Guests struct {
 	promises  []*promise
 	// asleep are the goroutines in the clock's Sleep, whose work goes on only at a later time.
 	asleep map[goroutine]bool
+	// reconciling counts the keys in hand.
+	reconciling int
 	// woken are the goroutines that a timer's channel may have set going.
 	woken map[reader]struct{}
 	// begun counts the work that there has been, and steps all that got somewhere.
@@ -36,8 +38,10 @@ type Guests struct {
 	// waits counts the calls of Wait, and turns the reconciles since the first of them began.
 	waits int
 	turns map[turn]int
-	// restless is the reconcile that has had too many turns, if one has.
-	restless *turn
+	// restless names a controller that has had too many turns, until a wait has told of it.
+	restless error
+	// named are the reconciles that Failing has named, and expected those that it passes over.
+	named, expected []turn
 	// hurries counts those who want retries made at once, and impatient has that hold for every rate limiter.
 	hurries   int
 	impatient bool

@@ -3,6 +3,7 @@ package guest
 import (
 	"context"
 	"slices"
+	"strconv"
 )
 
 // ExpectOperator is for a cluster whose guests are one operator, which is made to fail and to crash. The
@@ -29,9 +30,27 @@ func (g *Guests) Abandon() {
 	g.promises = nil
 }
 
-// HasInformers reports whether any informer runs.
-func (g *Guests) HasInformers() bool {
+// ExpectFailures has Failing pass over the reconciles that it has named so far.
+func (g *Guests) ExpectFailures() {
+	defer g.lock()()
+	g.expected = g.named
+	g.named = nil
+}
+
+// IsStrayWatch reports whether a watch with that limit is neither an informer's of ours, nor made during a reconcile.
+func (g *Guests) IsStrayWatch(limit string) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return len(g.informers) > 0
+	ticket, _ := strconv.ParseInt(limit, 10, 64) // without a limit it has no ticket
+	return ticket < firstTicket && g.reconciling == 0
+}
+
+// Workers returns how many take keys from the queues.
+func (g *Guests) Workers() (n int) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, q := range g.queues {
+		n += q.workerCount()
+	}
+	return n
 }

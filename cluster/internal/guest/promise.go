@@ -14,6 +14,8 @@ type promise struct {
 	queue bool
 	// excused is set once a wait has given up on it.
 	excused bool
+	// stalls counts the times that a wait has run out of patience while no controller ran.
+	stalls int
 }
 
 func (p *promise) awaited() bool { return !p.excused }
@@ -26,13 +28,24 @@ func (g *Guests) promise(what string, queue bool) *promise {
 	return p
 }
 
-var errExcused = errors.New("what has not started is no longer waited for")
+// errWaitOn has a wait that ran out of patience begin again.
+var errWaitOn = errors.New("the wait goes on")
 
-// excuse gives up on the promises, unless no controller has ever started: then there is no other replica.
+// excuse gives up on the promises, unless no controller runs: then nobody does their work.
 func (g *Guests) excuse() error {
+	// A leader's Lease runs out in wall time, as a rule after 15 s.
+	const leaseStalls = 3
 	for _, p := range g.promises {
-		if p.queue && !g.everStarted {
+		switch {
+		case !p.queue || p.excused || len(g.queues) > 0:
+		case !g.everStarted:
 			return fmt.Errorf("no progress for %s: %s has not started. Start it before the first Settle or Skip", kube.Patience, p.what)
+		case p.stalls+1 < leaseStalls:
+			p.stalls++
+			return errWaitOn
+		default:
+			p.excused = true // it may have been stopped while it stood by
+			return fmt.Errorf("no progress for %s: the last controller has stopped, and %s has not taken over", leaseStalls*kube.Patience, p.what)
 		}
 	}
 	for _, p := range g.promises {
@@ -41,12 +54,12 @@ func (g *Guests) excuse() error {
 			g.log.Error("Settle and Skip go on without " + p.what + ", which has not started")
 		}
 	}
-	return errExcused
+	return errWaitOn
 }
 
 // expectSuccessors has waits hold on again for the controllers that stand by, when one has stopped.
 func (g *Guests) expectSuccessors() {
 	for _, p := range g.promises {
-		p.excused = p.excused && !p.queue
+		p.excused, p.stalls = p.excused && !p.queue, 0
 	}
 }

@@ -17,6 +17,8 @@ import (
 const (
 	// A rate limiter whose first pause is shorter than this wants a retry at once.
 	promptPause = 100 * time.Millisecond
+	// A delay shorter than this asks for the next reconcile at once.
+	noDelay = 10 * time.Millisecond
 	// maxRetries is how many retries in a row are hurried. If they all fail, the reconcile keeps failing.
 	maxRetries = 10
 )
@@ -26,7 +28,8 @@ type queue interface {
 	busy() bool
 	inHand() []piece
 	hurry() bool
-	failing() []string
+	failing() map[turn]int
+	workerCount() int
 	stop()
 }
 
@@ -55,8 +58,10 @@ type keyState struct {
 	serial uint64
 	failed bool
 	// failures counts the retries in a row, and prompt says that the first was wanted at once.
-	failures     int
-	prompt       bool
+	failures int
+	prompt   bool
+	// straightBack counts the delays in a row that were none to speak of.
+	straightBack int
 	later, retry *clock.Timer
 }
 
@@ -119,7 +124,11 @@ func (q *workQueue[T]) add(item T) {
 
 func (q *workQueue[T]) AddAfter(item T, d time.Duration) {
 	defer q.g.lock()()
-	q.schedule(&q.state(item).later, item, d)
+	state := q.state(item)
+	if state.straightBack++; d >= noDelay {
+		state.straightBack = 0
+	}
+	q.schedule(&state.later, item, d)
 }
 
 func (q *workQueue[T]) AddRateLimited(item T) {
@@ -189,8 +198,9 @@ func (q *workQueue[T]) take(worker goroutine) (item T, shutdown, done bool) {
 	state.retry.Stop() // this is the retry
 	state.queued, state.worker, state.serial, state.failed, state.retry = false, worker, q.g.begun, false, nil
 	q.working[item] = state
+	q.g.reconciling++
 	if q.g.waits > 0 {
-		q.g.count(turn{q.name, fmt.Sprint(item)})
+		q.g.count(turn{q.name, fmt.Sprint(item)}, len(q.ready) == 0, state.straightBack)
 	}
 	return item, false, true
 }
@@ -203,6 +213,7 @@ func (q *workQueue[T]) Done(item T) {
 	}
 	q.g.steps++
 	delete(q.working, item)
+	q.g.reconciling--
 	if !state.failed {
 		state.failures = 0
 	}
@@ -251,6 +262,8 @@ func (q *workQueue[T]) busy() bool {
 	return q.workers == 0 || len(q.ready) > 0 && len(q.working) < q.workers
 }
 
+func (q *workQueue[T]) workerCount() int { return q.workers }
+
 func (q *workQueue[T]) inHand() (work []piece) {
 	for item, state := range q.working {
 		if !q.g.asleep[state.worker] {
@@ -270,29 +283,32 @@ func (q *workQueue[T]) hurry() bool {
 	var due []retry[T]
 	for item, state := range q.keys {
 		if state.retry != nil && state.failures <= maxRetries && (state.prompt || q.g.impatient) {
-			due = append(due, retry[T]{item, state.serial})
+			due = append(due, retry[T]{item, state.serial, &state.retry})
+		} else if state.later != nil && state.straightBack > 0 && state.later.When().Sub(q.g.clock.Now()) < noDelay {
+			due = append(due, retry[T]{item, state.serial, &state.later})
 		}
 	}
 	slices.SortFunc(due, func(a, b retry[T]) int { return cmp.Compare(a.serial, b.serial) })
 	for _, r := range due {
-		state := q.keys[r.item]
-		state.retry.Stop()
-		state.retry = nil
+		(*r.timer).Stop()
+		*r.timer = nil
 		q.add(r.item)
 	}
 	return len(due) > 0
 }
 
-// retry is a key, and the serial of its last reconcile.
+// retry is a key, the serial of its last reconcile, and the timer that it waits for.
 type retry[T comparable] struct {
 	item   T
 	serial uint64
+	timer  **clock.Timer
 }
 
-func (q *workQueue[T]) failing() (failing []string) {
+func (q *workQueue[T]) failing() map[turn]int {
+	failing := map[turn]int{}
 	for item, state := range q.keys {
 		if state.failures > maxRetries {
-			failing = append(failing, fmt.Sprintf("controller %q on %v, %d times in a row", q.name, item, state.failures))
+			failing[turn{q.name, fmt.Sprint(item)}] = state.failures
 		}
 	}
 	return failing

@@ -1,6 +1,7 @@
 package guest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,8 @@ import (
 const (
 	// maxTurns is how often one key may be reconciled in one wait.
 	maxTurns = 500
+	// maxRounds is how often a queue may run empty and fill again in one wait.
+	maxRounds = 2000
 	// longestPiece is how long one piece of work may hold up a wait while other work goes on, before
 	// that no longer counts as progress.
 	longestPiece = 2 * kube.Patience
@@ -53,17 +56,29 @@ func (g *Guests) Wait(ctx context.Context) error {
 func (g *Guests) countTurns() (stop func()) {
 	defer g.lock()()
 	if g.waits++; g.waits == 1 {
-		g.turns, g.restless = map[turn]int{}, nil
+		g.turns = map[turn]int{}
 	}
 	return func() {
 		defer g.lock()()
-		g.waits--
+		if g.waits--; g.waits == 0 {
+			g.restless = nil
+		}
 	}
 }
 
-func (g *Guests) count(t turn) {
-	if g.turns[t]++; g.turns[t] > maxTurns {
-		g.restless = &t
+// count notes a reconcile in a wait. last says that it leaves its queue empty, and streak how often it has come straight back.
+func (g *Guests) count(t turn, last bool, streak int) {
+	whole := turn{queue: t.queue}
+	g.turns[t]++
+	if last {
+		g.turns[whole]++
+	}
+	switch {
+	case g.turns[t] > maxTurns || streak > maxTurns:
+		g.restless = fmt.Errorf("controller %q never comes to rest: it has reconciled %s %d times with hardly a pause. "+
+			"Does each reconcile change what it watches, or ask to be repeated at once?", t.queue, t.key, maxTurns)
+	case g.turns[whole] > maxRounds:
+		g.restless = fmt.Errorf("controller %q never comes to rest: %d times a reconcile has led to another, the last of %s", t.queue, maxRounds, t.key)
 	}
 }
 
@@ -71,7 +86,7 @@ func (g *Guests) count(t turn) {
 func (g *Guests) rest(ctx context.Context) (begun uint64, err error) {
 	for {
 		g.awaitWoken(ctx)
-		var restless *turn
+		var restless error
 		var woken bool
 		done, forget := g.when(func() bool {
 			begun, restless, woken = g.begun, g.restless, len(g.woken) > 0
@@ -80,12 +95,11 @@ func (g *Guests) rest(ctx context.Context) (begun uint64, err error) {
 		err := kube.AwaitProgress(ctx, done, g.progress(), g.stalled)
 		forget()
 		switch {
-		case errors.Is(err, errExcused):
-		case err != nil:
-			return 0, err
-		case restless != nil:
-			return 0, fmt.Errorf("controller %q never comes to rest: it has reconciled %s %d times without a pause. Does each reconcile change what it watches?",
-				restless.queue, restless.key, maxTurns)
+		case errors.Is(err, errWaitOn):
+		case err != nil && ctx.Err() != nil:
+			return 0, g.interrupted(err)
+		case err != nil || restless != nil:
+			return 0, cmp.Or(err, restless)
 		case !woken:
 			return begun, nil
 		}
@@ -150,14 +164,28 @@ func (g *Guests) progress() func() uint64 {
 
 func (g *Guests) stalled() error {
 	defer g.lock()()
+	if work := g.work(); work != "" {
+		return fmt.Errorf("no progress for %s: %s", kube.Patience, work)
+	}
+	return g.excuse()
+}
+
+// interrupted adds the work in hand to the reason why a wait was called off.
+func (g *Guests) interrupted(cause error) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if work := g.work(); work != "" {
+		return fmt.Errorf("%w: %s", cause, work)
+	}
+	return cause
+}
+
+func (g *Guests) work() string {
 	var work []string
 	for _, p := range g.inHand() {
 		work = append(work, p.what)
 	}
-	if len(work) == 0 {
-		return g.excuse()
-	}
-	return fmt.Errorf("no progress for %s: %s", kube.Patience, listed(work))
+	return listed(work)
 }
 
 // listed joins the first few of some sentences.
@@ -209,10 +237,15 @@ func (g *Guests) Failing() error {
 	defer g.mu.Unlock()
 	var failing []string
 	for _, q := range g.queues {
-		failing = append(failing, q.failing()...)
+		for t, times := range q.failing() {
+			if !slices.Contains(g.expected, t) {
+				failing = append(failing, fmt.Sprintf("controller %q on %s, %d times in a row", t.queue, t.key, times))
+				g.named = append(without(g.named, t), t)
+			}
+		}
 	}
 	if len(failing) == 0 {
 		return nil
 	}
-	return fmt.Errorf("%w, or asking for a retry: %s. The controller's log has the cause", ErrFailing, listed(failing))
+	return fmt.Errorf("%w, or asking for a retry: %s. Its log has any error; if it waits for time to pass, Skip that time", ErrFailing, listed(failing))
 }

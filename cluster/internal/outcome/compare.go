@@ -3,8 +3,10 @@ package outcome
 import (
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 )
@@ -19,7 +21,7 @@ type Norm struct {
 // NewNorm takes the outcomes of undisturbed runs. Each entry of ignore is a kind, or a kind and the path of a
 // field, as in "Website.status.attempts". The error says where the runs do not even have the same objects.
 func NewNorm(ignore []string, runs ...Outcome) (*Norm, error) {
-	var names []sets.Set[string]
+	var names [][]string
 	for _, objects := range runs {
 		names = append(names, objects.names())
 	}
@@ -37,31 +39,45 @@ func NewNorm(ignore []string, runs ...Outcome) (*Norm, error) {
 
 func (n *Norm) groupsOf(objects Outcome) map[string]*group {
 	groups := groupsOf(objects, n.stable)
-	maps.DeleteFunc(groups, func(_ string, g *group) bool { return slices.Contains(n.ignore, g.kind) })
+	maps.DeleteFunc(groups, func(_ string, g *group) bool { return n.ignores(g, "") })
 	return groups
+}
+
+func (n *Norm) ignores(g *group, path string) bool {
+	return slices.ContainsFunc(g.kinds, func(kind string) bool { return slices.Contains(n.ignore, kind+path) })
+}
+
+// Surplus reports whether an outcome has more objects of one of the kinds than it should.
+func (n *Norm) Surplus(objects Outcome, kinds sets.Set[string]) bool {
+	for id, g := range n.groupsOf(objects) {
+		if want := n.runs[0][id]; kinds.HasAny(g.kinds...) && (want == nil || len(g.names) > len(want.names)) {
+			return true
+		}
+	}
+	return false
 }
 
 // Differences returns a line for each way in which an outcome departs from the norm.
 func (n *Norm) Differences(objects Outcome) []string {
 	groups := n.groupsOf(objects)
-	differences := countDifferences(groups, n.runs[0])
+	c := &comparison{Norm: n, copies: map[string]place{}, differences: countDifferences(groups, n.runs[0])}
 	for _, id := range slices.Sorted(maps.Keys(groups)) {
 		if want := n.runs[0][id]; want != nil && len(want.names) == len(groups[id].names) {
-			differences = append(differences, n.compare(id, groups[id]).differences...)
+			c.compareGroup(id, groups[id])
 		}
 	}
-	return differences
+	return c.differences
 }
 
 // Varying returns the fields, each after its kind, in which undisturbed runs differ, and which are therefore not compared.
 func (n *Norm) Varying() []string {
-	varying := sets.New[string]()
+	c := &comparison{Norm: n, copies: map[string]place{}}
 	for id, g := range n.runs[0] {
 		if !g.system {
-			varying.Insert(n.compare(id, g).varying...)
+			c.compareGroup(id, g)
 		}
 	}
-	return sets.List(varying)
+	return sets.List(sets.New(c.varying...))
 }
 
 func countDifferences(got, want map[string]*group) (differences []string) {
@@ -78,26 +94,41 @@ func countDifferences(got, want map[string]*group) (differences []string) {
 	return differences
 }
 
-// comparison is that of one group.
+// comparison is that of one outcome.
 type comparison struct {
-	id, kind             string
-	ignore               []string
+	*Norm
 	differences, varying []string
+	// copies has the first place of each random value, by what that is in the undisturbed runs.
+	copies map[string]place
+	// These are the group in hand.
+	id    string
+	group *group
 }
 
-func (n *Norm) compare(id string, got *group) *comparison {
-	c := &comparison{id: id, kind: got.kind, ignore: n.ignore}
+// place is a field, and its values in the outcome.
+type place struct{ name, values string }
+
+func (c *comparison) compareGroup(id string, got *group) {
+	c.id, c.group = id, got
 	var wants []*field
-	for _, run := range n.runs {
+	for _, run := range c.runs {
 		wants = append(wants, &run[id].field)
 	}
 	c.compare("", &got.field, wants)
-	return c
+}
+
+func (c *comparison) differs(path, how string) {
+	c.differences = append(c.differences, c.id+": "+path[1:]+" "+how)
+}
+
+func (c *comparison) varies(path string) {
+	path, _, _ = strings.Cut(path, "[line ")
+	c.varying = append(c.varying, c.group.kinds[0]+path)
 }
 
 // compare takes the field as the run has it, and as each undisturbed run has. All or none of those have it.
 func (c *comparison) compare(path string, got *field, wants []*field) {
-	if slices.Contains(c.ignore, c.kind+path) {
+	if c.ignores(c.group, path) {
 		return
 	}
 	c.compareValues(path, got.sorted(), wants)
@@ -113,7 +144,7 @@ func (c *comparison) compare(path string, got *field, wants []*field) {
 		}
 	}
 	if len(common) < len(steps) { // the keys themselves vary, so a new one means nothing
-		c.varying = append(c.varying, c.kind+path+".*")
+		c.varies(path + ".*")
 	} else if got != nil {
 		common.Insert(slices.Collect(maps.Keys(got.inside))...)
 	}
@@ -128,14 +159,49 @@ func (c *comparison) compare(path string, got *field, wants []*field) {
 
 func (c *comparison) compareValues(path string, got []string, wants []*field) {
 	want := wants[0].sorted()
-	varies := slices.ContainsFunc(wants, func(other *field) bool { return !slices.Equal(other.sorted(), want) })
+	some := func(is func(values []string) bool) bool {
+		return slices.ContainsFunc(wants, func(f *field) bool { return is(f.sorted()) })
+	}
+	if !some(func(other []string) bool { return !slices.Equal(other, want) }) {
+		if !slices.Equal(got, want) {
+			c.differs(path, fmt.Sprintf("is %s, and should be %s", shown(got), shown(want)))
+		}
+		return
+	}
+	c.varies(path)
+	// Where objects share an identity, the field may vary in only some of them.
+	lacking := slices.DeleteFunc(want, func(value string) bool {
+		return slices.Contains(got, value) || some(func(other []string) bool { return !slices.Contains(other, value) })
+	})
 	switch {
-	case varies && len(got) == 0 && !slices.ContainsFunc(wants, func(other *field) bool { return len(other.values) == 0 }):
-		c.differences = append(c.differences, fmt.Sprintf("%s: %s is absent, and should be set", c.id, path[1:]))
-	case varies:
-		c.varying = append(c.varying, c.kind+path)
-	case !slices.Equal(got, want):
-		c.differences = append(c.differences, fmt.Sprintf("%s: %s is %s, and should be %s", c.id, path[1:], shown(got), shown(want)))
+	case len(got) == 0 && !some(func(other []string) bool { return len(other) == 0 }):
+		c.differs(path, "is absent, and should be set")
+	case len(lacking) > 0:
+		c.differs(path, fmt.Sprintf("is %s, and should have %s among them", shown(got), shown(lacking)))
+	case !some(func(other []string) bool { return len(other) != 1 || !isRandom(other[0]) }):
+		c.compareCopies(path, strings.Join(got, ", "), wants)
+	}
+}
+
+// isRandom reports whether a varying value is one that two fields would not share by chance, as they may a time or a count.
+func isRandom(quoted string) bool {
+	return len(quoted) >= len(`"12345678"`) && strings.ContainsFunc(quoted, unicode.IsLetter) && !timeOfDay.MatchString(quoted)
+}
+
+var timeOfDay = regexp.MustCompile(`\d:\d\d:\d\d`)
+
+// compareCopies holds fields that agree in every undisturbed run, such as a password in two Secrets, to agree.
+func (c *comparison) compareCopies(path, got string, wants []*field) {
+	var values []string
+	for _, want := range wants {
+		values = append(values, want.values...)
+	}
+	key := strings.Join(values, "\n")
+	switch first, seen := c.copies[key]; {
+	case !seen:
+		c.copies[key] = place{path[1:] + " of " + c.id, got}
+	case first.values != got:
+		c.differs(path, "should be the same as "+first.name)
 	}
 }
 

@@ -1,10 +1,13 @@
 package outcome
 
 import (
+	"encoding/base64"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -46,7 +49,8 @@ func (f *field) add(path []string, value string) {
 
 // group is the objects of one identity.
 type group struct {
-	kind   string
+	// kinds are the kind alone, and with its group.
+	kinds  []string
 	names  []string
 	system bool
 	field
@@ -63,11 +67,11 @@ func groupsOf(objects Outcome, stable Stable) map[string]*group {
 	for _, o := range objects {
 		id := v.identity(&o)
 		if groups[id] == nil {
-			groups[id] = &group{kind: o.GetKind(), system: isSystem(&o)}
+			groups[id] = &group{kinds: []string{o.GetKind(), kindOf(&o)}, system: isSystem(&o)}
 		}
 		g := groups[id]
 		g.names = append(g.names, describe(&o, o.GetNamespace(), o.GetName()))
-		kind := kindOf(&o).String()
+		kind := kindOf(&o)
 		walker{vocabulary: v, object: &o, kind: kind, placed: slices.Contains(placedKinds, kind), into: &g.field}.walk(nil, o.Object)
 	}
 	return groups
@@ -76,6 +80,10 @@ func groupsOf(objects Outcome, stable Stable) map[string]*group {
 var (
 	// bookkeeping is the metadata that counts writes, or says who made them.
 	bookkeeping = []string{".uid", ".generation", ".managedFields", ".name", ".generateName", ".namespace"}
+	// rollouts are the annotations and labels that count a workload's rollouts.
+	rollouts = []string{
+		".deployment.kubernetes.io/revision", ".deployment.kubernetes.io/revision-history", ".deprecated.daemonset.template.generation", ".pod-template-generation",
+	}
 	// placedKinds tell where a pod has landed, which depends on the order in which things were made.
 	placedKinds = []string{"Pod", "Endpoints", "EndpointSlice.discovery.k8s.io", "PersistentVolume", "PersistentVolumeClaim"}
 	// allotted are the fields, by kind, of which it matters only that they are set.
@@ -95,7 +103,7 @@ type walker struct {
 }
 
 func (w walker) walk(path []string, value any) {
-	if len(path) == 2 && path[0] == ".metadata" && slices.Contains(bookkeeping, path[1]) {
+	if len(path) == 2 && path[0] == ".metadata" && slices.Contains(bookkeeping, path[1]) || len(path) == 3 && slices.Contains(rollouts, path[2]) {
 		return
 	}
 	if len(path) > 0 && (path[len(path)-1] == ".resourceVersion" || slices.Contains(allotted[w.kind], path[len(path)-1])) {
@@ -105,7 +113,12 @@ func (w walker) walk(path []string, value any) {
 	path = slices.Clip(path)
 	switch value := value.(type) {
 	case nil:
+	case string:
+		w.walkText(path, value)
 	case map[string]any:
+		if len(value) == 0 && len(path) > 1 { // it can mean much, as in a NetworkPolicy's `ingress: [{}]`
+			w.into.add(path, "{}")
+		}
 		for key, inner := range value {
 			w.walk(append(path, "."+w.rewrite(key)), inner)
 		}
@@ -115,6 +128,29 @@ func (w walker) walk(path []string, value any) {
 		}
 	default:
 		w.into.add(path, w.spell(path[len(path)-1], value))
+	}
+}
+
+// pemBlock matches a key or a certificate. Some of its lines are the same in most runs, and not in all.
+var pemBlock = regexp.MustCompile(`(?s)-----BEGIN .*?-----END `)
+
+// walkText enters a file line by line, so that one line which varies does not hide the others.
+func (w walker) walkText(path []string, text string) {
+	if w.kind == "Secret" && path[0] == ".data" {
+		decoded, _ := base64.StdEncoding.DecodeString(text) // the apiserver has encoded it
+		if utf8.Valid(decoded) {
+			text = string(decoded)
+		}
+	}
+	if w.nodes.Has(text) && (w.placed || path[0] == ".status") {
+		w.into.add(path, "<a Node>")
+		return
+	}
+	text = pemBlock.ReplaceAllStringFunc(text, func(block string) string { return strings.ReplaceAll(block, "\n", " ") })
+	lines := strings.Split(w.rewrite(text), "\n")
+	w.into.add(path, strconv.Quote(lines[0]))
+	for n, line := range lines[1:] {
+		w.into.add(append(path, fmt.Sprintf("[line %d]", n+2)), strconv.Quote(line))
 	}
 }
 
@@ -138,16 +174,11 @@ func (w walker) steps(path []string, list []any) (steps []string) {
 }
 
 func (w walker) spell(step string, value any) string {
-	text, isText := value.(string)
 	switch {
 	case step == ".observedGeneration" && value == w.object.GetGeneration():
 		return "<the current generation>"
 	case step == ".observedGeneration":
 		return "<another generation>"
-	case !isText:
-		return fmt.Sprint(value)
-	case w.placed && w.nodes.Has(text):
-		return "<a Node>"
 	}
-	return strconv.Quote(w.rewrite(text))
+	return fmt.Sprint(value)
 }

@@ -28,8 +28,8 @@ const (
 	longestOutage = 2 * time.Second
 )
 
-// agent is the operator's name in the trace.
-const agent = "operator"
+// Agent is the operator's name in the trace.
+const Agent = "operator"
 
 // Plan is the one fault of a run. The zero value is none.
 type Plan struct {
@@ -47,13 +47,13 @@ type Operator struct {
 	Client *kube.Client
 	Guests *guest.Guests
 
-	mu       sync.Mutex
-	current  *life
-	writes   []Write
-	counter  counter
-	leases   map[kube.Key]struct{}
-	struck   bool
-	struckAt int64
+	mu         sync.Mutex
+	strayWatch string
+	writes     []Write
+	counter    counter
+	leases     map[kube.Key]struct{}
+	struck     bool
+	struckAt   int64
 }
 
 // Run runs the operator until ctx ends. One that has crashed, or that gives up because of the fault, is started
@@ -85,16 +85,14 @@ func (o *Operator) live(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	l := &life{operator: o, ctx: ctx, crashed: make(chan struct{})}
-	o.mu.Lock()
-	o.current = l
-	o.mu.Unlock()
 	config := rest.CopyConfig(o.Config)
-	config.UserAgent = agent
+	config.UserAgent = Agent
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return transport{l, next} })
 	returned := make(chan error, 1)
 	go func() {
 		err := errors.New("its goroutine has exited, as t.Fatal makes it")
 		defer func() { returned <- err }()
+		o.label(ctx)
 		err = panics.Catch(func() error { return o.Main(ctx, config) })
 	}()
 	defer func() {
@@ -121,16 +119,6 @@ func (o *Operator) live(ctx context.Context) error {
 	case <-time.After(longestStop):
 		return errStuck
 	}
-}
-
-// Check finds an operator whose work can't be waited for. Call it once the cluster has settled.
-func (o *Operator) Check() error {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.current.watched.Load() && !o.Guests.HasInformers() {
-		return errors.New("the operator watches without Cluster.NewInformer, so nothing can wait for it: set cache.Options.NewInformer")
-	}
-	return nil
 }
 
 // attempt records a write, and reports whether the fault is for it. If the planned attempt is refused, the next one is.

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"sync/atomic"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -46,7 +45,6 @@ type life struct {
 	// crashed is closed by the crash, and endCrash then ends the work that it counts as.
 	crashed  chan struct{}
 	endCrash func()
-	watched  atomic.Bool
 }
 
 // transport carries a life's requests.
@@ -61,8 +59,8 @@ func (t transport) WrappedRoundTripper() http.RoundTripper { return t.next }
 func (t transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	info, err := paths.NewRequestInfo(r)
 	if err != nil || !isWrite(r, info) {
-		if err == nil && info.Verb == "watch" {
-			t.watched.Store(true)
+		if err == nil && info.Verb == "watch" && t.operator.Guests.IsStrayWatch(r.URL.Query().Get("limit")) {
+			t.operator.noteStrayWatch(info.Resource)
 		}
 		return t.next.RoundTrip(r)
 	}

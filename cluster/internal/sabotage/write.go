@@ -3,6 +3,7 @@ package sabotage
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -22,9 +23,8 @@ import (
 // Write is a request of the operator's that changes an object.
 type Write struct {
 	Verb, Resource, Subresource string
-	Namespace, Name             string
-	// Prefix is the generateName of a new object.
-	Prefix string
+	// The Name of a new object may be its generateName and a *.
+	Namespace, Name string
 	// Made says that the apiserver has accepted it.
 	Made bool
 }
@@ -55,7 +55,7 @@ type counter struct {
 }
 
 func (c *counter) next(w Write) Point {
-	w.Namespace, w.Name, w.Prefix, w.Made = c.stable.Label(w.Namespace, ""), c.stable.Label(w.Name, w.Prefix), "", false
+	w.Namespace, w.Name, w.Made = c.stable.Label(w.Namespace), c.stable.Label(w.Name), false
 	if c.seen == nil {
 		c.seen = map[Write]int{}
 	}
@@ -65,13 +65,11 @@ func (c *counter) next(w Write) Point {
 
 // Points returns the writes that were made in undisturbed runs, in order, and the names by which to know them again.
 func Points(runs ...[]Write) (points []Point, stable outcome.Stable) {
-	var names []sets.Set[string]
-	for _, writes := range runs {
-		used := sets.New[string]()
+	names := make([][]string, len(runs))
+	for n, writes := range runs {
 		for _, w := range writes {
-			used.Insert(w.Namespace, w.Name, w.Prefix)
+			names[n] = append(names[n], w.Namespace, w.Name)
 		}
-		names = append(names, used.Delete(""))
 	}
 	stable = outcome.StableOf(names)
 	seen := sets.New[Point]()
@@ -126,8 +124,6 @@ func writeOf(r *http.Request, info *request.RequestInfo) (Write, error) {
 	} else {
 		_ = json.Unmarshal(body, &object)
 	}
-	if w.Name = object.Name; w.Name == "" {
-		w.Prefix = object.GenerateName
-	}
+	w.Name = cmp.Or(object.Name, object.GenerateName+"*")
 	return w, err
 }

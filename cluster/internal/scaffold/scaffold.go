@@ -109,21 +109,14 @@ func build(folder string) ([]*unstructured.Unstructured, error) {
 // building keeps builds apart, as kustomize has one schema for the whole process.
 var building sync.Mutex
 
-// checkLocal refuses a kustomization that names a base or a patch which is not on disk, since kustomize would download it.
+// checkLocal refuses a kustomization that names a file which is not on disk, since kustomize would download it.
 func checkLocal(folder string, seen map[string]bool) error {
 	k, err := kustomizationIn(folder)
 	if k == nil || seen[folder] {
 		return err
 	}
 	seen[folder] = true
-	names := slices.Concat(k.Resources, k.Bases, k.Components, k.Configurations, k.Crds, k.Generators, k.Transformers, k.Validators)
-	for _, patch := range slices.Concat(k.Patches, k.PatchesJson6902) {
-		names = append(names, patch.Path)
-	}
-	for _, patch := range k.PatchesStrategicMerge {
-		names = append(names, string(patch))
-	}
-	for _, name := range names {
+	for _, name := range filesOf(k) {
 		if name == "" || strings.ContainsAny(name, "\n{") { // it stands in the kustomization itself
 			continue
 		}
@@ -139,6 +132,34 @@ func checkLocal(folder string, seen map[string]bool) error {
 		}
 	}
 	return nil
+}
+
+// filesOf returns whatever a kustomization names that could be a URL.
+func filesOf(k *types.Kustomization) []string {
+	names := slices.Concat(k.Resources, k.Bases, k.Components, k.Configurations, k.Crds, k.Generators, k.Transformers, k.Validators)
+	for _, patch := range slices.Concat(k.Patches, k.PatchesJson6902) {
+		names = append(names, patch.Path)
+	}
+	for _, patch := range k.PatchesStrategicMerge {
+		names = append(names, string(patch))
+	}
+	for _, replacement := range k.Replacements {
+		names = append(names, replacement.Path)
+	}
+	var generators []types.GeneratorArgs
+	for _, g := range k.ConfigMapGenerator {
+		generators = append(generators, g.GeneratorArgs)
+	}
+	for _, g := range k.SecretGenerator {
+		generators = append(generators, g.GeneratorArgs)
+	}
+	for _, g := range generators {
+		names = append(append(names, g.EnvSource), g.EnvSources...)
+		for _, source := range g.FileSources {
+			names = append(names, source[strings.Index(source, "=")+1:]) // it may have a key in front
+		}
+	}
+	return append(names, k.OpenAPI["path"])
 }
 
 // disk reads files as people save them.
