@@ -11,6 +11,8 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
@@ -126,7 +128,7 @@ func explore(t *testing.T, name, subtest string) string {
 	return string(output)
 }
 
-// misuses are trials that could try nothing, and what each must be told.
+// misuses are trials that could pass for the wrong reason, and what each must be told.
 var misuses = map[string]struct {
 	spoil func(*clustertest.Trial)
 	told  string
@@ -162,12 +164,53 @@ var misuses = map[string]struct {
 			}))
 		}
 	}, "has no queue from cluster.NewQueue"},
+	"a-surplus-that-expires": {func(trial *clustertest.Trial) {
+		trial.MaxRuns = 3
+		trial.Operator = func(ctx context.Context, c *cluster.Cluster, config *rest.Config) error {
+			return run(ctx, config, settingsFor(c), func(api client.Client) reconcile.Reconciler {
+				return planted{reconciler{api, c.Clock()}, bug{reconcile: migrate}}
+			})
+		}
+	}, "--- FAIL: TestAPlantedBug/create_jobs_default_migrate-X_1_crash"},
 	"no-start": {func(trial *clustertest.Trial) {
 		trial.Operator = func(context.Context, *cluster.Cluster, *rest.Config) error { return errors.New("no licence") }
 	}, "the operator has ended before its context did: no licence"},
 }
 
-func TestExploreDoesNotPassATrialThatTriesNothing(t *testing.T) {
+// migrate makes a Job, which is deleted within minutes, and then notes that it has.
+func migrate(ctx context.Context, r reconciler, site *Website) (bool, error) {
+	if site.Annotations["migrated"] != "" {
+		return true, nil
+	}
+	job := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Namespace: site.Namespace, GenerateName: "migrate-"}}
+	job.Spec.TTLSecondsAfterFinished = new(int32(60))
+	job.Spec.Template.Spec = corev1.PodSpec{RestartPolicy: corev1.RestartPolicyNever, Containers: []corev1.Container{{Name: "a", Image: "a"}}}
+	if err := r.Create(ctx, job); err != nil {
+		return true, err
+	}
+	site.Annotations = map[string]string{"migrated": "yes"}
+	return true, r.Update(ctx, site)
+}
+
+func TestAnOperatorMayTakeItsTimeToRecover(t *testing.T) {
+	t.Parallel()
+	clustertest.Explore(t, clustertest.Trial{
+		Options: options, MaxRuns: 3,
+		Operator: func(ctx context.Context, c *cluster.Cluster, config *rest.Config) error {
+			return run(ctx, config, settingsFor(c), func(api client.Client) reconcile.Reconciler {
+				return reconcile.Func(func(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
+					if _, err := (reconciler{api, c.Clock()}).Reconcile(ctx, request); err != nil {
+						return ctrl.Result{RequeueAfter: 30 * time.Second}, nil
+					}
+					return ctrl.Result{}, nil
+				})
+			})
+		},
+		Workload: func(t testing.TB, c *cluster.Cluster) { apply(t, c, website("shop", "image: nginx:1")) },
+	})
+}
+
+func TestExploreDoesNotPassForTheWrongReason(t *testing.T) {
 	t.Parallel()
 	for name, misuse := range misuses {
 		if output := explore(t, name, ""); !strings.Contains(output, misuse.told) {
