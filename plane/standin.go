@@ -30,8 +30,15 @@ type StandIn struct {
 func StartStandIn(ctx context.Context, s StandIn) (_ *Control, err error) {
 	c := &Control{config: s.Config, standIn: &s.Server, node: node{Name: FirstControlNode}, state: &Folder{}}
 	c.config.Election.Disabled = true
-	c.api = port{Listener: s.Listener, advertised: s.Host, number: s.Listener.Addr().(*net.TCPAddr).Port}
 	c.life, c.fail = context.WithCancelCause(context.WithoutCancel(ctx))
+	// envtest takes the first answer for readiness, so none is given until the nodes are there.
+	starting, started := context.WithCancel(c.life)
+	defer started()
+	c.api = port{Listener: heldListener{s.Listener, starting.Done()}, advertised: s.Host, number: s.Listener.Addr().(*net.TCPAddr).Port}
+	if s.Server.Insecure != nil {
+		s.Server.Insecure = heldListener{s.Server.Insecure, starting.Done()}
+		c.onStop(func() { _ = s.Server.Insecure.Close() }) // as a rule the server has closed it
+	}
 	c.onStop(func() { _ = c.api.Close() }) // as a rule the server has closed it
 	defer func() {
 		if err != nil {
@@ -65,6 +72,17 @@ func StartStandIn(ctx context.Context, s StandIn) (_ *Control, err error) {
 	}
 	c.onStop(func() { _ = os.RemoveAll(c.state.dir) }) // it is the system's to sweep up otherwise
 	return c, c.startParts(ctx, env)
+}
+
+// heldListener lets connections wait until a channel closes.
+type heldListener struct {
+	net.Listener
+	until <-chan struct{}
+}
+
+func (l heldListener) Accept() (net.Conn, error) {
+	<-l.until
+	return l.Listener.Accept()
 }
 
 // claimPrefix refuses an etcd whose objects were stored under another prefix. Our keys are the same under
