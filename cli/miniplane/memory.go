@@ -27,21 +27,24 @@ func room(live int64) int64 {
 	return max(min(3*(live-middlingHeap), mostRoom), leastRoom, 2*live/5)
 }
 
+// tightRoom is room for an envtest program, many of which run at once beside the tests that they serve.
+func tightRoom(live int64) int64 { return max(live, 12<<20) }
+
 // manageMemory takes over the collector's pacing, unless the user has set GOGC.
-func manageMemory(ctx context.Context) {
+func manageMemory(ctx context.Context, room func(live int64) int64) {
 	if os.Getenv("GOGC") == "" {
-		paceCollector()
+		paceCollector(room)
 		go releaseAtRest(ctx)
 	}
 }
 
 // paceCollector adjusts the room, now and after each collection.
-func paceCollector() {
+func paceCollector(room func(live int64) int64) {
 	const firstHeap = 4 << 20 // what Go reckons with before it has collected
 	live := max(heapBytes("live"), firstHeap)
 	debug.SetGCPercent(int(100 * room(live) / live))
 	// The next collection finds this object dead, and calls us again.
-	runtime.AddCleanup(new([32]byte), func(struct{}) { paceCollector() }, struct{}{})
+	runtime.AddCleanup(new([32]byte), func(struct{}) { paceCollector(room) }, struct{}{})
 }
 
 // releaseAtRest gives a small cluster's room back to the system when the cluster comes to rest.

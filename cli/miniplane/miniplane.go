@@ -41,7 +41,7 @@ var errReported = errors.New("reported")
 // Main runs the program, and returns its exit code.
 func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	if envtest.Invoked() {
-		manageMemory(context.Background())
+		manageMemory(context.Background(), tightRoom)
 		return envtest.Run(args, stdout, stderr)
 	}
 	p := &program{in: stdin, out: stdout, err: stderr}
@@ -49,7 +49,7 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 
-	manageMemory(ctx)
+	manageMemory(ctx, room)
 	root := p.command()
 	root.SetArgs(args)
 	switch err := root.ExecuteContext(ctx); {

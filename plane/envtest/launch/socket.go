@@ -54,7 +54,7 @@ func acceptAll(listener *os.File, handle func(*os.File)) {
 	}
 	_ = raw.Read(func(socket uintptr) (done bool) {
 		for {
-			switch connection, _, err := syscall.Accept(int(socket)); err { //nolint:errorlint // a system call's error is not wrapped
+			switch connection, _, err := syscall.Accept(int(socket)); err {
 			case nil:
 				go handle(pollable(connection))
 			case syscall.EINTR, syscall.ECONNABORTED:
