@@ -132,7 +132,8 @@ func (s *Server) assemble() (err error) {
 	s.authorizer = &access.Authorizer{Registry: s.objects, Roles: rbac.New(s.objects, s.builtInRules()), Hosts: hosts.New(s.objects)}
 	s.api = &rest.API{Registry: s.objects, Catalog: s.catalog, Authorize: s.authorizer.Authorize, Types: openapi.Types}
 	if s.setup.StandIn != nil {
-		s.api.Lull = &rest.Lull{}
+		s.api.Pace = &rest.Pace{}
+		s.objects.Linger = s.api.Pace.Linger
 	}
 	s.handler = newHandlerChain(s)
 	s.timeline = timeline.New(s.objects, s.setup.Idle, s.partElsewhere)

@@ -43,7 +43,7 @@ func (s *Server) addExtensions() {
 		s.objects.Rules = append(s.objects.Rules, func(o, _ resource.Object) field.ErrorList { return validate.Unprivileged(o) })
 	}
 	s.objects.Allocate, s.objects.Establish = allocate.Services(s.objects, s.serviceRanges()), definitions.Establish
-	matching := &match.Cluster{Registry: s.objects, Catalog: s.catalog, Authorizer: s.authorizer, Lull: s.api.Lull, Log: s.setup.Log}
+	matching := &match.Cluster{Registry: s.objects, Catalog: s.catalog, Authorizer: s.authorizer, Log: s.setup.Log}
 	s.objects.Admission = admission.NewChain(admission.Cluster{
 		Registry: s.objects, Catalog: s.catalog, Roles: s.authorizer.Roles, Hosts: s.authorizer.Hosts, Aggregator: s.aggregator,
 		Webhooks: webhook.New(matching, caller), Policies: policy.New(matching), Audit: matching.Audit,

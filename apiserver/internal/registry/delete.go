@@ -80,6 +80,9 @@ func (r *Registry) delete(ctx context.Context, op Op, record *store.Record, opti
 		revision, err := r.Table(res).Commit(ctx, store.Write{Name: record.Name, Expect: record.Revision, Object: data, Stamp: r.stamp(op, "delete")})
 		if err == nil {
 			record, *marked = &store.Record{Name: record.Name, Revision: revision}, o
+			if r.Linger != nil {
+				r.Linger()
+			}
 		} else if !errors.Is(err, store.ErrFull) { // a full etcd takes the delete alone
 			return Result{}, err
 		}

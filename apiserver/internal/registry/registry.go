@@ -39,6 +39,8 @@ type Registry struct {
 	Allocate, Establish Step
 	// Salvage runs before a damaged object is deleted.
 	Salvage func(context.Context, Op) error
+	// Linger, if set, runs between the two writes that mark an object as deleted and remove it.
+	Linger func()
 	// Served reports whether clients can reach the objects that are stored under a name.
 	Served func(schema.GroupResource) bool
 

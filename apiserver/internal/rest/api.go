@@ -26,15 +26,15 @@ type API struct {
 	// Types returns the schema by which fields are owned, for a kind that client-go does not have.
 	// Without it they are deduced from the values.
 	Types TypeSource
-	// Lull, if set, paces reads.
-	Lull *Lull
+	// Pace, if set, slows writes.
+	Pace *Pace
 
 	owners fieldManagers
 }
 
 // Serve answers a call that has been authorized.
 func (a *API) Serve(c *Call) error {
-	defer a.Lull.around(c)()
+	defer a.Pace.begin(c)()
 	err := a.route(c)
 	if errors.Is(err, errUnknownGroup) {
 		http.NotFound(c.W, c.R)

@@ -29,7 +29,6 @@ type Cluster struct {
 	Registry   *registry.Registry
 	Catalog    *rest.Catalog
 	Authorizer *access.Authorizer
-	Lull       *rest.Lull
 	Log        *slog.Logger
 }
 

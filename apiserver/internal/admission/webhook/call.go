@@ -58,7 +58,6 @@ func newCall(h *hook, request *match.Request, as *resource.Resource) (*call, err
 // policy decides only where there is no answer that makes sense.
 func (w *Webhooks) ask(ctx context.Context, c *call) (jsonpatch.Patch, error) {
 	a := c.request.Write
-	w.cluster.Lull.Await(ctx)
 	answer, err := w.send(ctx, c)
 	if err != nil {
 		return nil, w.failed(ctx, c, "failed to call webhook", err)
