@@ -89,11 +89,11 @@ func emptyCluster(t *testing.T) Cluster {
 		t.Fatal(err)
 	}
 	t.Cleanup(objects.Close)
-	r := &registry.Registry{Store: objects, Clock: clock.New(0)}
+	r := &registry.Registry{Store: objects, Clock: clock.New(0), Admission: chainOf(nil), Allocate: registry.InTurn(), Establish: registry.InTurn()}
 	rights := &access.Authorizer{Registry: r, Roles: rbac.New(r, bootstrap.PartRules()), Hosts: hosts.New(r)}
 	matching := &match.Cluster{Registry: r, Catalog: rest.NewCatalog(kinds.All()), Authorizer: rights, Log: log}
 	return Cluster{
-		Registry: r, Roles: rights.Roles, Hosts: rights.Hosts,
+		Registry: r, Catalog: matching.Catalog, Roles: rights.Roles, Hosts: rights.Hosts,
 		Webhooks: webhook.New(matching, &backend.Caller{Registry: r}), Policies: policy.New(matching), Audit: matching.Audit,
 	}
 }
