@@ -142,3 +142,10 @@ func TestAWorkloadGetsNoPodsThatPodSecurityRefuses(t *testing.T) {
 	s.Skip(20 * time.Minute)
 	s.get(pods).is(t, 200, `"phase":"Running"`)
 }
+
+func TestAPolicyMayBeGivenParamsLater(t *testing.T) {
+	t.Parallel()
+	s := start(t)
+	s.post(policies, policy("a", "configmaps", "validations: [{expression: 'true'}]")).is(t, 201)
+	s.patch(policies+"/a", `{"spec":{"paramKind":{"apiVersion":"v1","kind":"Secret"}}}`).is(t, 200)
+}

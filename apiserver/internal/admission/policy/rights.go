@@ -8,11 +8,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
 
 	"github.com/miniplane/miniplane/apiserver/internal/access/request"
 	"github.com/miniplane/miniplane/apiserver/internal/admission/match"
 	"github.com/miniplane/miniplane/apiserver/internal/kinds"
-	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 )
@@ -24,7 +24,7 @@ func (ps *Policies) CheckRights(ctx context.Context, a *registry.Admission) erro
 	switch o := a.Object.(type) {
 	case *registrationv1.ValidatingAdmissionPolicy:
 		old, _ := a.Old.(*registrationv1.ValidatingAdmissionPolicy)
-		if o.Spec.ParamKind != nil && (old == nil || !resource.SemanticEqual(o.Spec.ParamKind, old.Spec.ParamKind)) {
+		if o.Spec.ParamKind != nil && (old == nil || !ptr.Equal(o.Spec.ParamKind, old.Spec.ParamKind)) {
 			refusal = ps.checkParamKind(a, o.Spec.ParamKind)
 		}
 	case *registrationv1.ValidatingAdmissionPolicyBinding:
