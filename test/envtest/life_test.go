@@ -177,7 +177,7 @@ func TestOthersCanUseEtcdToo(t *testing.T) {
 		s := start(t, environment(ours(t)))
 		plane := &envtest.ControlPlane{APIServer: &envtest.APIServer{Path: filepath.Join(ours(t), "kube-apiserver"), EtcdURL: s.ControlPlane.Etcd.URL}}
 		testkit.Check(t, plane.APIServer.Start())
-		defer plane.APIServer.Stop()
+		t.Cleanup(func() { testkit.Check(t, plane.APIServer.Stop()) })
 		second := server{t: t, config: testkit.Must(plane.AddUser(envtest.User{Name: "a", Groups: []string{"system:masters"}}, nil))(t).Config()}
 		s.want(second.post(configMaps, "metadata: {name: a}"), http.StatusCreated)
 		s.want(s.get(configMaps+"/a"), http.StatusOK)
