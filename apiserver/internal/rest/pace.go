@@ -43,7 +43,7 @@ func (p *Pace) begin(c *Call) (end func()) {
 		return func() { p.countWatches(-1) }
 	case p.countWatches(0) == 0:
 	case c.Name == "":
-		time.Sleep(writeTime)
+		hold(writeTime)
 	default:
 		return p.takeTurn(pacedObject{c.GVR().GroupResource(), c.Key()})
 	}
@@ -68,7 +68,7 @@ func (p *Pace) takeTurn(object pacedObject) (end func()) {
 	p.latest[object] = ended
 	p.mu.Unlock()
 
-	time.Sleep(writeTime)
+	hold(writeTime)
 	if earlier != nil {
 		select {
 		case <-earlier:
@@ -89,6 +89,10 @@ func (p *Pace) takeTurn(object pacedObject) (end func()) {
 // its cache on the first event expects to find the object there.
 func (p *Pace) Linger() {
 	if p.countWatches(0) > 0 {
-		time.Sleep(lingerTime)
+		hold(lingerTime)
 	}
+}
+
+func hold(d time.Duration) {
+	time.Sleep(d) //nolint:forbidigo // taking wall time is the point, and no condition tells when a client has caught up
 }
