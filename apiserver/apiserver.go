@@ -132,7 +132,7 @@ func (s *Server) assemble() (err error) {
 	s.authorizer = &access.Authorizer{Registry: s.objects, Roles: rbac.New(s.objects, s.builtInRules()), Hosts: hosts.New(s.objects)}
 	s.api = &rest.API{Registry: s.objects, Catalog: s.catalog, Authorize: s.authorizer.Authorize, Types: openapi.Types}
 	if s.setup.StandIn != nil {
-		s.api.Pace = &rest.Pace{}
+		s.api.Pace, s.api.Address, s.api.AlwaysPages = &rest.Pace{}, strings.TrimPrefix(s.setup.URL, "https://"), !s.standIn.WatchCache
 		s.objects.Linger = s.api.Pace.Linger
 	}
 	s.handler = newHandlerChain(s)

@@ -56,6 +56,8 @@ type StandIn struct {
 	WithNodes bool
 	// QuotaByStatus has a ResourceQuota judged by its status alone, where no controller keeps that.
 	QuotaByStatus bool
+	// WatchCache has a list at resourceVersion 0 come whole, whatever its limit.
+	WatchCache bool
 	// NoPrivileged refuses privileged containers.
 	NoPrivileged bool
 	// ToleratedSeconds is how long a pod stays on a node that is not ready or unreachable, by the taint's key.

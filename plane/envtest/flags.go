@@ -173,6 +173,7 @@ func (f *flags) addAPI() {
 	set.Int64Var(&f.notReadySeconds, "default-not-ready-toleration-seconds", 300, "")
 	set.Int64Var(&f.unreachableSeconds, "default-unreachable-toleration-seconds", 300, "")
 	set.BoolVar(&f.privileged, "allow-privileged", false, "")
+	set.BoolVar(&f.node.Server.WatchCache, "watch-cache", true, "")
 	set.DurationVar(&options.EventTTL, "event-ttl", time.Hour, "")
 
 	set.StringVar(&f.serviceRanges, "service-cluster-ip-range", "", "")

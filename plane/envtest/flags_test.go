@@ -18,6 +18,7 @@ func TestAFlagIsHonouredHarmlessOrRefusedByName(t *testing.T) {
 		{flags: "--enable-admission-plugins=MutatingAdmissionWebhook,AlwaysAdmit --disable-admission-plugins=ServiceAccount,PodNodeSelector"},
 
 		{flags: "--no-such-flag", refusal: "unknown flag: --no-such-flag"},
+		{flags: "--storage-backend=etcd2", refusal: `--storage-backend: "etcd2" is none of`},
 		{flags: "stray", refusal: `"stray"`},
 		{flags: "--watch-cache=perhaps", refusal: "--watch-cache"},
 		{flags: "--oidc-issuer-url=https://a.example", refusal: "cannot honour --oidc-issuer-url=https://a.example"},

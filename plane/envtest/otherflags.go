@@ -1,9 +1,12 @@
 package envtest
 
 import (
+	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/runtime"
 )
 
 // harmless are the flags that change no answer: they tune upstream's insides, its logs and metrics, or
@@ -11,7 +14,7 @@ import (
 var harmless = map[string]string{
 	"bool": `audit-log-batch-throttle-enable audit-webhook-batch-throttle-enable audit-webhook-truncate-enabled contention-profiling
 		emulation-forward-compatible enable-aggregator-routing encryption-provider-config-automatic-reload log-json-split-stream
-		log-text-split-stream permit-address-sharing permit-port-sharing runtime-config-emulation-forward-compatible shutdown-send-retry-after watch-cache`,
+		log-text-split-stream permit-address-sharing permit-port-sharing runtime-config-emulation-forward-compatible shutdown-send-retry-after`,
 	"int": `audit-log-batch-buffer-size audit-log-batch-max-size audit-log-batch-throttle-burst audit-log-truncate-max-batch-size
 		audit-log-truncate-max-event-size audit-webhook-batch-buffer-size audit-webhook-batch-max-size audit-webhook-batch-throttle-burst
 		audit-webhook-truncate-max-batch-size audit-webhook-truncate-max-event-size delete-collection-workers lease-reuse-duration-seconds
@@ -27,6 +30,23 @@ var harmless = map[string]string{
 		logging-format oidc-ca-file oidc-client-id oidc-groups-claim oidc-groups-prefix oidc-required-claim oidc-signing-algs oidc-username-claim
 		oidc-username-prefix peer-advertise-ip peer-advertise-port peer-ca-file show-hidden-metrics-for-version storage-backend
 		storage-media-type vmodule watch-cache-sizes kubelet-certificate-authority kubelet-client-certificate kubelet-client-key`,
+}
+
+// choices are the values that some of those may have.
+var choices = map[string][]string{
+	"storage-backend":    {"etcd3"},
+	"storage-media-type": {runtime.ContentTypeJSON, runtime.ContentTypeYAML, runtime.ContentTypeProtobuf},
+	"logging-format":     {"text", "json"},
+	"audit-webhook-mode": {"batch", "blocking", "blocking-strict"},
+}
+
+func (f *flags) checkChoices() error {
+	for name, allowed := range choices {
+		if value := f.set.Lookup(name).Value.String(); value != "" && !slices.Contains(allowed, value) {
+			return fmt.Errorf("--%s: %q is none of %s", name, value, strings.Join(allowed, ", "))
+		}
+	}
+	return nil
 }
 
 // fixed are the flags that we can honour only at their defaults, which follow the names unless they are zero.

@@ -19,7 +19,7 @@ import (
 // standIn turns the flags into the node that they describe, or names the first that it can't.
 func (f *flags) standIn(stdout io.Writer) (plane.StandIn, error) {
 	for _, step := range []func() error{
-		f.checkGates, f.pickAPIs, f.pickPlugins, f.pickAuthorizers, f.setRanges, f.setAddress, f.setLimits, f.loadTLS, f.loadCredentials, f.loadAccountKeys,
+		f.checkChoices, f.checkGates, f.pickAPIs, f.pickPlugins, f.pickAuthorizers, f.setRanges, f.setAddress, f.setLimits, f.loadTLS, f.loadCredentials, f.loadAccountKeys,
 		func() error { return f.openAudit(stdout) },
 	} {
 		if err := step(); err != nil {

@@ -103,6 +103,10 @@ func TestByDefaultItIsABareAPIServer(t *testing.T) {
 				t.Errorf("kubectl %s prints %q: %v", args, printed, err)
 			}
 		}
+		out, _, err := kubectl.Run("version")
+		if printed := string(testkit.Must(io.ReadAll(out))(t)); err != nil || strings.Count(printed, " Version: v1.34.") != 2 {
+			t.Errorf("kubectl version prints %q: %v", printed, err)
+		}
 		return found
 	})
 }

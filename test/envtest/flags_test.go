@@ -67,6 +67,8 @@ func TestFlagsAreHonouredAsUpstreamDoes(t *testing.T) {
 		checkAccountTokens(s, key, said)
 		checkUsers(s, proxies)
 
+		s.want(s.get("/api"), http.StatusOK, `"serverAddress":"[2001:db8::1]:`)
+		s.want(s.get("/api/v1/namespaces?limit=1&resourceVersion=0"), http.StatusOK, `"continue":`)
 		s.want(s.get("/apis/batch/v1/jobs"), http.StatusNotFound)
 		s.want(s.get("/apis/apps/v1/daemonsets"), http.StatusNotFound)
 		s.want(s.get("/apis/apps/v1/deployments"), http.StatusOK)

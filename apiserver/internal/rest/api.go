@@ -28,6 +28,10 @@ type API struct {
 	Types TypeSource
 	// Pace, if set, slows writes.
 	Pace *Pace
+	// Address, if set, is where discovery says that the server is, in place of where it was asked.
+	Address string
+	// AlwaysPages has a list at resourceVersion 0 heed its limit, as upstream's does without its watch cache.
+	AlwaysPages bool
 
 	owners fieldManagers
 }

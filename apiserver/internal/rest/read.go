@@ -167,7 +167,7 @@ func (a *API) page(c *Call, res *resource.Resource, options *metav1.ListOptions,
 		return nil, metav1.ListMeta{}, err
 	}
 	limit := options.Limit
-	if options.ResourceVersion == "0" {
+	if options.ResourceVersion == "0" && !a.AlwaysPages {
 		limit = 0
 	}
 	records, more, err := filter.Page(c.Context(), view, from, limit)
