@@ -145,7 +145,8 @@ func TestRetriesRunOnClusterTime(t *testing.T) {
 	failThrice := func(pause time.Duration) *diary {
 		attempts, began := &diary{}, c.Clock().Now()
 		control(t, c, pause, func(q queue, key string) error {
-			if attempts.note(c.Clock().Since(began)); q.NumRequeues(key) < 3 {
+			attempts.note(c.Clock().Since(began))
+			if q.NumRequeues(key) < 3 {
 				return errors.New("not yet")
 			}
 			return nil
