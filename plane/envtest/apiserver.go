@@ -53,9 +53,6 @@ func runAPIServer(args []string, stdout, stderr io.Writer) (certDir string, err 
 		end(errAbandoned)
 	}()
 	err = f.serve(ctx, node)
-	if errors.Is(err, errAbandoned) {
-		end(err)
-	}
 	if errors.Is(context.Cause(ctx), errAbandoned) {
 		launch.Sweep(f.certDir)
 	}
@@ -84,10 +81,6 @@ func (f *flags) serve(ctx context.Context, node plane.StandIn) error {
 	}
 	for first := true; ctx.Err() == nil; first = false {
 		lent, err := borrow(ctx, node.Etcd.Servers)
-		// envtest starts etcd first. So if that has gone and init has this process, the test died as it began.
-		if err != nil && first && os.Getppid() == 1 && launch.IsTemporary(f.certDir) {
-			return errAbandoned
-		}
 		if err != nil && !first {
 			select {
 			case <-ctx.Done():

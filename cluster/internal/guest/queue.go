@@ -125,7 +125,8 @@ func (q *workQueue[T]) add(item T) {
 func (q *workQueue[T]) AddAfter(item T, d time.Duration) {
 	defer q.g.lock()()
 	state := q.state(item)
-	if state.straightBack++; d >= noDelay {
+	state.straightBack++
+	if d >= noDelay {
 		state.straightBack = 0
 	}
 	q.schedule(&state.later, item, d)

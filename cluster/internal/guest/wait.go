@@ -55,12 +55,14 @@ func (g *Guests) Wait(ctx context.Context) error {
 
 func (g *Guests) countTurns() (stop func()) {
 	defer g.lock()()
-	if g.waits++; g.waits == 1 {
+	g.waits++
+	if g.waits == 1 {
 		g.turns = map[turn]int{}
 	}
 	return func() {
 		defer g.lock()()
-		if g.waits--; g.waits == 0 {
+		g.waits--
+		if g.waits == 0 {
 			g.restless = nil
 		}
 	}
