@@ -70,7 +70,8 @@ func TestTheCommandReferenceIsCurrent(t *testing.T) {
 func TestEveryLinkInTheManualLeadsSomewhere(t *testing.T) {
 	root := testkit.Root(t)
 	for _, page := range append(testkit.Must(filepath.Glob(root+"/*.md"))(t), testkit.Must(filepath.Glob(root+"/docs/*.md"))(t)...) {
-		for _, link := range regexp.MustCompile(`\]\(([^):#]+)[#)]`).FindAllSubmatch(testkit.Must(os.ReadFile(page))(t), -1) {
+		prose := regexp.MustCompile("(?s)```go\n.*?```").ReplaceAll(testkit.Must(os.ReadFile(page))(t), nil) // a generic call reads as a link
+		for _, link := range regexp.MustCompile(`\]\(([^):#]+)[#)]`).FindAllSubmatch(prose, -1) {
 			if _, err := os.Stat(filepath.Join(filepath.Dir(page), string(link[1]))); err != nil {
 				t.Errorf("%s: %v", page, err)
 			}
