@@ -1,6 +1,7 @@
 package envtest
 
 import (
+	"bytes"
 	"crypto"
 	"crypto/tls"
 	"encoding/csv"
@@ -16,6 +17,7 @@ import (
 	cliflag "k8s.io/component-base/cli/flag"
 
 	"github.com/miniplane/miniplane/apiserver"
+	"github.com/miniplane/miniplane/internal/manifest"
 	"github.com/miniplane/miniplane/internal/protocol/pki"
 )
 
@@ -94,12 +96,14 @@ func (f *flags) loadCredentials() (err error) {
 
 // readTokens reads lines of TOKEN,NAME,UID and, if there are any, the groups.
 func readTokens(path string) (map[string]*apiserver.User, error) {
-	file, err := os.Open(path)
+	text, err := os.ReadFile(path)
+	if err == nil {
+		text, err = manifest.Text(text)
+	}
 	if err != nil {
 		return nil, err
 	}
-	defer file.Close()
-	reader := csv.NewReader(file)
+	reader := csv.NewReader(bytes.NewReader(text))
 	reader.FieldsPerRecord = -1
 	records, err := reader.ReadAll()
 	if err != nil {

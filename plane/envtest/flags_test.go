@@ -66,6 +66,16 @@ func TestAFlagIsHonouredHarmlessOrRefusedByName(t *testing.T) {
 	}
 }
 
+func TestATokenFileMayBeSavedByASpreadsheet(t *testing.T) {
+	path := t.TempDir() + "/tokens.csv"
+	if err := os.WriteFile(path, []byte("\ufeffsesame,bob,7\r\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if users, err := readTokens(path); err != nil || users["sesame"] == nil || users["sesame"].UID != "7" {
+		t.Errorf("got %v, %v", users, err)
+	}
+}
+
 func TestOnlyEnvtestsOwnFoldersCountAsTemporary(t *testing.T) {
 	t.Setenv("TMPDIR", "/temp/")
 	for dir, want := range map[string]bool{
