@@ -166,12 +166,11 @@ func (e *exploration) runDisturbed(t *testing.T, plan sabotage.Plan) (struck boo
 // runUndisturbed ends the test if the run fails.
 func (e *exploration) runUndisturbed(t *testing.T, variant int) record {
 	t.Helper()
-	failedBefore := t.Failed()
 	r := e.start(t, sabotage.Plan{}, variant)
 	defer r.finish()
 	r.play()
 	r.recover()
-	if t.Failed() && !failedBefore {
+	if r.hasFailed() {
 		t.FailNow()
 	}
 	return r.record

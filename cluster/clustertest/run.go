@@ -161,13 +161,16 @@ func (r *run) check(err error) {
 	}
 }
 
+// hasFailed reports whether it is this run that has failed the test.
+func (r *run) hasFailed() bool { return r.Failed() && !r.failedBefore }
+
 // finish ends the run, and shows a failed one's trace.
 func (r *run) finish() {
 	r.Helper()
 	defer r.cluster.Stop()
 	defer r.stopOperator()
 	defer func() {
-		if r.Failed() && !r.failedBefore {
+		if r.hasFailed() {
 			r.report()
 		}
 	}()

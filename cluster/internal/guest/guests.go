@@ -42,15 +42,14 @@ type Guests struct {
 	restless error
 	// named are the reconciles that Failing has named, and expected those that it passes over.
 	named, expected []turn
-	// hurries counts those who want retries made at once, and impatient has that hold for every rate limiter.
-	hurries   int
-	impatient bool
+	// hurries counts those who want retries made at once.
+	hurries int
 	// everStarted says that a queue has been made.
 	everStarted bool
 	// server, if set, begins a wait for the guests' webhook server. It is called with the lock held.
 	server func()
-	// required says that the cluster is not idle while there is no queue.
-	required bool
+	// exploring is set by ExpectOperator, which says what follows.
+	exploring bool
 }
 
 // New returns the guests of the parts that the tracker counts, and has its waits include them.

@@ -11,7 +11,7 @@ import (
 // costs no cluster time.
 func (g *Guests) ExpectOperator() {
 	defer g.lock()()
-	g.required, g.impatient = true, true
+	g.exploring = true
 }
 
 // AwaitWaiter returns once someone waits for the cluster to be idle and its parts are, or ctx ends.

@@ -283,7 +283,7 @@ func (q *workQueue[T]) inHand() (work []piece) {
 func (q *workQueue[T]) hurry() bool {
 	var due []retry[T]
 	for item, state := range q.keys {
-		if state.retry != nil && state.failures <= maxRetries && (state.prompt || q.g.impatient) {
+		if state.retry != nil && state.failures <= maxRetries && (state.prompt || q.g.exploring) {
 			due = append(due, retry[T]{item, state.serial, &state.retry})
 		} else if state.later != nil && state.straightBack > 0 && state.later.When().Sub(q.g.clock.Now()) < noDelay {
 			due = append(due, retry[T]{item, state.serial, &state.later})

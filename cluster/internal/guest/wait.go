@@ -114,7 +114,7 @@ func (g *Guests) busy() bool {
 			return true
 		}
 	}
-	return g.required && len(g.queues) == 0 || slices.ContainsFunc(g.promises, (*promise).awaited) ||
+	return g.exploring && len(g.queues) == 0 || slices.ContainsFunc(g.promises, (*promise).awaited) ||
 		slices.ContainsFunc(g.queues, queue.busy) || slices.ContainsFunc(g.informers, (*informer).busy)
 }
 
@@ -125,7 +125,7 @@ func (g *Guests) inHand() (work []piece) {
 			work = append(work, piece{t.what, t.serial})
 		}
 	}
-	if g.required && len(g.queues) == 0 {
+	if g.exploring && len(g.queues) == 0 {
 		work = append(work, piece{what: "the operator runs no controller whose queue is from cluster.NewQueue"})
 	}
 	for _, q := range g.queues {
@@ -225,7 +225,7 @@ func (g *Guests) Hurry() (stop func()) {
 // hurry brings those retries forward, and reports whether there were any.
 func (g *Guests) hurry() (some bool) {
 	defer g.lock()()
-	if g.hurries > 0 || g.impatient {
+	if g.hurries > 0 || g.exploring {
 		for _, q := range g.queues {
 			some = q.hurry() || some
 		}
