@@ -23,10 +23,11 @@ const (
 	AnnotationFingerprint = miniplanev1.GroupName + "/kubelet-fingerprint"
 )
 
-// Paths. Logs and Exec go on with NAMESPACE/POD/CONTAINER, and take the query of the subresource.
+// Paths. Logs, Exec and Attach go on with NAMESPACE/POD/CONTAINER, and take the query of the subresource.
 const (
-	PathLogs = "/containerLogs/"
-	PathExec = "/exec/"
+	PathLogs   = "/containerLogs/"
+	PathExec   = "/exec/"
+	PathAttach = "/attach/"
 	// PathPodUsage answers with a Usage. It takes namespace, name and labelSelector.
 	PathPodUsage = "/usage/pods"
 	// PathNodeUsage answers with a Usage. It takes name and labelSelector.

@@ -37,9 +37,8 @@ func (k *Kubelets) Endpoints() []rest.Endpoint {
 	}
 	return []rest.Endpoint{
 		endpoint(kinds.Pods, "log", "Pod", []string{"get"}, k.logs),
-		endpoint(kinds.Pods, "exec", "PodExecOptions", connect, k.exec),
-		endpoint(kinds.Pods, "attach", "PodAttachOptions", connect,
-			k.refuse(kinds.Pods, noProcess+", so there is nothing to attach to: use logs, or exec for a shell")),
+		endpoint(kinds.Pods, "exec", "PodExecOptions", connect, k.stream(kubeletapi.PathExec)),
+		endpoint(kinds.Pods, "attach", "PodAttachOptions", connect, k.stream(kubeletapi.PathAttach)),
 		endpoint(kinds.Pods, "portforward", "PodPortForwardOptions", connect,
 			k.refuse(kinds.Pods, noProcess+", so no port can be forwarded")),
 		proxy(kinds.Pods), proxy(kinds.Services), proxy(kinds.Nodes),
@@ -72,15 +71,18 @@ func (k *Kubelets) logs(c *rest.Call) error {
 	return k.relay(c, pod, kubeletapi.PathLogs, container)
 }
 
-func (k *Kubelets) exec(c *rest.Call) error {
-	pod, container, err := k.container(c)
-	if err != nil {
-		return err
+// stream returns the handler of an exec or an attach.
+func (k *Kubelets) stream(path string) rest.Handler {
+	return func(c *rest.Call) error {
+		pod, container, err := k.container(c)
+		if err != nil {
+			return err
+		}
+		if pod.Spec.NodeName == "" {
+			return apierrors.NewBadRequest(fmt.Sprintf("pod %s does not have a host assigned", pod.Name))
+		}
+		return k.relay(c, pod, path, container)
 	}
-	if pod.Spec.NodeName == "" {
-		return apierrors.NewBadRequest(fmt.Sprintf("pod %s does not have a host assigned", pod.Name))
-	}
-	return k.relay(c, pod, kubeletapi.PathExec, container)
 }
 
 // container returns the pod of a call, and the container that the call names or implies.
