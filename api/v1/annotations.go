@@ -25,6 +25,9 @@ const (
 	AnnotationMemory = GroupName + "/memory"
 	// AnnotationLog is a line that it logs on starting.
 	AnnotationLog = GroupName + "/log"
+	// AnnotationCommand, when "ignore", leaves its command unrun and its image unknown: it does only
+	// what annotations and PodProfiles say. The default is "run".
+	AnnotationCommand = GroupName + "/command"
 	// AnnotationFixedIP, when "true", lets a StatefulSet's pod keep its address.
 	AnnotationFixedIP = GroupName + "/fixed-ip"
 )

@@ -23,7 +23,7 @@ var SchemeGroupVersion = schema.GroupVersion{Group: GroupName, Version: "v1"}
 // AddToScheme registers the kinds, for use with controller-runtime or client-go.
 func AddToScheme(scheme *runtime.Scheme) error {
 	scheme.AddKnownTypes(SchemeGroupVersion,
-		&Load{}, &LoadList{}, &NodeGroup{}, &NodeGroupList{}, &APIFault{}, &APIFaultList{})
+		&Load{}, &LoadList{}, &NodeGroup{}, &NodeGroupList{}, &APIFault{}, &APIFaultList{}, &PodProfile{}, &PodProfileList{})
 	metav1.AddToGroupVersion(scheme, SchemeGroupVersion)
 	return nil
 }

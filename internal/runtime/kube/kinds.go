@@ -84,7 +84,8 @@ var (
 	VerticalPodAutoscalers           = NewKind[*vpav1.VerticalPodAutoscaler](vpav1.SchemeGroupVersion, "VerticalPodAutoscaler", "verticalpodautoscalers")
 	VerticalPodAutoscalerCheckpoints = NewKind[*vpav1.VerticalPodAutoscalerCheckpoint](vpav1.SchemeGroupVersion, "VerticalPodAutoscalerCheckpoint", "verticalpodautoscalercheckpoints")
 
-	Loads      = NewKind[*miniplanev1.Load](miniplanev1.SchemeGroupVersion, "Load", "loads")
-	NodeGroups = NewKind[*miniplanev1.NodeGroup](miniplanev1.SchemeGroupVersion, "NodeGroup", "nodegroups")
-	APIFaults  = NewKind[*miniplanev1.APIFault](miniplanev1.SchemeGroupVersion, "APIFault", "apifaults")
+	Loads       = NewKind[*miniplanev1.Load](miniplanev1.SchemeGroupVersion, "Load", "loads")
+	NodeGroups  = NewKind[*miniplanev1.NodeGroup](miniplanev1.SchemeGroupVersion, "NodeGroup", "nodegroups")
+	APIFaults   = NewKind[*miniplanev1.APIFault](miniplanev1.SchemeGroupVersion, "APIFault", "apifaults")
+	PodProfiles = NewKind[*miniplanev1.PodProfile](miniplanev1.SchemeGroupVersion, "PodProfile", "podprofiles")
 )
