@@ -38,7 +38,7 @@ func All() []*resource.Resource {
 		deviceClasses, ResourceClaims, resourceClaimTemplates, resourceSlices,
 		FlowSchemas, PriorityLevels,
 		VerticalPodAutoscalerCheckpoints, VerticalPodAutoscalers,
-		APIFaults, Loads, NodeGroups,
+		APIFaults, Loads, NodeGroups, PodProfiles,
 	}
 }
 

@@ -67,3 +67,17 @@ var APIFaults = resource.Declare(resource.Spec[*miniplanev1.APIFault]{
 		text("Times", func(o *miniplanev1.APIFault) string { return optional(o.Spec.Times, none) }),
 	),
 })
+
+// PodProfiles declares the PodProfile.
+var PodProfiles = resource.Declare(resource.Spec[*miniplanev1.PodProfile]{
+	Names:    cluster(miniplanev1.SchemeGroupVersion, "PodProfile", "podprofiles"),
+	Validate: validate.PodProfile,
+	Changed:  specChanged[*miniplanev1.PodProfile],
+	Columns: table(
+		text("Images", func(o *miniplanev1.PodProfile) string { return cmp.Or(strings.Join(o.Spec.Match.Images, ","), "*") }),
+		text("Namespaces", func(o *miniplanev1.PodProfile) string { return cmp.Or(strings.Join(o.Spec.Match.Namespaces, ","), "*") }),
+		number("Ports", func(o *miniplanev1.PodProfile) int { return len(o.Spec.Serve) }),
+		number("Creates", func(o *miniplanev1.PodProfile) int { return len(o.Spec.Creates) }),
+		wide(text("Selector", func(o *miniplanev1.PodProfile) string { return metav1.FormatLabelSelector(o.Spec.Match.Selector) })),
+	),
+})

@@ -1,5 +1,5 @@
 // Package behaviour reads the data that drives the simulation: the miniplane.dev annotations of
-// pods and nodes, and the demand of a Load. The apiserver refuses what does not parse; a reader
+// pods and nodes, PodProfiles, and the demand of a Load. The apiserver refuses what does not parse; a reader
 // that meets it all the same, behind another apiserver, takes it as unset.
 package behaviour
 
@@ -19,18 +19,28 @@ import (
 
 // Container is what a simulated container does. The zero value starts at once and runs for ever.
 type Container struct {
-	StartAfter, ReadyAfter, StopAfter time.Duration
+	StartAfter, ReadyAfter time.Duration
 	// Unready and Dead fail the readiness and the liveness probe.
 	Unready, Dead bool
-	// RunFor and ExitCode are nil unless they are set.
-	RunFor   *time.Duration
-	ExitCode *int32
+	// RunFor, StopAfter and ExitCode are nil unless they are set.
+	RunFor, StopAfter *time.Duration
+	ExitCode          *int32
 	// PullFails makes the image impossible to pull.
 	PullFails bool
 	// MilliCPU and Memory are the container's own usage, and nil unless they are set.
 	MilliCPU, Memory *int64
 	Log              string
+	// IgnoreCommand leaves the container's command unrun, whatever its image.
+	IgnoreCommand bool
+	// Server says that it runs until it is stopped, under any restartPolicy.
+	Server bool
+	// Serve is the ports on which it listens, which must not be changed. With none, that is not known.
+	Serve []miniplanev1.Serve
+	// BuiltIn says that Serve is only what its image is known to do.
+	BuiltIn bool
 }
+
+const commandIgnore = "ignore"
 
 // Limits on values, far above any use and far below an overflow.
 const (
@@ -48,17 +58,10 @@ type setting struct {
 var settings = []setting{
 	{miniplanev1.AnnotationStartAfter, func(c *Container, v string) error { return parseDuration(&c.StartAfter, v) }},
 	{miniplanev1.AnnotationReadyAfter, func(c *Container, v string) error { return parseDuration(&c.ReadyAfter, v) }},
-	{miniplanev1.AnnotationStopAfter, func(c *Container, v string) error { return parseDuration(&c.StopAfter, v) }},
+	{miniplanev1.AnnotationStopAfter, func(c *Container, v string) error { return parseOptionalDuration(&c.StopAfter, v) }},
 	{miniplanev1.AnnotationReady, func(c *Container, v string) error { c.Unready = v == "false"; return checkBool(v) }},
 	{miniplanev1.AnnotationLive, func(c *Container, v string) error { c.Dead = v == "false"; return checkBool(v) }},
-	{miniplanev1.AnnotationRunFor, func(c *Container, v string) error {
-		var d time.Duration
-		err := parseDuration(&d, v)
-		if err == nil {
-			c.RunFor = &d
-		}
-		return err
-	}},
+	{miniplanev1.AnnotationRunFor, func(c *Container, v string) error { return parseOptionalDuration(&c.RunFor, v) }},
 	{miniplanev1.AnnotationExitCode, func(c *Container, v string) error {
 		code, err := strconv.ParseUint(v, 10, 8)
 		if err != nil {
@@ -83,25 +86,13 @@ var settings = []setting{
 		c.Log = v
 		return nil
 	}},
-}
-
-// Of returns the behaviour of one of a pod's containers.
-func Of(pod *corev1.Pod, container string) Container {
-	if len(pod.Annotations) == 0 {
-		return Container{}
-	}
-	var c Container
-	first := len(pod.Spec.Containers) > 0 && pod.Spec.Containers[0].Name == container
-	for _, s := range settings {
-		value, ok := pod.Annotations[container+"."+s.key]
-		if !ok && first {
-			value, ok = pod.Annotations[s.key]
+	{miniplanev1.AnnotationCommand, func(c *Container, v string) error {
+		c.IgnoreCommand = v == commandIgnore
+		if !c.IgnoreCommand && v != "run" {
+			return errors.New(`must be "run" or "ignore"`)
 		}
-		if ok {
-			_ = s.parse(&c, value) // see the package comment
-		}
-	}
-	return c
+		return nil
+	}},
 }
 
 // FixedIP reports whether a pod asks to keep its address.
@@ -141,6 +132,15 @@ func parseDuration(into *time.Duration, value string) error {
 	}
 	*into = d
 	return nil
+}
+
+func parseOptionalDuration(into **time.Duration, value string) error {
+	var d time.Duration
+	err := parseDuration(&d, value)
+	if err == nil {
+		*into = &d
+	}
+	return err
 }
 
 func parseAmount(into **int64, value string, scale resource.Scale, example string) error {

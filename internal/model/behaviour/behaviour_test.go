@@ -1,6 +1,7 @@
 package behaviour
 
 import (
+	"reflect"
 	"testing"
 	"time"
 
@@ -24,9 +25,9 @@ func TestAPlainKeyAimsAtTheFirstContainerAndANamedOneWins(t *testing.T) {
 		"miniplane.dev/start-after": "1s", "miniplane.dev/stop-after": "2s",
 		"app.miniplane.dev/stop-after": "3s", "side.miniplane.dev/ready": "false",
 	})
-	for name, want := range map[string]Container{"app": {StartAfter: time.Second, StopAfter: 3 * time.Second}, "side": {Unready: true}} {
-		if got := Of(pod, name); got != want {
-			t.Errorf("%s: got %+v, want %+v", name, got, want)
+	for i, want := range []Container{{StartAfter: time.Second, StopAfter: new(3 * time.Second)}, {Unready: true}} {
+		if got := Resolve(nil, pod, &pod.Spec.Containers[i]); !reflect.DeepEqual(got, want) {
+			t.Errorf("%s: got %+v, want %+v", pod.Spec.Containers[i].Name, got, want)
 		}
 	}
 }
@@ -39,11 +40,11 @@ func FuzzValueIsRefusedOrWithinBounds(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, which uint8, value string) {
 		pod := podWith(map[string]string{settings[int(which)%len(settings)].key: value})
-		c, refused := Of(pod, "app"), len(ValidatePod(pod.Annotations, &pod.Spec, field.NewPath("annotations"))) > 0
-		if refused && c != (Container{}) {
+		c, refused := Resolve(nil, pod, &pod.Spec.Containers[0]), len(ValidatePod(pod.Annotations, &pod.Spec, field.NewPath("annotations"))) > 0
+		if refused && !reflect.DeepEqual(c, Container{}) {
 			t.Errorf("%v is refused, and yet gives %+v", pod.Annotations, c)
 		}
-		for _, amount := range []*int64{c.MilliCPU, c.Memory, (*int64)(c.RunFor), new(int64(c.StartAfter + c.ReadyAfter + c.StopAfter))} {
+		for _, amount := range []*int64{c.MilliCPU, c.Memory, (*int64)(c.RunFor), (*int64)(c.StopAfter), new(int64(c.StartAfter + c.ReadyAfter))} {
 			if amount != nil && (*amount < 0 || *amount > 1000*maxAmount) {
 				t.Errorf("%v gives %d", pod.Annotations, *amount)
 			}

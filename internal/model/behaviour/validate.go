@@ -1,6 +1,7 @@
 package behaviour
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -38,6 +39,24 @@ func ValidatePod(annotations map[string]string, spec *corev1.PodSpec, path *fiel
 		}
 		if err != nil {
 			value := annotations[key]
+			errs = append(errs, field.Invalid(path.Key(key), value[:min(len(value), 64)], err.Error()))
+		}
+	}
+	return errs
+}
+
+// ValidateProfile checks the behavior of a PodProfile, to which path leads.
+func ValidateProfile(behavior map[string]string, path *field.Path) field.ErrorList {
+	var known []string
+	for _, s := range settings {
+		known = append(known, ProfileKey(s.key))
+	}
+	var errs field.ErrorList
+	for _, key := range slices.Sorted(maps.Keys(behavior)) {
+		value := behavior[key]
+		if i := slices.Index(known, key); i < 0 {
+			errs = append(errs, field.NotSupported(path.Key(key), key, known))
+		} else if err := settings[i].parse(&Container{}, value); err != nil {
 			errs = append(errs, field.Invalid(path.Key(key), value[:min(len(value), 64)], err.Error()))
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
 	"github.com/miniplane/miniplane/internal/model/behaviour"
 	"github.com/miniplane/miniplane/kubelet/internal/lifecycle"
+	"github.com/miniplane/miniplane/kubelet/internal/profiles"
 )
 
 const (
@@ -26,29 +27,37 @@ const (
 )
 
 // Runtime is a [lifecycle.Runtime].
-type Runtime struct{}
+type Runtime struct {
+	// Profiles may be nil.
+	Profiles *profiles.Profiles
+}
 
 // CanPull is true unless the image-pull annotation says otherwise.
-func (Runtime) CanPull(spec lifecycle.Spec) bool { return !behaviourOf(spec).PullFails }
+func (r Runtime) CanPull(spec lifecycle.Spec) bool { return !r.behaviourOf(spec).PullFails }
 
 // StartDelay returns the start-after annotation.
-func (Runtime) StartDelay(spec lifecycle.Spec) time.Duration { return behaviourOf(spec).StartAfter }
+func (r Runtime) StartDelay(spec lifecycle.Spec) time.Duration { return r.behaviourOf(spec).StartAfter }
 
 // Start returns a process, to which variables make no difference.
-func (Runtime) Start(spec lifecycle.Spec, _ []string, now time.Time) lifecycle.Process {
-	return newProcess(spec, now)
+func (r Runtime) Start(spec lifecycle.Spec, _ []string, now time.Time) lifecycle.Process {
+	return r.newProcess(spec, now)
 }
 
 // Recover loses nothing, since all that a process does follows from its pod and the time of its start.
-func (Runtime) Recover(spec lifecycle.Spec, started time.Time) lifecycle.Process {
-	return newProcess(spec, started)
+func (r Runtime) Recover(spec lifecycle.Spec, started time.Time) lifecycle.Process {
+	return r.newProcess(spec, started)
 }
 
-func behaviourOf(spec lifecycle.Spec) behaviour.Container {
-	return behaviour.Of(spec.Pod, spec.Container.Name)
+func (r Runtime) behaviourOf(spec lifecycle.Spec) behaviour.Container {
+	if r.Profiles == nil {
+		return behaviour.Resolve(nil, spec.Pod, spec.Container)
+	}
+	return behaviour.Resolve(r.Profiles.List(), spec.Pod, spec.Container)
 }
 
 type process struct {
+	runtime   Runtime
+	spec      lifecycle.Spec
 	behaviour behaviour.Container
 	// terminated is when it got SIGTERM, if it has.
 	started, terminated time.Time
@@ -58,28 +67,34 @@ type process struct {
 	outputRead  bool
 }
 
-func newProcess(spec lifecycle.Spec, started time.Time) *process {
-	p := &process{started: started}
+func (r Runtime) newProcess(spec lifecycle.Spec, started time.Time) *process {
+	p := &process{runtime: r, started: started}
 	p.Update(spec)
 	return p
 }
 
 func (p *process) Update(spec lifecycle.Spec) {
-	p.behaviour = behaviourOf(spec)
+	p.spec, p.behaviour = spec, p.runtime.behaviourOf(spec)
 	p.role = spec.Role
 	p.podFinishes = spec.Pod.Spec.RestartPolicy != corev1.RestartPolicyAlways
 }
 
 func (p *process) Poll(now time.Time) lifecycle.State {
 	var next time.Time
-	if runFor, ends := p.runFor(); ends {
+	creating := false
+	if profiles := p.runtime.Profiles; profiles != nil {
+		p.Update(p.spec) // a profile may have changed
+		profiles.Started(p.spec.Pod, p.spec.Container.Name)
+		creating = profiles.Pending(p.spec.Pod, p.spec.Container.Name)
+	}
+	if runFor, ends := p.runFor(); ends && !creating {
 		next = p.started.Add(runFor)
 		if !now.Before(next) {
 			return lifecycle.State{Exited: true, ExitCode: ptr.Deref(p.behaviour.ExitCode, 0)}
 		}
 	}
 	if !p.terminated.IsZero() {
-		stopped := p.terminated.Add(p.behaviour.StopAfter)
+		stopped := p.terminated.Add(ptr.Deref(p.behaviour.StopAfter, 0))
 		if !now.Before(stopped) {
 			return lifecycle.State{Exited: true, ExitCode: exitTerminated}
 		}
@@ -98,7 +113,7 @@ func (p *process) runFor() (_ time.Duration, ends bool) {
 	case p.role == lifecycle.RoleInit:
 		return 0, true
 	}
-	return defaultRunFor, p.behaviour.ExitCode != nil || p.role == lifecycle.RoleApp && p.podFinishes
+	return defaultRunFor, p.behaviour.ExitCode != nil || p.role == lifecycle.RoleApp && p.podFinishes && !p.behaviour.Server
 }
 
 func (p *process) Probe(kind lifecycle.ProbeKind, now time.Time) lifecycle.ProbeResult {

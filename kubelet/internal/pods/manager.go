@@ -23,6 +23,7 @@ import (
 	"github.com/miniplane/miniplane/kubelet/internal/address"
 	"github.com/miniplane/miniplane/kubelet/internal/host"
 	"github.com/miniplane/miniplane/kubelet/internal/podenv"
+	"github.com/miniplane/miniplane/kubelet/internal/profiles"
 	"github.com/miniplane/miniplane/kubelet/internal/storage"
 )
 
@@ -45,6 +46,7 @@ type Manager struct {
 	queue   *runner.Queue
 	sysctls Sysctls
 
+	profiles     *profiles.Profiles
 	allocations  *allocations
 	images       *nodeImages
 	dependencies *dependencies
@@ -67,6 +69,7 @@ func Register(r *runner.Runner, h *host.Host, folders *storage.Folders, sysctls 
 		m.fixed.RegisterFreeing(r, h.First)
 	}
 	m.queue = r.Queue(parallelSyncs, m.reconcile)
+	m.profiles = profiles.New(r, m.syncAll, m.queue.Add)
 	m.dependencies = newDependencies(m.queue)
 	m.allocations = newAllocations(m.pods.Cache, m.dependencies)
 	m.pods.OnChange(m.podChanged)
@@ -119,6 +122,14 @@ func (m *Manager) nodeChanged(old, current *corev1.Node) {
 		for _, pod := range m.pods.By(kube.PodsByNode, cmp.Or(current, old).Name) {
 			m.queue.AddObject(pod)
 		}
+	}
+}
+
+func (m *Manager) syncAll() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for key := range m.workers {
+		m.queue.Add(key)
 	}
 }
 

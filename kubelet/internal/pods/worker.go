@@ -93,7 +93,7 @@ func propagationOf(pod *corev1.Pod) *metav1.DeletionPropagation {
 
 // addWorker takes on a pod, which is admitted unless it has been before.
 func (m *Manager) addWorker(ctx context.Context, pod *corev1.Pod, node *corev1.Node) *podWorker {
-	w := &podWorker{key: kube.KeyOf(pod), uid: pod.UID, ip: pod.Status.PodIP, state: lifecycle.New(pod, annotated.Runtime{}, m.r.Clock.Now())}
+	w := &podWorker{key: kube.KeyOf(pod), uid: pod.UID, ip: pod.Status.PodIP, state: lifecycle.New(pod, annotated.Runtime{Profiles: m.profiles}, m.r.Clock.Now())}
 	switch {
 	case podstate.Terminal(pod):
 	case pod.Status.StartTime != nil:

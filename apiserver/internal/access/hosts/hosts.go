@@ -48,6 +48,7 @@ var (
 		{kinds.Loads, map[string][]string{"": read}, host.sharesLoad},
 		{kinds.Events, map[string][]string{"": {"create", "patch"}}, nil},
 		{kinds.Services, map[string][]string{"": read}, nil},
+		{kinds.PodProfiles, map[string][]string{"": read}, nil},
 		{kinds.StorageClasses, map[string][]string{"": read}, nil},
 	}
 )

@@ -94,7 +94,7 @@ func partRoles() []role {
 			allow(read, core, "configmaps namespaces nodes persistentvolumeclaims persistentvolumes pods secrets services"),
 			allow(read, "apps", "statefulsets"),
 			allow(read, "discovery.k8s.io", "endpointslices"),
-			allow(read, "miniplane.dev", "loads nodegroups"),
+			allow(read, "miniplane.dev", "loads nodegroups podprofiles"),
 			allow(read, "resource.k8s.io", "resourceclaims"),
 			allow(read, "storage.k8s.io", "storageclasses"),
 			allow(read+" create update patch delete", "coordination.k8s.io", "leases"),
