@@ -24,6 +24,8 @@ type Box struct {
 	Image            Image
 	// Launch finds the program that a process's Args name, and runs it.
 	Launch Program
+	// Foreign, if set, reports whether a path is one that something which is not simulated may have written.
+	Foreign func(name string) bool
 	// PIDs is the box's own unless it is set.
 	PIDs *PIDs
 	// OutOfMemory, if set, is called when all jobs are killed for the memory that they hold.

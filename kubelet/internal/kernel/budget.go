@@ -35,7 +35,8 @@ const (
 type budget struct {
 	slice, store int
 	refilled     time.Time
-	borrowed     time.Duration
+	// borrowed is how far it is ahead of the clock now, and ahead all that its Delays have not waited.
+	borrowed, ahead time.Duration
 	// resume is when a job that waits for CPU goes on, and drained when its store ran out.
 	resume, drained time.Time
 	busy            bool
@@ -68,13 +69,17 @@ func (j *Job) earn(d time.Duration, perSecond float64) {
 // Work counts CPU, and suspends the process when its job has had its share.
 func (p *Proc) Work(steps int) {
 	j := p.job
-	j.kernel.steps += steps
-	j.slice -= steps
-	j.store -= steps
+	j.charge(steps)
 	p.thread.unwindIfKilled()
 	for j.slice <= 0 || j.store <= 0 {
 		p.awaitCPU()
 	}
+}
+
+func (j *Job) charge(steps int) {
+	j.kernel.steps += steps
+	j.slice -= steps
+	j.store -= steps
 }
 
 func (p *Proc) awaitCPU() {
@@ -147,9 +152,15 @@ func (j *Job) borrow(d time.Duration) time.Duration {
 // Delay is Sleep for the time that something takes. An attended job goes on at once while it is
 // less than two seconds ahead, so that an exec can make a request on a paused clock.
 func (p *Proc) Delay(d time.Duration) {
-	p.job.earn(min(d, time.Second), stepsPerSecondOfDelay)
-	p.Sleep(p.job.borrow(d))
+	j := p.job
+	j.earn(min(d, time.Second), stepsPerSecondOfDelay)
+	owed := j.borrow(d)
+	j.ahead += d - owed
+	p.Sleep(owed)
 }
+
+// Elapsed returns a count of the time that has passed for the job, with what it has borrowed.
+func (p *Proc) Elapsed() time.Duration { return time.Duration(p.Now().UnixNano()) + p.job.ahead }
 
 // Spin is a loop that can change nothing. It shows as busy, costs nothing, and returns at a signal that is caught.
 func (p *Proc) Spin() {
@@ -163,6 +174,9 @@ func (p *Proc) Spin() {
 // Hold counts memory until the process exits, or frees it if bytes is negative. Past the container's
 // limit, or the kernel's, all of the container's jobs are killed, and it does not return.
 func (p *Proc) Hold(bytes int) {
+	if p.done {
+		return
+	}
 	held := p.hold(max(min(bytes, maxKernelBytes), -p.held))
 	limit := p.Box.MemoryLimit.Load()
 	if bytes <= 0 || held <= maxBoxBytes && (limit == 0 || held <= limit) && (held < 1<<20 || p.job.kernel.held <= maxKernelBytes) {

@@ -31,7 +31,7 @@ func (p *Proc) Open(name string, flag int, perm fs.FileMode) (io.ReadWriteCloser
 	if err == nil {
 		return &countedFile{opened, p.job.kernel}, nil
 	}
-	if errors.Is(err, fs.ErrNotExist) && p.Box.Files.Lacks(name) {
+	if errors.Is(err, fs.ErrNotExist) && p.Lacks(name) {
 		p.Lack("the file %s", name)
 	}
 	return nil, err

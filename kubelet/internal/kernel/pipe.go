@@ -16,7 +16,9 @@ type Pipe struct {
 	kernel                  *Kernel
 	buffer                  bytes.Buffer
 	readClosed, writeClosed bool
-	changed                 Cond
+	// ending has one read find the end.
+	ending  bool
+	changed Cond
 	// Socket has a write that nobody will read fail, and not end the process.
 	Socket bool
 }
@@ -28,7 +30,15 @@ func (k *Kernel) NewPipe() *Pipe { return &Pipe{kernel: k} }
 func (k *Kernel) Current() *Proc { return k.current.top }
 
 // Read blocks the process until there is something to read.
-func (p *Pipe) Read(into []byte) (int, error) { return p.ReadWithin(into, Forever) }
+func (p *Pipe) Read(into []byte) (int, error) {
+	p.kernel.Current().waitUntil(&p.changed, Forever, p.readable)
+	return p.ReadWithin(into, Forever)
+}
+
+// WaitingReader is a stream whose reads may wait.
+type WaitingReader interface {
+	ReadWithin(into []byte, timeout time.Duration) (int, error)
+}
 
 // ReadWithin is Read that fails with os.ErrDeadlineExceeded after a time, and with syscall.EINTR at a signal that is caught.
 func (p *Pipe) ReadWithin(into []byte, timeout time.Duration) (int, error) {
@@ -40,12 +50,15 @@ func (p *Pipe) ReadWithin(into []byte, timeout time.Duration) (int, error) {
 		return 0, syscall.EINTR
 	}
 	n, err := p.buffer.Read(into)
+	p.ending = p.ending && n > 0
 	p.changed.Wake()
 	reader.workOn(n)
 	return n, err
 }
 
-func (p *Pipe) readable() bool { return p.buffer.Len() > 0 || p.writeClosed || p.readClosed }
+func (p *Pipe) readable() bool {
+	return p.buffer.Len() > 0 || p.writeClosed || p.readClosed || p.ending
+}
 
 // Write blocks the process while the pipe is full.
 func (p *Pipe) Write(data []byte) (written int, err error) {
@@ -84,6 +97,12 @@ func (p *Pipe) Offer(data []byte) (taken int) {
 // CloseWrite ends the input once what is there has been read.
 func (p *Pipe) CloseWrite() {
 	p.writeClosed = true
+	p.changed.Wake()
+}
+
+// EndOnce is CloseWrite for one reader, as a terminal's ^D is.
+func (p *Pipe) EndOnce() {
+	p.ending = true
 	p.changed.Wake()
 }
 

@@ -35,6 +35,8 @@ type Proc struct {
 	Box            *Box
 	// Background keeps a terminal's signals from it and its children.
 	Background bool
+	// AtExit, if set, is called however the process ends, even before its program has begun. It must not block.
+	AtExit func()
 
 	job     *Job
 	program Program
@@ -67,17 +69,16 @@ func (p *Proc) Fork(program Program) *Proc {
 // Run starts a child, and returns its exit status.
 func (p *Proc) Run() (status int) {
 	t := p.job.kernel.current
-	t.top.Work(procSteps)
 	p.enter(t)
 	p.run()
-	t.unwindIfKilled()
+	t.top.Work(procSteps)
 	return p.status
 }
 
 // Start starts a child beside its parent.
 func (p *Proc) Start() {
-	p.job.kernel.current.top.Work(threadSteps)
 	p.startThread()
+	p.job.charge(threadSteps)
 }
 
 // Await waits for a child that was started, and reports whether it has exited in time.
@@ -98,10 +99,29 @@ func (p *Proc) Done() bool { return p.done }
 func (p *Proc) Status() int { return p.status }
 
 // Exec makes the process run another program, and returns the status to exit with.
-func (p *Proc) Exec(args ...string) (status int) {
+func (p *Proc) Exec(args ...string) (status int) { return p.Become(p.Box.Launch, args...) }
+
+// Become is Exec for a program that has been found.
+func (p *Proc) Become(program Program, args ...string) (status int) {
 	p.Args, p.caught, p.pending = args, 0, 0
+	p.Work(procSteps)
 	p.Hold(procBytes / 8) // the stack grows
-	return p.Box.Launch(p)
+	return program(p)
+}
+
+// Strict reports whether a Lack ends the process's job.
+func (p *Proc) Strict() bool { return p.job.Strict }
+
+// Attend says that the process takes its commands from someone, so that a Lack is only printed from now on.
+func (p *Proc) Attend() {
+	if j := p.job; j.Attended {
+		j.Strict = false
+	}
+}
+
+// Lacks reports whether a file that does not exist here may well exist in the real container.
+func (p *Proc) Lacks(name string) bool {
+	return p.Box.Files.Lacks(name) || p.job.Strict && p.Box.Foreign != nil && p.Box.Foreign(name)
 }
 
 func (p *Proc) enter(t *thread) {
@@ -131,6 +151,9 @@ func (p *Proc) exit() {
 	if p.killed != 0 {
 		t.killed--
 		p.status = 128 + int(p.killed)
+	}
+	if p.AtExit != nil {
+		p.AtExit()
 	}
 	t.top, p.done = p.outer, true
 	p.hold(-p.held)

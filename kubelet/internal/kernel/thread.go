@@ -122,6 +122,9 @@ func (p *Proc) Sleep(d time.Duration) {
 	p.waitUntil(nil, d, func() bool { return false })
 }
 
+// Yield lets the processes run that are ready to.
+func (p *Proc) Yield() { p.thread.block(nil, 0) }
+
 // Wait waits for a Wake, or for a signal that the process catches. It reports whether that came in time.
 func (p *Proc) Wait(on *Cond, timeout time.Duration) (woken bool) {
 	p.job.exit.Worldly = p.job.exit.Worldly || timeout != Forever
