@@ -37,6 +37,9 @@ const (
 	PathSharers = Prefix + "sharers"
 	// PathDNS takes a POST of a DNS question in wire format, and answers as the cluster's DNS server does.
 	PathDNS = Prefix + "dns"
+	// PathWalk takes a POST of a netpath.Attempt, with the namespace and name of the pod that makes it, and
+	// answers with its netpath.Outcome.
+	PathWalk = Prefix + "network/walk"
 	// PathSecretToken takes a POST with the namespace and name of a Secret of type service-account-token, and
 	// answers with a token that is valid while that Secret holds it.
 	PathSecretToken = Prefix + "sign/token"

@@ -53,8 +53,9 @@ var (
 
 	EndpointSlices = NewKind[*discoveryv1.EndpointSlice](discoveryv1.SchemeGroupVersion, "EndpointSlice", "endpointslices")
 
-	IPAddresses  = NewKind[*networkingv1.IPAddress](networkingv1.SchemeGroupVersion, "IPAddress", "ipaddresses")
-	ServiceCIDRs = NewKind[*networkingv1.ServiceCIDR](networkingv1.SchemeGroupVersion, "ServiceCIDR", "servicecidrs")
+	IPAddresses     = NewKind[*networkingv1.IPAddress](networkingv1.SchemeGroupVersion, "IPAddress", "ipaddresses")
+	NetworkPolicies = NewKind[*networkingv1.NetworkPolicy](networkingv1.SchemeGroupVersion, "NetworkPolicy", "networkpolicies")
+	ServiceCIDRs    = NewKind[*networkingv1.ServiceCIDR](networkingv1.SchemeGroupVersion, "ServiceCIDR", "servicecidrs")
 
 	CertificateSigningRequests = NewKind[*certificatesv1.CertificateSigningRequest](certificatesv1.SchemeGroupVersion, "CertificateSigningRequest", "certificatesigningrequests")
 

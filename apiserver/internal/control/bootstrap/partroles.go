@@ -94,6 +94,7 @@ func partRoles() []role {
 			allow(read, core, "configmaps namespaces nodes persistentvolumeclaims persistentvolumes pods secrets services"),
 			allow(read, "apps", "statefulsets"),
 			allow(read, "discovery.k8s.io", "endpointslices"),
+			allow(read, "networking.k8s.io", "networkpolicies"),
 			allow(read, "miniplane.dev", "loads nodegroups podprofiles"),
 			allow(read, "resource.k8s.io", "resourceclaims"),
 			allow(read, "storage.k8s.io", "storageclasses"),
