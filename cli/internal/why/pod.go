@@ -3,7 +3,6 @@ package why
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
@@ -108,50 +107,6 @@ func (q *inquiry) notReady(pod *corev1.Pod) Finding {
 		return found("it is still starting: %s", c.Message).fix("wait, or `minictl time skip 1m`")
 	}
 	return found("the kubelet of %s has not reported on it yet", pod.Spec.NodeName)
-}
-
-// missingConfig finds the Secrets and ConfigMaps that a pod needs and that do not exist.
-func (q *inquiry) missingConfig(pod *corev1.Pod) (missing []Finding) {
-	checked := map[[2]string]bool{}
-	need := func(kind, name string, optional *bool) {
-		if ptr.Deref(optional, false) || checked[[2]string{kind, name}] {
-			return
-		}
-		checked[[2]string{kind, name}] = true
-		resource, command := kube.ConfigMaps.GroupVersionResource, "configmap"
-		if kind == kube.Secrets.Name {
-			resource, command = kube.Secrets.GroupVersionResource, "secret generic"
-		}
-		if _, ok := get(q, kube.MetadataKind(resource, kind), pod.Namespace, name); !ok {
-			missing = append(missing, found("it needs %s/%s, which does not exist", strings.ToLower(kind), name).
-				fix("`minictl create -n %s %s %s`", pod.Namespace, command, name))
-		}
-	}
-	secret, config := kube.Secrets.Name, kube.ConfigMaps.Name
-	for _, volume := range pod.Spec.Volumes {
-		if s := volume.Secret; s != nil {
-			need(secret, s.SecretName, s.Optional)
-		} else if c := volume.ConfigMap; c != nil {
-			need(config, c.Name, c.Optional)
-		}
-	}
-	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
-		for _, from := range c.EnvFrom {
-			if s := from.SecretRef; s != nil {
-				need(secret, s.Name, s.Optional)
-			} else if c := from.ConfigMapRef; c != nil {
-				need(config, c.Name, c.Optional)
-			}
-		}
-		for _, env := range c.Env {
-			if from := ptr.Deref(env.ValueFrom, corev1.EnvVarSource{}); from.SecretKeyRef != nil {
-				need(secret, from.SecretKeyRef.Name, from.SecretKeyRef.Optional)
-			} else if c := from.ConfigMapKeyRef; c != nil {
-				need(config, c.Name, c.Optional)
-			}
-		}
-	}
-	return missing
 }
 
 // unboundClaims explains a pod's claims that are not bound, but for those that wait for the pod.

@@ -93,3 +93,15 @@ func ControllersFault(spec string) string {
 func InNamespace(namespace, manifest string) string {
 	return regexp.MustCompile(`kind: \w+, metadata: \{`).ReplaceAllString(manifest, "${0}namespace: "+namespace+", ")
 }
+
+// Profile returns a PodProfile with the given YAML in its spec.
+func Profile(name, spec string) string {
+	return Object("miniplane.dev/v1", "PodProfile", name, "spec: {"+spec+"}")
+}
+
+// MayCreate returns the Role and the binding that let a service account create a resource of the core group.
+func MayCreate(account, resource string) string {
+	const rbac = "rbac.authorization.k8s.io"
+	return Object(rbac+"/v1", "Role", account, "rules: [{apiGroups: [''], resources: ["+resource+"], verbs: [create]}]") +
+		Object(rbac+"/v1", "RoleBinding", account, "roleRef: {apiGroup: "+rbac+", kind: Role, name: "+account+"}, subjects: [{kind: ServiceAccount, name: "+account+"}]")
+}
