@@ -118,7 +118,7 @@ func (s secured) routes() (requests []kube.Request) {
 // hostRoutes are those that a compute node may take beside everyone's. Its lists are narrowed.
 var hostRoutes = map[string][]string{
 	"GET": strings.Fields(`nodes pods secrets configmaps persistentvolumeclaims persistentvolumes leases loads resourceclaims
-		persistentvolumes/x services services/x storageclasses storageclasses/x /miniplane/v1/clock /miniplane/v1/servers`),
+		persistentvolumes/x services services/x storageclasses storageclasses/x podprofiles podprofiles/x /miniplane/v1/clock /miniplane/v1/servers`),
 	"POST":   strings.Fields("nodes persistentvolumes leases events /miniplane/v1/dns"),
 	"PUT":    strings.Fields("nodes/x nodes/x/status pods/x/status persistentvolumes/x persistentvolumes/x/status leases/x"),
 	"PATCH":  strings.Fields("nodes/x nodes/x/status pods/x/status persistentvolumes/x persistentvolumes/x/status leases/x events/x"),

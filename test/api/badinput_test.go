@@ -90,6 +90,19 @@ func TestOurOwnKindsAndAnnotationsAreValidated(t *testing.T) {
 		{own + "apifaults", "spec: {status: 200}", "spec.status"},
 		{own + "apifaults", "spec: {status: 500, verbs: [POST]}", "create"},
 		{own + "apifaults", "spec: {status: 500, probability: 2}", "spec.probability"},
+		{own + "podprofiles", "spec: {match: {images: [a]}}", "must have an effect"},
+		{own + "podprofiles", "spec: {match: {images: ['a b']}}", "spec.match.images[0]"},
+		{own + "podprofiles", "spec: {match: {selector: {matchExpressions: [{key: a, operator: Near}]}}}", "spec.match.selector"},
+		{own + "podprofiles", "spec: {behavior: {begin-after: 1s}}", "spec.behavior[begin-after]"},
+		{own + "podprofiles", "spec: {behavior: {cpu: lots}}", "spec.behavior[cpu]"},
+		{own + "podprofiles", "spec: {serve: [{port: 0}]}", "spec.serve[0].port"},
+		{own + "podprofiles", "spec: {serve: [{port: 1}, {port: 1}]}", "spec.serve[1].port"},
+		{own + "podprofiles", "spec: {serve: [{port: 1, body: a, root: /a}]}", "spec.serve[0].root"},
+		{own + "podprofiles", "spec: {serve: [{port: 1, body: a, cpuPerRequest: -1s}]}", "spec.serve[0].cpuPerRequest"},
+		{own + "podprofiles", "spec: {creates: [{apiVersion: v1, metadata: {name: a}}]}", "spec.creates[0].kind"},
+		{own + "podprofiles", "spec: {creates: [{apiVersion: ../v1, kind: A, metadata: {name: a}}]}", "spec.creates[0].apiVersion"},
+		{own + "podprofiles", "spec: {creates: [{apiVersion: v1, kind: A, metadata: {name: '${env:A}'}}]}", "spec.creates[0].metadata.name"},
+		{own + "podprofiles", "spec: {creates: [7]}", "spec.creates[0]"},
 		{vpas, "spec: {}", "spec.targetRef"},
 		{vpas, "spec: {" + target + "updatePolicy: {updateMode: Often}}", "InPlaceOrRecreate"},
 		{vpas, "spec: {" + target + "updatePolicy: {minReplicas: 0}}", "minReplicas"},
@@ -102,4 +115,6 @@ func TestOurOwnKindsAndAnnotationsAreValidated(t *testing.T) {
 		}
 		s.post(c[0], c[1]).is(t, 422, c[2])
 	}
+	s.post(own+"podprofiles", "{metadata: {name: a}, spec: {serve: [{port: 1}, {port: 2, cpuPerRequest: soon}]}}").is(t, 400, "spec.serve[1].cpuPerRequest")
+	s.post(loads, "{metadata: {name: a}, spec: {points: [{at: 0s, metrics: {a: lots}}]}}").is(t, 400, "spec.points[0].metrics[a]")
 }

@@ -100,6 +100,8 @@ func TestComputeNodeJoinsRestartsAndLeaves(t *testing.T) {
 	writeFile(first.API, "far-0")
 	awaitPods(first.API, "near", 1, "a")
 
+	createsAsThePod(first.API, "worker")
+
 	own := testkit.Connect(t, filepath.Join(worker.Dir, "kubelet.kubeconfig"))
 	for _, trespass := range []string{"delete pod near-0", "delete node node-1", "label node node-1 a=b", "get secret unused", "create configmap mine", "token create"} {
 		printed, _ := own.TryMinictl("", strings.Fields(trespass)...)

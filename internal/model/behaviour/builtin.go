@@ -42,7 +42,7 @@ func builtIn(pod *corev1.Pod, container *corev1.Container) Container {
 		body := "Hello, world!\nVersion: " + cmp.Or(strings.TrimPrefix(image.Tag+".0", "latest.0"), "1.0.0") + "\nHostname: $HOSTNAME\n"
 		return run.fixed(miniplanev1.Serve{Port: 8080, Body: body}, "PORT")
 	case name == "serve_hostname" || name == "serve-hostname":
-		return run.fixed(serveHostname(9376))
+		return run.fixed(miniplanev1.Serve{Port: 9376, Body: "$HOSTNAME\n"})
 	case name == "http-echo":
 		return run.httpEcho()
 	case name == "agnhost":
@@ -65,10 +65,6 @@ func unreleasedNginx(tag string) bool {
 	rest, ok := strings.CutPrefix(tag, "1.")
 	minor, err := strconv.Atoi(rest)
 	return ok && err == nil && minor >= 90
-}
-
-func serveHostname(port int32) miniplanev1.Serve {
-	return miniplanev1.Serve{Port: port, Body: "$HOSTNAME"}
 }
 
 func failingAfterTenSeconds() miniplanev1.Serve {
@@ -166,7 +162,7 @@ func (run invocation) agnhost() Container {
 		return server(failingAfterTenSeconds())
 	case "serve-hostname":
 		if port, ok := portOr(flag("port"), 9376); ok && !slices.Contains(args, "--tcp") && !slices.Contains(args, "--udp") {
-			return server(serveHostname(port))
+			return server(miniplanev1.Serve{Port: port, Body: "$HOSTNAME"})
 		}
 		return server()
 	case "netexec":

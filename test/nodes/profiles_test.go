@@ -1,0 +1,67 @@
+package nodes
+
+import (
+	"path/filepath"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/miniplane/miniplane/internal/runtime/kube"
+	"github.com/miniplane/miniplane/test/internal/stage"
+	"github.com/miniplane/miniplane/test/internal/testkit"
+)
+
+func TestAProfileActsOnLivePodsAndAnnotationsWin(t *testing.T) {
+	s := stage.New(t)
+	plain, annotated := stage.App{Name: "plain", Image: "shop:1"}, stage.App{Name: "annotated", Image: "shop:1", Simulate: "ready=true"}
+	s.Apply(plain.Pod("plain") + annotated.Pod("annotated") + stage.App{Name: "other"}.Pod("other"))
+	ready := func() []bool {
+		return stage.Each([]string{"plain", "annotated", "other"}, func(name string) bool { return stage.Ready(s.Pod(name)) })
+	}
+	s.Apply(stage.Profile("shop", `match: {images: ["*/shop:*"]}, behavior: {ready: "false"}`))
+	s.Want("under the profile", ready(), "[false true true]")
+	testkit.Delete(s, kube.PodProfiles, "", "shop", metav1.DeleteOptions{})
+	s.Settle()
+	s.Want("without it", ready(), "[true true true]")
+}
+
+func TestAProfileCreatesOnlyWhatThePodsAccountMay(t *testing.T) {
+	s := stage.New(t)
+	s.Apply(stage.Profile("maker", `match: {images: [maker]}, creates: [
+  {apiVersion: v1, kind: Secret, metadata: {name: "${arg:name}"}, stringData: {a: made}},
+  {apiVersion: v1, kind: Secret, metadata: {name: far, namespace: kube-system}},
+  {apiVersion: v1, kind: Node, metadata: {name: extra}}]`))
+	operator := stage.App{Name: "operator", Image: "maker", Container: "args: [--name=late]", PodSpec: "serviceAccountName: maker"}
+	s.Apply(stage.Object("v1", "ServiceAccount", "maker", "") + operator.Pod("operator"))
+	s.WantEvent("operator", `FailedProfileCreate: PodProfile maker: secrets is forbidden: User "system:serviceaccount:default:maker"`)
+	s.Want("made without the right", stage.Exists(s, kube.Secrets, "late"), "false")
+
+	s.Apply(stage.MayCreate("maker", "secrets"))
+	s.Skip(30 * time.Second)
+	s.Want("made once it has the right", string(stage.Get(s, kube.Secrets, "late").Data["a"]), "made")
+
+	// An init container ends at once, and yet not before it has made what the next container reads.
+	const maker = "serviceAccountName: maker, initContainers: [{name: i, image: maker, args: [--name=early]}]"
+	s.Apply(stage.App{Name: "app", PodSpec: maker, Container: "envFrom: [{secretRef: {name: early}}]"}.Pod("app"))
+	s.Want("the reader is ready", stage.Ready(s.Pod("app")), "true")
+	s.Want("failures to start it", stage.Count(s.Events("app"), func(e *corev1.Event) bool { return e.Reason == "Failed" }), "0")
+
+	s.Apply(stage.Object("v1", "Secret", "there", "stringData: {a: mine}"))
+	s.Apply(stage.App{Name: "hook", Image: "maker", Container: "args: [--name=there]", PodSpec: "serviceAccountName: maker"}.Job())
+	s.Skip(5 * time.Second)
+	s.Want("the Job, and the Secret that was there", []string{string(s.Pods("hook")[0].Status.Phase), string(stage.Get(s, kube.Secrets, "there").Data["a"])}, "[Succeeded mine]")
+	s.Want("made beyond its rights", testkit.Exists(s, kube.Secrets, "kube-system", "far") || stage.Exists(s, kube.Nodes, "extra"), "false")
+}
+
+func TestTheExampleProfilesBringUpIngressNginxUnedited(t *testing.T) {
+	s := stage.New(t)
+	testkit.Check(t, s.Cluster.Cluster.Apply(t.Context(), filepath.Join(testkit.Root(t), "examples/profiles")))
+	s.Want("profiles", stage.Names(testkit.List(s, kube.PodProfiles, "", "")), "[argo-cd ingress-nginx keda kube-prometheus-stack]")
+	s.ApplyRealWorld("ingress-nginx.yaml")
+	s.Skip(30 * time.Second)
+	s.Want("available", testkit.Get(s, kube.Deployments, "ingress-nginx", "ingress-nginx-controller").Status.AvailableReplicas, "1")
+}
+
+func TestTheProfilesPageWorksAsWritten(t *testing.T) { stage.New(t).Follow("docs/profiles.md") }
