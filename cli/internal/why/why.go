@@ -67,6 +67,10 @@ type Question struct {
 	Key      kube.Key
 	// Scores adds, for a pod that has a node, how the nodes rank for it now.
 	Scores bool
+	// From, if set, is a pod whose connection to the object is walked. Port is then a number or a name, perhaps
+	// with /PROTOCOL, or empty for each that the object declares.
+	From kube.Key
+	Port string
 }
 
 // inquiry is one question being answered. It keeps the first error of a read, so that the
@@ -84,6 +88,9 @@ func Explain(ctx context.Context, client *kube.Client, question Question) (Findi
 		return Finding{}, err
 	}
 	q := &inquiry{ctx: ctx, client: client}
+	if question.From.Name != "" {
+		return q.connection(question)
+	}
 	name := strings.ToLower(question.Kind) + "/" + o.Name
 	finding := healthy("%s exists, and is not being deleted", name)
 	if explain := q.explainers(question.Scores)[question.Resource.GroupResource()]; o.DeletionTimestamp != nil && question.Kind != kube.Pods.Name {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/utils/ptr"
 )
 
@@ -58,6 +59,19 @@ func (r Route) Affinity() time.Duration {
 		seconds = ptr.Deref(config.ClientIP.TimeoutSeconds, seconds)
 	}
 	return time.Duration(seconds) * time.Second
+}
+
+// Direct returns the route to the endpoints of a headless Service, whose addresses the client has from DNS.
+// No proxy is on the way, so the client's port is the one that they are asked on.
+func Direct(c Cluster, service *corev1.Service, port Port) Route {
+	r := Route{Protocol: port.Protocol, Stop: NoEndpoint}
+	for _, slice := range c.Slices(service) {
+		anyPort := *slice
+		anyPort.Ports = []discoveryv1.EndpointPort{{Port: &port.Number}}
+		all := Endpoints([]*discoveryv1.EndpointSlice{&anyPort}, corev1.ServicePort{Protocol: corev1.ProtocolTCP})
+		r.Endpoints = append(r.Endpoints, keep(all, func(e Endpoint) bool { return e.Ready })...)
+	}
+	return r
 }
 
 // RouteTo returns where an address leads for a client.
