@@ -1,5 +1,6 @@
-// Package cloud is the simulated cloud: it makes and removes the nodes of each NodeGroup. It runs
-// in the cluster's first kubelet, so that there are nodes whichever controllers are off.
+// Package cloud is the simulated cloud: it makes and removes the nodes of each NodeGroup, and gives
+// load balancers their addresses. It runs in the cluster's first kubelet, so that there are nodes
+// whichever controllers are off.
 //
 // Like a real cloud it drains nothing: a group that shrinks loses its highest-numbered nodes at once.
 package cloud
@@ -43,11 +44,12 @@ type groupState struct {
 	requestedAt []time.Time
 }
 
-// Register adds the cloud's loop.
+// Register adds the cloud's loops.
 func Register(r *runner.Runner, h *host.Host) {
 	if h.Joined {
 		return // it is never the first
 	}
+	registerBalancers(r, h)
 	c := &cloud{r: r, host: h, groups: runner.CachedClient(r, kube.NodeGroups), nodes: runner.CachedClient(r, kube.Nodes), states: map[string]*groupState{}}
 	queue := r.Queue(1, c.reconcile)
 	runner.Follow(queue, c.groups)
