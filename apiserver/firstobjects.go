@@ -10,6 +10,7 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/access/rbac"
 	"github.com/miniplane/miniplane/apiserver/internal/access/request"
 	"github.com/miniplane/miniplane/apiserver/internal/control/bootstrap"
+	"github.com/miniplane/miniplane/internal/model/netpath"
 	"github.com/miniplane/miniplane/internal/runtime/identity"
 )
 
@@ -19,7 +20,7 @@ func (s *Server) cluster() bootstrap.Cluster {
 	standIn := s.setup.StandIn
 	if standIn == nil {
 		authority := string(s.setup.Authority.CACert)
-		c.Address = bootstrap.SimulatedAddress
+		c.Address = netpath.APIServer
 		c.Authentication = proxySettings(&FrontProxy{
 			Names: []string{identity.APIServer}, UserHeaders: []string{"X-Remote-User"}, UIDHeaders: []string{"X-Remote-Uid"},
 			GroupHeaders: []string{"X-Remote-Group"}, ExtraPrefixes: []string{"X-Remote-Extra-"},

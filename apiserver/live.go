@@ -11,9 +11,10 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/rest"
 	"github.com/miniplane/miniplane/apiserver/internal/subresource"
 	"github.com/miniplane/miniplane/apiserver/internal/subresource/forward"
+	"github.com/miniplane/miniplane/internal/protocol/controlapi"
 )
 
-// addLiveState serves what is not stored but asked of the kubelets: logs, exec and metrics.
+// addLiveState serves what is not stored but asked of the kubelets: logs, exec, ports and metrics.
 func (s *Server) addLiveState() (err error) {
 	s.kubelets = forward.New(s.objects, s.certificate, backend.EgressPolicy(s.options.AllowHosts).Dial)
 	s.loops.Serve(func(ctx context.Context) error {
@@ -32,6 +33,10 @@ func (s *Server) addLiveState() (err error) {
 	}
 	s.addEndpoints(subresource.AdmitConnections(s.objects, s.catalog, s.kubelets.Endpoints())...)
 	s.catalog.AddGroups(slices.DeleteFunc(metrics.Groups(), func(g rest.Group) bool { return !s.serves(g.WithResource("")) })...)
+	network := &forward.Network{Kubelets: s.kubelets, Authorize: s.authorizer.Authorize, Caches: s.loops.Caches}
+	s.route(network.ServeWalk).Path(controlapi.PathWalk).Methods(http.MethodPost)
+	s.route(network.ServeCall).Path(controlapi.PathCall).Methods(http.MethodPost)
+	s.get(controlapi.PathListener, network.ServeListener)
 	s.get(metricsapi.ScrapePath, plain(http.HandlerFunc(metrics.Scrape)))
 	return err
 }

@@ -25,7 +25,7 @@ func All() []*resource.Resource {
 		HorizontalPodAutoscalers, autoscalersV1,
 		CronJobs, Jobs,
 		CertificateSigningRequests,
-		IngressClasses, ingresses, IPAddresses, networkPolicies, ServiceCIDRs,
+		IngressClasses, ingresses, IPAddresses, NetworkPolicies, ServiceCIDRs,
 		PodDisruptionBudgets,
 		ClusterRoleBindings, ClusterRoles, RoleBindings, Roles,
 		csiDrivers, csiNodes, csiStorageCapacities, StorageClasses, volumeAttachments, volumeAttributesClasses,

@@ -60,7 +60,8 @@ var IngressClasses = resource.Declare(resource.Spec[*networkingv1.IngressClass]{
 	),
 })
 
-var networkPolicies = resource.Declare(resource.Spec[*networkingv1.NetworkPolicy]{
+// NetworkPolicies declares the NetworkPolicy.
+var NetworkPolicies = resource.Declare(resource.Spec[*networkingv1.NetworkPolicy]{
 	Names:          namespaced(networkingv1.SchemeGroupVersion, "NetworkPolicy", "networkpolicies", "netpol"),
 	Default:        defaults.NetworkPolicy,
 	Validate:       validate.NetworkPolicy,

@@ -115,7 +115,8 @@ func (c *client) dial(to netip.AddrPort, protocol corev1.Protocol, timeout time.
 	case netpath.Outside:
 		return nil, c.outside(outcome.To.Addr())
 	}
-	return &exchange{client: c, to: to, datagrams: protocol == corev1.ProtocolUDP}, nil
+	// It is a port of the cluster's own, or a datagram that gets lost.
+	return &exchange{kernel: c.Kernel(), whose: to.String, datagrams: protocol == corev1.ProtocolUDP}, nil
 }
 
 func (c *client) outside(address netip.Addr) error {
@@ -123,27 +124,6 @@ func (c *client) outside(address netip.Addr) error {
 		return lackf("%s, which is outside the cluster", c.outsideName)
 	}
 	return lackf("%s, which is outside the cluster", address)
-}
-
-func (c *client) arrive(o netpath.Outcome, protocol corev1.Protocol) (conn, error) {
-	n := c.network
-	if !n.cluster.runs(o.Node) {
-		return nil, lackf("a connection to pod %s, which another kubelet runs", o.Pods[0])
-	}
-	for _, pod := range o.Pods {
-		port := netpath.Port{Number: int32(o.To.Port()), Protocol: protocol}
-		l, ok := n.listenerFor(arrival{pod: pod, port: port, loopback: o.Source == localhost, targeted: o.Targeted})
-		if !ok {
-			continue
-		}
-		if l.binding == nil {
-			return &exchange{client: c, to: o.To, source: o.Source, listener: l, datagrams: protocol == corev1.ProtocolUDP}, nil
-		}
-		if near := l.binding.enqueue(n.kernel, o.Source); near != nil {
-			return near, nil
-		}
-	}
-	return nil, syscall.ECONNREFUSED
 }
 
 // fail prints a program's complaint and returns its status, unless the error is a lack.

@@ -13,6 +13,7 @@ import (
 	"github.com/miniplane/miniplane/internal/model/clusterdns"
 	"github.com/miniplane/miniplane/internal/model/netpath"
 	"github.com/miniplane/miniplane/internal/protocol/controlapi"
+	"github.com/miniplane/miniplane/internal/protocol/kubeletapi"
 	"github.com/miniplane/miniplane/internal/runtime/idle"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/internal/runtime/runner"
@@ -26,6 +27,8 @@ type cluster interface {
 	prepare(p *kernel.Proc) error
 	answer(p *kernel.Proc, question *dns.Msg) (*dns.Msg, error)
 	walk(p *kernel.Proc, from *corev1.Pod, a netpath.Attempt) (netpath.Outcome, error)
+	// call reaches a pod of another kubelet.
+	call(p *kernel.Proc, call controlapi.PodCall) (kubeletapi.Answer, error)
 	services(namespace string) []*corev1.Service
 	// runs reports whether a node is this kubelet's.
 	runs(node string) bool
@@ -114,23 +117,27 @@ func (c *apiCluster) answer(p *kernel.Proc, question *dns.Msg) (*dns.Msg, error)
 	return answer, answer.Unpack(reply)
 }
 
-func (c *apiCluster) walk(p *kernel.Proc, from *corev1.Pod, a netpath.Attempt) (outcome netpath.Outcome, err error) {
+func (c *apiCluster) walk(p *kernel.Proc, from *corev1.Pod, a netpath.Attempt) (netpath.Outcome, error) {
 	if !c.host.Joined {
 		cached, _ := c.views()
 		return netpath.Walk(cached, from, a), nil
 	}
-	body, err := json.Marshal(a)
-	if err != nil {
-		return outcome, err
+	return post[netpath.Outcome](c, p, controlapi.PathWalk, url.Values{"namespace": {from.Namespace}, "name": {from.Name}}, a)
+}
+
+func (c *apiCluster) call(p *kernel.Proc, call controlapi.PodCall) (kubeletapi.Answer, error) {
+	return post[kubeletapi.Answer](c, p, controlapi.PathCall, nil, call)
+}
+
+func post[Reply, Body any](c *apiCluster, p *kernel.Proc, path string, query url.Values, body Body) (reply Reply, _ error) {
+	data, err := json.Marshal(body)
+	if err == nil {
+		data, err = c.ask(p, kube.Request{Method: http.MethodPost, Path: path, Query: query, Body: data, ContentType: "application/json"})
 	}
-	reply, err := c.ask(p, kube.Request{
-		Method: http.MethodPost, Path: controlapi.PathWalk, Query: url.Values{"namespace": {from.Namespace}, "name": {from.Name}},
-		Body: body, ContentType: "application/json",
-	})
-	if err != nil {
-		return outcome, err
+	if err == nil {
+		err = json.Unmarshal(data, &reply)
 	}
-	return outcome, json.Unmarshal(reply, &outcome)
+	return reply, err
 }
 
 func (c *apiCluster) ask(p *kernel.Proc, request kube.Request) ([]byte, error) {

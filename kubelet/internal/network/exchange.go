@@ -1,17 +1,12 @@
 package network
 
 import (
-	"bufio"
 	"bytes"
 	"io"
-	"net/http"
-	"net/netip"
 	"os"
-	"slices"
-	"syscall"
 	"time"
 
-	"github.com/miniplane/miniplane/internal/runtime/kube"
+	"github.com/miniplane/miniplane/internal/protocol/kubeletapi"
 	"github.com/miniplane/miniplane/kubelet/internal/kernel"
 )
 
@@ -27,29 +22,35 @@ const (
 // An exchange is a connection to a server that has no process. It takes one request, whose body it
 // ignores, answers, and closes.
 type exchange struct {
-	client *client
-	to     netip.AddrPort
-	source netip.Addr
-	// listener has no container at a port of the cluster's own, which only accepts connections.
-	listener listener
+	kernel *kernel.Kernel
+	manner kubeletapi.Manner
+	// whose names the other end, for a lack.
+	whose func() string
+	// ask returns nil for what the server does not speak. It is nil itself if that is everything.
+	ask func(p *kernel.Proc, head []byte) (*answer, error)
 	// datagrams are taken and never answered.
 	datagrams bool
 
-	head    []byte
+	head []byte
+	// ended says that there is no more to ask.
+	ended   bool
 	changed kernel.Cond
-	// ended says that there is no more to ask. Then either failure or response is set, unless nothing was asked.
-	ended    bool
-	failure  error
-	response *response
-	out      io.Reader
-	// owed is what is left of the time that the response takes.
-	owed time.Duration
+	answer  *answer
 }
 
-func (e *exchange) process() *kernel.Proc { return e.client.Kernel().Current() }
+// An answer is a response on its way.
+type answer struct {
+	io.Reader
+	io.Closer
+	// takes is what is left of the time until it arrives.
+	takes    time.Duration
+	invented bool
+	// lost, if set, says why it will not arrive after all, or returns nil.
+	lost func() error
+}
 
 func (e *exchange) Write(data []byte) (int, error) {
-	e.process().Work(1 + len(data)/kernel.BytesPerStep)
+	e.kernel.Current().Work(1 + len(data)/kernel.BytesPerStep)
 	if e.ended || e.datagrams {
 		return len(data), nil
 	}
@@ -62,81 +63,69 @@ func (e *exchange) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
-// CloseWrite has the server answer what it has been sent.
 func (e *exchange) CloseWrite() {
-	if e.ended {
-		return
-	}
 	e.ended = true
 	e.changed.Wake()
-	if len(e.head) == 0 {
-		return
-	}
-	request, err := http.ReadRequest(bufio.NewReader(io.MultiReader(bytes.NewReader(e.head), bytes.NewReader([]byte("\r\n\r\n")))))
-	l := e.listener
-	if l.container == nil || l.serve != nil && !l.serve.SpeaksHTTP() || l.serve == nil && err != nil {
-		e.failure = e.unspoken()
-		return
-	}
-	now := e.client.Kernel().Now()
-	e.response = l.respond(request, now)
-	e.out, e.owed = e.response.reader(), max(l.count(request, e.response, e.source, now), minRequest)
-}
-
-func (e *exchange) unspoken() error {
-	if c := e.listener.container; c != nil {
-		return lackf("what container %s of pod %s says on port %d", c.Spec().Name, c.Pod().Name, e.to.Port())
-	}
-	return lackf("what the cluster itself says at %s", e.to)
-}
-
-// invented reports whether the answer only stands in for the server's.
-func (e *exchange) invented() bool {
-	if e.response != nil {
-		return e.response.invented
-	}
-	return e.listener.serve == nil || !e.listener.serve.SpeaksHTTP()
 }
 
 func (e *exchange) ReadWithin(into []byte, timeout time.Duration) (int, error) {
-	p := e.process()
+	p := e.kernel.Current()
 	for !e.ended {
 		if !p.Wait(&e.changed, timeout) {
 			return 0, os.ErrDeadlineExceeded
 		}
 	}
-	switch {
-	case e.failure != nil:
-		return 0, e.failure
-	case e.response == nil:
+	if len(e.head) == 0 {
 		return 0, io.EOF
-	case e.owed > timeout:
-		e.owed -= timeout
-		p.Delay(timeout)
-		return 0, os.ErrDeadlineExceeded
-	case e.owed > 0:
-		p.Delay(e.owed)
-		e.owed = 0
-		p.Work(requestSteps)
-		if !e.serverRuns() {
-			e.failure = syscall.ECONNRESET
-			return 0, e.failure
-		}
 	}
-	n, err := e.out.Read(into)
+	if err := e.awaitAnswer(p, timeout); err != nil {
+		return 0, err
+	}
+	n, err := e.answer.Read(into)
 	p.Work(1 + n/kernel.BytesPerStep)
 	return n, err
 }
 
-func (e *exchange) serverRuns() bool {
-	server := e.listener.container
-	return slices.ContainsFunc(e.client.network.running(kube.KeyOf(server.Pod())), func(c Container) bool { return c.Requests() == server.Requests() })
+func (e *exchange) awaitAnswer(p *kernel.Proc, timeout time.Duration) (err error) {
+	if e.answer == nil && e.ask != nil {
+		p.Work(requestSteps)
+		if e.answer, err = e.ask(p, e.head); e.answer != nil {
+			e.answer.takes = max(e.answer.takes, minRequest)
+		}
+	}
+	switch a := e.answer; {
+	case err != nil:
+		return err
+	case a == nil:
+		return e.unspoken()
+	case a.takes > timeout:
+		a.takes -= timeout
+		p.Delay(timeout)
+		return os.ErrDeadlineExceeded
+	case a.takes > 0:
+		p.Delay(a.takes)
+		a.takes = 0
+		if a.lost != nil {
+			return a.lost()
+		}
+	}
+	return nil
+}
+
+func (e *exchange) unspoken() error { return lackf("what %s says", e.whose()) }
+
+// invented reports whether what it says only stands in for what the server would.
+func (e *exchange) invented() bool {
+	if e.answer != nil {
+		return e.answer.invented
+	}
+	return e.manner != kubeletapi.HTTP && e.manner != kubeletapi.PlainHTTP && !e.datagrams
 }
 
 func (e *exchange) Close() error {
 	e.ended = true
-	if e.response != nil {
-		e.response.close()
+	if e.answer != nil && e.answer.Closer != nil {
+		return e.answer.Close()
 	}
 	return nil
 }
@@ -144,7 +133,7 @@ func (e *exchange) Close() error {
 // standIn returns a lack if a script is about to read an answer that only stands in for the server's.
 // It would wait for ever for words that the real server says.
 func (c *client) standIn(with conn) error {
-	if e, ok := with.(*exchange); ok && !e.datagrams && e.invented() && c.Examined() {
+	if e, ok := with.(*exchange); ok && e.invented() && c.Examined() {
 		return e.unspoken()
 	}
 	return nil

@@ -12,6 +12,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/miniplane/miniplane/internal/protocol/kubeletapi"
 )
 
 // maxUpload bounds a file that is sent as a request's body. No server reads it but a script.
@@ -111,7 +113,7 @@ func (r *reply) redirect(from *url.URL) *url.URL {
 // roundTrip sends a request, and reads the head of the reply.
 func roundTrip(over conn, r request, timeout func() time.Duration) (*reply, error) {
 	if r.url.Scheme == "https" {
-		if e, ok := over.(*exchange); ok && e.listener.serve != nil && e.listener.serve.Like != "" {
+		if e, ok := over.(*exchange); ok && e.manner == kubeletapi.PlainHTTP {
 			return nil, errNotTLS
 		}
 		return nil, lackf("TLS, as in %s", r.url.Redacted())

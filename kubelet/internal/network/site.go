@@ -1,9 +1,12 @@
 package network
 
 import (
+	"bufio"
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"net/http"
 	"net/netip"
@@ -17,8 +20,33 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
+	"github.com/miniplane/miniplane/internal/protocol/kubeletapi"
 	"github.com/miniplane/miniplane/kubelet/internal/kernel"
 )
+
+func (l listener) manner() kubeletapi.Manner {
+	switch {
+	case l.binding != nil:
+		return kubeletapi.Script
+	case l.serve == nil:
+		return kubeletapi.Opaque
+	case !l.serve.SpeaksHTTP():
+		return kubeletapi.Mute
+	case l.serve.Like != "":
+		return kubeletapi.PlainHTTP
+	}
+	return kubeletapi.HTTP
+}
+
+// answer returns the answer to the head of a request, or nil if the listener does not speak that.
+func (l listener) answer(head []byte, source netip.Addr, now time.Time) *answer {
+	request, err := http.ReadRequest(bufio.NewReaderSize(io.MultiReader(bytes.NewReader(head), strings.NewReader("\r\n\r\n")), 512))
+	if manner := l.manner(); manner == kubeletapi.Mute || manner == kubeletapi.Opaque && err != nil {
+		return nil
+	}
+	r := l.respond(request, now)
+	return &answer{Reader: r.reader(), Closer: r.body, takes: l.count(request, r, source, now), invented: r.invented}
+}
 
 // respond returns the answer of a listener that speaks HTTP. The request is nil if it could not be read.
 func (l listener) respond(request *http.Request, now time.Time) *response {

@@ -109,7 +109,7 @@ func (g *Guard) Decide(info *request.Info) (allowed bool, reason string) {
 func (h host) mayCall(method, path string) bool {
 	return method == http.MethodDelete && path == controlapi.PathMembers+"/"+h.name ||
 		method == http.MethodGet && path == controlapi.PathSharers ||
-		method == http.MethodPost && path == controlapi.PathDNS
+		method == http.MethodPost && (path == controlapi.PathDNS || path == controlapi.PathWalk || path == controlapi.PathCall)
 }
 
 // Narrow returns the test of what a host's list or watch may show, or nil if it may make none.

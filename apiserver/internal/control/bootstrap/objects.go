@@ -2,7 +2,6 @@ package bootstrap
 
 import (
 	"cmp"
-	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -19,15 +18,12 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/kinds"
 	"github.com/miniplane/miniplane/apiserver/internal/registry/allocate"
 	"github.com/miniplane/miniplane/internal/model/machine"
+	"github.com/miniplane/miniplane/internal/model/netpath"
 	"github.com/miniplane/miniplane/internal/model/servicerange"
 	"github.com/miniplane/miniplane/internal/protocol/controlapi"
 	"github.com/miniplane/miniplane/internal/runtime/identity"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 )
-
-// SimulatedAddress stands for all apiservers, as a load balancer's would. It is among the nodes'
-// simulated addresses, beyond those that they are given.
-var SimulatedAddress = netip.AddrPortFrom(netip.AddrFrom4([4]byte{10, 0, 255, 1}), 6443)
 
 var systemNamespaces = []string{metav1.NamespaceDefault, metav1.NamespaceSystem, metav1.NamespacePublic, corev1.NamespaceNodeLease}
 
@@ -68,7 +64,7 @@ func ownService(labels map[string]string) metav1.ObjectMeta {
 }
 
 func (c Cluster) kubernetesService() object {
-	address, port := c.Services.APIAddress().String(), cmp.Or(c.Address.Port(), SimulatedAddress.Port())
+	address, port := c.Services.APIAddress().String(), cmp.Or(c.Address.Port(), netpath.APIServer.Port())
 	return object{kinds.Services, &corev1.Service{
 		ObjectMeta: ownService(map[string]string{"component": "apiserver", "provider": "kubernetes"}),
 		Spec: corev1.ServiceSpec{

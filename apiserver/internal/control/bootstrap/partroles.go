@@ -21,8 +21,8 @@ func routeRoles() []role {
 		return role{name: name, users: []string{name}, rules: rules{allowPaths("post", controlapi.PathJoin+string(as))}}
 	}
 	return []role{
-		// The route itself holds a trace to what its reader may get.
-		{name: "system:miniplane:tracer", groups: []string{request.Authenticated}, rules: rules{allowPaths("get", controlapi.PathTrace)}},
+		// These routes themselves hold a reader to what it may get.
+		{name: "system:miniplane:tracer", groups: []string{request.Authenticated}, rules: rules{allowPaths("get", controlapi.PathTrace+" "+controlapi.PathListener)}},
 		joiner(controlapi.Compute),
 		joiner(controlapi.Control),
 	}
@@ -100,10 +100,11 @@ func partRoles() []role {
 			allow(read, "storage.k8s.io", "storageclasses"),
 			allow(read+" create update patch delete", "coordination.k8s.io", "leases"),
 			allow("create update patch delete", core, "nodes persistentvolumes"),
-			allow("update patch", core, "nodes/status persistentvolumeclaims persistentvolumes/status pods/status"),
+			allow("update patch", core, "nodes/status persistentvolumeclaims persistentvolumes/status pods/status services/status"),
 			allow("create", core, "serviceaccounts/token"),
 			allow("update patch", "miniplane.dev", "nodegroups nodegroups/finalizers nodegroups/status"),
 			allow("delete", core, "pods"),
+			allowPaths("post", controlapi.PathCall),
 		}},
 	}
 }

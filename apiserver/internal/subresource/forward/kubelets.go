@@ -1,6 +1,6 @@
-// Package forward reaches the kubelets for what is not stored: logs, exec and usage. It dials only
+// Package forward reaches the kubelets for what is not stored: logs, exec, ports and usage. It dials only
 // the real address that a kubelet has registered on a node, and trusts only the certificate that it
-// registered with it. Simulated addresses are never dialled, so proxy, attach and port-forward are refused.
+// registered with it. Simulated addresses are never dialled: what is for a pod goes to its kubelet.
 package forward
 
 import (
@@ -15,6 +15,7 @@ import (
 	"net/url"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -37,6 +38,9 @@ type Kubelets struct {
 	certificate tls.Certificate
 	dial        Dial
 	endpoints   func() []kubeletapi.Endpoint
+
+	// turn rotates the proxy among a Service's endpoints.
+	turn atomic.Uint64
 
 	mu         sync.Mutex
 	transports map[kubeletapi.Endpoint]*http.Transport
@@ -126,8 +130,12 @@ func (k *Kubelets) Volumes(ctx context.Context, node *corev1.Node) (io.ReadClose
 }
 
 func (k *Kubelets) get(ctx context.Context, e kubeletapi.Endpoint, path string, query url.Values) (io.ReadCloser, error) {
-	target := url.URL{Scheme: "https", Host: e.Address, Path: path, RawQuery: query.Encode()}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), nil)
+	return k.send(ctx, e, http.MethodGet, url.URL{Path: path, RawQuery: query.Encode()}, nil)
+}
+
+func (k *Kubelets) send(ctx context.Context, e kubeletapi.Endpoint, method string, target url.URL, body io.Reader) (io.ReadCloser, error) {
+	target.Scheme, target.Host = "https", e.Address
+	request, err := http.NewRequestWithContext(ctx, method, target.String(), body)
 	if err != nil {
 		return nil, err
 	}

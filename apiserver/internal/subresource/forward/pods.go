@@ -1,6 +1,7 @@
 package forward
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -18,41 +19,29 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
 	"github.com/miniplane/miniplane/apiserver/internal/rest"
+	"github.com/miniplane/miniplane/internal/model/behaviour"
 	"github.com/miniplane/miniplane/internal/protocol/kubeletapi"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 )
 
-// Endpoints returns the subresources that lead to a kubelet, and those that would lead to a process.
+// Endpoints returns the subresources that lead to a kubelet.
 func (k *Kubelets) Endpoints() []rest.Endpoint {
 	endpoint := func(of *resource.Resource, subresource, body string, verbs []string, handle rest.Handler) rest.Endpoint {
 		names := of.Names
 		names.Verbs = verbs
 		return rest.Endpoint{Names: names, Subresource: subresource, Body: corev1.SchemeGroupVersion.WithKind(body), Handle: handle}
 	}
-	const noProcess = "no process stands behind a simulated pod"
 	connect, every := []string{"create", "get"}, []string{"create", "delete", "get", "patch", "update"}
-	proxy := func(of *resource.Resource) rest.Endpoint {
-		return endpoint(of, "proxy", of.Kind+"ProxyOptions", every,
-			k.refuse(of, "proxy is refused: the address of a "+of.Kind+" is simulated, and nobody listens at it"))
-	}
 	return []rest.Endpoint{
 		endpoint(kinds.Pods, "log", "Pod", []string{"get"}, k.logs),
 		endpoint(kinds.Pods, "exec", "PodExecOptions", connect, k.stream(kubeletapi.PathExec)),
 		endpoint(kinds.Pods, "attach", "PodAttachOptions", connect, k.stream(kubeletapi.PathAttach)),
-		endpoint(kinds.Pods, "portforward", "PodPortForwardOptions", connect,
-			k.refuse(kinds.Pods, noProcess+", so no port can be forwarded")),
-		proxy(kinds.Pods), proxy(kinds.Services), proxy(kinds.Nodes),
-	}
-}
-
-func (k *Kubelets) refuse(of *resource.Resource, why string) rest.Handler {
-	return func(c *rest.Call) error {
-		if c.Subresource != "proxy" { // whose name may carry a scheme and a port
-			if _, err := registry.Find[resource.Object](c.Context(), k.registry, of, c.Key()); err != nil {
-				return err
-			}
-		}
-		return apierrors.NewBadRequest(why)
+		endpoint(kinds.Pods, "portforward", "PodPortForwardOptions", connect, k.portForward),
+		endpoint(kinds.Pods, "proxy", "PodProxyOptions", every, k.proxyPod),
+		endpoint(kinds.Services, "proxy", "ServiceProxyOptions", every, k.proxyService),
+		endpoint(kinds.Nodes, "proxy", "NodeProxyOptions", every, func(*rest.Call) error {
+			return apierrors.NewBadRequest("proxy is refused: the address of a Node is simulated, and nobody listens at it")
+		}),
 	}
 }
 
@@ -68,7 +57,7 @@ func (k *Kubelets) logs(c *rest.Call) error {
 		c.W.WriteHeader(http.StatusNoContent)
 		return nil
 	}
-	return k.relay(c, pod, kubeletapi.PathLogs, container)
+	return k.relay(c, pod, podPath(kubeletapi.PathLogs, pod)+"/"+container)
 }
 
 // stream returns the handler of an exec or an attach.
@@ -79,11 +68,31 @@ func (k *Kubelets) stream(path string) rest.Handler {
 			return err
 		}
 		if pod.Spec.NodeName == "" {
-			return apierrors.NewBadRequest(fmt.Sprintf("pod %s does not have a host assigned", pod.Name))
+			return noHost(pod)
 		}
-		return k.relay(c, pod, path, container)
+		return k.relay(c, pod, podPath(path, pod)+"/"+container)
 	}
 }
+
+func (k *Kubelets) portForward(c *rest.Call) error {
+	pod, err := registry.Find[*corev1.Pod](c.Context(), k.registry, kinds.Pods, c.Key())
+	if err != nil {
+		return err
+	}
+	if pod.Spec.NodeName == "" {
+		return noHost(pod)
+	}
+	if node, ok := registry.Cached[*corev1.Node](k.registry, kinds.Nodes, kube.Key{Name: pod.Spec.NodeName}); ok && behaviour.Silent(node) {
+		return unreachable(node.Name, fmt.Errorf("its fault is %q", behaviour.Fault(node)))
+	}
+	return k.relay(c, pod, podPath(kubeletapi.PathPortForward, pod))
+}
+
+func noHost(pod *corev1.Pod) error {
+	return apierrors.NewBadRequest(fmt.Sprintf("pod %s does not have a host assigned", pod.Name))
+}
+
+func podPath(prefix string, pod *corev1.Pod) string { return prefix + pod.Namespace + "/" + pod.Name }
 
 // container returns the pod of a call, and the container that the call names or implies.
 func (k *Kubelets) container(c *rest.Call) (*corev1.Pod, string, error) {
@@ -114,23 +123,36 @@ var passedHeaders = []string{
 	"Connection", "Upgrade", "X-Stream-Protocol-Version", "Sec-Websocket-Key", "Sec-Websocket-Version", "Sec-Websocket-Protocol",
 }
 
-// relay passes a call to the kubelet of the pod's node, and streams the answer back.
-func (k *Kubelets) relay(c *rest.Call, pod *corev1.Pod, path, container string) (failure error) {
-	node, err := registry.Find[*corev1.Node](c.Context(), k.registry, kinds.Nodes, kube.Key{Name: pod.Spec.NodeName})
+// kubeletOf returns a pod's node, and where its kubelet listens.
+func (k *Kubelets) kubeletOf(ctx context.Context, pod *corev1.Pod) (*corev1.Node, kubeletapi.Endpoint, error) {
+	node, err := registry.Find[*corev1.Node](ctx, k.registry, kinds.Nodes, kube.Key{Name: pod.Spec.NodeName})
 	if err != nil {
-		return err
+		return nil, kubeletapi.Endpoint{}, err
 	}
 	endpoint, ok := kubeletapi.EndpointOf(node)
 	if !ok {
-		return unreachable(node.Name, errors.New("none has registered"))
+		return nil, endpoint, unreachable(node.Name, errors.New("none has registered"))
 	}
+	return node, endpoint, nil
+}
+
+// relay passes a call to the kubelet of the pod's node, and streams the answer back.
+func (k *Kubelets) relay(c *rest.Call, pod *corev1.Pod, path string) error {
+	return k.pass(c, pod, url.URL{Path: path, RawQuery: c.Query.Encode()}, func(header string) bool { return slices.Contains(passedHeaders, header) }, nil)
+}
+
+// pass is relay with a choice of the headers that the kubelet is sent, and with a function that may change its answer.
+func (k *Kubelets) pass(c *rest.Call, pod *corev1.Pod, to url.URL, passes func(header string) bool, amend func(*http.Response) error) (failure error) {
+	node, endpoint, err := k.kubeletOf(c.Context(), pod)
+	if err != nil {
+		return err
+	}
+	to.Scheme, to.Host = "https", endpoint.Address
 	proxy := httputil.ReverseProxy{
-		Transport: k.transport(endpoint), FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
+		Transport: k.transport(endpoint), FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0), ModifyResponse: amend,
 		Rewrite: func(r *httputil.ProxyRequest) {
-			r.Out.URL = &url.URL{
-				Scheme: "https", Host: endpoint.Address, Path: path + pod.Namespace + "/" + pod.Name + "/" + container, RawQuery: c.Query.Encode(),
-			}
-			maps.DeleteFunc(r.Out.Header, func(name string, _ []string) bool { return !slices.Contains(passedHeaders, name) })
+			r.Out.URL = &to
+			maps.DeleteFunc(r.Out.Header, func(name string, _ []string) bool { return !passes(name) })
 		},
 		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, err error) { failure = unreachable(node.Name, err) },
 	}
