@@ -10,8 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
-
-	"github.com/miniplane/miniplane/internal/model/clusterdns"
 )
 
 // CheckContainer says why a container with these variables cannot be created, if it cannot.
@@ -53,12 +51,11 @@ func checkSubPath(expression string, env []string) error {
 
 // CheckHostname says why the kernel would not take a pod's host name, if it would not.
 func CheckHostname(pod *corev1.Pod) error {
-	const longestLabel, longestName = 63, 64
+	const longestName = 64
 	if !isSet(pod.Spec.SetHostnameAsFQDN) || pod.Spec.Subdomain == "" || pod.Spec.HostNetwork {
 		return nil
 	}
-	host := cmp.Or(pod.Spec.Hostname, strings.TrimRight(pod.Name[:min(len(pod.Name), longestLabel)], "-."))
-	name := host + "." + pod.Spec.Subdomain + "." + pod.Namespace + ".svc." + strings.TrimSuffix(clusterdns.Domain, ".")
+	name := KernelHostname(pod)
 	if len(name) > longestName {
 		return fmt.Errorf("failed to construct FQDN from pod hostname and cluster domain, FQDN %s is too long (%d characters is the max, %d characters requested)",
 			name, longestName, len(name))

@@ -34,9 +34,15 @@ func (r *Reader) Environment(ctx context.Context, c *corev1.Container) ([]string
 			vars[from.Prefix+key] = string(value)
 		}
 	}
+	lookUp := func(name string) (string, bool) {
+		if value, known := vars[name]; known || r.Sources == nil {
+			return value, known
+		}
+		return lookUpIn(r.ServiceVariables(r.Pod), name)
+	}
 	size := 0
 	for _, v := range c.Env {
-		value, ok := expand(v.Value, vars), true
+		value, ok := expandBy(v.Value, lookUp), true
 		if v.ValueFrom != nil {
 			var err error
 			value, ok, err = r.valueFrom(ctx, c, v.ValueFrom)
@@ -85,7 +91,38 @@ func (r *Reader) valueFrom(ctx context.Context, c *corev1.Container, from *corev
 }
 
 // Expand replaces each $(NAME) that an environment has.
-func Expand(text string, env []string) string { return expand(text, parseEnv(env)) }
+func Expand(text string, env []string) string {
+	if !strings.Contains(text, "$") {
+		return text
+	}
+	return expandBy(text, func(name string) (string, bool) { return lookUpIn(env, name) })
+}
+
+// Command returns what a container runs, given its image's entry point and command. In its own, each $(NAME)
+// of env is replaced: those are its variables and its Services', and not the image's.
+func Command(c *corev1.Container, entrypoint, cmd, env []string) []string {
+	if len(c.Command) > 0 {
+		entrypoint = nil
+	}
+	if len(c.Command)+len(c.Args) > 0 {
+		cmd = nil
+	}
+	command := slices.Concat(entrypoint, cmd, c.Command, c.Args)
+	for i := len(entrypoint) + len(cmd); i < len(command); i++ {
+		command[i] = Expand(command[i], env)
+	}
+	return command
+}
+
+// lookUpIn returns the last value for a name.
+func lookUpIn(env []string, name string) (value string, known bool) {
+	for _, pair := range slices.Backward(env) {
+		if other, value, _ := strings.Cut(pair, "="); other == name {
+			return value, true
+		}
+	}
+	return "", false
+}
 
 func parseEnv(env []string) map[string]string {
 	vars := map[string]string{}
@@ -94,13 +131,6 @@ func parseEnv(env []string) map[string]string {
 		vars[name] = value
 	}
 	return vars
-}
-
-func expand(text string, vars map[string]string) string {
-	return expandBy(text, func(name string) (string, bool) {
-		value, known := vars[name]
-		return value, known
-	})
 }
 
 // expandBy replaces each $(NAME) that is known, and $$ with $. It gives up past maxEnvBytes.

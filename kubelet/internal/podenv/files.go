@@ -65,6 +65,18 @@ func (r *Reader) Project(ctx context.Context, source *corev1.VolumeProjection) (
 	return nil, nil
 }
 
+// ProjectConfigMap returns those of a source's files that one version of its ConfigMap has.
+func ProjectConfigMap(configMap *corev1.ConfigMap, source *corev1.ConfigMapProjection) Files {
+	files, _ := pickItems(dataOf(configMap, true), source.Items, new(true), "") // what is optional never fails
+	return files
+}
+
+// ProjectSecret is ProjectConfigMap for a Secret.
+func ProjectSecret(secret *corev1.Secret, source *corev1.SecretProjection) Files {
+	files, _ := pickItems(secret.Data, source.Items, new(true), "")
+	return files
+}
+
 func pickItems(data map[string][]byte, items []corev1.KeyToPath, optional *bool, missingKey string) (Files, error) {
 	if len(items) == 0 {
 		return maps.Clone(data), nil

@@ -25,6 +25,7 @@ type Sources struct {
 	Volumes      kube.CachedClient[*corev1.PersistentVolume]
 	DeviceClaims kube.CachedClient[*resourcev1.ResourceClaim]
 	client       *kube.Client
+	links        *serviceLinks
 	// partial says that the caches get no change to an object while no pod of the host uses it, and so may be stale.
 	partial bool
 }
@@ -35,8 +36,12 @@ func NewSources(r *runner.Runner, partial bool) *Sources {
 		ConfigMaps: runner.CachedClient(r, kube.ConfigMaps), Secrets: runner.CachedClient(r, kube.Secrets),
 		Claims: runner.CachedClient(r, kube.PersistentVolumeClaims), Volumes: runner.CachedClient(r, kube.PersistentVolumes),
 		DeviceClaims: runner.CachedClient(r, kube.ResourceClaims), client: r.Client, partial: partial,
+		links: newServiceLinks(runner.CachedClient(r, kube.Services).Cache),
 	}
 }
+
+// Partial reports whether the caches may be stale for an object that no pod of the host has used yet.
+func (s *Sources) Partial() bool { return s.partial }
 
 // Reader reads on behalf of one pod.
 type Reader struct {
@@ -78,6 +83,10 @@ func (r *Reader) configMap(ctx context.Context, name string, optional *bool, bin
 	if configMap == nil {
 		return nil, err
 	}
+	return dataOf(configMap, binary), nil
+}
+
+func dataOf(configMap *corev1.ConfigMap, binary bool) map[string][]byte {
 	data := map[string][]byte{}
 	for key, value := range configMap.Data {
 		data[key] = []byte(value)
@@ -85,7 +94,7 @@ func (r *Reader) configMap(ctx context.Context, name string, optional *bool, bin
 	if binary {
 		maps.Copy(data, configMap.BinaryData)
 	}
-	return data, nil
+	return data
 }
 
 func (r *Reader) secret(ctx context.Context, name string, optional *bool) (map[string][]byte, error) {

@@ -26,7 +26,14 @@ import (
 const folderMode = 0o700
 
 // Folders is the root of a host's volumes. A folder exists from when it is first opened.
-type Folders struct{ root *os.Root }
+type Folders struct {
+	root *os.Root
+	// OnRemove, if set, is told of each folder that has been removed, wholly or in part.
+	OnRemove func(folder string)
+}
+
+// Root returns the root, once it is open.
+func (f *Folders) Root() *os.Root { return f.root }
 
 // Open makes and opens the root.
 func (f *Folders) Open(dir string) (err error) {
@@ -83,7 +90,12 @@ func (f *Folders) Enter(folder string) (*os.Root, error) {
 }
 
 // Remove deletes a folder with all that it holds.
-func (f *Folders) Remove(folder string) error { return f.root.RemoveAll(folder) }
+func (f *Folders) Remove(folder string) error {
+	if f.OnRemove != nil {
+		defer f.OnRemove(folder)
+	}
+	return f.root.RemoveAll(folder)
+}
 
 // RemoveAround deletes a folder with all that it holds, but for some folders within it and the way to them.
 func (f *Folders) RemoveAround(folder string, spared []string) error {
