@@ -21,7 +21,7 @@ func builtIn(pod *corev1.Pod, container *corev1.Container) Container {
 	run := invocation{pod, container}
 	switch name := image.Base(); {
 	case name == "nginx" && image.official():
-		c := run.nginx(80)
+		c := logging("/docker-entrypoint.sh: Configuration complete; ready for start up", run.nginx(80))
 		c.PullFails = unreleasedNginx(image.Tag)
 		return c
 	case name == "nginx-slim":
@@ -31,9 +31,9 @@ func builtIn(pod *corev1.Pod, container *corev1.Container) Container {
 	case name == "httpd" && image.official():
 		return run.webServer(miniplanev1.Serve{Port: 80, Root: "/usr/local/apache2/htdocs", Like: miniplanev1.LikeHTTPD}, "httpd-foreground", nil, "/usr/local/apache2/conf")
 	case name == "redis" && image.official():
-		return run.database("redis-server", 6379)
+		return logging("Ready to accept connections tcp", run.database("redis-server", 6379))
 	case name == "postgres" && image.official():
-		return run.database("postgres", 5432)
+		return logging("database system is ready to accept connections", run.database("postgres", 5432))
 	case name == "hpa-example":
 		return run.fixed(miniplanev1.Serve{Port: 80, Body: "OK!", CPUPerRequest: metav1.Duration{Duration: 100 * time.Millisecond}, Like: miniplanev1.LikeHTTPD})
 	case name == "kubernetes-bootcamp":
@@ -57,6 +57,14 @@ func builtIn(pod *corev1.Pod, container *corev1.Container) Container {
 
 func server(ports ...miniplanev1.Serve) Container {
 	return Container{Server: true, BuiltIn: len(ports) > 0, Serve: ports}
+}
+
+// logging gives a server the line by which people know that it has started.
+func logging(line string, c Container) Container {
+	if c.Server {
+		c.Log = line
+	}
+	return c
 }
 
 // unreleasedNginx reports whether a tag is a slip of the kind that lessons on rollbacks make on purpose,
@@ -118,10 +126,7 @@ func (run invocation) bootcamp(tag string) Container {
 	}
 	version := cmp.Or(strings.TrimPrefix(strings.TrimPrefix(tag, "latest"), "v"), "1")
 	c := run.fixed(miniplanev1.Serve{Port: 8080, Body: "Hello Kubernetes bootcamp! | Running on: $HOSTNAME | v=" + version + "\n"})
-	if c.BuiltIn {
-		c.Log = "Kubernetes Bootcamp App Started | Running On:  " + run.pod.Name
-	}
-	return c
+	return logging("Kubernetes Bootcamp App Started | Running On:  "+run.pod.Name, c)
 }
 
 func (run invocation) httpEcho() Container {
