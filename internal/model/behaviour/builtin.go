@@ -35,7 +35,7 @@ func builtIn(pod *corev1.Pod, container *corev1.Container) Container {
 	case name == "postgres" && image.official():
 		return logging("database system is ready to accept connections", run.database("postgres", 5432))
 	case name == "hpa-example":
-		return run.fixed(miniplanev1.Serve{Port: 80, Body: "OK!", CPUPerRequest: metav1.Duration{Duration: 100 * time.Millisecond}, Like: miniplanev1.LikeHTTPD})
+		return run.fixed(miniplanev1.Serve{Port: 80, Body: "OK!", CPUPerRequest: metav1.Duration{Duration: 25 * time.Millisecond}, Like: miniplanev1.LikeHTTPD})
 	case name == "kubernetes-bootcamp":
 		return run.bootcamp(image.Tag)
 	case name == "hello-app":

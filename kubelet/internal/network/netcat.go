@@ -105,6 +105,8 @@ func (n *nc) report(host string, to netip.AddrPort, err error) {
 	case n.verbose == 0:
 	case n.busybox() && err == nil:
 		fmt.Fprintf(n.Stderr, "%s (%s) open\n", host, to)
+	case n.Box.Image.Name() == "alpine":
+		fmt.Fprintf(n.Stderr, "nc: %s (%s): %s\n", host, to, strings.Replace(reason(err), "Connection timed", "Operation timed", 1)) // as musl has it
 	case n.busybox():
 		fmt.Fprintf(n.Stderr, "nc: %s (%s): %s\n", host, to, reason(err))
 	case err == nil:
