@@ -94,9 +94,21 @@ func until[T kube.Object](ctx context.Context, r kube.Resource[T], namespace str
 
 // rollOut creates Deployments, and returns how long it took until all their pods were Ready.
 func (t *target) rollOut(ctx context.Context, prefix string, count int, spread bool) (time.Duration, error) {
-	api, wanted, ready := kube.For(t.client, kube.Deployments), make([]*appsv1.Deployment, count), map[string]bool{}
+	return t.rollOutThese(ctx, deploymentsOf(prefix, count, spread))
+}
+
+func deploymentsOf(prefix string, count int, spread bool) []*appsv1.Deployment {
+	wanted := make([]*appsv1.Deployment, count)
 	for i := range wanted {
 		wanted[i] = deployment(fmt.Sprint(prefix, "-", i), spread)
+	}
+	return wanted
+}
+
+func (t *target) rollOutThese(ctx context.Context, wanted []*appsv1.Deployment) (time.Duration, error) {
+	api, waiting := kube.For(t.client, kube.Deployments), map[string]bool{}
+	for _, d := range wanted {
+		waiting[d.Name] = true
 	}
 	return until(ctx, api, namespace, metav1.ListOptions{}, func() error {
 		return runner.Parallel(wanted, func(d *appsv1.Deployment) error {
@@ -104,10 +116,10 @@ func (t *target) rollOut(ctx context.Context, prefix string, count int, spread b
 			return err
 		})
 	}, func(_ watch.EventType, d *appsv1.Deployment) bool {
-		if d.Status.ReadyReplicas == replicas && strings.HasPrefix(d.Name, prefix+"-") {
-			ready[d.Name] = true
+		if d.Status.ReadyReplicas == replicas {
+			delete(waiting, d.Name)
 		}
-		return len(ready) == count
+		return len(waiting) == 0
 	})
 }
 

@@ -40,6 +40,7 @@ var (
 	deletionTime   = measure{name: "deleting that namespace", unit: "s"}
 	podRate        = measure{name: "rate of that rollout", unit: "pods a second", rate: true}
 	spreadRate     = measure{name: "10,000 pods with anti-affinity and zone spread", unit: "pods a second"}
+	scriptMemory   = measure{name: "memory for 10,000 sleeping scripts", unit: "times that for opaque pods"}
 	largestRate    = measure{name: "150,000 pods on 5,000 nodes", unit: "pods a second"}
 	largestMemory  = measure{name: "peak memory at that size", unit: "MiB"}
 	largestPodP99  = measure{name: "a further pod at that size, p99", unit: "ms"}
@@ -69,7 +70,7 @@ var rows = []row{
 	{rolloutTime, ours}, {eventsTime, ours}, {rolloutMemory, ours}, {eventsPerPod, ours},
 	{rolloutTime, processes}, {eventsPerPod, processes}, {deletionTime, ours},
 	{podMedian, ours}, {podP99, ours}, {creates, ours}, {gets, ours}, {patches, ours}, {deletes, ours},
-	{podRate, ours}, {spreadRate, ours}, {largestRate, ours}, {largestMemory, ours}, {largestPodP99, ours}, {listGrowth, ours}, {restartTime, ours},
+	{podRate, ours}, {spreadRate, ours}, {scriptMemory, ours}, {largestRate, ours}, {largestMemory, ours}, {largestPodP99, ours}, {listGrowth, ours}, {restartTime, ours},
 	{daySpeed, ours}, {churnMemory, ours}, {churnFolder, ours},
 }
 

@@ -31,6 +31,7 @@ var trials = []trial{
 	{name: "envtest", sides: []side{ours, upstream}, run: folder},
 	{name: "rollout", sides: []side{ours, processes, upstream}, run: rollout},
 	{name: "spread", sides: []side{ours}, run: spread},
+	{name: "scripts", sides: []side{ours}, run: scripts},
 	{name: "day", sides: []side{ours}, run: day},
 	{name: "largest", sides: []side{ours}, run: largest},
 	{name: "churn", sides: []side{ours}, run: churn, once: true},

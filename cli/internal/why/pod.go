@@ -93,6 +93,9 @@ func failing(pod *corev1.Pod, c *corev1.ContainerStatus) Finding {
 	if ended.Reason == "OOMKilled" {
 		return finding.fix("raise its memory limit, or lower its use")
 	}
+	if ended.Reason == "StartError" {
+		return finding.because(found("%s", ended.Message)).fix("correct its command")
+	}
 	return finding.fix("see `minictl logs -n %s %s -c %s`, and its annotations run-for, exit-code and live", pod.Namespace, pod.Name, c.Name)
 }
 

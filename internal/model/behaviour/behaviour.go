@@ -22,6 +22,8 @@ type Container struct {
 	StartAfter, ReadyAfter time.Duration
 	// Unready and Dead fail the readiness and the liveness probe.
 	Unready, Dead bool
+	// ReadinessSet and LivenessSet say that a key decides that probe, so that the container is not asked.
+	ReadinessSet, LivenessSet bool
 	// RunFor, StopAfter and ExitCode are nil unless they are set.
 	RunFor, StopAfter *time.Duration
 	ExitCode          *int32
@@ -57,10 +59,19 @@ type setting struct {
 
 var settings = []setting{
 	{miniplanev1.AnnotationStartAfter, func(c *Container, v string) error { return parseDuration(&c.StartAfter, v) }},
-	{miniplanev1.AnnotationReadyAfter, func(c *Container, v string) error { return parseDuration(&c.ReadyAfter, v) }},
+	{miniplanev1.AnnotationReadyAfter, func(c *Container, v string) error {
+		c.ReadinessSet = true
+		return parseDuration(&c.ReadyAfter, v)
+	}},
 	{miniplanev1.AnnotationStopAfter, func(c *Container, v string) error { return parseOptionalDuration(&c.StopAfter, v) }},
-	{miniplanev1.AnnotationReady, func(c *Container, v string) error { c.Unready = v == "false"; return checkBool(v) }},
-	{miniplanev1.AnnotationLive, func(c *Container, v string) error { c.Dead = v == "false"; return checkBool(v) }},
+	{miniplanev1.AnnotationReady, func(c *Container, v string) error {
+		c.Unready, c.ReadinessSet = v == "false", true
+		return checkBool(v)
+	}},
+	{miniplanev1.AnnotationLive, func(c *Container, v string) error {
+		c.Dead, c.LivenessSet = v == "false", true
+		return checkBool(v)
+	}},
 	{miniplanev1.AnnotationRunFor, func(c *Container, v string) error { return parseOptionalDuration(&c.RunFor, v) }},
 	{miniplanev1.AnnotationExitCode, func(c *Container, v string) error {
 		code, err := strconv.ParseUint(v, 10, 8)

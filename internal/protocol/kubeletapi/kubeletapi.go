@@ -36,6 +36,9 @@ const (
 	PathVolumes = "/volumes"
 )
 
+// NotRun starts the line of a container's log that says what has kept its command from being run.
+const NotRun = "miniplane does not run this command, since it does not simulate "
+
 // Endpoint is where a kubelet really listens.
 type Endpoint struct{ Address, Fingerprint string }
 

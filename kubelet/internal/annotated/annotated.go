@@ -1,11 +1,12 @@
-// Package annotated is the container runtime in which nothing runs: a container does what its pod's
-// miniplane.dev annotations say, and a change to them takes effect at once.
+// Package annotated is the container in which nothing runs: it does what its pod's miniplane.dev annotations
+// and its profiles say, and a change to them takes effect at once.
 //
-// Without annotations an init container succeeds at once, an app container of a pod that is meant to
-// finish succeeds after a second, and any other runs until it gets SIGTERM.
+// Without any, an init container succeeds at once, an app container of a pod that is meant to finish
+// succeeds after a second, and any other runs until it gets SIGTERM.
 package annotated
 
 import (
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,7 +15,6 @@ import (
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
 	"github.com/miniplane/miniplane/internal/model/behaviour"
 	"github.com/miniplane/miniplane/kubelet/internal/lifecycle"
-	"github.com/miniplane/miniplane/kubelet/internal/profiles"
 )
 
 const (
@@ -26,134 +26,94 @@ const (
 	exitTerminated = 143
 )
 
-// Runtime is a [lifecycle.Runtime].
-type Runtime struct {
-	// Profiles may be nil.
-	Profiles *profiles.Profiles
-}
-
-// CanPull is true unless the image-pull annotation says otherwise.
-func (r Runtime) CanPull(spec lifecycle.Spec) bool { return !r.behaviourOf(spec).PullFails }
-
-// StartDelay returns the start-after annotation.
-func (r Runtime) StartDelay(spec lifecycle.Spec) time.Duration { return r.behaviourOf(spec).StartAfter }
-
-// Start returns a process, to which variables make no difference.
-func (r Runtime) Start(spec lifecycle.Spec, _ []string, now time.Time) lifecycle.Process {
-	return r.newProcess(spec, now)
-}
-
-// Recover loses nothing, since all that a process does follows from its pod and the time of its start.
-func (r Runtime) Recover(spec lifecycle.Spec, started time.Time) lifecycle.Process {
-	return r.newProcess(spec, started)
-}
-
-func (r Runtime) behaviourOf(spec lifecycle.Spec) behaviour.Container {
-	if r.Profiles == nil {
-		return behaviour.Resolve(nil, spec.Pod, spec.Container)
-	}
-	return behaviour.Resolve(r.Profiles.List(), spec.Pod, spec.Container)
-}
-
-type process struct {
-	runtime   Runtime
-	spec      lifecycle.Spec
-	behaviour behaviour.Container
+// Process has the methods of a [lifecycle.Process] that follow from a behaviour.
+type Process struct {
+	// Behaviour may be replaced at any time.
+	Behaviour behaviour.Container
 	// terminated is when it got SIGTERM, if it has.
 	started, terminated time.Time
 	role                lifecycle.Role
 	// podFinishes says that the pod's restartPolicy is not Always.
 	podFinishes bool
-	outputRead  bool
 }
 
-func (r Runtime) newProcess(spec lifecycle.Spec, started time.Time) *process {
-	p := &process{runtime: r, started: started}
-	p.Update(spec)
-	return p
+// New returns a process, and logs what it prints on starting.
+func New(spec lifecycle.Spec, origin lifecycle.Origin, b behaviour.Container) Process {
+	if b.Log != "" {
+		origin.Log.Write(origin.At, strings.TrimSuffix(b.Log, "\n")+"\n")
+	}
+	return Process{Behaviour: b, started: origin.At, role: spec.Role, podFinishes: spec.Pod.Spec.RestartPolicy != corev1.RestartPolicyAlways}
 }
 
-func (p *process) Update(spec lifecycle.Spec) {
-	p.spec, p.behaviour = spec, p.runtime.behaviourOf(spec)
-	p.role = spec.Role
-	p.podFinishes = spec.Pod.Spec.RestartPolicy != corev1.RestartPolicyAlways
+// Poll returns the state at a time.
+func (p *Process) Poll(now time.Time) lifecycle.State {
+	state := p.Stopping(now)
+	runFor, ends := p.runFor()
+	switch end := p.started.Add(runFor); {
+	case !ends:
+	case !now.Before(end):
+		return lifecycle.State{Exited: true, ExitCode: ptr.Deref(p.Behaviour.ExitCode, 0)}
+	case state.NextPoll.IsZero() || end.Before(state.NextPoll):
+		state.NextPoll = end
+	}
+	return state
 }
 
-func (p *process) Poll(now time.Time) lifecycle.State {
-	var next time.Time
-	creating := false
-	if profiles := p.runtime.Profiles; profiles != nil {
-		p.Update(p.spec) // a profile may have changed
-		profiles.Started(p.spec.Pod, p.spec.Container.Name)
-		creating = profiles.Pending(p.spec.Pod, p.spec.Container.Name)
+// Stopping is Poll for a process that only SIGTERM ends.
+func (p *Process) Stopping(now time.Time) lifecycle.State {
+	if p.terminated.IsZero() {
+		return lifecycle.State{}
 	}
-	if runFor, ends := p.runFor(); ends && !creating {
-		next = p.started.Add(runFor)
-		if !now.Before(next) {
-			return lifecycle.State{Exited: true, ExitCode: ptr.Deref(p.behaviour.ExitCode, 0)}
-		}
+	if stopped := p.terminated.Add(ptr.Deref(p.Behaviour.StopAfter, 0)); now.Before(stopped) {
+		return lifecycle.State{NextPoll: stopped}
 	}
-	if !p.terminated.IsZero() {
-		stopped := p.terminated.Add(ptr.Deref(p.behaviour.StopAfter, 0))
-		if !now.Before(stopped) {
-			return lifecycle.State{Exited: true, ExitCode: exitTerminated}
-		}
-		if next.IsZero() || stopped.Before(next) {
-			next = stopped
-		}
-	}
-	return lifecycle.State{NextPoll: next}
+	return lifecycle.State{Exited: true, ExitCode: exitTerminated}
 }
 
 // runFor returns how long the process runs before it exits by itself, if it does.
-func (p *process) runFor() (_ time.Duration, ends bool) {
+func (p *Process) runFor() (_ time.Duration, ends bool) {
 	switch {
-	case p.behaviour.RunFor != nil:
-		return *p.behaviour.RunFor, true
+	case p.Behaviour.RunFor != nil:
+		return *p.Behaviour.RunFor, true
 	case p.role == lifecycle.RoleInit:
 		return 0, true
 	}
-	return defaultRunFor, p.behaviour.ExitCode != nil || p.role == lifecycle.RoleApp && p.podFinishes && !p.behaviour.Server
+	return defaultRunFor, p.Behaviour.ExitCode != nil || p.role == lifecycle.RoleApp && p.podFinishes && !p.Behaviour.Server
 }
 
-func (p *process) Probe(kind lifecycle.ProbeKind, now time.Time) lifecycle.ProbeResult {
+// Decides reports whether the behaviour says what a probe finds.
+func (p *Process) Decides(kind lifecycle.ProbeKind) bool {
+	if kind == lifecycle.Readiness {
+		return p.Behaviour.ReadinessSet
+	}
+	return p.Behaviour.LivenessSet
+}
+
+// Probe returns what a probe finds at a time.
+func (p *Process) Probe(kind lifecycle.ProbeKind, now time.Time) lifecycle.ProbeResult {
 	if kind != lifecycle.Readiness {
-		if p.behaviour.Dead {
+		if p.Behaviour.Dead {
 			return lifecycle.ProbeResult{Failure: miniplanev1.AnnotationLive + ` is "false"`}
 		}
 		return lifecycle.ProbeResult{}
 	}
-	if p.behaviour.Unready {
+	if p.Behaviour.Unready {
 		return lifecycle.ProbeResult{Failure: miniplanev1.AnnotationReady + ` is "false"`}
 	}
-	if ready := p.started.Add(p.behaviour.ReadyAfter); now.Before(ready) {
+	if ready := p.started.Add(p.Behaviour.ReadyAfter); now.Before(ready) {
 		return lifecycle.ProbeResult{Failure: miniplanev1.AnnotationReadyAfter + " has not passed", Starting: true, Until: ready}
 	}
 	return lifecycle.ProbeResult{}
 }
 
-func (p *process) ReadOutput() string {
-	if p.outputRead {
-		return ""
-	}
-	p.outputRead = true
-	return p.behaviour.Log
-}
-
-func (p *process) Usage(memoryLimit int64) (milliCPU, memory int64) {
-	milliCPU, memory = defaultMilliCPU, defaultMemory
+// Usage returns what the process uses.
+func (p *Process) Usage(memoryLimit int64) (milliCPU, memory int64) {
+	memory = defaultMemory
 	if memoryLimit > 0 {
 		memory = min(memory, memoryLimit) // only an annotation or a Load may get a container killed
 	}
-	if p.behaviour.MilliCPU != nil {
-		milliCPU = *p.behaviour.MilliCPU
-	}
-	if p.behaviour.Memory != nil {
-		memory = *p.behaviour.Memory
-	}
-	return milliCPU, memory
+	return ptr.Deref(p.Behaviour.MilliCPU, defaultMilliCPU), ptr.Deref(p.Behaviour.Memory, memory)
 }
 
-func (p *process) Terminate(now time.Time) { p.terminated = now }
-
-func (*process) Kill() {}
+// Terminate sends SIGTERM.
+func (p *Process) Terminate(now time.Time) { p.terminated = now }

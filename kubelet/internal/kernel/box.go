@@ -24,8 +24,6 @@ type Box struct {
 	Image            Image
 	// Launch finds the program that a process's Args name, and runs it.
 	Launch Program
-	// Foreign, if set, reports whether a path is one that something which is not simulated may have written.
-	Foreign func(name string) bool
 	// PIDs is the box's own unless it is set.
 	PIDs *PIDs
 	// OutOfMemory, if set, is called when all jobs are killed for the memory that they hold.
@@ -107,7 +105,12 @@ func (n *PIDs) add(p *Proc) {
 	n.procs = append(n.procs, p)
 }
 
-func (n *PIDs) remove(p *Proc) { n.procs = without(n.procs, p) }
+func (n *PIDs) remove(p *Proc) {
+	n.procs = without(n.procs, p)
+	if len(n.procs) == 0 && p.pid == 1 {
+		n.last = 0
+	}
+}
 
 // without takes an item out of a list, near whose end it usually is.
 func without[T comparable](list []T, item T) []T {

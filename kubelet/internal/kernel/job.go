@@ -77,6 +77,9 @@ func (j *Job) Signal(signal Signal) {
 
 // Interrupt sends a signal to the processes in the foreground, as a terminal does.
 func (j *Job) Interrupt(signal Signal) {
+	if j == nil {
+		return
+	}
 	for _, p := range slices.Clone(j.procs) {
 		if !p.Background {
 			p.signal(signal, false)

@@ -21,7 +21,12 @@ type Pipe struct {
 	changed Cond
 	// Socket has a write that nobody will read fail, and not end the process.
 	Socket bool
+	// TTY says that one of its ends is a terminal.
+	TTY bool
 }
+
+// Terminal returns TTY.
+func (p *Pipe) Terminal() bool { return p.TTY }
 
 // NewPipe returns an empty pipe. Any goroutine may call it.
 func (k *Kernel) NewPipe() *Pipe { return &Pipe{kernel: k} }

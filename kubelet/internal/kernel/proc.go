@@ -120,9 +120,7 @@ func (p *Proc) Attend() {
 }
 
 // Lacks reports whether a file that does not exist here may well exist in the real container.
-func (p *Proc) Lacks(name string) bool {
-	return p.Box.Files.Lacks(name) || p.job.Strict && p.Box.Foreign != nil && p.Box.Foreign(name)
-}
+func (p *Proc) Lacks(name string) bool { return p.Box.Files.Lacks(name) }
 
 func (p *Proc) enter(t *thread) {
 	p.thread, p.outer, t.top = t, t.top, p

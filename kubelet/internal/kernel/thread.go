@@ -69,7 +69,7 @@ func (t *thread) block(on *Cond, timeout time.Duration) (woken bool) {
 			j.rapid = 0
 		}
 		t.timer.at = k.now.Add(timeout)
-		k.timers.add(&t.timer, k.now, j.rapid > rapidWaits && !j.Attended)
+		k.timers.add(&t.timer, k.now, j.rapid > rapidWaits)
 	}
 	if on != nil {
 		on.waiters = append(on.waiters, t)

@@ -2,10 +2,11 @@ package lifecycle
 
 import (
 	"fmt"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/miniplane/miniplane/kubelet/internal/logs"
 )
 
 // Container is one of a pod's containers, through all its restarts.
@@ -27,29 +28,21 @@ type Container struct {
 type Run struct {
 	Started, Finished time.Time
 	ExitCode          int32
-	// Env is nil for a run that began before the kubelet did.
-	Env []string
-	Log []Line
+	Log               logs.Log
 
 	// process is nil once the run has finished.
 	process                      Process
-	id, image, reason            string
+	id, image, reason, message   string
 	startup, liveness, readiness probeState
 	// loadMemory is the memory that Loads add.
 	loadMemory int64
-	// A run that is being stopped gets SIGTERM at sigtermAt, and SIGKILL at graceEnd.
-	sigtermAt, graceEnd time.Time
-	sigtermSent         bool
+	// A run that is being stopped has its hook from stopBegan, then gets SIGTERM, and SIGKILL at graceEnd.
+	stopBegan, sigtermAt, graceEnd time.Time
+	inPostStart                    bool
 	// started and ready are those of the container's status.
 	started, ready bool
 	// mustRestart starts the container again whatever the pod's policy, and without back-off.
 	mustRestart bool
-}
-
-// Line is one line of a container's log.
-type Line struct {
-	At   time.Time
-	Text string
 }
 
 // Running reports whether the container runs now.
@@ -67,30 +60,17 @@ func (c *Container) initDone() bool {
 	return c.succeeded()
 }
 
-func (p *Pod) newRun(c *Container, process Process, id, image string, at time.Time) *Run {
-	run := &Run{Started: at, process: process, id: id, image: image, liveness: probeState{passing: true}}
-	run.log(at, "started container "+c.Spec.Name+" from image "+image+" on node "+p.spec.Spec.NodeName)
-	run.logOutput(at)
-	return run
+// newRun returns a run whose process is yet to be made, and what that is made from.
+func (p *Pod) newRun(c *Container, id, image string, at time.Time) (*Run, Origin) {
+	run := &Run{Started: at, id: id, image: image, liveness: probeState{passing: true}}
+	run.Log.Note(at, "started container "+c.Spec.Name+" from image "+image+" on node "+p.spec.Spec.NodeName)
+	return run, Origin{ID: id, At: at, Restarts: c.restartCount, Log: &run.Log}
 }
 
-func (r *Run) finish(at time.Time, code int32, reason string) {
-	r.Finished, r.ExitCode, r.reason = at, code, reason
+func (r *Run) finish(at time.Time, code int32, reason, message string) {
+	r.Finished, r.ExitCode, r.reason, r.message = at, code, reason, message
 	r.process = nil
-	r.started, r.ready = false, false
-	r.log(at, fmt.Sprintf("exited with code %d (%s)", code, reason))
-}
-
-func (r *Run) logOutput(at time.Time) {
-	output := r.process.ReadOutput()
-	for line := range strings.Lines(output) {
-		r.log(at, strings.TrimSuffix(line, "\n"))
-	}
-}
-
-func (r *Run) log(at time.Time, text string) {
-	const maxLines = 1000
-	if len(r.Log) < maxLines {
-		r.Log = append(r.Log, Line{at, text})
-	}
+	r.started, r.ready, r.inPostStart = false, false, false
+	r.Log.Note(at, fmt.Sprintf("exited with code %d (%s)", code, reason))
+	r.Log.Close(at)
 }

@@ -6,8 +6,7 @@
 // the way, and then a [Result] with the status, the Events and the time of the next sync.
 // What a container does once it has started is up to a [Runtime].
 //
-// Unlike upstream it has no periodic sync: it asks for one only when something falls due. Of the hooks
-// only a preStop sleep takes time; the rest succeed at once.
+// Unlike upstream it has no periodic sync: it asks for one only when something falls due.
 //
 // The scenarios in testdata show each decision.
 package lifecycle

@@ -23,13 +23,3 @@ func portError(c *corev1.Container, http *corev1.HTTPGetAction, tcp *corev1.TCPS
 	_, err := strconv.Atoi(port.StrVal)
 	return err
 }
-
-// postStartFails reports whether a container's postStart hook fails whatever the container does. No kubelet
-// runs a tcpSocket hook, though the API takes one.
-func postStartFails(c *corev1.Container) bool {
-	if c.Lifecycle == nil || c.Lifecycle.PostStart == nil {
-		return false
-	}
-	hook := c.Lifecycle.PostStart
-	return hook.TCPSocket != nil || portError(c, hook.HTTPGet, nil) != nil
-}

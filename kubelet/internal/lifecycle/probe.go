@@ -10,7 +10,7 @@ import (
 // A probe that keeps failing has no more to decide, and is run rarely: upstream's event recorder
 // lets through about as many of its events.
 const (
-	slowAfterFailures = 10
+	SlowAfterFailures = 10
 	slowPeriod        = 5 * time.Minute
 )
 
@@ -42,7 +42,7 @@ func (p *Pod) probeHealth(c *Container) (changed bool) {
 	}
 	if spec != nil && p.terminatingSince.IsZero() {
 		result := p.askProbe(c, kind)
-		failed := p.runProbe(c, kind, state, spec, result.Failure)
+		failed := p.runProbe(c, kind, state, spec, result)
 		if failed {
 			p.stopUnhealthy(c, kind, spec)
 			return true
@@ -77,7 +77,7 @@ func (p *Pod) probeReadiness(c *Container) {
 	if spec == nil {
 		run.readiness = probeState{passing: result.Failure == ""}
 	} else {
-		p.runProbe(c, Readiness, &run.readiness, spec, result.Failure)
+		p.runProbe(c, Readiness, &run.readiness, spec, result)
 	}
 	if run.ready == run.readiness.passing {
 		return
@@ -85,9 +85,9 @@ func (p *Pod) probeReadiness(c *Container) {
 	run.ready = run.readiness.passing
 	p.changed = true
 	if run.ready {
-		run.log(p.now, "ready")
+		run.Log.Note(p.now, "ready")
 	} else {
-		run.log(p.now, "no longer ready")
+		run.Log.Note(p.now, "no longer ready")
 	}
 }
 
@@ -108,39 +108,52 @@ func (p *Pod) reportProbeError(c *Container, kind ProbeKind, state *probeState, 
 	}
 }
 
-// runProbe counts a result if the probe is due, or if it differs from the last. An empty failure
-// passes. It reports whether the failures have reached their threshold.
-func (p *Pod) runProbe(c *Container, kind ProbeKind, state *probeState, spec *corev1.Probe, failure string) (failed bool) {
+// runProbe counts a result if the probe is due, or if it differs from the last.
+// It reports whether the failures have reached their threshold.
+func (p *Pod) runProbe(c *Container, kind ProbeKind, state *probeState, spec *corev1.Probe, result ProbeResult) (failed bool) {
 	if err := portError(c.Spec, spec.HTTPGet, spec.TCPSocket); err != nil {
 		p.reportProbeError(c, kind, state, spec, err)
 		return false
 	}
-	healthy := failure == ""
+	if result.Pending {
+		return false
+	}
+	healthy := result.Failure == ""
 	if healthy != state.healthy {
 		*state = probeState{passing: state.passing, healthy: healthy}
 	}
-	if healthy && state.passing {
+	switch {
+	case healthy && state.passing, result.Streak > 0 && result.Streak == state.streak:
 		return false
+	case result.Streak > 0:
+		state.streak = result.Streak
+		return p.judge(c, kind, state, spec, result.Failure)
 	}
 	if due := latest(state.next, c.Current.Started.Add(seconds(spec.InitialDelaySeconds))); p.now.Before(due) {
 		p.wakeAt(due)
 		return false
 	}
 	state.streak++
+	failed = p.judge(c, kind, state, spec, result.Failure)
 	period := seconds(max(spec.PeriodSeconds, 1))
-	if healthy {
-		state.passing = state.streak >= spec.SuccessThreshold
-	} else {
-		p.event(c, corev1.EventTypeWarning, "Unhealthy", string(kind)+" probe failed: "+failure)
-		failed = state.streak >= spec.FailureThreshold
-		state.passing = state.passing && !failed
-		if failed && state.streak >= slowAfterFailures {
-			period = max(period, slowPeriod)
-		}
+	if failed && state.streak >= SlowAfterFailures {
+		period = max(period, slowPeriod)
 	}
 	state.next = p.now.Add(period)
 	if !healthy || !state.passing {
 		p.wakeAt(state.next)
 	}
+	return failed
+}
+
+// judge applies the thresholds to a result that has just been counted.
+func (p *Pod) judge(c *Container, kind ProbeKind, state *probeState, spec *corev1.Probe, failure string) (failed bool) {
+	if state.healthy {
+		state.passing = state.streak >= spec.SuccessThreshold
+		return false
+	}
+	p.event(c, corev1.EventTypeWarning, "Unhealthy", string(kind)+" probe failed: "+failure)
+	failed = state.streak >= spec.FailureThreshold
+	state.passing = state.passing && !failed
 	return failed
 }

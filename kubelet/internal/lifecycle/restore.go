@@ -34,7 +34,7 @@ func (p *Pod) restoreContainer(c *Container, status *corev1.ContainerStatus) {
 		}
 		run := p.recoverRun(c, state.ContainerID, status.Image, state.StartedAt.Time)
 		run.process.Kill()
-		run.finish(latest(state.FinishedAt.Time, p.startTime), state.ExitCode, state.Reason)
+		run.finish(latest(state.FinishedAt.Time, p.startTime), state.ExitCode, state.Reason, state.Message)
 		return run
 	}
 	c.Previous = ended(status.LastTerminationState.Terminated)
@@ -44,7 +44,7 @@ func (p *Pod) restoreContainer(c *Container, status *corev1.ContainerStatus) {
 		run.started, run.ready = status.Started == nil || *status.Started, status.Ready
 		run.readiness.passing = run.ready
 		if run.ready {
-			run.log(run.Started, "ready")
+			run.Log.Note(run.Started, "ready")
 		}
 		c.Current = run
 	case state.Terminated != nil:
@@ -59,6 +59,7 @@ func (p *Pod) restoreContainer(c *Container, status *corev1.ContainerStatus) {
 }
 
 func (p *Pod) recoverRun(c *Container, id, image string, started time.Time) *Run {
-	process := p.runtime.Recover(p.specOf(c), started)
-	return p.newRun(c, process, id, image, started)
+	run, origin := p.newRun(c, id, image, started)
+	run.process = p.runtime.Recover(p.specOf(c), origin)
+	return run
 }

@@ -23,12 +23,11 @@ func (p *Pod) syncRunningContainer(c *Container) {
 	p.poll(c)
 	switch run := c.Current; {
 	case c.exited():
-	case !run.sigtermAt.IsZero():
+	case !run.stopBegan.IsZero():
 		p.sendSignals(c)
 		p.probeReadiness(c)
-	case postStartFails(c.Spec):
-		p.event(c, corev1.EventTypeWarning, "FailedPostStartHook", "PostStartHook failed")
-		p.stop(c, p.now.Add(p.gracePeriod(nil)), "FailedPostStartHook")
+	case run.inPostStart:
+		p.awaitPostStart(c)
 	case run.image != c.Spec.Image && c.role != RoleEphemeral:
 		p.stopForRestart(c, "Container "+c.Spec.Name+" definition changed, will be restarted")
 	default:
@@ -42,10 +41,11 @@ func (p *Pod) syncRunningContainer(c *Container) {
 // poll asks the runtime whether a container has exited.
 func (p *Pod) poll(c *Container) {
 	state := c.Current.process.Poll(p.now)
-	c.Current.logOutput(p.now)
 	switch {
 	case !state.Exited:
 		p.wakeAt(state.NextPoll)
+	case state.Reason != "":
+		p.recordExit(c, state.ExitCode, state.Reason)
 	case state.ExitCode == 0:
 		p.recordExit(c, 0, "Completed")
 	default:
@@ -61,7 +61,10 @@ func (p *Pod) kill(c *Container, code int32, reason string) {
 // recordExit finishes the current run, and sets the time of the next, should there be one.
 func (p *Pod) recordExit(c *Container, code int32, reason string) {
 	run := c.Current
-	run.finish(p.now, code, reason)
+	run.finish(p.now, code, reason, run.process.TerminationMessage(code != 0))
+	if reason == ReasonStartError {
+		p.event(c, corev1.EventTypeWarning, "Failed", "Error: "+run.message)
+	}
 	if run.mustRestart || p.now.Sub(run.Started) >= backoffResetAfter {
 		c.crashes = 0
 	}

@@ -19,7 +19,6 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/miniplane/miniplane/internal/model/podstate"
-	"github.com/miniplane/miniplane/kubelet/internal/annotated"
 	"github.com/miniplane/miniplane/kubelet/internal/lifecycle"
 )
 
@@ -139,8 +138,9 @@ func (s *scenario) runWithoutSync(d *datadriven.TestData) {
 		if d.HasArg("previous") {
 			run = c.Previous
 		}
-		for _, line := range run.Log {
-			s.printf("%s %s", since(line.At), line.Text)
+		lines, _, _ := run.Log.Read(0)
+		for _, line := range lines {
+			s.printf("%s %s", since(line.At), strings.TrimSuffix(line.Text, "\n"))
 		}
 	case "usage":
 		milliCPU, memory := s.state.Container(d.CmdArgs[0].Key).Usage(0, 0)
@@ -181,7 +181,7 @@ func (s *scenario) create(d *datadriven.TestData) {
 	}
 	setDefaults(pod.Spec.InitContainers)
 	setDefaults(pod.Spec.Containers)
-	s.runtime = annotated.Runtime{}
+	s.runtime = annotatedRuntime{}
 	if d.HasArg("scripted") {
 		s.runtime = &scriptedRuntime{scenario: s, processes: map[string]*scriptedProcess{}}
 	}

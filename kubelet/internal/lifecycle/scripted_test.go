@@ -8,6 +8,7 @@ import (
 	"github.com/cockroachdb/datadriven"
 
 	"github.com/miniplane/miniplane/kubelet/internal/lifecycle"
+	"github.com/miniplane/miniplane/kubelet/internal/logs"
 )
 
 // scriptedRuntime reads no annotations. Its processes do nothing until a scenario tells them to, so
@@ -20,18 +21,18 @@ type scriptedRuntime struct {
 func (*scriptedRuntime) CanPull(lifecycle.Spec) bool             { return true }
 func (*scriptedRuntime) StartDelay(lifecycle.Spec) time.Duration { return 0 }
 
-func (r *scriptedRuntime) Start(spec lifecycle.Spec, env []string, _ time.Time) lifecycle.Process {
-	r.scenario.printf("  runtime: start %s with %s", spec.Container.Name, env)
-	return r.add(spec)
+func (r *scriptedRuntime) Start(spec lifecycle.Spec, origin lifecycle.Origin) lifecycle.Process {
+	r.scenario.printf("  runtime: start %s with %s", spec.Container.Name, origin.Env)
+	return r.add(spec, origin)
 }
 
-func (r *scriptedRuntime) Recover(spec lifecycle.Spec, started time.Time) lifecycle.Process {
-	r.scenario.printf("runtime: recover %s, started at %s", spec.Container.Name, since(started))
-	return r.add(spec)
+func (r *scriptedRuntime) Recover(spec lifecycle.Spec, origin lifecycle.Origin) lifecycle.Process {
+	r.scenario.printf("runtime: recover %s, started at %s", spec.Container.Name, since(origin.At))
+	return r.add(spec, origin)
 }
 
-func (r *scriptedRuntime) add(spec lifecycle.Spec) *scriptedProcess {
-	p := &scriptedProcess{scenario: r.scenario, name: spec.Container.Name, failures: map[lifecycle.ProbeKind]string{}}
+func (r *scriptedRuntime) add(spec lifecycle.Spec, origin lifecycle.Origin) *scriptedProcess {
+	p := &scriptedProcess{scenario: r.scenario, log: origin.Log, name: spec.Container.Name, failures: map[lifecycle.ProbeKind]string{}}
 	r.processes[p.name] = p
 	return p
 }
@@ -62,9 +63,10 @@ func (r *scriptedRuntime) direct(d *datadriven.TestData) {
 type scriptedProcess struct {
 	scenario *scenario
 	name     string
+	log      *logs.Log
 
 	wakeAt           time.Time
-	toPrint, printed string
+	toPrint          string
 	exitCode         *int32
 	failures         map[lifecycle.ProbeKind]string
 	terminated, over bool
@@ -81,7 +83,7 @@ func (p *scriptedProcess) Poll(now time.Time) lifecycle.State {
 	if now.Before(p.wakeAt) {
 		return lifecycle.State{NextPoll: p.wakeAt}
 	}
-	p.printed += p.toPrint
+	p.log.Write(now, p.toPrint)
 	p.toPrint = ""
 	if p.exitCode == nil {
 		return lifecycle.State{}
@@ -95,11 +97,12 @@ func (p *scriptedProcess) Probe(kind lifecycle.ProbeKind, _ time.Time) lifecycle
 	return lifecycle.ProbeResult{Failure: p.failures[kind]}
 }
 
-func (p *scriptedProcess) ReadOutput() string {
-	output := p.printed
-	p.printed = ""
-	return output
+func (p *scriptedProcess) Hook(lifecycle.HookKind, time.Time) lifecycle.HookResult {
+	p.mustRun("Hook")
+	return lifecycle.HookResult{}
 }
+
+func (*scriptedProcess) TerminationMessage(bool) string { return "" }
 
 func (p *scriptedProcess) Usage(int64) (milliCPU, memory int64) {
 	p.mustRun("Usage")

@@ -63,10 +63,10 @@ func (p *Pod) start(c *Container, env []string) {
 		c.restartCount++
 	}
 	id := "miniplane://" + digest(string(p.spec.UID)+c.Spec.Name+"/"+strconv.Itoa(int(c.restartCount)))
-	process := p.runtime.Start(p.specOf(c), env, p.now)
-	c.Previous = c.Current
-	c.Current = p.newRun(c, process, id, c.Spec.Image, p.now)
-	c.Current.Env = env
+	run, origin := p.newRun(c, id, c.Spec.Image, p.now)
+	origin.Env = env
+	run.process, run.inPostStart = p.runtime.Start(p.specOf(c), origin), HandlerOf(c.Spec, PostStart) != nil
+	c.Previous, c.Current = c.Current, run
 	c.attempt = startAttempt{}
 	p.event(c, corev1.EventTypeNormal, "Created", "Created container: "+c.Spec.Name)
 	p.event(c, corev1.EventTypeNormal, "Started", "Started container "+c.Spec.Name)

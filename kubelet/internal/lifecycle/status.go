@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -50,7 +51,7 @@ func (p *Pod) phase() corev1.PodPhase {
 		return corev1.PodSucceeded
 	case ended:
 		return corev1.PodFailed
-	case everyApp(func(c *Container) bool { return c.Current != nil }):
+	case everyApp(func(c *Container) bool { return c.Current != nil && (!c.Current.inPostStart || c.Previous != nil) }):
 		return corev1.PodRunning
 	}
 	return corev1.PodPending
@@ -68,21 +69,25 @@ func (p *Pod) ContainerStatus(c *Container) corev1.ContainerStatus {
 		status.Started, status.LastTerminationState = new(run.started), c.Previous.terminated()
 	}
 	switch {
+	case c.Running() && run.inPostStart:
+		status.State.Waiting = &corev1.ContainerStateWaiting{Reason: p.creatingReason()}
 	case c.Running():
 		status.State.Running = &corev1.ContainerStateRunning{StartedAt: metav1.NewTime(run.Started)}
 	case run != nil && (p.ending() || !p.shouldRestart(c)):
 		status.State = run.terminated()
 	default:
 		waiting := c.attempt.waiting
-		if waiting.Reason == "" {
-			waiting.Reason = "ContainerCreating"
-			if len(p.spec.Spec.InitContainers) > 0 {
-				waiting.Reason = "PodInitializing"
-			}
-		}
+		waiting.Reason = cmp.Or(waiting.Reason, p.creatingReason())
 		status.State.Waiting, status.LastTerminationState = &waiting, run.terminated()
 	}
 	return status
+}
+
+func (p *Pod) creatingReason() string {
+	if len(p.spec.Spec.InitContainers) > 0 {
+		return "PodInitializing"
+	}
+	return "ContainerCreating"
 }
 
 func imageID(image string) string {
@@ -108,7 +113,7 @@ func (r *Run) terminated() corev1.ContainerState {
 		return corev1.ContainerState{}
 	}
 	return corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{
-		ExitCode: r.ExitCode, Reason: r.reason, ContainerID: r.id,
+		ExitCode: r.ExitCode, Reason: r.reason, Message: r.message, ContainerID: r.id,
 		StartedAt: metav1.NewTime(r.Started), FinishedAt: metav1.NewTime(r.Finished),
 	}}
 }

@@ -115,7 +115,8 @@ func (s *Sync) runStage() Request {
 		return p.prepareStart(p.containers[s.container])
 	case nextContainer:
 		s.stage = startContainer
-		blocked := !p.initialized && !p.containers[s.container].initDone()
+		c := p.containers[s.container]
+		blocked := !p.initialized && !c.initDone() || c.Running() && c.Current.inPostStart
 		s.container++
 		if blocked || s.container == len(p.containers) {
 			s.stage = endPass

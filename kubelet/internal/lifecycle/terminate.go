@@ -103,6 +103,7 @@ func (p *Pod) stopContainers() {
 			continue
 		}
 		if c.role == RoleSidecar && laterOneRuns && p.now.Before(p.graceEnd) {
+			p.runHook(c, PreStop, p.terminatingSince) // all hooks begin together, even those of sidecars that wait their turn
 			p.wakeAt(p.graceEnd)
 		} else {
 			p.stop(c, p.graceEnd, "Stopping container "+c.Spec.Name)
@@ -116,41 +117,28 @@ func (p *Pod) stopForRestart(c *Container, message string) {
 	p.stop(c, p.now.Add(p.gracePeriod(nil)), message)
 }
 
-// stop sets the times of a running container's signals. A later call can only bring them forward.
+// stop begins to stop a running container. A later call can only bring the end forward.
 func (p *Pod) stop(c *Container, graceEnd time.Time, message string) {
 	run := c.Current
-	if run.sigtermAt.IsZero() {
+	if run.stopBegan.IsZero() {
 		p.event(c, corev1.EventTypeNormal, "Killing", message)
-		// All of a terminating pod's preStop hooks begin together, even those of sidecars that wait their turn.
-		hookStart := cmp.Or(p.terminatingSince, p.now)
-		run.sigtermAt = latest(hookStart.Add(preStopSleep(c.Spec)), p.now)
+		run.stopBegan = cmp.Or(p.terminatingSince, p.now)
 	} else if !graceEnd.Before(run.graceEnd) {
 		return
 	}
 	run.graceEnd = graceEnd
-	if !run.sigtermSent && run.sigtermAt.After(graceEnd) {
-		run.sigtermAt = latest(graceEnd, p.now)
-	}
 	p.changed = true
-}
-
-func preStopSleep(spec *corev1.Container) time.Duration {
-	if hooks := spec.Lifecycle; hooks != nil && hooks.PreStop != nil && hooks.PreStop.Sleep != nil {
-		return seconds(hooks.PreStop.Sleep.Seconds)
-	}
-	return 0
 }
 
 // sendSignals sends a container that is being stopped SIGTERM, and then SIGKILL, each when it is due.
 func (p *Pod) sendSignals(c *Container) {
 	run := c.Current
-	if p.now.Before(run.sigtermAt) {
-		p.wakeAt(run.sigtermAt)
-		return
-	}
-	if !run.sigtermSent {
-		run.sigtermSent = true
-		run.log(p.now, "received SIGTERM")
+	if run.sigtermAt.IsZero() {
+		if !p.awaitPreStop(c) {
+			return
+		}
+		run.sigtermAt = p.now
+		run.Log.Note(p.now, "received SIGTERM")
 		run.process.Terminate(p.now)
 		p.poll(c)
 		if c.exited() {

@@ -1,6 +1,6 @@
 // Package pods runs the pods of a host's nodes. It is the shell around package lifecycle: it admits a
 // pod, does what its state machine requests, and writes the status and Events that come out. It also
-// serves the pods' logs, usage and files.
+// serves the pods' logs, usage and containers.
 package pods
 
 import (
@@ -15,15 +15,14 @@ import (
 
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
 	"github.com/miniplane/miniplane/internal/model/behaviour"
-	"github.com/miniplane/miniplane/internal/model/clusterdns"
 	"github.com/miniplane/miniplane/internal/model/machine"
 	"github.com/miniplane/miniplane/internal/model/podstate"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/internal/runtime/runner"
 	"github.com/miniplane/miniplane/kubelet/internal/address"
+	"github.com/miniplane/miniplane/kubelet/internal/containers"
 	"github.com/miniplane/miniplane/kubelet/internal/host"
 	"github.com/miniplane/miniplane/kubelet/internal/podenv"
-	"github.com/miniplane/miniplane/kubelet/internal/profiles"
 	"github.com/miniplane/miniplane/kubelet/internal/storage"
 )
 
@@ -46,11 +45,10 @@ type Manager struct {
 	queue   *runner.Queue
 	sysctls Sysctls
 
-	profiles     *profiles.Profiles
+	runtime      *containers.Runtime
 	allocations  *allocations
 	images       *nodeImages
 	dependencies *dependencies
-	zone         func() *clusterdns.Zone
 
 	mu      sync.Mutex
 	workers map[kube.Key]*podWorker
@@ -63,13 +61,12 @@ func Register(r *runner.Runner, h *host.Host, folders *storage.Folders, sysctls 
 		pods: runner.CachedClient(r, kube.Pods), nodes: runner.CachedClient(r, kube.Nodes), loads: runner.CachedClient(r, kube.Loads),
 		images:  newNodeImages(),
 		workers: map[kube.Key]*podWorker{},
-		zone:    sync.OnceValue(func() *clusterdns.Zone { return clusterdns.New(r.Caches) }),
 	}
 	if !h.Joined {
 		m.fixed.RegisterFreeing(r, h.First)
 	}
 	m.queue = r.Queue(parallelSyncs, m.reconcile)
-	m.profiles = profiles.New(r, m.syncAll, m.queue.Add)
+	m.runtime = containers.Register(r, h, folders, m.sources, m.queue.Add)
 	m.dependencies = newDependencies(m.queue)
 	m.allocations = newAllocations(m.pods.Cache, m.dependencies)
 	m.pods.OnChange(m.podChanged)
@@ -125,14 +122,6 @@ func (m *Manager) nodeChanged(old, current *corev1.Node) {
 	}
 }
 
-func (m *Manager) syncAll() {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for key := range m.workers {
-		m.queue.Add(key)
-	}
-}
-
 func (m *Manager) worker(key kube.Key) *podWorker {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -140,18 +129,18 @@ func (m *Manager) worker(key kube.Key) *podWorker {
 }
 
 // findPod finds a pod for a request to its node, which fails if the node is cut off.
-func (m *Manager) findPod(key kube.Key) (*corev1.Pod, *corev1.Node, *podWorker, error) {
+func (m *Manager) findPod(key kube.Key) (*podWorker, error) {
 	pod, ok := m.pods.Get(key)
 	if !ok {
-		return nil, nil, nil, apierrors.NewNotFound(kube.Pods.GroupResource(), key.Name)
+		return nil, apierrors.NewNotFound(kube.Pods.GroupResource(), key.Name)
 	}
 	node, ok := m.nodes.Named(pod.Spec.NodeName)
 	if ok && behaviour.Silent(node) {
-		return nil, nil, nil, apierrors.NewServiceUnavailable(fmt.Sprintf("node %s does not answer: its fault is %q", node.Name, behaviour.Fault(node)))
+		return nil, apierrors.NewServiceUnavailable(fmt.Sprintf("node %s does not answer: its fault is %q", node.Name, behaviour.Fault(node)))
 	}
 	w := m.worker(key)
 	if !ok || w == nil || w.uid != pod.UID {
-		return nil, nil, nil, apierrors.NewBadRequest(fmt.Sprintf("pod %q is waiting to start: its node has not taken it on yet", key.Name))
+		return nil, apierrors.NewBadRequest(fmt.Sprintf("pod %q is waiting to start: its node has not taken it on yet", key.Name))
 	}
-	return pod, node, w, nil
+	return w, nil
 }

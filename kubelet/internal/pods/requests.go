@@ -88,6 +88,7 @@ func (r *requests) createSandbox() string {
 		r.events = append(r.events, *warning("FailedCreatePodSandBox", "Failed to create pod sandbox: %v", r.err))
 	}
 	r.worker.ip = r.IP
+	r.worker.runtime.SetAddress(r.IP)
 	return r.IP
 }
 

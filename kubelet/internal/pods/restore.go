@@ -26,8 +26,7 @@ func (m *Manager) restore(ctx context.Context) error {
 			}
 			// The pod's reconcile meets the same panic, reports it and backs off.
 			_ = panics.Catch(func() error {
-				w := m.addWorker(ctx, pod, node)
-				w.hasFiles = stale.Has(pod.UID)
+				m.addWorker(ctx, pod, node)
 				return nil
 			})
 			stale.Delete(pod.UID)

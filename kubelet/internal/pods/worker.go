@@ -19,17 +19,17 @@ import (
 	"github.com/miniplane/miniplane/internal/runtime/clock"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/internal/runtime/runner"
-	"github.com/miniplane/miniplane/kubelet/internal/annotated"
+	"github.com/miniplane/miniplane/kubelet/internal/containers"
 	"github.com/miniplane/miniplane/kubelet/internal/host"
 	"github.com/miniplane/miniplane/kubelet/internal/lifecycle"
-	"github.com/miniplane/miniplane/kubelet/internal/storage"
 )
 
 // A podWorker holds what the kubelet knows of one pod. Unlike upstream's it has no goroutine: the
 // manager's queue runs one sync of a pod at a time.
 type podWorker struct {
-	key kube.Key
-	uid types.UID
+	key     kube.Key
+	uid     types.UID
+	runtime *containers.Pod
 
 	mu    sync.Mutex
 	state *lifecycle.Pod
@@ -37,10 +37,6 @@ type podWorker struct {
 	// mountFailedAt is when a failure to mount was last reported, and mountFailure what it was.
 	mountFailedAt time.Time
 	mountFailure  string
-	hasFiles      bool
-	deleted       bool
-	// synced, unless it is nil, is closed at the next sync.
-	synced chan struct{}
 }
 
 func (m *Manager) reconcile(ctx context.Context, key kube.Key) (time.Duration, error) {
@@ -93,7 +89,8 @@ func propagationOf(pod *corev1.Pod) *metav1.DeletionPropagation {
 
 // addWorker takes on a pod, which is admitted unless it has been before.
 func (m *Manager) addWorker(ctx context.Context, pod *corev1.Pod, node *corev1.Node) *podWorker {
-	w := &podWorker{key: kube.KeyOf(pod), uid: pod.UID, ip: pod.Status.PodIP, state: lifecycle.New(pod, annotated.Runtime{Profiles: m.profiles}, m.r.Clock.Now())}
+	w := &podWorker{key: kube.KeyOf(pod), uid: pod.UID, ip: pod.Status.PodIP, runtime: m.runtime.AddPod(pod, node)}
+	w.state = lifecycle.New(pod, w.runtime, m.r.Clock.Now())
 	switch {
 	case podstate.Terminal(pod):
 	case pod.Status.StartTime != nil:
@@ -139,7 +136,6 @@ func (m *Manager) syncPod(ctx context.Context, w *podWorker, pod *corev1.Pod, no
 		podSync := w.state.Sync(lifecycle.Input{Pod: pod, Now: m.r.Clock.Now(), HostIP: requests.HostIP, NodeReady: machine.Ready(node)})
 		requests.serve(&podSync)
 		result = podSync.Result()
-		w.wakeLogReaders()
 	})
 
 	updated := *pod
@@ -184,14 +180,9 @@ func (m *Manager) removeWorker(w *podWorker) {
 
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.deleted = true
-	w.wakeLogReaders()
+	w.state.PowerOff(m.r.Clock.Now())
+	w.runtime.Remove()
 	m.host.Addresses.ReleasePod(w.ip)
-	if w.hasFiles {
-		if err := m.folders.Remove(storage.OfPod(w.uid)); err != nil {
-			m.r.Log.Warn("the files of a deleted pod could not be removed", "pod", w.key, "error", err)
-		}
-	}
 }
 
 // locked gives the lock back even if f panics, so that the pod can still be deleted.
@@ -199,11 +190,4 @@ func (w *podWorker) locked(f func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	f()
-}
-
-func (w *podWorker) wakeLogReaders() {
-	if w.synced != nil {
-		close(w.synced)
-		w.synced = nil
-	}
 }

@@ -21,7 +21,8 @@ import (
 	"k8s.io/streaming/pkg/httpstream/spdy"
 	"k8s.io/streaming/pkg/httpstream/wsstream"
 
-	"github.com/miniplane/miniplane/kubelet/internal/shell"
+	"github.com/miniplane/miniplane/kubelet/internal/containers"
+	"github.com/miniplane/miniplane/kubelet/internal/kernel"
 )
 
 // streamTypes names the streams of an exec, in the order of their WebSocket channels.
@@ -32,6 +33,8 @@ type connection struct {
 	io.Closer
 	protocol string
 	streams  map[string]io.ReadWriteCloser
+	// awaitClose returns when either side has hung up.
+	awaitClose func()
 }
 
 // base64V4 is version 4 for clients that can send only text.
@@ -49,6 +52,24 @@ func (c *connection) finish(status metav1.Status) {
 }
 
 func (s *Server) exec(w http.ResponseWriter, r *http.Request) error {
+	command := r.URL.Query()["command"]
+	if len(command) == 0 {
+		return apierrors.NewBadRequest("you must specify a command")
+	}
+	return s.connect(w, r, false, func(ctx context.Context, c *containers.Container, streams kernel.Streams) int {
+		return c.Exec(ctx, command, streams)
+	})
+}
+
+func (s *Server) attach(w http.ResponseWriter, r *http.Request) error {
+	return s.connect(w, r, true, func(ctx context.Context, c *containers.Container, streams kernel.Streams) int {
+		c.Attach(ctx, streams)
+		return 0
+	})
+}
+
+// connect upgrades a request, and gives its streams to a session with the container that it names.
+func (s *Server) connect(w http.ResponseWriter, r *http.Request, mayHaveEnded bool, session func(context.Context, *containers.Container, kernel.Streams) int) error {
 	query := r.URL.Query()
 	tty := flag(query, "tty")
 	wanted := map[string]bool{
@@ -56,18 +77,15 @@ func (s *Server) exec(w http.ResponseWriter, r *http.Request) error {
 		corev1.StreamTypeStderr: flag(query, "stderr") && !tty, corev1.StreamTypeError: true, corev1.StreamTypeResize: tty,
 	}
 	switch {
-	case len(query["command"]) == 0:
-		return apierrors.NewBadRequest("you must specify a command")
 	case !wanted[corev1.StreamTypeStdin] && !wanted[corev1.StreamTypeStdout] && !wanted[corev1.StreamTypeStderr]:
 		return apierrors.NewBadRequest("you must specify at least 1 of stdin, stdout, stderr")
 	case !httpstream.IsUpgradeRequest(r):
 		return apierrors.NewBadRequest("Upgrade request required")
 	}
-	container, leave, err := s.pods.Enter(r.Context(), podOf(r), r.PathValue("container"))
+	container, err := s.pods.Container(podOf(r), r.PathValue("container"), mayHaveEnded)
 	if err != nil {
 		return err
 	}
-	defer leave()
 	upgrade := upgradeSPDY
 	if wsstream.IsWebSocketRequest(r) {
 		upgrade = upgradeWebSocket
@@ -77,9 +95,15 @@ func (s *Server) exec(w http.ResponseWriter, r *http.Request) error {
 		return nil // the handshake has answered
 	}
 	defer conn.Close()
-	defer context.AfterFunc(r.Context(), func() { conn.Close() })()
+	ctx, hangUp := context.WithCancel(r.Context())
+	defer hangUp()
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	go func() {
+		conn.awaitClose()
+		hangUp()
+	}()
 
-	streams := shell.Streams{Out: io.Discard, Err: io.Discard, TTY: tty}
+	streams := kernel.Streams{Out: io.Discard, TTY: tty}
 	for kind, stream := range conn.streams {
 		switch kind {
 		case corev1.StreamTypeStdin:
@@ -92,19 +116,18 @@ func (s *Server) exec(w http.ResponseWriter, r *http.Request) error {
 			go func() { _, _ = io.Copy(io.Discard, stream) }()
 		}
 	}
-	code := shell.Run(r.Context(), container, query["command"], streams)
-	conn.finish(exitStatus(code))
+	conn.finish(exitStatus(session(ctx, container, streams)))
 	return nil
 }
 
-func exitStatus(code uint8) metav1.Status {
+func exitStatus(code int) metav1.Status {
 	if code == 0 {
 		return metav1.Status{Status: metav1.StatusSuccess}
 	}
 	return metav1.Status{
 		Status: metav1.StatusFailure, Reason: remotecommand.NonZeroExitCodeReason,
 		Message: fmt.Sprintf("command terminated with non-zero exit code: %d", code),
-		Details: &metav1.StatusDetails{Causes: []metav1.StatusCause{{Type: remotecommand.ExitCodeCauseType, Message: strconv.Itoa(int(code))}}},
+		Details: &metav1.StatusDetails{Causes: []metav1.StatusCause{{Type: remotecommand.ExitCodeCauseType, Message: strconv.Itoa(code)}}},
 	}
 }
 
@@ -112,6 +135,8 @@ func upgradeWebSocket(w http.ResponseWriter, r *http.Request, wanted map[string]
 	channels := make([]wsstream.ChannelType, len(streamTypes))
 	for i, kind := range streamTypes {
 		switch {
+		case kind == corev1.StreamTypeError:
+			channels[i] = wsstream.ReadWriteChannel // no client sends on it, so a read ends when the socket does
 		case !wanted[kind]:
 			channels[i] = wsstream.IgnoreChannel
 		case kind == corev1.StreamTypeStdin || kind == corev1.StreamTypeResize:
@@ -130,12 +155,14 @@ func upgradeWebSocket(w http.ResponseWriter, r *http.Request, wanted map[string]
 	if err != nil {
 		return nil
 	}
+	first := slices.IndexFunc(channels, func(c wsstream.ChannelType) bool { return c == wsstream.WriteChannel || c == wsstream.ReadWriteChannel })
 	// An empty message on the first channel that leads to the client says that the command is under way.
-	if _, err := streams[slices.Index(channels, wsstream.WriteChannel)].Write(nil); err != nil {
+	if _, err := streams[first].Write(nil); err != nil {
 		socket.Close()
 		return nil
 	}
-	conn := &connection{socket, protocol, map[string]io.ReadWriteCloser{}}
+	conn := &connection{Closer: socket, protocol: protocol, streams: map[string]io.ReadWriteCloser{}}
+	conn.awaitClose = func() { _, _ = io.Copy(io.Discard, conn.streams[corev1.StreamTypeError]) }
 	for i, kind := range streamTypes {
 		if wanted[kind] {
 			conn.streams[kind] = streams[i]
@@ -170,7 +197,7 @@ func upgradeSPDY(w http.ResponseWriter, r *http.Request, wanted map[string]bool)
 		return nil
 	}
 	maps.DeleteFunc(wanted, func(_ string, want bool) bool { return !want })
-	conn, timeout := &connection{session, protocol, map[string]io.ReadWriteCloser{}}, time.After(remotecommand.DefaultStreamCreationTimeout)
+	conn, timeout := &connection{session, protocol, map[string]io.ReadWriteCloser{}, func() { <-session.CloseChan() }}, time.After(remotecommand.DefaultStreamCreationTimeout)
 	for len(conn.streams) < len(wanted) {
 		select {
 		case o := <-openings:

@@ -15,7 +15,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/streaming/pkg/httpstream/wsstream"
 
-	"github.com/miniplane/miniplane/kubelet/internal/lifecycle"
+	"github.com/miniplane/miniplane/kubelet/internal/logs"
 )
 
 // timestampLayout is RFC 3339 with all nine digits, as upstream prints it.
@@ -37,20 +37,21 @@ func (s *Server) logs(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	stream := func(ctx context.Context, send func(string) error) {
-		lines, wait := log.Read()
+		lines, next, more := log.Read(0)
 		lines = lines[max(int64(len(lines))-options.tailLines, 0):]
 		for {
 			text := options.format(lines)
 			text = text[:min(int64(len(text)), options.limitBytes)]
 			options.limitBytes -= int64(len(text))
-			if send(text) != nil || !options.follow || wait == nil || options.limitBytes == 0 {
+			if send(text) != nil || !options.follow || more == nil || options.limitBytes == 0 {
 				return
 			}
-			wait(ctx)
-			if ctx.Err() != nil {
+			select {
+			case <-more:
+			case <-ctx.Done():
 				return
 			}
-			lines, wait = log.Read()
+			lines, next, more = log.Read(next)
 		}
 	}
 	if wsstream.IsWebSocketRequest(r) {
@@ -68,7 +69,7 @@ func (s *Server) logs(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-func (o *logOptions) format(lines []lifecycle.Line) string {
+func (o *logOptions) format(lines []logs.Line) string {
 	var text strings.Builder
 	for _, line := range lines {
 		if line.At.Before(o.since) {
@@ -77,7 +78,7 @@ func (o *logOptions) format(lines []lifecycle.Line) string {
 		if o.timestamps {
 			text.WriteString(line.At.UTC().Format(timestampLayout) + " ")
 		}
-		text.WriteString(line.Text + "\n")
+		text.WriteString(line.Text)
 	}
 	return text.String()
 }

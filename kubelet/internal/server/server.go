@@ -108,6 +108,7 @@ func (s *Server) Serve(ctx context.Context) error {
 	routes := http.NewServeMux()
 	routes.Handle("GET "+kubeletapi.PathLogs+container, handler(s.logs))
 	routes.Handle(kubeletapi.PathExec+container, handler(s.exec))
+	routes.Handle(kubeletapi.PathAttach+container, handler(s.attach))
 	routes.Handle("GET "+kubeletapi.PathPodUsage, usage(s.pods.PodUsage))
 	routes.Handle("GET "+kubeletapi.PathNodeUsage, usage(func(key kube.Key, selector labels.Selector) kubeletapi.Usage {
 		return s.pods.NodeUsage(key.Name, selector)

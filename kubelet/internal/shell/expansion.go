@@ -1,154 +1,270 @@
 package shell
 
 import (
-	"context"
-	"fmt"
-	"io"
-	"strconv"
+	"errors"
+	"io/fs"
+	"regexp"
 	"strings"
 
 	"mvdan.cc/sh/v3/expand"
-	"mvdan.cc/sh/v3/interp"
+	"mvdan.cc/sh/v3/pattern"
 	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/miniplane/miniplane/kubelet/internal/kernel"
 )
 
-// The interpreter expands a command's words before any handler sees them, and a byte that is split into
-// words takes about a hundred in memory. So a script is rewritten to open two devices on the way, which
-// count what is about to be expanded. Redirections leave $? and `set -e` alone, as commands would not.
 const (
-	// variablesDevice goes on with "NAME WEIGHT " for each variable, a slash, and the arguments' text.
-	variablesDevice = "/dev/expands/"
-	// outputDevice goes on with a weight, and takes the output of a command substitution.
-	outputDevice = "/dev/substitutes/"
-
-	// What a byte counts as.
-	splitWeight  = 128
-	outputWeight = 16
-	quotedWeight = 4
-
-	// The names under which the arguments are counted, and all variables.
-	arguments, allVariables = "@", "!"
+	// Package expand takes about fieldBytes for each word that it splits off. One command's words may take
+	// maxExpansion, beyond which the container is out of memory.
+	fieldBytes   = 100
+	maxExpansion = 64 << 20
+	// maxMatchWork bounds a text's length times its pattern's, since nothing can interrupt a match.
+	maxMatchWork = 1 << 26
+	// stringBytes is what a string in a list takes beside its text.
+	stringBytes  = 16
+	patternSteps = 10
 )
 
-// countExpansions has a statement count its own expansions.
-func countExpansions(statement *syntax.Stmt) {
-	var weights strings.Builder
-	_, copies := growth(statement)
-	usesArguments := false
-	var visit func(weight int, settled bool) func(syntax.Node) bool
-	visit = func(weight int, settled bool) func(syntax.Node) bool {
-		return func(node syntax.Node) bool {
-			switch node := node.(type) {
-			case *syntax.Stmt:
-				return node == statement
-			case *syntax.DblQuoted, *syntax.Assign, *syntax.Redirect:
-				if !settled {
-					syntax.Walk(node, visit(quotedWeight, true))
-					return false
-				}
-			case *syntax.CmdSubst:
-				countOutput(node, max(weight, outputWeight))
-				return false
-			case *syntax.ParamExp:
-				if !settled { // quotes within it do not keep its result from being split
-					syntax.Walk(node, visit(weight, true))
-					return false
-				}
-				for _, name := range sourcesOf(node) {
-					usesArguments = usesArguments || name == arguments
-					fmt.Fprintf(&weights, "%s %d ", name, copies*weightOf(node, weight))
-				}
-			}
-			return true
+func sizeOf(texts []string) (size int) {
+	for _, text := range texts {
+		size += len(text) + stringBytes
+	}
+	return size
+}
+
+// countExpansion counts a text that is about to be copied, and perhaps split.
+func (s *shell) countExpansion(text string) {
+	fields := len(text) / 2
+	if ifs, own := s.own["IFS"]; !own || len(ifs.Str) <= 3 && strings.Trim(ifs.Str, " \t\n") == "" {
+		fields = min(fields, strings.Count(text, " ")+strings.Count(text, "\n")+strings.Count(text, "\t"))
+	}
+	s.spend(len(text) + fields*fieldBytes)
+}
+
+func (s *shell) spend(bytes int) {
+	s.expanded += bytes
+	if s.expanded > maxExpansion {
+		s.p.Hold(s.expanded)
+	}
+	if bytes >= kernel.BytesPerStep {
+		s.p.Work(bytes / kernel.BytesPerStep)
+	}
+}
+
+// config returns what expands the given nodes, once it has looked for what would take too much to.
+func (s *shell) config(nodes ...syntax.Node) *expand.Config {
+	config := &expand.Config{
+		Env: (*environ)(s), CmdSubst: s.substitute, ProcSubst: s.substituteProcess,
+		NoUnset: s.noUnset, NullGlob: s.nullGlob, DotGlob: s.dotGlob,
+	}
+	if !s.noGlob {
+		config.ReadDir2 = s.readDir
+	}
+	for _, node := range nodes {
+		s.checkPatterns(node)
+	}
+	return config
+}
+
+func (s *shell) checkPatterns(root syntax.Node) {
+	for node := range syntax.Preorder(root) {
+		parameter, ok := node.(*syntax.ParamExp)
+		if !ok || parameter.Param == nil {
+			continue
+		}
+		var wanted, with *syntax.Word
+		switch {
+		case parameter.Repl != nil:
+			wanted, with = parameter.Repl.Orig, parameter.Repl.With
+		case parameter.Exp != nil && strings.ContainsAny(parameter.Exp.Op.String(), "#%^,"):
+			wanted = parameter.Exp.Word
+		default:
+			continue
+		}
+		size := sizeOfVariable(s.get(parameter.Param.Value))
+		s.checkMatch(size, s.estimate(wanted))
+		if with != nil && parameter.Repl.All {
+			s.spend(size * s.estimate(with))
 		}
 	}
-	syntax.Walk(statement, visit(splitWeight, false))
-	if weights.Len() == 0 {
-		return
-	}
-	device := quoted(variablesDevice + weights.String() + "/")
-	if usesArguments {
-		device.Parts = append(device.Parts, quotedParameter(arguments))
-	}
-	statement.Redirs = append([]*syntax.Redirect{{Op: syntax.RdrOut, N: &syntax.Lit{Value: "2"}, Word: device}}, statement.Redirs...)
 }
 
-// sourcesOf returns the names of what an expansion may copy.
-func sourcesOf(p *syntax.ParamExp) []string {
-	switch {
-	case p.Excl || p.Param == nil:
-		return []string{allVariables, arguments}
-	case p.Length:
-		return nil
-	case syntax.ValidName(p.Param.Value):
-		return []string{p.Param.Value}
-	case strings.ContainsAny(p.Param.Value, "@*123456789"):
-		return []string{arguments}
+// estimate returns about how long a word can become.
+func (s *shell) estimate(word *syntax.Word) (size int) {
+	const outputBytes = 1 << 10
+	if word == nil {
+		return 0
 	}
-	return nil
+	for node := range syntax.Preorder(word) {
+		switch node := node.(type) {
+		case *syntax.Lit:
+			size += len(node.Value)
+		case *syntax.SglQuoted:
+			size += len(node.Value)
+		case *syntax.CmdSubst:
+			size += outputBytes
+		case *syntax.ParamExp:
+			if node.Param != nil {
+				size += sizeOfVariable(s.get(node.Param.Value))
+			}
+		}
+	}
+	return size
 }
 
-func weightOf(p *syntax.ParamExp, weight int) int {
-	if p.Param != nil && p.Param.Value == arguments {
-		weight = splitWeight // in quotes too
+func (s *shell) checkMatch(textBytes, patternBytes int) {
+	if textBytes*patternBytes > maxMatchWork {
+		s.lack("a pattern of %d bytes on a text of %d", patternBytes, textBytes)
+		s.p.Crash(kernel.SIGKILL)
 	}
-	if p.Repl != nil && p.Repl.With != nil {
-		weight *= max(1, len(p.Repl.With.Lit()))
-	}
-	return weight
+	s.p.Work(patternSteps + patternBytes + textBytes*patternBytes/kernel.BytesPerStep)
 }
 
-func countOutput(substitution *syntax.CmdSubst, weight int) {
-	if len(substitution.Stmts) == 0 {
-		return
-	}
-	if only := substitution.Stmts[0]; len(substitution.Stmts) == 1 && only.Cmd == nil && len(only.Redirs) == 1 && only.Redirs[0].Op == syntax.RdrIn {
-		only.Cmd = call("/bin/cat").Cmd // $(<file)
-	}
-	substitution.Stmts = []*syntax.Stmt{{
-		Cmd:    &syntax.Block{Stmts: substitution.Stmts},
-		Redirs: []*syntax.Redirect{{Op: syntax.RdrOut, Word: quoted(outputDevice + strconv.Itoa(weight))}},
-	}}
-}
-
-// openCountingDevice opens one of the two devices. It returns nil for any other name.
-func (s *session) openCountingDevice(ctx context.Context, name string) (io.ReadWriteCloser, error) {
-	streams := interp.HandlerCtx(ctx)
-	if weight, ok := strings.CutPrefix(name, outputDevice); ok {
-		return writeOnly(&metered{streams.Stdout, &s.limits, &s.expanded, number(weight)}, nil), nil
-	}
-	request, ok := strings.CutPrefix(name, variablesDevice)
-	if !ok {
+func (s *shell) readDir(name string) ([]fs.DirEntry, error) {
+	s.p.Work(20)
+	entries, err := s.p.Box.Files.ReadDir(s.p.Path(name))
+	s.spend(len(entries) * (fieldBytes + len(name)))
+	if errors.Is(err, fs.ErrPermission) {
 		return nil, nil
 	}
-	weights, argumentText, _ := strings.Cut(request, "/")
-	cost := 0
-	for pairs := strings.Fields(weights); len(pairs) >= 2; pairs = pairs[2:] {
-		size := len(streams.Env.Get(pairs[0]).Str)
-		switch pairs[0] {
-		case arguments:
-			size = len(argumentText)
-		case allVariables:
-			size = sizeOf(streams.Env)
+	return entries, err
+}
+
+func (s *shell) expansionFailed(err error) {
+	var unset expand.UnsetParameterError
+	switch {
+	case err == nil:
+	case s.dialect == bash && errors.As(err, &unset):
+		s.abort(statusNotFound, "%v", err)
+	case s.dialect == bash:
+		s.abort(1, "%v", err)
+	case errors.As(err, &unset) && (unset.Message == "unbound variable" || unset.Message == ""):
+		s.abort(statusMisuse, "%s: parameter not set", unset.Node.Param.Value)
+	default:
+		s.abort(statusMisuse, "%v", err)
+	}
+}
+
+// plain returns a word that needs no expansion.
+func plain(word *syntax.Word) (text string, ok bool) {
+	if len(word.Parts) != 1 {
+		return "", false
+	}
+	switch part := word.Parts[0].(type) {
+	case *syntax.Lit:
+		return part.Value, part.Value == "[" || !strings.ContainsAny(part.Value, "*?[~{")
+	case *syntax.SglQuoted:
+		return part.Value, !part.Dollar
+	}
+	return "", false
+}
+
+// fields expands words as a command's are.
+func (s *shell) fields(words ...*syntax.Word) []string {
+	fields := make([]string, 0, len(words))
+	for _, word := range words {
+		if text, ok := plain(word); ok {
+			fields = append(fields, text)
+		} else if s.flow == onward {
+			fields = s.appendFields(fields, word)
 		}
-		cost += size * number(pairs[1])
 	}
-	if cost <= maxVariables {
-		cost = 0 // a loop may do this any number of times, and calls can't nest deeply enough for it to add up
-	}
-	return writeOnly(streams.Stderr, nil), s.spend(&s.expanded, cost)
+	return fields
 }
 
-// number reads a weight. A script can name the devices itself, and must gain nothing by that.
-func number(text string) int {
-	n, _ := strconv.ParseUint(text, 10, 24)
-	return int(n)
+func (s *shell) appendFields(fields []string, word *syntax.Word) []string {
+	s.p.Work(2)
+	for field, err := range expand.FieldsSeq(s.config(word), word) {
+		if err != nil && strings.HasPrefix(err.Error(), "brace expansion") {
+			s.lack("%v", err)
+		}
+		s.expansionFailed(err)
+		s.spend(len(field) + stringBytes)
+		fields = append(fields, field)
+	}
+	return fields
 }
 
-func sizeOf(variables expand.Environ) (size int) {
-	variables.Each(func(name string, v expand.Variable) bool {
-		size += len(name) + len(v.Str)
-		return true
-	})
-	return size
+// literal expands a word as an assignment's is. It may be nil.
+func (s *shell) literal(word *syntax.Word) string {
+	if word == nil {
+		return ""
+	}
+	if text, ok := plain(word); ok {
+		return text
+	}
+	s.p.Work(2)
+	text, err := expand.Literal(s.config(word), word)
+	s.expansionFailed(err)
+	return text
+}
+
+func (s *shell) document(r *syntax.Redirect) (text string) {
+	if r.Hdoc == nil {
+		return ""
+	}
+	if _, unquoted := r.Word.Parts[0].(*syntax.Lit); unquoted && len(r.Word.Parts) == 1 {
+		var err error
+		text, err = expand.Document(s.config(r.Hdoc), r.Hdoc)
+		s.expansionFailed(err)
+	} else {
+		text = r.Hdoc.Lit()
+	}
+	s.spend(len(text))
+	if r.Op != syntax.DashHdoc {
+		return text
+	}
+	var trimmed strings.Builder
+	for line := range strings.Lines(text) {
+		trimmed.WriteString(strings.TrimLeft(line, "\t"))
+	}
+	return trimmed.String()
+}
+
+// arithmetic evaluates an expression, which may be nil.
+func (s *shell) arithmetic(expression syntax.ArithmExpr) int {
+	if expression == nil {
+		return 0
+	}
+	s.p.Work(2)
+	value, err := expand.Arithm(s.config(expression), expression)
+	s.expansionFailed(err)
+	return value
+}
+
+// let is arithmetic for an expression that may be in quotes.
+func (s *shell) let(expression syntax.ArithmExpr) int {
+	if word, ok := expression.(*syntax.Word); ok {
+		return s.calculate(s.literal(word))
+	}
+	return s.arithmetic(expression)
+}
+
+func (s *shell) calculate(text string) int {
+	if strings.TrimSpace(text) == "" {
+		return 0
+	}
+	if parsed := s.parse("((" + text + "))"); parsed != nil && len(parsed.statements) == 1 {
+		if command, ok := parsed.statements[0].Cmd.(*syntax.ArithmCmd); ok {
+			return s.arithmetic(command.X)
+		}
+	}
+	s.abort(statusMisuse, "arithmetic syntax error")
+	return 0
+}
+
+// matches reports whether a text fits a pattern, as in case.
+func (s *shell) matches(text string, word *syntax.Word) bool {
+	if wanted, ok := plain(word); ok {
+		return text == wanted
+	}
+	wanted, err := expand.Pattern(s.config(word), word)
+	s.expansionFailed(err)
+	s.checkMatch(len(text), len(wanted))
+	expression, err := pattern.Regexp(wanted, pattern.EntireString)
+	if err != nil {
+		return text == wanted
+	}
+	matched, _ := regexp.MatchString(expression, text) // what does not compile matches nothing
+	return matched
 }

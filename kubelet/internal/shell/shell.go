@@ -1,250 +1,247 @@
-// Package shell is what `exec` opens: a shell, built in, that sees one container's files and
-// nothing of the host. It runs no program, and its limits stop a script that runs away.
-//
-// The language is bash's, less what cannot be bounded: background jobs, arrays, process
-// substitution, eval, source and trap. The stages of a pipeline run one after another.
 package shell
 
 import (
-	"bufio"
-	"bytes"
-	"context"
-	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
+	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
 
-	"github.com/miekg/dns"
-	"golang.org/x/term"
-	"mvdan.cc/sh/v3/expand"
-	"mvdan.cc/sh/v3/interp"
 	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/miniplane/miniplane/kubelet/internal/kernel"
 )
 
-// Container is what a shell can see.
-type Container struct {
-	// Domain is empty unless the pod has a subdomain.
-	Hostname, Domain string
-	// Env holds NAME=VALUE, of which the last for a name counts.
-	Env []string
-	// Dir is the working directory.
-	Dir   string
-	Files *Files
-	// TimeLimit replaces the usual limit on a script's wall time.
-	TimeLimit time.Duration
-	// Search is the DNS search path, Nameserver the address to show, and Resolve asks the cluster's DNS.
-	Search     []string
-	Nameserver string
-	Resolve    func(context.Context, *dns.Msg) (*dns.Msg, error)
+// A dialect is which real shell is meant.
+type dialect uint8
+
+const (
+	ash dialect = iota
+	dash
+	bash
+)
+
+// A flow is how a shell leaves the statements that it is in.
+type flow uint8
+
+const (
+	onward flow = iota
+	breaking
+	continuing
+	returning
+	// aborting ends a script, and only the line of an interactive shell.
+	aborting
+	exiting
+)
+
+// A shell is the state of one sh process.
+type shell struct {
+	*Launcher
+	p       *kernel.Proc
+	dialect dialect
+	// name is $0, and pid is $$.
+	name    string
+	pid     int
+	params  []string
+	started time.Time
+	variables
+	options
+	functions map[string]*syntax.Stmt
+	aliases   map[string]string
+	traps     map[kernel.Signal]string
+	fds       descriptors
+	// children run in the background, and lastChild is $!.
+	children  []*kernel.Proc
+	lastChild int
+
+	status int
+	flow   flow
+	// levels counts the loops that a break has yet to leave.
+	levels int
+	// How deep it is in loops, in statements, and in conditions, which errexit spares.
+	loops, depth, conditions int
+	line                     uint
+	// last is the statement after which the process has nothing left to do.
+	last *syntax.Stmt
+	// expanded is the memory that the current command's words take, and substituted says that they have run a command.
+	expanded    int
+	substituted bool
+	// optionOffset is how far getopts is into an argument.
+	optionOffset int
+	// standalone says that it runs one builtin as a program.
+	interactive, standalone, inTrap, inFunction bool
 }
 
-// Streams connects a shell to its user. In may be nil.
-type Streams struct {
-	In       io.Reader
-	Out, Err io.Writer
-	// TTY says that In and Out are a raw terminal.
-	TTY bool
-}
-
-// A session is one exec. Its scripts run on the caller's goroutine.
-type session struct {
-	Container
-	limits
-	// input is the user's, and terminal is set if they type it.
-	input    *bufio.Reader
-	terminal *term.Terminal
-	pipes    map[string]*bytes.Buffer
-	depth    int
-	// line is set while `read` runs.
-	line atomic.Pointer[line]
-	// inherited is the size of the container's own variables.
-	inherited int
-}
-
-// Run runs a command, which as a rule is "sh" with or without a script, and returns its exit code.
-func Run(ctx context.Context, c Container, command []string, streams Streams) (code uint8) {
-	s := &session{Container: c, pipes: map[string]*bytes.Buffer{}, inherited: len(strings.Join(c.Env, ""))}
-	if streams.In == nil {
-		streams.In = strings.NewReader("")
+func (l *Launcher) newShell(p *kernel.Proc, program string) *shell {
+	s := &shell{Launcher: l, p: p, name: p.Args[0], pid: p.PID(), started: p.Kernel().Now(), variables: variables{inherited: p.Env}}
+	switch {
+	case program == "bash" || program == "zsh":
+		s.dialect = bash
+	case !p.Box.Image.Busybox():
+		s.dialect = dash
 	}
-	if streams.TTY {
-		s.terminal = term.NewTerminal(struct {
-			io.Reader
-			io.Writer
-		}{streams.In, streams.Out}, "")
-		streams.In, streams.Out, streams.Err = &terminalReader{terminal: s.terminal}, s.terminal, s.terminal
+	s.fds = descriptors{inherit(p.Stdin, nil), inherit(nil, p.Stdout), inherit(nil, p.Stderr)}
+	return s
+}
+
+func (s *shell) close() { s.fds.release() }
+
+// runShell is the program sh.
+func (l *Launcher) runShell(p *kernel.Proc, program string, args []string) (status int) {
+	s := l.newShell(p, program)
+	defer s.close()
+	start, ok := s.readInvocation(args)
+	if !ok {
+		return statusMisuse
 	}
-	s.input = bufio.NewReader(streams.In)
-	defer func() {
-		// The interpreter panics on some scripts, and the whole cluster may share this process.
-		if failure := recover(); failure != nil {
-			fmt.Fprintf(streams.Err, "sh: this shell cannot run that: %v\n", failure)
-			code = 2
+	operands := start.operands
+	switch {
+	case start.command && len(operands) == 0:
+		return s.fail(statusMisuse, "-c requires an argument")
+	case start.command:
+		if len(operands) > 1 {
+			s.name, s.params = operands[1], operands[2:]
 		}
-	}()
-
-	out, errOut := s.counted(streams.Out, &s.output), s.counted(streams.Err, &s.output)
-	if isShell(command[0]) && scriptless(command[1:]) {
-		runner, err := s.newRunner(c.Env, c.Dir, nil, nil, out, errOut)
-		if err != nil {
-			return exitCode(err, streams.Err)
+		s.runMain(operands[0])
+	case len(operands) > 0 && !start.fromInput:
+		text, ok := s.readScript(operands[0])
+		if !ok {
+			return s.status
 		}
-		return s.interact(ctx, runner, streams.Err)
+		s.name, s.params = operands[0], operands[1:]
+		s.runMain(text)
+	default:
+		s.params = operands
+		s.interactive = start.interactive || kernel.IsTerminal(s.fds[0])
+		s.runInput()
 	}
-	in, err := s.asFile(io.NopCloser(io.LimitReader(s.input, maxMoved+1)))
-	if err != nil {
-		return exitCode(err, streams.Err)
+	return s.finish()
+}
+
+// runMain runs the script that is all that the process has to do.
+func (s *shell) runMain(text string) {
+	script := s.parse(text)
+	if script == nil {
+		return
 	}
-	defer in.Close()
-	runner, err := s.newRunner(c.Env, c.Dir, nil, in, out, errOut)
+	if s.p.Strict() {
+		s.foresee(script)
+	}
+	if n := len(script.statements); n > 0 && script.failure == nil {
+		s.last = script.statements[n-1]
+	}
+	s.runScript(script)
+}
+
+func (s *shell) runScript(script *script) {
+	if script == nil {
+		return
+	}
+	if !s.noExec {
+		s.statements(script.statements)
+	}
+	if script.failure != nil && s.flow == onward {
+		s.abort(statusMisuse, "syntax error: %v", script.failure)
+	}
+}
+
+// readScript returns a file's text, or reports why not.
+func (s *shell) readScript(name string) (text string, ok bool) {
+	file, err := s.p.Open(name, os.O_RDONLY, 0)
+	var content []byte
 	if err == nil {
-		err = s.runLimited(ctx, runner, call(command...))
+		defer file.Close()
+		content, err = io.ReadAll(io.LimitReader(file, maxScript+1))
 	}
-	return exitCode(err, streams.Err)
+	switch {
+	case err == nil:
+	case s.dialect == bash:
+		s.status = s.fail(statusNotFound, "%s: %s", name, cause(err))
+	default:
+		s.status = s.fail(statusMisuse, "can't open '%s': %s", name, cause(err))
+	}
+	return string(content), err == nil
 }
 
-func isShell(name string) bool { return commandName(name) == "sh" || commandName(name) == "bash" }
-
-func scriptless(args []string) bool {
-	return len(args) == 0 || len(args) == 1 && (args[0] == "-i" || args[0] == "-l" || args[0] == "-s" || args[0] == "-")
+// finish runs the EXIT trap, and returns the status to exit with.
+func (s *shell) finish() (status int) {
+	action := s.traps[trapExit]
+	delete(s.traps, trapExit)
+	s.flow, s.inTrap = onward, false
+	s.runTrap(action)
+	return s.status
 }
 
-// exitCode reports an error that is more than an exit status.
-func exitCode(err error, errOut io.Writer) uint8 {
-	var status interp.ExitStatus
-	if err == nil || errors.As(err, &status) {
-		return uint8(status)
-	}
-	fmt.Fprintf(errOut, "sh: %v\n", err)
-	if errors.Is(err, errLimit) {
-		return 137
-	}
-	return 2
-}
-
-// interact runs each command as soon as the user's lines complete it.
-func (s *session) interact(ctx context.Context, runner *interp.Runner, errOut io.Writer) (code uint8) {
-	for pending := ""; ctx.Err() == nil; {
-		prompt := runner.Dir + " # "
-		if pending != "" {
-			prompt = "> "
-		}
-		line, ended := s.readLine(prompt)
-		pending += line
-		script, err := parse(pending)
-		if !ended && (syntax.IsIncomplete(err) || err == nil && strings.HasSuffix(pending, "\\\n")) {
-			continue
-		}
-		pending = ""
-		if err == nil && len(script.Stmts) > 0 {
-			err = s.runLimited(ctx, runner, script.Stmts...)
-		} else if err == nil && !ended {
-			continue
-		} else if err == nil {
-			break
-		}
-		var status interp.ExitStatus
-		broken := err != nil && !errors.As(err, &status)
-		code = exitCode(err, errOut)
-		if ended || broken && s.terminal == nil || !broken && runner.Exited() {
-			break
+// subshell returns a child that has not started, and runs f on a copy of the shell. It takes over
+// the streams that are given, by descriptor.
+func (s *shell) subshell(streams descriptors, f func(*shell)) *kernel.Proc {
+	sub := *s
+	s.p.Work(len(s.own) + len(s.functions))
+	sub.own, sub.functions, sub.aliases = maps.Clone(s.own), maps.Clone(s.functions), maps.Clone(s.aliases)
+	sub.traps, sub.children, sub.scopes, sub.last = nil, nil, nil, nil
+	sub.interactive, sub.inTrap, sub.loops = false, false, 0
+	sub.fds = s.fds.clone()
+	for fd, given := range streams {
+		if given != nil {
+			sub.fds.set(fd, given)
 		}
 	}
-	return code
+	s.publishStreams()
+	sub.p = s.p.Fork(func(p *kernel.Proc) int {
+		p.Hold(len(sub.own) * variableBytes)
+		sub.publishStreams()
+		f(&sub)
+		return sub.finish()
+	})
+	sub.p.AtExit = sub.close
+	return sub.p
 }
 
-// readLine returns the user's next line, or enough of it to be refused.
-func (s *session) readLine(prompt string) (_ string, ended bool) {
-	if s.terminal != nil {
-		s.terminal.SetPrompt(prompt)
-		defer s.terminal.SetPrompt("")
-	}
-	var line []byte
-	for {
-		part, err := s.input.ReadSlice('\n')
-		line = append(line, part...)
-		if !errors.Is(err, bufio.ErrBufferFull) || len(line) > maxScript {
-			return string(line), err != nil
-		}
+// only runs a statement as all that a subshell has to do.
+func only(statement *syntax.Stmt) func(*shell) {
+	return func(s *shell) {
+		s.last = statement
+		s.foreground(statement)
 	}
 }
 
-// terminalReader reads a terminal line by line.
-type terminalReader struct {
-	terminal *term.Terminal
-	rest     string
+// fail reports an error in the shell's own name, and returns the status.
+func (s *shell) fail(status int, format string, args ...any) int {
+	prefix := s.name + ": "
+	switch {
+	case s.line == 0 || s.standalone:
+	case s.dialect == dash:
+		prefix += fmt.Sprintf("%d: ", s.line)
+	case s.interactive:
+	case s.dialect == bash, !slices.Contains([]string{"sh", "/bin/sh", "ash", "/bin/ash"}, s.name):
+		prefix += fmt.Sprintf("line %d: ", s.line)
+	}
+	_, _ = io.WriteString(s.fds.get(2), prefix+fmt.Sprintf(format, args...)+"\n") // there is nowhere else to say it
+	return status
 }
 
-func (t *terminalReader) Read(p []byte) (int, error) {
-	if t.rest == "" {
-		line, err := t.terminal.ReadLine()
-		if err != nil && !errors.Is(err, term.ErrPasteIndicator) {
-			return 0, err
-		}
-		t.rest = line + "\n"
+// abort is fail for an error that ends a script.
+func (s *shell) abort(status int, format string, args ...any) {
+	if s.flow < aborting {
+		s.status, s.flow = s.fail(status, format, args...), aborting
 	}
-	n := copy(p, t.rest)
-	t.rest = t.rest[n:]
-	return n, nil
 }
 
-// newRunner returns an interpreter whose every way to the host leads to the session instead.
-func (s *session) newRunner(env []string, dir string, params []string, in io.Reader, out, errOut io.Writer) (*interp.Runner, error) {
-	environ := &environ{Environ: expand.ListEnviron(env...), starting: true}
-	runner, err := interp.New(
-		interp.Env(environ), interp.Dir("/"), interp.StdIO(in, out, errOut), interp.Params(params...),
-		interp.CallHandler(s.checkCall),
-		interp.ExecHandlers(func(interp.ExecHandlerFunc) interp.ExecHandlerFunc { return s.exec }),
-		interp.OpenHandler(s.redirect),
-		interp.StatHandler(func(_ context.Context, name string, _ bool) (os.FileInfo, error) { return s.Files.stat(name) }),
-		interp.ReadDirHandler2(func(_ context.Context, name string) ([]os.DirEntry, error) {
-			if err := s.spend(&s.moved, entryCost); err != nil {
-				return nil, err
-			}
-			entries, err := s.Files.readDir(name)
-			if over := s.spend(&s.expanded, len(entries)*(callCost+len(name))); over != nil {
-				return nil, over
-			}
-			return entries, err
-		}),
-		interp.AccessHandler(func(_ context.Context, name string, _ interp.AccessMode) error {
-			_, err := s.Files.stat(name)
-			return err
-		}),
-	)
-	if err != nil {
-		return nil, err
-	}
-	runner.Dir = dir
-	runner.Reset()
-	environ.starting = false
-	return runner, nil
+// lack is abort for what the real shell could do.
+func (s *shell) lack(format string, args ...any) (status int) {
+	s.publishStreams()
+	s.status, s.flow = s.p.Lack(format, args...), aborting
+	return s.status
 }
 
-// environ answers the questions for which the interpreter would otherwise turn to the host.
-type environ struct {
-	expand.Environ
-	starting bool
+// print writes a builtin's output, and returns its status.
+func (s *shell) print(text string) (status int) {
+	if _, err := io.WriteString(s.fds.get(1), text); err != nil {
+		return s.fail(1, "write error: %s", cause(err))
+	}
+	return 0
 }
 
-func (e *environ) Get(name string) expand.Variable {
-	text := func(value string) expand.Variable { return expand.Variable{Set: true, Kind: expand.String, Str: value} }
-	if user, ok := strings.CutPrefix(name, "HOME "); ok {
-		return text("~" + user)
-	}
-	switch v := e.Environ.Get(name); {
-	case name == "TMPDIR" && e.starting:
-		// The interpreter opens some names in this folder itself. Nothing can be below a device.
-		return text(os.DevNull + "/tmp")
-	case v.IsSet():
-		return v
-	case name == "HOME":
-		return text("/")
-	case name == "UID" || name == "EUID" || name == "GID":
-		return text("0")
-	}
-	return expand.Variable{}
-}
+func quote(word string) string { return "'" + strings.ReplaceAll(word, "'", `'"'"'`) + "'" }

@@ -1,221 +1,182 @@
-package shell
+package shell_test
 
 import (
-	"bytes"
-	"context"
-	"errors"
-	"fmt"
 	"os"
-	"path/filepath"
-	"runtime"
+	"strconv"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
-	"github.com/miekg/dns"
+	"github.com/miniplane/miniplane/kubelet/internal/kernel"
+	"github.com/miniplane/miniplane/kubelet/internal/kernel/kerneltest"
+	"github.com/miniplane/miniplane/kubelet/internal/programs"
+	"github.com/miniplane/miniplane/kubelet/internal/shell"
+	"github.com/miniplane/miniplane/kubelet/internal/toolbox/toolboxtest"
+	"github.com/miniplane/miniplane/kubelet/internal/vfs"
 )
 
-const hostSecret = "what only the host knows"
+const day = 24 * time.Hour
 
-// A box is a container beside a host file that it must never reach.
-type box struct {
-	Container
-	host string
+func newJob(t testing.TB, m *kerneltest.Machine, dialect, script string) *kernel.Job {
+	image, program := map[string]string{"ash": "busybox", "dash": "debian", "bash": "debian"}[dialect], "sh"
+	if dialect == "bash" {
+		program = "bash"
+	}
+	box := toolboxtest.Box(t, image, vfs.User{}, m.Clock.Now)
+	box.Launch = shell.NewLauncher(programs.Named).Launch
+	return &kernel.Job{Box: box, Args: []string{program, "-c", script}, Env: []string{"PATH=/usr/bin:/bin", "HOME=/root"}, Dir: "/root", Strict: true}
 }
 
-func newBox(t testing.TB) box {
-	t.Helper()
-	b := box{host: t.TempDir(), Container: Container{
-		Hostname: "web-0", Env: []string{"GREETING=hello"}, Dir: "/", Files: &Files{},
-		Resolve: func(context.Context, *dns.Msg) (*dns.Msg, error) { return nil, errors.New("no DNS") },
-	}}
-	t.Cleanup(b.Files.Close)
-	err := os.WriteFile(filepath.Join(b.host, "secret"), []byte("echo "+hostSecret), 0o700)
-	for _, mount := range [][2]string{{"root", "/"}, {"data", "/data"}} {
-		err = errors.Join(err, os.Mkdir(filepath.Join(b.host, mount[0]), 0o700))
-		root, openErr := os.OpenRoot(filepath.Join(b.host, mount[0]))
-		if err = errors.Join(err, openErr); err == nil {
-			err = b.Files.Mount(Mount{Path: mount[1], Root: root})
-		}
-	}
+func run(t testing.TB, dialect, script string) *kerneltest.Result {
+	m := kerneltest.New(t)
+	return m.Run(newJob(t, m, dialect, script), day)
+}
+
+type example struct{ name, script, outcomes string }
+
+func examples(t testing.TB) (all []example) {
+	text, err := os.ReadFile("testdata/scripts.txt")
 	if err != nil {
 		t.Fatal(err)
 	}
-	return b
-}
-
-func (b box) run(ctx context.Context, input string, command ...string) (string, uint8) {
-	var out bytes.Buffer
-	code := Run(ctx, b.Container, command, Streams{In: strings.NewReader(input), Out: &out, Err: &out})
-	return out.String(), code
-}
-
-// checkHost fails if the output shows the host's file, or if the host's folder has changed.
-func (b box) checkHost(t *testing.T, out string) {
-	t.Helper()
-	entries, _ := os.ReadDir(b.host)
-	secret, _ := os.ReadFile(filepath.Join(b.host, "secret"))
-	if strings.Contains(out, hostSecret) || len(entries) != 3 || string(secret) != "echo "+hostSecret {
-		t.Errorf("the host was reached: it has %v, and the output is %q", entries, out)
+	for _, part := range strings.Split(string(text), "\n=== ")[1:] {
+		name, rest, _ := strings.Cut(part, "\n")
+		script, outcomes, _ := strings.Cut(rest, "\n--- ")
+		all = append(all, example{name, script + "\n", outcomes})
 	}
+	return all
 }
 
-func TestScripts(t *testing.T) {
-	for script, want := range map[string]string{
-		"echo a > /data/f; echo b >> /data/f; cat < /data/f | cat | cat": "a\nb\n0",
-		"mkdir -p data/x/y; cd data; touch .h z; ls; ls -a x/..":         "x\nz\n.h\nx\nz\n0",
-		"mkdir d; touch d/f; rm d; rm -rf d nope; ls":                    "rm: /d: Is a directory\ndata\n0",
-		"touch /data/f; rm -r /data; ls /data":                           "rm: /data: Device or resource busy\n0",
-		"export A=1; B=2; env; sh -c 'echo $A$B $1' sh x":                "A=1\nGREETING=hello\n1 x\n0",
-		"echo $(hostname) {1..3} ${GREETING/l/L} $((6*7))":               "web-0 1 2 3 heLlo 42\n0",
-		"touch a.x b.x; for f in *.x; do [ -f $f ] && echo $f; done":     "a.x\nb.x\n0",
-		"greet() { echo $GREETING $1; }; greet you | cat":                "hello you\n0",
-		"cat <<END | while read a; do echo got $a; done\n1\n2\nEND":      "got 1\ngot 2\n0",
-		"x=$(exit 3); echo $?; set -e; false | true; false; echo no":     "3\n1",
-		"echo 'echo from a file' > s; /bin/sh s; /bin/echo done":         "from a file\ndone\n0",
-		"\ufeffecho a\r\necho b\r\n":                                     "a\nb\n0",
-		"cat nope 2>/dev/null || cat nope":                               "cat: /nope: No such file or directory\n1",
-		"set -eu; false && :; for i in 1; do echo $? ${no:-$i}; done":    "1 1\n0",
-		"f() { echo $# \"$@\" $2; }; f 'a  b' c; x=y y=z; echo ${!x}":    "2 a  b c c\nz\n0",
-		"echo a b > f; echo $(<f) \"$(echo $0 >&2; echo c 2>&1)\"":       "gosh\na b c\n0",
-		"f=e; exec 2>$f; cat nope; read l < e; echo \"$l\"; cat < /":     "cat: /nope: No such file or directory\n1",
-		"ls -Z":    "ls: unknown option -Z\n1",
-		"echo a &": "sh: 1:1: this shell has no background jobs\n2",
-	} {
-		if out, code := newBox(t).run(t.Context(), "", "sh", "-c", script); fmt.Sprint(out, code) != want {
-			t.Errorf("%s: got %q and %d, want %q", script, out, code, want)
+func TestScriptsDoWhatTheRealShellsDo(t *testing.T) {
+	for _, e := range examples(t) {
+		for outcome := range strings.SplitSeq(e.outcomes, "\n--- ") {
+			head, want, _ := strings.Cut(outcome, "\n")
+			fields := strings.Fields(head)
+			for _, dialect := range fields[1:] {
+				r := run(t, dialect, e.script)
+				if got := r.Stdout.String(); strings.TrimSpace(got) != strings.TrimSpace(want) || strconv.Itoa(r.Status) != fields[0] || !r.Exited || r.Lack != "" {
+					t.Errorf("%s, in %s: %+v with\n%s%s\nwant status %s with\n%s", e.name, dialect, r.Exit, got, r.Stderr.String(), fields[0], want)
+				}
+			}
 		}
 	}
 }
 
-func TestConversationRunsCommandsAsTheyAreCompleted(t *testing.T) {
-	out, code := newBox(t).run(t.Context(), "cd /data\n\nif true\nthen pwd\nfi\necho a \\\nb\nexit 4\necho no\n", "sh")
-	if want := "/data\na b\n"; out != want || code != 4 {
-		t.Errorf("got %q and %d, want %q and 4", out, code, want)
+func TestSleepIsATimer(t *testing.T) {
+	m := kerneltest.New(t)
+	r := m.Run(newJob(t, m, "ash", "sleep 3600 & sleep 60; date +%T; wait; date +%T"), day)
+	if got := r.Stdout.String(); got != "03:05:05\n04:04:05\n" || r.Took != time.Hour || m.Turns != 2 {
+		t.Errorf("it printed %q, and took %s in %d turns", got, r.Took, m.Turns)
 	}
 }
 
-func TestUnknownCommandSaysWhichExist(t *testing.T) {
-	out, code := newBox(t).run(t.Context(), "", "curl", "x")
-	if code != 127 || !strings.Contains(out, "curl: not found") || !strings.Contains(out, "ls, mkdir, nslookup") {
-		t.Errorf("got %q and %d", out, code)
+func TestSIGTERM(t *testing.T) {
+	for script, want := range map[string]struct {
+		status int
+		after  time.Duration
+	}{
+		"sleep 100":                                              {0, 100 * time.Second}, // the first process ignores what it does not catch
+		"trap 'exit 3' TERM; sleep 100 & wait":                   {3, 10 * time.Second},
+		"trap 'exit 3' TERM; sleep 100; exit 4":                  {3, 100 * time.Second},
+		"trap 'exit 3' TERM; while :; do :; done":                {3, 10 * time.Second},
+		"trap 'exit 3' TERM; while :; do i=$((i+1)); done":       {3, 10 * time.Second},
+		"trap 'sleep 5; exit 3' TERM; while :; do sleep 4; done": {3, 17 * time.Second},
+	} {
+		m := kerneltest.New(t)
+		job := newJob(t, m, "ash", script)
+		r := m.Begin(job)
+		m.Skip(10 * time.Second)
+		m.Do(func() { job.Signal(kernel.SIGTERM) })
+		m.Skip(time.Hour)
+		if !r.Exited || r.Status != want.status || r.Took != want.after {
+			t.Errorf("%s: %+v after %s, want %+v", script, r.Exit, r.Took, want)
+		}
 	}
 }
 
-func TestNothingLeadsToTheHost(t *testing.T) {
+func TestWhatIsLackedIsMetBeforeAnythingRuns(t *testing.T) {
 	for _, script := range []string{
-		"cat HOST/secret", "cat ../secret /../secret /data/../../secret", "cat /data/link", "cat /data/up/secret", "echo x > /data/link",
-		"echo x > /data/up/new", "mkdir /data/up/new", "rm /data/up/secret", "cd /data/up && cat secret", "x=$(< HOST/secret); [ -n \"$x\" ]",
-		"HOST/secret", "exec HOST/secret", "command HOST/secret", "builtin source HOST/secret", ". HOST/secret", "sh HOST/secret", "PATH=HOST secret",
-		"type HOST/secret", "command -v HOST/secret", "test -e HOST/secret", "[[ -r HOST/secret ]]", "ls HOST", "ls HOST/*", "PWD=HOST; [ $(pwd -P) != / ]",
-		"TMPDIR=HOST sh -c 'echo x > HOST/sh-interp-1'", "cat <(echo x)", "eval 'cat <(echo x)'", "trap 'echo x' EXIT", "[ ~root != '~root' ]",
+		"echo a; sleep 100; apt-get update",
+		"echo a; f() { exec timeout 5 apt-get update; }",
+		"echo a; sh -c 'false && apt-get update'",
 	} {
-		b := newBox(t)
-		if err := errors.Join(os.Symlink(b.host+"/secret", b.host+"/data/link"), os.Symlink("..", b.host+"/data/up")); err != nil {
-			t.Fatal(err)
+		if r := run(t, "dash", script); !strings.Contains(r.Lack, "apt-get") || r.Stdout.Len() > 0 || r.Took > 0 {
+			t.Errorf("%s: %+v after %s, with %q", script, r.Exit, r.Took, r.Stdout.String())
 		}
-		out, code := b.run(t.Context(), "", "sh", "-c", strings.ReplaceAll(script, "HOST", b.host))
-		b.checkHost(t, out)
-		if code == 0 || !strings.Contains(script, "HOST") && strings.Contains(out, b.host) {
-			t.Errorf("%s: got %q and %d, want a failure that shows nothing of the host", script, out, code)
-		}
+	}
+	if r := run(t, "dash", "p=apt-get; sleep 5; $p update || true"); !strings.Contains(r.Lack, "apt-get") || r.Took != 5*time.Second {
+		t.Errorf("a name that is computed: %+v after %s", r.Exit, r.Took)
+	}
+	if r := run(t, "ash", "apt-get update"); r.Status != 127 || r.Stderr.String() != "sh: apt-get: not found\n" || r.Lack != "" {
+		t.Errorf("a program that busybox has not: %+v with %q", r.Exit, r.Stderr.String())
 	}
 }
 
-func TestRunawayScriptsAreStopped(t *testing.T) {
-	const big = "x=0123456789abcdef; for i in {1..12}; do x=$x$x; done; "
-	for script, want := range map[string]string{
-		big + "while :; do echo \"$x\"; done":                         "the limit on output is 16 MiB",
-		big + "while :; do echo \"$x\"; done > f":                     "the limit on bytes written is 64 MiB",
-		big + "y=$(while :; do echo \"$x\"; done)":                    "the limit on memory",
-		big + "while :; do echo \"$x\"; done | cat":                   "the limit on work",
-		big + "echo $x > f; cat f >> f":                               "the limit on bytes written",
-		"x=a; for i in {1..99}; do x=$x$x; done":                      "the limit on variables",
-		"set -- a; while :; do set -- $@ $@; done":                    "the limit on variables",
-		"f() { f | f; }; f":                                           "the limit on nested calls",
-		"echo sh s > s; sh s":                                         "the limit on nested shells",
-		"printf %999999s {1..9999}":                                   "the limit on a printf field",
-		"a=$x$x$x$x b=$a$a$a$a c=$b$b$b$b d=$c$c$c$c e=$d$d$d$d":      "too many expansions",
-		"echo ${x//?/$x}":                                             "this shell has no",
-		strings.Repeat("( ", 2000) + ":" + strings.Repeat(" )", 2000): "nested too deeply",
-		strings.Repeat(":;", 40000):                                   "the limit on a script is 64 KiB",
-	} {
-		b := newBox(t)
-		b.TimeLimit = time.Hour // or a slow machine would reach that limit first
-		out, code := b.run(t.Context(), "", "sh", "-c", script)
-		out = out[max(len(out)-200, 0):]
-		if code == 0 || !strings.Contains(out, want) {
-			t.Errorf("%.80s: got %q and %d, want %q", script, out, code, want)
-		}
-	}
-}
-
-func TestNoScriptTakesMuchMemory(t *testing.T) {
-	const words = "x='a '; for i in {1..16}; do x=$x$x; done; "
-	many := func(text string) string { return strings.Repeat(text, 200) }
+func TestABusyLoopCostsADayFewTurns(t *testing.T) {
 	for _, script := range []string{
-		"echo $(cat f)", "echo $(<f)", "echo `cat f | cat`", `echo "$(cat f)"`, "for w in $(cat f); do :; done", `echo ${no:-"$(cat f)"}`,
-		"read a < f", "cat f | read a b",
-		words + "echo " + many("$x"), words + "echo ${x//a/a a a a a a a a a a a a a a a}", words + "y=x; echo " + many("${!y}"),
-		words + "set -- $x; x=; echo " + many(`"$@"`), words + `echo "` + many("$x") + `$(cat f)"`,
-		words + "f() { for w in $x; do f; done; }; f", words + "f() { echo $x$(f); }; f",
-		"touch {1..2000}; echo " + strings.Repeat("* ", 20000),
+		"while true; do :; done", "while [ ! -f /x ]; do :; done", "yes", "while :; do echo $RANDOM; done",
+		"cat /dev/zero > /dev/null", "while :; do sleep 0; done", "yes | cat | wc -l", "while :; do (:) & done",
 	} {
-		b := newBox(t)
-		b.TimeLimit = time.Hour
-		if err := os.WriteFile(filepath.Join(b.host, "root", "f"), bytes.Repeat([]byte("a "), 15<<19), 0o600); err != nil {
-			t.Fatal(err)
-		}
-		var before, after runtime.MemStats
-		runtime.ReadMemStats(&before)
-		out, code := b.run(t.Context(), "", "sh", "-c", script)
-		runtime.ReadMemStats(&after)
-		// All that it ever allocates, of which it holds a part at a time.
-		if taken := (after.TotalAlloc - before.TotalAlloc) >> 20; taken > 300 || code != 137 || !strings.Contains(out, "the limit on") {
-			t.Errorf("%.100s: took %d MiB, and gave %.200q and %d", script, taken, out, code)
+		m := kerneltest.New(t)
+		job := newJob(t, m, "ash", script)
+		r := m.Run(job, day)
+		if busy, _ := job.Box.Usage(); r.Exited || !busy || m.Turns > 500 {
+			t.Errorf("%s: %+v, busy: %t, after %d turns", script, r.Exit, busy, m.Turns)
 		}
 	}
 }
 
-func TestACopyThatFeedsItselfEndsWithItsScript(t *testing.T) {
-	for _, script := range []string{"echo a > f; cat f >> f", "echo a > f; cat f f f >> f 2>&1"} {
-		b := newBox(t)
-		b.TimeLimit = 50 * time.Millisecond
-		out, _ := b.run(t.Context(), "", "sh", "-c", script)
-		if info, err := os.Stat(filepath.Join(b.host, "root", "f")); !strings.Contains(out, "the limit on time") || err == nil && info.Size() > maxWritten/2 {
-			t.Errorf("%s: got %q, and wrote until another limit stopped it", script, out)
+func TestWhatGrowsWithoutEndIsKilled(t *testing.T) {
+	for _, script := range []string{
+		"f() { f | f & }; f; sleep 1000",
+		"while :; do sleep 1000 & done",
+		"x=a; while :; do x=$x$x; done",
+		"x=$(yes)",
+		"read x < /dev/zero",
+		"x='a '; while :; do set -- $x $x; x=$*; done",
+		"x=$(seq 3000); echo ${x//?/$x} ${x//?/$x}",
+		"printf %999999999s a",
+		"echo 'sh s; :' > s; sh s",
+		"echo {1..9999}" + strings.Repeat("a", 10000),
+	} {
+		m := kerneltest.New(t)
+		job, killed := newJob(t, m, "bash", script), false
+		job.Box.OutOfMemory = func() { killed = true }
+		r := m.Run(job, day)
+		if _, held := job.Box.Usage(); !killed || r.Status != 137 || held != 0 {
+			t.Errorf("%.50s: %+v, out of memory: %t, and %d bytes still held", script, r.Exit, killed, held)
 		}
+	}
+	if r := run(t, "ash", "f() { f; }; f"); r.Status != 139 {
+		t.Errorf("endless recursion: %+v", r.Exit)
 	}
 }
 
-// slowTerminal takes a second for each write.
-type slowTerminal struct{}
-
-func (slowTerminal) Write(p []byte) (int, error) {
-	<-time.After(time.Second)
-	return len(p), nil
-}
-
-func TestSlowScriptIsStoppedByTime(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var errOut bytes.Buffer
-		code := Run(t.Context(), newBox(t).Container, []string{"sh"}, Streams{In: strings.NewReader("while :; do echo; done\n"), Out: slowTerminal{}, Err: &errOut})
-		if want := "sh: stopped: the limit on time is 10s\n"; errOut.String() != want || code != 137 {
-			t.Errorf("got %q and %d, want %q", &errOut, code, want)
-		}
-	})
-}
-
-func FuzzScriptStaysInItsContainer(f *testing.F) {
-	for _, script := range []string{"cat ../secret | cat > /data/f", "unset '' | cat", "x=$'\\0'; echo ${x@Q} ${x@z}", "set -x; a=1 b | c", "[ -O / ] && rm -rf /", "nslookup ."} {
-		f.Add(script)
+func TestAScriptSavedOnWindowsIsTheSameScript(t *testing.T) {
+	if r := run(t, "ash", "\ufeffif true; then\r\n  echo a\r\nfi\r\n"); r.Stdout.String() != "a\n" || r.Status != 0 {
+		t.Errorf("%+v with %q", r.Exit, r.Stdout.String())
 	}
-	f.Fuzz(func(t *testing.T, script string) {
-		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
-		defer cancel()
-		b := newBox(t)
-		out, _ := b.run(ctx, "", "sh", "-c", script)
-		b.checkHost(t, out)
+}
+
+// FuzzScript holds that any script stays within bounds, gives back what it held, and runs the same twice.
+func FuzzScript(f *testing.F) {
+	for _, e := range examples(f) {
+		f.Add(e.script, true)
+	}
+	f.Fuzz(func(t *testing.T, script string, bash bool) {
+		var outcomes [2]string
+		for i := range outcomes {
+			m := kerneltest.New(t)
+			job := newJob(t, m, map[bool]string{false: "ash", true: "bash"}[bash], script)
+			r := m.Run(job, 100*time.Millisecond)
+			m.Do(job.Box.Close)
+			if busy, held := job.Box.Usage(); busy || held != 0 || !r.Exited {
+				t.Fatalf("once it is killed, it has exited: %t, is busy: %t, and holds %d bytes", r.Exited, busy, held)
+			}
+			outcomes[i] = r.Stdout.String() + strconv.Itoa(r.Status)
+		}
+		if outcomes[0] != outcomes[1] {
+			t.Errorf("one run gave %q, and another %q", outcomes[0], outcomes[1])
+		}
 	})
 }

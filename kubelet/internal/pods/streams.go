@@ -1,25 +1,31 @@
 package pods
 
 import (
-	"context"
 	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/miniplane/miniplane/internal/runtime/kube"
-	"github.com/miniplane/miniplane/kubelet/internal/lifecycle"
+	"github.com/miniplane/miniplane/kubelet/internal/containers"
+	"github.com/miniplane/miniplane/kubelet/internal/logs"
 )
 
-// Log reads the log of one run of a container.
-type Log struct {
-	worker *podWorker
-	run    *lifecycle.Run
-	read   int
+// Container returns the latest run of a container, which must go on unless one that has ended will do.
+func (m *Manager) Container(key kube.Key, name string, mayHaveEnded bool) (*containers.Container, error) {
+	w, err := m.findPod(key)
+	if err != nil {
+		return nil, err
+	}
+	c := w.runtime.Latest(name)
+	if c == nil || !mayHaveEnded && !c.Running() {
+		return nil, apierrors.NewBadRequest(fmt.Sprintf("container %q in pod %q is not running", name, key.Name))
+	}
+	return c, nil
 }
 
 // OpenLog opens the log of a container's latest run, or of the one that its lastState tells of.
-func (m *Manager) OpenLog(key kube.Key, container string, previous bool) (*Log, error) {
-	_, _, w, err := m.findPod(key)
+func (m *Manager) OpenLog(key kube.Key, container string, previous bool) (*logs.Log, error) {
+	w, err := m.findPod(key)
 	if err != nil {
 		return nil, err
 	}
@@ -30,12 +36,12 @@ func (m *Manager) OpenLog(key kube.Key, container string, previous bool) (*Log, 
 		return nil, apierrors.NewBadRequest(fmt.Sprintf("container %q in pod %q is not available", container, key.Name))
 	}
 	run, waiting := c.Current, w.state.ContainerStatus(c).State.Waiting
-	if previous && waiting == nil {
+	if previous && (waiting == nil || c.Running()) {
 		run = c.Previous
 	}
 	switch {
 	case run != nil:
-		return &Log{worker: w, run: run}, nil
+		return &run.Log, nil
 	case previous:
 		return nil, apierrors.NewBadRequest(fmt.Sprintf("previous terminated container %q in pod %q not found", container, key.Name))
 	}
@@ -47,26 +53,4 @@ func (m *Manager) OpenLog(key kube.Key, container string, previous bool) (*Log, 
 		reason = "trying and failing to pull image"
 	}
 	return nil, apierrors.NewBadRequest(fmt.Sprintf("container %q in pod %q is waiting to start: %s", container, key.Name, reason))
-}
-
-// Read returns the lines since the last call. wait blocks until there may be more; it is nil once
-// there can be none.
-func (l *Log) Read() (lines []lifecycle.Line, wait func(context.Context)) {
-	l.worker.mu.Lock()
-	defer l.worker.mu.Unlock()
-	lines = l.run.Log[l.read:]
-	l.read = len(l.run.Log)
-	if l.worker.deleted || !l.run.Finished.IsZero() {
-		return lines, nil
-	}
-	if l.worker.synced == nil {
-		l.worker.synced = make(chan struct{})
-	}
-	synced := l.worker.synced
-	return lines, func(ctx context.Context) {
-		select {
-		case <-synced:
-		case <-ctx.Done():
-		}
-	}
 }
