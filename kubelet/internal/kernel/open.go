@@ -31,6 +31,11 @@ func (p *Proc) Open(name string, flag int, perm fs.FileMode) (io.ReadWriteCloser
 	if err == nil {
 		return &countedFile{opened, p.job.kernel}, nil
 	}
+	if linked, ok := errors.AsType[*fs.PathError](err); ok && errors.Is(err, syscall.ENXIO) {
+		if d := p.device(linked.Path); d != nil {
+			return d, nil
+		}
+	}
 	if errors.Is(err, fs.ErrNotExist) && p.Lacks(name) {
 		p.Lack("the file %s", name)
 	}

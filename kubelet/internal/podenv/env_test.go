@@ -34,3 +34,30 @@ func FuzzEscapedTextExpandsToItself(f *testing.F) {
 		}
 	})
 }
+
+func TestCommand(t *testing.T) {
+	for want, c := range map[string]corev1.Container{
+		"entry $(A)":   {},
+		"entry a $(B)": {Args: []string{"$(A)", "$(B)"}},
+		"a":            {Command: []string{"$(A)"}},
+		"own $(A)":     {Command: []string{"own"}, Args: []string{"$$(A)"}},
+	} {
+		if got := strings.Join(Command(&c, []string{"entry"}, []string{"$(A)"}, []string{"A=old", "A=a"}), " "); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestVariablesOfAService(t *testing.T) {
+	service := &corev1.Service{Spec: corev1.ServiceSpec{ClusterIP: "10.96.0.7", Ports: []corev1.ServicePort{{Name: "dns-udp", Port: 53, Protocol: corev1.ProtocolUDP}}}}
+	service.Name = "my-dns"
+	want := "MY_DNS_SERVICE_HOST=10.96.0.7 MY_DNS_SERVICE_PORT=53 MY_DNS_SERVICE_PORT_DNS_UDP=53 MY_DNS_PORT=udp://10.96.0.7:53 " +
+		"MY_DNS_PORT_53_UDP=udp://10.96.0.7:53 MY_DNS_PORT_53_UDP_PROTO=udp MY_DNS_PORT_53_UDP_PORT=53 MY_DNS_PORT_53_UDP_ADDR=10.96.0.7"
+	if got := strings.Join(variablesOf(service), " "); got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+	service.Spec.ClusterIP = corev1.ClusterIPNone
+	if got := variablesOf(service); got != nil {
+		t.Errorf("a headless Service has %q", got)
+	}
+}

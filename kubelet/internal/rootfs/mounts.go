@@ -47,7 +47,7 @@ func (r *run) mount(pod *corev1.Pod, volume *corev1.Volume, spec *corev1.VolumeM
 			break
 		}
 		folder = storage.OfVolume(bound)
-		m.Unit = folder
+		m.Unit, m.Size = folder, bound.Spec.Capacity.Storage().Value()
 		m.ReadOnly = m.ReadOnly || volume.PersistentVolumeClaim != nil && volume.PersistentVolumeClaim.ReadOnly
 	case volume.HostPath != nil:
 		folder = storage.OfHostPath(r.Node.Name, volume.HostPath.Path)

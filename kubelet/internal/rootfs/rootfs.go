@@ -103,6 +103,7 @@ func (b *Builder) Files(c Container) kernel.Files {
 		Folder: ofRun(pod.UID, c.ID), Unit: storage.OfPod(pod.UID), Fresh: !b.hadFiles(pod.UID),
 		WorkingDir: path.Clean("/" + cmp.Or(c.Spec.WorkingDir, c.Image.Dir)),
 		Scratch:    path.Clean("/" + cmp.Or(c.Spec.TerminationMessagePath, corev1.TerminationMessagePathDefault)),
+		Size:       c.Node.Status.Capacity.StorageEphemeral().Value(),
 		Mounts:     make([]vfs.Mount, 0, len(c.Spec.VolumeMounts)),
 	}
 	if security := c.Spec.SecurityContext; security != nil {

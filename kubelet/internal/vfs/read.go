@@ -1,6 +1,7 @@
 package vfs
 
 import (
+	"cmp"
 	"io/fs"
 	"path"
 	"strings"
@@ -114,4 +115,23 @@ func (f *FS) Lacks(name string) (lacks bool) {
 // standsIn reports whether a node is an empty mount that may well be a file in a real container.
 func (f *FS) standsIn(n *node) bool {
 	return n.host == nil && n.isMountPoint() && n.mount.Partial != nil && n.mount != &f.root
+}
+
+// Mounted describes a mount.
+type Mounted struct {
+	Path               string
+	InMemory, ReadOnly bool
+	// Used is that of its whole unit.
+	Size, Used int64
+}
+
+// Mounted returns the root and the mounts, each after those that it is in.
+func (f *FS) Mounted() (all []Mounted) {
+	f.Disk.mu.Lock()
+	defer f.Disk.unlock()
+	for _, m := range append([]Mount{f.root}, f.Mounts...) {
+		inMemory := m.Source != nil
+		all = append(all, Mounted{m.Path, inMemory, inMemory || m.ReadOnly, cmp.Or(m.Size, f.Size), f.Disk.used[m.Unit]})
+	}
+	return all
 }

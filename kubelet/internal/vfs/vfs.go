@@ -34,6 +34,8 @@ type Config struct {
 	Fresh    bool
 	ReadOnly bool
 	Mounts   []Mount
+	// Size is what df shows. It is no limit.
+	Size int64
 	// WorkingDir is a folder that exists, and Scratch an empty file that anyone may write, whatever the image has.
 	WorkingDir, Scratch string
 	// Generate gives the contents of the image's entries that are Generated.
@@ -51,6 +53,8 @@ type Mount struct {
 	ReadOnly bool
 	// FSGroup, unless it is NoGroup, may read and write all that was there before.
 	FSGroup int
+	// Size, unless it is 0, replaces [Config.Size].
+	Size int64
 	// Partial, if set, reports whether a real container may find more here.
 	Partial func() bool
 }

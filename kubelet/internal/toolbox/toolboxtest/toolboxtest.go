@@ -27,7 +27,7 @@ func Box(t testing.TB, image string, user vfs.User, now func() time.Time) *kerne
 		UID: user.UID, GID: user.GID, Groups: user.Groups,
 		Files: vfs.New(vfs.Config{
 			Disk: vfs.NewDisk(func() *os.Root { return root }, now), User: user, Image: model.Files(), Folder: "own/main", Unit: "own", Fresh: true,
-			Scratch: "/dev/termination-log", Generate: func(name string) string { return generated[name] },
+			Size: 1 << 30, Scratch: "/dev/termination-log", Generate: func(name string) string { return generated[name] },
 		}),
 	}
 }
