@@ -66,7 +66,7 @@ func (k copier) copyAny(from, to string, info *vfs.Info) {
 	case k.stopped:
 	case info.IsDir() && !k.recursive:
 		k.failf(pick(k.command, "omitting directory '%s'", "-r not specified; omitting directory '%s'"), from)
-	case exists && existing.Path == info.Path:
+	case exists && existing.Same(info):
 		k.failf("'%s' and '%s' are the same file", from, to)
 	case info.IsDir() && exists && !existing.IsDir():
 		k.failf("cannot overwrite non-directory '%s' with directory '%s'", to, from)

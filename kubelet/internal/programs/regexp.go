@@ -185,11 +185,13 @@ func (m *meteredText) ReadRune() (rune, int, error) {
 	return m.Reader.ReadRune()
 }
 
+// search counts all of a short text as work, and of a long one what it reads.
 func (p *pattern) search(re *regexp.Regexp, text string) []int {
-	if work := len(text) * p.size; work <= quickWork {
+	if work := len(text) * p.size; work <= quickWork && (re == p.re || len(text) < 128) {
 		p.c.Work(1 + work/256)
 		return re.FindStringSubmatchIndex(text)
 	}
+	p.c.Work(1)
 	return re.FindReaderSubmatchIndex(&meteredText{Reader: *strings.NewReader(text), p: p})
 }
 

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/miniplane/miniplane/kubelet/internal/kernel"
+	"github.com/miniplane/miniplane/kubelet/internal/vfs"
 )
 
 // An extent is so many lines or bytes, with the sign that it was given.
@@ -125,6 +126,7 @@ type followed struct {
 	place int
 	name  string
 	in    io.ReadCloser
+	info  *vfs.Info
 }
 
 func tail(c *command) {
@@ -152,8 +154,11 @@ func tail(c *command) {
 			}
 			continue
 		}
-		f := &followed{i + 1, name, in}
+		f := &followed{place: i + 1, name: name, in: in}
 		files = append(files, f)
+		if byName {
+			f.info, _ = c.peek(name, true) // it is open, and if it has gone it differs from any
+		}
 		h.turnTo(f.place, name)
 		c.showEnd(in, wanted)
 		if _, isFile := in.(io.Seeker); !isFile || !follows {
@@ -231,19 +236,14 @@ func (c *command) showNew(f *followed, h *headings) {
 	}
 }
 
-// reopen reports whether the name has come to mean another file. That is so if it is not as long as the open one.
+// reopen reports whether the name has come to mean another file.
 func (c *command) reopen(f *followed) bool {
 	info, err := c.peek(f.name, true)
 	if err != nil || !info.Mode().IsRegular() {
 		return false
 	}
-	if file, ok := f.in.(io.Seeker); ok {
-		at, _ := file.Seek(0, io.SeekCurrent)
-		size, _ := file.Seek(0, io.SeekEnd)
-		_, _ = file.Seek(at, io.SeekStart)
-		if size == info.Size() {
-			return false
-		}
+	if f.in != nil && info.Same(f.info) {
+		return false
 	}
 	in, err := c.open(f.name)
 	if err != nil {
@@ -254,7 +254,7 @@ func (c *command) reopen(f *followed) bool {
 		event = "been replaced"
 		f.in.Close()
 	}
-	f.in = in
+	f.in, f.info = in, info
 	c.warnf(pick(c, "%s has %s; following end of new file", "'%s' has %s;  following new file"), f.name, event)
 	return true
 }

@@ -213,7 +213,7 @@ func (f *FS) readDisk(n *node) {
 		n.mode, n.size, n.Links = fs.ModeDir|0o755, folderSize, 2
 	case info.Mode().IsRegular():
 		n.mode, n.size = 0o644, info.Size()
-		_, n.Links = inodeOf(info)
+		n.inode, n.Links = inodeOf(info)
 		if info.Mode()&0o100 != 0 {
 			n.mode = 0o755
 		}

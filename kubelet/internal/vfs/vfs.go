@@ -95,9 +95,11 @@ type Info struct {
 	// Target is a link's.
 	Target string
 
-	name     string
-	mode     fs.FileMode
-	size     int64
+	name string
+	mode fs.FileMode
+	size int64
+	// inode is 0 for a file in memory.
+	inode    uint64
 	modified time.Time
 }
 
@@ -125,8 +127,10 @@ func (i *Info) Type() fs.FileMode { return i.mode.Type() }
 // Info implements [fs.DirEntry].
 func (i *Info) Info() (fs.FileInfo, error) { return i, nil }
 
-// Owner returns the file's user and group.
-func (i *Info) Owner() (uid, gid int) { return i.UID, i.GID }
+// Same reports whether two names are of one file. The other may be nil.
+func (i *Info) Same(other *Info) bool {
+	return other != nil && i.inode == other.inode && (i.inode != 0 || i.Path == other.Path)
+}
 
 // do runs an operation with the disk locked, and gives its error in the container's terms.
 func (f *FS) do(op, name string, operation func() error) error {
