@@ -1,7 +1,7 @@
 // Package kubelet is the node agent. One kubelet is a host: it runs every node labelled
 // miniplane.dev/host with its name, and the pods on them, and keeps their volumes in one folder.
 //
-// It runs no containers: what a pod does comes from its annotations. It is a plain API client, and
+// It pulls no image: what a pod does comes from its annotations, its profiles or its shell script. It is a plain API client, and
 // works against upstream's apiserver too. The cluster's first kubelet also adopts the nodes that
 // name no host, and makes the nodes of each NodeGroup.
 //

@@ -8,7 +8,7 @@ import (
 )
 
 func TestManualIsTrue(t *testing.T) {
-	for _, page := range []string{"simulation", "metrics", "cluster-autoscaler", "scenarios", "devices"} {
+	for _, page := range []string{"simulation", "containers", "metrics", "cluster-autoscaler", "scenarios", "devices"} {
 		t.Run(page, func(t *testing.T) {
 			stage.Stage{Cluster: start(t, cluster.Options{}).Cluster}.Follow("docs/" + page + ".md")
 		})
