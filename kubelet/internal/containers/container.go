@@ -131,6 +131,9 @@ func (c *Container) Poll(now time.Time) lifecycle.State {
 
 func (c *Container) begin() {
 	c.begun = true
+	if slices.ContainsFunc(c.spec.VolumeMounts, func(m corev1.VolumeMount) bool { return m.SubPath+m.SubPathExpr != "" }) {
+		c.post(func(*inside) {}) // a subPath keeps what it has now
+	}
 	switch {
 	case !c.leftToCommand():
 	case c.image.Name() != "":

@@ -8,7 +8,11 @@ import (
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/kubelet/internal/containers"
 	"github.com/miniplane/miniplane/kubelet/internal/logs"
+	"github.com/miniplane/miniplane/kubelet/internal/network"
 )
+
+// Network returns that of the pods.
+func (m *Manager) Network() *network.Network { return m.runtime.Network }
 
 // Container returns the latest run of a container, which must go on unless one that has ended will do.
 func (m *Manager) Container(key kube.Key, name string, mayHaveEnded bool) (*containers.Container, error) {

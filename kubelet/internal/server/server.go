@@ -113,6 +113,7 @@ func (s *Server) Serve(ctx context.Context) error {
 	routes.Handle("GET "+kubeletapi.PathNodeUsage, usage(func(key kube.Key, selector labels.Selector) kubeletapi.Usage {
 		return s.pods.NodeUsage(key.Name, selector)
 	}))
+	ports{s.pods.Network()}.register(routes)
 	routes.HandleFunc("GET "+kubeletapi.PathVolumes, s.volumes)
 	server := &http.Server{
 		Handler: routes, ReadHeaderTimeout: 10 * time.Second,

@@ -80,7 +80,7 @@ func (s *shell) declare(clause *syntax.DeclClause) (status int) {
 		return s.notFound(command)
 	}
 	if command == "local" && !s.inFunction {
-		return s.fail(s.redirectStatus(), "local: not in a function")
+		return s.fail(s.misuseStatus(), "local: not in a function")
 	}
 	flags := map[string]string{"export": "x", "readonly": "r"}[command]
 	local := flags == "" && s.inFunction
@@ -96,7 +96,7 @@ func (s *shell) declare(clause *syntax.DeclClause) (status int) {
 			case strings.HasPrefix(field, "-"):
 				flags += field[1:]
 			case !syntax.ValidName(name):
-				s.abort(s.redirectStatus(), "%s: %s: bad variable name", command, name)
+				s.abort(s.misuseStatus(), "%s: %s: bad variable name", command, name)
 			default:
 				quoted := &syntax.Word{Parts: []syntax.WordPart{&syntax.SglQuoted{Value: value}}}
 				assignments = append(assignments, &syntax.Assign{Name: &syntax.Lit{Value: name}, Naked: !hasValue, Value: quoted})

@@ -123,6 +123,9 @@ func (s *shell) checkMatch(textBytes, patternBytes int) {
 func (s *shell) readDir(name string) ([]fs.DirEntry, error) {
 	s.p.Work(20)
 	entries, err := s.p.Box.Files.ReadDir(s.p.Path(name))
+	if errors.Is(err, fs.ErrNotExist) {
+		_, err = s.stat(s.p.Path(name), true)
+	}
 	s.spend(len(entries) * (fieldBytes + len(name)))
 	if errors.Is(err, fs.ErrPermission) {
 		return nil, nil
@@ -136,12 +139,10 @@ func (s *shell) expansionFailed(err error) {
 	case err == nil:
 	case s.dialect == bash && errors.As(err, &unset):
 		s.abort(statusNotFound, "%v", err)
-	case s.dialect == bash:
-		s.abort(1, "%v", err)
 	case errors.As(err, &unset) && (unset.Message == "unbound variable" || unset.Message == ""):
 		s.abort(statusMisuse, "%s: parameter not set", unset.Node.Param.Value)
 	default:
-		s.abort(statusMisuse, "%v", err)
+		s.abort(s.misuseStatus(), "%v", err)
 	}
 }
 

@@ -229,6 +229,14 @@ func (s *shell) abort(status int, format string, args ...any) {
 	}
 }
 
+// misuseStatus is that of a bad assignment or expansion.
+func (s *shell) misuseStatus() int {
+	if s.dialect == bash {
+		return 1
+	}
+	return statusMisuse
+}
+
 // lack is abort for what the real shell could do.
 func (s *shell) lack(format string, args ...any) (status int) {
 	s.publishStreams()

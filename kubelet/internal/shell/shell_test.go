@@ -115,7 +115,7 @@ func TestWhatIsLackedIsMetBeforeAnythingRuns(t *testing.T) {
 func TestABusyLoopCostsADayFewTurns(t *testing.T) {
 	for _, script := range []string{
 		"while true; do :; done", "while [ ! -f /x ]; do :; done", "yes", "while :; do echo $RANDOM; done",
-		"cat /dev/zero > /dev/null", "while :; do sleep 0; done", "yes | cat | wc -l", "while :; do (:) & done",
+		"cat /dev/zero > /dev/null", "while :; do sleep 0; done", "yes | cat | wc -l", "while :; do (:) & done", "read x < /dev/zero",
 	} {
 		m := kerneltest.New(t)
 		job := newJob(t, m, "ash", script)
@@ -132,7 +132,6 @@ func TestWhatGrowsWithoutEndIsKilled(t *testing.T) {
 		"while :; do sleep 1000 & done",
 		"x=a; while :; do x=$x$x; done",
 		"x=$(yes)",
-		"read x < /dev/zero",
 		"x='a '; while :; do set -- $x $x; x=$*; done",
 		"x=$(seq 3000); echo ${x//?/$x} ${x//?/$x}",
 		"printf %999999999s a",

@@ -19,6 +19,8 @@ const (
 	frameBytes = 2 << 10
 	// maxEnded is how many children that have exited are kept for wait.
 	maxEnded = 256
+	// childrenPerYield keeps a loop from starting children faster than they can run.
+	childrenPerYield = 16
 )
 
 func (s *shell) statements(list []*syntax.Stmt) {
@@ -48,6 +50,9 @@ func (s *shell) background(statement *syntax.Stmt) {
 	}
 	child.Start()
 	s.children, s.lastChild, s.status = append(s.children, child), child.PID(), 0
+	if len(s.children)%childrenPerYield == 0 {
+		s.p.Yield()
+	}
 }
 
 func (s *shell) foreground(statement *syntax.Stmt) {

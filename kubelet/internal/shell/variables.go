@@ -140,7 +140,7 @@ func (s *shell) store(name string, v variable) {
 func (s *shell) assign(name string, v variable) {
 	old := s.get(name)
 	if old.ReadOnly {
-		s.abort(s.redirectStatus(), "%s: is read only", name)
+		s.abort(s.misuseStatus(), "%s: is read only", name)
 		return
 	}
 	v.Exported, v.ReadOnly = old.Exported || s.allExport, false
