@@ -95,16 +95,16 @@ func TestSilentNodeHasNoLiveStateThoughItsObjectsRemain(t *testing.T) {
 	w.after(0, "web", healthy)
 }
 
-func TestNoProcessStandsBehindAPod(t *testing.T) {
+func TestConnectionsThatLeadNowhereAreRefused(t *testing.T) {
 	w := oneNode(t)
 	w.run("web", "", "")
 	for path, want := range map[string]string{
-		podPath("web", "attach"):                                          "no process stands behind a simulated pod",
-		podPath("web", "portforward"):                                     "no process stands behind a simulated pod",
+		podPath("web", "attach"):                                          "at least 1 of stdin",
+		podPath("web", "portforward"):                                     "Upgrade request required",
 		podPath("nope", "attach"):                                         `"nope" not found`,
-		podPath("web", "proxy/index"):                                     "proxy is refused",
+		podPath("web", "proxy/index"):                                     "connection refused",
 		"/api/v1/nodes/node-1/proxy":                                      "proxy is refused",
-		"/api/v1/namespaces/default/services/https:kubernetes:443/proxy/": "proxy is refused",
+		"/api/v1/namespaces/default/services/https:kubernetes:443/proxy/": "no endpoints available",
 	} {
 		_, err := w.get(path, "")
 		mentions(t, err, want)
@@ -251,8 +251,4 @@ func TestKubectlReadsLiveState(t *testing.T) {
 	mentions(t, strings.Fields(w.Kubectl("top", "pod")), "web 250m 8Mi")
 	mentions(t, strings.Fields(w.Kubectl("top", "node")), "node-1 250m 3% 8Mi")
 	equal(t, "exec", testkit.Must(w.TryKubectl("hostname\n", "exec", "-i", "web", "--", "/bin/sh"))(t), "web\n")
-	for _, args := range [][]string{{"attach", "web"}, {"port-forward", "web", ":80"}} {
-		out, _ := w.TryKubectl("", args...)
-		mentions(t, out, "no process stands behind a simulated pod")
-	}
 }

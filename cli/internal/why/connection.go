@@ -12,6 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/miniplane/miniplane/internal/model/behaviour"
@@ -38,6 +39,9 @@ type namedPort struct {
 func portText(p netpath.Port) string { return fmt.Sprintf("%d/%s", p.Number, p.Protocol) }
 
 func (q *inquiry) connection(question Question) (Finding, error) {
+	if resource := question.Resource.GroupResource(); resource != kube.Services.GroupResource() && resource != kube.Pods.GroupResource() {
+		return Finding{}, errors.New("--from is for a connection to a Service or a pod")
+	}
 	from, err := kube.For(q.client, kube.Pods).Get(q.ctx, question.From)
 	if err != nil {
 		return Finding{}, err
@@ -57,7 +61,7 @@ func (q *inquiry) connection(question Question) (Finding, error) {
 		}
 		to = func(port netpath.Port) Finding { return w.toPod(pod, port) }
 	default:
-		return Finding{}, cmp.Or(q.err, errors.New("--from is for a connection to a Service or a pod"))
+		return Finding{}, cmp.Or(q.err, fmt.Errorf("%s has just been deleted", question.Key.Name))
 	}
 	if len(netpath.PodAddresses(from)) == 0 {
 		return found("pod/%s has no address to connect from", from.Name).because(q.pod(from)), q.err
@@ -365,6 +369,8 @@ func (w *walk) listener(o netpath.Outcome, at string, port netpath.Port) Finding
 		"port": {strconv.Itoa(int(port.Number))}, "protocol": {string(port.Protocol)}, "targeted": {strconv.FormatBool(o.Targeted)},
 	}})
 	switch {
+	case apierrors.IsServiceUnavailable(err):
+		return found("%s: %v", at, err).fix("start that kubelet")
 	case err != nil:
 		finding := healthy("%s: nothing is in the way, but whether it listens is not known%s", at, allowances(o))
 		finding.Details = []string{err.Error()}

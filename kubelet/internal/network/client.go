@@ -65,8 +65,11 @@ func (c *client) settle() error {
 	if err := c.network.cluster.prepare(c.Proc); err != nil {
 		return lackf("the network, since the cluster can't be read: %v", err)
 	}
-	if !c.settled {
+	if before := c.Now(); !c.settled {
 		c.Delay(hop)
+		if c.Now().Equal(before) {
+			c.Wait(new(kernel.Cond), 0) // an exec takes no time, but the others still have their turns first
+		}
 	}
 	c.settled = false
 	return nil

@@ -22,6 +22,7 @@ import (
 	"github.com/miniplane/miniplane/kubelet/internal/address"
 	"github.com/miniplane/miniplane/kubelet/internal/containers"
 	"github.com/miniplane/miniplane/kubelet/internal/host"
+	"github.com/miniplane/miniplane/kubelet/internal/network"
 	"github.com/miniplane/miniplane/kubelet/internal/podenv"
 	"github.com/miniplane/miniplane/kubelet/internal/storage"
 )
@@ -83,6 +84,9 @@ func Register(r *runner.Runner, h *host.Host, folders *storage.Folders, sysctls 
 	r.OnStart(m.restore)
 	return m
 }
+
+// Network returns that of the pods.
+func (m *Manager) Network() *network.Network { return m.runtime.Network }
 
 func (m *Manager) podChanged(old, current *corev1.Pod) {
 	pod := cmp.Or(current, old)

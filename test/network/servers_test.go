@@ -1,0 +1,91 @@
+package network
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/miniplane/miniplane/internal/runtime/kube"
+	"github.com/miniplane/miniplane/test/internal/stage"
+)
+
+const html = "/usr/share/nginx/html"
+
+func TestNginxServesItsVolumesAndProbesAskIt(t *testing.T) {
+	s := stage.New(t)
+	configured := stage.App{
+		Name: "configured", Image: "nginx", PodSpec: "volumes: [{name: v, configMap: {name: pages}}]",
+		Container: "volumeMounts: [{name: v, mountPath: " + html + "}], readinessProbe: {httpGet: {port: 80, path: /ok.txt}, periodSeconds: 1}",
+	}
+	written := stage.App{
+		Name: "written", Image: "nginx", Container: "volumeMounts: [{name: v, mountPath: " + html + "}]",
+		PodSpec: `volumes: [{name: v, emptyDir: {}}], initContainers: [{name: w, image: busybox, command: [sh, -c, "echo written > /v/index.html"], volumeMounts: [{name: v, mountPath: /v}]}]`,
+	}
+	deaf := stage.App{Name: "deaf", Image: "nginx", Container: "livenessProbe: {tcpSocket: {port: 8080}, periodSeconds: 1}"}
+	late := script("late", "sleep 20; while true; do echo hello | nc -l -p 9000; done")
+	late.Container += ", readinessProbe: {tcpSocket: {port: 9000}, periodSeconds: 1}"
+	s.Apply(stage.Object("v1", "ConfigMap", "pages", "data: {index.html: first}") + idle("client") +
+		configured.Pod("configured") + written.Pod("written") + deaf.Pod("deaf") + late.Pod("late") + late.Service("ports: [{port: 9000}]"))
+	s.Skip(10 * time.Second)
+	page := func(pod string) string { return s.Run("client", "wget -qO- "+s.Pod(pod).Status.PodIP) }
+	s.Want("pages", page("configured")+" "+page("written"), "first written")
+	has(t, logOf(s, "default", "written"), s.Pod("client").Status.PodIP, `"GET / HTTP/1.1" 200 8`)
+	s.Want("ready", []bool{stage.Ready(s.Pod("configured")), stage.Ready(s.Pod("late"))}, "[false false]")
+	s.WantEvent("configured", "Readiness probe failed: HTTP probe failed with statuscode: 404")
+	s.WantEvent("deaf", ":8080: connect: connection refused")
+	s.WantEvent("deaf", "failed liveness probe, will be restarted")
+
+	stage.Change(s, kube.ConfigMaps, "pages", func(pages *corev1.ConfigMap) { pages.Data = map[string]string{"index.html": "second", "ok.txt": ""} })
+	s.Skip(6 * time.Minute)
+	s.Want("the changed page", page("configured"), "second")
+	s.Want("ready", []bool{stage.Ready(s.Pod("configured")), stage.Ready(s.Pod("late"))}, "[true true]")
+	s.Want("a script's answers", strings.Fields(s.Run("client", "nc late 9000; nc late 9000")), "[hello hello]")
+	s.Skip(10 * time.Second)
+	s.Want("still ready", stage.Ready(s.Pod("late")), "true")
+}
+
+func TestAScriptThatNeedsMoreThanIsSimulatedDoesNotFail(t *testing.T) {
+	s := stage.New(t)
+	search := stage.App{Name: "search", Image: "example.com/search"}
+	s.Apply(search.Pod("search") + search.Service("ports: [{port: 9200}]"))
+	for name, text := range map[string]string{
+		"reads":     "until wget -qO- search:9200 | grep green; do sleep 1; done",
+		"captures":  `until [ "$(wget -qO- search:9200)" = green ]; do sleep 1; done`,
+		"downloads": "wget http://example.com/data",
+		"knocks":    "until nc -z search 9200; do sleep 1; done; wget -qO- search:9200",
+	} {
+		s.Apply(script(name, text).Pod(name))
+		s.Skip(time.Minute)
+		s.Want(name, s.Pod(name).Status.Phase, "Succeeded")
+	}
+	has(t, logOf(s, "default", "knocks"), "This answer stands in for that of example.com/search")
+	has(t, logOf(s, "default", "downloads"), "example.com, which is outside the cluster")
+}
+
+func TestRequestsScaleAServerOutAndBack(t *testing.T) {
+	s := stage.New(t)
+	server := stage.App{Name: "busy", Image: "registry.k8s.io/hpa-example", Container: "resources: {requests: {cpu: 200m}, limits: {cpu: 500m}}"}
+	s.Apply(server.As("Deployment") + server.Service("ports: [{port: 80}]"))
+	s.Apply(script("load", "while sleep 0.01; do wget -q -O- http://busy; done").Pod("load"))
+	s.Skip(time.Minute)
+	s.Apply(stage.Object("autoscaling/v1", "HorizontalPodAutoscaler", "busy",
+		"spec: {scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: busy}, maxReplicas: 10, targetCPUUtilizationPercentage: 50}"))
+	s.Skip(15 * time.Second)
+	utilization := func() int32 {
+		return *stage.Get(s, kube.HorizontalPodAutoscalers, "busy").Status.CurrentMetrics[0].Resource.Current.AverageUtilization
+	}
+	if got := utilization(); got < 240 || got > 250 {
+		t.Errorf("one pod is at %d%%, and not at its limit", got)
+	}
+	s.Skip(4 * time.Minute)
+	s.Want("replicas under load", len(s.Pods("busy")), "7")
+	if got := utilization(); got < 45 || got > 55 {
+		t.Errorf("seven pods are at %d%%", got)
+	}
+	has(t, logOf(s, "default", "load"), "OK!OK!")
+	s.ForceDelete("load")
+	s.Skip(7 * time.Minute)
+	s.Want("replicas afterwards", len(s.Pods("busy")), "1")
+}
