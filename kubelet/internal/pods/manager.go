@@ -22,7 +22,6 @@ import (
 	"github.com/miniplane/miniplane/kubelet/internal/address"
 	"github.com/miniplane/miniplane/kubelet/internal/containers"
 	"github.com/miniplane/miniplane/kubelet/internal/host"
-	"github.com/miniplane/miniplane/kubelet/internal/network"
 	"github.com/miniplane/miniplane/kubelet/internal/podenv"
 	"github.com/miniplane/miniplane/kubelet/internal/storage"
 )
@@ -84,9 +83,6 @@ func Register(r *runner.Runner, h *host.Host, folders *storage.Folders, sysctls 
 	r.OnStart(m.restore)
 	return m
 }
-
-// Network returns that of the pods.
-func (m *Manager) Network() *network.Network { return m.runtime.Network }
 
 func (m *Manager) podChanged(old, current *corev1.Pod) {
 	pod := cmp.Or(current, old)

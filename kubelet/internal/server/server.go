@@ -109,7 +109,6 @@ func (s *Server) Serve(ctx context.Context) error {
 	routes.Handle("GET "+kubeletapi.PathLogs+container, handler(s.logs))
 	routes.Handle(kubeletapi.PathExec+container, handler(s.exec))
 	routes.Handle(kubeletapi.PathAttach+container, handler(s.attach))
-	ports{s.pods.Network()}.register(routes)
 	routes.Handle("GET "+kubeletapi.PathPodUsage, usage(s.pods.PodUsage))
 	routes.Handle("GET "+kubeletapi.PathNodeUsage, usage(func(key kube.Key, selector labels.Selector) kubeletapi.Usage {
 		return s.pods.NodeUsage(key.Name, selector)
