@@ -25,7 +25,7 @@ func script(text string, more ...string) string {
 
 func runs(text string, more ...string) string { return "containers: [" + script(text, more...) + "]" }
 
-func once(text string, more ...string) string { return "restartPolicy: Never, " + runs(text, more...) }
+func runsOnce(text string, more ...string) string { return "restartPolicy: Never, " + runs(text, more...) }
 
 func (w world) ending(pod string) *corev1.ContainerStateTerminated {
 	return w.pod(pod).Status.ContainerStatuses[0].State.Terminated
@@ -45,19 +45,19 @@ func TestACommandRunsOnClusterTime(t *testing.T) {
 	w.run("typo", "", "restartPolicy: Never, containers: [{image: busybox, command: [slep]}]")
 	w.after(0, "typo", "Failed app=StartError(128)")
 	mentions(t, w.ending("typo").Message, `exec: "slep": executable file not found in $PATH`)
-	w.run("lacks", "", once("curl x"))
+	w.run("lacks", "", runsOnce("curl x"))
 	w.after(0, "lacks", "Failed app=Error(127)")
 	equal(t, "the log", w.logs("lacks", ""), "sh: curl: not found\n")
 
-	w.run("told", "", once("echo bye > /dev/termination-log"))
+	w.run("told", "", runsOnce("echo bye > /dev/termination-log"))
 	equal(t, "the message", w.ending("told").Message, "bye\n")
-	w.run("logged", "", once("echo why; exit 1", "terminationMessagePolicy: FallbackToLogsOnError"))
+	w.run("logged", "", runsOnce("echo why; exit 1", "terminationMessagePolicy: FallbackToLogsOnError"))
 	equal(t, "the message", w.ending("logged").Message, "why\n")
 }
 
 func TestAnnotationsWinOverACommandAndWhatIsLackedIsOpaque(t *testing.T) {
 	w := oneNode(t)
-	w.run("coded", `exit-code: "4"`, once("exit 0"))
+	w.run("coded", `exit-code: "4"`, runsOnce("exit 0"))
 	w.after(time.Second, "coded", "Failed app=Error(4)")
 	w.run("old", "command: ignore", runs("exit 1"))
 	w.after(time.Minute, "old", healthy)
@@ -78,7 +78,7 @@ func TestInitContainersAndSidecarsShareAVolume(t *testing.T) {
 	w.run("job", "", fmt.Sprintf("volumes: [{name: work, emptyDir: {}}], initContainers: [%s, %s], %s",
 		script("sleep 10; echo first > /work/log", "name: init", mount),
 		script("trap 'echo done; exit' TERM; tail -f /work/log & wait", "name: side, restartPolicy: Always", mount),
-		once("sleep 5; echo second >> /work/log; sleep 5", mount)))
+		runsOnce("sleep 5; echo second >> /work/log; sleep 5", mount)))
 	w.after(9*time.Second, "job", "Pending init=running side=PodInitializing app=PodInitializing")
 	w.after(11*time.Second, "job", "Succeeded init=Completed(0)/ready side=Completed(0) app=Completed(0)")
 	equal(t, "the sidecar's log", w.logs("job", "container=side"), "first\nsecond\ndone\n")
@@ -100,7 +100,7 @@ func TestSignalsAndHooks(t *testing.T) {
 	equal(t, "the log", w.logs("hooked", ""), "hello\nbye\n")
 	w.after(time.Second, "hooked", "gone")
 
-	w.run("failing", "", once("trap exit TERM; sleep 1000 & wait", `lifecycle: {postStart: {exec: {command: ["false"]}}}`))
+	w.run("failing", "", runsOnce("trap exit TERM; sleep 1000 & wait", `lifecycle: {postStart: {exec: {command: ["false"]}}}`))
 	w.said("failing", "Warning FailedPostStartHook")
 	w.after(0, "failing", "Failed app=Error(143)")
 }
@@ -129,8 +129,8 @@ func TestExecProbesRunAtTheirPeriods(t *testing.T) {
 func TestRunawayScriptsShowAsWhatTheyAre(t *testing.T) {
 	w := oneNode(t)
 	w.run("busy", "", runs("while true; do i=$((i+1)); done", "resources: {limits: {cpu: 250m}}"))
-	w.run("bomb", "", once("f() { f | f & }; f; sleep 100"))
-	w.run("hungry", "", once("x=$(head -c 9000000 /dev/zero | tr '\\0' a)", "resources: {limits: {memory: 8Mi}}"))
+	w.run("bomb", "", runsOnce("f() { f | f & }; f; sleep 100"))
+	w.run("hungry", "", runsOnce("x=$(head -c 9000000 /dev/zero | tr '\\0' a)", "resources: {limits: {memory: 8Mi}}"))
 	w.run("loud", "", runs("seq 100000000"))
 	w.after(24*time.Hour, "busy", healthy)
 	mentions(t, w.Minictl("top", "pod", "busy"), "250m")
