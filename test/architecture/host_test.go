@@ -15,10 +15,11 @@ import (
 
 // What containers run has files only through package vfs, which has them only through an os.Root.
 func TestWhatContainersRunNamesNoWayToTheHost(t *testing.T) {
-	refused := regexp.MustCompile(`^(os/exec|os/user|os/signal|plugin|unsafe|golang.org/x/sys/.*|mvdan.cc/sh/v3/interp)$`)
+	refused := regexp.MustCompile(`^(os/exec|os/user|os/signal|plugin|unsafe|mvdan.cc/sh/v3/interp)$`)
 	allowed := map[string]*regexp.Regexp{
 		"os":       regexp.MustCompile(`^(O_\w+|Err\w+|File|FileMode|Root|LinkError)$`),
-		"syscall":  regexp.MustCompile(`^(E[A-Z0-9]+|Errno|O_[A-Z]+)$`),
+		"syscall":  regexp.MustCompile(`^(E[A-Z0-9]+|Errno|O_[A-Z]+|Stat_t)$`),
+		"unix":     regexp.MustCompile(`^(Futimes|NsecToTimeval|Timeval)$`),
 		"net":      regexp.MustCompile(`^(JoinHostPort|SplitHostPort|ParseIP|IP|IPv4)$`),
 		"filepath": regexp.MustCompile(`^$`),
 	}

@@ -114,7 +114,7 @@ func TestExecProbesRunAtTheirPeriods(t *testing.T) {
 	w.after(time.Second, "live", healthy+"+1")
 
 	w.run("ready", "", runs("sleep inf", "readinessProbe: {exec: {command: [test, -e, /ok]}, failureThreshold: 2}"))
-	w.after(24*time.Hour, "ready", "Running app=running")
+	w.after(10*time.Minute, "ready", "Running app=running")
 	w.sh("ready", "touch /ok")
 	w.after(10*time.Second, "ready", healthy)
 	w.sh("ready", "rm /ok")
@@ -132,7 +132,7 @@ func TestRunawayScriptsShowAsWhatTheyAre(t *testing.T) {
 	w.run("bomb", "", runsOnce("f() { f | f & }; f; sleep 100"))
 	w.run("hungry", "", runsOnce("x=$(head -c 9000000 /dev/zero | tr '\\0' a)", "resources: {limits: {memory: 8Mi}}"))
 	w.run("loud", "", runs("seq 100000000"))
-	w.after(24*time.Hour, "busy", healthy)
+	w.after(time.Hour, "busy", healthy)
 	mentions(t, w.Minictl("top", "pod", "busy"), "250m")
 	equal(t, "an exec beside it", w.sh("busy", "echo here"), "here")
 	w.after(0, "bomb", "Failed app=OOMKilled(137)")

@@ -43,8 +43,11 @@ func (k *Kernel) NewPlug(streams Streams) *Plug {
 func (p *Plug) Begin(ctx context.Context, text string, job *Job, input *Pipe, ended func()) {
 	out, feed := p.streams.Out, func() { input.Feed(ctx, p.streams.In) }
 	if p.streams.TTY {
-		t := newTerminal(p.streams, job, input)
-		out, feed = t, func() { t.feed(ctx) }
+		t := newTerminal(ctx, out, job, input, p.Out)
+		out, feed = t, func() { t.feed(p.streams.In) }
+	}
+	if text != "" && p.Out != nil {
+		_, _ = io.WriteString(out, text) // the next write will find out
 	}
 	if p.streams.In != nil && input != nil {
 		go func() {
@@ -53,12 +56,7 @@ func (p *Plug) Begin(ctx context.Context, text string, job *Job, input *Pipe, en
 		}()
 	}
 	if p.Out != nil {
-		p.drained.Go(func() {
-			if text != "" {
-				_, _ = io.WriteString(out, text) // the next write will find out
-			}
-			p.Out.Drain(ctx, out)
-		})
+		p.drained.Go(func() { p.Out.Drain(ctx, out) })
 	}
 	if p.Err != nil && p.Err != p.Out {
 		p.drained.Go(func() { p.Err.Drain(ctx, p.streams.Err) })

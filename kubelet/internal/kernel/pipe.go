@@ -16,9 +16,9 @@ type Pipe struct {
 	kernel                  *Kernel
 	buffer                  bytes.Buffer
 	readClosed, writeClosed bool
-	// ending has one read find the end.
-	ending  bool
-	changed Cond
+	// ending has one read find the end, and copying says that Drain has taken what it has yet to write.
+	ending, copying bool
+	changed         Cond
 	// Socket has a write that nobody will read fail, and not end the process.
 	Socket bool
 	// TTY says that one of its ends is a terminal.
@@ -113,7 +113,7 @@ func (p *Pipe) EndOnce() {
 
 // CloseRead drops what is there, and fails further writes.
 func (p *Pipe) CloseRead() {
-	p.readClosed, p.buffer = true, bytes.Buffer{}
+	p.readClosed, p.copying, p.buffer = true, false, bytes.Buffer{}
 	p.changed.Wake()
 }
 
@@ -140,12 +140,12 @@ func (p *Pipe) Drain(ctx context.Context, to io.Writer) {
 	for {
 		n := 0
 		p.await(ctx, func() bool {
-			if !p.readable() {
-				return false
-			}
 			n, _ = p.buffer.Read(chunk)
-			p.changed.Wake()
-			return true
+			if p.copying || n > 0 {
+				p.copying = n > 0
+				p.changed.Wake()
+			}
+			return n > 0 || p.readable()
 		})
 		if n == 0 {
 			return

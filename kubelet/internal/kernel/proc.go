@@ -112,6 +112,9 @@ func (p *Proc) Become(program Program, args ...string) (status int) {
 // Strict reports whether a Lack ends the process's job.
 func (p *Proc) Strict() bool { return p.job.Strict }
 
+// First reports whether the process is the one with which its job began.
+func (p *Proc) First() bool { return p == p.job.first }
+
 // Attend says that the process takes its commands from someone, so that a Lack is only printed from now on.
 func (p *Proc) Attend() {
 	if j := p.job; j.Attended {

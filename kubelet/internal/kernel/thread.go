@@ -73,6 +73,7 @@ func (t *thread) block(on *Cond, timeout time.Duration) (woken bool) {
 	}
 	if on != nil {
 		on.waiters = append(on.waiters, t)
+		on.tellOutside()
 	}
 	t.timedOut = false
 	t.yield(struct{}{})
@@ -87,7 +88,7 @@ func (t *thread) block(on *Cond, timeout time.Duration) (woken bool) {
 // Cond is something that processes wait for. The zero value works.
 type Cond struct {
 	waiters []*thread
-	// outside, unless it is nil, is closed at the next Wake.
+	// outside, unless it is nil, is closed at the next Wake, or when a process begins to wait.
 	outside chan struct{}
 }
 
@@ -97,6 +98,10 @@ func (c *Cond) Wake() {
 		t.wake()
 	}
 	c.waiters = nil
+	c.tellOutside()
+}
+
+func (c *Cond) tellOutside() {
 	if c.outside != nil {
 		close(c.outside)
 		c.outside = nil

@@ -279,7 +279,7 @@ func cd(s *shell, args []string) int {
 
 // stat is that of the files, where a script must not take for missing what the real container may have.
 func (s *shell) stat(name string, followLinks bool) (info fs.FileInfo, err error) {
-	s.p.Work(10)
+	s.p.Work(fileSteps)
 	if followLinks {
 		info, err = s.p.Box.Files.Stat(name)
 	} else {

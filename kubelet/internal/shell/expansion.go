@@ -121,7 +121,7 @@ func (s *shell) checkMatch(textBytes, patternBytes int) {
 }
 
 func (s *shell) readDir(name string) ([]fs.DirEntry, error) {
-	s.p.Work(20)
+	s.p.Work(fileSteps)
 	entries, err := s.p.Box.Files.ReadDir(s.p.Path(name))
 	if errors.Is(err, fs.ErrNotExist) {
 		_, err = s.stat(s.p.Path(name), true)

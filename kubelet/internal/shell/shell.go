@@ -126,7 +126,7 @@ func (s *shell) runMain(text string) {
 	if script == nil {
 		return
 	}
-	if s.p.Strict() {
+	if s.p.Strict() && s.p.First() {
 		s.foresee(script)
 	}
 	if n := len(script.statements); n > 0 && script.failure == nil {

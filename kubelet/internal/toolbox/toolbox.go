@@ -84,7 +84,7 @@ var images = sync.OnceValue(func() map[string]*Image {
 		}
 		return known[key]
 	}
-	add("", "", false, "", generic)
+	add("", "", true, "", generic)
 	add("busybox", "busybox", true, "sh", busybox)
 	add("busyboxplus", "busybox", true, "/bin/sh", busybox, programs("/usr/bin", "curl"))
 	add("alpine", "alpine", true, "/bin/sh", alpine)
