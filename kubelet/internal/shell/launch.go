@@ -61,17 +61,8 @@ func (l *Launcher) program(name string) kernel.Program {
 			s.name, s.standalone = name, true
 			return builtin(name)(s, p.Args[1:])
 		}
-	case name == "busybox":
-		return l.busybox
 	}
 	return l.programs(name)
-}
-
-func (l *Launcher) busybox(p *kernel.Proc) int {
-	if len(p.Args) < 2 || strings.HasPrefix(p.Args[1], "-") {
-		return p.Lack("busybox's own options")
-	}
-	return p.Exec(p.Args[1:]...)
 }
 
 // Find returns the file that a command's name leads to, or an error that is fs.ErrNotExist or fs.ErrPermission.
