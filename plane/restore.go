@@ -130,5 +130,5 @@ func extract(root *os.Root, dir, name string, header *tar.Header, contents io.Re
 		return err
 	}
 	_, err = io.Copy(file, contents)
-	return errors.Join(err, file.Close())
+	return errors.Join(err, file.Close(), volumes.Chtimes(name, header.ModTime, header.ModTime))
 }

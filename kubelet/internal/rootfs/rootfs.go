@@ -6,6 +6,7 @@ import (
 	"context"
 	"path"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -62,7 +63,7 @@ type Builder struct {
 // New returns a builder. Call it before the runner starts, and after the folders' opening is registered.
 func New(r *runner.Runner, folders *storage.Folders, sources *podenv.Sources) *Builder {
 	b := &Builder{r: r, folders: folders, sources: sources, disk: vfs.NewDisk(folders.Root, r.Clock.Now)}
-	folders.OnRemove = b.disk.Removed
+	folders.OnRemove = func(folder string) { b.disk.Removed(folder, !strings.HasPrefix(folder, storage.OfPod(""))) }
 	r.OnStart(func(context.Context) error {
 		pods, err := folders.Pods()
 		b.mu.Lock()
@@ -175,7 +176,8 @@ func UserOf(pod *corev1.Pod, spec *corev1.Container, image *toolbox.Image) User 
 	ofPod, own := ptr.Deref(pod.Spec.SecurityContext, corev1.PodSecurityContext{}), ptr.Deref(spec.SecurityContext, corev1.SecurityContext{})
 	user := image.User
 	if uid := cmp.Or(own.RunAsUser, ofPod.RunAsUser); uid != nil && int(*uid) != user.UID {
-		user = User{UID: int(*uid)}
+		user.UID = int(*uid)
+		user.GID, _ = image.Account(user.UID)
 	} else if uid == nil && image.Name() == "" && ptr.Deref(cmp.Or(own.RunAsNonRoot, ofPod.RunAsNonRoot), false) {
 		user = User{UID: standIn, GID: standIn}
 	}
@@ -188,13 +190,36 @@ func UserOf(pod *corev1.Pod, spec *corev1.Container, image *toolbox.Image) User 
 	for _, group := range ofPod.SupplementalGroups {
 		user.Groups = append(user.Groups, int(group))
 	}
+	if own.Capabilities != nil && !ptr.Deref(own.Privileged, false) {
+		user.Dropped = capabilities(own.Capabilities.Drop) &^ capabilities(own.Capabilities.Add)
+		if slices.Contains(own.Capabilities.Add, "DAC_READ_SEARCH") {
+			user.Dropped &^= vfs.CapDACOverride // which grants more, but refuses nothing that this would grant
+		}
+	}
 	slices.Sort(user.Groups)
 	user.Groups = slices.Compact(user.Groups)
 	return user
 }
 
+func capabilities(names []corev1.Capability) (set vfs.Capability) {
+	for _, name := range names {
+		switch strings.TrimPrefix(strings.ToUpper(string(name)), "CAP_") {
+		case "ALL":
+			set |= vfs.CapChown | vfs.CapDACOverride | vfs.CapFowner
+		case "CHOWN":
+			set |= vfs.CapChown
+		case "DAC_OVERRIDE":
+			set |= vfs.CapDACOverride
+		case "FOWNER":
+			set |= vfs.CapFowner
+		}
+	}
+	return set
+}
+
 // Environment returns all of a container's variables, given those that it declares and those of Services.
 // The last for a name counts.
 func Environment(pod *corev1.Pod, image *toolbox.Image, user User, services, declared []string) []string {
-	return slices.Concat(image.Env, []string{"HOSTNAME=" + podenv.KernelHostname(pod), "HOME=" + image.Home(user.UID)}, services, declared)
+	_, home := image.Account(user.UID)
+	return slices.Concat(image.Env, []string{"HOSTNAME=" + podenv.KernelHostname(pod), "HOME=" + home}, services, declared)
 }

@@ -105,7 +105,7 @@ func SurelyAbsent(p *kernel.Proc, name string) bool {
 	if strings.Contains(name, "/") {
 		return !p.Lacks(p.Path(name))
 	}
-	return p.Box.Image.Name() != ""
+	return !p.Lacks("/usr/bin/" + name)
 }
 
 // Launch is a [kernel.Box]'s.

@@ -161,7 +161,7 @@ func netshoot(f files) {
 	f.partial("/etc /usr/bin /usr/sbin /usr/local/bin")
 }
 
-func curlUser(f files) {
+func curlLayer(f files) {
 	f.programs("/usr/bin", "curl")
 	f.Add("/home/curl_user", vfs.Entry{Mode: fs.ModeDir | 0o755, UID: 100, GID: 101})
 	f.unmodelled("/", "cacert.pem")
@@ -208,10 +208,16 @@ func httpdLayer(f files) {
 	f.text("/usr/local/apache2/htdocs/index.html", "<html><body><h1>It works!</h1></body></html>\n")
 }
 
+// wellStocked is for an image that has more programs than is known.
+func wellStocked(f files) {
+	f.programs("/usr/bin", procps+" "+genericUsrBin)
+	f.partial("/usr/bin /usr/sbin")
+}
+
 // generic stands for an image of which nothing is known.
 func generic(f files) {
 	debian(f)
-	f.programs("/usr/bin", procps+" "+genericUsrBin)
+	wellStocked(f)
 	f.text("/etc/os-release", "PRETTY_NAME=\"miniplane's stand-in for an image\"\nNAME=miniplane\nID=linux\n")
-	f.partial("/ /etc /home /opt /run /srv /usr /usr/bin /usr/sbin /usr/local /usr/local/bin /usr/local/etc /var /var/log")
+	f.partial("/ /etc /home /opt /run /srv /usr /usr/local /usr/local/bin /usr/local/etc /var /var/log")
 }

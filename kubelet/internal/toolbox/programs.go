@@ -54,6 +54,6 @@ const (
 		python3 scapy scp sftp snmpget snmpwalk socat speedtest-cli ss ssh ssh-keygen strace swaks tc tcpdump tcptraceroute telnet termshark tracepath
 		trip tshark vim websocat`
 
-	// What else an image that is not modelled gets, so that an exec can look around.
-	genericUsrBin = `ash busybox curl dig host httpd ifconfig ip killall less nc netstat nslookup ping telnet time usleep vi wget xxd hexdump tree`
+	// What else an image gets whose programs are not all known.
+	genericUsrBin = `ash busybox curl dig envsubst host httpd ifconfig ip killall less nc netstat nslookup ping telnet time usleep vi wget xxd hexdump tree`
 )

@@ -4,6 +4,8 @@ package toolbox
 
 import (
 	"path"
+	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -20,8 +22,6 @@ type Image struct {
 	name    string
 	busybox bool
 	files   func() *vfs.Tree
-	// homes has the home folders of the users beside root that scripts run as.
-	homes map[int]string
 }
 
 // Name is such as "busybox" or "debian", and empty for an image that is not modelled.
@@ -33,15 +33,18 @@ func (i *Image) Busybox() bool { return i.busybox }
 // Files returns its files, which are made on first use.
 func (i *Image) Files() *vfs.Tree { return i.files() }
 
-// Home returns what HOME is for a user.
-func (i *Image) Home(uid int) string {
+// Account returns a user's group and home folder, as a runtime finds them in the image's /etc/passwd.
+func (i *Image) Account(uid int) (gid int, home string) {
 	if uid == 0 {
-		return "/root"
+		return 0, "/root"
 	}
-	if home, ok := i.homes[uid]; ok {
-		return home
+	for line := range strings.Lines(i.Files().Text("/etc/passwd")) {
+		if row := strings.Split(line, ":"); row[2] == strconv.Itoa(uid) {
+			gid, _ = strconv.Atoi(row[3]) // the file is our own
+			return gid, row[5]
+		}
 	}
-	return "/"
+	return 0, "/"
 }
 
 // Of returns the model of an image, under any registry and tag. One that is not modelled has no Name,
@@ -49,6 +52,7 @@ func (i *Image) Home(uid int) string {
 func Of(image string) *Image {
 	reference, _, _ := strings.Cut(image, "@")
 	name, tag, _ := strings.Cut(path.Base(reference), ":")
+	release, _, _ := strings.Cut(tag, "-")
 	owner := path.Base(path.Dir(reference))
 	// Another's image of a server's name has its own folders and entry point.
 	official := owner == "." || owner == "library" || strings.ContainsAny(owner, ".:") || owner == "localhost"
@@ -63,6 +67,8 @@ func Of(image string) *Image {
 		} else if strings.Contains(tag, "alpine") {
 			name += "-alpine"
 		}
+	case (name == "debian" || name == "ubuntu") && slices.Contains(oldReleases, release):
+		name = "old-" + name
 	case name == "nginx-alpine" || name == "httpd-alpine":
 		name = ""
 	}
@@ -72,6 +78,9 @@ func Of(image string) *Image {
 	}
 	return known[""]
 }
+
+// oldReleases came with more programs than today's.
+var oldReleases = []string{"7", "8", "9", "wheezy", "jessie", "stretch", "12.04", "14.04", "precise", "trusty"}
 
 const usualPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
@@ -91,16 +100,17 @@ var images = sync.OnceValue(func() map[string]*Image {
 	add("bash", "bash", true, "bash", alpine, programs("/usr/local/bin", "bash bashbug docker-entrypoint.sh"))
 	add("debian", "debian", false, "bash", debian)
 	add("ubuntu", "ubuntu", false, "/bin/bash", debian, ubuntu)
+	add("old-debian", "debian", false, "bash", debian, wellStocked)
+	add("old-ubuntu", "ubuntu", false, "/bin/bash", debian, ubuntu, wellStocked)
 	add("netshoot", "netshoot", true, "zsh", alpine, netshoot).Dir = "/root"
-	add("alpine-curl", "curl", true, "", alpine, programs("/usr/bin", "curl")).Entrypoint = []string{"/entrypoint.sh"}
+	add("alpine-curl", "curl", true, "", alpine, curlLayer).Entrypoint = []string{"/entrypoint.sh"}
 	for _, key := range []string{"dnsutils", "jessie-dnsutils"} {
-		add(key, "dnsutils", false, "bash", debian, programs("/usr/bin", "dig host nslookup nsupdate ping ip ss"))
+		add(key, "dnsutils", false, "bash", debian, wellStocked)
 	}
 
-	curl := add("curl", "curl", true, "curl", alpine, curlUser)
+	curl := add("curl", "curl", true, "curl", alpine, curlLayer)
 	curl.Entrypoint, curl.Dir = []string{"/entrypoint.sh"}, "/home/curl_user"
-	curl.User, curl.homes = vfs.User{UID: 100, GID: 101}, map[int]string{100: curl.Dir}
-	known["alpine-curl"].files = curl.files
+	curl.User = vfs.User{UID: 100, GID: 101}
 
 	for _, nginx := range []*Image{add("nginx", "nginx", false, "", debian, nginxLayer), add("nginx-alpine", "nginx", true, "", alpine, nginxLayer)} {
 		nginx.Cmd = []string{"nginx", "-g", "daemon off;"}

@@ -15,6 +15,7 @@ func TestOf(t *testing.T) {
 		"radial/busyboxplus:curl":                {"busybox", true, "/usr/bin/curl", "/sbin/apk"},
 		"curlimages/curl:8.9.1":                  {"curl", true, "/entrypoint.sh", "/bin/bash"},
 		"docker.io/library/debian:bookworm-slim": {"debian", false, "/usr/bin/apt-get", "/usr/bin/ps"},
+		"debian:jessie-slim":                     {"debian", false, "/usr/bin/ping", "/sbin/apk"},
 		"ubuntu:24.04":                           {"ubuntu", false, "/usr/bin/ps", "/usr/bin/curl"},
 		"nginx:1.14.2":                           {"nginx", false, "/usr/bin/curl", "/usr/bin/wget"},
 		"public.ecr.aws/nginx/nginx:1-alpine":    {"nginx", true, "/usr/bin/wget", "/bin/bash"},

@@ -62,6 +62,7 @@ func (f *FS) resolve(name string, followLast bool) (*node, error) {
 		return root, syscall.ENAMETOOLONG
 	}
 	at, rest, links := root, name, 0
+	followLast = followLast || strings.HasSuffix(name, "/")
 	for rest != "" {
 		var step string
 		step, rest, _ = strings.Cut(rest, "/")
@@ -96,7 +97,7 @@ func (f *FS) resolve(name string, followLast bool) (*node, error) {
 			at = root
 		}
 	}
-	if at.exists && !at.IsDir() && !at.isLink() && strings.HasSuffix(name, "/") {
+	if at.exists && !at.IsDir() && strings.HasSuffix(name, "/") {
 		return at, syscall.ENOTDIR
 	}
 	return at, nil
@@ -123,13 +124,13 @@ func (f *FS) mayEnter(n *node) error {
 
 // check holds a node's mode against the user.
 func (f *FS) check(n *node, want fs.FileMode) error {
-	if f.User.UID == 0 && (want&mayExecute == 0 || n.IsDir()) {
+	if f.User.has(CapDACOverride) && (want&mayExecute == 0 || n.IsDir()) {
 		return nil
 	}
 	f.describe(n)
 	granted := n.mode
 	switch {
-	case f.User.UID == 0:
+	case f.User.has(CapDACOverride):
 		granted = mayRead | mayWrite | (n.mode|n.mode>>3|n.mode>>6)&mayExecute
 	case f.User.UID == n.UID:
 		granted >>= 6

@@ -3,6 +3,7 @@ package vfs
 import (
 	"errors"
 	"io/fs"
+	"path"
 	"syscall"
 )
 
@@ -87,19 +88,33 @@ func (d *Disk) Written(unit string) bool {
 	return counted
 }
 
-// Removed takes note that a folder has been removed by other means, wholly or in part.
-func (d *Disk) Removed(folder string) {
+// Removed takes note that a folder has been removed by other means, wholly or in part. To look for
+// units within it takes as long as there are units.
+func (d *Disk) Removed(folder string, mayHoldUnits bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	for unit, bytes := range d.used {
-		if !within(unit, folder) && !within(folder, unit) {
-			continue
+	for above := folder; above != "." && above != "/"; above = path.Dir(above) {
+		d.correct(above)
+	}
+	if !mayHoldUnits {
+		return
+	}
+	for unit := range d.used {
+		if within(unit, folder) {
+			d.correct(unit)
 		}
-		if _, err := d.root().Lstat(unit); errors.Is(err, fs.ErrNotExist) {
-			d.total -= bytes
-			delete(d.used, unit)
-		} else {
-			d.recount(unit)
-		}
+	}
+}
+
+func (d *Disk) correct(unit string) {
+	bytes, counted := d.used[unit]
+	if !counted {
+		return
+	}
+	if _, err := d.root().Lstat(unit); errors.Is(err, fs.ErrNotExist) {
+		d.total -= bytes
+		delete(d.used, unit)
+	} else {
+		d.recount(unit)
 	}
 }

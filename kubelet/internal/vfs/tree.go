@@ -67,6 +67,14 @@ func (t *Tree) Add(name string, entry Entry) {
 // Has reports whether the tree has an entry of exactly this name.
 func (t *Tree) Has(name string) bool { return t.entries[name] != nil }
 
+// Text returns that of an entry, or "".
+func (t *Tree) Text(name string) string {
+	if entry := t.entries[name]; entry != nil {
+		return entry.Text
+	}
+	return ""
+}
+
 // follow returns a path without the links to folders that are on the way to it.
 func (t *Tree) follow(name string) string {
 	for end := 1; end <= len(name); end++ {

@@ -21,7 +21,21 @@ type User struct {
 	UID, GID int
 	// Groups are the supplementary ones.
 	Groups []int
+	// Dropped are the capabilities that it lacks even as root.
+	Dropped Capability
 }
+
+// Capability is a set of root's rights over files.
+type Capability uint8
+
+// The rights to give a file away, to read and write any, and to act as any file's owner.
+const (
+	CapChown Capability = 1 << iota
+	CapDACOverride
+	CapFowner
+)
+
+func (u *User) has(c Capability) bool { return u.UID == 0 && u.Dropped&c == 0 }
 
 // Config describes a container's file system.
 type Config struct {

@@ -183,6 +183,19 @@ func TestOwnersAndModesBindAllButRoot(t *testing.T) {
 	h.want(list(root, "/data"), "db file")
 }
 
+func TestRootWithoutItsCapabilitiesIsAUser(t *testing.T) {
+	h := newHost(t)
+	h.ok(write(h.container("a", 1000, volume("/data")), "/data/file", ""))
+	root := h.container("b", 0, volume("/data"))
+	root.User.Dropped = CapChown | CapDACOverride | CapFowner
+	h.fails(write(root, "/data/file", ""), syscall.EACCES)
+	h.fails(root.Chown("/data/file", 0, 0), syscall.EPERM)
+	h.ok(write(root, "/etc/motd", ""))
+	root.User.Dropped &^= CapChown
+	h.ok(root.Chown("/data/file", 2000, 0))
+	h.fails(root.Chmod("/data/file", 0), syscall.EPERM)
+}
+
 func TestFSGroupOpensWhatWasThereBefore(t *testing.T) {
 	h := newHost(t)
 	h.ok(write(h.container("a", 0, volume("/data")), "/data/old", ""))
@@ -261,7 +274,7 @@ func TestSpaceIsBoundedAndComesBack(t *testing.T) {
 	h.fails(err, syscall.ENOSPC)
 
 	h.ok(h.root.RemoveAll("volume"))
-	h.disk.Removed("volume")
+	h.disk.Removed("volume", false)
 	h.ok(write(f, "/tmp/big", big))
 }
 

@@ -5,7 +5,6 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"strings"
 	"syscall"
 	"time"
 )
@@ -51,7 +50,7 @@ func (f *FS) mayRemove(n *node) error {
 }
 
 func (f *FS) owns(n *node) bool {
-	if f.User.UID == 0 {
+	if f.User.has(CapFowner) {
 		return true
 	}
 	f.describe(n)
@@ -394,14 +393,14 @@ func (f *FS) Chmod(name string, mode fs.FileMode) error {
 
 // Chown implements [kernel.Files]. It changes a link itself, and -1 leaves an ID as it is.
 func (f *FS) Chown(name string, uid, gid int) error {
-	return f.change("chown", name, strings.HasSuffix(name, "/"), func(n *node) error {
+	return f.change("chown", name, false, func(n *node) error {
 		if uid < 0 {
 			uid = n.UID
 		}
 		if gid < 0 {
 			gid = n.GID
 		}
-		if f.User.UID != 0 && (!f.owns(n) || uid != n.UID || gid != n.GID && !f.inGroup(gid)) {
+		if !f.User.has(CapChown) && (n.UID != f.User.UID || uid != n.UID || gid != n.GID && !f.inGroup(gid)) {
 			return syscall.EPERM
 		}
 		n.UID, n.GID = uid, gid

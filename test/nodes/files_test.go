@@ -1,0 +1,98 @@
+package nodes
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/miniplane/miniplane/cluster"
+	"github.com/miniplane/miniplane/internal/runtime/kube"
+	"github.com/miniplane/miniplane/test/internal/stage"
+	"github.com/miniplane/miniplane/test/internal/testkit"
+)
+
+func toolboxPod(name, spec string) string {
+	return "{apiVersion: v1, kind: Pod, metadata: {name: " + name + ", labels: {app: one}}, spec: {" + spec + "}}\n---\n"
+}
+
+func printed(s stage.Stage, pod string) string {
+	s.T.Helper()
+	logs := kubernetes.NewForConfigOrDie(s.Config).CoreV1().Pods(ns).GetLogs(pod, &corev1.PodLogOptions{})
+	return strings.TrimSpace(string(testkit.Must(logs.DoRaw(s.T.Context()))(s.T)))
+}
+
+func TestVolumesFromTheAPIFollowTheirSources(t *testing.T) {
+	s := stage.New(t)
+	s.Apply(`{apiVersion: v1, kind: ConfigMap, metadata: {name: c}, data: {color: "red\n"}}
+---
+{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {key: hidden, open: shown}}
+---
+` + toolboxPod("p", `securityContext: {runAsUser: 1000},
+  containers: [{name: main, image: busybox, command: [sh, -c, "tail -qF /config/color /pod/labels 2>/dev/null"], volumeMounts: [
+    {name: config, mountPath: /config}, {name: config, mountPath: /etc/color, subPath: color}, {name: secret, mountPath: /secret}, {name: pod, mountPath: /pod}]}],
+  volumes: [{name: config, configMap: {name: c}}, {name: pod, downwardAPI: {items: [{path: labels, fieldRef: {fieldPath: metadata.labels}}]}},
+    {name: secret, secret: {secretName: s, defaultMode: 0400, items: [{key: key, path: key}, {key: open, path: open, mode: 0444}]}}]`))
+	s.Want("links", s.Run("p", "readlink /config/color; ls -A /config | wc -l"), "..data/color\n3")
+	s.Want("modes", s.Run("p", "cat /secret/key /secret/open 2>&1; :"), "cat: can't open '/secret/key': Permission denied\nshown")
+	s.Want("the token's parts", s.Run("p", "tr . '\\n' </var/run/secrets/kubernetes.io/serviceaccount/token | grep -c ."), "3")
+
+	stage.Change(s, kube.ConfigMaps, "c", func(c *corev1.ConfigMap) { c.Data = map[string]string{"color": "blue\n", "size": "large"} })
+	stage.Change(s, kube.Pods, "p", func(p *corev1.Pod) { p.Labels["app"] = "two" })
+	s.Want("the log", printed(s, "p"), "red\napp=\"one\"blue\napp=\"two\"")
+	stage.Remove(s, kube.ConfigMaps, "c")
+	s.Want("a subPath, and a source that has gone", s.Run("p", "cat /etc/color /config/*"), "red\nblue\nlarge")
+}
+
+func TestServicesAreInTheEnvironmentOfLaterPods(t *testing.T) {
+	s := stage.New(t)
+	const container = `containers: [{name: main, image: busybox, env: [{name: URL, value: "$(MY_DB_SERVICE_PORT)"}],
+    command: [sh, -c, 'echo $KUBERNETES_SERVICE_PORT,$MY_DB_PORT,$URL; sleep 1d']}]`
+	s.Apply(toolboxPod("early", container))
+	s.Apply("{apiVersion: v1, kind: Service, metadata: {name: my-db}, spec: {clusterIP: 10.96.0.77, ports: [{port: 5432}]}}")
+	s.Apply(toolboxPod("late", container) + toolboxPod("unlinked", "enableServiceLinks: false, "+container))
+	s.Want("a later pod", printed(s, "late"), "443,tcp://10.96.0.77:5432,5432")
+	for _, pod := range []string{"early", "unlinked"} {
+		s.Want(pod, printed(s, pod), "443,,$(MY_DB_SERVICE_PORT)")
+	}
+}
+
+func TestOwnersModesAndLinksOutlastARestart(t *testing.T) {
+	t.Parallel()
+	options := cluster.Options{DataDir: t.TempDir(), Nodes: 1}
+	s := stage.Start(t, options)
+	const mounts = "volumeMounts: [{name: data, mountPath: /data}]"
+	s.Apply(claim("c", once) + "\n---\n" + toolboxPod("p", `securityContext: {runAsUser: 1000, runAsGroup: 3000, fsGroup: 2000},
+  initContainers: [{name: prepare, image: alpine, securityContext: {runAsUser: 0}, `+mounts+`,
+    command: [sh, -ec, "mkdir -m 700 /data/db /data/private; chown 1000 /data/db; ln -s /etc/hostname /data/link"]}],
+  containers: [{name: main, image: busybox, command: [sleep, 1d], `+mounts+`}],
+  volumes: [{name: data, persistentVolumeClaim: {claimName: c}}]`))
+	s.Run("p", "touch /data/file /data/db/file; echo kept > /tmp/own")
+	const look = "cd /data; stat -c '%n %u:%g %a' . file db/file; cat link /tmp/own; ls private 2>&1; :"
+	const want = ". 0:2000 2777\nfile 1000:2000 644\ndb/file 1000:3000 644\np\nkept\nls: can't open 'private': Permission denied"
+	s.Want("before", s.Run("p", look), want)
+	s.Cluster.Cluster.Stop()
+	s = stage.Start(t, options)
+	s.Want("after", s.Run("p", look), want)
+
+	links := testkit.Must(filepath.Glob(filepath.Join(options.DataDir, "volumes/volumes/*/link")))(t)
+	if _, err := os.Stat(links[0]); !os.IsNotExist(err) {
+		t.Errorf("on the host the link gives %v, want it to lead nowhere", err)
+	}
+}
+
+func TestAScriptDoesNotFailForAFileThatWasNeverWritten(t *testing.T) {
+	s := stage.New(t)
+	reader := func(init string) string {
+		return `restartPolicy: Never, volumes: [{name: work}], initContainers: [{name: fetch, volumeMounts: [{name: work, mountPath: /work}], ` + init + `}],
+  containers: [{name: main, image: busybox, command: [cp, /work/page, /tmp], volumeMounts: [{name: work, mountPath: /work}]}]`
+	}
+	s.Apply(toolboxPod("opaque", reader("image: git")) + toolboxPod("idle", reader("image: busybox, command: ['true']")))
+	s.Skip(10 * time.Second)
+	s.Want("after an opaque container", s.Pod("opaque").Status.Phase, "Succeeded")
+	s.Want("after one that has run", s.Pod("idle").Status.Phase, "Failed")
+}
