@@ -28,7 +28,8 @@ func (c *command) lexAwk(source string) (tokens []awkToken) {
 			source = source[2:]
 			continue
 		case char == '#':
-			source = source[strings.IndexByte(source+"\n", '\n'):]
+			comment, _, _ := strings.Cut(source, "\n")
+			source = source[len(comment):]
 			continue
 		case char == '"' || char == '/' && !endsOperand(tokens):
 			token, length = c.lexQuoted(source)

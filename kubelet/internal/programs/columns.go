@@ -14,6 +14,7 @@ import (
 // ranges reads a list such as 1,3-5,7-.
 func (c *command) ranges(list string) (has func(n int) bool) {
 	var ranges [][2]int
+	c.Hold(32 * strings.Count(list, ","))
 	for item := range strings.SplitSeq(list, ",") {
 		from, to, isRange := strings.Cut(item, "-")
 		if !isRange {

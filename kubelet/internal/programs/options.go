@@ -7,6 +7,8 @@ import (
 	"strings"
 )
 
+const maxOptions = 1000
+
 // An option is one that was given, under its short name if it has one.
 type option struct{ name, value string }
 
@@ -50,7 +52,7 @@ func (c *command) parse(args []string, s syntax) {
 		return
 	}
 	c.Work(len(args))
-	for len(args) > 0 && !c.stopped {
+	for len(args) > 0 && !c.full() {
 		arg := args[0]
 		switch args = args[1:]; {
 		case arg == "--":
@@ -80,10 +82,21 @@ func (c *command) parse(args []string, s syntax) {
 	}
 }
 
+// full reports whether the command has stopped, which it does at more options than are quick to look through.
+func (c *command) full() bool {
+	if len(c.options) > maxOptions {
+		c.lack("over %d options", maxOptions)
+	}
+	return c.stopped
+}
+
 func (c *command) parseLetters(letters string, args []string, s syntax) (left []string) {
 	for i := range len(letters) {
 		name, value := letters[i:i+1], letters[i+1:]
 		own, takes, ok := s.find(name)
+		if c.full() {
+			break
+		}
 		if !ok || name == "+" || name == "#" {
 			c.lack("the option -%s of %s", name, c.name)
 			break

@@ -88,7 +88,7 @@ func expandedSize(re *resyntax.Regexp) int {
 
 // translate returns Go's form of an expression.
 func (c *command) translate(source string, d dialect) string {
-	if d&literal != 0 {
+	if d&literal != 0 || len(source) > maxPatternBytes { // which is then refused
 		return regexp.QuoteMeta(source)
 	}
 	var out strings.Builder
@@ -239,6 +239,9 @@ func (p *pattern) all(text string) iter.Seq[[]int] {
 
 // glob compiles a shell pattern, in which a star also matches a slash.
 func (c *command) glob(source string, d dialect) *pattern {
+	if len(source) > maxPatternBytes {
+		return c.compileGo(source, source, d) // which refuses it
+	}
 	out := []byte("^")
 	for i := 0; i < len(source); i++ {
 		switch char, rest := source[i], source[i+1:]; {

@@ -73,7 +73,7 @@ func tarProgram(c *command) {
 
 // withDashes turns the old style, "cfz FILE", into options.
 func withDashes(args []string) (dashed []string) {
-	if len(args) == 0 || strings.HasPrefix(args[0], "-") {
+	if len(args) == 0 || strings.HasPrefix(args[0], "-") || len(args[0]) > maxOptions {
 		return args
 	}
 	letters, rest := args[0], args[1:]
