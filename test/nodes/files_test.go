@@ -17,7 +17,7 @@ import (
 )
 
 func toolboxPod(name, spec string) string {
-	return "{apiVersion: v1, kind: Pod, metadata: {name: " + name + ", labels: {app: one}}, spec: {" + spec + "}}\n---\n"
+	return "{apiVersion: v1, kind: Pod, metadata: {name: " + name + "}, spec: {" + spec + "}}\n---\n"
 }
 
 func printed(s stage.Stage, pod string) string {
@@ -33,17 +33,17 @@ func TestVolumesFromTheAPIFollowTheirSources(t *testing.T) {
 {apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {key: hidden, open: shown}}
 ---
 ` + toolboxPod("p", `securityContext: {runAsUser: 1000},
-  containers: [{name: main, image: busybox, command: [sh, -c, "tail -qF /config/color /pod/labels 2>/dev/null"], volumeMounts: [
+  containers: [{name: main, image: busybox, command: [sh, -c, "tail -qF /config/color /pod/note 2>/dev/null"], volumeMounts: [
     {name: config, mountPath: /config}, {name: config, mountPath: /etc/color, subPath: color}, {name: secret, mountPath: /secret}, {name: pod, mountPath: /pod}]}],
-  volumes: [{name: config, configMap: {name: c}}, {name: pod, downwardAPI: {items: [{path: labels, fieldRef: {fieldPath: metadata.labels}}]}},
+  volumes: [{name: config, configMap: {name: c}}, {name: pod, downwardAPI: {items: [{path: note, fieldRef: {fieldPath: "metadata.annotations['note']"}}]}},
     {name: secret, secret: {secretName: s, defaultMode: 0400, items: [{key: key, path: key}, {key: open, path: open, mode: 0444}]}}]`))
 	s.Want("links", s.Run("p", "readlink /config/color; ls -A /config | wc -l"), "..data/color\n3")
 	s.Want("modes", s.Run("p", "cat /secret/key /secret/open 2>&1; :"), "cat: can't open '/secret/key': Permission denied\nshown")
 	s.Want("the token's parts", s.Run("p", "tr . '\\n' </var/run/secrets/kubernetes.io/serviceaccount/token | grep -c ."), "3")
 
 	stage.Change(s, kube.ConfigMaps, "c", func(c *corev1.ConfigMap) { c.Data = map[string]string{"color": "blue\n", "size": "large"} })
-	stage.Change(s, kube.Pods, "p", func(p *corev1.Pod) { p.Labels["app"] = "two" })
-	s.Want("the log", printed(s, "p"), "red\napp=\"one\"blue\napp=\"two\"")
+	stage.Change(s, kube.Pods, "p", func(p *corev1.Pod) { stage.Annotate(&p.ObjectMeta, "note", "seen\n") })
+	s.Want("the log", printed(s, "p"), "red\nblue\nseen")
 	stage.Remove(s, kube.ConfigMaps, "c")
 	s.Want("a subPath, and a source that has gone", s.Run("p", "cat /etc/color /config/*"), "red\nblue\nlarge")
 }

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -32,6 +33,8 @@ type projected struct {
 	tree    *vfs.Tree
 	// files is what the tree has, but for tokens.
 	files podenv.Files
+	// version tells trees apart that are made at one time.
+	version int
 }
 
 func (r *run) project(pod *corev1.Pod, volume *corev1.Volume, subPath string) *projected {
@@ -138,7 +141,8 @@ func (p *projected) build(pod *corev1.Pod, volume *corev1.Volume, files podenv.F
 		}
 	}
 
-	root, below := vfs.Folder(0o777), now.UTC().Format("/..2006_01_02_15_04_05.000000000")
+	p.version++
+	root, below := vfs.Folder(0o777), now.UTC().Format("/..2006_01_02_15_04_05.")+strconv.Itoa(p.version)
 	if group != vfs.NoGroup {
 		root.GID, root.Mode = group, root.Mode|fs.ModeSetgid
 	}
