@@ -91,8 +91,10 @@ func (c *Container) Attach(ctx context.Context, streams kernel.Streams) {
 		}
 	})
 	inputEnded := func() {
-		if stdin != nil && c.spec.StdinOnce {
+		if stdin != nil && c.spec.StdinOnce && !streams.TTY {
 			stdin.CloseWrite()
+		} else {
+			plug.End() // as containerd, it detaches and leaves the container its input
 		}
 	}
 	plug.Begin(ctx, missed, job, stdin, inputEnded)

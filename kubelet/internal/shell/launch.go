@@ -46,7 +46,7 @@ func NewLauncher(programs func(name string) kernel.Program) *Launcher {
 }
 
 func isShell(name string) bool {
-	return slices.Contains([]string{"sh", "ash", "dash", "bash", "zsh"}, name)
+	return slices.Contains([]string{"sh", "ash", "dash", "bash"}, name)
 }
 
 // program returns the program of that name, or nil if it is not simulated.

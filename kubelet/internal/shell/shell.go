@@ -77,7 +77,7 @@ type shell struct {
 func (l *Launcher) newShell(p *kernel.Proc, program string) *shell {
 	s := &shell{Launcher: l, p: p, name: p.Args[0], pid: p.PID(), started: p.Kernel().Now(), variables: variables{inherited: p.Env}}
 	switch {
-	case program == "bash" || program == "zsh":
+	case program == "bash":
 		s.dialect = bash
 	case !p.Box.Image.Busybox():
 		s.dialect = dash
