@@ -93,6 +93,9 @@ func failing(pod *corev1.Pod, c *corev1.ContainerStatus) Finding {
 	if ended.Reason == "OOMKilled" {
 		return finding.fix("raise its memory limit, or lower its use")
 	}
+	if ended.ExitCode == 0 {
+		return finding.fix("restartPolicy Always starts it again even after a success: give it a command that lasts, such as `sleep infinity`, or make it a Job")
+	}
 	if ended.Reason == "StartError" {
 		return finding.because(found("%s", ended.Message)).fix("correct its command")
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"strings"
+	"sync/atomic"
 
 	"golang.org/x/term"
 )
@@ -28,7 +29,7 @@ type terminal struct {
 	input, output *Pipe
 	keys          chan byte
 	// inLine says that a line has begun.
-	inLine bool
+	inLine atomic.Bool
 }
 
 func newTerminal(ctx context.Context, screen io.Writer, job *Job, input, output *Pipe) *terminal {
@@ -58,16 +59,19 @@ func (t *terminal) feed(keyboard io.Reader) {
 	}
 }
 
-// listen queues the keys, but for ^C, which acts at once.
+// listen queues the keys, but for a ^C outside a line, which acts at once.
 func (t *terminal) listen(keyboard io.Reader) {
 	defer close(t.keys)
 	for chunk := make([]byte, 256); ; {
 		n, err := keyboard.Read(chunk)
 		for _, key := range chunk[:n] {
 			keys := []byte{key}
-			if key == keyInterrupt {
-				_, _ = t.Write([]byte("^C\n")) // the next read will find out
-				t.input.kernel.Do(func() { t.job.Interrupt(SIGINT) })
+			switch {
+			case key != keyInterrupt:
+			case t.inLine.Load():
+				keys = []byte(dropLine + string(key))
+			default:
+				t.interrupt()
 				keys = []byte(dropLine)
 			}
 			for _, key := range keys {
@@ -84,6 +88,11 @@ func (t *terminal) listen(keyboard io.Reader) {
 	}
 }
 
+func (t *terminal) interrupt() {
+	_, _ = t.Write([]byte("^C\n")) // the next read will find out
+	t.input.kernel.Do(func() { t.job.Interrupt(SIGINT) })
+}
+
 // nextKey passes on one byte at a time, so that a line has been fed before the key after it is looked at.
 func (t *terminal) nextKey(into []byte) (int, error) {
 	var key byte
@@ -92,16 +101,21 @@ func (t *terminal) nextKey(into []byte) (int, error) {
 	case key, open = <-t.keys:
 	case <-t.ctx.Done():
 	}
-	if !open || !t.inLine && !t.awaitReader() {
+	if key == keyInterrupt {
+		t.interrupt()
+		return 0, nil
+	}
+	if !open || !t.inLine.Load() && !t.awaitReader() {
 		return 0, io.EOF
 	}
 	if key == keyEnd {
-		if !t.inLine {
+		if !t.inLine.Load() {
 			t.input.kernel.Do(t.input.EndOnce)
 		}
 		return 0, nil
 	}
-	into[0], t.inLine = key, key != '\r' && key != '\n' && key != dropLine[1]
+	into[0] = key
+	t.inLine.Store(key != '\r' && key != '\n' && key != dropLine[1])
 	return 1, nil
 }
 
