@@ -2,8 +2,12 @@ package network
 
 import (
 	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
 	"net/netip"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -61,6 +65,44 @@ func TestServicesOfEveryTypeAnswer(t *testing.T) {
 
 	s.ForceDelete("names-1")
 	has(t, answers(s, "plain"), "can't connect to remote host", "Connection refused")
+}
+
+func TestAServerSeesItsClientUnlessANodePortHidesIt(t *testing.T) {
+	s := stage.New(t)
+	echo := stage.App{Name: "echo", Image: "registry.k8s.io/echoserver:1.10", PodSpec: "nodeName: node-2", Container: "resources: {limits: {cpu: 100m}}"}
+	s.Apply(idle("a") + echo.Pod("echo") + echo.Service("type: NodePort, ports: [{port: 80, targetPort: 8080, nodePort: 30080}]"))
+	seen := func(address string) string { return s.Run("a", "wget -qO- "+address+" | sed -n s/^client_address=//p") }
+	own := s.Pod("a").Status.PodIP
+	s.Want("by its cluster IP", seen("echo"), own)
+	s.Want("by a node port", seen(nodeIP(s, "node-2")+":30080"), nodeIP(s, "node-2"))
+	stage.Change(s, kube.Services, "echo", func(o *corev1.Service) { o.Spec.ExternalTrafficPolicy = corev1.ServiceExternalTrafficPolicyLocal })
+	s.Want("by a local one", seen(nodeIP(s, "node-2")+":30080"), own)
+	s.Want("many requests on a paused clock", s.Run("a", "for i in $(seq 100); do wget -qO- echo; done | grep -c command=GET"), "100")
+}
+
+// Every address here is that of a server which the test has started.
+func TestNothingInAPodReachesTheHost(t *testing.T) {
+	s := stage.New(t)
+	var connections atomic.Int32
+	server := httptest.NewUnstartedServer(http.NotFoundHandler())
+	server.Config.ConnState = func(net.Conn, http.ConnState) { connections.Add(1) }
+	server.Start()
+	defer server.Close()
+	address := server.Listener.Addr().String()
+	_, port, _ := strings.Cut(address, ":")
+	s.Apply(idle("a") + stage.App{Name: "agent", PodSpec: "hostNetwork: true"}.Pod("agent") +
+		stage.Object("v1", "Service", "alias", "spec: {type: ExternalName, externalName: localhost}") +
+		stage.Object("v1", "Service", "forwarded, annotations: {miniplane.dev/forward-to: '"+address+"'}", "spec: {ports: [{port: 80}]}"))
+	for _, pod := range []string{"a", "agent"} {
+		for _, command := range []string{"wget " + address, "wget localhost:" + port, "nc -z 127.0.0.1 " + port, "wget alias:" + port, "wget forwarded"} {
+			if _, err := s.Shell(pod, command); err == nil {
+				t.Errorf("%s succeeds in %s", command, pod)
+			}
+		}
+		_, err := s.Client.Bytes(t.Context(), kube.Request{Path: api + "pods/" + pod + ":" + port + "/proxy/"})
+		s.WantError(err, "connection refused")
+	}
+	s.Want("connections to the host", connections.Load(), "0")
 }
 
 func TestTheCloudGivesAddressesOnlyWhereItIsAsked(t *testing.T) {

@@ -43,6 +43,9 @@ func builtIn(pod *corev1.Pod, container *corev1.Container) Container {
 		return run.fixed(miniplanev1.Serve{Port: 8080, Body: body}, "PORT")
 	case name == "serve_hostname" || name == "serve-hostname":
 		return run.fixed(miniplanev1.Serve{Port: 9376, Body: "$HOSTNAME\n"})
+	case name == "echoserver" && (image.Path == name || strings.HasPrefix(image.Path, "google")):
+		body := "Hostname: $HOSTNAME\n\nCLIENT VALUES:\nclient_address=$REMOTE_ADDR\ncommand=$REQUEST_METHOD\nreal path=$REQUEST_URI\n"
+		return run.fixed(miniplanev1.Serve{Port: 8080, Body: body})
 	case name == "http-echo":
 		return run.httpEcho()
 	case name == "agnhost":
@@ -172,7 +175,7 @@ func (run invocation) agnhost() Container {
 		return server()
 	case "netexec":
 		if port, ok := portOr(flag("http-port"), 8080); ok && flag("tls-cert-file") == "" {
-			return server(miniplanev1.Serve{Port: port, Body: "served by $HOSTNAME", Paths: map[string]string{"/hostname": "$HOSTNAME"}})
+			return server(miniplanev1.Serve{Port: port, Body: "served by $HOSTNAME", Paths: map[string]string{"/hostname": "$HOSTNAME", "/clientip": "$REMOTE_ADDR"}})
 		}
 		return server()
 	case "pause", "grpc-health-checking", "porter", "test-webserver":

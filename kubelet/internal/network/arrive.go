@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"syscall"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -55,7 +56,8 @@ func (c *client) arriveHere(pod kube.Key, o netpath.Outcome, port netpath.Port) 
 	e.ask = func(p *kernel.Proc, head []byte) (*answer, error) {
 		a := l.answer(head, o.Source, p.Now())
 		if a != nil {
-			a.lost = func() error {
+			a.waited = func(saved time.Duration) error {
+				l.container.Requests().advance(saved)
 				if slices.ContainsFunc(n.running(pod), func(c Container) bool { return c.Requests() == l.container.Requests() }) {
 					return nil
 				}

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// minRequest is the time of a request that costs its server nothing. It keeps a loop of them cheap to skip.
+	// minRequest is the time of the quickest request. It keeps a loop of them cheap to skip.
 	minRequest = 9 * time.Millisecond
 	// maxHead bounds the head of a request or a response.
 	maxHead = 32 << 10
@@ -45,8 +45,9 @@ type answer struct {
 	// takes is what is left of the time until it arrives.
 	takes    time.Duration
 	invented bool
-	// lost, if set, says why it will not arrive after all, or returns nil.
-	lost func() error
+	// waited, if set, is called once it is due, and says why it does not arrive after all. An exec need
+	// not wait, and saved is the time by which it has gone ahead of the clock.
+	waited func(saved time.Duration) error
 }
 
 func (e *exchange) Write(data []byte) (int, error) {
@@ -103,10 +104,11 @@ func (e *exchange) awaitAnswer(p *kernel.Proc, timeout time.Duration) (err error
 		p.Delay(timeout)
 		return os.ErrDeadlineExceeded
 	case a.takes > 0:
+		due := p.Now().Add(a.takes)
 		p.Delay(a.takes)
 		a.takes = 0
-		if a.lost != nil {
-			return a.lost()
+		if a.waited != nil {
+			return a.waited(max(due.Sub(p.Now()), 0))
 		}
 	}
 	return nil

@@ -95,7 +95,9 @@ func (c *client) oldBusybox() bool {
 	image := c.container.Spec().Image
 	var minor int
 	_, err := fmt.Sscanf(versionOf(image), "1.%d", &minor)
-	return strings.Contains(image, "busyboxplus") || c.Box.Image.Name() == "busybox" && err == nil && minor < 29
+	// So is the latest in Kubernetes' own registries.
+	frozen := err != nil && (strings.Contains(image, "k8s.") || strings.Contains(image, "gcr.io/google"))
+	return strings.Contains(image, "busyboxplus") || c.Box.Image.Name() == "busybox" && (frozen || err == nil && minor < 29)
 }
 
 func (c *client) printOldLookup(name string, f found) int {

@@ -96,8 +96,8 @@ func (n *Network) Serve(ctx context.Context, pod kube.Key, port int32, source ne
 			request.Close = request.Close || err != nil
 		}
 		now := n.now()
-		r := l.respond(request, now)
-		l.count(request, r, source, now)
+		r := l.respond(request, source, now)
+		l.container.Requests().serve(now, l.cost(), 0)
 		_, err = io.Copy(stream, r.reader())
 		r.close()
 		if err != nil || r.last {

@@ -7,6 +7,8 @@ import (
 )
 
 const (
+	// usualCost is the CPU time of a request, unless a profile gives another.
+	usualCost = time.Millisecond
 	// window is the time over which usage is averaged, as by a metrics server.
 	window = 15 * time.Second
 	// burst is the period of the CPU limit, within which a request runs at full speed while there is quota left.
@@ -32,9 +34,6 @@ type span struct {
 // serve counts a request, and returns how long it takes. A request uses at most one core, and all
 // together at most the limit, unless that is 0.
 func (r *Requests) serve(now time.Time, cpu time.Duration, limitMilliCPU int64) time.Duration {
-	if cpu <= 0 {
-		return 0
-	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	takes := cpu
@@ -49,6 +48,13 @@ func (r *Requests) serve(now time.Time, cpu time.Duration, limitMilliCPU int64) 
 	}
 	r.add(span{now, now.Add(takes), cpu})
 	return takes
+}
+
+// advance lets the limit allow as much as it would in a time that has not passed on the clock.
+func (r *Requests) advance(d time.Duration) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.paidUntil = r.paidUntil.Add(-d)
 }
 
 // add merges what starts and ends in the same seconds, so that the spans stay few.

@@ -4,14 +4,10 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"net/http"
 	"net/netip"
-	"net/url"
-	"os"
 	"path"
 	"slices"
 	"strings"
@@ -44,12 +40,16 @@ func (l listener) answer(head []byte, source netip.Addr, now time.Time) *answer 
 	if manner := l.manner(); manner == kubeletapi.Mute || manner == kubeletapi.Opaque && err != nil {
 		return nil
 	}
-	r := l.respond(request, now)
-	return &answer{Reader: r.reader(), Closer: r.body, takes: l.count(request, r, source, now), invented: r.invented}
+	r := l.respond(request, source, now)
+	takes := l.container.Requests().serve(now, l.cost(), cpuLimit(l.container))
+	return &answer{Reader: r.reader(), Closer: r.body, takes: takes, invented: r.invented}
 }
 
-// respond returns the answer of a listener that speaks HTTP. The request is nil if it could not be read.
-func (l listener) respond(request *http.Request, now time.Time) *response {
+// respond returns the answer of a listener that speaks HTTP, and logs it. The request is nil if it could not be read.
+func (l listener) respond(request *http.Request, source netip.Addr, now time.Time) *response {
+	if request != nil {
+		request.RemoteAddr = source.String()
+	}
 	r := l.content(request, now)
 	if l.serve != nil && l.serve.Like != "" {
 		r.server = l.software()
@@ -57,6 +57,7 @@ func (l listener) respond(request *http.Request, now time.Time) *response {
 	r.date = now
 	r.headOnly = request != nil && request.Method == http.MethodHead
 	r.last = request == nil || request.Close
+	l.log(request, r)
 	return r
 }
 
@@ -71,7 +72,7 @@ func (l listener) content(request *http.Request, now time.Time) *response {
 		return l.errorPage(http.StatusInternalServerError)
 	}
 	if body, ok := s.Paths[request.URL.Path]; ok {
-		return l.text(body)
+		return l.text(body, request)
 	}
 	switch {
 	case s.Root != "":
@@ -81,7 +82,7 @@ func (l listener) content(request *http.Request, now time.Time) *response {
 		}
 		return r
 	case s.Body != "":
-		return l.text(s.Body)
+		return l.text(s.Body, request)
 	}
 	return l.errorPage(http.StatusNotFound)
 }
@@ -95,7 +96,7 @@ func (l listener) standIn() *response {
 }
 
 // text returns a profile's body, in which a $NAME that is no variable stays as it is.
-func (l listener) text(body string) *response {
+func (l listener) text(body string, request *http.Request) *response {
 	var out strings.Builder
 	for {
 		before, after, found := strings.Cut(body, "$")
@@ -104,10 +105,7 @@ func (l listener) text(body string) *response {
 			break
 		}
 		name, rest := variableAt(after)
-		value, ok := kernel.Lookup(l.container.Env(), name)
-		if !ok && name == "HOSTNAME" {
-			value, ok = l.container.Box().Hostname, true
-		}
+		value, ok := l.variable(name, request)
 		if !ok || out.Len() > maxBody {
 			value, rest = "$", after
 		}
@@ -123,6 +121,24 @@ func (l listener) text(body string) *response {
 	return page(http.StatusOK, kind, out.String())
 }
 
+// variable returns one of the container's or, by the names that CGI has for them, a part of the request.
+func (l listener) variable(name string, request *http.Request) (value string, ok bool) {
+	if value, ok = kernel.Lookup(l.container.Env(), name); ok {
+		return value, true
+	}
+	switch name {
+	case "HOSTNAME":
+		return l.container.Box().Hostname, true
+	case "REMOTE_ADDR":
+		return request.RemoteAddr, true
+	case "REQUEST_METHOD":
+		return request.Method, true
+	case "REQUEST_URI":
+		return request.URL.RequestURI(), true
+	}
+	return "", false
+}
+
 // maxBody is the size of a body beyond which no more variables are put in.
 const maxBody = 1 << 20
 
@@ -135,64 +151,6 @@ func variableAt(text string) (name, rest string) {
 	}
 	rest = strings.TrimLeftFunc(text, func(r rune) bool { return r == '_' || '0' <= r && r <= '9' || 'a' <= r|' ' && r|' ' <= 'z' })
 	return text[:len(text)-len(rest)], rest
-}
-
-func (l listener) file(request *http.Request) *response {
-	files, name := l.container.Box().Files, path.Join("/", l.serve.Root, path.Clean("/"+request.URL.Path))
-	info, err := files.Stat(name)
-	wantsFolder := strings.HasSuffix(request.URL.Path, "/") || request.URL.Path == ""
-	switch {
-	case err != nil:
-	case info.IsDir() && !wantsFolder:
-		r := l.errorPage(http.StatusMovedPermanently)
-		r.location = (&url.URL{Path: path.Clean("/"+request.URL.Path) + "/", RawQuery: request.URL.RawQuery}).String()
-		return r
-	case info.IsDir():
-		name = path.Join(name, "index.html")
-		info, err = files.Stat(name)
-		if err != nil && l.serve.Like != "" {
-			err = fs.ErrPermission // it would list the folder, and may not
-		}
-	case wantsFolder:
-		err = fs.ErrNotExist
-	}
-	var body kernel.File
-	if err == nil && info.Mode().IsRegular() {
-		body, err = files.OpenFile(name, os.O_RDONLY, 0)
-	}
-	switch {
-	case errors.Is(err, fs.ErrPermission):
-		return l.errorPage(http.StatusForbidden)
-	case err != nil || body == nil:
-		return l.errorPage(http.StatusNotFound)
-	case request.Method != http.MethodGet && request.Method != http.MethodHead && l.serve.Like == miniplanev1.LikeNginx:
-		body.Close()
-		return l.errorPage(http.StatusMethodNotAllowed)
-	}
-	return &response{status: http.StatusOK, kind: kindOf(name), size: info.Size(), modified: info.ModTime(), body: body}
-}
-
-// kindOf has its own table, since package mime reads the host's.
-func kindOf(name string) string {
-	switch extension := strings.TrimPrefix(path.Ext(name), "."); extension {
-	case "html", "htm":
-		return "text/html"
-	case "txt":
-		return "text/plain"
-	case "css", "xml":
-		return "text/" + extension
-	case "js":
-		return "application/javascript"
-	case "json", "pdf", "wasm":
-		return "application/" + extension
-	case "png", "gif", "jpeg", "webp":
-		return "image/" + extension
-	case "jpg":
-		return "image/jpeg"
-	case "svg":
-		return "image/svg+xml"
-	}
-	return "application/octet-stream"
 }
 
 // software returns the server's name, with the version that its image's tag begins with.
@@ -223,24 +181,29 @@ func (l listener) errorPage(status int) *response {
 		"<html>\r\n<head><title>%s</title></head>\r\n<body>\r\n<center><h1>%[1]s</h1></center>\r\n<hr><center>%s</center>\r\n</body>\r\n</html>\r\n", title, l.software()))
 }
 
-// count charges a request to the server and logs it, and returns how long it takes.
-func (l listener) count(request *http.Request, r *response, source netip.Addr, now time.Time) time.Duration {
+// log adds a request to the log of a server that keeps one.
+func (l listener) log(request *http.Request, r *response) {
+	if l.serve == nil || l.serve.Like == "" || request == nil {
+		return
+	}
+	size := r.size
+	if r.headOnly {
+		size = 0
+	}
+	line := fmt.Sprintf("%s - - [%s] %q %d %d", request.RemoteAddr, r.date.UTC().Format("02/Jan/2006:15:04:05 -0700"),
+		request.Method+" "+request.RequestURI+" "+request.Proto, r.status, size)
+	if l.serve.Like == miniplanev1.LikeNginx {
+		line += fmt.Sprintf(" %q %q %q", cmp.Or(request.Referer(), "-"), cmp.Or(request.UserAgent(), "-"), cmp.Or(request.Header.Get("X-Forwarded-For"), "-"))
+	}
+	l.container.Log(r.date, line)
+}
+
+// cost returns the CPU time of a request.
+func (l listener) cost() time.Duration {
 	if l.serve == nil {
-		return 0
+		return usualCost
 	}
-	if l.serve.Like != "" && request != nil {
-		size := r.size
-		if r.headOnly {
-			size = 0
-		}
-		line := fmt.Sprintf("%s - - [%s] %q %d %d", source, now.UTC().Format("02/Jan/2006:15:04:05 -0700"),
-			request.Method+" "+request.RequestURI+" "+request.Proto, r.status, size)
-		if l.serve.Like == miniplanev1.LikeNginx {
-			line += fmt.Sprintf(" %q %q %q", cmp.Or(request.Referer(), "-"), cmp.Or(request.UserAgent(), "-"), cmp.Or(request.Header.Get("X-Forwarded-For"), "-"))
-		}
-		l.container.Log(now, line)
-	}
-	return l.container.Requests().serve(now, l.serve.CPUPerRequest.Duration, cpuLimit(l.container))
+	return cmp.Or(l.serve.CPUPerRequest.Duration, usualCost)
 }
 
 // cpuLimit reads the pod, which has the limit after a resize.
