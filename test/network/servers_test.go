@@ -1,6 +1,7 @@
 package network
 
 import (
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/test/internal/stage"
+	"github.com/miniplane/miniplane/test/internal/testkit"
 )
 
 const html = "/usr/share/nginx/html"
@@ -62,6 +64,16 @@ func TestAScriptThatNeedsMoreThanIsSimulatedDoesNotFail(t *testing.T) {
 	}
 	has(t, logOf(s, "default", "knocks"), "This answer stands in for that of example.com/search")
 	has(t, logOf(s, "default", "downloads"), "example.com, which is outside the cluster")
+}
+
+func TestAnyRequestCostsItsServerCPU(t *testing.T) {
+	s := stage.New(t)
+	s.Apply(hostnames(2) + service("plain", "") + script("load", "while true; do wget -qO- plain >/dev/null; done").Pod("load"))
+	s.Skip(time.Minute)
+	usage := testkit.Must(s.Client.Bytes(t.Context(), kube.Request{Path: "/apis/metrics.k8s.io/v1beta1/namespaces/default/pods/names-2"}))(t)
+	if !regexp.MustCompile(`"cpu":"(39|40|41)m"`).Match(usage) {
+		t.Errorf("at 40 requests a second: %s", usage)
+	}
 }
 
 func TestRequestsScaleAServerOutAndBack(t *testing.T) {

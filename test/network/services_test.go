@@ -102,6 +102,8 @@ func TestNothingInAPodReachesTheHost(t *testing.T) {
 		_, err := s.Client.Bytes(t.Context(), kube.Request{Path: api + "pods/" + pod + ":" + port + "/proxy/"})
 		s.WantError(err, "connection refused")
 	}
+	_, err := s.Shell("agent", "wget forwarded")
+	s.WantError(err, "bad address") // it has its node's DNS too
 	s.Want("connections to the host", connections.Load(), "0")
 }
 

@@ -17,6 +17,8 @@ var (
 	// APIServer stands for all apiservers, as a load balancer's address would. It is among the nodes'
 	// simulated addresses, beyond those that they are given.
 	APIServer = netip.AddrPortFrom(netip.AddrFrom4([4]byte{10, 0, 255, 1}), 6443)
+	// NodeDNS is the server of the nodes themselves, which knows no name in the cluster.
+	NodeDNS = netip.AddrPortFrom(netip.AddrFrom4([4]byte{10, 0, 255, 2}), 53)
 	// Internet stands for the address of any name outside the cluster. It is IPv4's dummy address.
 	Internet = netip.AddrFrom4([4]byte{192, 0, 0, 8})
 	// LoadBalancers holds the addresses that the simulated cloud gives to Services. The internet does not route it.

@@ -23,6 +23,9 @@ func backendOf(c Cluster, e Endpoint, protocol corev1.Protocol) backend {
 	if to == DNS {
 		return backend{address: to, pods: []*corev1.Pod{dnsPod()}, result: Answered}
 	}
+	if to == NodeDNS {
+		return backend{address: to, result: Answered}
+	}
 	b := backend{address: to, result: Arrives}
 	for _, pod := range c.PodsAt(to.Addr()) {
 		b.node = pod.Spec.NodeName

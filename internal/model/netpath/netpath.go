@@ -41,7 +41,7 @@ type Result string
 const (
 	// Arrives is at a pod, which may or may not listen.
 	Arrives Result = "arrives"
-	// Answered is by cluster DNS or, for a ping, by whoever has the address.
+	// Answered is by a DNS server or, for a ping, by whoever has the address.
 	Answered Result = "answered"
 	Refused  Result = "refused"
 	Dropped  Result = "dropped"

@@ -31,8 +31,12 @@ func (c *client) arrive(o netpath.Outcome, protocol corev1.Protocol) (conn, erro
 }
 
 func (c *client) newExchange(pod kube.Key, container string, port netpath.Port, manner kubeletapi.Manner) *exchange {
+	least := minRequest
+	if c.ahead {
+		least = minExecRequest
+	}
 	return &exchange{
-		kernel: c.Kernel(), manner: manner, datagrams: port.Protocol == corev1.ProtocolUDP,
+		kernel: c.Kernel(), least: least, manner: manner, datagrams: port.Protocol == corev1.ProtocolUDP,
 		whose: func() string {
 			return fmt.Sprintf("port %d of container %s in pod %s", port.Number, container, pod.Name)
 		},

@@ -41,6 +41,8 @@ type client struct {
 	container Container
 	// settled says that the last thing it did was a lookup.
 	settled bool
+	// ahead says that it is an exec, whose last hop has taken no time on the clock.
+	ahead bool
 	// outsideName is the last name that stood for netpath.Internet.
 	outsideName string
 }
@@ -67,7 +69,8 @@ func (c *client) settle() error {
 	}
 	if before := c.Now(); !c.settled {
 		c.Delay(hop)
-		if c.Now().Equal(before) {
+		c.ahead = c.Now().Equal(before)
+		if c.ahead {
 			c.Wait(new(kernel.Cond), 0) // an exec takes no time, but the others still have their turns first
 		}
 	}

@@ -11,8 +11,10 @@ import (
 )
 
 const (
-	// minRequest is the time of the quickest request. It keeps a loop of them cheap to skip.
-	minRequest = 9 * time.Millisecond
+	// minRequest is the time of the quickest request, after its hop. A loop of them then earns more CPU from the
+	// kernel than it spends, and is cheap to skip. An exec that runs ahead of the clock has minExecRequest, so that it gets further.
+	minRequest     = 24 * time.Millisecond
+	minExecRequest = 4 * time.Millisecond
 	// maxHead bounds the head of a request or a response.
 	maxHead = 32 << 10
 	// requestSteps is the work of an answer, beside its bytes.
@@ -28,6 +30,8 @@ type exchange struct {
 	whose func() string
 	// ask returns nil for what the server does not speak. It is nil itself if that is everything.
 	ask func(p *kernel.Proc, head []byte) (*answer, error)
+	// least is the least time that an answer takes.
+	least time.Duration
 	// datagrams are taken and never answered.
 	datagrams bool
 
@@ -90,8 +94,9 @@ func (e *exchange) ReadWithin(into []byte, timeout time.Duration) (int, error) {
 func (e *exchange) awaitAnswer(p *kernel.Proc, timeout time.Duration) (err error) {
 	if e.answer == nil && e.ask != nil {
 		p.Work(requestSteps)
-		if e.answer, err = e.ask(p, e.head); e.answer != nil {
-			e.answer.takes = max(e.answer.takes, minRequest)
+		e.answer, err = e.ask(p, e.head)
+		if e.answer != nil {
+			e.answer.takes = max(e.answer.takes, e.least)
 		}
 	}
 	switch a := e.answer; {

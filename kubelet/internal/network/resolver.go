@@ -125,6 +125,10 @@ func (c *client) lookup(q query) (found, error) {
 		candidates = []string{dns.Fqdn(q.name)}
 	}
 	for _, candidate := range candidates {
+		if f.server == netpath.NodeDNS.Addr() {
+			f.outside = f.outside || !dns.IsSubDomain(clusterdns.Domain, candidate) && c.onInternet(candidate)
+			continue
+		}
 		reply, err := c.ask(candidate, q.kind)
 		switch {
 		case err != nil:

@@ -8,12 +8,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/miniplane/miniplane/internal/model/clusterdns"
+	"github.com/miniplane/miniplane/internal/model/netpath"
 )
 
 // The name servers that a container is told of. Like all addresses in the cluster, they are only labels.
-const (
-	ClusterNameserver = "10.96.0.10"
-	NodeNameserver    = "10.0.0.254"
+var (
+	ClusterNameserver = netpath.DNS.Addr().String()
+	NodeNameserver    = netpath.NodeDNS.Addr().String()
 )
 
 const longestLabel = 63
