@@ -214,3 +214,22 @@ func TestKubectlAttachesCopiesAndDebugs(t *testing.T) {
 	equal(t, "the file came back whole", string(testkit.Must(os.ReadFile(filepath.Join(dir, "back")))(t)) == content, true)
 	mentions(t, testkit.Must(w.TryKubectl("ps\n", "debug", "web", "-i", "--quiet", "--image=busybox", "--target=web"))(t), "nginx")
 }
+
+func TestARestartRunsAScriptAgainOnItsFiles(t *testing.T) {
+	t.Parallel()
+	options := cluster.Options{DataDir: t.TempDir(), Nodes: 1}
+	w := world{testkit.Start(t, options)}
+	const mount = "volumeMounts: [{name: work, mountPath: /work}]"
+	w.run("web", "", "volumes: [{name: work, emptyDir: {}}], initContainers: ["+script("echo init >> /work/log", "name: init", mount)+"], "+
+		runs("echo $WORD >> /work/log; echo own >> /own; cat /work/log /own; sleep inf", mount, "env: [{name: WORD, value: app}]"))
+	w.Cluster.Cluster.Stop()
+
+	w = world{testkit.Start(t, options)}
+	w.after(time.Second, "web", "Running init=Completed(0)/ready app=running/ready")
+	equal(t, "the log", w.logs("web", ""), "init\napp\napp\nown\nown\n")
+
+	w.fault("node-1", "down")
+	w.fault("node-1", "")
+	w.after(time.Second, "web", "Running init=Completed(0)/ready app=running/ready+1")
+	equal(t, "the log of a new run", w.logs("web", ""), "init\napp\napp\napp\nown\n")
+}
