@@ -60,18 +60,13 @@ type setting struct {
 var settings = []setting{
 	{miniplanev1.AnnotationStartAfter, func(c *Container, v string) error { return parseDuration(&c.StartAfter, v) }},
 	{miniplanev1.AnnotationReadyAfter, func(c *Container, v string) error {
-		c.ReadinessSet = true
-		return parseDuration(&c.ReadyAfter, v)
+		err := parseDuration(&c.ReadyAfter, v)
+		c.ReadinessSet = c.ReadinessSet || err == nil
+		return err
 	}},
 	{miniplanev1.AnnotationStopAfter, func(c *Container, v string) error { return parseOptionalDuration(&c.StopAfter, v) }},
-	{miniplanev1.AnnotationReady, func(c *Container, v string) error {
-		c.Unready, c.ReadinessSet = v == "false", true
-		return checkBool(v)
-	}},
-	{miniplanev1.AnnotationLive, func(c *Container, v string) error {
-		c.Dead, c.LivenessSet = v == "false", true
-		return checkBool(v)
-	}},
+	{miniplanev1.AnnotationReady, func(c *Container, v string) error { return parseVerdict(&c.Unready, &c.ReadinessSet, v) }},
+	{miniplanev1.AnnotationLive, func(c *Container, v string) error { return parseVerdict(&c.Dead, &c.LivenessSet, v) }},
 	{miniplanev1.AnnotationRunFor, func(c *Container, v string) error { return parseOptionalDuration(&c.RunFor, v) }},
 	{miniplanev1.AnnotationExitCode, func(c *Container, v string) error {
 		code, err := strconv.ParseUint(v, 10, 8)
@@ -134,6 +129,14 @@ func checkBool(value string) error {
 		return errors.New(`must be "true" or "false"`)
 	}
 	return nil
+}
+
+func parseVerdict(fails, set *bool, value string) error {
+	err := checkBool(value)
+	if err == nil {
+		*fails, *set = value == "false", true
+	}
+	return err
 }
 
 func parseDuration(into *time.Duration, value string) error {

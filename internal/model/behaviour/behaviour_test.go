@@ -25,7 +25,7 @@ func TestAPlainKeyAimsAtTheFirstContainerAndANamedOneWins(t *testing.T) {
 		"miniplane.dev/start-after": "1s", "miniplane.dev/stop-after": "2s",
 		"app.miniplane.dev/stop-after": "3s", "side.miniplane.dev/ready": "false",
 	})
-	for i, want := range []Container{{StartAfter: time.Second, StopAfter: new(3 * time.Second)}, {Unready: true}} {
+	for i, want := range []Container{{StartAfter: time.Second, StopAfter: new(3 * time.Second)}, {Unready: true, ReadinessSet: true}} {
 		if got := Resolve(nil, pod, &pod.Spec.Containers[i]); !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: got %+v, want %+v", pod.Spec.Containers[i].Name, got, want)
 		}
