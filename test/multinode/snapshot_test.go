@@ -24,6 +24,7 @@ func TestSnapshotCarriesObjectsTheClockAndEveryKubeletsFiles(t *testing.T) {
 	apply(first.API, keeper("near", "node-1")+keeper("far", "worker"))
 	writeFile(first.API, "near-0")
 	writeFile(first.API, "far-0")
+	first.API.Minictl("exec", "near-0", "--", "sh", "-c", "ln -s /data/file /data/link; chown 7:8 /data/file; chmod 400 /data/file; touch -d 2020-01-01 /data/file")
 	uid := testkit.Get(first.API, kube.Pods, "default", "far-0").UID
 	first.API.Minictl("snapshot", "save", file)
 	whole := testkit.Must(os.ReadFile(file))(t)
@@ -37,6 +38,7 @@ func TestSnapshotCarriesObjectsTheClockAndEveryKubeletsFiles(t *testing.T) {
 	restored := fleet.Up(t, t.TempDir(), "--from-snapshot", file)
 	awaitFile(restored.API, "near-0", "near-0")
 	awaitFile(restored.API, "far-0", "far-0")
+	contains(t, restored.API.Minictl("exec", "near-0", "--", "stat", "-Lc", "%u:%g %a %y", "/data/link"), "7:8 400 2020-01-01")
 	contains(t, string(testkit.Get(restored.API, kube.Pods, "default", "far-0").UID), string(uid))
 	clock := testkit.Must(kube.JSON[controlapi.Clock](t.Context(), restored.API.Client, kube.Request{Path: controlapi.PathClock}))(t)
 	if clock.Offset.Duration < 55*time.Minute {

@@ -69,8 +69,9 @@ func TestOwnersModesAndLinksOutlastARestart(t *testing.T) {
 	s.Apply(claim("c", once) + "\n---\n" + toolboxPod("p", `securityContext: {runAsUser: 1000, runAsGroup: 3000, fsGroup: 2000},
   initContainers: [{name: prepare, image: alpine, securityContext: {runAsUser: 0}, `+mounts+`,
     command: [sh, -ec, "mkdir -m 700 /data/db /data/private; chown 1000 /data/db; ln -s /etc/hostname /data/link"]}],
-  containers: [{name: main, image: busybox, command: [sleep, 1d], `+mounts+`}],
+  containers: [{name: main, image: busybox, command: [sleep, 1d], resources: {limits: {cpu: 500m}}, `+mounts+`}],
   volumes: [{name: data, persistentVolumeClaim: {claimName: c}}]`))
+	s.Want("limits", s.Run("p", "cat /sys/fs/cgroup/cpu.max /sys/fs/cgroup/memory.max"), "50000 100000\nmax")
 	s.Run("p", "touch /data/file /data/db/file; echo kept > /tmp/own")
 	const look = "cd /data; stat -c '%n %u:%g %a' . file db/file; cat link /tmp/own; ls private 2>&1; :"
 	const want = ". 0:2000 2777\nfile 1000:2000 644\ndb/file 1000:3000 644\np\nkept\nls: can't open 'private': Permission denied"

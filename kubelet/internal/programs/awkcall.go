@@ -248,10 +248,8 @@ func (m *awkMachine) format(args []awkValue) awkValue {
 		}
 		m.Work(1)
 		spec := "%" + after[:len(after)-len(rest)]
-		for range 2 {
-			if strings.Contains(spec, "*") {
-				spec = strings.Replace(spec, "*", strconv.Itoa(next().int()), 1)
-			}
+		for range min(strings.Count(spec, "*"), 2) {
+			spec = strings.Replace(spec, "*", strconv.Itoa(next().int()), 1)
 		}
 		switch verb := rest[:1]; verb {
 		case "%":

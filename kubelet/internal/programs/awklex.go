@@ -9,10 +9,9 @@ type awkToken struct {
 	text string
 }
 
-const (
-	awkKeywords  syntax = "BEGIN END function func if else while for do break continue next nextfile exit return delete in getline print printf"
-	awkOperators        = "+= -= *= /= %= ^= == != <= >= && || ++ -- >> !~"
-)
+const awkKeywords syntax = "BEGIN END function func if else while for do break continue next nextfile exit return delete in getline print printf"
+
+const awkOperators = "+= -= *= /= %= ^= == != <= >= && || ++ -- >> !~"
 
 func (c *command) lexAwk(source string) (tokens []awkToken) {
 	for !c.stopped {

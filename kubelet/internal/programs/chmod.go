@@ -108,7 +108,7 @@ func chmod(c *command) {
 			return strconv.FormatUint(uint64(vfs.ToUnix(mode)|0o10000), 8)[1:] + " (" + modeString(mode)[1:] + ")"
 		}
 		switch changed := mode != info.Mode(); {
-		case err != nil || !c.has("v") && !(changed && c.has("c")):
+		case err != nil || !c.has("v") && (!changed || !c.has("c")):
 		case !c.gnu:
 			c.printf("mode of '%s' changed to %s\n", name, describe(mode))
 		case changed:

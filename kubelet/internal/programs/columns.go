@@ -165,7 +165,8 @@ func (c *command) characters(set string) (chars []byte) {
 		}
 		first, length := trCharacter(set)
 		last := first
-		if set = set[length:]; len(set) > 1 && set[0] == '-' {
+		set = set[length:]
+		if len(set) > 1 && set[0] == '-' {
 			last, length = trCharacter(set[1:])
 			set = set[1+length:]
 		}
@@ -224,7 +225,7 @@ func tr(c *command) {
 	for chunk := range c.chunks(c.Stdin) {
 		out := chunk[:0]
 		for _, char := range chunk {
-			if result := becomes[char]; !deleted[char] && !(squeezed[result] && int(result) == previous) {
+			if result := becomes[char]; !deleted[char] && (!squeezed[result] || int(result) != previous) {
 				out, previous = append(out, result), int(result)
 			}
 		}

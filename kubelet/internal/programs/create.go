@@ -261,7 +261,7 @@ func rmdir(c *command) {
 			} else if err == nil {
 				err = c.files().Remove(info.Path)
 			}
-			if err != nil && !(errors.Is(err, syscall.ENOTEMPTY) && c.has("ignore-fail-on-non-empty")) {
+			if err != nil && (!errors.Is(err, syscall.ENOTEMPTY) || !c.has("ignore-fail-on-non-empty")) {
 				c.failf(pick(c, "'%s': %s", "failed to remove '%s': %s"), name, reason(err))
 			}
 			name = folderOf(name)

@@ -89,7 +89,7 @@ func (c *command) endBase64(group []byte) {
 	if len(group) > 0 {
 		out, _ := base64.RawStdEncoding.DecodeString(strings.TrimRight(string(group), "=")) // it is invalid either way
 		c.print(pick(c, "", string(out)))
-		c.fatalf(pick(c, "truncated input", "invalid input"))
+		c.fatalf("%s", pick(c, "truncated input", "invalid input"))
 	}
 }
 

@@ -295,7 +295,8 @@ func (file *found) field(letter byte) (value string, ok bool) {
 
 func (f *finder) exec() predicate {
 	var words []string
-	for !f.at(";") && !(f.at("+") && len(words) > 1 && words[len(words)-1] == "{}") && !f.stopped {
+	ends := func() bool { return f.at(";") || f.at("+") && len(words) > 1 && words[len(words)-1] == "{}" }
+	for !ends() && !f.stopped {
 		words = append(words, f.next())
 	}
 	if len(words) == 0 {

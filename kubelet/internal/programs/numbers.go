@@ -161,7 +161,7 @@ func (e *expression) apply(left, operator, right string) string {
 		return e.match(left, right)
 	case "+", "-", "*", "/", "%":
 		if !numeric {
-			e.fatalf(pick(e.command, "non-numeric argument", "non-integer argument"))
+			e.fatalf("%s", pick(e.command, "non-numeric argument", "non-integer argument"))
 		} else if b == 0 && (operator == "/" || operator == "%") {
 			e.fatalf("division by zero")
 		}

@@ -54,7 +54,8 @@ func (c *command) parse(args []string, s syntax) {
 	c.Work(len(args))
 	for len(args) > 0 && !c.full() {
 		arg := args[0]
-		switch args = args[1:]; {
+		args = args[1:]
+		switch {
 		case arg == "--":
 			c.operands = append(c.operands, args...)
 			return

@@ -209,7 +209,8 @@ func (p *sedParser) next() *sedCommand {
 	default:
 		p.fatalf(pick(p.command, "unsupported command %c", "unknown command: '%c'"), command.letter)
 	}
-	if p.skip(" \t"); p.rest != "" && strings.IndexByte("\n;}#", p.rest[0]) < 0 {
+	p.skip(" \t")
+	if p.rest != "" && strings.IndexByte("\n;}#", p.rest[0]) < 0 {
 		p.fatalf("extra characters after command")
 	}
 	return command
@@ -261,7 +262,7 @@ func (p *sedParser) substitution(command *sedCommand) {
 		case 'e', 'm', 'M', 'w':
 			p.lack("the flag %c of sed's s", flag)
 		default:
-			p.fatalf(pick(p.command, "bad option in substitution expression", "unknown option to 's'"))
+			p.fatalf("%s", pick(p.command, "bad option in substitution expression", "unknown option to 's'"))
 		}
 	}
 	command.re = p.pattern(source, d)

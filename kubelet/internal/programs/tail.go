@@ -176,7 +176,7 @@ func tail(c *command) {
 	case endless:
 		c.Sleep(kernel.Forever) // a device, as a rule /dev/null
 	case c.status != 0:
-		c.failf(pick(c, "no files", "no files remaining"))
+		c.failf("%s", pick(c, "no files", "no files remaining"))
 	}
 }
 

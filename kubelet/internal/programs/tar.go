@@ -114,7 +114,7 @@ func (m meteredWriter) Write(data []byte) (int, error) {
 
 func (a *archiver) create() {
 	if len(a.operands) == 0 {
-		a.fatalf(pick(a.command, "empty archive", "Cowardly refusing to create an empty archive"))
+		a.fatalf("%s", pick(a.command, "empty archive", "Cowardly refusing to create an empty archive"))
 		return
 	}
 	out, names, own := io.Writer(a.command), a.Stderr, ""
@@ -163,7 +163,7 @@ func (a *archiver) create() {
 		a.fatalf("write error: %s", reason(err))
 	}
 	if a.status != 0 {
-		a.failf(pick(a.command, "error exit delayed from previous errors", "Exiting with failure status due to previous errors"))
+		a.failf("%s", pick(a.command, "error exit delayed from previous errors", "Exiting with failure status due to previous errors"))
 	}
 }
 
@@ -249,7 +249,7 @@ func (a *archiver) read(in io.Reader) {
 		}
 	}
 	if !errors.Is(err, io.EOF) {
-		a.fatalf(pick(a.command, "invalid tar magic", "This does not look like a tar archive"))
+		a.fatalf("%s", pick(a.command, "invalid tar magic", "This does not look like a tar archive"))
 	}
 	for _, header := range slices.Backward(folders) {
 		a.restore(header)

@@ -6,11 +6,13 @@ import (
 	"context"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -163,9 +165,27 @@ func (r *run) generate(name string) string {
 		return podenv.KernelHostname(pod) + "\n"
 	case "/etc/hosts":
 		return podenv.Hosts(pod, r.IP)
+	case "/sys/fs/cgroup/cpu.max":
+		return r.limit(pod, corev1.ResourceCPU, func(q *resource.Quantity) int64 { return max(100*q.MilliValue(), 1000) }) + " 100000\n"
+	case "/sys/fs/cgroup/memory.max":
+		return r.limit(pod, corev1.ResourceMemory, (*resource.Quantity).Value) + "\n"
 	default:
 		return podenv.ResolvConf(pod)
 	}
+}
+
+// limit returns a limit as a cgroup shows it. After a resize only the status says which holds.
+func (r *run) limit(pod *corev1.Pod, name corev1.ResourceName, inUnits func(*resource.Quantity) int64) string {
+	limits := r.Spec.Resources.Limits
+	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		if status.Name == r.Spec.Name && status.Resources != nil {
+			limits = status.Resources.Limits
+		}
+	}
+	if amount := limits[name]; !amount.IsZero() {
+		return strconv.FormatInt(inUnits(&amount), 10)
+	}
+	return "max"
 }
 
 // standIn is the user of an image that is not modelled, and must not run as root.

@@ -57,7 +57,8 @@ func programs(folder, names string) layer { return func(f files) { f.programs(fo
 
 // runtime is what every container is given.
 func runtime(f files) {
-	f.partial("/dev /proc /sys")
+	f.partial("/dev /proc /sys /sys/fs /sys/fs/cgroup")
+	f.each("/sys/fs/cgroup/cpu.max /sys/fs/cgroup/memory.max", vfs.Entry{Mode: 0o444, Generated: true})
 	f.each("/dev/null /dev/zero /dev/random /dev/urandom /dev/tty /dev/stdin /dev/stdout /dev/stderr", vfs.Entry{Mode: fs.ModeDevice | fs.ModeCharDevice | 0o666})
 	f.each("/dev/shm /tmp", vfs.Folder(0o777|fs.ModeSticky))
 	f.each("/etc/hostname /etc/hosts /etc/resolv.conf", vfs.Entry{Mode: 0o644, Generated: true})

@@ -10,6 +10,9 @@ import (
 )
 
 func (f *FS) readOnly(n *node) bool {
+	if n.mount == &f.root && within(n.Path, "/sys") {
+		return true
+	}
 	if n.mount == &f.root && (n.Path == f.Scratch || within(n.Path, "/dev")) {
 		return false
 	}
