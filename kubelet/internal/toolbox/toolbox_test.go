@@ -20,9 +20,9 @@ func TestOf(t *testing.T) {
 		"nginx:1.14.2":                           {"nginx", false, "/usr/bin/curl", "/usr/bin/wget"},
 		"public.ecr.aws/nginx/nginx:1-alpine":    {"nginx", true, "/usr/bin/wget", "/bin/bash"},
 		"httpd:2.4":                              {"httpd", false, "/usr/local/apache2/htdocs/index.html", "/usr/bin/curl"},
-		"bitnami/nginx":                          {"", false, "/usr/bin/wget", "/usr/share/nginx"},
-		"busybox/shop:alpine":                    {"", false, "/usr/bin/ps", "/sbin/apk"},
-		"":                                       {"", false, "/usr/bin/sh", "/sbin/apk"},
+		"bitnami/nginx":                          {"", true, "/usr/bin/wget", "/usr/share/nginx"},
+		"busybox/shop:alpine":                    {"", true, "/usr/bin/ps", "/sbin/apk"},
+		"":                                       {"", true, "/usr/bin/sh", "/sbin/apk"},
 	} {
 		got := Of(image)
 		if got.Name() != want.name || got.Busybox() != want.busybox || !got.Files().Has(want.has) || got.Files().Has(want.lacks) {
