@@ -2,10 +2,10 @@ package network
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"net/netip"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/miekg/dns"
 )
@@ -26,6 +26,10 @@ func dig(c *client) int {
 			bare = true
 		case arg == "+search":
 			q.exact = false
+		case strings.HasPrefix(arg, "+tries="), strings.HasPrefix(arg, "+retry="): // there is one try
+		case strings.HasPrefix(arg, "+time="), strings.HasPrefix(arg, "+timeout="):
+			seconds, _ := strconv.ParseUint(arg[strings.IndexByte(arg, '=')+1:], 10, 16)
+			q.timeout = time.Duration(max(seconds, 1)) * time.Second
 		case arg == "+tcp":
 			q.overTCP = true
 		case strings.HasPrefix(arg, "@"):
@@ -96,34 +100,4 @@ func hostLookup(c *client) int {
 		fmt.Fprintln(c.Stdout, strings.TrimSuffix(header.Name, "."), cmp.Or(verb, "has "+dns.TypeToString[header.Rrtype]+" record"), dataOf(record))
 	}
 	return 0
-}
-
-func getent(c *client) int {
-	const notFound = 2
-	if len(c.Args) != 3 || c.Args[1] != "hosts" {
-		return c.Lack("getent for more than one of hosts")
-	}
-	if address, names := c.hostsEntry(c.Args[2]); address.IsValid() {
-		fmt.Fprintf(c.Stdout, "%-15s %s\n", address, strings.Join(names, " "))
-		return 0
-	}
-	f, err := c.question(query{kind: dns.TypeA}, c.Args[2], "")
-	if what, lacking := errors.AsType[lack](err); lacking {
-		return c.Lack("%s", what)
-	}
-	status := notFound
-	for _, record := range f.records {
-		address, name := dataOf(record), record.Header().Name
-		if record.Header().Rrtype == dns.TypePTR {
-			address, name = c.Args[2], address
-		}
-		if _, err := netip.ParseAddr(address); err == nil {
-			fmt.Fprintf(c.Stdout, "%-15s %s\n", address, strings.TrimSuffix(name, "."))
-			status = 0
-		}
-	}
-	if status != 0 && len(f.records) > 0 {
-		return c.Lack("the address of %s, which is outside the cluster", dataOf(f.records[len(f.records)-1]))
-	}
-	return status
 }

@@ -112,6 +112,8 @@ func programNamed(name string) func(*client) int {
 		return ip
 	case "nc", "netcat":
 		return netcat
+	case "netstat", "ss":
+		return netstat
 	case "nginx":
 		return nginx
 	case "nslookup":

@@ -8,7 +8,6 @@ import (
 	"io"
 	"net/http"
 	"net/netip"
-	"slices"
 	"syscall"
 
 	"github.com/miniplane/miniplane/internal/model/netpath"
@@ -23,7 +22,13 @@ const maxCallResponse = 8 << 20
 func (n *Network) Call(pod kube.Key, call kubeletapi.Call) kubeletapi.Answer {
 	l, ok := n.listenerFor(arrival{pod: pod, port: netpath.Port{Number: call.Port, Protocol: call.Protocol}, targeted: call.Targeted})
 	if !ok {
-		return kubeletapi.Answer{Open: n.openPorts(pod)}
+		var open []int32
+		for _, s := range n.sockets(pod) {
+			if !s.loopback && s.Protocol == call.Protocol {
+				open = append(open, s.Number)
+			}
+		}
+		return kubeletapi.Answer{Open: open}
 	}
 	result := kubeletapi.Answer{Manner: l.manner(), Container: l.container.Spec().Name}
 	if len(call.Head) == 0 || l.binding != nil {
@@ -37,28 +42,6 @@ func (n *Network) Call(pod kube.Key, call kubeletapi.Call) kubeletapi.Answer {
 		}
 	}
 	return result
-}
-
-func (n *Network) openPorts(pod kube.Key) (ports []int32) {
-	for _, c := range n.running(pod) {
-		for _, serve := range c.Serves() {
-			ports = append(ports, serve.Port)
-		}
-		for _, declared := range c.Spec().Ports {
-			if c.Opaque() {
-				ports = append(ports, declared.ContainerPort)
-			}
-		}
-	}
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	for _, b := range n.bound[pod] {
-		if b.closed.IsZero() && !b.loopback {
-			ports = append(ports, b.port.Number)
-		}
-	}
-	slices.Sort(ports)
-	return slices.Compact(ports)
 }
 
 // Serve joins a real stream to a TCP port of a pod, until either end closes or ctx ends, for which the

@@ -90,6 +90,11 @@ var commands = [][2]string{
 	{"host web.default", "0 in 0: web.default.svc.cluster.local has address 10.128.0.3 |"},
 	{"getent hosts web", "0 in 0: 10.128.0.3 web.default.svc.cluster.local |"},
 	{"getent hosts nobody", "2 in 0: |"},
+	{"dig +time=2 web @10.128.0.99", "9 in 2: | ;; no servers could be reached"},
+	{"wget -c -o /dev/null web web", "0 in 0: |"},
+	{"getent passwd 0", "0 in 0: root:x:0:0::/root:/bin/sh |"},
+	{"getent passwd nobody", "2 in 0: |"},
+	{"netstat -t", "127 in 0: | netstat: not simulated: sockets that do not listen"},
 	{"ip a show eth0", "0 in 0: 2: eth0: … inet 10.128.0.2/24 scope global eth0 |"},
 	{"ifconfig", "0 in 0: eth0 … inet addr:10.128.0.2 … lo … |"},
 }
@@ -166,6 +171,7 @@ func TestScriptsListen(t *testing.T) {
 	ask("", "wget -qO- peer:8080", "0 in 0: by httpd |")
 	r.Begin(r.job("peer", "", "httpd -f -p 127.0.0.1:8081 -h /site"))
 	ask("", "nc -z peer 8081", "1 in 0: |")
+	shows(t, "netstat", r.Run(r.job("peer", "", "netstat -tln"), time.Hour), "0 in 0: Active … tcp 0 0 0.0.0.0:8080 0.0.0.0:* LISTEN tcp 0 0 127.0.0.1:8081 … 0.0.0.0:9002 0.0.0.0:* LISTEN |")
 	shows(t, "from within", r.Run(r.job("peer", "", "wget -qO- localhost:8081"), time.Hour), "0 in 0: by httpd |")
 }
 

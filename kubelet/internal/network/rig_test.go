@@ -73,6 +73,7 @@ func (r *rig) add(name, image string, serves ...miniplanev1.Serve) *testPod {
 	}
 	p.write("etc/resolv.conf", "search default.svc.cluster.local svc.cluster.local\nnameserver 10.96.0.10\noptions ndots:5\n")
 	p.write("etc/hosts", "::1 localhost\n127.0.0.1 localhost\n10.128.0.3 alias # of web\n")
+	p.write("etc/passwd", "root:x:0:0::/root:/bin/sh\n")
 	r.pods[name] = p
 	return p
 }

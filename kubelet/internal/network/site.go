@@ -153,13 +153,16 @@ func variableAt(text string) (name, rest string) {
 	return text[:len(text)-len(rest)], rest
 }
 
-// software returns the server's name, with the version that its image's tag begins with.
+// software returns the server's name, with the version that its image's tag begins with, or else its variables give.
 func (l listener) software() string {
 	name := "nginx"
 	if l.serve.Like == miniplanev1.LikeHTTPD {
 		name = "Apache"
 	}
 	if version := versionOf(l.container.Spec().Image); version != "" && strings.HasPrefix(path.Base(l.container.Spec().Image), string(l.serve.Like)) {
+		return name + "/" + version
+	}
+	if version, ok := kernel.Lookup(l.container.Env(), strings.ToUpper(string(l.serve.Like))+"_VERSION"); ok {
 		return name + "/" + version
 	}
 	return name

@@ -22,9 +22,9 @@ import (
 type download struct {
 	*client
 	request
-	output, folder            string
-	quiet, spider, showHeader bool
-	timeout                   *time.Duration
+	output, folder                    string
+	quiet, spider, showHeader, resume bool
+	timeout                           *time.Duration
 	// opened says that the output has been, so that the next URL is added to it.
 	opened bool
 }
@@ -40,12 +40,22 @@ func wget(c *client) int {
 	o.StringVar(&d.body, "post-data", "", "")
 	d.timeout = o.seconds("timeout", "T", 900*time.Second)
 	agent, headers, upload := o.StringP("user-agent", "U", "Wget", ""), o.StringArray("header", nil, ""), o.String("post-file", "", "")
+	o.BoolVarP(&d.resume, "continue", "c", false, "")
+	messages := o.StringP("output-file", "o", "", "")
 	// busybox takes these, and ignores them.
 	o.StringP("tries", "t", "", "")
 	o.StringP("no", "n", "", "")
 	o.ignore([2]string{"no-check-certificate"}, [2]string{"no-verbose"}, [2]string{"no-cache"})
 	if err := o.parse(c, c.Args[1:]); err != nil || o.NArg() == 0 {
 		return c.fail(err, 1, "Usage: wget [-qS] [--spider] [-O FILE] [-P DIR] [--header STR] [--post-data STR] [-U AGENT] [-T SEC] URL...")
+	}
+	if *messages != "" && *messages != "-" {
+		file, err := c.Open(*messages, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o666)
+		if err != nil {
+			return c.fail(err, 1, "wget: can't open '%s': %s", *messages, reason(err))
+		}
+		defer file.Close()
+		c.Stderr = file
 	}
 	if *upload != "" {
 		content, err := c.readFile(*upload, maxUpload)
@@ -139,7 +149,7 @@ func (d *download) keep(answer *reply, name string) error {
 		mode := os.O_EXCL
 		if d.output != "" && d.opened {
 			mode = os.O_APPEND
-		} else if d.output != "" {
+		} else if d.output != "" || d.resume { // no server here sends a part, so it starts again
 			mode = os.O_TRUNC
 		}
 		file, err := d.Open(name, os.O_WRONLY|os.O_CREATE|mode, 0o666)

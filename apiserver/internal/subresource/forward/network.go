@@ -78,7 +78,11 @@ func (n *Network) ServeWalk(c *rest.Call) error {
 	if err != nil {
 		return err
 	}
-	return rest.ReplyJSON(c, http.StatusOK, netpath.Walk(cluster, from, attempt))
+	outcome := netpath.Walk(cluster, from, attempt)
+	if outcome.Result != netpath.Arrives {
+		outcome.Pods, outcome.Node = nil, "" // a host learns only of the pods that its own can reach
+	}
+	return rest.ReplyJSON(c, http.StatusOK, outcome)
 }
 
 // ServeCall answers controlapi.PathCall. It asks the policies again, since a host that joined is not trusted to have.
