@@ -26,6 +26,7 @@ func (a *API) get(c *Call, res *resource.Resource) error {
 	if _, err := a.awaitVersion(c.Context(), c.Query.Get("resourceVersion")); err != nil {
 		return err
 	}
+	a.letGo(c, res)
 	record := a.Registry.Table(res).Get(store.Name(c.Key()))
 	if record == nil {
 		return apierrors.NewNotFound(res.GroupResource(), c.Name)
