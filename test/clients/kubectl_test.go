@@ -4,6 +4,7 @@ package clients
 import (
 	"bufio"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/miniplane/miniplane/cluster"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
+	"github.com/miniplane/miniplane/test/internal/stage"
 	"github.com/miniplane/miniplane/test/internal/testkit"
 )
 
@@ -137,4 +139,28 @@ func TestKubectlExplainsEveryKindOfKind(t *testing.T) {
 	contains(t, c.Kubectl("explain", "vpa.spec"), "updatePolicy")
 	contains(t, c.Kubectl("explain", "website.spec"), "must have a tag")
 	contains(t, c.Kubectl("explain", "website.spec", "--output=plaintext-openapiv2"), "must have a tag")
+}
+
+// The race that this is about was lost every other time.
+func TestKubectlDeleteReturnsThoughAStatefulSetReplacesItsPodsAtOnce(t *testing.T) {
+	s := stage.New(t)
+	s.Apply(stage.App{Name: "db", Spec: "replicas: 3, podManagementPolicy: Parallel"}.As("StatefulSet"))
+	for range 8 {
+		s.Kubectl("delete", "pods", "--selector=app=db", "--timeout=20s")
+		s.Settle()
+	}
+}
+
+func TestAllOutputArrivesThoughTheCommandLeavesItsInputUnread(t *testing.T) {
+	s := stage.New(t)
+	s.Apply(stage.App{Name: "a"}.Pod("a"))
+	endless := testkit.Must(os.Open("/dev/zero"))(t)
+	defer endless.Close()
+	for range 8 {
+		command := s.Command(testkit.UpstreamProgram(t, "kubectl"), "exec", "-i", "a", "--", "seq", "3000")
+		command.Stdin = endless
+		if printed, err := command.Output(); err != nil || !strings.HasSuffix(string(printed), "\n3000\n") {
+			t.Fatalf("%v, and it ends with %q", err, printed[max(len(printed)-300, 0):])
+		}
+	}
 }

@@ -69,7 +69,7 @@ func (s *Server) attach(w http.ResponseWriter, r *http.Request) error {
 }
 
 // connect upgrades a request, and gives its streams to a session with the container that it names.
-func (s *Server) connect(w http.ResponseWriter, r *http.Request, mayHaveEnded bool, session func(context.Context, *containers.Container, kernel.Streams) int) error {
+func (s *Server) connect(w http.ResponseWriter, r *http.Request, attaching bool, session func(context.Context, *containers.Container, kernel.Streams) int) error {
 	query := r.URL.Query()
 	tty := flag(query, "tty")
 	wanted := map[string]bool{
@@ -82,7 +82,7 @@ func (s *Server) connect(w http.ResponseWriter, r *http.Request, mayHaveEnded bo
 	case !httpstream.IsUpgradeRequest(r):
 		return apierrors.NewBadRequest("Upgrade request required")
 	}
-	container, err := s.pods.Container(podOf(r), r.PathValue("container"), mayHaveEnded)
+	container, err := s.pods.Container(podOf(r), r.PathValue("container"), attaching)
 	if err != nil {
 		return err
 	}
@@ -90,7 +90,7 @@ func (s *Server) connect(w http.ResponseWriter, r *http.Request, mayHaveEnded bo
 	if wsstream.IsWebSocketRequest(r) {
 		upgrade = upgradeWebSocket
 	}
-	conn := upgrade(w, r, wanted)
+	conn := upgrade(lingering{w}, r, wanted)
 	if conn == nil {
 		return nil // the handshake has answered
 	}
@@ -104,6 +104,10 @@ func (s *Server) connect(w http.ResponseWriter, r *http.Request, mayHaveEnded bo
 	}()
 
 	streams := kernel.Streams{Out: io.Discard, TTY: tty}
+	awaitSizes, sizes := func() {}, 1
+	if attaching {
+		sizes = 2 // kubectl sends a wrong one first, so that the screen is redrawn
+	}
 	for kind, stream := range conn.streams {
 		switch kind {
 		case corev1.StreamTypeStdin:
@@ -113,10 +117,12 @@ func (s *Server) connect(w http.ResponseWriter, r *http.Request, mayHaveEnded bo
 		case corev1.StreamTypeStderr:
 			streams.Err = stream
 		case corev1.StreamTypeResize:
-			go func() { _, _ = io.Copy(io.Discard, stream) }()
+			awaitSizes = readSizes(stream, sizes)
 		}
 	}
-	conn.finish(exitStatus(session(ctx, container, streams)))
+	status := session(ctx, container, streams)
+	awaitSizes()
+	conn.finish(exitStatus(status))
 	return nil
 }
 
