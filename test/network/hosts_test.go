@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"net/url"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -43,10 +44,10 @@ func TestPodsOfDifferentKubeletsReachEachOther(t *testing.T) {
 	// A compute node speaks only for its own pods, and is held to the policies even if it does not ask them.
 	own := testkit.Connect(t, filepath.Join(worker.Dir, "kubelet.kubeconfig"))
 	for from, words := range map[string]string{"near": "no relationship found", "far": "a NetworkPolicy drops"} {
-		call := controlapi.PodCall{
-			From: kube.Key{Namespace: "default", Name: from}, To: kube.Key{Namespace: "default", Name: "near"}, Call: kubeletapi.Call{Port: 9376, Protocol: "TCP"},
-		}
-		_, err := own.Client.Bytes(t.Context(), kube.Request{Method: http.MethodPost, Path: controlapi.PathCall, Body: testkit.Must(json.Marshal(call))(t)})
+		call := controlapi.PodCall{To: kube.Key{Namespace: "default", Name: "near"}, Call: kubeletapi.Call{Port: 9376, Protocol: "TCP"}}
+		_, err := own.Client.Bytes(t.Context(), kube.Request{
+			Method: http.MethodPost, Path: controlapi.PathCall, Query: url.Values{"namespace": {"default"}, "name": {from}}, Body: testkit.Must(json.Marshal(call))(t),
+		})
 		has(t, fmt.Sprint(err), words)
 	}
 }

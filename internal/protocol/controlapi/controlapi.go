@@ -40,7 +40,8 @@ const (
 	// PathWalk takes a POST of a netpath.Attempt, with the namespace and name of the pod that makes it, and
 	// answers with its netpath.Outcome.
 	PathWalk = Prefix + "network/walk"
-	// PathCall takes a POST of a PodCall, and answers with the kubeletapi.Answer of the pod that is called.
+	// PathCall takes a POST of a PodCall, with the namespace and name of the pod that makes it, and answers
+	// with a kubeletapi.Answer.
 	PathCall = Prefix + "network/call"
 	// PathListener answers a GET with a kubeletapi.Answer that says who listens on a port. It takes
 	// a pod's namespace and name, port, protocol, and targeted if a Service leads there.

@@ -7,7 +7,6 @@ import (
 
 // PodCall is a connection between pods of different kubelets, which don't dial each other.
 type PodCall struct {
-	From kube.Key `json:"from"`
-	To   kube.Key `json:"to"`
+	To kube.Key `json:"to"`
 	kubeletapi.Call
 }

@@ -76,8 +76,7 @@ func (c *client) arriveHere(pod kube.Key, o netpath.Outcome, port netpath.Port) 
 // arriveThere is arriveHere for a pod of another kubelet, which the apiserver calls for us.
 func (c *client) arriveThere(pod kube.Key, o netpath.Outcome, port netpath.Port) (conn, error) {
 	call := controlapi.PodCall{
-		From: c.Box.Pod, To: pod,
-		Call: kubeletapi.Call{Port: port.Number, Protocol: port.Protocol, Source: o.Source, Targeted: o.Targeted},
+		To: pod, Call: kubeletapi.Call{Port: port.Number, Protocol: port.Protocol, Source: o.Source, Targeted: o.Targeted},
 	}
 	first, err := c.network.cluster.call(c.Proc, call)
 	switch {

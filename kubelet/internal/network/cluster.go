@@ -122,14 +122,16 @@ func (c *apiCluster) walk(p *kernel.Proc, from *corev1.Pod, a netpath.Attempt) (
 		cached, _ := c.views()
 		return netpath.Walk(cached, from, a), nil
 	}
-	return post[netpath.Outcome](c, p, controlapi.PathWalk, url.Values{"namespace": {from.Namespace}, "name": {from.Name}}, a)
+	return post[netpath.Outcome](c, p, controlapi.PathWalk, a)
 }
 
 func (c *apiCluster) call(p *kernel.Proc, call controlapi.PodCall) (kubeletapi.Answer, error) {
-	return post[kubeletapi.Answer](c, p, controlapi.PathCall, nil, call)
+	return post[kubeletapi.Answer](c, p, controlapi.PathCall, call)
 }
 
-func post[Reply, Body any](c *apiCluster, p *kernel.Proc, path string, query url.Values, body Body) (reply Reply, _ error) {
+// post asks the apiserver on behalf of a process's pod.
+func post[Reply, Body any](c *apiCluster, p *kernel.Proc, path string, body Body) (reply Reply, _ error) {
+	query := url.Values{"namespace": {p.Box.Pod.Namespace}, "name": {p.Box.Pod.Name}}
 	data, err := json.Marshal(body)
 	if err == nil {
 		data, err = c.ask(p, kube.Request{Method: http.MethodPost, Path: path, Query: query, Body: data, ContentType: "application/json"})

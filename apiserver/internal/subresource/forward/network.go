@@ -33,10 +33,9 @@ type Network struct {
 	Caches *kube.Caches
 }
 
-func (n *Network) pod(c *rest.Call, key kube.Key) (*corev1.Pod, error) {
-	if key.Namespace == "" || key.Name == "" {
-		return nil, apierrors.NewBadRequest("name a pod and its namespace")
-	}
+// pod returns the pod that the query names, if the caller may get it.
+func (n *Network) pod(c *rest.Call) (*corev1.Pod, error) {
+	key := kube.Key{Namespace: c.Query.Get("namespace"), Name: c.Query.Get("name")}
 	if err := n.Kubelets.registry.Sync(c.Context()); err != nil {
 		return nil, err
 	}
@@ -44,10 +43,6 @@ func (n *Network) pod(c *rest.Call, key kube.Key) (*corev1.Pod, error) {
 		return nil, err
 	}
 	return registry.Find[*corev1.Pod](c.Context(), n.Kubelets.registry, kinds.Pods, key)
-}
-
-func queried(c *rest.Call) kube.Key {
-	return kube.Key{Namespace: c.Query.Get("namespace"), Name: c.Query.Get("name")}
 }
 
 func bodyOf[T any](c *rest.Call) (value T, _ error) {
@@ -63,11 +58,11 @@ func bodyOf[T any](c *rest.Call) (value T, _ error) {
 
 // ServeWalk answers controlapi.PathWalk.
 func (n *Network) ServeWalk(c *rest.Call) error {
-	attempt, err := bodyOf[netpath.Attempt](c)
+	from, err := n.pod(c)
 	if err != nil {
 		return err
 	}
-	from, err := n.pod(c, queried(c))
+	attempt, err := bodyOf[netpath.Attempt](c)
 	if err != nil {
 		return err
 	}
@@ -87,11 +82,11 @@ func (n *Network) ServeWalk(c *rest.Call) error {
 
 // ServeCall answers controlapi.PathCall. It asks the policies again, since a host that joined is not trusted to have.
 func (n *Network) ServeCall(c *rest.Call) error {
-	call, err := bodyOf[controlapi.PodCall](c)
+	from, err := n.pod(c)
 	if err != nil {
 		return err
 	}
-	from, err := n.pod(c, call.From)
+	call, err := bodyOf[controlapi.PodCall](c)
 	if err != nil {
 		return err
 	}
@@ -109,13 +104,13 @@ func (n *Network) ServeCall(c *rest.Call) error {
 
 // ServeListener answers controlapi.PathListener.
 func (n *Network) ServeListener(c *rest.Call) error {
+	pod, err := n.pod(c)
+	if err != nil {
+		return err
+	}
 	port, err := strconv.ParseUint(c.Query.Get("port"), 10, 16)
 	if err != nil {
 		return apierrors.NewBadRequest(fmt.Sprintf("invalid port %q", c.Query.Get("port")))
-	}
-	pod, err := n.pod(c, queried(c))
-	if err != nil {
-		return err
 	}
 	call := kubeletapi.Call{Port: int32(port), Protocol: corev1.Protocol(c.Query.Get("protocol")), Targeted: c.Flag("targeted")}
 	return n.answer(c, pod, call)
