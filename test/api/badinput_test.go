@@ -116,5 +116,6 @@ func TestOurOwnKindsAndAnnotationsAreValidated(t *testing.T) {
 		s.post(c[0], c[1]).is(t, 422, c[2])
 	}
 	s.post(own+"podprofiles", "{metadata: {name: a}, spec: {serve: [{port: 1}, {port: 2, cpuPerRequest: soon}]}}").is(t, 400, "spec.serve[1].cpuPerRequest")
+	s.post(own+"podprofiles", "{metadata: {name: a}, spec: {behavior: {ready: false}}}").is(t, 400, "spec.behavior[ready]: must be a string")
 	s.post(loads, "{metadata: {name: a}, spec: {points: [{at: 0s, metrics: {a: lots}}]}}").is(t, 400, "spec.points[0].metrics[a]")
 }

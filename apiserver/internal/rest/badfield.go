@@ -6,11 +6,25 @@ import (
 	"reflect"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	miniplanev1 "github.com/miniplane/miniplane/api/v1"
 )
 
-// badField returns the error, with its path, of a duration, a quantity or another value that decodes
-// itself and fails to. The decoder passes such an error on without saying where it was.
+// namingField replaces the error of decoding one of our own kinds by one that has the whole path of the bad
+// value. The decoder gives none for a duration or a quantity. Other kinds keep upstream's words.
+func namingField(err error, kind schema.GroupVersionKind, data []byte, into runtime.Object) error {
+	if err == nil || kind.Group != miniplanev1.GroupName {
+		return err
+	}
+	if bad := badField(data, reflect.TypeOf(into).Elem(), nil); bad != nil {
+		return undecodable(kind, bad)
+	}
+	return err
+}
+
 func badField(data json.RawMessage, t reflect.Type, at *field.Path) error {
 	if value, ok := reflect.New(t).Interface().(json.Unmarshaler); ok {
 		if err := value.UnmarshalJSON(data); err != nil {
@@ -21,6 +35,8 @@ func badField(data json.RawMessage, t reflect.Type, at *field.Path) error {
 	var items []json.RawMessage
 	var members map[string]json.RawMessage
 	switch {
+	case t.Kind() == reflect.String && json.Unmarshal(data, new(string)) != nil:
+		return fmt.Errorf("%s: must be a string: put it in quotes", at)
 	case t.Kind() == reflect.Pointer && string(data) != "null":
 		return badField(data, t.Elem(), at)
 	case t.Kind() == reflect.Slice && json.Unmarshal(data, &items) == nil:

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"reflect"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	kjson "sigs.k8s.io/json"
 
-	miniplanev1 "github.com/miniplane/miniplane/api/v1"
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/later"
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
 	"github.com/miniplane/miniplane/internal/runtime/wire"
@@ -102,9 +100,7 @@ func decodeJSON(data []byte, kind schema.GroupVersionKind, into runtime.Object, 
 		}
 	} else {
 		strict, err = kjson.UnmarshalStrict(data, into)
-		if err != nil && kind.Group == miniplanev1.GroupName { // other kinds keep upstream's words
-			err = cmp.Or(badField(data, reflect.TypeOf(into).Elem(), nil), err)
-		}
+		err = namingField(err, kind, data, into)
 	}
 	if err == nil {
 		err = checkKind(into, kind)

@@ -232,7 +232,7 @@ func (w write) apply(body []byte, options *metav1.PatchOptions) error {
 		}
 		merged, err := manager.Apply(live.DeepCopyObject(), applied, options.FieldManager, options.Force != nil && *options.Force)
 		if err != nil {
-			return nil, err
+			return nil, namingField(err, w.bodyKind(), data, live)
 		}
 		o := merged.(resource.Object)
 		if unknown := later.Drop(o); unknown != nil {
