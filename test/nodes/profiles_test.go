@@ -1,7 +1,9 @@
 package nodes
 
 import (
+	"fmt"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -25,6 +27,24 @@ func TestAProfileActsOnLivePodsAndAnnotationsWin(t *testing.T) {
 	testkit.Delete(s, kube.PodProfiles, "", "shop", metav1.DeleteOptions{})
 	s.Settle()
 	s.Want("without it", ready(), "[true true true]")
+	s.WantRefusal(stage.Profile("bad", "serve: [{port: 1, body: a, cpuPerRequest: soon}]"), "spec.serve[0].cpuPerRequest")
+}
+
+func TestNoWellKnownServerFailsTheProbeThatItsRealImagePasses(t *testing.T) {
+	s := stage.New(t)
+	images := map[string]string{
+		"nginx": "80", "nginx:1.29-alpine": "80", "registry.k8s.io/nginx-slim:0.21": "80", "nginxinc/nginx-unprivileged": "8080",
+		"httpd": "80", "registry.k8s.io/hpa-example": "80", "hashicorp/http-echo": "5678", "gcr.io/google-samples/hello-app:1.0": "8080",
+	}
+	manifest := ""
+	for image, port := range images {
+		app := stage.App{Name: "a", Image: image, PodSpec: "restartPolicy: Never", Container: "readinessProbe: {httpGet: {path: /, port: " + port + "}}"}
+		manifest += app.Pod(fmt.Sprint("a", len(manifest)))
+	}
+	s.Apply(manifest)
+	s.Skip(time.Minute)
+	unready := slices.DeleteFunc(s.Pods("a"), stage.Ready)
+	s.Want("not ready", stage.Each(unready, stage.Image), "[]")
 }
 
 func TestAProfileCreatesOnlyWhatThePodsAccountMay(t *testing.T) {

@@ -196,7 +196,7 @@ func nginxLayer(f files) {
 	f.unmodelled("/etc/nginx", "fastcgi_params mime.types modules scgi_params uwsgi_params")
 	f.text("/etc/nginx/nginx.conf", "user nginx;\nworker_processes auto;\n\nevents {}\n\nhttp {\n    include /etc/nginx/conf.d/*.conf;\n}\n")
 	f.text("/etc/nginx/conf.d/default.conf", "server {\n    listen 80;\n    server_name localhost;\n\n    location / {\n        root /usr/share/nginx/html;\n        index index.html;\n    }\n}\n")
-	f.text("/usr/share/nginx/html/index.html", page("Welcome to nginx!", "A simulated nginx serves this page from /usr/share/nginx/html."))
+	nginxPage(f)
 	f.text("/usr/share/nginx/html/50x.html", page("Error", "The server could not answer."))
 }
 
@@ -221,4 +221,13 @@ func generic(f files) {
 	wellStocked(f)
 	f.text("/etc/os-release", "PRETTY_NAME=\"miniplane's stand-in for an image\"\nNAME=miniplane\nID=linux\n")
 	f.partial("/ /etc /home /opt /run /srv /usr /usr/local /usr/local/bin /usr/local/etc /var /var/log")
+}
+
+// bootcampLayer has the file that Kubernetes's first tutorial has its reader look at.
+func bootcampLayer(f files) {
+	f.text("/server.js", "// In the real image, this is a Node.js server that greets with its hostname on port 8080.\n// In miniplane, a built-in profile gives that answer.\n")
+}
+
+func nginxPage(f files) {
+	f.text("/usr/share/nginx/html/index.html", page("Welcome to nginx!", "A simulated nginx serves this page from /usr/share/nginx/html."))
 }

@@ -94,6 +94,10 @@ var images = sync.OnceValue(func() map[string]*Image {
 		return known[key]
 	}
 	add("", "", true, "", generic)
+	add("kubernetes-bootcamp", "", true, "", generic, bootcampLayer)
+	for _, key := range []string{"nginx-slim", "nginx-unprivileged"} {
+		add(key, "", true, "", generic, nginxPage)
+	}
 	add("busybox", "busybox", true, "sh", busybox)
 	add("busyboxplus", "busybox", true, "/bin/sh", busybox, programs("/usr/bin", "curl"))
 	add("alpine", "alpine", true, "/bin/sh", alpine)
