@@ -25,7 +25,9 @@ func script(text string, more ...string) string {
 
 func runs(text string, more ...string) string { return "containers: [" + script(text, more...) + "]" }
 
-func runsOnce(text string, more ...string) string { return "restartPolicy: Never, " + runs(text, more...) }
+func runsOnce(text string, more ...string) string {
+	return "restartPolicy: Never, " + runs(text, more...)
+}
 
 func (w world) ending(pod string) *corev1.ContainerStateTerminated {
 	return w.pod(pod).Status.ContainerStatuses[0].State.Terminated
@@ -134,6 +136,7 @@ func TestRunawayScriptsShowAsWhatTheyAre(t *testing.T) {
 	w.run("loud", "", runs("seq 100000000"))
 	w.after(time.Hour, "busy", healthy)
 	mentions(t, w.Minictl("top", "pod", "busy"), "250m")
+	w.said("busy", "Warning Throttled")
 	equal(t, "an exec beside it", w.sh("busy", "echo here"), "here")
 	w.after(0, "bomb", "Failed app=OOMKilled(137)")
 	w.after(0, "hungry", "Failed app=OOMKilled(137)")
@@ -232,4 +235,49 @@ func TestARestartRunsAScriptAgainOnItsFiles(t *testing.T) {
 	w.fault("node-1", "")
 	w.after(time.Second, "web", "Running init=Completed(0)/ready app=running/ready+1")
 	equal(t, "the log of a new run", w.logs("web", ""), "init\napp\napp\napp\nown\n")
+}
+
+func TestFiniteWorkEndsInManyPodsAtOnce(t *testing.T) {
+	w := oneNode(t)
+	for i := range 10 {
+		testkit.Create(w, kube.Pods, newPod(t, fmt.Sprint("work-", i), "", runsOnce("i=0; while [ $i -lt 20000 ]; do i=$((i+1)); done; dd if=/dev/zero of=/dev/null bs=1M count=100")))
+	}
+	w.Skip(5 * time.Second)
+	for _, pod := range w.pods("work") {
+		equal(t, pod.Name, pod.Status.Phase, corev1.PodSucceeded)
+	}
+}
+
+func TestNoScriptFailsForWhatAnOpaqueContainerWouldHaveDone(t *testing.T) {
+	w := oneNode(t)
+	const mount = "volumeMounts: [{name: d, mountPath: /d}]"
+	const claimed = "volumes: [{name: d, persistentVolumeClaim: {claimName: c}}], "
+	w.Apply(`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: c}, spec: {accessModes: [ReadWriteMany], resources: {requests: {storage: 1Gi}}}}`)
+	w.run("writer", "", claimed+"containers: [{"+mount+"}]")
+	for name, spec := range map[string]string{
+		"listing": "volumes: [{name: d, emptyDir: {}}], initContainers: [{name: git, " + mount + "}], " + runsOnce(`[ "$(ls -A /d)" ]`, mount),
+		"claim":   claimed + runsOnce("until [ -f /d/migrated ]; do sleep 20; done", mount),
+		"node":    "hostPID: true, " + runsOnce("pgrep kubelet"),
+		"socket":  "volumes: [{name: d, hostPath: {path: /run/containerd/containerd.sock}}], " + runsOnce("test -S /d", mount),
+		"derived": "restartPolicy: Never, containers: [{image: shop/ubuntu, command: [/app/start.sh]}]",
+		"bash":    "restartPolicy: Never, containers: [{image: bash, args: [-c, 'echo hi']}]",
+	} {
+		w.run(name, "", spec)
+		w.Skip(time.Second)
+		equal(t, name, w.pod(name).Status.Phase, corev1.PodSucceeded)
+	}
+	w.run("root", "", "securityContext: {runAsNonRoot: true}, "+runs("id"))
+	w.said("root", "Warning Failed: Error: container has runAsNonRoot and image will run as root")
+}
+
+func TestNginxHasProbesProcessesAndLogFiles(t *testing.T) {
+	w := oneNode(t)
+	const mount = "volumeMounts: [{name: logs, mountPath: /var/log/nginx}]"
+	w.run("web", "", "shareProcessNamespace: true, volumes: [{name: logs, emptyDir: {}}], containers: [{name: web, image: nginx, "+mount+
+		", readinessProbe: {exec: {command: [cat, /tmp/ready]}}, livenessProbe: {exec: {command: [test, -f, /var/run/nginx.pid]}}}, "+
+		script("pkill -HUP nginx; ps; wget -qO /dev/null localhost; tail -f /var/log/nginx/access.log", mount)+"]")
+	w.after(time.Minute, "web", "Running web=running app=running/ready")
+	for _, want := range []string{"/pause", "nginx: master process", "nginx: worker process", `"GET / HTTP/1.1" 200`} {
+		mentions(t, w.logs("web", "container=app"), want)
+	}
 }

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/miniplane/miniplane/internal/model/podstate"
 	"github.com/miniplane/miniplane/internal/protocol/kubeletapi"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 )
@@ -30,4 +31,11 @@ func (q *inquiry) unrunCommands(pod *corev1.Pod) (findings []Finding) {
 		}
 	}
 	return findings
+}
+
+func (q *inquiry) throttling(pod *corev1.Pod) []Finding {
+	if said := q.said(pod, kubeletapi.ReasonThrottled); said != "" && !podstate.Terminal(pod) {
+		return []Finding{healthy("%s", said).fix("have it sleep between rounds, or say with run-for how long it takes")}
+	}
+	return nil
 }

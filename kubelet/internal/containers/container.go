@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
+	"github.com/miniplane/miniplane/internal/model/behaviour"
 	"github.com/miniplane/miniplane/kubelet/internal/annotated"
 	"github.com/miniplane/miniplane/kubelet/internal/lifecycle"
 	"github.com/miniplane/miniplane/kubelet/internal/network"
@@ -47,8 +48,8 @@ type Container struct {
 
 	// scripted says that its command is run.
 	scripted, ended atomic.Bool
-	// server says that a profile stands in for its program.
-	server      atomic.Bool
+	// knownServer says that it is the server of an image whose files are modelled, and does only what that is known to.
+	knownServer atomic.Bool
 	serves      atomic.Pointer[[]miniplanev1.Serve]
 	memoryLimit atomic.Int64
 	// inside is nil until something is to run in it.
@@ -69,7 +70,7 @@ func newContainer(pod *Pod, spec lifecycle.Spec, origin lifecycle.Origin) *Conta
 
 func (c *Container) publishBehaviour() {
 	b := &c.annotated.Behaviour
-	c.server.Store(b.Server)
+	c.knownServer.Store(b.BuiltIn && c.image.Name() != "")
 	if b.Serve == nil {
 		c.serves.Store(nil)
 	} else {
@@ -77,11 +78,13 @@ func (c *Container) publishBehaviour() {
 	}
 }
 
-// leftToCommand reports whether no annotation and no profile says what the container does.
-func (c *Container) leftToCommand() bool {
-	b := &c.annotated.Behaviour
+// leftToCommand reports whether no annotation and no profile says what a container does.
+func leftToCommand(b *behaviour.Container) bool {
 	return !b.IgnoreCommand && !b.Server && b.RunFor == nil && b.ExitCode == nil
 }
+
+// modelled reports whether enough is known of the container to run its probes and hooks.
+func (c *Container) modelled() bool { return c.scripted.Load() || c.knownServer.Load() }
 
 // Update passes on a newer version of the pod.
 func (c *Container) Update(spec lifecycle.Spec) {
@@ -96,7 +99,7 @@ func (c *Container) resolve() {
 	c.profiles = c.pod.rt.profiles.List()
 	c.annotated.Behaviour = c.pod.behaviourOf(lifecycle.Spec{Pod: c.Pod(), Container: c.spec})
 	c.publishBehaviour()
-	if !c.leftToCommand() && c.scripted.CompareAndSwap(true, false) {
+	if !leftToCommand(&c.annotated.Behaviour) && c.scripted.CompareAndSwap(true, false) {
 		c.origin.Log.HideNotes(false)
 		c.post((*inside).dropScript)
 	}
@@ -135,7 +138,9 @@ func (c *Container) begin() {
 		c.post(func(*inside) {}) // a subPath keeps what it has now
 	}
 	switch {
-	case !c.leftToCommand():
+	case c.logsToFiles():
+		c.post((*inside).createLogFiles)
+	case !leftToCommand(&c.annotated.Behaviour):
 	case c.image.Name() != "":
 		c.scripted.Store(true)
 		c.origin.Log.HideNotes(true)
@@ -254,8 +259,14 @@ func (c *Container) Incomplete() bool {
 	})
 }
 
-// Log adds a line to its log.
-func (c *Container) Log(at time.Time, text string) { c.origin.Log.Write(at, text+"\n") }
+// Log adds a line to its access log.
+func (c *Container) Log(at time.Time, text string) {
+	if c.logsToFiles() {
+		c.enter().appendToLog("access.log", text+"\n")
+		return
+	}
+	c.origin.Log.Write(at, text+"\n")
+}
 
 // Requests returns the count of what it serves.
 func (c *Container) Requests() *network.Requests { return &c.requests }

@@ -12,9 +12,12 @@ import (
 	"sync/atomic"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/miniplane/miniplane/internal/protocol/kubeletapi"
+	"github.com/miniplane/miniplane/internal/runtime/kube"
+	"github.com/miniplane/miniplane/internal/runtime/runner"
 	"github.com/miniplane/miniplane/kubelet/internal/kernel"
 	"github.com/miniplane/miniplane/kubelet/internal/lifecycle"
 	"github.com/miniplane/miniplane/kubelet/internal/podenv"
@@ -100,6 +103,12 @@ func (c *Container) newInside() *inside {
 	box.UID, box.GID, box.Groups = user.UID, user.GID, user.Groups
 	box.MemoryLimit.Store(c.memoryLimit.Load())
 	box.OutOfMemory = func() { in.exited(lifecycle.State{ExitCode: exitKilled, Reason: "OOMKilled"}) }
+	box.Throttled = func() {
+		about := runner.Reference(kube.Pods, c.Pod())
+		rt.r.Record(runner.Event{About: about, Type: corev1.EventTypeWarning, Reason: kubeletapi.ReasonThrottled, Host: node.Name,
+			Message: "Container " + c.spec.Name + " has computed for longer than miniplane simulates at full speed, and is slowed down"})
+	}
+	box.SeesUnknown = c.seesUnknownProcesses
 	box.Files = rt.files.Files(rootfs.Container{
 		Pod: c.Pod, Node: node, Spec: c.spec, ID: c.origin.ID, IP: ip, Env: in.env, Image: c.image, User: user,
 		Opaque: func(name string) bool {
@@ -148,31 +157,11 @@ func (in *inside) start(job *kernel.Job) {
 // prepare gives a job the container's settings, and those whose processes it sees their first process.
 func (in *inside) prepare(job *kernel.Job) {
 	job.Box, job.Env, job.Dir = &in.box, in.env, in.dir
-	target, shares := in.c.target(), ptr.Deref(in.c.Pod().Spec.ShareProcessNamespace, false)
-	for _, c := range in.c.pod.latestRuns() {
-		if (c == in.c || c == target || shares) && c.Running() && !c.scripted.Load() {
+	for _, c := range in.c.neighbours() {
+		if !c.scripted.Load() {
 			c.enter().standIn()
 		}
 	}
-}
-
-// standIn gives a container whose command is not run a process that ps shows and kill ends.
-func (in *inside) standIn() {
-	if in.first != nil {
-		return
-	}
-	args := in.command()
-	if len(args) == 0 {
-		args = []string{in.c.spec.Name}
-	}
-	in.first = &kernel.Job{Box: &in.box, Args: args, Program: func(p *kernel.Proc) int {
-		p.Handle(kernel.SIGTERM, kernel.Catch)
-		p.Handle(kernel.SIGINT, kernel.Catch)
-		p.Wait(&kernel.Cond{}, kernel.Forever)
-		return 0
-	}}
-	in.first.Done = func(exit kernel.Exit) { in.exited(lifecycle.State{ExitCode: int32(exit.Status)}) }
-	in.kernel.Start(in.first)
 }
 
 func (in *inside) startScript() {

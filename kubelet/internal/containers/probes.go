@@ -18,14 +18,13 @@ const maxProbeOutput = 1 << 10
 
 var probeKinds = [...]lifecycle.ProbeKind{lifecycle.Startup, lifecycle.Liveness, lifecycle.Readiness}
 
-// Probe returns what a probe finds. A command is only run in a container whose own is, since the files and
-// programs of any other are not known.
+// Probe returns what a probe finds. A command passes in a container whose files and programs are not known.
 func (c *Container) Probe(kind lifecycle.ProbeKind, now time.Time) lifecycle.ProbeResult {
 	at := slices.Index(probeKinds[:], kind)
 	spec := [...]*corev1.Probe{c.spec.StartupProbe, c.spec.LivenessProbe, c.spec.ReadinessProbe}[at]
 	scripted := c.scripted.Load()
 	switch {
-	case spec == nil || c.annotated.Decides(kind) || c.Opaque() || spec.Exec != nil && !scripted:
+	case spec == nil || c.annotated.Decides(kind) || c.Opaque() || spec.Exec != nil && !c.modelled():
 		return c.annotated.Probe(kind, now)
 	case scripted && !c.inside.Load().hasLaunched():
 		return lifecycle.ProbeResult{Pending: true}
@@ -128,7 +127,7 @@ func (p *prober) firstTime() time.Time {
 }
 
 func (p *prober) scheduleAt(at time.Time) {
-	if !p.stopped && p.c.scripted.Load() {
+	if !p.stopped && p.c.modelled() {
 		p.timer = p.kernel.At(at, &p.box, p.run)
 	}
 }
@@ -233,12 +232,11 @@ func (e *excerpt) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
-// Hook begins a hook, and returns how it is doing. One in a well-known server is run too, for the files that it
-// writes and the time that it takes, but can't fail, since not all of that image is known.
+// Hook begins a hook, and returns how it is doing.
 func (c *Container) Hook(kind lifecycle.HookKind, now time.Time) lifecycle.HookResult {
 	handler, scripted := lifecycle.HandlerOf(c.spec, kind), c.scripted.Load()
 	switch {
-	case c.image.Name() == "" || !scripted && !c.server.Load():
+	case !c.modelled():
 		return lifecycle.HookResult{}
 	case scripted && !c.inside.Load().hasLaunched():
 		return lifecycle.HookResult{Running: true}
@@ -262,7 +260,7 @@ func (in *inside) runHook(kind lifecycle.HookKind, action *corev1.ExecAction) {
 	job.Args = action.Command // as upstream, a hook's $(NAME) is left to its shell
 	job.Done = func(exit kernel.Exit) {
 		in.mu.Lock()
-		*in.hooks[kind] = lifecycle.HookResult{Failed: exit.Status != 0 && exit.Lack == "" && in.c.scripted.Load()}
+		*in.hooks[kind] = lifecycle.HookResult{Failed: exit.Status != 0 && exit.Lack == "" && in.c.modelled()}
 		in.mu.Unlock()
 		in.syncPod()
 	}

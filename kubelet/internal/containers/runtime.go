@@ -6,13 +6,16 @@
 package containers
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/miniplane/miniplane/internal/model/behaviour"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
@@ -27,6 +30,7 @@ import (
 	"github.com/miniplane/miniplane/kubelet/internal/rootfs"
 	"github.com/miniplane/miniplane/kubelet/internal/shell"
 	"github.com/miniplane/miniplane/kubelet/internal/storage"
+	"github.com/miniplane/miniplane/kubelet/internal/toolbox"
 )
 
 // Runtime is what the pods of a host share.
@@ -156,6 +160,16 @@ func (p *Pod) CanPull(spec lifecycle.Spec) bool { return !p.behaviourOf(spec).Pu
 
 // StartDelay returns start-after.
 func (p *Pod) StartDelay(spec lifecycle.Spec) time.Duration { return p.behaviourOf(spec).StartAfter }
+
+// CheckUser refuses a command that must not run as root, and would since its image does.
+func (p *Pod) CheckUser(pod *corev1.Pod, c *corev1.Container) error {
+	ofPod, own := ptr.Deref(pod.Spec.SecurityContext, corev1.PodSecurityContext{}), ptr.Deref(c.SecurityContext, corev1.SecurityContext{})
+	if !ptr.Deref(cmp.Or(own.RunAsNonRoot, ofPod.RunAsNonRoot), false) || cmp.Or(own.RunAsUser, ofPod.RunAsUser) != nil ||
+		!toolbox.Of(c.Image).SurelyRoot || !leftToCommand(new(p.behaviourOf(lifecycle.Spec{Pod: pod, Container: c}))) {
+		return nil
+	}
+	return fmt.Errorf(`container has runAsNonRoot and image will run as root (pod: "%s_%s(%s)", container: %s)`, pod.Name, pod.Namespace, pod.UID, c.Name)
+}
 
 // Start returns a container whose command begins when it is first polled.
 func (p *Pod) Start(spec lifecycle.Spec, origin lifecycle.Origin) lifecycle.Process {

@@ -4,6 +4,7 @@ import (
 	"io"
 	"io/fs"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -28,6 +29,10 @@ type Box struct {
 	PIDs *PIDs
 	// OutOfMemory, if set, is called when all jobs are killed for the memory that they hold.
 	OutOfMemory func()
+	// Throttled, if set, is called when a job has used up its store of work.
+	Throttled func()
+	// SeesUnknown, if set, reports whether the real container would see processes that are not here.
+	SeesUnknown func() bool
 	// MemoryLimit may be set at any time. With 0 there is only the kernel's own.
 	MemoryLimit atomic.Int64
 
@@ -96,8 +101,12 @@ type PIDs struct {
 	last  int
 }
 
-// NewSharedPIDs returns a namespace for all of a pod's containers, in which none has the first process.
-func NewSharedPIDs() *PIDs { return &PIDs{last: 1} }
+// NewSharedPIDs returns a namespace for all of a pod's containers, whose first process is that of the sandbox.
+func NewSharedPIDs() *PIDs {
+	namespace := &PIDs{}
+	namespace.add(&Proc{Args: []string{"/pause"}, Box: &Box{UID: 65535}, Stdin: strings.NewReader(""), Stdout: io.Discard, Stderr: io.Discard})
+	return namespace
+}
 
 func (n *PIDs) add(p *Proc) {
 	n.last++

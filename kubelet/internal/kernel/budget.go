@@ -14,6 +14,8 @@ const (
 
 	storeSteps     = 2_000_000
 	stepsPerSecond = 2_000
+	// Jobs that are busy together share about fullStores stores.
+	fullStores = 12
 	// A job that waits for the network is not busy, and earns more meanwhile.
 	stepsPerSecondOfDelay = 20_000
 
@@ -98,12 +100,14 @@ func (p *Proc) awaitCPU() {
 func (j *Job) nextPause() time.Duration {
 	k := j.kernel
 	if j.store > 0 {
-		// Those that are busy together share one store's worth of work.
-		j.store -= sliceSteps * k.busy
+		j.store -= sliceSteps * k.busy / fullStores
 		return j.borrow(slicePause)
 	}
 	if j.drained.IsZero() {
 		j.drained = k.now
+		if j.Box.Throttled != nil {
+			j.Box.Throttled()
+		}
 	}
 	// Pauses end on whole seconds, so that many jobs cost a skip one step.
 	pause := min(max(k.now.Sub(j.drained)/4, firstTricklePause), lastTricklePause)

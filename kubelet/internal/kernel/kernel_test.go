@@ -45,7 +45,7 @@ func TestRapidWaitsKeepTheirTimesAndShareTurns(t *testing.T) {
 	}
 }
 
-func TestBusyJobsShareOneStoreOfWork(t *testing.T) {
+func TestManyBusyJobsShareAFewStoresOfWork(t *testing.T) {
 	stepsOf := func(jobs int) (steps int) {
 		m := kerneltest.New(t)
 		for i := range jobs {
@@ -59,8 +59,8 @@ func TestBusyJobsShareOneStoreOfWork(t *testing.T) {
 		m.Skip(24 * time.Hour)
 		return steps
 	}
-	if one, fifty := stepsOf(1), stepsOf(50); one < 2e6 || one > 3e6 || fifty > 10*one {
-		t.Errorf("in a day one job did %d steps, and fifty %d", one, fifty)
+	if one, many := stepsOf(1), stepsOf(200); one < 2e6 || one > 3e6 || many > 50*one {
+		t.Errorf("in a day one job did %d steps, and 200 %d", one, many)
 	}
 }
 

@@ -12,8 +12,10 @@ import (
 
 // A call to the file system counts as fileSteps, and a read or a write as ioSteps, beside its bytes.
 const (
-	fileSteps = 40
+	fileSteps = 100
 	ioSteps   = 4
+	// bulk is how much cheaper a byte is that is only stored, dropped or zero.
+	bulk = 4
 )
 
 // Open opens a file or a device. Reads and writes count as work. What is missing here and may be there in
@@ -55,7 +57,7 @@ func (f *countedFile) Read(into []byte) (int, error) {
 
 func (f *countedFile) Write(data []byte) (int, error) {
 	n, err := f.File.Write(data)
-	f.kernel.Current().Work(ioSteps + n/BytesPerStep)
+	f.kernel.Current().Work(ioSteps + n/BytesPerStep/bulk)
 	return n, err
 }
 
@@ -85,6 +87,7 @@ func (p *Proc) device(name string) *device {
 			for i := range into {
 				into[i] = byte(random.Uint32())
 			}
+			k.Current().workOn(len(into))
 		}}, sink{k}}
 	case "/dev/stdin", "/dev/stdout", "/dev/stderr":
 		return p.stream(slices.Index([]string{"/dev/stdin", "/dev/stdout", "/dev/stderr"}, name))
@@ -130,13 +133,13 @@ type source struct {
 func (s source) Read(into []byte) (int, error) {
 	into = into[:min(len(into), pipeBytes)]
 	s.fill(into)
-	s.kernel.Current().workOn(len(into))
+	s.kernel.Current().workOn(len(into) / bulk)
 	return len(into), nil
 }
 
 type sink struct{ kernel *Kernel }
 
 func (s sink) Write(data []byte) (int, error) {
-	s.kernel.Current().workOn(len(data))
+	s.kernel.Current().workOn(len(data) / bulk)
 	return len(data), nil
 }

@@ -16,7 +16,9 @@ const (
 	SIGINT  Signal = 2
 	SIGQUIT Signal = 3
 	SIGKILL Signal = 9
+	SIGUSR1 Signal = 10
 	SIGSEGV Signal = 11
+	SIGUSR2 Signal = 12
 	SIGPIPE Signal = 13
 	SIGTERM Signal = 15
 )
@@ -85,8 +87,8 @@ func (p *Proc) TakeSignal() (_ Signal, ok bool) {
 // Signal sends the process a signal from within its container. A process that so kills itself does not return.
 func (p *Proc) Signal(signal Signal) {
 	p.signal(signal, false)
-	if t := p.job.kernel.current; t != nil {
-		t.unwindIfKilled()
+	if p.job != nil && p.job.kernel.current != nil {
+		p.job.kernel.current.unwindIfKilled()
 	}
 }
 

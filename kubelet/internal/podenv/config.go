@@ -20,7 +20,6 @@ func CheckContainer(pod *corev1.Pod, c *corev1.Container, env []string) error {
 		}
 	}
 	ofPod, own := ptr.Deref(pod.Spec.SecurityContext, corev1.PodSecurityContext{}), ptr.Deref(c.SecurityContext, corev1.SecurityContext{})
-	// Without runAsUser the image would decide, and it is taken to have a user of its own.
 	if user := cmp.Or(own.RunAsUser, ofPod.RunAsUser); user != nil && *user == 0 && isSet(cmp.Or(own.RunAsNonRoot, ofPod.RunAsNonRoot)) {
 		return fmt.Errorf(`container's runAsUser breaks non-root policy (pod: "%s_%s(%s)", container: %s)`, pod.Name, pod.Namespace, pod.UID, c.Name)
 	}

@@ -1,6 +1,7 @@
 package pods
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -102,7 +103,7 @@ func (r *requests) readEnvironment(c *corev1.Container) ([]string, error) {
 		r.blocked = true
 		return nil, err
 	}
-	return env, podenv.CheckContainer(r.Pod, c, env)
+	return env, cmp.Or(podenv.CheckContainer(r.Pod, c, env), r.worker.runtime.CheckUser(r.Pod, c))
 }
 
 func (r *requests) allocateResize() (reason, message string) {

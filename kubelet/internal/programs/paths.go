@@ -11,7 +11,7 @@ import (
 )
 
 // callSteps is the work of a call to the file system.
-const callSteps = 40
+const callSteps = 80
 
 // files returns the file system, for one call.
 func (c *command) files() kernel.Files {
@@ -67,6 +67,9 @@ func (c *command) isFolder(name string) bool {
 func (c *command) list(name string) ([]*vfs.Info, error) {
 	entries, err := c.files().ReadDir(c.abs(name))
 	c.Work(callSteps * len(entries))
+	if err == nil && c.Examined() && c.Lacks(path.Join(c.abs(name), "anything else")) {
+		c.Lack("all that is in %s", c.abs(name))
+	}
 	infos := make([]*vfs.Info, 0, len(entries))
 	for _, entry := range entries {
 		if info, ok := entry.(*vfs.Info); ok {

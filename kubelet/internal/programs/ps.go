@@ -19,10 +19,13 @@ type process struct {
 }
 
 func (c *command) processes() (all []process) {
+	if c.Strict() && c.Box.SeesUnknown != nil && c.Box.SeesUnknown() {
+		c.Lack("the processes of other containers and of the node")
+	}
 	for _, p := range c.Processes() {
 		row := process{proc: p, pid: p.PID(), ppid: p.PPID(), uid: p.Box.UID, name: "sh"}
 		if len(p.Args) > 0 {
-			row.name = path.Base(p.Args[0])
+			row.name = strings.TrimSuffix(path.Base(p.Args[0]), ":")
 		}
 		for _, arg := range p.Args {
 			if len(row.args) < 4096 {

@@ -12,6 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/miniplane/miniplane/internal/model/placement"
+	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/kubelet/internal/podenv"
 	"github.com/miniplane/miniplane/kubelet/internal/storage"
 	"github.com/miniplane/miniplane/kubelet/internal/toolbox"
@@ -47,6 +48,8 @@ func (r *run) mount(pod *corev1.Pod, volume *corev1.Volume, spec *corev1.VolumeM
 			break
 		}
 		folder = storage.OfVolume(bound)
+		claim := placement.ClaimOf(pod, volume)
+		m.Partial = func() bool { return r.sharedWithOpaque(name) || r.claimedByOpaque(claim) }
 		m.Unit, m.Size = folder, bound.Spec.Capacity.Storage().Value()
 		m.ReadOnly = m.ReadOnly || volume.PersistentVolumeClaim != nil && volume.PersistentVolumeClaim.ReadOnly
 	case volume.HostPath != nil:
@@ -82,17 +85,25 @@ func ofNode(hostPath string) bool {
 	})
 }
 
+// claimedByOpaque reports whether another pod may write to a claim from an image that is not modelled.
+func (r *run) claimedByOpaque(claim string) bool {
+	own := r.Pod()
+	return slices.ContainsFunc(kube.CacheOf(r.b.r.Caches, kube.Pods).InNamespace(own.Namespace), func(pod *corev1.Pod) bool {
+		return pod.UID != own.UID && slices.ContainsFunc(pod.Spec.Volumes, func(volume corev1.Volume) bool {
+			return placement.ClaimOf(pod, &volume) == claim && anyWriter(pod, volume.Name, unmodelled)
+		})
+	})
+}
+
+func unmodelled(c *corev1.Container) bool { return toolbox.Of(c.Image).Name() == "" }
+
+func anyWriter(pod *corev1.Pod, volume string, is func(*corev1.Container) bool) bool {
+	return slices.ContainsFunc(slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers), func(c corev1.Container) bool {
+		return slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == volume && !m.ReadOnly }) && is(&c)
+	})
+}
+
 // sharedWithOpaque reports whether a container whose command is not run may write to a volume.
 func (r *run) sharedWithOpaque(volume string) bool {
-	pod := r.Pod()
-	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
-		writes := slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == volume && !m.ReadOnly })
-		if !writes || c.Name == r.Spec.Name {
-			continue
-		}
-		if r.Opaque != nil && r.Opaque(c.Name) || r.Opaque == nil && toolbox.Of(c.Image).Name() == "" {
-			return true
-		}
-	}
-	return false
+	return anyWriter(r.Pod(), volume, func(c *corev1.Container) bool { return c.Name != r.Spec.Name && r.Opaque(c.Name) })
 }

@@ -46,7 +46,7 @@ type Container struct {
 	Image  *toolbox.Image
 	User   User
 	// Opaque reports whether the command of another of the pod's containers is not run, so that what it would
-	// have written to a volume is missing. Without it, that is so if its image is not modelled. It is like Pod.
+	// have written to a volume is missing. It is like Pod.
 	Opaque func(container string) bool
 }
 

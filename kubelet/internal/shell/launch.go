@@ -28,7 +28,7 @@ const (
 	defaultPath        = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 	permissionExecute  = 1
 	lookupSteps        = 2
-	fileSteps          = 30
+	fileSteps          = 60
 	rememberedScripts  = 128
 	longestInterpreter = 256
 )

@@ -174,7 +174,9 @@ func (t *tester) unary(op, operand string) bool {
 	case "-a", "-e":
 		return true
 	case "-f":
-		return info.Mode().IsRegular()
+		if info.Mode().IsRegular() {
+			return true
+		}
 	case "-s":
 		return info.Size() > 0
 	case "-r", "-w", "-x":
@@ -184,8 +186,11 @@ func (t *tester) unary(op, operand string) bool {
 		"-c": fs.ModeCharDevice, "-d": fs.ModeDir, "-g": fs.ModeSetgid, "-h": fs.ModeSymlink, "-k": fs.ModeSticky,
 		"-p": fs.ModeNamedPipe, "-u": fs.ModeSetuid, "-L": fs.ModeSymlink, "-S": fs.ModeSocket,
 	}[op]
-	if !known {
+	if !known && op != "-f" {
 		t.lack("test %s", op)
+	}
+	if bit != fs.ModeDir && t.p.Strict() && t.p.Lacks(name) {
+		t.lack("the file %s", name) // an empty folder stands in for it
 	}
 	return info.Mode()&bit != 0
 }

@@ -162,6 +162,17 @@ func netshoot(f files) {
 	f.partial("/etc /usr/bin /usr/sbin /usr/local/bin")
 }
 
+func bashLayer(f files) {
+	f.programs("/usr/local/bin", "bash bashbug")
+	f.Add("/usr/local/bin/docker-entrypoint.sh", vfs.Entry{Mode: 0o755, Text: `#!/bin/sh
+case "$1" in -*) exec bash "$@" ;; esac
+exec "$@"
+`})
+}
+
+// additions are where someone's own image has its own files.
+func additions(f files) { f.partial("/ /opt /srv /usr/local /usr/local/bin") }
+
 func curlLayer(f files) {
 	f.programs("/usr/bin", "curl")
 	f.Add("/home/curl_user", vfs.Entry{Mode: fs.ModeDir | 0o755, UID: 100, GID: 101})
@@ -191,6 +202,8 @@ func nginxLayer(f files) {
 	f.Add("/docker-entrypoint.sh", vfs.Entry{Mode: 0o755, Text: "#!/bin/sh\nexec \"$@\"\n"})
 	f.partial("/docker-entrypoint.d")
 	f.folders("/var/cache/nginx")
+	f.unmodelled("/run", "nginx.pid")
+	f.unmodelled("/tmp", "nginx.pid")
 	f.Add("/var/log/nginx/access.log", vfs.Link("/dev/stdout"))
 	f.Add("/var/log/nginx/error.log", vfs.Link("/dev/stderr"))
 	f.unmodelled("/etc/nginx", "fastcgi_params mime.types modules scgi_params uwsgi_params")
@@ -204,7 +217,7 @@ func httpdLayer(f files) {
 	f.programs("/usr/local/apache2/bin", "ab apachectl apxs htdigest htpasswd httpd rotatelogs")
 	f.programs("/usr/local/bin", "httpd-foreground")
 	f.programs("/usr/bin", "openssl")
-	f.folders("/usr/local/apache2/logs")
+	f.partial("/usr/local/apache2/logs")
 	f.unmodelled("/usr/local/apache2", "build cgi-bin conf error icons include modules")
 	f.text("/usr/local/apache2/htdocs/index.html", "<html><body><h1>It works!</h1></body></html>\n")
 }

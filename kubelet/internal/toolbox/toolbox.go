@@ -18,6 +18,8 @@ type Image struct {
 	User                 vfs.User
 	// Dir is the working directory.
 	Dir string
+	// SurelyRoot says that it is a stock image, whose user is root.
+	SurelyRoot bool
 
 	name    string
 	busybox bool
@@ -73,11 +75,17 @@ func Of(image string) *Image {
 		name = ""
 	}
 	known := images()
+	if model, ok := known[derived+name]; ok && !official {
+		return model
+	}
 	if model, ok := known[name]; ok {
 		return model
 	}
 	return known[""]
 }
+
+// derived starts the key of someone's own image that has a toolbox's name, and perhaps more files and another user.
+const derived = "derived "
 
 // oldReleases came with more programs than today's.
 var oldReleases = []string{"7", "8", "9", "wheezy", "jessie", "stretch", "12.04", "14.04", "precise", "trusty"}
@@ -98,12 +106,16 @@ var images = sync.OnceValue(func() map[string]*Image {
 	for _, key := range []string{"nginx-slim", "nginx-unprivileged"} {
 		add(key, "", true, "", generic, nginxPage)
 	}
-	add("busybox", "busybox", true, "sh", busybox)
+	stock := func(name string, busybox bool, command string, layers ...layer) {
+		add(name, name, busybox, command, layers...).SurelyRoot = true
+		add(derived+name, name, busybox, command, append(layers, additions)...)
+	}
+	stock("busybox", true, "sh", busybox)
 	add("busyboxplus", "busybox", true, "/bin/sh", busybox, programs("/usr/bin", "curl"))
-	add("alpine", "alpine", true, "/bin/sh", alpine)
-	add("bash", "bash", true, "bash", alpine, programs("/usr/local/bin", "bash bashbug docker-entrypoint.sh"))
-	add("debian", "debian", false, "bash", debian)
-	add("ubuntu", "ubuntu", false, "/bin/bash", debian, ubuntu)
+	stock("alpine", true, "/bin/sh", alpine)
+	add("bash", "bash", true, "bash", alpine, bashLayer).Entrypoint = []string{"docker-entrypoint.sh"}
+	stock("debian", false, "bash", debian)
+	stock("ubuntu", false, "/bin/bash", debian, ubuntu)
 	add("old-debian", "debian", false, "bash", debian, wellStocked)
 	add("old-ubuntu", "ubuntu", false, "/bin/bash", debian, ubuntu, wellStocked)
 	add("netshoot", "netshoot", true, "zsh", alpine, netshoot).Dir = "/root"
