@@ -53,10 +53,8 @@ func (r *report) profileMatch(at *field.Path, match *miniplanev1.ProfileMatch) {
 	r.tooMany(at.Child("images"), len(match.Images), maxProfileItems)
 	for i, pattern := range match.Images {
 		r.need(at.Child("images").Index(i), pattern, func(pattern string) []string {
-			foreign := func(c rune) bool {
-				return !('a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' || strings.ContainsRune("*./:@_-", c))
-			}
-			return complain(strings.ContainsFunc(pattern, foreign), `must be the name of an image, in which * is any text, such as "*/shop:*"`)
+			const allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789*./:@_-"
+			return complain(strings.Trim(pattern, allowed) != "", `must be the name of an image, in which * is any text, such as "*/shop:*"`)
 		})
 	}
 	for i, name := range match.Containers {
