@@ -196,7 +196,9 @@ func startProblem(p *kernel.Proc) string {
 		return "no command specified"
 	}
 	name, why := p.Args[0], "permission denied"
-	switch _, err := shell.Find(p, name); {
+	switch file, err := shell.Find(p, name); {
+	case err == nil && shell.OnlyShellRuns(p, file):
+		why = "exec format error"
 	case err == nil || errors.Is(err, fs.ErrNotExist) && !shell.SurelyAbsent(p, name):
 		return ""
 	case errors.Is(err, fs.ErrPermission):

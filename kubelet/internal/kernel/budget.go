@@ -16,8 +16,14 @@ const (
 	stepsPerSecond = 2_000
 	// Jobs that are busy together share about fullStores stores.
 	fullStores = 12
-	// A job that waits for the network is not busy, and earns more meanwhile.
-	stepsPerSecondOfDelay = 20_000
+
+	// A process that waits for the network, or sleeps for restingSleep, is not busy. It earns steps for a pocket
+	// that it shares with its children in the foreground, and which no busy neighbour can empty.
+	restingSleep         = 100 * time.Millisecond
+	stepsPerSecondOfRest = 30_000
+	pocketSteps          = 200_000
+	// procsPerPocket is how many processes a job may have before they earn less.
+	procsPerPocket = 8
 
 	trickleSteps      = 1_000
 	firstTricklePause = time.Second
@@ -58,21 +64,27 @@ func (j *Job) refill() {
 	}
 	j.borrowed = max(j.borrowed-passed, 0)
 	j.slice = min(j.slice+int(passed*sliceSteps/slicePause), sliceSteps)
-	j.earn(passed, stepsPerSecond)
-}
-
-func (j *Job) earn(d time.Duration, perSecond float64) {
-	j.store = min(j.store+int(d.Seconds()*perSecond), storeSteps)
+	j.store = min(j.store+int(passed.Seconds()*stepsPerSecond), storeSteps)
 	if j.store > sliceSteps {
 		j.drained = time.Time{}
 	}
 }
 
+func (p *Proc) rest(d time.Duration) {
+	earned := int(min(d, time.Hour).Seconds()*stepsPerSecondOfRest) / (1 + len(p.job.procs)/procsPerPocket)
+	*p.thread.pocket = min(*p.thread.pocket+earned, pocketSteps)
+}
+
 // Work counts CPU, and suspends the process when its job has had its share.
 func (p *Proc) Work(steps int) {
 	j := p.job
-	j.charge(steps)
 	p.thread.unwindIfKilled()
+	if pocket := p.thread.pocket; *pocket >= steps && *pocket > 0 {
+		*pocket -= steps
+		j.kernel.steps += steps
+		return
+	}
+	j.charge(steps)
 	for j.slice <= 0 || j.store <= 0 {
 		p.awaitCPU()
 	}
@@ -90,7 +102,11 @@ func (p *Proc) awaitCPU() {
 		j.resume = now.Add(j.nextPause())
 	}
 	if !now.Before(j.resume) {
+		shared := len(j.forCPU.waiters) > 0
 		j.makeWay()
+		if shared {
+			p.Yield() // or the first to wake would have every slice
+		}
 		return
 	}
 	j.setBusy(true)
@@ -157,7 +173,9 @@ func (j *Job) borrow(d time.Duration) time.Duration {
 // less than two seconds ahead, so that an exec can make a request on a paused clock.
 func (p *Proc) Delay(d time.Duration) {
 	j := p.job
-	j.earn(min(d, time.Second), stepsPerSecondOfDelay)
+	if d < restingSleep {
+		p.rest(d)
+	}
 	owed := j.borrow(d)
 	j.ahead += d - owed
 	p.Sleep(owed)

@@ -62,7 +62,7 @@ func (k *Kernel) Start(j *Job) {
 	}
 	box.jobs = append(box.jobs, j)
 	k.jobs[j] = struct{}{}
-	j.first.startThread()
+	j.first.startThread(new(int))
 	if box.closed {
 		j.Kill()
 	}

@@ -17,8 +17,12 @@ import (
 	"github.com/miniplane/miniplane/internal/runtime/seed"
 )
 
-// stepsPerTurn is the work after which the kernel lets go of its lock, and shows a skip that it moves.
-const stepsPerTurn = 500_000
+// After stepsPerTurn, or longestTurn of the wall's time, the kernel lets go of its lock, and shows a skip that
+// it moves. Where that falls changes nothing for a process.
+const (
+	stepsPerTurn = 500_000
+	longestTurn  = 500 * time.Millisecond
+)
 
 // Kernel holds the processes of one kubelet.
 type Kernel struct {
@@ -103,8 +107,8 @@ func (k *Kernel) Close() {
 func (k *Kernel) Now() time.Time { return k.now }
 
 func (k *Kernel) run() (again time.Duration) {
-	present := k.clock.Now()
-	for k.steps = 0; k.steps < stepsPerTurn; k.steps++ {
+	present, began := k.clock.Now(), time.Now()
+	for k.steps = 0; k.steps < stepsPerTurn && time.Since(began) < longestTurn; k.steps++ {
 		if len(k.ready) > 0 {
 			k.dispatch()
 			continue

@@ -77,8 +77,13 @@ func (p *Proc) Run() (status int) {
 
 // Start starts a child beside its parent.
 func (p *Proc) Start() {
-	p.startThread()
-	p.job.charge(threadSteps)
+	parent := p.job.kernel.current
+	if p.Background && !parent.top.Background {
+		p.startThread(new(int))
+	} else {
+		p.startThread(parent.pocket)
+	}
+	parent.top.Work(threadSteps)
 }
 
 // Await waits for a child that was started, and reports whether it has exited in time.

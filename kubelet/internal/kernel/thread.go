@@ -22,7 +22,9 @@ type thread struct {
 	yield  func(struct{}) bool
 	queued bool
 	// killed counts the processes that must unwind.
-	killed   int
+	killed int
+	// pocket holds the steps that it has earned at rest.
+	pocket   *int
 	timer    Timer
 	timedOut bool
 }
@@ -30,8 +32,8 @@ type thread struct {
 // unwind is the panic of a process that is killed.
 type unwind struct{}
 
-func (p *Proc) startThread() {
-	t := &thread{job: p.job}
+func (p *Proc) startThread(pocket *int) {
+	t := &thread{job: p.job, pocket: pocket}
 	t.timer = Timer{box: p.Box, fire: func() {
 		t.timedOut = true
 		t.wake()
@@ -134,6 +136,9 @@ func (p *Proc) Yield() { p.thread.block(nil, 0) }
 func (p *Proc) Wait(on *Cond, timeout time.Duration) (woken bool) {
 	p.job.exit.Worldly = p.job.exit.Worldly || timeout != Forever
 	woken = p.thread.block(on, timeout)
+	if !woken && timeout >= restingSleep {
+		p.rest(timeout)
+	}
 	p.Work(1) // only now, since it may suspend the process, which would miss the Wake
 	return woken
 }
@@ -147,6 +152,9 @@ func (p *Proc) waitUntil(on *Cond, timeout time.Duration, holds func() bool) boo
 	for start := k.now; !holds(); {
 		left := timeout - k.now.Sub(start)
 		if left <= 0 {
+			if timeout >= restingSleep {
+				p.rest(timeout)
+			}
 			return false
 		}
 		p.thread.block(on, left)

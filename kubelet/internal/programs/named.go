@@ -1,6 +1,6 @@
 // Package programs has the programs of a toolbox, but for the shell and those that use the network.
 //
-// Each has busybox's messages and layouts or GNU's, as its image does, and takes the options of both. What the
+// Each has busybox's messages and layouts or GNU's, as its image does, and takes most options of both. What the
 // real one can do and ours can't is a [kernel.Proc.Lack], and never an error.
 package programs
 

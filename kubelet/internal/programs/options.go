@@ -68,7 +68,9 @@ func (c *command) parse(args []string, s syntax) {
 		case arg[1] == '-':
 			name, value, attached := strings.Cut(arg[2:], "=")
 			own, takes, ok := s.find(name)
-			if !ok || len(name) < 2 {
+			if c.busyboxRefuses("--" + name) {
+				c.fatalf("unrecognized option '%s'", arg)
+			} else if !ok || len(name) < 2 {
 				c.lack("the option --%s of %s", name, c.name)
 			} else if takes == ':' && !attached {
 				value, args = c.nextValue(name, args)
@@ -81,6 +83,22 @@ func (c *command) parse(args []string, s syntax) {
 			args = c.parseLetters(arg[1:], args, s)
 		}
 	}
+}
+
+// busyboxRefuses reports whether an option is one of GNU's that no build of busybox takes.
+func (c *command) busyboxRefuses(option string) bool {
+	if image := c.Box.Image.Name(); c.gnu || image == "" || image == "netshoot" || option == "--help" {
+		return false
+	}
+	switch c.name {
+	case "base64", "basename", "cat", "cut", "head", "ln", "md5sum", "readlink", "rm", "seq", "sha256sum", "sort", "stat", "tail", "tee", "tr", "uniq", "wc":
+		return strings.HasPrefix(option, "--")
+	case "grep":
+		return option == "-P" || strings.HasPrefix(option, "--") && option != "--color"
+	case "xargs":
+		return option == "-d"
+	}
+	return false
 }
 
 // full reports whether the command has stopped, which it does at more options than are quick to look through.
@@ -96,6 +114,10 @@ func (c *command) parseLetters(letters string, args []string, s syntax) (left []
 		name, value := letters[i:i+1], letters[i+1:]
 		own, takes, ok := s.find(name)
 		if c.full() {
+			break
+		}
+		if c.busyboxRefuses("-" + name) {
+			c.fatalf("invalid option -- '%s'", name)
 			break
 		}
 		if !ok || name == "+" || name == "#" {

@@ -21,6 +21,9 @@ func (c *command) files() kernel.Files {
 
 // abs returns a name's absolute form. Unlike Proc.Path it keeps what a link may give a meaning: ".." and a last "/".
 func (c *command) abs(name string) string {
+	if depth := strings.Count(name, "/"); depth > 8 {
+		c.Work(depth * depth) // each folder on the way is looked up from the root
+	}
 	switch {
 	case name == "":
 		return "/dev/null/" // which nothing has

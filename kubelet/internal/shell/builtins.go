@@ -133,6 +133,9 @@ func leave(how flow) builtinFunc {
 func shift(s *shell, args []string) int {
 	n, ok := s.count(args, 1)
 	if !ok || n < 0 || n > len(s.params) {
+		if s.dialect == dash {
+			s.abort(statusMisuse, "shift: can't shift that many")
+		}
 		return 1
 	}
 	s.params = s.params[n:]

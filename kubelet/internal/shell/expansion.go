@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"regexp"
+	"slices"
 	"strings"
 
 	"mvdan.cc/sh/v3/expand"
@@ -21,8 +22,9 @@ const (
 	// maxMatchWork bounds a text's length times its pattern's, since nothing can interrupt a match.
 	maxMatchWork = 1 << 26
 	// stringBytes is what a string in a list takes beside its text.
-	stringBytes  = 16
-	patternSteps = 10
+	stringBytes       = 16
+	patternSteps      = 10
+	matchBytesPerStep = 8
 )
 
 func sizeOf(texts []string) (size int) {
@@ -34,6 +36,10 @@ func sizeOf(texts []string) (size int) {
 
 // countExpansion counts a text that is about to be copied, and perhaps split.
 func (s *shell) countExpansion(text string) {
+	if !s.splits {
+		s.spend(len(text))
+		return
+	}
 	fields := len(text) / 2
 	if ifs, own := s.own["IFS"]; !own || len(ifs.Str) <= 3 && strings.Trim(ifs.Str, " \t\n") == "" {
 		fields = min(fields, strings.Count(text, " ")+strings.Count(text, "\n")+strings.Count(text, "\t"))
@@ -68,6 +74,9 @@ func (s *shell) config(nodes ...syntax.Node) *expand.Config {
 
 func (s *shell) checkPatterns(root syntax.Node) {
 	for node := range syntax.Preorder(root) {
+		if arithmetic, ok := node.(*syntax.ArithmExp); ok {
+			s.checkNumbers(arithmetic.X)
+		}
 		parameter, ok := node.(*syntax.ParamExp)
 		if !ok || parameter.Param == nil {
 			continue
@@ -85,6 +94,28 @@ func (s *shell) checkPatterns(root syntax.Node) {
 		s.checkMatch(size, s.estimate(wanted))
 		if with != nil && parameter.Repl.All {
 			s.spend(size * s.estimate(with))
+		}
+	}
+}
+
+// checkNumbers refuses such as 08, which package expand would take for 0.
+func (s *shell) checkNumbers(expression syntax.ArithmExpr) {
+	switch e := expression.(type) {
+	case *syntax.BinaryArithm:
+		s.checkNumbers(e.X)
+		s.checkNumbers(e.Y)
+	case *syntax.ParenArithm:
+		s.checkNumbers(e.X)
+	case *syntax.Word:
+		number := e.Lit()
+		if parameter, ok := e.Parts[0].(*syntax.ParamExp); ok && len(e.Parts) == 1 && parameter.Param != nil && parameter.Exp == nil && !parameter.Length {
+			number = parameter.Param.Value
+		}
+		if v, own := s.own[number]; own {
+			number = v.Str
+		}
+		if strings.HasPrefix(number, "0") && strings.ContainsAny(number, "89") && strings.Trim(number, "0123456789") == "" {
+			s.abort(s.misuseStatus(), "arithmetic syntax error: %s is no octal number", number)
 		}
 	}
 }
@@ -117,7 +148,7 @@ func (s *shell) checkMatch(textBytes, patternBytes int) {
 		s.lack("a pattern of %d bytes on a text of %d", patternBytes, textBytes)
 		s.p.Crash(kernel.SIGKILL)
 	}
-	s.p.Work(patternSteps + patternBytes + textBytes*patternBytes/kernel.BytesPerStep)
+	s.p.Work(patternSteps + patternBytes + textBytes*patternBytes/matchBytesPerStep)
 }
 
 func (s *shell) readDir(name string) ([]fs.DirEntry, error) {
@@ -175,9 +206,15 @@ func (s *shell) fields(words ...*syntax.Word) []string {
 
 func (s *shell) appendFields(fields []string, word *syntax.Word) []string {
 	s.p.Work(2)
+	s.splits = slices.ContainsFunc(word.Parts, func(part syntax.WordPart) bool {
+		_, quoted := part.(*syntax.DblQuoted)
+		_, literal := part.(*syntax.Lit)
+		return !quoted && !literal
+	})
+	defer func() { s.splits = false }()
 	for field, err := range expand.FieldsSeq(s.config(word), word) {
 		if err != nil && strings.HasPrefix(err.Error(), "brace expansion") {
-			s.lack("%v", err)
+			s.lack("so long a brace expansion")
 		}
 		s.expansionFailed(err)
 		s.spend(len(field) + stringBytes)

@@ -78,7 +78,9 @@ func (f *foresight) command(args []string) {
 	switch name, isProgram := f.p.Box.Files.Program(file); {
 	case !isProgram:
 		interpreter, _ := interpreterOf(f.p, file) // running it will say why not
-		if f.left > 0 && len(interpreter) > 0 {
+		if len(interpreter) == 0 {
+			f.file(file)
+		} else if f.left > 0 {
 			f.left--
 			f.command(append(interpreter, file))
 		}

@@ -102,6 +102,9 @@ func read(s *shell, args []string) (status int) {
 		if letters == "" {
 			continue
 		}
+		if s.dialect == dash && letters[0] != 'p' || s.dialect == ash && letters[0] == 'a' {
+			return s.fail(statusMisuse, "read: Illegal option -%c", letters[0])
+		}
 		value := letters[1:]
 		if value == "" && len(args) > 0 {
 			value, args = args[0], args[1:]
@@ -133,7 +136,7 @@ func read(s *shell, args []string) (status int) {
 		line = line[:len(line)-1] + more
 		s.spend(len(line))
 	}
-	s.countExpansion(line)
+	s.spend(len(line) * stringBytes)
 	s.assignFields(line, args, array, raw)
 	if errors.Is(err, os.ErrDeadlineExceeded) && s.dialect == bash {
 		return 142

@@ -105,7 +105,7 @@ func SurelyAbsent(p *kernel.Proc, name string) bool {
 	if strings.Contains(name, "/") {
 		return !p.Lacks(p.Path(name))
 	}
-	return !p.Lacks("/usr/bin/" + name)
+	return !slices.ContainsFunc(strings.Split(p.Getenv("PATH")+":/usr/bin", ":"), func(folder string) bool { return p.Lacks(p.Path(path.Join(folder, name))) })
 }
 
 // Launch is a [kernel.Box]'s.
@@ -148,13 +148,25 @@ func (l *Launcher) runScriptFile(p *kernel.Proc, file string) (status int) {
 	if interpreter == nil {
 		return p.Lack("the program %s", file)
 	}
+	if len(interpreter) == 0 {
+		interpreter = []string{"/bin/sh"}
+	}
 	if strings.Contains(p.Args[0], "/") {
 		file = p.Args[0]
 	}
 	return p.Exec(slices.Concat(interpreter, []string{file}, p.Args[1:])...)
 }
 
-// interpreterOf returns what runs a script, or nil for a file that is no text.
+// OnlyShellRuns reports whether a file is a script that names no interpreter.
+func OnlyShellRuns(p *kernel.Proc, file string) bool {
+	if _, isProgram := p.Box.Files.Program(file); isProgram {
+		return false
+	}
+	interpreter, _ := interpreterOf(p, file) // running it will say why not
+	return interpreter != nil && len(interpreter) == 0
+}
+
+// interpreterOf returns what a script names to run it, which may be nothing, or nil for a file that is no text.
 func interpreterOf(p *kernel.Proc, file string) ([]string, error) {
 	opened, err := p.Open(file, os.O_RDONLY, 0)
 	if err != nil {
@@ -169,7 +181,7 @@ func interpreterOf(p *kernel.Proc, file string) ([]string, error) {
 	case ok && len(words) > 0:
 		return words, nil
 	}
-	return []string{"/bin/sh"}, nil
+	return []string{}, nil
 }
 
 // cause words an error as the C library does.

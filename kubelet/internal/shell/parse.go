@@ -113,6 +113,9 @@ func (sc *script) prepare(statement *syntax.Stmt, d dialect) (failure error) {
 		case *syntax.Redirect:
 			documents[node.Hdoc] = true
 		case *syntax.Word:
+			if d == dash {
+				dropDollarQuotes(node)
+			}
 			if !documents[node] {
 				quoteLiterals(node, d != bash)
 			}
@@ -152,16 +155,29 @@ func bashism(node syntax.Node, d dialect) string {
 		if node.Op == syntax.WordHdoc {
 			return "redirection"
 		}
+	case *syntax.FuncDecl:
+		if d == dash && node.RsrvWord {
+			return `"function"`
+		}
 	case *syntax.ProcSubst:
 		if d == dash {
 			return `"("`
 		}
 	case *syntax.ParamExp:
-		if node.Index != nil || node.Excl || d == dash && (node.Repl != nil || node.Slice != nil) {
+		if node.Index != nil || node.Excl || node.Exp != nil && strings.ContainsAny(node.Exp.Op.String(), "^,@") || d == dash && (node.Repl != nil || node.Slice != nil) {
 			return "bad substitution"
 		}
 	}
 	return ""
+}
+
+// dropDollarQuotes reads $'…' as dash does.
+func dropDollarQuotes(word *syntax.Word) {
+	for _, part := range word.Parts {
+		if quoted, ok := part.(*syntax.SglQuoted); ok && quoted.Dollar {
+			quoted.Dollar, quoted.Value = false, "$"+quoted.Value
+		}
+	}
 }
 
 // quoteLiterals turns a word's escapes into quotes, since package expand leaves them in a value. It can

@@ -68,6 +68,8 @@ type shell struct {
 	// expanded is the memory that the current command's words take, and substituted says that they have run a command.
 	expanded    int
 	substituted bool
+	// splits says that the word which is being expanded is split into fields.
+	splits bool
 	// optionOffset is how far getopts is into an argument.
 	optionOffset int
 	// standalone says that it runs one builtin as a program.
@@ -181,7 +183,7 @@ func (s *shell) subshell(streams descriptors, f func(*shell)) *kernel.Proc {
 	s.p.Work(len(s.own) + len(s.functions))
 	sub.own, sub.functions, sub.aliases = maps.Clone(s.own), maps.Clone(s.functions), maps.Clone(s.aliases)
 	sub.traps, sub.children, sub.scopes, sub.last = nil, nil, nil, nil
-	sub.interactive, sub.inTrap, sub.loops = false, false, 0
+	sub.interactive, sub.inTrap, sub.splits, sub.loops = false, false, false, 0
 	sub.fds = s.fds.clone()
 	for fd, given := range streams {
 		if given != nil {

@@ -114,7 +114,7 @@ func TestWhatIsLackedIsMetBeforeAnythingRuns(t *testing.T) {
 
 func TestABusyLoopCostsADayFewTurns(t *testing.T) {
 	for _, script := range []string{
-		"while true; do :; done", "while [ ! -f /x ]; do :; done", "yes", "while :; do echo $RANDOM; done",
+		"while true; do :; done", "while :; do echo $RANDOM; done",
 		"cat /dev/zero > /dev/null", "while :; do sleep 0; done", "yes | cat | wc -l", "while :; do (:) & done", "read x < /dev/zero",
 	} {
 		m := kerneltest.New(t)
@@ -122,6 +122,19 @@ func TestABusyLoopCostsADayFewTurns(t *testing.T) {
 		r := m.Run(job, day)
 		if busy, _ := job.Box.Usage(); r.Exited || !busy || m.Turns > 500 {
 			t.Errorf("%s: %+v, busy: %t, after %d turns", script, r.Exit, busy, m.Turns)
+		}
+	}
+}
+
+func TestAScriptThatRestsKeepsItsPace(t *testing.T) {
+	for script, want := range map[string]time.Duration{
+		"yes >/dev/null & sleep 600; echo finished": 600 * time.Second,
+		"timeout 600 yes >/dev/null":                600 * time.Second,
+		"while [ ! -f /x ]; do :; done & for i in $(seq 100); do touch /tmp/beat; sleep 6; done": 600 * time.Second,
+		"for i in $(seq 300); do n=0; for j in $(seq 1000); do n=$((n+j)); done; sleep 1; done":  300 * time.Second,
+	} {
+		if r := run(t, "ash", script); r.Took < want || r.Took > want+time.Second {
+			t.Errorf("%s: %+v after %s", script, r.Exit, r.Took)
 		}
 	}
 }
@@ -145,6 +158,9 @@ func TestWhatGrowsWithoutEndIsKilled(t *testing.T) {
 		if _, held := job.Box.Usage(); !killed || r.Status != 137 || held != 0 {
 			t.Errorf("%.50s: %+v, out of memory: %t, and %d bytes still held", script, r.Exit, killed, held)
 		}
+	}
+	if r := run(t, "ash", `a=$(seq 700000); b="$a"; echo "${#b}"`); r.Stdout.String() != "4788894\n" {
+		t.Errorf("a text of many lines that is not split: %+v with %q", r.Exit, r.Stdout.String())
 	}
 	if r := run(t, "ash", "f() { f; }; f"); r.Status != 139 {
 		t.Errorf("endless recursion: %+v", r.Exit)

@@ -134,8 +134,16 @@ func (s *shell) compound(statement *syntax.Stmt) {
 	case *syntax.TestClause:
 		s.result(s.testClause(command))
 	case *syntax.ArithmCmd:
+		if s.dialect != bash {
+			s.arithmeticAsCommand(command)
+			return
+		}
 		s.result(statusOf(s.arithmetic(command.X) != 0))
 	case *syntax.LetClause:
+		if s.dialect == dash {
+			s.result(s.notFound("let"))
+			return
+		}
 		for _, expression := range command.Exprs {
 			s.result(statusOf(s.let(expression) != 0))
 		}
@@ -144,6 +152,15 @@ func (s *shell) compound(statement *syntax.Stmt) {
 	default:
 		s.lack("the syntax at %s", command.Pos())
 	}
+}
+
+// arithmeticAsCommand is ((…)) outside bash: a command in two subshells.
+func (s *shell) arithmeticAsCommand(command *syntax.ArithmCmd) {
+	if word, ok := command.X.(*syntax.Word); ok {
+		s.lack("the command ((%s))", word.Lit())
+		return
+	}
+	s.result(s.notFound("((…))"))
 }
 
 // result sets a command's status, unless an error on the way has set one.

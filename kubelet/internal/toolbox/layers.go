@@ -171,7 +171,7 @@ exec "$@"
 }
 
 // additions are where someone's own image has its own files.
-func additions(f files) { f.partial("/ /opt /srv /usr/local /usr/local/bin") }
+func additions(f files) { f.partial("/ /opt /srv") }
 
 func curlLayer(f files) {
 	f.programs("/usr/bin", "curl")
