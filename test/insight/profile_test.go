@@ -54,3 +54,10 @@ func TestTheProfileThatIsOfferedMakesTheMissingSecret(t *testing.T) {
 	c.Skip(30 * time.Second)
 	says(c, kube.Pods, "default/reader", "is Ready")
 }
+
+func TestAScriptThatHoldsItsPodIsNamedAndNotTakenForAMaker(t *testing.T) {
+	const wait = `initContainers: [{name: wait, image: busybox, args: [sh, -c, "until nc -z db 5432; do sleep 2; done"]}]`
+	c := given(t, stage.App{Name: "a", PodSpec: wait, Container: "envFrom: [{secretRef: {name: db}}]"}.Pod("app"))
+	c.Skip(5 * time.Second)
+	says(c, kube.Pods, "default/app", "waits for init container wait", "bad address 'db'", "secret/db, which does not exist", "nothing here will make it")
+}

@@ -71,7 +71,7 @@ func (q *inquiry) podCauses(pod *corev1.Pod) []Finding {
 	case c != nil && (c.State.Waiting == nil || c.State.Waiting.Reason != "CreateContainerConfigError"):
 		return []Finding{failing(pod, c)}
 	}
-	if missing := slices.Concat(q.missingConfig(pod), q.unboundClaims(pod), q.missingDeviceClaims(pod)); len(missing) > 0 {
+	if missing := slices.Concat(q.runningInit(pod), q.missingConfig(pod), q.unboundClaims(pod), q.missingDeviceClaims(pod)); len(missing) > 0 {
 		return missing
 	}
 	if c := troubled(pod); c != nil {

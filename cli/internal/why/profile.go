@@ -59,7 +59,7 @@ func (q *inquiry) unmade(waiting *corev1.Pod, c config) Finding {
 	}
 	best, bestScore := maker{}, 0
 	for _, m := range makers {
-		if score := s.likelihood(m, c); score > bestScore {
+		if score := s.likelihood(m, c); score > bestScore && !q.runsCommand(m.pod, m.container.Name) {
 			best, bestScore = m, score
 		}
 	}

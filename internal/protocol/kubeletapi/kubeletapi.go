@@ -39,6 +39,9 @@ const (
 // NotRun starts the line of a container's log that says what has kept its command from being run.
 const NotRun = "miniplane does not run this command, since it does not simulate "
 
+// Started begins the log of a container, unless its command is run.
+const Started = "started container "
+
 // ReasonThrottled is that of the Event about a script that has used up its share of CPU.
 const ReasonThrottled = "Throttled"
 

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/miniplane/miniplane/internal/protocol/kubeletapi"
 	"github.com/miniplane/miniplane/kubelet/internal/logs"
 )
 
@@ -63,7 +64,7 @@ func (c *Container) initDone() bool {
 // newRun returns a run whose process is yet to be made, and what that is made from.
 func (p *Pod) newRun(c *Container, id, image string, at time.Time) (*Run, Origin) {
 	run := &Run{Started: at, id: id, image: image, liveness: probeState{passing: true}}
-	run.Log.Note(at, "started container "+c.Spec.Name+" from image "+image+" on node "+p.spec.Spec.NodeName)
+	run.Log.Note(at, kubeletapi.Started+c.Spec.Name+" from image "+image+" on node "+p.spec.Spec.NodeName)
 	return run, Origin{ID: id, At: at, Restarts: c.restartCount, Log: &run.Log}
 }
 
