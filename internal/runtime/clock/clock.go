@@ -5,9 +5,10 @@
 package clock
 
 import (
-	"container/heap"
 	"sync"
 	"time"
+
+	"github.com/miniplane/miniplane/internal/runtime/heaps"
 )
 
 // Clock is one cluster's time. It runs with the wall until it is paused.
@@ -19,7 +20,7 @@ type Clock struct {
 	base    time.Time // cluster time at since, without a monotonic reading
 	since   time.Time // wall time, with a monotonic reading
 	pauses  int
-	timers  timerHeap
+	timers  heaps.Heap[*Timer]
 	created uint64
 	alarm   *time.Timer
 }
@@ -104,8 +105,8 @@ func (c *Clock) At(t time.Time, f func()) *Timer {
 	defer c.mu.Unlock()
 	c.created++
 	timer := &Timer{clock: c, at: t, order: c.created, f: f}
-	heap.Push(&c.timers, timer)
-	if timer.index == 0 {
+	c.timers.Add(timer)
+	if c.timers[0] == timer {
 		c.arm()
 	}
 	return timer
@@ -129,7 +130,7 @@ func (c *Clock) popDue(evenIfPaused bool) *Timer {
 		c.arm()
 		return nil
 	}
-	return heap.Pop(&c.timers).(*Timer)
+	return c.timers.TakeFirst()
 }
 
 // arm sets the one wall timer for the earliest cluster timer.

@@ -1,8 +1,9 @@
 package clock
 
 import (
-	"container/heap"
 	"time"
+
+	"github.com/miniplane/miniplane/internal/runtime/heaps"
 )
 
 // Timer is a call that waits for a moment of cluster time.
@@ -11,7 +12,7 @@ type Timer struct {
 	at    time.Time
 	order uint64
 	f     func()
-	index int // in the heap; -1 once it has fired or was stopped
+	heaps.Place
 }
 
 // When returns the time that the timer was set for.
@@ -24,42 +25,20 @@ func (t *Timer) Stop() bool {
 	}
 	t.clock.mu.Lock()
 	defer t.clock.mu.Unlock()
-	if t.index < 0 {
+	if !t.InHeap() {
 		return false
 	}
-	heap.Remove(&t.clock.timers, t.index)
+	t.clock.timers.Remove(t)
 	if len(t.clock.timers) == 0 {
 		t.clock.arm()
 	}
 	return true
 }
 
-type timerHeap []*Timer
-
-func (h timerHeap) Len() int { return len(h) }
-
-func (h timerHeap) Less(i, j int) bool {
-	if order := h[i].at.Compare(h[j].at); order != 0 {
+// Before reports whether the timer fires before another.
+func (t *Timer) Before(other *Timer) bool {
+	if order := t.at.Compare(other.at); order != 0 {
 		return order < 0
 	}
-	return h[i].order < h[j].order
-}
-
-func (h timerHeap) Swap(i, j int) {
-	h[i], h[j] = h[j], h[i]
-	h[i].index, h[j].index = i, j
-}
-
-func (h *timerHeap) Push(x any) {
-	timer := x.(*Timer)
-	timer.index = len(*h)
-	*h = append(*h, timer)
-}
-
-func (h *timerHeap) Pop() any {
-	last := len(*h) - 1
-	timer := (*h)[last]
-	(*h)[last], *h = nil, (*h)[:last]
-	timer.index = -1
-	return timer
+	return t.order < other.order
 }

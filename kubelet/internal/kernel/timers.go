@@ -1,8 +1,9 @@
 package kernel
 
 import (
-	"container/heap"
 	"time"
+
+	"github.com/miniplane/miniplane/internal/runtime/heaps"
 )
 
 // Each moment at which the kernel wants a turn costs a skip one step. So a job that has waited for less than
@@ -22,8 +23,8 @@ type Timer struct {
 	order uint64
 	fire  func()
 
-	heap  *timerHeap
-	index int
+	heap *heaps.Heap[*Timer]
+	heaps.Place
 }
 
 // At calls f, as Post would, when the time has come. It is for the sake of a box.
@@ -35,13 +36,13 @@ func (k *Kernel) At(at time.Time, box *Box, f func()) *Timer {
 
 // Stop cancels the call. A nil timer is stopped already.
 func (t *Timer) Stop() {
-	if t != nil && t.heap != nil {
-		heap.Remove(t.heap, t.index)
+	if t != nil && t.InHeap() {
+		t.heap.Remove(t)
 	}
 }
 
 type timers struct {
-	exact, rapid timerHeap
+	exact, rapid heaps.Heap[*Timer]
 	created      uint64
 }
 
@@ -54,18 +55,18 @@ func (t *timers) add(timer *Timer, now time.Time, rapid bool) {
 	if timer.at.Before(now) {
 		timer.at = now
 	}
-	heap.Push(timer.heap, timer)
+	timer.heap.Add(timer)
 }
 
 func (t *timers) popDue(present time.Time) *Timer {
 	first := &t.exact
-	if len(t.exact) == 0 || len(t.rapid) > 0 && t.rapid[0].before(t.exact[0]) {
+	if len(t.exact) == 0 || len(t.rapid) > 0 && t.rapid[0].Before(t.exact[0]) {
 		first = &t.rapid
 	}
 	if len(*first) == 0 || (*first)[0].at.After(present) {
 		return nil
 	}
-	return heap.Pop(first).(*Timer)
+	return first.TakeFirst()
 }
 
 // until returns the time to the next turn, or 0 if none is needed.
@@ -83,7 +84,8 @@ func (t *timers) until(now time.Time) time.Duration {
 	return max(next.Sub(now), time.Nanosecond)
 }
 
-func (t *Timer) before(other *Timer) bool {
+// Before reports whether the timer fires before another.
+func (t *Timer) Before(other *Timer) bool {
 	switch a, b := t.box, other.box; {
 	case !t.at.Equal(other.at):
 		return t.at.Before(other.at)
@@ -93,29 +95,4 @@ func (t *Timer) before(other *Timer) bool {
 		return a.Pod.Name < b.Pod.Name
 	}
 	return t.order < other.order
-}
-
-type timerHeap []*Timer
-
-func (h timerHeap) Len() int { return len(h) }
-
-func (h timerHeap) Less(i, j int) bool { return h[i].before(h[j]) }
-
-func (h timerHeap) Swap(i, j int) {
-	h[i], h[j] = h[j], h[i]
-	h[i].index, h[j].index = i, j
-}
-
-func (h *timerHeap) Push(x any) {
-	timer := x.(*Timer)
-	timer.index = len(*h)
-	*h = append(*h, timer)
-}
-
-func (h *timerHeap) Pop() any {
-	last := len(*h) - 1
-	timer := (*h)[last]
-	(*h)[last], *h = nil, (*h)[:last]
-	timer.heap = nil
-	return timer
 }

@@ -2,19 +2,19 @@ package planner
 
 import (
 	"cmp"
-	"container/heap"
 
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/miniplane/miniplane/internal/model/placement"
+	"github.com/miniplane/miniplane/internal/runtime/heaps"
 )
 
 // A queuedPod is a pod that is not bound yet. It is in the active queue or among the unschedulable
 // pods, or in neither while it is assumed or backs off.
 type queuedPod struct {
 	pod *placement.Pod
-	// index is its place in the active queue, or -1.
-	index             int
+	// Place is in the active queue.
+	heaps.Place
 	arrival, failures int
 
 	// What its last scheduling cycle found.
@@ -32,7 +32,7 @@ type queuedPod struct {
 // queue is the scheduling queue.
 type queue struct {
 	pods          map[types.UID]*queuedPod
-	active        activeQueue
+	active        heaps.Heap[*queuedPod]
 	unschedulable map[*queuedPod]struct{}
 	arrivals      int
 }
@@ -46,7 +46,7 @@ func (q *queue) put(pod *placement.Pod) *queuedPod {
 	queued := q.pods[pod.UID]
 	if queued == nil {
 		q.arrivals++
-		queued = &queuedPod{index: -1, arrival: q.arrivals}
+		queued = &queuedPod{arrival: q.arrivals}
 		q.pods[pod.UID] = queued
 	}
 	queued.pod = pod
@@ -62,52 +62,25 @@ func (q *queue) remove(uid types.UID) *queuedPod {
 	}
 	delete(q.pods, uid)
 	delete(q.unschedulable, queued)
-	if queued.index >= 0 {
-		heap.Remove(&q.active, queued.index)
+	if queued.InHeap() {
+		q.active.Remove(queued)
 	}
 	return queued
 }
 
 func (q *queue) activate(queued *queuedPod) {
 	delete(q.unschedulable, queued)
-	if queued.index < 0 {
-		heap.Push(&q.active, queued)
+	if !queued.InHeap() {
+		q.active.Add(queued)
 	}
 }
 
 func (q *queue) addUnschedulable(queued *queuedPod) { q.unschedulable[queued] = struct{}{} }
 
-func (q *queue) pop() *queuedPod { return heap.Pop(&q.active).(*queuedPod) }
+func (q *queue) pop() *queuedPod { return q.active.TakeFirst() }
 
-// activeQueue is a heap that puts higher priority first, and then the older pod.
-type activeQueue []*queuedPod
-
-func (h activeQueue) Len() int { return len(h) }
-
-func (h activeQueue) Less(i, j int) bool {
-	a, b := h[i].pod, h[j].pod
-	if order := cmp.Or(cmp.Compare(b.Priority, a.Priority), a.CreationTimestamp.Compare(b.CreationTimestamp.Time)); order != 0 {
-		return order < 0
-	}
-	return h[i].arrival < h[j].arrival
-}
-
-func (h activeQueue) Swap(i, j int) {
-	h[i], h[j] = h[j], h[i]
-	h[i].index, h[j].index = i, j
-}
-
-func (h *activeQueue) Push(x any) {
-	queued := x.(*queuedPod)
-	queued.index = len(*h)
-	*h = append(*h, queued)
-}
-
-func (h *activeQueue) Pop() any {
-	last := len(*h) - 1
-	queued := (*h)[last]
-	queued.index = -1
-	(*h)[last] = nil
-	*h = (*h)[:last]
-	return queued
+// Before puts higher priority first, and then the older pod.
+func (q *queuedPod) Before(other *queuedPod) bool {
+	a, b := q.pod, other.pod
+	return cmp.Or(cmp.Compare(b.Priority, a.Priority), a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(q.arrival, other.arrival)) < 0
 }
