@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -73,6 +74,28 @@ func TestAProfileCreatesOnlyWhatThePodsAccountMay(t *testing.T) {
 	s.Skip(5 * time.Second)
 	s.Want("the Job, and the Secret that was there", []string{string(s.Pods("hook")[0].Status.Phase), string(stage.Get(s, kube.Secrets, "there").Data["a"])}, "[Succeeded mine]")
 	s.Want("made beyond its rights", testkit.Exists(s, kube.Secrets, "kube-system", "far") || stage.Exists(s, kube.Nodes, "extra"), "false")
+}
+
+func TestAProfileCreatesNothingWithoutATokenOrAWayToTheAPI(t *testing.T) {
+	s := stage.New(t)
+	egress := func(rules string) string {
+		return stage.Object("networking.k8s.io/v1", "NetworkPolicy", "out", "spec: {podSelector: {matchLabels: {app: walled}}, policyTypes: [Egress], egress: ["+rules+"]}")
+	}
+	s.Apply(stage.Profile("maker", `match: {images: [maker]}, creates: [{apiVersion: v1, kind: Secret, metadata: {name: "${label:app}"}}]`) +
+		stage.Object("v1", "ServiceAccount", "maker", "") + stage.MayCreate("maker", "secrets") + egress(""))
+	s.Apply(stage.App{Name: "bare", Image: "maker", PodSpec: "serviceAccountName: maker, automountServiceAccountToken: false, restartPolicy: Never"}.Pod("bare") +
+		stage.App{Name: "walled", Image: "maker", PodSpec: "serviceAccountName: maker"}.Pod("walled"))
+	made := func() []bool {
+		return []bool{stage.Exists(s, kube.Secrets, "bare"), stage.Exists(s, kube.Secrets, "walled")}
+	}
+	s.WantEvent("bare", "mounts no token")
+	s.WantEvent("walled", "a NetworkPolicy")
+	s.Want("made", made(), "[false false]")
+	s.Apply(egress("{ports: [{port: 6443}]}"))
+	s.Skip(30 * time.Second)
+	s.Want("made with a way out", made(), "[false true]")
+	answer, _ := s.TryMinictl("", "why", "pod/bare")
+	s.Want(answer, strings.Contains(answer, "Succeeded") && strings.Contains(answer, "mounts no token"), "true")
 }
 
 func TestTheExampleProfilesBringUpIngressNginxUnedited(t *testing.T) {

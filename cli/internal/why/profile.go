@@ -91,7 +91,8 @@ func (q *inquiry) idleProfile(profile *miniplanev1.PodProfile, m maker, c config
 	finding := found("podprofile/%s has %s make it", profile.Name, m)
 	if m.pod.UID != "" {
 		if refusal := q.said(m.pod, behaviour.ReasonCreateFailed); refusal != "" {
-			return finding.because(found("%s", refusal).fix("correct the object, or let serviceaccount/%s create %s", m.pod.Spec.ServiceAccountName, c.resource()))
+			return finding.because(found("%s", refusal).fix("correct the object, or let serviceaccount/%s create %s, from a pod that has its token and reaches the apiserver",
+				m.pod.Spec.ServiceAccountName, c.resource()))
 		}
 	}
 	switch {
@@ -103,6 +104,17 @@ func (q *inquiry) idleProfile(profile *miniplanev1.PodProfile, m maker, c config
 		return finding.because(found("it is made once for each pod, and has been deleted since").fix("replace that pod"))
 	}
 	return finding.because(found("that has not started yet"))
+}
+
+// refusedCreates tells of a pod that has ended after its profile failed to make an object. It does not fail for that.
+func (q *inquiry) refusedCreates(pod *corev1.Pod) []Finding {
+	if !podstate.Terminal(pod) {
+		return nil
+	}
+	if refusal := q.said(pod, behaviour.ReasonCreateFailed); refusal != "" {
+		return []Finding{healthy("%s", refusal)}
+	}
+	return nil
 }
 
 // blockedBy reports whether a container waits for the object itself.

@@ -104,7 +104,7 @@ func Explain(ctx context.Context, client *kube.Client, question Question) (Findi
 func (q *inquiry) explainers(scores bool) map[schema.GroupResource]func(kube.Key) Finding {
 	all := map[schema.GroupResource]func(kube.Key) Finding{}
 	on(q, all, kube.Pods, func(pod *corev1.Pod) Finding {
-		finding := q.pod(pod).because(q.unrunCommands(pod)...).because(q.throttling(pod)...)
+		finding := q.pod(pod).because(q.unrunCommands(pod)...).because(q.throttling(pod)...).because(q.refusedCreates(pod)...)
 		if scores && pod.Spec.NodeName != "" {
 			finding = finding.because(q.ranking(pod))
 		}

@@ -56,7 +56,7 @@ func Register(r *runner.Runner, h *host.Host, folders *storage.Folders, sources 
 		r: r, kernel: kernel.Register(r.Named("scripts")), files: rootfs.New(r, folders, sources), sources: sources,
 		sync: syncPod, pods: map[kube.Key]*Pod{},
 	}
-	rt.profiles = profiles.New(r, rt.syncAll, syncPod)
+	rt.profiles = profiles.New(r, h, rt.syncAll, syncPod)
 	rt.Network = network.New(r, rt.kernel, h, rt.running, syncPod)
 	rt.launch = shell.NewLauncher(func(name string) kernel.Program {
 		if program := rt.Network.Program(name); program != nil {

@@ -24,7 +24,10 @@ import (
 
 // create makes a container's objects. It returns why the apiserver refused some, or an error if it should be asked again.
 func (p *Profiles) create(ctx context.Context, pod *corev1.Pod, container string) (refusals []string, err error) {
-	client, err := p.clientOf(ctx, pod)
+	var client *kube.Client
+	if err = p.checkAccess(ctx, pod, container); err == nil {
+		client, err = p.clientOf(ctx, pod)
+	}
 	if err != nil {
 		if passing(err) {
 			return nil, err

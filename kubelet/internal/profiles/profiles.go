@@ -21,6 +21,7 @@ import (
 	"github.com/miniplane/miniplane/internal/model/podstate"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/internal/runtime/runner"
+	"github.com/miniplane/miniplane/kubelet/internal/host"
 )
 
 // retryEvery is how often a running container tries again to make what it was refused.
@@ -28,11 +29,12 @@ const retryEvery = 30 * time.Second
 
 // Profiles is a kubelet's view of the PodProfiles.
 type Profiles struct {
-	r     *runner.Runner
-	pods  kube.CachedClient[*corev1.Pod]
-	queue *runner.Queue
-	made  func(pod kube.Key)
-	list  atomic.Pointer[[]*miniplanev1.PodProfile]
+	r      *runner.Runner
+	joined bool
+	pods   kube.CachedClient[*corev1.Pod]
+	queue  *runner.Queue
+	made   func(pod kube.Key)
+	list   atomic.Pointer[[]*miniplanev1.PodProfile]
 
 	mu   sync.Mutex
 	jobs map[kube.Key]map[string]*job // by pod and container
@@ -48,8 +50,8 @@ type job struct {
 
 // New follows the profiles. changed is called when one changes, after which Started is due again for each
 // running container. made is called when a pod's container ceases to be Pending.
-func New(r *runner.Runner, changed func(), made func(pod kube.Key)) *Profiles {
-	p := &Profiles{r: r, pods: runner.CachedClient(r, kube.Pods), made: made, jobs: map[kube.Key]map[string]*job{}}
+func New(r *runner.Runner, h *host.Host, changed func(), made func(pod kube.Key)) *Profiles {
+	p := &Profiles{r: r, joined: h.Joined, pods: runner.CachedClient(r, kube.Pods), made: made, jobs: map[kube.Key]map[string]*job{}}
 	p.queue = r.Queue(4, p.reconcile)
 	p.list.Store(new([]*miniplanev1.PodProfile))
 	cache := runner.CachedClient(r, kube.PodProfiles)
