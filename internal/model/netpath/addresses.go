@@ -24,6 +24,9 @@ var (
 	// LoadBalancers holds the addresses that the simulated cloud gives to Services. The internet does not route it.
 	LoadBalancers = netip.PrefixFrom(netip.AddrFrom4([4]byte{198, 18, 0, 0}), 15)
 
+	// dnsPodAddress is what policies see of cluster DNS, since DNS is the address of its Service.
+	dnsPodAddress = netip.AddrFrom4([4]byte{10, 255, 255, 254})
+
 	simulated = [...]netip.Prefix{
 		netip.PrefixFrom(netip.AddrFrom4([4]byte{10, 0, 0, 0}), 16),
 		netip.PrefixFrom(netip.AddrFrom4([4]byte{10, 96, 0, 0}), 16),

@@ -3,7 +3,7 @@
 // Whether anything listens at the end is for the kubelet to say.
 //
 // Services behave as under kube-proxy's IPVS mode. Policies see the client's and the endpoint's own
-// addresses, whichever address of the Service was dialled.
+// addresses, whichever address of the Service was dialled, unless a third node's port hides the client.
 package netpath
 
 import (
@@ -103,6 +103,9 @@ func (r Route) Reach(c Cluster, from *corev1.Pod, endpoint Endpoint) Outcome {
 	if len(backend.pods) > 0 && !backend.pods[0].Spec.HostNetwork {
 		server.Pod = backend.pods[0]
 	}
+	if backend.address == DNS {
+		server.Address = dnsPodAddress
+	}
 	port := Port{Number: int32(backend.address.Port()), Protocol: r.Protocol}
 	o := Outcome{Result: backend.result, To: backend.address, Source: client.Address, Node: backend.node, Targeted: r.Service != nil}
 	if r.masquerade.IsValid() {
@@ -111,7 +114,11 @@ func (r Route) Reach(c Cluster, from *corev1.Pod, endpoint Endpoint) Outcome {
 	for _, pod := range backend.pods {
 		o.Pods = append(o.Pods, kube.KeyOf(pod))
 	}
-	o.Egress, o.Ingress = Egress(c, client, server, port), Ingress(c, client, server, port)
+	seen := client
+	if r.masquerade.IsValid() && r.Node != client.Node && r.Node != server.Node {
+		seen = Peer{Address: r.masquerade, Node: r.Node}
+	}
+	o.Egress, o.Ingress = Egress(c, client, server, port), Ingress(c, seen, server, port)
 	o.CutOff = cutOff(c, client.Node, r.Node, server.Node)
 	if !o.Egress.Allowed() || !o.Ingress.Allowed() || o.CutOff != nil {
 		o.Result = Dropped

@@ -118,6 +118,8 @@ func TestPoliciesAndWhatIsNoPod(t *testing.T) {
 		{egress + "[{ports: [{port: dns, protocol: UDP}]}]", dns, netpath.Answered},
 		{egress + "[{to: [{podSelector: {matchLabels: {k8s-app: kube-dns}}}]}]", dns, netpath.Dropped},
 		{egress + "[{to: [{namespaceSelector: {matchLabels: {ns: ns-kube-system}}, podSelector: {matchLabels: {k8s-app: kube-dns}}}]}]", dns, netpath.Answered},
+		{egress + "[{to: [{ipBlock: {cidr: 10.96.0.10/32}}]}]", dns, netpath.Dropped},
+		{egress + "[{to: [{ipBlock: {cidr: 10.128.0.0/9}}]}]", dns, netpath.Answered},
 		{"kube-system policyTypes: [Ingress]", dns, netpath.Dropped},
 		{egress + "[]", "10.0.0.1:10250", netpath.System}, // its own node
 		{egress + "[]", "10.0.0.2:10250", netpath.Dropped},

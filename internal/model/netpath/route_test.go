@@ -127,6 +127,17 @@ func TestNodePortHidesTheClientUnlessItIsLocal(t *testing.T) {
 	}
 }
 
+func TestAThirdNodesPortHidesTheClientFromPolicies(t *testing.T) {
+	for peer, want := range map[string]string{"namespaceSelector: {}": "dropped", "ipBlock: {cidr: 10.0.0.3/32}": "b"} {
+		w := newWorld(t)
+		w.serve("", "-r-")
+		w.policy("y policyTypes: [Ingress], ingress: [{from: [{" + peer + "}]}]")
+		if got := w.fates("x/a", "10.0.0.3:30080"); got != want {
+			t.Errorf("from {%s}: got %q, want %q", peer, got, want)
+		}
+	}
+}
+
 func TestHostPortLeadsToItsPod(t *testing.T) {
 	w := newWorld(t)
 	w.pod("y/b").Spec.Containers[0].Ports[0].HostPort = 8000
