@@ -82,6 +82,18 @@ func TestWhyNamesWhatStopsAConnection(t *testing.T) {
 	why("service/plain --from deployment/a", "names no pod")
 	why("service/plain --port 80", "--port needs --from")
 
+	why("service/alias --from a", "pod/a reaches service/alias on port 80/TCP")
+
+	app := stage.App{Name: "app", Container: "ports: [{containerPort: 3000}]", Image: "example.com/app", PodSpec: "dnsPolicy: Default"}
+	echo := stage.App{Name: "echo", Image: "hashicorp/http-echo", Container: `args: ["-listen=127.0.0.1:5678"]`, PodSpec: "hostAliases: [{ip: 127.0.0.1, hostnames: [plain]}]"}
+	s.Apply(app.Pod("app") + app.Service("ports: [{port: 80, targetPort: 3001}]") + echo.Pod("echo") +
+		stage.Object("v1", "Service", "udp", "spec: {selector: {app: names}, ports: [{port: 80, targetPort: 9376, protocol: UDP}]}"))
+	why("service/app --from a", "pod/a reaches", "declares or serves port 3000 and not 3001", "targetPort")
+	why("service/udp --from a", "it listens on 9376/TCP", "use the protocol TCP")
+	why("pod/echo --from a --port 5678", "refused", "only on the pod's own loopback")
+	why("service/plain --from echo", "by its name: that leads to 127.0.0.1", "hostAliases")
+	why("service/plain --from app", "by its name: the name is not found", "dnsPolicy")
+
 	s.Apply(policy("guard", "podSelector: {matchLabels: {app: names}}, ingress: [{from: [{podSelector: {matchLabels: {app: b}}}]}]"))
 	why(plain, "times out", "networkpolicy/guard isolates pod/names-2 for ingress", "from pod/a (namespace default, labels app=a)", "fix:")
 	s.Apply(policy("guard", "podSelector: {matchLabels: {app: names}}, ingress: [{ports: [{port: 80}]}]"))

@@ -55,6 +55,8 @@ func TestAScriptThatNeedsMoreThanIsSimulatedDoesNotFail(t *testing.T) {
 	for name, text := range map[string]string{
 		"reads":     "until wget -qO- search:9200 | grep green; do sleep 1; done",
 		"captures":  `until [ "$(wget -qO- search:9200)" = green ]; do sleep 1; done`,
+		"keeps":     "until wget -qO- search:9200 >/tmp/o && grep green /tmp/o; do sleep 1; done",
+		"looks-up":  "until nslookup kube-dns.kube-system.svc.cluster.local && nc -z kube-dns.kube-system 53; do sleep 1; done",
 		"downloads": "wget http://example.com/data",
 		"knocks":    "until nc -z search 9200; do sleep 1; done; wget -qO- search:9200",
 	} {
@@ -62,8 +64,27 @@ func TestAScriptThatNeedsMoreThanIsSimulatedDoesNotFail(t *testing.T) {
 		s.Skip(time.Minute)
 		s.Want(name, s.Pod(name).Status.Phase, "Succeeded")
 	}
+	for status, want := range map[string]string{"200": "got it", "401": "what port 9200"} {
+		waits := script("waits", `until [ "$(curl -so /dev/null -w %{http_code} search:9200)" = `+status+` ]; do sleep 1; done; echo got it`)
+		waits.Image = "curlimages/curl"
+		s.Apply(waits.Pod("for-" + status))
+		s.Skip(time.Minute)
+		s.Want(status, s.Pod("for-"+status).Status.Phase, "Succeeded")
+		has(t, logOf(s, "default", "for-"+status), want)
+	}
+	has(t, logOf(s, "default", "looks-up"), "kube-dns.kube-system.svc.cluster.local", "Address: 10.96.0.10")
 	has(t, logOf(s, "default", "knocks"), "This answer stands in for that of example.com/search")
 	has(t, logOf(s, "default", "downloads"), "example.com, which is outside the cluster")
+}
+
+func TestTwoServersOfAPodCannotShareAPort(t *testing.T) {
+	s := stage.New(t)
+	s.Apply(stage.Object("v1", "Pod", "twins", "spec: {restartPolicy: Never, containers: [{name: a, image: nginx}, {name: b, image: nginx}, {name: c, image: redis}]}"))
+	s.Skip(5 * time.Second)
+	statuses := s.Pod("twins").Status.ContainerStatuses
+	s.Want("ready", stage.Each(statuses, func(c corev1.ContainerStatus) bool { return c.Ready }), "[true false true]")
+	s.Want("the second's exit code", statuses[1].State.Terminated.ExitCode, "1")
+	has(t, testkit.Must(s.TryMinictl("", "logs", "twins", "-c", "b"))(t), "0.0.0.0:80", "Address already in use")
 }
 
 func TestAnyRequestCostsItsServerCPU(t *testing.T) {

@@ -54,6 +54,9 @@ func (q *inquiry) connection(question Question) (Finding, error) {
 		for _, port := range service.Spec.Ports {
 			declared = append(declared, namedPort{port.Name, netpath.Port{Number: port.Port, Protocol: port.Protocol}})
 		}
+		if service.Spec.Type == corev1.ServiceTypeExternalName && len(declared) == 0 { // it needs none
+			declared = []namedPort{{"http", netpath.Port{Number: 80, Protocol: corev1.ProtocolTCP}}}
+		}
 		to = func(port netpath.Port) Finding { return w.toService(service, port) }
 	case pod != nil:
 		for port := range netpath.DeclaredPorts(pod) {
@@ -132,32 +135,46 @@ func (w *walk) toPod(pod *corev1.Pod, port netpath.Port) Finding {
 
 func (w *walk) toService(service *corev1.Service, port netpath.Port) Finding {
 	target := fmt.Sprintf("service/%s on port %s", service.Name, portText(port))
-	name := w.lookup(service)
+	name, symptom := w.lookup(service)
 	finding := w.behindName(target, service, port, map[string]bool{})
 	if name.Healthy {
 		finding.Causes = slices.Insert(finding.Causes, 0, name)
 		return finding
 	}
 	finding.Text = "by address, " + finding.Text
-	return found("pod/%s can't reach %s by its name: the lookup times out", w.from.Name, target).because(name, finding)
+	return found("pod/%s can't reach %s by its name: %s", w.from.Name, target, symptom).because(name, finding)
 }
 
-// lookup is the hop to cluster DNS.
-func (w *walk) lookup(service *corev1.Service) Finding {
-	name := service.Name
+// lookup is the hop to /etc/hosts or DNS. If it fails, symptom is what the client sees.
+func (w *walk) lookup(service *corev1.Service) (_ Finding, symptom string) {
+	name, spec := service.Name, &w.from.Spec
 	if service.Namespace != w.from.Namespace {
 		name += "." + service.Namespace
 	}
-	o := netpath.Walk(w.cluster, w.from, netpath.Attempt{To: netpath.DNS, Protocol: corev1.ProtocolUDP})
-	dns := end{name: "cluster DNS", namespace: "kube-system", labels: labels.Set{"k8s-app": "kube-dns"}}
-	if causes := w.obstacles(o, dns, netpath.Port{Number: int32(netpath.DNS.Port()), Protocol: corev1.ProtocolUDP}); len(causes) > 0 {
-		return found("DNS: the question for %q is dropped", name).because(causes...)
+	for _, alias := range spec.HostAliases {
+		switch {
+		case !slices.Contains(alias.Hostnames, name):
+		case alias.IP == service.Spec.ClusterIP:
+			return healthy("the hostAliases of pod/%s give the Service's address for %q", w.from.Name, name), ""
+		default:
+			return found("the hostAliases of pod/%s give %s for %q, so DNS is not asked", w.from.Name, alias.IP, name).fix("remove that alias"), "that leads to " + alias.IP
+		}
 	}
-	if spec := &w.from.Spec; spec.DNSPolicy == corev1.DNSDefault || spec.DNSPolicy == corev1.DNSClusterFirst && spec.HostNetwork {
-		return found("DNS: pod/%s asks its node's server, which does not know %q", w.from.Name, name).
-			fix("set its dnsPolicy to ClusterFirst or, with hostNetwork, to ClusterFirstWithHostNet")
+	const clusterFirst = "set its dnsPolicy to ClusterFirst or, with hostNetwork, to ClusterFirstWithHostNet"
+	server, dns := netpath.DNS, end{name: "cluster DNS", namespace: "kube-system", labels: labels.Set{"k8s-app": "kube-dns"}}
+	if spec.DNSPolicy == corev1.DNSDefault || spec.DNSPolicy == corev1.DNSClusterFirst && spec.HostNetwork {
+		server, dns = netpath.NodeDNS, end{name: "its node's DNS server"}
+	} else if config := spec.DNSConfig; spec.DNSPolicy == corev1.DNSNone && config != nil && !slices.Contains(config.Nameservers, server.Addr().String()) {
+		return found("DNS: pod/%s asks only %s", w.from.Name, some(config.Nameservers)).fix(clusterFirst), "it does not ask cluster DNS"
 	}
-	return healthy("DNS: cluster DNS answers for %q%s", name, allowances(o))
+	o := netpath.Walk(w.cluster, w.from, netpath.Attempt{To: server, Protocol: corev1.ProtocolUDP})
+	if causes := w.obstacles(o, dns, netpath.Port{Number: int32(server.Port()), Protocol: corev1.ProtocolUDP}); len(causes) > 0 {
+		return found("DNS: the question for %q is dropped", name).because(causes...), "the lookup times out"
+	}
+	if server == netpath.NodeDNS {
+		return found("DNS: pod/%s asks its node's server, which does not know %q", w.from.Name, name).fix(clusterFirst), "the name is not found"
+	}
+	return healthy("DNS: cluster DNS answers for %q%s", name, allowances(o)), ""
 }
 
 func (w *walk) behindName(target string, service *corev1.Service, port netpath.Port, seen map[string]bool) Finding {
@@ -368,6 +385,7 @@ func (w *walk) listener(o netpath.Outcome, at string, port netpath.Port) Finding
 		"namespace": {o.Pods[0].Namespace}, "name": {o.Pods[0].Name},
 		"port": {strconv.Itoa(int(port.Number))}, "protocol": {string(port.Protocol)}, "targeted": {strconv.FormatBool(o.Targeted)},
 	}})
+	open := strings.ReplaceAll(strings.Trim(fmt.Sprint(answer.Open), "[]"), " ", ", ")
 	switch {
 	case apierrors.IsServiceUnavailable(err):
 		return found("%s: %v", at, err).fix("start that kubelet")
@@ -375,15 +393,22 @@ func (w *walk) listener(o netpath.Outcome, at string, port netpath.Port) Finding
 		finding := healthy("%s: nothing is in the way, but whether it listens is not known%s", at, allowances(o))
 		finding.Details = []string{err.Error()}
 		return finding
+	case answer.Manner == kubeletapi.Opaque && len(answer.Open) > 0:
+		return healthy("%s: container %s is opaque, and taken to listen, but the pod declares or serves port %s and not %d%s", at, answer.Container, open, port.Number, allowances(o)).
+			fix("a real cluster refuses this unless its program listens there too: check the Service's targetPort")
 	case answer.Manner == kubeletapi.Opaque:
 		return healthy("%s: container %s is opaque, and taken to listen%s", at, answer.Container, allowances(o))
 	case answer.Manner != kubeletapi.Closed:
 		return healthy("%s: container %s listens%s", at, answer.Container, allowances(o))
+	case answer.Loopback:
+		return found("%s: port %s is open only on the pod's own loopback", at, portText(port)).fix("have its server listen on 0.0.0.0")
+	case answer.OtherProtocol != "":
+		return found("%s: nothing listens on port %s; it listens on %d/%s", at, portText(port), port.Number, answer.OtherProtocol).
+			fix("use the protocol %s, in the Service's port too", answer.OtherProtocol)
 	case len(answer.Open) == 0:
 		return found("%s: nothing listens on port %s, or on any other", at, portText(port)).fix("start a server there, or give its container a PodProfile that serves the port")
 	}
-	open := strings.Trim(fmt.Sprint(answer.Open), "[]")
-	finding := found("%s: nothing listens on port %s; it listens on %s", at, portText(port), strings.ReplaceAll(open, " ", ", "))
+	finding := found("%s: nothing listens on port %s; it listens on %s", at, portText(port), open)
 	if o.Targeted {
 		return finding.fix("set the Service's targetPort to %d", answer.Open[0])
 	}

@@ -153,6 +153,13 @@ func (run invocation) httpEcho() Container {
 	return server(miniplanev1.Serve{Port: port, Body: text + "\n", Paths: map[string]string{"/health": `{"status":"ok"}` + "\n"}})
 }
 
+// OnLoopback reports whether a well-known server is told to listen on a port for its own pod alone.
+func OnLoopback(container *corev1.Container, port int32) bool {
+	address, ok := Flag(slices.Concat(container.Command, container.Args), "listen")
+	host, named := strings.CutSuffix(address, ":"+strconv.Itoa(int(port)))
+	return ok && named && (host == "localhost" || host == "[::1]" || strings.HasPrefix(host, "127.")) && ParseImage(container.Image).Base() == "http-echo"
+}
+
 func (run invocation) agnhost() Container {
 	args := slices.Concat(run.container.Command, run.container.Args)
 	if len(args) > 0 && path.Base(args[0]) == "agnhost" {

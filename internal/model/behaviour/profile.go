@@ -2,8 +2,10 @@ package behaviour
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,6 +17,23 @@ import (
 // Resolve returns what a container does. For each key, the first of these that has it decides: the pod's
 // annotations, the matching profiles from the last name to the first, and the image's built-in profile.
 func Resolve(profiles []*miniplanev1.PodProfile, pod *corev1.Pod, container *corev1.Container) Container {
+	c := resolveAlone(profiles, pod, container)
+	if !c.BuiltIn || c.RunFor != nil || c.ExitCode != nil {
+		return c
+	}
+	// Of two well-known servers with one port, the later can't start.
+	at := slices.IndexFunc(pod.Spec.Containers, func(other corev1.Container) bool { return other.Name == container.Name })
+	for i := range at {
+		if earlier := resolveAlone(profiles, pod, &pod.Spec.Containers[i]); earlier.BuiltIn && earlier.RunFor == nil && earlier.Serve[0].Port == c.Serve[0].Port {
+			c.Log = fmt.Sprintf("bind() to 0.0.0.0:%d failed (98: Address already in use)", c.Serve[0].Port)
+			c.Serve, c.Server, c.BuiltIn, c.RunFor, c.ExitCode = nil, false, false, new(3*time.Second), new(int32(1))
+			break
+		}
+	}
+	return c
+}
+
+func resolveAlone(profiles []*miniplanev1.PodProfile, pod *corev1.Pod, container *corev1.Container) Container {
 	matching := Matching(profiles, pod, container)
 	said := func(key string) (string, bool) {
 		if value, ok := annotation(pod, container.Name, key); ok {

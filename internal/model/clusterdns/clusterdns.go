@@ -154,7 +154,7 @@ func (z *Zone) records(name string, qtype uint16) ([]dns.RR, bool) {
 		}
 		return records, len(records) > 0
 	}
-	service, ok := z.services.Get(kube.Key{Namespace: path[1], Name: path[2]})
+	service, ok := z.service(kube.Key{Namespace: path[1], Name: path[2]})
 	if !ok {
 		return nil, false
 	}

@@ -8,9 +8,11 @@ import (
 	"github.com/miekg/dns"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
+	"github.com/miniplane/miniplane/internal/model/netpath"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 )
 
@@ -23,6 +25,21 @@ type host struct {
 
 func (h host) name(service *corev1.Service) string {
 	return strings.TrimPrefix(h.label+"."+service.Name+"."+service.Namespace+".svc."+Domain, ".")
+}
+
+// service returns a Service. Cluster DNS has no object, and yet has its usual name.
+func (z *Zone) service(key kube.Key) (*corev1.Service, bool) {
+	service, ok := z.services.Get(key)
+	if ok || key != (kube.Key{Namespace: metav1.NamespaceSystem, Name: "kube-dns"}) {
+		return service, ok
+	}
+	port := int32(netpath.DNS.Port())
+	return &corev1.Service{
+		ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name},
+		Spec: corev1.ServiceSpec{ClusterIP: netpath.DNS.Addr().String(), Ports: []corev1.ServicePort{
+			{Name: "dns", Port: port, Protocol: corev1.ProtocolUDP}, {Name: "dns-tcp", Port: port, Protocol: corev1.ProtocolTCP},
+		}},
+	}, true
 }
 
 // hosts returns what stands behind a Service's own name.

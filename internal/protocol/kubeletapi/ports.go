@@ -49,8 +49,12 @@ const (
 type Answer struct {
 	Manner    Manner `json:"manner,omitempty"`
 	Container string `json:"container,omitempty"`
-	// Open has, for a port that is closed, those on which the pod does listen.
+	// Open has, for a port that is closed, those on which the pod does listen. For one that an opaque
+	// container is only taken to have, it has those that the pod declares or serves.
 	Open []int32 `json:"open,omitempty"`
+	// Loopback says that a closed port is open to the pod itself, and OtherProtocol that it is open for that.
+	Loopback      bool            `json:"loopback,omitempty"`
+	OtherProtocol corev1.Protocol `json:"otherProtocol,omitempty"`
 	// Response is empty if the server's can't be simulated.
 	Response []byte        `json:"response,omitempty"`
 	Takes    time.Duration `json:"takes,omitempty"`

@@ -15,3 +15,15 @@ func (p *Proc) Examined() bool {
 	_, piped := to.(*Pipe)
 	return p.job.Strict && piped
 }
+
+// MayReread reports whether a strict job could read back what is written to a stream: a pipe, or a file that is no device.
+func (p *Proc) MayReread(to io.Writer) bool {
+	if relay, ok := to.(Relay); ok {
+		to = relay.Target()
+	}
+	switch to.(type) {
+	case *Pipe, *countedFile:
+		return p.job.Strict
+	}
+	return false
+}

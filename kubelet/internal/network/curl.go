@@ -188,12 +188,12 @@ func (t *transfer) once() (next *url.URL, _ error) {
 	if t.answer.status >= http.StatusBadRequest && (t.failSilently || t.failWithBody) {
 		failure = curlError{curlHTTPError, fmt.Sprintf("The requested URL returned error: %d", t.answer.status)}
 	}
-	if t.output == "" && t.method != http.MethodHead {
-		if err := t.standIn(connection); err != nil {
+	if strings.Contains(t.format, "_code}") {
+		if err := t.standInStatus(connection); err != nil {
 			return nil, err
 		}
 	}
-	if err := t.keep(next == nil && (failure == nil || t.failWithBody)); err != nil {
+	if err := t.keep(connection, next == nil && (failure == nil || t.failWithBody)); err != nil {
 		return nil, err
 	}
 	return next, failure
@@ -219,10 +219,10 @@ func (t *transfer) receiveError(err error) error {
 }
 
 // keep writes the headers and the body to where they are wanted.
-func (t *transfer) keep(withBody bool) error {
+func (t *transfer) keep(from conn, withBody bool) error {
 	head := strings.Join(t.answer.head, "\r\n") + "\r\n\r\n"
 	if t.dumpHeader != "" {
-		if err := t.writeTo(t.dumpHeader, func(out io.Writer) error { return write(out, head) }); err != nil {
+		if err := t.writeTo(from, t.dumpHeader, func(out io.Writer) error { return write(out, head) }); err != nil {
 			return err
 		}
 	}
@@ -233,7 +233,7 @@ func (t *transfer) keep(withBody bool) error {
 	if !withBody && !t.include {
 		return nil
 	}
-	return t.writeTo(cmp.Or(t.output, "-"), func(out io.Writer) (err error) {
+	return t.writeTo(from, cmp.Or(t.output, "-"), func(out io.Writer) (err error) {
 		if t.include {
 			err = write(out, head)
 		}
@@ -251,7 +251,7 @@ func write(to io.Writer, text string) error {
 	return nil
 }
 
-func (t *transfer) writeTo(name string, produce func(io.Writer) error) error {
+func (t *transfer) writeTo(from conn, name string, produce func(io.Writer) error) error {
 	out := t.Stdout
 	if name != "-" {
 		file, err := t.Open(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o666)
@@ -260,6 +260,9 @@ func (t *transfer) writeTo(name string, produce func(io.Writer) error) error {
 		}
 		defer file.Close()
 		out = file
+	}
+	if err := t.standIn(from, out); err != nil {
+		return err
 	}
 	if err := produce(out); err != nil {
 		return t.receiveError(err)

@@ -137,11 +137,26 @@ func (e *exchange) Close() error {
 	return nil
 }
 
-// standIn returns a lack if a script is about to read an answer that only stands in for the server's.
-// It would wait for ever for words that the real server says.
-func (c *client) standIn(with conn) error {
-	if e, ok := with.(*exchange); ok && e.invented() && c.Examined() {
+// standIn returns a lack if an answer that only stands in for the server's is about to go where a script
+// may read it. That would wait for ever for words that the real server says.
+func (c *client) standIn(with conn, to io.Writer) error {
+	if e, ok := with.(*exchange); ok && e.invented() && c.MayReread(to) {
 		return e.unspoken()
 	}
 	return nil
+}
+
+// standInStatus is standIn for the status alone. Most scripts wait for the 200 that they get, so
+// only one that keeps asking is taken to wait for another.
+func (c *client) standInStatus(with conn) error {
+	const mostReads = 2
+	err := c.standIn(with, c.Stdout)
+	if err == nil {
+		return nil
+	}
+	reads := &c.container.Requests().statusReads
+	if *reads++; *reads <= mostReads {
+		return nil
+	}
+	return err
 }

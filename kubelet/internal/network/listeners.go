@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
+	"github.com/miniplane/miniplane/internal/model/behaviour"
 	"github.com/miniplane/miniplane/internal/model/netpath"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 )
@@ -52,7 +53,7 @@ func (n *Network) knownListener(containers []Container, a arrival) (listener, bo
 	for _, c := range containers {
 		serves := c.Serves()
 		for i := range serves {
-			if a.port == tcp(serves[i].Port) {
+			if a.port == tcp(serves[i].Port) && (a.loopback || !behaviour.OnLoopback(c.Spec(), a.port.Number)) {
 				return listener{container: c, serve: &serves[i]}, true
 			}
 		}
@@ -81,7 +82,7 @@ type openPort struct {
 func (n *Network) sockets(pod kube.Key) (open []openPort) {
 	for _, c := range n.running(pod) {
 		for _, serve := range c.Serves() {
-			open = append(open, openPort{Port: tcp(serve.Port)})
+			open = append(open, openPort{tcp(serve.Port), behaviour.OnLoopback(c.Spec(), serve.Port)})
 		}
 		if c.Opaque() {
 			for _, port := range slices.Concat(declaredPorts(c.Spec()), n.expectedPorts(c.Pod())) {
@@ -100,6 +101,23 @@ func (n *Network) sockets(pod kube.Key) (open []openPort) {
 		return cmp.Or(cmp.Compare(a.Protocol, b.Protocol), cmp.Compare(a.Number, b.Number))
 	})
 	return slices.Compact(open)
+}
+
+// statedPorts returns those of a protocol that a pod's containers declare, or are known to serve.
+func (n *Network) statedPorts(pod kube.Key, protocol corev1.Protocol) (numbers []int32) {
+	for _, c := range n.running(pod) {
+		ports := declaredPorts(c.Spec())
+		for _, serve := range c.Serves() {
+			ports = append(ports, tcp(serve.Port))
+		}
+		for _, port := range ports {
+			if port.Protocol == protocol {
+				numbers = append(numbers, port.Number)
+			}
+		}
+	}
+	slices.Sort(numbers)
+	return slices.Compact(numbers)
 }
 
 func tcp(port int32) netpath.Port { return netpath.Port{Number: port, Protocol: corev1.ProtocolTCP} }

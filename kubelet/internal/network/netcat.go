@@ -172,7 +172,7 @@ func (n *nc) converse(connection conn) int {
 	defer sender.Signal(kernel.SIGKILL)
 	_, err := pour(n.Stdout, reader{connection, within(*n.timeout)})
 	if err == nil {
-		err = n.standIn(connection)
+		err = n.standIn(connection, n.Stdout)
 	}
 	if err != nil && !errors.Is(err, os.ErrDeadlineExceeded) && !errors.Is(err, syscall.ECONNRESET) {
 		return n.fail(err, 1, "%s: %s", n.Args[0], reason(err))

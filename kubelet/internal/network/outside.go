@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"net/netip"
+	"slices"
 	"syscall"
 
 	"github.com/miniplane/miniplane/internal/model/netpath"
@@ -22,15 +23,14 @@ const maxCallResponse = 8 << 20
 func (n *Network) Call(pod kube.Key, call kubeletapi.Call) kubeletapi.Answer {
 	l, ok := n.listenerFor(arrival{pod: pod, port: netpath.Port{Number: call.Port, Protocol: call.Protocol}, targeted: call.Targeted})
 	if !ok {
-		var open []int32
-		for _, s := range n.sockets(pod) {
-			if !s.loopback && s.Protocol == call.Protocol {
-				open = append(open, s.Number)
-			}
-		}
-		return kubeletapi.Answer{Open: open}
+		return n.closed(pod, call)
 	}
 	result := kubeletapi.Answer{Manner: l.manner(), Container: l.container.Spec().Name}
+	if result.Manner == kubeletapi.Opaque {
+		if stated := n.statedPorts(pod, call.Protocol); !slices.Contains(stated, call.Port) {
+			result.Open = stated
+		}
+	}
 	if len(call.Head) == 0 || l.binding != nil {
 		return result
 	}
@@ -42,6 +42,21 @@ func (n *Network) Call(pod kube.Key, call kubeletapi.Call) kubeletapi.Answer {
 		}
 	}
 	return result
+}
+
+// closed says what a pod listens on in place of a port.
+func (n *Network) closed(pod kube.Key, call kubeletapi.Call) (a kubeletapi.Answer) {
+	for _, s := range n.sockets(pod) {
+		switch {
+		case s.loopback:
+			a.Loopback = a.Loopback || s.Number == call.Port && s.Protocol == call.Protocol
+		case s.Protocol == call.Protocol:
+			a.Open = append(a.Open, s.Number)
+		case s.Number == call.Port:
+			a.OtherProtocol = s.Protocol
+		}
+	}
+	return a
 }
 
 // Serve joins a real stream to a TCP port of a pod, until either end closes or ctx ends, for which the
@@ -70,7 +85,10 @@ func (n *Network) Serve(ctx context.Context, pod kube.Key, port int32, source ne
 		if !ok || l.binding != nil {
 			return nil
 		}
-		if err != nil && (l.serve == nil || !l.serve.SpeaksHTTP()) {
+		if l.manner() == kubeletapi.Mute {
+			return fmt.Errorf("container %s is simulated, and only accepts connections on port %d", l.container.Spec().Name, port)
+		}
+		if err != nil && l.serve == nil {
 			return fmt.Errorf("container %s is simulated, and speaks nothing but HTTP", l.container.Spec().Name)
 		}
 		if request != nil {

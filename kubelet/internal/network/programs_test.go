@@ -1,7 +1,9 @@
 package network
 
 import (
+	"bytes"
 	"fmt"
+	"net/netip"
 	"regexp"
 	"strings"
 	"testing"
@@ -190,7 +192,10 @@ func TestNginxOfAScriptNeedsTheImagesSettings(t *testing.T) {
 }
 
 func TestAScriptDoesNotGoOnWithAnInventedAnswer(t *testing.T) {
-	for line, lacks := range map[string]bool{"curl -s legacy": true, "wget -qO- legacy": true, "curl -s web": false, "curl -so /dev/null legacy": false} {
+	for line, lacks := range map[string]bool{
+		"curl -s legacy": true, "wget -qO- legacy": true, "curl -s web": false, "curl -so /dev/null legacy": false,
+		"curl -sI legacy": true, "curl -so /o legacy": true, "wget -qO /o legacy": true, "wget -qO /o web": false, "wget -q legacy": false,
+	} {
 		r := newRig(t)
 		job := r.job("client", "", "sh")
 		job.Strict, job.Program = true, func(p *kernel.Proc) int {
@@ -201,6 +206,14 @@ func TestAScriptDoesNotGoOnWithAnInventedAnswer(t *testing.T) {
 		if result := r.Run(job, time.Hour); (result.Lack != "") != lacks || !lacks && result.Status != 0 {
 			t.Errorf("%s into a pipe: %+v", line, result.Exit)
 		}
+	}
+}
+
+func TestAPortThatOnlyAcceptsGivesNoPageToTheOutside(t *testing.T) {
+	r := newRig(t)
+	stream := bytes.NewBufferString("GET / HTTP/1.0\r\n\r\n")
+	if err := r.Serve(t.Context(), r.pods["shop"].box.Pod, 6379, netip.Addr{}, stream); err == nil || stream.Len() > 0 {
+		t.Errorf("got %v and %q", err, stream)
 	}
 }
 

@@ -19,6 +19,9 @@ const (
 
 // Requests is the CPU that a container spends on serving. The zero value has served nothing.
 type Requests struct {
+	// statusReads counts the statuses that stand in which its own script has read. It is under the kernel's lock.
+	statusReads int
+
 	mu sync.Mutex
 	// paidUntil is when the container's limit will have allowed all the work so far.
 	paidUntil time.Time

@@ -125,6 +125,9 @@ func (d *download) fetchOnce(u *url.URL, name string) (next *url.URL, _ error) {
 		return nil, wgetError(err, "error getting response: %s", reason(err))
 	}
 	if d.showHeader {
+		if err := d.standIn(connection, d.Stderr); err != nil {
+			return nil, err
+		}
 		fmt.Fprintf(d.Stderr, "  %s\n  \n", strings.Join(answer.head, "\n  "))
 	}
 	switch next = answer.redirect(u); {
@@ -135,15 +138,11 @@ func (d *download) fetchOnce(u *url.URL, name string) (next *url.URL, _ error) {
 	case d.spider:
 		d.say("remote file exists")
 		return nil, nil
-	case name == "-":
-		if err := d.standIn(connection); err != nil {
-			return nil, err
-		}
 	}
-	return nil, d.keep(answer, name)
+	return nil, d.keep(connection, answer, name)
 }
 
-func (d *download) keep(answer *reply, name string) error {
+func (d *download) keep(from conn, answer *reply, name string) error {
 	out, before, after := d.Stdout, "writing to stdout", "written to stdout"
 	if name != "-" {
 		mode := os.O_EXCL
@@ -158,6 +157,10 @@ func (d *download) keep(answer *reply, name string) error {
 		}
 		defer file.Close()
 		out, before, after, d.opened = file, "saving to '"+name+"'", "'"+name+"' saved", true
+	}
+	// Without -O the file is mostly a side effect of trying the connection.
+	if err := d.standIn(from, out); err != nil && d.output != "" {
+		return err
 	}
 	d.say("%s", before)
 	size, err := answer.save(out)
