@@ -155,7 +155,8 @@ func (c *client) standInStatus(with conn) error {
 		return nil
 	}
 	reads := &c.container.Requests().statusReads
-	if *reads++; *reads <= mostReads {
+	*reads++
+	if *reads <= mostReads {
 		return nil
 	}
 	return err
