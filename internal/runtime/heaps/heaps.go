@@ -6,13 +6,14 @@ import "container/heap"
 // Item is a pointer to something that embeds a [Place].
 type Item[T any] interface {
 	Before(other T) bool
-	place() *Place
+	HeapPlace() *Place
 }
 
 // Place is where an item is in its heap. The zero value is in none.
 type Place struct{ after int }
 
-func (p *Place) place() *Place { return p }
+// HeapPlace is how a heap finds the place in an item.
+func (p *Place) HeapPlace() *Place { return p }
 
 // InHeap reports whether the item is in a heap.
 func (p *Place) InHeap() bool { return p.after > 0 }
@@ -24,7 +25,7 @@ type Heap[T Item[T]] []T
 func (h *Heap[T]) Add(item T) { heap.Push((*items[T])(h), item) }
 
 // Remove takes out an item that is in the heap.
-func (h *Heap[T]) Remove(item T) { heap.Remove((*items[T])(h), item.place().after-1) }
+func (h *Heap[T]) Remove(item T) { heap.Remove((*items[T])(h), item.HeapPlace().after-1) }
 
 // TakeFirst takes out the first item, and returns it.
 func (h *Heap[T]) TakeFirst() T { return heap.Pop((*items[T])(h)).(T) }
@@ -38,13 +39,13 @@ func (h items[T]) Less(i, j int) bool { return h[i].Before(h[j]) }
 
 func (h items[T]) Swap(i, j int) {
 	h[i], h[j] = h[j], h[i]
-	h[i].place().after, h[j].place().after = i+1, j+1
+	h[i].HeapPlace().after, h[j].HeapPlace().after = i+1, j+1
 }
 
 func (h *items[T]) Push(x any) {
 	item := x.(T)
 	*h = append(*h, item)
-	item.place().after = len(*h)
+	item.HeapPlace().after = len(*h)
 }
 
 func (h *items[T]) Pop() any {
@@ -52,6 +53,6 @@ func (h *items[T]) Pop() any {
 	item := (*h)[last]
 	clear((*h)[last:])
 	*h = (*h)[:last]
-	item.place().after = 0
+	item.HeapPlace().after = 0
 	return item
 }

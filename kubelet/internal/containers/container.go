@@ -89,7 +89,7 @@ func (c *Container) modelled() bool { return c.scripted.Load() || c.knownServer.
 // Update passes on a newer version of the pod.
 func (c *Container) Update(spec lifecycle.Spec) {
 	old := c.pod.object.Swap(spec.Pod)
-	if c.pod.hasBoxes.Load() && !(maps.Equal(old.Labels, spec.Pod.Labels) && maps.Equal(old.Annotations, spec.Pod.Annotations)) {
+	if c.pod.hasBoxes.Load() && (!maps.Equal(old.Labels, spec.Pod.Labels) || !maps.Equal(old.Annotations, spec.Pod.Annotations)) {
 		c.pod.rt.files.PodChanged(spec.Pod)
 	}
 	c.resolve()
