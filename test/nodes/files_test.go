@@ -1,6 +1,7 @@
 package nodes
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -96,4 +97,43 @@ func TestAScriptDoesNotFailForAFileThatWasNeverWritten(t *testing.T) {
 	s.Skip(10 * time.Second)
 	s.Want("after an opaque container", s.Pod("opaque").Status.Phase, "Succeeded")
 	s.Want("after one that has run", s.Pod("idle").Status.Phase, "Failed")
+}
+
+func TestAPodThatWritesPastItsLimitIsEvicted(t *testing.T) {
+	w := oneNode(t)
+	const mount, limit = "volumeMounts: [{name: d, mountPath: /d}]", "resources: {limits: {ephemeral-storage: 2Mi}}"
+	writes := func(file string, mebibytes int) string {
+		return fmt.Sprintf("sleep 60; echo >%[1]s; sleep 60; dd if=/dev/zero of=%[1]s bs=1M count=%d; sleep 1d", file, mebibytes)
+	}
+	cases := map[string]struct{ spec, message string }{
+		"volume":    {"volumes: [{name: d, emptyDir: {sizeLimit: 2Mi}}], " + runs(writes("/d/f", 3), mount), `Usage of EmptyDir volume "d" exceeds the limit "2Mi". `},
+		"pod":       {"volumes: [{name: d, emptyDir: {}}], " + runs(writes("/d/f", 3), mount, limit), "Pod ephemeral local storage usage exceeds the total limit of containers 2Mi. "},
+		"container": {"containers: [" + script(writes("/f", 3), limit) + ", {name: other, " + limit + "}]", `Container app exceeded its local ephemeral storage limit "2Mi". `},
+		"within":    {"volumes: [{name: d, emptyDir: {sizeLimit: 2Mi}}], " + runs(writes("/d/f", 2), mount, limit), ""},
+		"memory":    {"volumes: [{name: d, emptyDir: {medium: Memory}}], " + runs(writes("/d/f", 3), mount, limit), ""},
+		"critical":  {"priorityClassName: system-node-critical, " + runs(writes("/f", 3), limit), ""},
+	}
+	for name, c := range cases {
+		w.run(name, "", c.spec)
+	}
+	w.Skip(2 * time.Minute)
+	for name := range cases {
+		equal(t, name, w.pod(name).Status.Phase, corev1.PodRunning)
+	}
+	w.Skip(12 * time.Second)
+	for name, c := range cases {
+		status := w.pod(name).Status
+		equal(t, name, status.Message, c.message)
+		equal(t, name+" is evicted", status.Phase == corev1.PodFailed && status.Reason == "Evicted", c.message != "")
+	}
+	w.said("volume", "Warning Evicted: Usage of EmptyDir")
+}
+
+func TestAnEmptyDirInMemoryIsFullAtItsSizeLimit(t *testing.T) {
+	w := oneNode(t)
+	w.run("full", "", "volumes: [{name: d, emptyDir: {medium: Memory, sizeLimit: 2Mi}}], "+runsOnce(
+		`fill() { head -c $2 /dev/zero >$1 2>/dev/null; echo $?; }; fill /d/a 2097152; fill /d/b 1; fill /tmp/b 1; rm /d/a; fill /d/b 1048576; df /d`,
+		"volumeMounts: [{name: d, mountPath: /d}]"))
+	equal(t, "the log", strings.Join(strings.Fields(w.logs("full", "")), " "),
+		"0 1 0 0 Filesystem 1K-blocks Used Available Use% Mounted on tmpfs 2048 1024 1024 50% /d")
 }

@@ -268,6 +268,16 @@ func TestNoScriptFailsForWhatAnOpaqueContainerWouldHaveDone(t *testing.T) {
 	}
 	w.run("root", "", "securityContext: {runAsNonRoot: true}, "+runs("id"))
 	w.said("root", "Warning Failed: Error: container has runAsNonRoot and image will run as root")
+	for image, want := range map[string]string{
+		"nginx:1.27": "Pending app=CreateContainerConfigError", "mirror.example/library/redis": "Pending app=CreateContainerConfigError",
+		"nginxinc/nginx-unprivileged": healthy, "cgr.dev/chainguard/nginx": healthy,
+	} {
+		name := strings.NewReplacer("/", "-", ":", "-").Replace(image)
+		w.run(name, "", "securityContext: {runAsNonRoot: true}, containers: [{image: '"+image+"'}]")
+		w.after(0, name, want)
+	}
+	w.run("as-before", "command: ignore", "securityContext: {runAsNonRoot: true}, containers: [{image: nginx}]")
+	w.after(0, "as-before", healthy)
 }
 
 func TestNginxHasProbesProcessesAndLogFiles(t *testing.T) {

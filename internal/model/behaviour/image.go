@@ -2,6 +2,7 @@ package behaviour
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 )
 
@@ -39,6 +40,11 @@ func (i Image) Base() string { return i.Path[strings.LastIndex(i.Path, "/")+1:] 
 // official reports whether the image is one of Docker Hub's own, there or in a mirror.
 func (i Image) official() bool {
 	return !strings.Contains(i.Path, "/") || strings.HasSuffix("/"+i.Path, "/"+official+i.Base())
+}
+
+// RunsAsRoot reports whether it is a well-known image whose user is root. Of any other that is not known.
+func (i Image) RunsAsRoot() bool {
+	return i.official() && slices.Contains([]string{"alpine", "bash", "busybox", "debian", "httpd", "nginx", "postgres", "redis", "ubuntu"}, i.Base())
 }
 
 // fits reports whether a pattern matches the name as it is written, or its long or short form with or without the tag.

@@ -30,7 +30,6 @@ import (
 	"github.com/miniplane/miniplane/kubelet/internal/rootfs"
 	"github.com/miniplane/miniplane/kubelet/internal/shell"
 	"github.com/miniplane/miniplane/kubelet/internal/storage"
-	"github.com/miniplane/miniplane/kubelet/internal/toolbox"
 )
 
 // Runtime is what the pods of a host share.
@@ -97,6 +96,8 @@ type Pod struct {
 	object atomic.Pointer[corev1.Pod]
 	// hasBoxes says that the kernel has had to do with it.
 	hasBoxes atomic.Bool
+	// meter is nil unless the pod limits its storage. It is for the pod's worker alone.
+	meter *meter
 
 	mu   sync.Mutex
 	node *corev1.Node
@@ -121,6 +122,9 @@ func (p *Pod) Remove() {
 	p.rt.mu.Lock()
 	delete(p.rt.pods, p.key)
 	p.rt.mu.Unlock()
+	if p.meter != nil {
+		p.meter.unwatch()
+	}
 	forget := func() { p.rt.files.Forget(p.object.Load().UID) }
 	if p.hasBoxes.Load() {
 		p.rt.kernel.Post(forget)
@@ -161,11 +165,14 @@ func (p *Pod) CanPull(spec lifecycle.Spec) bool { return !p.behaviourOf(spec).Pu
 // StartDelay returns start-after.
 func (p *Pod) StartDelay(spec lifecycle.Spec) time.Duration { return p.behaviourOf(spec).StartAfter }
 
-// CheckUser refuses a command that must not run as root, and would since its image does.
+// CheckUser refuses a container that must not run as root, and would since its image does.
 func (p *Pod) CheckUser(pod *corev1.Pod, c *corev1.Container) error {
 	ofPod, own := ptr.Deref(pod.Spec.SecurityContext, corev1.PodSecurityContext{}), ptr.Deref(c.SecurityContext, corev1.SecurityContext{})
 	if !ptr.Deref(cmp.Or(own.RunAsNonRoot, ofPod.RunAsNonRoot), false) || cmp.Or(own.RunAsUser, ofPod.RunAsUser) != nil ||
-		!toolbox.Of(c.Image).SurelyRoot || !leftToCommand(new(p.behaviourOf(lifecycle.Spec{Pod: pod, Container: c}))) {
+		!behaviour.ParseImage(c.Image).RunsAsRoot() {
+		return nil
+	}
+	if b := p.behaviourOf(lifecycle.Spec{Pod: pod, Container: c}); b.IgnoreCommand {
 		return nil
 	}
 	return fmt.Errorf(`container has runAsNonRoot and image will run as root (pod: "%s_%s(%s)", container: %s)`, pod.Name, pod.Namespace, pod.UID, c.Name)

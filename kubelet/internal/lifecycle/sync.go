@@ -12,6 +12,8 @@ type Input struct {
 	Now       time.Time
 	HostIP    string
 	NodeReady bool
+	// Eviction, if set, says why the node evicts the pod.
+	Eviction string
 }
 
 // Request is something that the node must do before a sync can go on.
@@ -145,6 +147,9 @@ func (s *Sync) syncRunning() (next stage) {
 	p.nextStep, p.changed = time.Time{}, false
 	p.checkDeletion()
 	p.checkActiveDeadline()
+	if s.atPresent {
+		p.checkEviction(s.in.Eviction)
+	}
 	for _, c := range p.containers {
 		if c.Running() {
 			p.syncRunningContainer(c)

@@ -48,6 +48,15 @@ func (p *Pod) checkActiveDeadline() {
 	p.podEvent(corev1.EventTypeNormal, p.reason, p.message)
 }
 
+func (p *Pod) checkEviction(message string) {
+	if message == "" || p.ending() {
+		return
+	}
+	p.fail("Evicted", message)
+	p.terminate(time.Second)
+	p.podEvent(corev1.EventTypeWarning, p.reason, message)
+}
+
 func (p *Pod) fail(reason, message string) {
 	p.reason, p.message = reason, message
 	p.terminate(p.gracePeriod(nil))

@@ -133,7 +133,9 @@ func (m *Manager) syncPod(ctx context.Context, w *podWorker, pod *corev1.Pod, no
 	requests := m.newRequests(ctx, w, pod, node)
 	var result lifecycle.Result
 	w.locked(func() {
-		podSync := w.state.Sync(lifecycle.Input{Pod: pod, Now: m.r.Clock.Now(), HostIP: requests.HostIP, NodeReady: machine.Ready(node)})
+		in := lifecycle.Input{Pod: pod, Now: m.r.Clock.Now(), HostIP: requests.HostIP, NodeReady: machine.Ready(node)}
+		in.Eviction, again = w.runtime.Eviction(pod, in.Now)
+		podSync := w.state.Sync(in)
 		requests.serve(&podSync)
 		result = podSync.Result()
 	})
@@ -150,7 +152,7 @@ func (m *Manager) syncPod(ctx context.Context, w *podWorker, pod *corev1.Pod, no
 	}
 
 	if requests.blocked {
-		again = m.r.UntilTick(retryEvery, 0)
+		again = clock.Sooner(again, m.r.UntilTick(retryEvery, 0))
 	} else if requests.addedDependency {
 		m.dependencies.clear(w.key)
 	}

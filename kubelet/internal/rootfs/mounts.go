@@ -35,7 +35,7 @@ func (r *run) mount(pod *corev1.Pod, volume *corev1.Volume, spec *corev1.VolumeM
 	}
 
 	m.Unit = storage.OfPod(pod.UID)
-	folder := storage.Below(path.Join(m.Unit, "volumes"), volume.Name)
+	folder := ofVolume(pod.UID, volume.Name)
 	name := volume.Name
 	m.Partial = func() bool { return r.sharedWithOpaque(name) }
 	switch {
@@ -69,6 +69,8 @@ func (r *run) mount(pod *corev1.Pod, volume *corev1.Volume, spec *corev1.VolumeM
 		}
 	case volume.EmptyDir == nil:
 		m.Partial = always // nothing stands behind this kind here
+	case volume.EmptyDir.Medium == corev1.StorageMediumMemory && sizeLimit(volume) != nil:
+		m.Tmpfs, m.Size = folder, sizeLimit(volume).Value()
 	}
 	m.Folder = storage.Below(folder, subPath)
 	return m

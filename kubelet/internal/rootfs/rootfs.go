@@ -125,6 +125,10 @@ func ofRun(pod types.UID, id string) string {
 	return storage.Below(path.Join(storage.OfPod(pod), "containers"), path.Base(id))
 }
 
+func ofVolume(pod types.UID, name string) string {
+	return storage.Below(path.Join(storage.OfPod(pod), "volumes"), name)
+}
+
 // Forget removes a pod's files, if it has any.
 func (b *Builder) Forget(pod types.UID) {
 	b.remove(pod, storage.OfPod(pod))

@@ -18,8 +18,6 @@ type Image struct {
 	User                 vfs.User
 	// Dir is the working directory.
 	Dir string
-	// SurelyRoot says that it is a stock image, whose user is root.
-	SurelyRoot bool
 
 	name    string
 	busybox bool
@@ -107,7 +105,7 @@ var images = sync.OnceValue(func() map[string]*Image {
 		add(key, "", true, "", generic, nginxPage)
 	}
 	stock := func(name string, busybox bool, command string, layers ...layer) {
-		add(name, name, busybox, command, layers...).SurelyRoot = true
+		add(name, name, busybox, command, layers...)
 		add(derived+name, name, busybox, command, append(layers, additions)...)
 	}
 	stock("busybox", true, "sh", busybox)

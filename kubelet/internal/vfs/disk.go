@@ -37,7 +37,10 @@ type Disk struct {
 
 // NewDisk returns a disk in a folder that need not be open yet. Files are dated by now.
 func NewDisk(root func() *os.Root, now func() time.Time) *Disk {
-	return &Disk{root: root, now: now, space: space{unitLimit: maxUnitBytes, totalLimit: maxDiskBytes}}
+	return &Disk{root: root, now: now, space: space{
+		unitLimit: maxUnitBytes, totalLimit: maxDiskBytes,
+		used: map[string]int64{}, inTmpfs: map[string]map[string]int64{}, inodes: map[uint64]*inode{},
+	}}
 }
 
 // unlock tells the watchers of what has changed.

@@ -61,15 +61,12 @@ func (f *FS) open(n *node, flag int, perm fs.FileMode) (_ kernel.File, err error
 	}
 
 	d := f.Disk
-	opened := &diskFile{fs: f, name: n.Path, onDisk: n.onDisk(), unit: n.mount.Unit, appends: flag&os.O_APPEND != 0}
+	opened := &diskFile{fs: f, name: n.Path, onDisk: n.onDisk(), mount: n.mount, appends: flag&os.O_APPEND != 0}
 	opened.host, err = d.root().OpenFile(opened.onDisk, flag&(os.O_WRONLY|os.O_RDWR|os.O_APPEND), 0)
 	if err != nil {
 		return nil, err
 	}
 	opened.inode, _ = inodeOf(n.host)
-	if d.inodes == nil {
-		d.inodes = map[uint64]*inode{}
-	}
 	if d.inodes[opened.inode] == nil {
 		d.inodes[opened.inode] = &inode{}
 	}
@@ -93,11 +90,12 @@ func (memoryFile) Close() error              { return nil }
 type Resizer interface{ Truncate(size int64) error }
 
 type diskFile struct {
-	fs                 *FS
-	host               *os.File
-	name, onDisk, unit string
-	inode              uint64
-	appends, closed    bool
+	fs              *FS
+	host            *os.File
+	mount           *Mount
+	name, onDisk    string
+	inode           uint64
+	appends, closed bool
 }
 
 func (f *diskFile) Read(into []byte) (int, error) {
@@ -124,12 +122,12 @@ func (f *diskFile) Write(data []byte) (n int, err error) {
 			at, _ = f.host.Seek(0, io.SeekCurrent) // what fails here fails the write
 		}
 		growth := max(min(at, maxDiskBytes)+int64(len(data))-info.Size(), 0)
-		if err := f.fs.Disk.charge(f.unit, growth); err != nil {
+		if err := f.fs.Disk.grow(f.mount, growth); err != nil {
 			return err
 		}
 		n, err = f.host.Write(data)
 		if err != nil {
-			f.fs.Disk.free(f.unit, min(growth, int64(len(data)-n)))
+			f.fs.Disk.shrink(f.mount, min(growth, int64(len(data)-n)))
 		}
 		f.changed()
 		return err
@@ -150,7 +148,7 @@ func (f *diskFile) truncate(size int64) error {
 	if size < 0 {
 		return syscall.EINVAL
 	}
-	if err := f.fs.Disk.charge(f.unit, min(size, 2*maxDiskBytes)-info.Size()); err != nil {
+	if err := f.fs.Disk.grow(f.mount, min(size, 2*maxDiskBytes)-info.Size()); err != nil {
 		return err
 	}
 	defer f.changed()
@@ -178,9 +176,9 @@ func (f *diskFile) close() error {
 	open.opened--
 	if open.opened == 0 {
 		delete(d.inodes, f.inode)
-		_, counted := d.used[f.unit]
+		_, counted := d.used[f.mount.Unit]
 		if info, err := f.host.Stat(); err == nil && open.removed && counted {
-			d.free(f.unit, info.Size())
+			d.shrink(f.mount, info.Size())
 		}
 	}
 	return f.host.Close()

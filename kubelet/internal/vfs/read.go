@@ -121,7 +121,7 @@ func (f *FS) standsIn(n *node) bool {
 type Mounted struct {
 	Path               string
 	InMemory, ReadOnly bool
-	// Used is that of its whole unit.
+	// Used is that of its whole unit, but for a [Mount.Tmpfs].
 	Size, Used int64
 }
 
@@ -131,7 +131,11 @@ func (f *FS) Mounted() (all []Mounted) {
 	defer f.Disk.unlock()
 	for _, m := range append([]Mount{f.root}, f.Mounts...) {
 		inMemory := m.Source != nil
-		all = append(all, Mounted{m.Path, inMemory, inMemory || m.ReadOnly, cmp.Or(m.Size, f.Size), f.Disk.used[m.Unit]})
+		used := f.Disk.used[m.Unit]
+		if m.Tmpfs != "" {
+			used = f.Disk.inTmpfs[m.Unit][m.Tmpfs]
+		}
+		all = append(all, Mounted{m.Path, inMemory || m.Tmpfs != "", inMemory || m.ReadOnly, cmp.Or(m.Size, f.Size), used})
 	}
 	return all
 }

@@ -22,6 +22,8 @@ type space struct {
 	unitLimit, totalLimit int64
 	used                  map[string]int64
 	total                 int64
+	// inTmpfs counts, for each unit, the contents of the volumes in it that have a size of their own.
+	inTmpfs map[string]map[string]int64
 	// inodes has the files that are open, whose bytes are freed only when they are closed.
 	inodes    map[uint64]*inode
 	openFiles int
@@ -58,24 +60,51 @@ func (d *Disk) charge(unit string, bytes int64) error {
 
 func (d *Disk) free(unit string, bytes int64) { _ = d.charge(unit, -bytes) } // only growth fails
 
-func (d *Disk) recount(unit string) {
-	var bytes int64
-	_ = fs.WalkDir(d.root().FS(), unit, func(_ string, entry fs.DirEntry, err error) error {
+// grow is charge for the contents of a file.
+func (d *Disk) grow(m *Mount, bytes int64) error {
+	if m.Tmpfs == "" {
+		return d.charge(m.Unit, bytes)
+	}
+	held, counted := d.inTmpfs[m.Unit][m.Tmpfs]
+	if !counted {
+		held, _ = d.Measure(m.Tmpfs)
+	}
+	if bytes > 0 && held+bytes > m.Size {
+		return syscall.ENOSPC
+	}
+	if err := d.charge(m.Unit, bytes); err != nil {
+		return err
+	}
+	if d.inTmpfs[m.Unit] == nil {
+		d.inTmpfs[m.Unit] = map[string]int64{}
+	}
+	d.inTmpfs[m.Unit][m.Tmpfs] = max(held+bytes, 0)
+	return nil
+}
+
+func (d *Disk) shrink(m *Mount, bytes int64) { _ = d.grow(m, -bytes) } // only growth fails
+
+// Measure returns the bytes in the files below a folder, and how many entries it has.
+func (d *Disk) Measure(folder string) (bytes, entries int64) {
+	_ = fs.WalkDir(d.root().FS(), folder, func(_ string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
 			return nil // a new unit has no folder
 		case reserved(entry.Name()):
 			return fs.SkipDir
 		}
-		bytes += entryBytes
+		entries++
 		if info, err := entry.Info(); err == nil && info.Mode().IsRegular() {
 			bytes += info.Size()
 		}
 		return nil
 	})
-	if d.used == nil {
-		d.used = map[string]int64{}
-	}
+	return bytes, entries
+}
+
+func (d *Disk) recount(unit string) {
+	bytes, entries := d.Measure(unit)
+	bytes += entries * entryBytes
 	d.total += bytes - d.used[unit]
 	d.used[unit] = bytes
 }
@@ -114,6 +143,7 @@ func (d *Disk) correct(unit string) {
 	if _, err := d.root().Lstat(unit); errors.Is(err, fs.ErrNotExist) {
 		d.total -= bytes
 		delete(d.used, unit)
+		delete(d.inTmpfs, unit)
 	} else {
 		d.recount(unit)
 	}

@@ -69,6 +69,8 @@ type Mount struct {
 	FSGroup int
 	// Size, unless it is 0, replaces [Config.Size].
 	Size int64
+	// Tmpfs, if set, is the folder of a volume whose files may hold no more than Size.
+	Tmpfs string
 	// Partial, if set, reports whether a real container may find more here.
 	Partial func() bool
 }

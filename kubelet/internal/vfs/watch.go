@@ -18,18 +18,22 @@ type watcher struct {
 
 // Watch implements [kernel.Files].
 func (f *FS) Watch(changed func()) (cancel func()) {
-	w := &watcher{changed: changed, topics: []string{f.root.Folder}}
+	topics := []string{f.root.Folder}
 	for i := range f.Mounts {
 		if m := &f.Mounts[i]; m.Source != nil {
-			w.topics = append(w.topics, m.Source.Topics()...)
+			topics = append(topics, m.Source.Topics()...)
 		} else {
-			w.topics = append(w.topics, m.Folder)
+			topics = append(topics, m.Folder)
 		}
 	}
-	slices.Sort(w.topics)
-	w.topics = slices.Compact(w.topics)
+	slices.Sort(topics)
+	return f.Disk.Watch(changed, slices.Compact(topics)...)
+}
 
-	all := &f.Disk.watchers
+// Watch calls changed once, at the next change to any of the topics.
+func (d *Disk) Watch(changed func(), topics ...string) (cancel func()) {
+	w := &watcher{changed: changed, topics: topics}
+	all := &d.watchers
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	if all.byTopic == nil {

@@ -216,12 +216,13 @@ func (f *FS) remove(n *node) error {
 		return err
 	}
 	if n.host != nil {
-		d.free(n.mount.Unit, 0) // counts the unit while it has the file
+		d.shrink(n.mount, 0) // counts the unit while it has the file
 		if err := d.root().RemoveAll(name); err != nil {
 			return err
 		}
 		d.dropRecord(name)
-		d.free(n.mount.Unit, entryBytes+d.unlinked(n))
+		d.free(n.mount.Unit, entryBytes)
+		d.shrink(n.mount, d.unlinked(n))
 	}
 	d.entriesChanged(name)
 	n.exists, n.host = false, nil
