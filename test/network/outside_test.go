@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/net/websocket"
 	"k8s.io/client-go/rest"
@@ -129,9 +130,13 @@ func TestTheProxyReachesPodsAndServices(t *testing.T) {
 	proxied("services/web:80/proxy/", "503 ", "no service port 80 found")
 	proxied("services/web/proxy/", "503 ", "no endpoints available")
 
-	proxied("pods/spy/proxy/seen?by=it", "200 hi")
-	s.Settle()
-	if log := logOf(s, "default", "spy"); !strings.Contains(log, "GET /seen?by=it HTTP/1.1") || strings.Contains(log, "Authorization") {
+	// It answers before it reads, so each request is a chance to lose one.
+	const requests = 50
+	for range requests {
+		proxied("pods/spy/proxy/seen?by=it", "200 hi")
+		s.Skip(time.Second)
+	}
+	if log := logOf(s, "default", "spy"); strings.Count(log, "GET /seen?by=it HTTP/1.1") != requests || strings.Contains(log, "Authorization") {
 		t.Errorf("the pod was sent:\n%s", log)
 	}
 

@@ -136,10 +136,7 @@ func (n *Network) serveScript(ctx context.Context, b *binding, source netip.Addr
 	}()
 	near.in.Drain(ctx, stream)
 	if half, ok := stream.(interface{ CloseWrite() error }); ok && half.CloseWrite() == nil {
-		select {
-		case <-fed:
-		case <-ctx.Done():
-		}
+		<-fed
 	}
 	return nil
 }

@@ -9,10 +9,10 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"net"
 	"net/http"
 	"net/url"
 	"strconv"
+	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -76,24 +76,49 @@ func (p ports) proxy(w http.ResponseWriter, r *http.Request) error {
 
 func (p ports) roundTrip(pod kube.Key, port int32, request *http.Request) (_ *http.Response, hangUp func(), _ error) {
 	ctx, cancel := context.WithCancel(request.Context())
-	near, far := net.Pipe()
-	context.AfterFunc(ctx, func() { near.Close() })
-	failure := make(chan error, 1)
-	go func() {
-		failure <- p.network.Serve(ctx, pod, port, netpath.APIServer.Addr(), far)
+	answer, answering := io.Pipe()
+	context.AfterFunc(ctx, func() { answer.Close() })
+	far := &oneRequest{PipeWriter: answering, hungUp: ctx.Done()}
+	if err := request.Write(&far.unread); err != nil {
+		return nil, cancel, err
+	}
+	var failure error
+	var serving sync.WaitGroup
+	serving.Go(func() {
+		failure = p.network.Serve(ctx, pod, port, netpath.APIServer.Addr(), far)
 		far.Close()
-	}()
-	go func() { _ = request.Write(near) }() // a failure shows in what is read
-	response, err := http.ReadResponse(bufio.NewReader(near), request)
-	if err != nil {
+	})
+	// A script may answer before it has read the request, and must still get that.
+	hangUp = func() {
 		cancel()
-		return nil, cancel, cmp.Or(<-failure, err)
+		serving.Wait()
+	}
+	response, err := http.ReadResponse(bufio.NewReader(answer), request)
+	if err != nil {
+		hangUp()
+		return nil, hangUp, cmp.Or(failure, err)
 	}
 	if response.StatusCode < http.StatusOK {
-		return nil, cancel, fmt.Errorf("it answers %s", response.Status)
+		return nil, hangUp, fmt.Errorf("it answers %s", response.Status)
 	}
-	return response, cancel, nil
+	return response, hangUp, nil
 }
+
+// oneRequest is the pod's end of a connection whose client sends a request, and then waits.
+type oneRequest struct {
+	*io.PipeWriter
+	unread bytes.Buffer
+	hungUp <-chan struct{}
+}
+
+func (c *oneRequest) Read(into []byte) (int, error) {
+	if c.unread.Len() == 0 {
+		<-c.hungUp
+	}
+	return c.unread.Read(into)
+}
+
+func (c *oneRequest) CloseWrite() error { return c.Close() }
 
 func parsePort(text string) (int32, error) {
 	port, err := strconv.ParseUint(text, 10, 16)
