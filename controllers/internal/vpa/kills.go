@@ -23,7 +23,7 @@ type oomKill struct {
 
 // killsBetween returns the kills that one change to a pod shows.
 func killsBetween(old, pod *corev1.Pod, now time.Time) (kills []oomKill) {
-	evicted := pod.Status.Reason == "Evicted" && old.Status.Reason != "Evicted" && strings.Contains(pod.Status.Message, "memory")
+	evicted := pod.Status.Reason == "Evicted" && old.Status.Reason != "Evicted" && strings.Contains(pod.Status.Message, "low on resource: memory")
 	for _, container := range pod.Spec.Containers {
 		k := oomKill{pod: pod.UID, container: container.Name, at: now, request: container.Resources.Requests.Memory().Value()}
 		was := statusOf(old, container.Name)
