@@ -19,6 +19,11 @@ func sizeLimit(volume *corev1.Volume) *resource.Quantity {
 	return nil
 }
 
+// onDisk reports whether a volume is an emptyDir that counts as ephemeral storage.
+func onDisk(volume *corev1.Volume) bool {
+	return volume.EmptyDir != nil && volume.EmptyDir.Medium != corev1.StorageMediumMemory
+}
+
 // Limited reports whether a pod can write more than it may.
 func Limited(pod *corev1.Pod) bool {
 	hasLimit := func(c corev1.Container) bool {
@@ -26,7 +31,7 @@ func Limited(pod *corev1.Pod) bool {
 		return ok
 	}
 	return slices.ContainsFunc(pod.Spec.Containers, hasLimit) || slices.ContainsFunc(pod.Spec.InitContainers, hasLimit) ||
-		slices.ContainsFunc(pod.Spec.Volumes, func(volume corev1.Volume) bool { return sizeLimit(&volume) != nil })
+		slices.ContainsFunc(pod.Spec.Volumes, func(volume corev1.Volume) bool { return onDisk(&volume) && sizeLimit(&volume) != nil })
 }
 
 // OnWrite calls changed once, when a pod's own files or its emptyDirs next change.
@@ -40,7 +45,7 @@ func (b *Builder) OverLimit(pod *corev1.Pod, runs map[string]string) (message st
 	var total int64
 	for i := range pod.Spec.Volumes {
 		volume := &pod.Spec.Volumes[i]
-		if volume.EmptyDir == nil || volume.EmptyDir.Medium == corev1.StorageMediumMemory {
+		if !onDisk(volume) {
 			continue
 		}
 		used, _ := b.disk.Measure(ofVolume(pod.UID, volume.Name))

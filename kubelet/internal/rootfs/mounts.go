@@ -69,7 +69,7 @@ func (r *run) mount(pod *corev1.Pod, volume *corev1.Volume, spec *corev1.VolumeM
 		}
 	case volume.EmptyDir == nil:
 		m.Partial = always // nothing stands behind this kind here
-	case volume.EmptyDir.Medium == corev1.StorageMediumMemory && sizeLimit(volume) != nil:
+	case !onDisk(volume) && sizeLimit(volume) != nil:
 		m.Tmpfs, m.Size = folder, sizeLimit(volume).Value()
 	}
 	m.Folder = storage.Below(folder, subPath)
