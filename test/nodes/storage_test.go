@@ -174,3 +174,35 @@ func TestClaimIsHandedBackWhenItsSelectedNodeGoes(t *testing.T) { // V7
 	equal(t, "the selected node", testkit.Get(w, kube.PersistentVolumeClaims, ns, "c").Annotations[selected], "")
 	equal(t, "a pod that uses it", summary(w.run("p", "", mounts("c"))), healthy)
 }
+
+func TestAVolumeIsUsedOnlyInItsZone(t *testing.T) {
+	w := start(t, cluster.Options{})
+	const class = "---\n{apiVersion: storage.k8s.io/v1, kind: StorageClass, provisioner: ebs.csi.aws.com, "
+	const inZoneB = "key: topology.ebs.csi.aws.com/zone, values: [zone-b]"
+	const byHand = "capacity: {storage: 1Gi}, hostPath: {path: /x}, storageClassName: "
+	w.Apply(class + "metadata: {name: late}, volumeBindingMode: WaitForFirstConsumer}\n" +
+		class + "metadata: {name: early}, allowedTopologies: [{matchLabelExpressions: [{" + inZoneB + "}]}]}\n" +
+		class + "metadata: {name: named}, parameters: {zone: zone-b}, volumeBindingMode: WaitForFirstConsumer}\n" +
+		"---\n{apiVersion: v1, kind: PersistentVolume, metadata: {name: old, labels: {failure-domain.beta.kubernetes.io/zone: zone-x__zone-b}}, spec: {" + once + ", " + byHand + "old}}" +
+		volume("own", byHand+"own, nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{operator: In, "+inZoneB+"}]}]}}"))
+	for _, name := range []string{"late", "early", "named", "old", "own"} {
+		w.Apply(claim(name, once+", storageClassName: "+name))
+		where := ""
+		if name == "late" {
+			where = on("node-2")
+		}
+		pod := w.run(name, "", where+mounts(name))
+		equal(t, name, pod.Spec.NodeName+" "+summary(pod), "node-2 "+healthy)
+		remove(w, kube.Pods, ns, name)
+		mentions(t, scheduled(w.run(name, "", on("node-1")+mounts(name))), map[bool]string{true: "no available volume zone", false: "didn't match PersistentVolume's node affinity"}[name == "old"])
+	}
+}
+
+func TestAnImmediateLocalVolumeWaitsForANodeThatItsClassAllows(t *testing.T) {
+	w := oneNode(t)
+	w.Apply("{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: lvm}, provisioner: topolvm.io, allowedTopologies: [{matchLabelExpressions: [{key: disk, values: [fast]}]}]}" +
+		claim("c", once+", storageClassName: lvm"))
+	w.said("c", "no available topology found")
+	w.Apply("{apiVersion: v1, kind: Node, metadata: {name: fast, labels: {disk: fast}}}")
+	equal(t, "node", w.run("p", "", mounts("c")).Spec.NodeName, "fast")
+}

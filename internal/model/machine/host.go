@@ -1,6 +1,8 @@
 package machine
 
 import (
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
@@ -14,9 +16,22 @@ const (
 	FixedAddressLease = "miniplane-fixed-ip-"
 )
 
-// VolumeAffinity pins a volume to the nodes of a host.
-func VolumeAffinity(host string) *corev1.VolumeNodeAffinity {
-	return &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
-		MatchExpressions: []corev1.NodeSelectorRequirement{{Key: miniplanev1.LabelHost, Operator: corev1.NodeSelectorOpIn, Values: []string{host}}},
-	}}}}
+// VolumeAffinity pins a volume to the nodes of a host and, unless it is nil, to those within an affinity of one term.
+func VolumeAffinity(host string, within *corev1.VolumeNodeAffinity) *corev1.VolumeNodeAffinity {
+	requirements := []corev1.NodeSelectorRequirement{{Key: miniplanev1.LabelHost, Operator: corev1.NodeSelectorOpIn, Values: []string{host}}}
+	if within != nil {
+		requirements = append(requirements, within.Required.NodeSelectorTerms[0].MatchExpressions...)
+	}
+	return &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: requirements}}}}
+}
+
+// PinsTo reports whether an affinity is one that VolumeAffinity gives for a host, and names no other host.
+func PinsTo(affinity *corev1.VolumeNodeAffinity, host string) bool {
+	if affinity == nil || affinity.Required == nil || len(affinity.Required.NodeSelectorTerms) != 1 {
+		return false
+	}
+	requirements := affinity.Required.NodeSelectorTerms[0].MatchExpressions
+	return len(requirements) > 0 && requirements[0].Key == miniplanev1.LabelHost && !slices.ContainsFunc(requirements, func(r corev1.NodeSelectorRequirement) bool {
+		return r.Key == miniplanev1.LabelHost && (r.Operator != corev1.NodeSelectorOpIn || !slices.Equal(r.Values, []string{host}))
+	})
 }

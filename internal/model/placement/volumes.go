@@ -10,6 +10,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	volumehelper "k8s.io/component-helpers/storage/volume"
 
+	"github.com/miniplane/miniplane/internal/model/volumezone"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 )
 
@@ -23,7 +24,7 @@ func WaitsForConsumer(class *storagev1.StorageClass) bool {
 
 // Reaches reports whether a volume's node affinity allows a node.
 func Reaches(node *corev1.Node, volume *corev1.PersistentVolume) bool {
-	return volumehelper.CheckNodeAffinity(volume, node.Labels) == nil
+	return volumehelper.CheckNodeAffinity(volume, volumezone.Labelled(node, volume).Labels) == nil
 }
 
 // Bound reports whether a claim's binding is complete.
@@ -129,7 +130,7 @@ func (v *volumeNeeds) choose(node *corev1.Node) (choices []VolumeChoice, ok bool
 	for _, w := range v.unbound {
 		choice := VolumeChoice{Claim: w.claim, Node: node.Name}
 		if w.node == "" {
-			choice.Volume, _ = volumehelper.FindMatchingVolume(w.claim, w.candidates, node, chosen, true, true) // a bad selector matches nothing
+			choice.Volume, _ = volumehelper.FindMatchingVolume(w.claim, w.candidates, volumezone.Labelled(node, w.candidates...), chosen, true, true) // a bad selector matches nothing
 		}
 		switch {
 		case choice.Volume != nil:
@@ -146,14 +147,7 @@ func (v *volumeNeeds) choose(node *corev1.Node) (choices []VolumeChoice, ok bool
 }
 
 func provisions(class *storagev1.StorageClass, node *corev1.Node) bool {
-	if class == nil || class.Provisioner == NoProvisioner {
-		return false
-	}
-	return len(class.AllowedTopologies) == 0 || slices.ContainsFunc(class.AllowedTopologies, func(term corev1.TopologySelectorTerm) bool {
-		return !slices.ContainsFunc(term.MatchLabelExpressions, func(r corev1.TopologySelectorLabelRequirement) bool {
-			return !slices.Contains(r.Values, node.Labels[r.Key])
-		})
-	})
+	return class != nil && class.Provisioner != NoProvisioner && volumezone.Allows(class, node)
 }
 
 func (q *query) filterVolumeUse(*Node) rejection { return rejectIf(q.volumes.taken, claimInUse) }

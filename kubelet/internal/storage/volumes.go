@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -15,6 +17,7 @@ import (
 
 	"github.com/miniplane/miniplane/internal/model/machine"
 	"github.com/miniplane/miniplane/internal/model/placement"
+	"github.com/miniplane/miniplane/internal/model/volumezone"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/internal/runtime/runner"
 	"github.com/miniplane/miniplane/kubelet/internal/host"
@@ -41,8 +44,9 @@ var unboundByClass = kube.Index[*corev1.PersistentVolumeClaim]{Name: "class to p
 	return []string{volumehelper.GetPersistentVolumeClaimClass(claim)}
 }}
 
+// unboundByNode files a claim that is to be provisioned under the node that it has selected, or else under "".
 var unboundByNode = kube.Index[*corev1.PersistentVolumeClaim]{Name: "node to provision on", Values: func(claim *corev1.PersistentVolumeClaim) []string {
-	if node := claim.Annotations[volumehelper.AnnSelectedNode]; node != "" && claim.Spec.VolumeName == "" {
+	if node := claim.Annotations[volumehelper.AnnSelectedNode]; claim.Spec.VolumeName == "" && (node != "" || claim.Annotations[volumehelper.AnnStorageProvisioner] != "") {
 		return []string{node}
 	}
 	return nil
@@ -63,10 +67,14 @@ func Register(r *runner.Runner, h *host.Host, folders *Folders) {
 		}
 	})
 	p.nodes.OnChange(func(old, current *corev1.Node) {
+		var waiting []*corev1.PersistentVolumeClaim
 		if current == nil {
-			for _, claim := range p.claims.By(unboundByNode, old.Name) {
-				provisioning.AddObject(claim)
-			}
+			waiting = p.claims.By(unboundByNode, old.Name)
+		} else if old == nil || !maps.Equal(old.Labels, current.Labels) {
+			waiting = p.claims.By(unboundByNode, "")
+		}
+		for _, claim := range waiting {
+			provisioning.AddObject(claim)
 		}
 	})
 	p.volumes.OnChange(func(old, current *corev1.PersistentVolume) {
@@ -102,11 +110,17 @@ func (p *provisioner) provision(ctx context.Context, key kube.Key) (time.Duratio
 		}
 		mine = ok && p.host.Runs(node)
 	}
-	volume := volumeFor(claim, class, p.host.Name)
+	volume := volumeFor(claim, class)
 	if _, exists := p.volumes.Named(volume.Name); exists || !mine {
 		return 0, nil
 	}
 	about := runner.Reference(kube.PersistentVolumeClaims, claim)
+	within, ok := p.place(claim, class)
+	if !ok {
+		p.r.Warning(about, "ProvisioningFailed", fmt.Sprintf("failed to provision volume with StorageClass %q: no available topology found: it waits for a node that the class allows", class.Name))
+		return 0, nil
+	}
+	volume.Spec.NodeAffinity = machine.VolumeAffinity(p.host.Name, within)
 	p.r.Normal(about, "Provisioning", fmt.Sprintf("External provisioner is provisioning volume for claim %q", key))
 	err := p.folders.make(OfVolume(volume))
 	if err == nil {
@@ -118,6 +132,19 @@ func (p *provisioner) provision(ctx context.Context, key kube.Key) (time.Duratio
 	}
 	p.r.Normal(about, "ProvisioningSucceeded", "Successfully provisioned volume "+volume.Name)
 	return 0, nil
+}
+
+// place returns where a claim's volume can be used, or false if there is nowhere to make it yet.
+func (p *provisioner) place(claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass) (*corev1.VolumeNodeAffinity, bool) {
+	nodes := slices.DeleteFunc(p.host.Nodes(), machine.IsControl)
+	if selected := claim.Annotations[volumehelper.AnnSelectedNode]; selected != "" {
+		node, ok := p.nodes.Named(selected)
+		if !ok {
+			return nil, false
+		}
+		return volumezone.Affinity(class, node, nodes), true
+	}
+	return volumezone.ImmediateAffinity(class, claim.Name, nodes)
 }
 
 // reschedule hands a claim back to the scheduler if the node that it selected is gone.
@@ -134,7 +161,7 @@ func (p *provisioner) reschedule(ctx context.Context, claim *corev1.PersistentVo
 	return err
 }
 
-func volumeFor(claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass, hostName string) *corev1.PersistentVolume {
+func volumeFor(claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass) *corev1.PersistentVolume {
 	name := "pvc-" + string(claim.UID)
 	policy := corev1.PersistentVolumeReclaimDelete
 	if class.ReclaimPolicy != nil {
@@ -151,7 +178,6 @@ func volumeFor(claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClas
 			PersistentVolumeReclaimPolicy: policy,
 			ClaimRef:                      new(runner.Reference(kube.PersistentVolumeClaims, claim)),
 			PersistentVolumeSource:        corev1.PersistentVolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/volumes/" + name}},
-			NodeAffinity:                  machine.VolumeAffinity(hostName),
 		},
 	}
 }

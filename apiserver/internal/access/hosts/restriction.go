@@ -188,7 +188,7 @@ func (h host) restrictProvisioning(volume *corev1.PersistentVolume) error {
 		return errors.New("a host may provision only for a claim that has selected one of its nodes")
 	case volume.Name != "pvc-"+string(claim.UID) || volume.Annotations[volumehelper.AnnDynamicallyProvisioned] == "" || volume.Spec.HostPath == nil:
 		return errors.New("a host may provision only a folder that is named after its claim")
-	case !equality.Semantic.DeepEqual(volume.Spec.NodeAffinity, machine.VolumeAffinity(h.name)):
+	case !machine.PinsTo(volume.Spec.NodeAffinity, h.name):
 		return errors.New("a host may provision only a volume that is pinned to it")
 	}
 	return nil
