@@ -57,17 +57,6 @@ type Step struct {
 	Where   string                       `yaml:"-"`
 }
 
-// Load makes a Load from a file of history.
-type Load struct {
-	Name        string             `yaml:"name"`
-	Namespace   string             `yaml:"namespace"`
-	Selector    Selector           `yaml:"selector"`
-	History     string             `yaml:"history"`
-	Columns     map[string]string  `yaml:"columns"`
-	Scale       map[string]float64 `yaml:"scale"`
-	RepeatEvery Duration           `yaml:"repeatEvery"`
-}
-
 // Target names an object as KIND/NAME.
 type Target struct {
 	Object    string `yaml:"object"`

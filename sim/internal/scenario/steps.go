@@ -9,15 +9,12 @@ import (
 	"time"
 
 	"go.yaml.in/yaml/v3"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	k8syaml "sigs.k8s.io/yaml"
 
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
 	"github.com/miniplane/miniplane/internal/manifest"
 	"github.com/miniplane/miniplane/internal/model/behaviour"
-	"github.com/miniplane/miniplane/internal/runtime/kube"
-	"github.com/miniplane/miniplane/sim/internal/history"
 )
 
 func count(conditions ...bool) int {
@@ -108,37 +105,4 @@ func (s *Step) readObjects(at place, list bool) (err error) {
 		return at.errorf("%w", err)
 	}
 	return nil
-}
-
-func (s *Step) readLoad(at place, span time.Duration) error {
-	load := *s.Load
-	load.History = at.beside(load.History)
-	text, err := load.Manifest(span)
-	if err == nil {
-		s.Objects, err = manifest.Parse(text)
-	}
-	return err
-}
-
-// Manifest reads the history, or its first span, and returns the Load as YAML.
-func (l *Load) Manifest(span time.Duration) ([]byte, error) {
-	if l.Name == "" || l.Selector.Selector == nil || l.History == "" {
-		return nil, errors.New("a load needs a name, a selector and a history")
-	}
-	load := miniplanev1.Load{ObjectMeta: metav1.ObjectMeta{Namespace: l.Namespace, Name: l.Name}}
-	load.SetGroupVersionKind(kube.Loads.GVK())
-	var err error
-	if load.Spec.Selector, err = metav1.ParseToLabelSelector(l.Selector.String()); err != nil {
-		return nil, err
-	}
-	if l.RepeatEvery.Duration > 0 {
-		load.Spec.RepeatEvery, span = &metav1.Duration{Duration: l.RepeatEvery.Duration}, l.RepeatEvery.Duration
-	}
-	if load.Spec.Points, err = history.Read(l.History, history.Options{Columns: l.Columns, Scale: l.Scale, Span: span}); err != nil {
-		return nil, err
-	}
-	if l.RepeatEvery.Duration > 0 {
-		load.Spec.Points = slices.DeleteFunc(load.Spec.Points, func(p miniplanev1.LoadPoint) bool { return p.At.Duration > span })
-	}
-	return k8syaml.Marshal(load)
 }
