@@ -202,7 +202,7 @@ func TestAnImmediateLocalVolumeWaitsForANodeThatItsClassAllows(t *testing.T) {
 	w := oneNode(t)
 	w.Apply("{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: lvm}, provisioner: topolvm.io, allowedTopologies: [{matchLabelExpressions: [{key: disk, values: [fast]}]}]}" +
 		claim("c", once+", storageClassName: lvm"))
-	w.said("c", "no available topology found")
+	w.said("c", `Warning ProvisioningFailed: failed to provision volume with StorageClass "lvm": no available topology found`)
 	w.Apply("{apiVersion: v1, kind: Node, metadata: {name: fast, labels: {disk: fast}}}")
 	equal(t, "node", w.run("p", "", mounts("c")).Spec.NodeName, "fast")
 }
