@@ -57,9 +57,12 @@ func FilesAt(path string) ([]string, error) {
 }
 
 // Text returns a file's contents as UTF-8, whether it was saved so, with a byte-order mark, or as
-// UTF-16 with one.
+// UTF-16 with one. What then has NUL bytes is no text, and is refused.
 func Text(data []byte) ([]byte, error) {
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if bytes.IndexByte(text, 0) >= 0 {
+		return nil, errors.New("it has NUL bytes, so it is not text, or is UTF-16 without a byte-order mark: save it as text in UTF-8")
+	}
 	return text, err
 }
 

@@ -2,13 +2,11 @@ package history
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/csv"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
-	"strconv"
 	"strings"
 )
 
@@ -19,89 +17,54 @@ const preambleRows = 50
 type row struct {
 	line  int
 	cells []string
+	// series numbers the pod, or whatever else the row is about, in a table that has a row for each.
+	series int
+}
+
+func (r row) cell(k int) string {
+	if k < len(r.cells) {
+		return r.cells[k]
+	}
+	return ""
 }
 
 func (r row) errorf(format string, args ...any) error {
 	return fmt.Errorf("line %d: %w", r.line, fmt.Errorf(format, args...))
 }
 
-// parseCSV reads a table with a column of times: the one that is headed so, or else the first.
-func parseCSV(text []byte) ([]column, error) {
+// A table has its times in column 0. It may lack a header, and a row of units under that.
+type table struct {
+	header, units row
+	rows          []row
+	separator     rune
+	// leftOut says what is not a sample.
+	leftOut []string
+}
+
+// findTable finds the table in a CSV file. Its times are in the column that is headed so, or else in the first.
+func findTable(text []byte) (*table, error) {
 	if !bytes.Contains(text, []byte("\n")) {
 		text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
 	}
-	for _, separator := range "\t;," {
+	for _, separator := range "\t;,|" {
 		head, _ := readRows(text, separator, preambleRows)
-		first := slices.IndexFunc(timeFirst(head), func(r row) bool { return len(r.cells) > 1 && isTime(r.cells[0]) })
-		if first < 0 {
+		if firstSample(head) < 0 {
 			continue
 		}
 		rows, err := readRows(text, separator, -1)
 		if err != nil {
 			return nil, err
 		}
-		rows = timeFirst(rows)
-		var header, unitRow row
-		for _, above := range rows[:first] {
-			if len(above.cells) <= len(header.cells) && namesUnits(above) {
-				unitRow = above
-			} else if len(above.cells) > 1 {
-				header, unitRow = above, row{}
-			}
+		first := firstSample(rows)
+		t := &table{separator: separator}
+		if err := t.takeHeader(rows[:first]); err != nil {
+			return nil, err
 		}
-		if header.cells != nil && !slices.ContainsFunc(header.cells[1:], func(cell string) bool { return !startsAsNumber(cell) }) && startsAsNumber(header.cells[0]) {
-			return nil, header.errorf("%q is not a time", header.cells[0])
-		}
-		return readTable(header, unitRow, rows[first:], separator)
+		t.takeSamples(rows[first:])
+		t.joinDateAndTime()
+		return t, nil
 	}
 	return nil, fmt.Errorf("none of its first %d lines has a time and then a value, parted by a comma, a semicolon or a tab", preambleRows)
-}
-
-func headsTimes(cell string) bool {
-	return slices.Contains([]string{"time", "timestamp", "date", "datetime"}, strings.ToLower(cell))
-}
-
-// namesUnits reports whether a row could be the one under the headings that gives their units.
-func namesUnits(r row) bool {
-	return len(r.cells) > 1 && !headsTimes(r.cells[0]) && !slices.ContainsFunc(r.cells[1:], func(cell string) bool {
-		return units[cell] == 0 && cell != "%" && !isGap(cell) && !strings.ContainsAny(cell[:1], "([")
-	})
-}
-
-// timeFirst moves the column that is headed as the time to the front.
-func timeFirst(rows []row) []row {
-	header := slices.IndexFunc(rows[:min(len(rows), preambleRows)], func(r row) bool { return slices.ContainsFunc(r.cells, headsTimes) })
-	if header < 0 || header+1 < len(rows) && isTime(rows[header+1].cells[0]) && !startsAsQuantity(rows[header+1].cells[0]) {
-		return rows
-	}
-	at := slices.IndexFunc(rows[header].cells, headsTimes)
-	for _, r := range rows[header:] {
-		if at < len(r.cells) {
-			moved := r.cells[at]
-			copy(r.cells[1:at+1], r.cells[:at])
-			r.cells[0] = moved
-		}
-	}
-	return rows
-}
-
-// startsAsQuantity reports whether a cell could be a value, and is not plainly a date.
-func startsAsQuantity(cell string) bool {
-	return !strings.ContainsAny(cell, "-/:") && strings.Count(cell, ".") < 2
-}
-
-// dropLabels blanks the columns in which no cell has a digit, such as a remark or a host's name.
-func dropLabels(rows []row, columns int) {
-	for k := 1; k <= columns; k++ {
-		if slices.ContainsFunc(rows, func(r row) bool { return k < len(r.cells) && strings.ContainsAny(r.cells[k], "0123456789") }) {
-			continue
-		}
-		for _, r := range rows {
-			if k < len(r.cells) {
-				r.cells[k] = ""
-			}
-		}
-	}
 }
 
 func readRows(text []byte, separator rune, most int) (rows []row, _ error) {
@@ -122,59 +85,128 @@ func readRows(text []byte, separator rune, most int) (rows []row, _ error) {
 		}
 		if len(cells) > 0 {
 			line, _ := reader.FieldPos(0)
-			rows = append(rows, row{line, cells})
+			rows = append(rows, row{line: line, cells: cells})
 		}
 	}
 	return rows, nil
 }
 
-func readTable(header, unitRow row, rows []row, separator rune) ([]column, error) {
-	if isTimeOfDay(rows[0].cells[1]) { // the date and the time have a column each
-		for i, r := range rows {
-			if len(r.cells) > 1 {
-				rows[i].cells = slices.Replace(r.cells, 0, 2, r.cells[0]+" "+r.cells[1])
+// firstSample moves the column that is headed as the time to the front, and returns the index of the first row with a time, or -1.
+func firstSample(rows []row) int {
+	head := rows[:min(len(rows), preambleRows)]
+	header := slices.IndexFunc(head, func(r row) bool {
+		return len(r.cells) > 1 && slices.ContainsFunc(r.cells, headsTimes) && !slices.ContainsFunc(r.cells, isDate)
+	})
+	if header >= 0 && (header+1 == len(rows) || !isDate(rows[header+1].cells[0])) {
+		at := slices.IndexFunc(rows[header].cells, headsTimes)
+		for i := header; i < len(rows); i++ {
+			r := &rows[i]
+			moved := r.cell(at)
+			if at < len(r.cells) {
+				r.cells = slices.Delete(r.cells, at, at+1)
 			}
-		}
-		header.cells, unitRow.cells = header.cells[min(1, len(header.cells)):], unitRow.cells[min(1, len(unitRow.cells)):]
-	}
-	columns := make([]column, max(len(header.cells), 1)-1)
-	for i := range columns {
-		columns[i].heading, columns[i].unit = header.cells[i+1], unitIn(header.cells[i+1])
-		if i+1 < len(unitRow.cells) {
-			columns[i].unit = cmp.Or(unitIn("("+unitRow.cells[i+1]), columns[i].unit)
+			r.cells = slices.Insert(r.cells, 0, moved)
 		}
 	}
-	for header.cells == nil && len(columns) < len(rows[0].cells)-1 {
-		columns = append(columns, column{heading: unnamed + strconv.Itoa(len(columns)+1)})
-	}
-	dropLabels(rows, len(columns))
-	times, err := readTimes(rows)
-	if err != nil {
-		return nil, err
-	}
-	decimal, err := decimalMark(rows, separator)
-	if err != nil {
-		return nil, err
-	}
-	for i, r := range rows {
-		if len(r.cells)-1 > len(columns) {
-			return nil, r.errorf("it has %d values and the table has %d columns of them: are there decimal commas without quotes?", len(r.cells)-1, len(columns))
+	for i := header + 1; i < len(head); i++ {
+		if len(rows[i].cells) > 1 && isTime(rows[i].cells[0]) {
+			return i
 		}
-		for k, cell := range r.cells[1:] {
-			if isGap(cell) {
-				continue
+	}
+	return -1
+}
+
+// isDate reports whether a cell is a time that could not be a value.
+func isDate(cell string) bool {
+	return (strings.ContainsAny(cell, "-/:") || strings.Count(cell, ".") > 1) && isTime(cell)
+}
+
+func (t *table) takeHeader(above []row) error {
+	for _, r := range above {
+		switch {
+		case t.header.cells != nil && r.isSummary():
+			t.leaveOut(r)
+		case len(r.cells) <= len(t.header.cells) && r.namesUnits():
+			t.units = r
+		case len(r.cells) < 2:
+		case (startsAsNumber(r.cells[0]) || t.header.cells != nil) && !slices.ContainsFunc(r.cells[1:], func(cell string) bool { return !looksLikeNumber(cell) }) &&
+			(startsAsNumber(r.cells[0]) || headsTimes(t.header.cells[0])):
+			return r.errorf("%q is not a time", r.cells[0])
+		case headsTimes(t.header.cell(0)) && !slices.ContainsFunc(t.header.cells, isDate) && !headsTimes(r.cells[0]):
+			if startsAsNumber(r.cells[0]) {
+				return r.errorf("%q is not a time", r.cells[0])
+			} else if slices.ContainsFunc(r.cells, func(cell string) bool { return strings.Trim(cell, "-:= ") != "" }) {
+				return r.errorf("it is neither a sample nor a row of known units: give the table one row of headings")
 			}
-			value, err := parseNumber(cell, decimal, columns[k].unit)
-			if err != nil {
-				return nil, r.errorf("%w", err)
-			}
-			columns[k].samples = append(columns[k].samples, sample{times[i], value})
+		default:
+			t.header, t.units = r, row{}
 		}
 	}
-	if times[0].After(times[len(times)-1]) {
-		for _, c := range columns {
-			slices.Reverse(c.samples)
+	return nil
+}
+
+// takeSamples keeps the rows that are neither a summary, nor the header again, nor a remark at the end.
+func (t *table) takeSamples(rows []row) {
+	for last := rows[len(rows)-1]; len(last.cells) == 1 && !startsAsNumber(last.cells[0]); last = rows[len(rows)-1] {
+		t.leaveOut(last)
+		rows = rows[:len(rows)-1]
+	}
+	t.rows = slices.DeleteFunc(rows, func(r row) bool {
+		if r.isSummary() {
+			t.leaveOut(r)
+			return true
+		}
+		return slices.Equal(r.cells, t.header.cells)
+	})
+}
+
+func (t *table) leaveOut(r row) {
+	t.leftOut = append(t.leftOut, fmt.Sprintf("line %d, %s, which is no sample", r.line, few([]string{r.firstText()})))
+}
+
+func (r row) firstText() string {
+	if at := slices.IndexFunc(r.cells, func(cell string) bool { return cell != "" }); at >= 0 {
+		return r.cells[at]
+	}
+	return ""
+}
+
+// isSummary reports whether a row has a word such as "Total" in place of its time.
+func (r row) isSummary() bool {
+	return !startsAsNumber(r.cells[0]) && (r.cells[0] != "" || saysOnly(r.firstText(), summaryWords)) &&
+		anyOf(wordsOf(r.firstText()), summaryWords) && !slices.ContainsFunc(r.cells, isDate) && slices.ContainsFunc(r.cells, looksLikeNumber)
+}
+
+// namesUnits reports whether a row could be the one under the headings that gives their units.
+func (r row) namesUnits() bool {
+	return len(r.cells) > 1 && !headsTimes(r.cells[0]) && !slices.ContainsFunc(r.cells[1:], func(cell string) bool {
+		_, known := units[unitKey(cell)]
+		return !known && !isGap(cell) && !strings.ContainsAny(cell[:1], "([")
+	})
+}
+
+// joinDateAndTime makes one column of the date and the time of day, where each has its own.
+func (t *table) joinDateAndTime() {
+	first := t.rows[0].cells
+	isDay := func(cell string) bool { return isDate(cell) && !strings.Contains(cell, ":") }
+	date, clock := 0, slices.IndexFunc(first, isTimeOfDay)
+	if clock == 0 {
+		date = slices.IndexFunc(first, isDay)
+	}
+	if date < 0 || clock < 0 || !isDay(first[date]) {
+		return
+	}
+	other := max(date, clock)
+	drop := func(r *row) {
+		if other < len(r.cells) {
+			r.cells = slices.Delete(r.cells, other, other+1)
 		}
 	}
-	return columns, nil
+	for i := range t.rows {
+		r := &t.rows[i]
+		r.cells[0] = strings.TrimSpace(r.cell(date) + " " + r.cell(clock))
+		drop(r)
+	}
+	drop(&t.header)
+	drop(&t.units)
 }

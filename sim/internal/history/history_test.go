@@ -26,7 +26,6 @@ var sameHistory = map[string]string{
 	"Windows":             "\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n"),
 	"old Macintosh":       strings.ReplaceAll(clean, "\n", "\r"),
 	"UTF-16":              utf16(strings.ReplaceAll(clean, ",", "\t"), unicode.LittleEndian, unicode.UseBOM),
-	"UTF-16 unmarked":     utf16(clean, unicode.BigEndian, unicode.IgnoreBOM),
 	"title, empty rows":   "Shop, March,\n\n,,\n" + strings.ReplaceAll(clean, "\n", ",\n,,\n\n"),
 	"German spreadsheet":  "sep=;\nDatum;Zeit;CPU;RAM\n01.03.2025;10:00;0,5;1.048.576\n01.03.2025;10:30;1.250,25;2.097.152\n",
 	"quoted commas":       "t,cpu,mem\n0,\"0,5\",1Mi\n1800,\"1 250,25\",2Mi\n",
@@ -54,8 +53,8 @@ var sameHistory = map[string]string{
 func TestFilesAsPeopleSaveThemGiveTheSameLoad(t *testing.T) {
 	const want = `[{"at":"0s","cpu":"500m","memory":"1Mi"},{"at":"30m0s","cpu":"1250250m","memory":"2Mi"}]`
 	for name, text := range sameHistory {
-		points, err := Parse([]byte(text), Options{})
-		if got, _ := json.Marshal(points); err != nil || string(got) != want {
+		h, err := Parse([]byte(text), Options{})
+		if got, _ := json.Marshal(h.Points); err != nil || string(got) != want {
 			t.Errorf("%s: got %s, %v", name, got, err)
 		}
 	}
@@ -63,20 +62,22 @@ func TestFilesAsPeopleSaveThemGiveTheSameLoad(t *testing.T) {
 
 func TestDoubtIsRefusedWithItsLineAndCause(t *testing.T) {
 	for text, want := range map[string]string{
-		at("01/03/2025", "02/03/2025"):           `line 3: "02/03/2025" could have the day or the month first`,
-		"t,cpu\n0,\"1,250\"\n":                   `line 2: "1,250" could have a decimal mark or a thousands mark`,
-		"t;cpu\n0;1,5\n1;1.5\n":                  `line 3: "1.5" has '.' for its decimal mark`,
-		"t,cpu\n0,1\n1,1,5\n":                    "line 3: it has 2 values",
-		"t,cpu\n\n0,1\n2,1\n1,1\n":               `line 5: the time "1" is out of order`,
-		"t,cpu\n0,1\nTotal,1\n":                  `line 3: "Total" is not a time`,
-		"t,cpu\n2025-13-01,1\n2025-01-02,1\n":    `line 2: "2025-13-01" is not a time`,
-		"t,cpu\n0,50%\n":                         `line 2: "50%" has the unknown unit "%"`,
-		"t,cpu\n0,-1\n":                          `line 2: "-1" is negative`,
-		"t,cpu a,cpu b\n0,1,2\n":                 "could both be cpu",
-		"0,1\n1,2\n":                             `nothing says what column "value1" measures`,
-		"":                                       "has a time and then a value",
-		`{"data":{"resultType":"vector"}}`:       "must be matrix",
-		`{"status":"error","error":"bad query"}`: "bad query",
+		at("01/03/2025", "02/03/2025"):                     `line 3: "02/03/2025" could have the day or the month first`,
+		"t,cpu\n0,\"1,250\"\n":                             `line 2: "1,250" could have a decimal mark or a thousands mark`,
+		"t;cpu\n0;1,5\n1;1.5\n":                            `line 3: "1.5" has '.' for its decimal mark`,
+		"t,cpu\n0,1\n1,1,5\n":                              "line 3: it has 2 values",
+		"t,cpu\n\n0,1\n2,1\n1,1\n":                         `line 5: the time "1" is out of order`,
+		"t,cpu\n0,1\nlater,1\n":                            `line 3: "later" is not a time`,
+		"t,cpu\n2025-13-01,1\n2025-01-02,1\n":              `line 2: "2025-13-01" is not a time`,
+		"t,cpu\n0,50%\n":                                   "--scale cpu=",
+		"t,cpu\n0,50 MHz\n":                                `line 2: "50 MHz" has the unknown unit "MHz"`,
+		utf16(clean, unicode.BigEndian, unicode.IgnoreBOM): "NUL bytes",
+		"t,cpu\n0,-1\n":                                    `line 2: "-1" is negative`,
+		"t,cpu a,cpu b\n0,1,2\n":                           "could both be cpu",
+		"0,1\n1,2\n":                                       `nothing says what is measured in "value1"`,
+		"":                                                 "has a time and then a value",
+		`{"data":{"resultType":"vector"}}`:                 "must be matrix",
+		`{"status":"error","error":"bad query"}`:           "bad query",
 	} {
 		if _, err := Parse([]byte(text), Options{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", text, err, want)
@@ -85,11 +86,11 @@ func TestDoubtIsRefusedWithItsLineAndCause(t *testing.T) {
 }
 
 func TestColumnsCanBeChosenAndScaled(t *testing.T) {
-	points, err := Parse([]byte("t,Requests,other\n0,200,1\n60,400,1\n120,0,1\n"), Options{
+	h, err := Parse([]byte("t,Requests,other\n0,200,1\n60,400,1\n120,0,1\n"), Options{
 		Columns: map[string]string{"cpu": "requests", "rps": "Requests"}, Scale: map[string]float64{"cpu": 0.005}, Span: time.Minute,
 	})
 	const want = `[{"at":"0s","cpu":"1","metrics":{"rps":"200"}},{"at":"1m0s","cpu":"2","metrics":{"rps":"400"}}]`
-	if got, _ := json.Marshal(points); err != nil || string(got) != want {
+	if got, _ := json.Marshal(h.Points); err != nil || string(got) != want {
 		t.Errorf("got %s, %v", got, err)
 	}
 }
@@ -105,7 +106,8 @@ func TestAMonthOfSamplesKeepsItsPeakAndItsEnd(t *testing.T) {
 		}
 		fmt.Fprintf(&text, "%s,%d\n", time.Unix(int64(1.7e9+15*i), 0).UTC().Format(time.DateTime), cores)
 	}
-	points, err := Parse([]byte(text.String()), Options{})
+	h, err := Parse([]byte(text.String()), Options{})
+	points := h.Points
 	if err != nil || len(points) > maxSamples || points[len(points)-1].At.Duration != (samples-1)*15*time.Second {
 		t.Fatalf("got %d points, %v", len(points), err)
 	}
@@ -121,8 +123,15 @@ func FuzzPointsAreInOrderAndNotNegative(f *testing.F) {
 	for _, text := range sameHistory {
 		f.Add([]byte(text))
 	}
+	for _, c := range forms {
+		f.Add([]byte(c.text))
+	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		points, _ := Parse(data, Options{})
+		h, err := Parse(data, Options{})
+		if err != nil {
+			h, _ = Parse(data, allCPU)
+		}
+		points := h.Points
 		for i, p := range points {
 			if p.At.Duration < 0 || i > 0 && p.At.Duration <= points[i-1].At.Duration || p.CPU != nil && p.CPU.Sign() < 0 {
 				t.Fatalf("point %d is %+v", i, p)

@@ -9,22 +9,18 @@ import (
 	"strings"
 )
 
-// units are the suffixes of Kubernetes quantities, and those that Grafana's formatted export has.
-var units = map[string]float64{
-	"": 1, "m": 1e-3, "k": 1e3, "K": 1e3, "M": 1e6, "Mil": 1e6, "G": 1e9, "Ki": 1 << 10, "Mi": 1 << 20, "Gi": 1 << 30, "Ti": 1 << 40,
-	"B": 1, "kB": 1e3, "MB": 1e6, "GB": 1e9, "TB": 1e12, "KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30, "TiB": 1 << 40,
-	"cores": 1, "millicores": 1e-3, "req/s": 1, "Kreq/s": 1e3, "ops/s": 1, "Kops/s": 1e3,
-}
-
 var (
 	// spacing is what people put between thousands, and before a unit.
-	spacing = strings.NewReplacer(" ", "", "\u00a0", "", "\u202f", "", "'", "")
+	spacing = strings.NewReplacer(" ", "", "\u00a0", "", "\u202f", "", "\u2009", "", "'", "", "’", "")
 	// grouped matches a number whose only marks could all be parting thousands.
 	grouped = regexp.MustCompile(`^[1-9]\d{0,2}([.,]\d{3})+$`)
+	// wellGrouped matches what may stand before the decimal mark, with "," for the thousands mark.
+	wellGrouped = regexp.MustCompile(`^[+-]?[1-9]\d{0,2}(,\d{2,3})*,\d{3}$`)
+	gaps        = strings.Fields("- -- – — null nil none nan na n/a #n/a undefined inf +inf -inf infinity ∞")
 )
 
 func isGap(cell string) bool {
-	return slices.ContainsFunc([]string{"", "-", "null", "nan", "n/a", "undefined"}, func(gap string) bool { return strings.EqualFold(cell, gap) })
+	return cell == "" || !startsAsNumber(cell) && (slices.Contains(gaps, strings.ToLower(cell)) || strings.EqualFold(cell, "no data"))
 }
 
 func startsAsNumber(cell string) bool { return cell != "" && cell[0] >= '0' && cell[0] <= '9' }
@@ -35,24 +31,27 @@ func splitUnit(cell string) (digits, unit string) {
 	return cell[:end], cell[end:]
 }
 
-// unitIn returns the known unit that a heading ends in, as "Memory (GiB)" does.
-func unitIn(heading string) string {
-	bracket := strings.LastIndexAny(heading, "([")
-	if unit := strings.TrimRight(heading[bracket+1:], ")]"); bracket >= 0 && units[unit] != 0 {
-		return unit
+// looksLikeNumber reports whether a cell is digits and their marks, and then at most a short unit.
+func looksLikeNumber(cell string) bool {
+	const longestUnit = 12
+	digits, unit := splitUnit(cell)
+	digits = strings.TrimLeft(digits, "+-−")
+	if at := strings.IndexAny(digits, "eE"); at > 0 {
+		digits = digits[:at] + strings.TrimLeft(digits[at+1:], "+-")
 	}
-	return ""
+	return digits != "" && strings.Trim(digits, "0123456789.,") == "" && len(unit) <= longestUnit
 }
 
-// decimalMark works out from all of a file's numbers whether it has decimal points or commas.
-func decimalMark(rows []row, separator rune) (byte, error) {
+// decimalMark works out from all the numbers in some columns whether they have decimal points or commas.
+func decimalMark(rows []row, columns []int, separator rune) (byte, error) {
 	var decided byte
 	var doubt error
 	for _, r := range rows {
-		for _, cell := range r.cells[1:] {
+		for _, k := range columns {
+			cell := r.cell(k)
 			digits, _ := splitUnit(cell)
 			last := strings.LastIndexAny(digits, ".,")
-			if last < 0 {
+			if last < 0 || !looksLikeNumber(cell) {
 				continue
 			}
 			mark := digits[last]
@@ -64,7 +63,7 @@ func decimalMark(rows []row, separator rune) (byte, error) {
 				continue
 			default:
 				if doubt == nil {
-					doubt = r.errorf("%q could have a decimal mark or a thousands mark, and no other number tells which", cell)
+					doubt = r.errorf("%q could have a decimal mark or a thousands mark, and no other number tells which: export plain numbers, parted by commas", cell)
 				}
 				continue
 			}
@@ -83,18 +82,29 @@ func decimalMark(rows []row, separator rune) (byte, error) {
 	return '.', doubt
 }
 
-func parseNumber(cell string, decimal byte, usualUnit string) (float64, error) {
-	digits, unit := splitUnit(cell)
-	unit = cmp.Or(unit, usualUnit)
-	digits = strings.ReplaceAll(digits, string(rune(','+'.'-decimal)), "")
-	value, err := strconv.ParseFloat(strings.Replace(digits, ",", ".", 1), 64)
-	switch {
-	case err != nil:
-		return 0, fmt.Errorf("%.40q is not a number", cell)
-	case units[unit] == 0:
-		return 0, fmt.Errorf("%.40q has the unknown unit %.20q: export plain numbers", cell, unit)
-	case value < 0:
-		return 0, fmt.Errorf("%q is negative, which a demand cannot be", cell)
+// parseNumber returns a cell's number and its unit, which is the usual one unless the cell has its own.
+func parseNumber(cell string, decimal byte, usual unit) (float64, unit, error) {
+	digits, suffix := splitUnit(cell)
+	whole, fraction, hasFraction := strings.Cut(digits, string(rune(decimal)))
+	if whole = strings.ReplaceAll(whole, ".", ","); strings.Contains(whole, ",") && wellGrouped.MatchString(whole) {
+		whole = strings.ReplaceAll(whole, ",", "")
 	}
-	return value * units[unit], nil
+	if hasFraction {
+		whole += "." + fraction
+	}
+	value, err := strconv.ParseFloat(whole, 64)
+	own, known := units[unitKey(suffix)]
+	switch {
+	case err != nil || !looksLikeNumber(cell):
+		return 0, own, fmt.Errorf("%.40q is not a number", cell)
+	case suffix != "" && !known:
+		return 0, own, fmt.Errorf("%.40q has the unknown unit %.20q: export plain numbers", cell, suffix)
+	case value < 0:
+		return 0, own, fmt.Errorf("%q is negative, which a demand cannot be", cell)
+	case own.of == "" && own.factor > 1 && usual.factor != 0 && usual.factor != 1:
+		return 0, own, fmt.Errorf("%q could be a multiple of the column's %s or not: export plain numbers", cell, usual.name)
+	case own.of == "" && suffix != "" && (usual.of == ofSomeAll || usual.of == ofOther) && own.factor > 1:
+		own.of = usual.of
+	}
+	return value, cmp.Or(own, usual), nil
 }

@@ -1,0 +1,81 @@
+package history
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// The targets that are not metrics.
+const cpu, memory = "cpu", "memory"
+
+func isResource(target string) bool { return target == cpu || target == memory }
+
+var (
+	cpuWords    = strings.Fields("cpu cpus cores vcpu vcpus mcpu millicores mcores nanocores")
+	memoryWords = strings.Fields("mem memory ram")
+	usageWords  = strings.Fields("usage used use working set rss bytes seconds of all pod pods")
+	// notUsage are the words with which a name that mentions CPU or memory means something else than its use.
+	notUsage = strings.Fields(`request requests requested limit limits quota capacity allocatable allocated reserved available free idle
+		throttled throttling cfs periods shares spec machine target recommendation cache cached swap mapped failcnt failures pressure temp temperature credit`)
+	// summaryWords head a row or a column that is worked out from the others.
+	summaryWords = strings.Fields("total totals subtotal grand sum overall average avg mean median min minimum max maximum peak stddev all summe gesamt mittelwert somme moyenne")
+
+	notInName  = regexp.MustCompile(`[^a-z0-9]+`)
+	camelHump  = regexp.MustCompile(`([a-z]{2}|CPU|RAM)([A-Z])`)
+	madeUpName = regexp.MustCompile(`^[a-z0-9-]+-([bcdfghj-np-tv-xz2-9]{5}|\d+)\b|^[\w.-]+:\d{2,5}$|^(?i:pod|replica|instance|node|container|host)[ _-]?(\d+|[ _-][a-zA-Z])$`)
+	hyphenated = regexp.MustCompile(`^([a-z0-9-]+)-([a-z0-9]{1,5})$`)
+)
+
+// wordsOf splits a name into words in lower case.
+func wordsOf(name string) []string {
+	return strings.Fields(notInName.ReplaceAllString(strings.ToLower(camelHump.ReplaceAllString(name, "$1 $2")), " "))
+}
+
+func anyOf(words, list []string) bool {
+	return slices.ContainsFunc(words, func(word string) bool { return slices.Contains(list, word) })
+}
+
+// saysOnly reports whether a text has one of some words, and besides those only ones about CPU or memory.
+func saysOnly(text string, list []string) bool {
+	words, known := wordsOf(bracket.ReplaceAllString(text, "")), slices.Concat(list, summaryWords, cpuWords, memoryWords, usageWords)
+	return anyOf(words, list) && !slices.ContainsFunc(words, func(word string) bool { return !slices.Contains(known, word) })
+}
+
+// resourceOf returns "cpu" or "memory" if a name says that it is the use of one of them, and otherwise "".
+func resourceOf(name string) string {
+	words := wordsOf(name)
+	switch ofCPU, ofMemory := anyOf(words, cpuWords), anyOf(words, memoryWords); {
+	case ofCPU == ofMemory, anyOf(words, notUsage):
+		return ""
+	case ofCPU:
+		return cpu
+	}
+	return memory
+}
+
+// metricName returns the name of the metric that a series becomes unless it is told otherwise.
+func metricName(name string) string {
+	return strings.Trim(notInName.ReplaceAllString(strings.ToLower(name), "_"), "_")
+}
+
+// namedAfterPods returns the series whose headings say whose they are and not what they measure, as
+// Grafana's legends do: "web-7d9c6b5f4-x2x9q", "db-0", or "web-a" beside "web-b".
+func namedAfterPods(all []*series) []*series {
+	stem := func(s *series) string {
+		if parts := hyphenated.FindStringSubmatch(s.name); parts != nil && resourceOf(parts[2]) == "" && !slices.Contains(usageWords, parts[2]) {
+			return parts[1]
+		}
+		return ""
+	}
+	siblings := map[string]map[string]bool{}
+	for _, s := range all {
+		if siblings[stem(s)] == nil {
+			siblings[stem(s)] = map[string]bool{}
+		}
+		siblings[stem(s)][s.name] = true
+	}
+	return slices.DeleteFunc(slices.Clone(all), func(s *series) bool {
+		return !madeUpName.MatchString(s.name) && (stem(s) == "" || len(siblings[stem(s)]) < 2)
+	})
+}
