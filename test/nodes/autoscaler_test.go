@@ -187,7 +187,7 @@ func TestGroupThatFailsIsLeftForTheNext(t *testing.T) { // CA7, CA9, CC5
 
 func TestAutoscalerHaltsWhileTooManyNodesAreUnready(t *testing.T) { // CA1
 	w := elastic(t, tuning{}, nodeGroup("small", 2, ""), "{apiVersion: miniplane.dev/v1, kind: NodeGroup, metadata: {name: sick}, spec: {replicas: 4}}")
-	w.Skip(2 * time.Minute)
+	w.Skip(15 * time.Minute) // until then they would count as starting
 	for _, node := range strings.Fields(w.group("sick")) {
 		w.fault(node, miniplanev1.FaultNotReady)
 	}
@@ -238,7 +238,7 @@ func TestWhatKeepsALittleUsedNode(t *testing.T) { // CA10, CA12, CC7
 		"no other place":      {spec: "nodeSelector: {miniplane.dev/node-group: small}", want: stays, why: "fits on no other node"},
 		"an annotated pod":    {annotations: notes{prefix + "safe-to-evict": "false"}, want: stays, why: "safe-to-evict"},
 		"local storage":       {spec: "volumes: [{name: v}]", want: stays, why: "has local storage in volume v"},
-		"storage that may go": {spec: "volumes: [{name: v}, {name: m, emptyDir: {medium: Memory}}]", annotations: notes{prefix + "safe-to-evict-local-volumes": "x, v"}, want: "node=1"},
+		"storage that may go": {spec: "volumes: [{name: v}, {name: m, emptyDir: {medium: Memory}}]", annotations: notes{prefix + "safe-to-evict-local-volumes": "x,v"}, want: "node=1"},
 		"a pod that may go":   {spec: "volumes: [{name: v}]", annotations: notes{prefix + "safe-to-evict": "true"}, want: "node=1"},
 		"a bare pod":          {then: func(w world) { w.run("bare", "", "nodeName: small-1") }, want: stays, why: "pod default/bare has no controller"},
 		"a budget":            {then: func(w world) { w.Apply(budget) }, want: stays, why: "has no disruption left in budget b"},
@@ -277,7 +277,7 @@ func TestDrainThatABudgetRefusesIsUndone(t *testing.T) { // CA12, CA13
 }
 
 func TestNodesLeaveTogetherOnlyIfTheRestHoldTheirPods(t *testing.T) { // CA4, CA10, CA11
-	w := elastic(t, tuning{ScaleDownUnneededTime: scan, ScaleDownDelayAfterAdd: 2 * time.Minute}, nodeGroup("small", 2, ""))
+	w := elastic(t, tuning{ScaleDownUnneededTime: scan, ScaleDownDelayAfterAdd: 2 * time.Minute, UnremovableNodeRecheckTimeout: scan}, nodeGroup("small", 2, ""))
 	w.deploy("web", 8, "", oneCore)
 	w.sizesAfter(scan, "small=4")
 	w.scale("web", 0)
@@ -295,7 +295,7 @@ func TestNodesLeaveTogetherOnlyIfTheRestHoldTheirPods(t *testing.T) { // CA4, CA
 
 func TestUnreadyNodeWaitsLongerAndScaleDownCanBeOff(t *testing.T) { // CA11
 	t.Run("unready", func(t *testing.T) {
-		w := elastic(t, tuning{ScaleDownUnneededTime: scan, ScaleDownUnreadyTime: 2 * time.Minute}, nodeGroup("small", 2, "replicas: 2"))
+		w := elastic(t, tuning{ScaleDownUnneededTime: scan, ScaleDownUnreadyTime: 2 * time.Minute, MaxNodeStartupTime: s}, nodeGroup("small", 2, "replicas: 2"))
 		w.fault("small-2", miniplanev1.FaultNotReady)
 		w.sizesAfter(time.Minute, "small=1")
 		w.sizesAfter(90*s, "")

@@ -1,9 +1,9 @@
 // Package clusterautoscaler adds nodes for pods that fit nowhere, and removes nodes that are not
 // needed. It reads requests, never usage, and asks the scheduler's own engine whether a pod fits.
 //
-// Each scan takes a snapshot, simulates on it without writing anything (scaleup.go, expander.go,
-// scaledown.go), and then acts through a cloud.CloudProvider. With the built-in provider a scan that
-// could find nothing new is left out.
+// Each scan takes a snapshot, simulates on it without writing anything (orders.go, scaleup.go,
+// expander.go, balance.go, scaledown.go, blockers.go), and then acts through a cloud.CloudProvider.
+// With the built-in provider a scan that could find nothing new is left out.
 package clusterautoscaler
 
 import (
@@ -41,6 +41,7 @@ type autoscaler struct {
 	pods       kube.CachedClient[*corev1.Pod]
 	daemonSets kube.CachedClient[*appsv1.DaemonSet]
 	configMaps kube.CachedClient[*corev1.ConfigMap]
+	workloads  workloads
 
 	// asleep says that no scan is due until something changes.
 	asleep atomic.Bool
@@ -51,10 +52,7 @@ type autoscaler struct {
 	scanning  sync.Mutex
 	histories map[string]*history
 	prepared  map[*corev1.Pod]*placement.Pod
-	unneeded  map[string]time.Time
-	removals  map[string]*removal
-	// pausedUntil is when nodes may be removed again.
-	pausedUntil time.Time
+	shrinking
 	// lastRefusal holds the message of the last Event that said why nothing is done for a pod or node.
 	lastRefusal map[types.UID]string
 	reported    status
@@ -70,7 +68,8 @@ func Register(r *runner.Runner, o Options, provider cloud.CloudProvider) error {
 		settings: settings, r: r, failures: r.NewFailures(), provider: provider, polls: provider != nil, objects: placement.Cached(r.Caches),
 		nodes: runner.CachedClient(r, kube.Nodes), pods: runner.CachedClient(r, kube.Pods),
 		daemonSets: runner.CachedClient(r, kube.DaemonSets), configMaps: runner.CachedClient(r, kube.ConfigMaps),
-		histories: map[string]*history{}, removals: map[string]*removal{},
+		workloads: newWorkloads(r), histories: map[string]*history{},
+		shrinking: shrinking{removals: map[string]*removal{}, cordoned: map[string]bool{}},
 	}
 	groups := runner.CachedClient(r, kube.NodeGroups)
 	if provider == nil {
@@ -123,49 +122,72 @@ func (a *autoscaler) scan(ctx context.Context) (time.Duration, error) {
 		a.r.Log.Warn("the cloud provider could not refresh", "error", err)
 		return a.untilScan(), nil
 	}
-	groups := a.provider.NodeGroups()
-	if len(groups) == 0 && !a.polls && len(a.histories)+len(a.unneeded)+len(a.removals) == 0 {
+	if len(a.provider.NodeGroups()) == 0 && !a.polls && len(a.histories)+len(a.unneeded)+len(a.removals) == 0 {
 		a.asleep.Store(false) // only a NodeGroup can give it work
-		return 0, a.syncAllTaints(ctx, a.nodes.List())
+		more, err := a.syncTaints(ctx)
+		if more {
+			return a.untilScan(), err
+		}
+		return 0, err
 	}
-	s := a.snapshot(groups)
-	err := errors.Join(a.checkScaleUps(ctx, s), a.advanceRemovals(ctx, s))
-	if s.healthy() {
+	s := newSnapshot(&a.settings, a.read(), a.provider, a.histories)
+	a.advanceRemovals(ctx, s)
+	err := a.checkScaleUps(ctx, s)
+	if why := s.halted(); why == "" {
 		err = errors.Join(err, a.rescale(ctx, s))
 	} else {
-		a.r.Warning(statusReference, "ClusterUnhealthy", "Cluster is unhealthy")
+		a.unneeded = nil // nothing is known of the time in which no node is judged
+		a.r.Warning(statusReference, "ClusterUnhealthy", why)
 	}
 	a.lastRefusal = s.lastRefusal
-	err = errors.Join(err, a.syncAllTaints(ctx, s.nodes), a.report(ctx, s))
+	more, taintErr := a.syncTaints(ctx)
+	err = errors.Join(err, taintErr, a.report(ctx, s))
 	a.failures.Note(kube.Key{}, err) // the next scan tries again
-	if err != nil || a.polls || s.waiting || len(a.unneeded)+len(a.removals) > 0 {
+	switch {
+	case err != nil || more || a.polls || s.waiting || len(a.unneeded)+len(a.removals) > 0:
 		return a.untilScan(), nil
+	case s.next.IsZero():
+		return 0, nil
 	}
-	return 0, nil
+	// The first tick that is not before it.
+	tick := s.next.Add(-scanPhase - 1).Truncate(a.ScanInterval).Add(a.ScanInterval + scanPhase)
+	return max(tick.Sub(a.r.Clock.Now()), a.untilScan()), nil
 }
 
-// rescale grows a group or, if none needs to grow, looks for nodes to remove.
-func (a *autoscaler) rescale(ctx context.Context, s *snapshot) error {
+func (a *autoscaler) read() inputs {
+	in := inputs{now: a.r.Clock.Now(), objects: a.objects, nodes: a.nodes.List(), daemonSets: a.daemonSets.List(), replicasOf: a.workloads.replicasOf}
+	prepared := make(map[*corev1.Pod]*placement.Pod, len(a.prepared))
+	for _, pod := range a.pods.List() {
+		prepared[pod] = a.prepared[pod]
+		if prepared[pod] == nil {
+			prepared[pod] = placement.NewPod(pod)
+		}
+		in.pods = append(in.pods, prepared[pod])
+	}
+	a.prepared = prepared
+	return in
+}
+
+// rescale grows a group if one needs to, and looks for nodes to remove.
+func (a *autoscaler) rescale(ctx context.Context, s *snapshot) (err error) {
 	options, refusals := s.options(s.stillPending())
 	for pod, why := range refusals {
 		a.refuse(s, runner.Reference(kube.Pods, pod.Pod), "NotTriggerScaleUp", "pod didn't trigger scale-up: "+why.String())
 	}
 	if s.atNodeLimit {
-		a.refuse(s, statusReference, "MaxNodesTotalReached", fmt.Sprintf("Max total nodes in cluster reached: %d", s.maxNodes()))
+		a.refuse(s, statusReference, "MaxNodesTotalReached", fmt.Sprintf("Max total nodes in cluster reached: %d", s.totals.nodes().most))
 	}
 	if len(options) > 0 {
-		return a.grow(ctx, s, a.choose(s, options))
-	}
-	for _, g := range s.groups {
-		if room, _ := s.headroom(g); a.EnforceNodeGroupMinSize && g.TargetSize() < g.MinSize() && room > 0 {
-			return a.grow(ctx, s, option{group: g, nodes: min(g.MinSize()-g.TargetSize(), room)})
+		err = a.grow(ctx, s, a.choose(s, options))
+	} else if a.EnforceNodeGroupMinSize {
+		if o, short := s.toMinimum(); short {
+			err = a.grow(ctx, s, o)
 		}
 	}
-	if a.ScaleDownDisabled {
-		return nil
+	if !a.ScaleDownDisabled {
+		a.shrink(s)
 	}
-	a.shrink(s)
-	return nil
+	return err
 }
 
 // choose lets the expanders pick an option.
@@ -182,74 +204,51 @@ func (a *autoscaler) choose(s *snapshot, options []option) option {
 	return pick(a.chain, m, options)
 }
 
-func (a *autoscaler) grow(ctx context.Context, s *snapshot, o option) error {
-	g := o.group
-	from := o.group.TargetSize()
+func (a *autoscaler) grow(ctx context.Context, s *snapshot, o option) (err error) {
 	s.waiting = true
-	if err := g.IncreaseSize(ctx, o.nodes); apierrors.IsConflict(err) {
-		return err
-	} else if err != nil {
-		g.backOff(s.now, cloud.Failure{Message: err.Error()})
-		a.r.Warning(statusReference, "FailedToScaleUpGroup", fmt.Sprintf("Scale-up failed for group %s: %v", g.ID(), err))
-		return nil
+	var done []string
+	for _, one := range o.increases() {
+		g := one.group
+		if refused := g.IncreaseSize(ctx, one.by); apierrors.IsConflict(refused) {
+			err = refused
+			break
+		} else if refused != nil {
+			s.backOff(g, cloud.Failure{Message: refused.Error()})
+			a.r.Warning(statusReference, "FailedToScaleUpGroup", fmt.Sprintf("Scale-up failed for group %s: %v", g.ID(), refused))
+			break
+		}
+		g.orderedAt = s.now
+		g.ordered += one.by
+		a.pause(g, s.now.Add(a.ScaleDownDelayAfterAdd))
+		a.r.Normal(statusReference, "ScaledUpGroup", fmt.Sprintf("Scale-up: group %s size set to %d instead of %d (max: %d)", g.ID(), one.from+one.by, one.from, g.MaxSize()))
+		done = append(done, fmt.Sprintf("{%s %d->%d (max: %d)}", g.ID(), one.from, one.from+one.by, g.MaxSize()))
 	}
-	g.scaledUpAt = s.now
-	a.pause(s.now.Add(a.ScaleDownDelayAfterAdd))
-	a.r.Normal(statusReference, "ScaledUpGroup", fmt.Sprintf("Scale-up: group %s size set to %d instead of %d (max: %d)", g.ID(), from+o.nodes, from, g.MaxSize()))
-	for _, pod := range o.pods {
-		a.r.Normal(runner.Reference(kube.Pods, pod.Pod), "TriggeredScaleUp",
-			fmt.Sprintf("pod triggered scale-up: [{%s %d->%d (max: %d)}]", g.ID(), from, from+o.nodes, g.MaxSize()))
-	}
-	return nil
-}
-
-// checkScaleUps gives up on the machines that will not come, so that they stop counting as upcoming
-// in this very scan.
-func (a *autoscaler) checkScaleUps(ctx context.Context, s *snapshot) (err error) {
-	for _, g := range s.groups {
-		missing := g.TargetSize() - len(g.nodes)
-		s.waiting = s.waiting || missing > 0 || g.starting > 0 || s.now.Before(g.backoffUntil)
-		if missing <= 0 {
-			g.scaledUpAt = time.Time{}
-			continue
+	if len(done) > 0 {
+		for _, pod := range o.pods {
+			a.r.Normal(runner.Reference(kube.Pods, pod.Pod), "TriggeredScaleUp", fmt.Sprint("pod triggered scale-up: ", done))
 		}
-		if g.scaledUpAt.IsZero() {
-			g.scaledUpAt = s.now
-		}
-		failed := 0
-		failure := cloud.Failure{}
-		for _, instance := range g.Instances() {
-			if instance.State == cloud.InstanceCreating && instance.Failure != nil {
-				failed++
-				failure = *instance.Failure
-			}
-		}
-		switch waited := s.now.Sub(g.scaledUpAt); {
-		case failed > 0:
-			a.r.Warning(statusReference, "FailedToScaleUpGroup", fmt.Sprintf("Failed adding %d nodes to group %s: %s", failed, g.ID(), failure.Message))
-		case waited > a.MaxNodeProvisionTime:
-			failed = missing
-			failure.Message = fmt.Sprintf("Nodes added to group %s failed to register within %s", g.ID(), waited)
-			a.r.Warning(statusReference, "ScaleUpTimedOut", failure.Message)
-		default:
-			continue
-		}
-		g.backOff(s.now, failure)
-		g.failedInstances = min(failed, missing)
-		if refused := g.DecreaseTargetSize(ctx, g.failedInstances); refused != nil {
-			err = errors.Join(err, refused)
-			continue
-		}
-		a.r.Normal(statusReference, "DeleteUnregistered", fmt.Sprintf("Removed %d unregistered nodes of group %s", g.failedInstances, g.ID()))
-		g.failedInstances = 0
 	}
 	return err
 }
 
-func (a *autoscaler) pause(until time.Time) {
-	if until.After(a.pausedUntil) {
-		a.pausedUntil = until
+// checkScaleUps gives up on the machines that will not come.
+func (a *autoscaler) checkScaleUps(ctx context.Context, s *snapshot) (err error) {
+	for _, g := range s.groups {
+		giveUp, news := s.reviewOrders(g)
+		if news != nil {
+			a.r.Warning(statusReference, news.reason, news.message)
+		}
+		if giveUp == 0 {
+			continue
+		}
+		if refused := g.DecreaseTargetSize(ctx, giveUp); refused != nil {
+			err = errors.Join(err, refused)
+			continue
+		}
+		g.gaveUp(giveUp)
+		a.r.Normal(statusReference, "DeleteUnregistered", fmt.Sprintf("Removed %d unregistered nodes of group %s", giveUp, g.ID()))
 	}
+	return err
 }
 
 // refuse records why nothing is done, unless the last scan has said the same.

@@ -91,7 +91,7 @@ func price(m *expanderInput, o *option) float64 {
 	}
 	cores := o.template.Status.Allocatable.Cpu().AsApproximateFloat64()
 	unfitness := 1 + (max(cores/preferred, preferred/cores)-1)*(1-math.Tanh(float64(o.nodes-1)/15))
-	if gpus := o.template.Status.Capacity["nvidia.com/gpu"]; !gpus.IsZero() {
+	if hasGPUs(o.template) {
 		unfitness = 1000
 	}
 	return unfitness * (m.pricer.NodePrice(o.template, time.Hour)*float64(o.nodes) + stabilizer) / (worth + stabilizer)

@@ -1,6 +1,7 @@
 package clusterautoscaler
 
 import (
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -25,10 +26,22 @@ func TestAFlagCanSetZero(t *testing.T) {
 	}
 }
 
+func TestNoOptionsAreLikeNoFlags(t *testing.T) {
+	unset, unsetErr := Options{}.settings()
+	parsed, parsedErr := parseFlags("")
+	if unsetErr != nil || parsedErr != nil || !reflect.DeepEqual(unset.Options, parsed.Options) {
+		t.Errorf("got %+v, %v and %+v, %v", unset.Options, unsetErr, parsed.Options, parsedErr)
+	}
+}
+
 func TestBadSettingsAreRefusedByName(t *testing.T) {
 	for _, args := range []string{
 		"--expander=cheap", "--expander=price,price", "--scan-interval=0s", "--cores-total=9:1", "--memory-total=lots",
 		"--scale-down-utilization-threshold=NaN", "--scale-down-unneeded-time=-1s", "--max-nodes-total=-1",
+		"--gpu-total=l4:2", "--gpu-total=l4:3:2", "--max-total-unready-percentage=101", "--scale-down-gpu-utilization-threshold=50",
+		"--startup-taint=key:NoSchedule", "--max-scale-down-parallelism=0", "--memory-difference-ratio=-1", "--drain-priority-config=0:1,0:2",
+		"--balancing-label=a --balancing-ignore-label=b", "--max-graceful-termination-sec=5 --drain-priority-config=0:60",
+		"--enable-proactive-scaleup=true", "--scheduler-config-file=x",
 	} {
 		flag, _, _ := strings.Cut(args, "=")
 		if _, err := parseFlags(args); err == nil || !strings.Contains(err.Error(), flag) {

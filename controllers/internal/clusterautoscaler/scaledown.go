@@ -3,22 +3,14 @@ package clusterautoscaler
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/miniplane/miniplane/internal/model/placement"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 )
-
-// systemPodAge is how long a kube-system pod without a disruption budget keeps its node.
-const systemPodAge = time.Hour
 
 // A candidate is a little-used node.
 type candidate struct {
@@ -28,123 +20,233 @@ type candidate struct {
 	empty    bool
 }
 
+// shrinking is what scale-down remembers of nodes from scan to scan.
+type shrinking struct {
+	// unneeded says since when a node has been so.
+	unneeded map[string]time.Time
+	// kept holds the nodes that their pods have kept, until they are judged again.
+	kept     map[string]verdict
+	removals map[string]*removal
+	// cordoned says whose cordon is someone else's, and stays if a removal fails.
+	cordoned map[string]bool
+	// pausedUntil is when nodes may be removed again.
+	pausedUntil time.Time
+}
+
+type verdict struct {
+	obstacle string
+	until    time.Time
+}
+
 // A simulation takes nodes out of a snapshot one after another, and moves their pods.
 type simulation struct {
 	*snapshot
 	remaining []*placement.Node
-	// spare is how far each group is above its minimum, and disrupted what has been taken from each budget.
-	spare     map[*group]int
-	disrupted map[*policyv1.PodDisruptionBudget]int32
+	// gone holds the nodes that have been taken out, but are still in the cluster: removing one is slow.
+	gone []*corev1.Node
+	// spare is how far each group is above its minimum.
+	spare map[*group]int
+	spent spending
+	kept  map[string]verdict
 }
 
-// simulateScaleDown returns the little-used nodes of the groups. Together the nodes that can go
-// leave room for all their pods. Those that were unneeded before are tried first, so that they stay so.
-func (s *snapshot) simulateScaleDown(leaving func(node string) bool, since map[string]time.Time) []candidate {
-	r := &simulation{snapshot: s, remaining: s.existing(), spare: map[*group]int{}, disrupted: map[*policyv1.PodDisruptionBudget]int32{}}
+// planScaleDown keeps the lists of unneeded and kept nodes. It returns the little-used nodes that
+// must stay, and those whose removal starts now.
+func (s *snapshot) planScaleDown(state *shrinking) (staying, going []candidate) {
+	unneeded := map[string]time.Time{}
+	var due []candidate
+	for _, c := range s.simulateScaleDown(state) {
+		if c.obstacle != "" {
+			staying = append(staying, c)
+			continue
+		}
+		since := cmp.Or(state.unneeded[c.node.Name], s.now)
+		wait := s.ScaleDownUnneededTime
+		if s.readiness[c.node.Name] != ready {
+			wait = s.ScaleDownUnreadyTime
+		}
+		unneeded[c.node.Name] = since
+		if s.now.Sub(since) >= wait && !s.now.Before(state.pausedUntil) && !s.gathering {
+			due = append(due, c)
+		}
+	}
+	state.unneeded = unneeded
+
+	slots, drains := s.MaxScaleDownParallelism-len(state.removals), s.MaxDrainParallelism
+	for _, r := range state.removals {
+		if r.drain {
+			drains--
+		}
+	}
+	for _, c := range due {
+		if c.empty && len(going) < slots {
+			going = append(going, c)
+		}
+	}
+	for _, c := range due {
+		if !c.empty && len(going) < slots && drains > 0 {
+			going = append(going, c)
+			drains--
+		}
+	}
+	return staying, going
+}
+
+// simulateScaleDown returns the little-used nodes of the groups. Together the nodes that can go leave
+// room for all their pods. Empty ones are tried first, and then those that were unneeded before, so
+// that they stay so.
+func (s *snapshot) simulateScaleDown(state *shrinking) []candidate {
+	leaving := func(node *corev1.Node) bool { return state.removals[node.Name] != nil }
+	r := &simulation{snapshot: s, remaining: s.existing(), spare: map[*group]int{}, spent: spending{}, kept: map[string]verdict{}}
 	for _, g := range s.groups {
-		staying := slices.DeleteFunc(slices.Clone(g.nodes), func(node *corev1.Node) bool { return leaving(node.Name) })
+		staying := slices.DeleteFunc(slices.Clone(g.nodes), leaving)
 		r.spare[g] = min(g.TargetSize(), len(staying)) - g.MinSize()
 	}
+	for _, node := range s.nodes {
+		if v := state.kept[node.Name]; s.before(v.until) {
+			r.kept[node.Name] = v
+		}
+	}
+	state.kept = r.kept
+
 	var candidates []candidate
 	utilization := map[*corev1.Node]float64{}
 	for _, n := range r.remaining {
-		utilization[n.Object] = s.utilization(n)
-		if s.groupOf[n.Object.Name] != nil && !leaving(n.Object.Name) && utilization[n.Object] <= s.ScaleDownUtilizationThreshold {
-			candidates = append(candidates, candidate{node: n.Object, empty: len(movable(n)) == 0})
+		node, g := n.Object, s.groupOf[n.Object.Name]
+		utilization[node] = s.utilization(n)
+		if g != nil && !leaving(node) && utilization[node] <= s.threshold(node) && !s.before(g.pausedUntil) {
+			candidates = append(candidates, candidate{node: node, empty: len(s.movable(n)) == 0})
 		}
 	}
 	// Pods go to the fullest nodes, which are the least likely to be next.
 	slices.SortStableFunc(r.remaining, func(a, b *placement.Node) int { return cmp.Compare(utilization[b.Object], utilization[a.Object]) })
 	for _, node := range s.nodes {
-		if leaving(node.Name) {
-			r.reschedulePods(s.cluster.Node(node.Name))
+		if leaving(node) {
 			r.takeOut(node)
 		}
 	}
+	for _, node := range s.nodes {
+		if n := s.cluster.Node(node.Name); leaving(node) {
+			// Those that are being deleted have been replaced already.
+			r.reschedule(n, slices.DeleteFunc(s.movable(n), func(p *placement.Pod) bool { return p.DeletionTimestamp != nil }))
+		}
+	}
+	occupied := func(c candidate) int {
+		if c.empty {
+			return 0
+		}
+		return 1
+	}
 	slices.SortFunc(candidates, func(a, b candidate) int {
 		return cmp.Or(
-			cmp.Or(since[a.node.Name], s.now).Compare(cmp.Or(since[b.node.Name], s.now)),
+			cmp.Compare(occupied(a), occupied(b)),
+			cmp.Or(state.unneeded[a.node.Name], s.now).Compare(cmp.Or(state.unneeded[b.node.Name], s.now)),
 			cmp.Compare(utilization[a.node], utilization[b.node]), cmp.Compare(b.node.Name, a.node.Name),
 		)
 	})
 	for i := range candidates {
 		candidates[i].obstacle = r.try(candidates[i].node)
-		if candidates[i].obstacle == "" {
-			r.takeOut(candidates[i].node)
-		}
 	}
 	return candidates
 }
 
+func (s *snapshot) threshold(node *corev1.Node) float64 {
+	if hasGPUs(node) {
+		return s.ScaleDownGPUUtilizationThreshold
+	}
+	return s.ScaleDownUtilizationThreshold
+}
+
+// utilization is the share of a node that is requested. GPUs are what a node that has some is paid
+// for, so they alone count.
 func (s *snapshot) utilization(n *placement.Node) float64 {
-	used, has := n.Requested, n.Allocatable
+	if name, count := gpusIn(n.Object.Status.Allocatable); count > 0 {
+		return s.share(n, name)
+	}
+	if awaitsGPUs(n.Object) {
+		return 0
+	}
+	return max(s.share(n, corev1.ResourceCPU), s.share(n, corev1.ResourceMemory))
+}
+
+func (s *snapshot) share(n *placement.Node, name corev1.ResourceName) float64 {
+	used, has := n.Requested.Get(name), n.Allocatable.Get(name)
 	for _, p := range n.Pods {
-		if s.IgnoreDaemonSetsUtilization && belongsToNode(p.Pod) {
-			used.MilliCPU -= p.Requests.MilliCPU
-			has.MilliCPU -= p.Requests.MilliCPU
-			used.Memory -= p.Requests.Memory
-			has.Memory -= p.Requests.Memory
+		switch amount := p.Requests.Get(name); {
+		case s.IgnoreDaemonSetsUtilization && isDaemon(p.Pod) || s.IgnoreMirrorPodsUtilization && isMirror(p.Pod):
+			used -= amount
+			has -= amount
+		case s.lingers(p.Pod):
+			used -= amount
 		}
 	}
-	return max(float64(used.MilliCPU)/float64(max(has.MilliCPU, 1)), float64(used.Memory)/float64(max(has.Memory, 1)))
+	return float64(used) / float64(max(has, 1))
 }
 
-// movable returns the pods that need a place when their node goes.
-func movable(n *placement.Node) []*placement.Pod {
-	return slices.DeleteFunc(slices.Clone(n.Pods), func(p *placement.Pod) bool { return belongsToNode(p.Pod) || p.DeletionTimestamp != nil })
-}
-
-// try moves a node's pods away, or returns what keeps it.
+// try takes a node out and moves its pods away, or returns what keeps it.
 func (r *simulation) try(node *corev1.Node) (obstacle string) {
-	g, after := r.groupOf[node.Name], r.size
-	after.add(node, -1)
-	switch {
+	g := r.groupOf[node.Name]
+	switch minimum := r.totals.needs(node); {
 	case node.Annotations[annotationPrefix+"scale-down-disabled"] == "true":
 		return "it is annotated " + annotationPrefix + "scale-down-disabled"
+	case r.readiness[node.Name] != ready && !*r.ScaleDownUnreadyEnabled:
+		return "it is not ready, and --scale-down-unready-enabled is off"
 	case r.spare[g] <= 0:
 		return fmt.Sprintf("group %s would be below its minimum of %d", g.ID(), g.MinSize())
-	case after.cores < r.bounds.MinCores || after.memory < r.bounds.MinMemory:
-		return "the cluster would be below its minimum of cores or memory"
+	case minimum != "":
+		return "the cluster would be below its minimum of " + minimum
+	case r.kept[node.Name].obstacle != "":
+		return r.kept[node.Name].obstacle
 	}
 	n := r.cluster.Node(node.Name)
-	disrupted := maps.Clone(r.disrupted)
-	for _, p := range movable(n) {
-		if p.Spec.NodeName != node.Name {
-			continue // it is here only in this simulation
-		}
-		if why := r.blocks(p, disrupted); why != "" {
-			return fmt.Sprintf("pod %s %s", kube.KeyOf(p), why)
+	pods := r.movable(n)
+	obstacle = r.blocker(n, r.spent)
+	if obstacle == "" {
+		obstacle = r.reschedule(n, pods)
+	}
+	if obstacle != "" {
+		r.kept[node.Name] = verdict{obstacle, r.now.Add(r.UnremovableNodeRecheckTimeout)}
+		r.before(r.kept[node.Name].until)
+		return obstacle
+	}
+	for _, p := range pods {
+		if p.Spec.NodeName == node.Name {
+			for _, budget := range r.budgetsOf(p.Pod) {
+				r.spent[budget]++
+			}
 		}
 	}
-	if stuck := r.reschedulePods(n); stuck != nil {
-		return fmt.Sprintf("pod %s fits on no other node", kube.KeyOf(stuck))
-	}
-	r.disrupted = disrupted
 	r.spare[g]--
+	r.takeOut(node)
+	r.gone = append(r.gone, node)
 	return ""
 }
 
 func (r *simulation) takeOut(node *corev1.Node) {
 	r.remaining = slices.DeleteFunc(r.remaining, func(n *placement.Node) bool { return n.Object.Name == node.Name })
-	r.size.add(node, -1)
+	r.totals.add(node, -1)
 }
 
-// reschedulePods moves all of a node's pods to other nodes, or none: then it returns one that fits nowhere.
-func (r *simulation) reschedulePods(n *placement.Node) (stuck *placement.Pod) {
-	node := n.Object
-	pods := movable(n)
+// reschedule moves all these pods of a node to other nodes, or none: then it names one that fits nowhere.
+func (r *simulation) reschedule(n *placement.Node, pods []*placement.Pod) (obstacle string) {
 	if len(pods) == 0 {
-		return nil
+		return ""
 	}
+	node := n.Object
 	others := slices.DeleteFunc(slices.Clone(r.remaining), func(other *placement.Node) bool { return other == n })
 	for _, p := range pods {
 		r.cluster.Remove(p.UID)
 	}
-	// A node that is gone is no domain to spread over. Changing a node is slow, so only then is it done.
+	// The scheduler will see the node, tainted, while it is drained, and so still spread over its
+	// domain. The nodes that go before it are none any more.
 	if slices.ContainsFunc(pods, func(p *placement.Pod) bool { return len(p.Spec.TopologySpreadConstraints) > 0 }) {
-		bare := *node
-		bare.Labels = nil
-		r.cluster.SetNode(&bare)
+		for _, earlier := range r.gone {
+			r.removeNodes([]*placement.Node{r.cluster.Node(earlier.Name)})
+		}
+		r.gone = nil
+		draining := *node
+		draining.Spec.Taints = append(slices.Clip(node.Spec.Taints), corev1.Taint{Key: taintToBeDeleted, Effect: corev1.TaintEffectNoSchedule})
+		r.cluster.SetNode(&draining)
 	}
 	for _, p := range pods {
 		if placed := r.place(p, others); placed {
@@ -154,43 +256,7 @@ func (r *simulation) reschedulePods(n *placement.Node) (stuck *placement.Pod) {
 		for _, back := range pods {
 			r.cluster.Add(back, node.Name)
 		}
-		return p
-	}
-	return nil
-}
-
-// blocks returns why a pod may not be evicted, and otherwise counts it against its budgets.
-func (r *simulation) blocks(p *placement.Pod, disrupted map[*policyv1.PodDisruptionBudget]int32) string {
-	safe := p.Annotations[annotationPrefix+"safe-to-evict"]
-	if safe == "true" {
-		return ""
-	}
-	budgeted := false
-	for _, budget := range r.objects.Budgets(p.Namespace) {
-		if selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector); err != nil || !selector.Matches(labels.Set(p.Labels)) {
-			continue
-		}
-		// One node may hold more pods than a budget lets go at once: the drain takes them in turn.
-		budgeted = true
-		if budget.Status.DisruptionsAllowed-r.disrupted[budget] < 1 {
-			return "has no disruption left in budget " + budget.Name
-		}
-		disrupted[budget]++
-	}
-	owner := metav1.GetControllerOfNoCopy(p)
-	switch {
-	case safe == "false":
-		return "is annotated " + annotationPrefix + `safe-to-evict: "false"`
-	case owner == nil:
-		return "has no controller"
-	case p.Namespace == metav1.NamespaceSystem && !budgeted && r.now.Sub(p.CreationTimestamp.Time) < systemPodAge:
-		return "is in kube-system and has no disruption budget"
-	}
-	exempt := strings.Split(strings.ReplaceAll(p.Annotations[annotationPrefix+"safe-to-evict-local-volumes"], " ", ""), ",")
-	for _, v := range p.Spec.Volumes {
-		if (v.HostPath != nil || v.EmptyDir != nil && v.EmptyDir.Medium != corev1.StorageMediumMemory) && !slices.Contains(exempt, v.Name) {
-			return "has local storage in volume " + v.Name
-		}
+		return fmt.Sprintf("pod %s fits on no other node", kube.KeyOf(p))
 	}
 	return ""
 }

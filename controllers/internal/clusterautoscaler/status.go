@@ -47,7 +47,7 @@ type scopeStatus struct {
 	} `json:"scaleDown"`
 }
 
-func (a *autoscaler) scopeStatus(c nodeCounts, nodes []*corev1.Node, growing bool) (s scopeStatus) {
+func (a *autoscaler) scopeStatus(c nodeCounts, nodes []*corev1.Node, healthy, growing bool) (s scopeStatus) {
 	either := func(condition bool, yes, no string) string {
 		if condition {
 			return yes
@@ -59,8 +59,8 @@ func (a *autoscaler) scopeStatus(c nodeCounts, nodes []*corev1.Node, growing boo
 			s.ScaleDown.Candidates++
 		}
 	}
-	s.Health.Status = either(c.healthy(), "Healthy", "Unhealthy")
-	s.Health.NodeCounts.Registered = map[string]int{"total": len(nodes), "ready": c.ready, "notStarted": c.starting, "unready": c.unready}
+	s.Health.Status = either(healthy, "Healthy", "Unhealthy")
+	s.Health.NodeCounts.Registered = map[string]int{"total": len(nodes), "ready": c[ready], "notStarted": c[starting], "unready": c[unready]}
 	s.ScaleUp.Status = either(growing, "InProgress", "NoActivity")
 	s.ScaleDown.Status = either(s.ScaleDown.Candidates > 0, "CandidatesPresent", "NoCandidates")
 	return s
@@ -71,13 +71,13 @@ func (a *autoscaler) report(ctx context.Context, s *snapshot) error {
 	report := status{AutoscalerStatus: "Running", CloudProvider: a.provider.Name()}
 	growing := false
 	for _, g := range s.groups {
-		scope := a.scopeStatus(g.nodeCounts, g.nodes, g.missing()+g.starting > 0)
-		growing = growing || g.missing()+g.starting > 0
+		scope := a.scopeStatus(g.counts, g.nodes, s.healthy(g), g.missing()+g.counts[starting] > 0)
+		growing = growing || g.missing()+g.counts[starting] > 0
 		scope.Name = g.ID()
 		scope.Health.CloudProviderTarget = new(g.TargetSize())
 		scope.Health.MinSize = new(g.MinSize())
 		scope.Health.MaxSize = new(g.MaxSize())
-		if s.now.Before(g.backoffUntil) {
+		if s.before(g.backoffUntil) {
 			scope.ScaleUp.Status = "Backoff"
 			scope.ScaleUp.BackoffInfo = map[string]string{"errorCode": "Other", "errorMessage": g.failure.Message}
 			if g.failure.OutOfResources {
@@ -86,7 +86,7 @@ func (a *autoscaler) report(ctx context.Context, s *snapshot) error {
 		}
 		report.NodeGroups = append(report.NodeGroups, scope)
 	}
-	report.ClusterWide = a.scopeStatus(s.nodeCounts, s.nodes, growing)
+	report.ClusterWide = a.scopeStatus(s.counts, s.nodes, s.halted() == "", growing)
 
 	configMap := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: statusReference.Namespace, Name: statusReference.Name}}
 	cached, exists := a.configMaps.Get(kube.KeyOf(configMap))
