@@ -22,7 +22,11 @@ func TestFlagOfZeroMeansNoneAndNotTheDefault(t *testing.T) {
 }
 
 func TestSenselessOptionsAreRefusedByName(t *testing.T) {
-	for _, arg := range []string{"--horizontal-pod-autoscaler-sync-period=0", "--horizontal-pod-autoscaler-tolerance=-1", "--oom-bump-up-ratio=NaN", "--min-replicas=0", "--updater-interval=soon"} {
+	for _, arg := range []string{
+		"--horizontal-pod-autoscaler-sync-period=0", "--horizontal-pod-autoscaler-tolerance=-1", "--oom-bump-up-ratio=NaN", "--min-replicas=0", "--updater-interval=soon",
+		"--target-cpu-percentile=90", "--recommendation-margin-fraction=-0.1", "--recommendation-margin-fraction=Inf", "--eviction-tolerance=2",
+		"--round-memory-bytes=0", "--cpu-histogram-decay-half-life=0", "--container-recommendation-max-allowed-cpu=-1", "--humanize-memory=true",
+	} {
 		flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 		new(Options).AddFlags(flags)
 		name, _, _ := strings.Cut(arg, "=")

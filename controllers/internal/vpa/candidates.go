@@ -14,8 +14,6 @@ import (
 )
 
 const (
-	// longLived is the age from which a pod is updated even though its requests are within the bounds.
-	longLived = 12 * time.Hour
 	// How long a resize may be deferred, or be under way, before the pod is evicted instead.
 	deferredTimeout = 5 * time.Minute
 	resizeTimeout   = time.Hour
@@ -31,6 +29,7 @@ type candidate struct {
 }
 
 func measure(pod *corev1.Pod, all []advice.Advice) candidate {
+	all = slices.DeleteFunc(all, func(a advice.Advice) bool { return !advice.Observed(pod, pod.Spec.Containers[a.Container].Name) })
 	c := candidate{pod: pod, advice: all}
 	for _, name := range [...]corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory} {
 		var request, target float64
@@ -57,7 +56,7 @@ func (c candidate) qualifies(policy vpav1.PodUpdatePolicy, settings Settings, no
 		return exit != nil && exit.FinishedAt.Sub(exit.StartedAt.Time) < quick
 	})
 	outside := slices.ContainsFunc(c.advice, func(a advice.Advice) bool { return a.Request == 0 || a.Request < a.Lower || a.Request > a.Upper })
-	stale := c.pod.Status.StartTime != nil && now.Sub(c.pod.Status.StartTime.Time) >= longLived && c.distance >= settings.PodUpdateThreshold
+	stale := c.pod.Status.StartTime != nil && now.Sub(c.pod.Status.StartTime.Time) >= settings.InRecommendationBoundsEvictionLifetimeThreshold && c.distance >= settings.PodUpdateThreshold
 	return c.distance > 0 && (outside || stale || quickOOM) && !slices.ContainsFunc(policy.EvictionRequirements, c.fails)
 }
 

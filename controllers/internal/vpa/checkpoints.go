@@ -32,7 +32,7 @@ func (r *recommender) historiesOf(a *autoscaler) histories {
 	}
 	known := histories{}
 	for _, saved := range r.checkpoints.By(byAutoscaler, kube.KeyOf(a).String()) {
-		if h, err := usage.Load(saved, r.window(a, saved.Spec.ContainerName)); err == nil {
+		if h, err := usage.Load(saved, r.settings.retention(a, saved.Spec.ContainerName)); err == nil {
 			known[saved.Spec.ContainerName] = h
 		} else {
 			r.Warning(runner.Reference(kube.VerticalPodAutoscalers, a), "InvalidCheckpoint", fmt.Sprintf("Checkpoint %s is ignored: %v", saved.Name, err))

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -89,6 +88,9 @@ func (r *recommender) recommend(ctx context.Context, a *autoscaler) error {
 	}
 	now := r.Clock.Now()
 	known := r.historiesOf(a)
+	for container, h := range known {
+		h.Retain(r.settings.retention(a, container)) // the policy may have changed
+	}
 	err := r.sample(ctx, a, pods, known)
 	for _, k := range kills {
 		r.historyOf(a, k.container, known).AddKill(r.withPolicy(a, k))
@@ -104,7 +106,7 @@ func (r *recommender) recommend(ctx context.Context, a *autoscaler) error {
 	}
 
 	changed := *a
-	changed.Status = statusFor(a, profile, known, len(pods), unsupported, now)
+	changed.Status = r.settings.statusFor(a, profile, known, len(pods), unsupported, now)
 	if !equality.Semantic.DeepEqual(changed.Status, a.Status) {
 		if _, err := r.writer.UpdateStatus(ctx, &changed); err != nil {
 			return err
@@ -116,16 +118,9 @@ func (r *recommender) recommend(ctx context.Context, a *autoscaler) error {
 
 func (r *recommender) historyOf(a *autoscaler, container string, known histories) *usage.History {
 	if known[container] == nil {
-		known[container] = usage.New(r.window(a, container))
+		known[container] = usage.New(r.settings.retention(a, container))
 	}
 	return known[container]
-}
-
-func (r *recommender) window(a *autoscaler, container string) time.Duration {
-	if seconds := advice.PolicyFor(a, container).MemoryAggregationIntervalSeconds; seconds != nil && *seconds > 0 {
-		return time.Duration(*seconds) * time.Second
-	}
-	return r.settings.MemoryAggregationInterval
 }
 
 func (r *recommender) sample(ctx context.Context, a *autoscaler, pods []*corev1.Pod, known histories) error {
@@ -151,7 +146,7 @@ func (r *recommender) sample(ctx context.Context, a *autoscaler, pods []*corev1.
 }
 
 func (r *recommender) withPolicy(a *autoscaler, k oomKill) usage.Kill {
-	p := advice.PolicyFor(a, k.container)
+	p := r.settings.policy(a, k.container)
 	withPolicy := usage.Kill{
 		Instance: string(k.pod), At: k.at, Request: k.request, Cap: p.MaxAllowed.Memory().Value(),
 		Ratio: r.settings.OOMBumpUpRatio, MinBump: int64(r.settings.OOMMinBumpUpBytes),

@@ -13,7 +13,7 @@ import (
 	"github.com/miniplane/miniplane/internal/model/advice"
 )
 
-func statusFor(a *autoscaler, profile usage.Profile, known histories, pods int, unsupported error, now time.Time) vpav1.VerticalPodAutoscalerStatus {
+func (s *Settings) statusFor(a *autoscaler, profile usage.Profile, known histories, pods int, unsupported error, now time.Time) vpav1.VerticalPodAutoscalerStatus {
 	var status vpav1.VerticalPodAutoscalerStatus
 	add := func(conditionType vpav1.VerticalPodAutoscalerConditionType, state corev1.ConditionStatus, reason, message string) {
 		c := vpav1.VerticalPodAutoscalerCondition{Type: conditionType, Status: state, Reason: reason, Message: message, LastTransitionTime: metav1.NewTime(now)}
@@ -27,9 +27,8 @@ func statusFor(a *autoscaler, profile usage.Profile, known histories, pods int, 
 	containers := slices.DeleteFunc(slices.Sorted(maps.Keys(known)), func(name string) bool { return len(advice.PolicyFor(a, name).Resources()) == 0 })
 	status.Recommendation = &vpav1.RecommendedPodResources{}
 	for _, name := range containers {
-		cpu, memory := known[name].Estimate(profile)
 		status.Recommendation.ContainerRecommendations = append(status.Recommendation.ContainerRecommendations,
-			advice.PolicyFor(a, name).Recommendation(name, cpu, memory, len(containers)))
+			s.recommendation(a, name, len(containers), known[name], profile))
 	}
 
 	var reason, message string

@@ -26,18 +26,6 @@ const (
 	updaterPhase     = 3 * time.Second
 )
 
-// Settings are upstream's flags.
-type Settings struct {
-	RecommenderInterval, UpdaterInterval time.Duration
-	MemoryAggregationInterval            time.Duration
-	EvictAfterOOMThreshold               time.Duration
-	OOMBumpUpRatio, OOMMinBumpUpBytes    float64
-	PodUpdateThreshold                   float64
-	EvictionTolerance, EvictionRateLimit float64
-	EvictionRateBurst                    int
-	MinReplicas                          int
-}
-
 type autoscaler = vpav1.VerticalPodAutoscaler
 
 // targets ties autoscalers to their pods, by way of owner references.

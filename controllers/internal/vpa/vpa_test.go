@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 
+	"github.com/miniplane/miniplane/controllers/internal/vpa/usage"
 	"github.com/miniplane/miniplane/internal/model/advice"
 )
 
@@ -45,16 +46,16 @@ func podWith(request, limit string) *corev1.Pod {
 }
 
 func TestFloorsAndClamps(t *testing.T) {
-	tiny := advice.Range{Lower: 1, Target: 11, Upper: 20}
-	if got := (advice.Policy{}).Recommendation("main", tiny, tiny, 1); got.Target.Cpu().MilliValue() != 25 || got.LowerBound.Memory().Value() != 262144000 {
+	tiny := steady(1, 1<<20)
+	if got := usual().recommendation(recommending(), "main", 1, tiny, usage.Default); got.Target.Cpu().MilliValue() != 25 || got.LowerBound.Memory().Value() != 262144000 {
 		t.Errorf("VC2: got %v", got)
 	}
 	p := advice.Policy{ContainerResourcePolicy: vpav1.ContainerResourcePolicy{MinAllowed: cpu("50m"), MaxAllowed: cpu("400m"), ControlledResources: &[]corev1.ResourceName{corev1.ResourceCPU}}}
-	got := p.Recommendation("main", advice.Range{Lower: 1, Target: 587, Upper: 1000}, tiny, 2)
+	got := p.Recommendation("main", advice.Range{Lower: 1, Target: 587, Upper: 1000}, advice.Range{}, advice.Shape{Least: 12}, advice.Shape{})
 	if told := fmt.Sprint(got.LowerBound.Cpu(), got.Target.Cpu(), got.UpperBound.Cpu(), got.UncappedTarget.Cpu(), len(got.Target)); told != "50m 400m 400m 587m 1" {
 		t.Errorf("clamped: got %s", told)
 	}
-	if got := (advice.Policy{}).Recommendation("main", tiny, tiny, 2); got.Target.Memory().Value() != 125<<20 {
+	if got := usual().recommendation(recommending(), "main", 2, tiny, usage.Default); got.Target.Memory().Value() != 125<<20 {
 		t.Errorf("one of two containers: got %v", got.Target)
 	}
 }
@@ -70,6 +71,7 @@ func TestRequestsAndLimitsThatAPodIsGiven(t *testing.T) {
 		"VC6 in proportion":           {nil, "200m", "500m", "", "587m 1467m"},
 		"VC6 RequestsOnly":            {policies{{ContainerName: "*", ControlledValues: new(vpav1.ContainerControlledValuesRequestsOnly)}}, "200m", "500m", "", "500m 500m"},
 		"VC6 maxAllowed":              {capped, "200m", "500m", "", "400m 1"},
+		"a maximum of 0 is none":      {policies{{ContainerName: "*", MaxAllowed: cpu("0")}}, "200m", "", "", "587m 0"},
 		"no limit stays none":         {nil, "200m", "", "", "587m 0"},
 		"a limit without a request":   {nil, "", "500m", "", "587m 587m"},
 		"a name replaces the star":    {append(policies{{ContainerName: "main"}}, capped...), "200m", "", "", "587m 0"},
@@ -129,7 +131,7 @@ func TestAPodThatFitsALimitRangeIsLeftAlone(t *testing.T) {
 			if kind == corev1.LimitTypePod {
 				limited += pod.Spec.Containers[1].Resources.Limits.Cpu().MilliValue() + 100
 			}
-			again := measure(pod, advice.For(a, pod, ranges)).qualifies(vpav1.PodUpdatePolicy{}, Settings{PodUpdateThreshold: 0.1}, time.Time{})
+			again := measure(pod, advice.For(a, pod, ranges)).qualifies(vpav1.PodUpdatePolicy{}, *usual(), time.Time{})
 			if limited > 500 || limited < 490 || again {
 				t.Errorf("%s, from a limit of %dm: the limit is %dm; disrupted again: %v", kind, limit, limited, again)
 			}
@@ -143,7 +145,7 @@ func measured(request string) candidate {
 }
 
 func TestWhichPodsAreWorthDisrupting(t *testing.T) {
-	settings := Settings{PodUpdateThreshold: 0.1, EvictAfterOOMThreshold: 10 * time.Minute}
+	settings := *usual()
 	only := func(change vpav1.EvictionChangeRequirement) vpav1.PodUpdatePolicy {
 		return vpav1.PodUpdatePolicy{EvictionRequirements: []*vpav1.EvictionRequirement{{Resources: []corev1.ResourceName{corev1.ResourceCPU}, ChangeRequirement: change}}}
 	}

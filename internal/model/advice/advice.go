@@ -72,33 +72,42 @@ func (p Policy) Resources() []corev1.ResourceName {
 
 func (p Policy) clamp(name corev1.ResourceName, amount int64) int64 {
 	least, _ := AmountOf(p.MinAllowed, name)
-	if most, ok := AmountOf(p.MaxAllowed, name); ok {
+	if most, ok := AmountOf(p.MaxAllowed, name); ok && most > 0 { // upstream takes 0 for no maximum
 		return min(max(amount, least), most)
 	}
 	return max(amount, least)
 }
 
-// The least that is recommended for a pod.
-const (
-	leastMillicores = 25
-	leastBytes      = 250 << 20
-)
-
 // Range is a recommended request, with the bounds within which a request is good enough.
 type Range struct{ Lower, Target, Upper int64 }
 
+// Shape is what is done to an estimate of one resource before the policy has its say.
+type Shape struct {
+	// Least is a floor, and the result is rounded up to a multiple of each of Steps in turn.
+	Least int64
+	Steps []int64
+}
+
+func (s Shape) apply(amount int64) int64 {
+	amount = max(amount, s.Least)
+	for _, step := range s.Steps {
+		amount += (step - amount%step) % step
+	}
+	return amount
+}
+
 // Recommendation words an estimate for one of a pod's containers.
-func (p Policy) Recommendation(container string, cpu, memory Range, containers int) vpav1.RecommendedContainerResources {
+func (p Policy) Recommendation(container string, cpu, memory Range, cpuShape, memoryShape Shape) vpav1.RecommendedContainerResources {
 	r := vpav1.RecommendedContainerResources{ContainerName: container}
 	for _, name := range p.Resources() {
-		estimate, least := memory, int64(leastBytes/containers)
+		estimate, shape := memory, memoryShape
 		if name == corev1.ResourceCPU {
-			estimate, least = cpu, int64(leastMillicores/containers)
+			estimate, shape = cpu, cpuShape
 		}
-		setAmount(&r.UncappedTarget, name, max(estimate.Target, least))
-		setAmount(&r.Target, name, p.clamp(name, max(estimate.Target, least)))
-		setAmount(&r.LowerBound, name, p.clamp(name, max(estimate.Lower, least)))
-		setAmount(&r.UpperBound, name, p.clamp(name, max(estimate.Upper, least)))
+		setAmount(&r.UncappedTarget, name, shape.apply(estimate.Target))
+		setAmount(&r.Target, name, p.clamp(name, shape.apply(estimate.Target)))
+		setAmount(&r.LowerBound, name, p.clamp(name, shape.apply(estimate.Lower)))
+		setAmount(&r.UpperBound, name, p.clamp(name, shape.apply(estimate.Upper)))
 	}
 	return r
 }

@@ -3,12 +3,23 @@ package advice
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 )
+
+// observedAnnotation lists the containers that a pod had when the webhook saw it.
+const observedAnnotation = "vpaObservedContainers"
+
+// Observed reports whether the webhook would size a container of a pod's replacement. One that a
+// later webhook injects is out of its reach.
+func Observed(pod *corev1.Pod, container string) bool {
+	list, ok := pod.Annotations[observedAnnotation]
+	return !ok || slices.Contains(strings.Split(list, ", "), container)
+}
 
 // Review is the webhook's answer for a new pod: a patch that writes its autoscaler's recommendation into it.
 func Review(c Cluster, request *admissionv1.AdmissionRequest) (*admissionv1.AdmissionResponse, error) {
@@ -53,7 +64,7 @@ func patchFor(autoscalerName string, pod *corev1.Pod, all []Advice) (patch []add
 			patch = append(patch, addition{"add", fmt.Sprintf("/spec/containers/%d/resources", i), container.Resources})
 		}
 	}
-	annotations := labels.Merge(pod.Annotations, labels.Set{"vpaObservedContainers": strings.Join(observed, ", ")})
+	annotations := labels.Merge(pod.Annotations, labels.Set{observedAnnotation: strings.Join(observed, ", ")})
 	if len(updates) > 0 {
 		annotations["vpaUpdates"] = fmt.Sprintf("Pod resources updated by %s: %s", autoscalerName, strings.Join(updates, "; "))
 	}

@@ -195,6 +195,7 @@ func VerticalPodAutoscaler(vpa *vpav1.VerticalPodAutoscaler) field.ErrorList {
 	} else {
 		r.reference(specPath.Child("targetRef"), spec.TargetRef.Kind, spec.TargetRef.Name)
 	}
+	r.startupBoost(specPath, spec.StartupBoost)
 	if len(spec.Recommenders) > 1 {
 		r.add(field.TooMany(specPath.Child("recommenders"), len(spec.Recommenders), 1))
 	} else if slices.Contains(spec.Recommenders, nil) {
@@ -206,6 +207,7 @@ func VerticalPodAutoscaler(vpa *vpav1.VerticalPodAutoscaler) field.ErrorList {
 		if fewest := ptr.Deref(policy.MinReplicas, 1); fewest < 1 {
 			r.invalid(at.Child("minReplicas"), fewest, "must be at least 1")
 		}
+		positive(&r, at.Child("evictAfterOOMSeconds"), policy.EvictAfterOOMSeconds, "must be at least 1")
 		for i, rule := range policy.EvictionRequirements {
 			needOneOf(&r, at.Child("evictionRequirements").Index(i).Child("changeRequirement"),
 				ptr.Deref(rule, vpav1.EvictionRequirement{}).ChangeRequirement, vpav1.TargetHigherThanRequests, vpav1.TargetLowerThanRequests)
@@ -217,6 +219,13 @@ func VerticalPodAutoscaler(vpa *vpav1.VerticalPodAutoscaler) field.ErrorList {
 	return r.errs
 }
 
+// startupBoost refuses what would be stored and have no effect.
+func (r *report) startupBoost(at *field.Path, boost *vpav1.StartupBoost) {
+	if boost != nil {
+		r.forbidden(at.Child("startupBoost"), "is newer than VPA 1.5, and miniplane boosts no pod: remove it")
+	}
+}
+
 func (r *report) containerPolicy(at *field.Path, policy vpav1.ContainerResourcePolicy) {
 	r.present(at.Child("containerName"), policy.ContainerName)
 	oneOfIfSet(r, at.Child("mode"), policy.Mode, vpav1.ContainerScalingModeAuto, vpav1.ContainerScalingModeOff)
@@ -225,6 +234,15 @@ func (r *report) containerPolicy(at *field.Path, policy vpav1.ContainerResourceP
 	for i, name := range ptr.Deref(policy.ControlledResources, nil) {
 		oneOf(r, at.Child("controlledResources").Index(i), name, corev1.ResourceCPU, corev1.ResourceMemory)
 	}
+	r.startupBoost(at, policy.StartupBoost)
+	if ratio := policy.OOMBumpUpRatio; ratio != nil && (ratio.CmpInt64(1) < 0 || ratio.CmpInt64(1000) > 0) {
+		r.invalid(at.Child("oomBumpUpRatio"), ratio.String(), "must be from 1 to 1000")
+	}
+	if bump := policy.OOMMinBumpUp; bump != nil && (bump.Sign() < 0 || bump.CmpInt64(1e14) > 0) {
+		r.invalid(at.Child("oomMinBumpUp"), bump.String(), "must be from 0 to 100T")
+	}
+	positive(r, at.Child("memoryAggregationIntervalSeconds"), policy.MemoryAggregationIntervalSeconds, "must be at least 1")
+	positive(r, at.Child("memoryAggregationIntervalCount"), policy.MemoryAggregationIntervalCount, "must be at least 1")
 	r.computeResources(at.Child("minAllowed"), policy.MinAllowed)
 	r.computeResources(at.Child("maxAllowed"), policy.MaxAllowed)
 	for name, least := range policy.MinAllowed {

@@ -38,9 +38,9 @@ func (h *History) Save(checkpoint *vpav1.VerticalPodAutoscalerCheckpoint, now ti
 }
 
 // Load reads a checkpoint, ours or upstream's.
-func Load(checkpoint *vpav1.VerticalPodAutoscalerCheckpoint, window time.Duration) (*History, error) {
+func Load(checkpoint *vpav1.VerticalPodAutoscalerCheckpoint, r Retention) (*History, error) {
 	status := checkpoint.Status
-	h := New(window)
+	h := New(r)
 	if status.Version != checkpointVersion {
 		return nil, fmt.Errorf("its version is %q, not %s", status.Version, checkpointVersion)
 	}
@@ -52,6 +52,9 @@ func Load(checkpoint *vpav1.VerticalPodAutoscalerCheckpoint, window time.Duratio
 		if parseErr != nil || !h.valid() {
 			err = errors.Join(err, fmt.Errorf("its annotation %s is damaged", extraAnnotation))
 		}
+	}
+	if err == nil {
+		h.Retain(r) // it may have been saved under other settings
 	}
 	return h, err
 }
@@ -69,5 +72,5 @@ func (e *extra) valid() bool {
 			}
 		}
 	}
-	return e.Slices != nil && e.Instances != nil
+	return e.Window > 0 && e.Slices != nil && e.Instances != nil
 }

@@ -13,8 +13,7 @@ import (
 const (
 	buckets = 176
 	// Each bucket is this much wider than the one before.
-	growth   = 1.05
-	halfLife = 24 * time.Hour
+	growth = 1.05
 	// negligible is the weight below which a bucket counts as empty.
 	negligible = 1e-4
 	// maxHalfLives keeps weights far from overflowing.
@@ -39,23 +38,24 @@ func (r bucketScale) end(bucket int) float64 {
 	return float64(r) * (math.Pow(growth, float64(bucket+1)) - 1) / (growth - 1)
 }
 
-// decaying is a histogram in which a sample weighs twice as much as one that is a day older.
+// decaying is a histogram in which a sample weighs twice as much as one that is a half-life older.
 type decaying struct {
 	weights   [buckets]float64
 	reference time.Time
+	halfLife  time.Duration
 }
 
 // add adds weight to a bucket, or with a negative one takes back what was added.
 func (h *decaying) add(bucket int, weight float64, at time.Time) {
-	if at.Sub(h.reference) > maxHalfLives*halfLife {
-		reference := at.Truncate(halfLife)
-		fade := math.Exp2(-float64(reference.Sub(h.reference)) / float64(halfLife))
+	if at.Sub(h.reference) > maxHalfLives*h.halfLife {
+		reference := at.Truncate(h.halfLife)
+		fade := math.Exp2(-float64(reference.Sub(h.reference)) / float64(h.halfLife))
 		for i := range h.weights {
 			h.weights[i] *= fade
 		}
 		h.reference = reference
 	}
-	weight *= math.Exp2(float64(at.Sub(h.reference)) / float64(halfLife))
+	weight *= math.Exp2(float64(at.Sub(h.reference)) / float64(h.halfLife))
 	h.weights[bucket] += weight
 	if weight < 0 && h.weights[bucket] < -weight*negligible {
 		h.weights[bucket] = 0

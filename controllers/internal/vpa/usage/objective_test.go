@@ -56,7 +56,7 @@ func TestStrictIsSafeAndTightOnItsHistory(t *testing.T) {
 	// Forty pods for three days make over a hundred windows, so that the largest peak may be left out.
 	for name, load := range map[string]shape{"constant": constant, "daily": daily, "bursty": bursty, "heavy tail": noisy} {
 		for _, size := range []struct{ pods, days, step int }{{1, 8, 1}, {3, 1, 1}, {40, 3, 30}} {
-			h := New(day)
+			h := New(byDay)
 			var cpu, peaks []int64
 			for pod := range size.pods {
 				use := draw(load, uint64(pod), size.days*1440/size.step)
@@ -69,7 +69,7 @@ func TestStrictIsSafeAndTightOnItsHistory(t *testing.T) {
 				}
 			}
 			h.Expire(minute(size.days*1440-1), func(string) bool { return true })
-			cpuRange, memoryRange := restarted(t, h).Estimate(Strict)
+			cpuRange, memoryRange := restarted(t, h).Estimate(Strict, usual)
 			if 100*above(cpu, 0.95*float64(cpuRange.Target)) >= len(cpu) || 100*above(peaks, float64(memoryRange.Target)) >= len(peaks) {
 				t.Errorf("%s %v: %v and %v are not safe", name, size, cpuRange, memoryRange)
 			}
@@ -94,7 +94,7 @@ func TestManualTellsHowTheProfilesFareNextDay(t *testing.T) {
 			use := draw(load, seed, week+1440)
 			h := fed(week, func(i int) (int64, int64) { return use.cpu[i], use.memory[i] })
 			for profile, sums := range percent {
-				cpu, memory := h.Estimate(profile)
+				cpu, memory := h.Estimate(profile, usual)
 				for i, share := range [...]float64{
 					float64(above(use.cpu[week:], 0.95*float64(cpu.Target))) / 1440, unused(use.cpu[week:], cpu.Target),
 					float64(min(above(use.memory[week:], float64(memory.Target)), 1)), unused(use.memory[week:], memory.Target),

@@ -3,19 +3,26 @@
 package usage
 
 import (
+	"cmp"
 	"maps"
 	"time"
 )
 
-const (
-	cpuWeight = 0.1
-	// keptWindows is how many windows the strict profile looks back, and how long a history lasts without samples.
-	keptWindows = 8
-)
+const cpuWeight = 0.1
+
+// Retention says how a history is kept.
+type Retention struct {
+	// Window is the time of which one memory peak is kept for each instance.
+	Window time.Duration
+	// Windows is how many of them the strict profile looks back, and how long a history lasts without samples.
+	Windows int
+	// In a half-life a sample loses half of its weight.
+	CPUHalfLife, MemoryHalfLife time.Duration
+}
 
 // History is the samples of one container name.
 type History struct {
-	window      time.Duration
+	windows     int
 	cpu, memory decaying
 	span        span
 	extra
@@ -23,6 +30,8 @@ type History struct {
 
 // extra is what a checkpoint has no fields for.
 type extra struct {
+	// Window is the length of a slice.
+	Window time.Duration `json:"window,omitempty"`
 	// Origin is the start of the first slice.
 	Origin time.Time `json:"origin"`
 	// Slices holds plain counts, for each window since Origin that is still kept.
@@ -67,9 +76,38 @@ type instance struct {
 	Peak     int64 `json:"peak"`
 }
 
-// New returns an empty history, which keeps one memory peak for each instance and window.
-func New(window time.Duration) *History {
-	return &History{window: window, extra: extra{Slices: map[int]*slice{}, Instances: map[string]*instance{}}}
+// New returns an empty history.
+func New(r Retention) *History {
+	h := &History{extra: extra{Window: r.Window, Slices: map[int]*slice{}, Instances: map[string]*instance{}}}
+	h.Retain(r)
+	return h
+}
+
+// Retain changes how the history is kept from now on. Another length of window ends the open ones.
+func (h *History) Retain(r Retention) {
+	h.windows, h.cpu.halfLife, h.memory.halfLife = r.Windows, r.CPUHalfLife, r.MemoryHalfLife
+	if h.Window == r.Window {
+		return
+	}
+	slices, length := h.Slices, h.Window
+	h.Slices, h.Window = map[int]*slice{}, r.Window
+	for n, old := range slices {
+		s := h.sliceAt(cmp.Or(old.Last, h.Origin.Add(time.Duration(n)*length)))
+		s.join(old.span)
+		for bucket, count := range old.CPU {
+			s.CPU[bucket] += count
+		}
+		for bucket, count := range old.Memory {
+			s.Memory[bucket] += count
+		}
+	}
+	for id, i := range h.Instances {
+		if i.LastSample.IsZero() {
+			delete(h.Instances, id)
+		} else {
+			*i = instance{LastSample: i.LastSample, WindowEnd: i.LastSample}
+		}
+	}
 }
 
 // Add takes in a sample of one instance, unless it has seen one as new.
@@ -109,7 +147,7 @@ func (h *History) AddKill(k Kill) {
 		h.CappedAt = 0
 	}
 	i := h.instance(k.Instance, k.At)
-	if i.WindowEnd.Sub(k.At) > h.window+lateKill {
+	if i.WindowEnd.Sub(k.At) > h.Window+lateKill {
 		return
 	}
 	if k.Cap > 0 && k.Request >= k.Cap {
@@ -136,7 +174,7 @@ func (h *History) instance(id string, at time.Time) *instance {
 		h.Instances[id] = i
 	}
 	if !at.Before(i.WindowEnd) {
-		i.WindowEnd = i.WindowEnd.Add(at.Sub(i.WindowEnd).Truncate(h.window) + h.window)
+		i.WindowEnd = i.WindowEnd.Add(at.Sub(i.WindowEnd).Truncate(h.Window) + h.Window)
 		i.Measured, i.Peak = 0, 0
 	}
 	return i
@@ -161,7 +199,7 @@ func (h *History) raisePeak(i *instance, memory int64) {
 	counts[bucket]++
 }
 
-func (h *History) sliceNumber(at time.Time) int { return int(at.Sub(h.Origin) / h.window) }
+func (h *History) sliceNumber(at time.Time) int { return int(at.Sub(h.Origin) / h.Window) }
 
 func (h *History) sliceAt(at time.Time) *slice {
 	n := h.sliceNumber(at)
@@ -173,11 +211,11 @@ func (h *History) sliceAt(at time.Time) *slice {
 
 // Expire forgets what is too old, and the instances that are gone. It reports whether anything is left.
 func (h *History) Expire(now time.Time, exists func(instance string) bool) bool {
-	maps.DeleteFunc(h.Slices, func(n int, _ *slice) bool { return n <= h.sliceNumber(now)-keptWindows })
+	maps.DeleteFunc(h.Slices, func(n int, _ *slice) bool { return n <= h.sliceNumber(now)-h.windows })
 	maps.DeleteFunc(h.Instances, func(id string, _ *instance) bool { return !exists(id) })
 	last := h.Origin
 	if h.span.Last.After(last) {
 		last = h.span.Last
 	}
-	return now.Sub(last) < keptWindows*h.window
+	return int(now.Sub(last)/h.Window) < h.windows
 }

@@ -19,11 +19,17 @@ const (
 
 var start = time.Date(2025, 1, 1, 0, 0, 0, 0, time.UTC)
 
+// Upstream's defaults.
+var (
+	byDay = Retention{Window: day, Windows: 8, CPUHalfLife: day, MemoryHalfLife: day}
+	usual = Tuning{CPU: ResourceTuning{0.5, 0.9, 0.95, day}, Memory: ResourceTuning{0.5, 0.9, 0.95, day}, Margin: 0.15}
+)
+
 func minute(i int) time.Time { return start.Add(time.Duration(i) * time.Minute) }
 
 // fed returns the history of one instance that was sampled once a minute.
 func fed(samples int, usage func(i int) (millicores, memory int64)) *History {
-	h := New(day)
+	h := New(byDay)
 	for i := range samples {
 		millicores, memory := usage(i)
 		h.Add("pod", minute(i), millicores, memory)
@@ -43,13 +49,13 @@ func cpuOf(usage func(i int) bool) func(int) (int64, int64) {
 
 func TestSteadyUse(t *testing.T) {
 	h := fed(1441, func(int) (int64, int64) { return 500, 1024 * mi })
-	if cpu, memory := h.Estimate(Default); cpu != (advice.Range{Lower: 585, Target: 587, Upper: 1174}) || memory.Target != 1238659775 {
+	if cpu, memory := h.Estimate(Default, usual); cpu != (advice.Range{Lower: 585, Target: 587, Upper: 1174}) || memory.Target != 1238659775 {
 		t.Errorf("VC1, default: got %v and %v", cpu, memory)
 	}
-	if cpu, memory := h.Estimate(Strict); cpu != (advice.Range{Lower: 537, Target: 539, Upper: 1078}) || memory.Target != 1077095458 {
+	if cpu, memory := h.Estimate(Strict, usual); cpu != (advice.Range{Lower: 537, Target: 539, Upper: 1078}) || memory.Target != 1077095458 {
 		t.Errorf("VC1, strict: got %v and %v", cpu, memory)
 	}
-	if cpu, _ := fed(1, cpuOf(func(int) bool { return true })).Estimate(Default); cpu != (advice.Range{Lower: 0, Target: 1168, Upper: 1e14}) {
+	if cpu, _ := fed(1, cpuOf(func(int) bool { return true })).Estimate(Default, usual); cpu != (advice.Range{Lower: 0, Target: 1168, Upper: 1e14}) {
 		t.Errorf("without confidence: got %v", cpu)
 	}
 }
@@ -68,8 +74,8 @@ func TestCPUTargets(t *testing.T) {
 		"the day after":             {8*1440 + 1, func(i int) bool { return i < 1440 }, 247, 228},
 	} {
 		h := fed(tc.samples, cpuOf(tc.high))
-		normal, _ := h.Estimate(Default)
-		strict, _ := h.Estimate(Strict)
+		normal, _ := h.Estimate(Default, usual)
+		strict, _ := h.Estimate(Strict, usual)
 		if normal.Target != tc.normal || strict.Target != tc.strict {
 			t.Errorf("%s: got %d and %d, want %d and %d", name, normal.Target, strict.Target, tc.normal, tc.strict)
 		}
@@ -79,7 +85,7 @@ func TestCPUTargets(t *testing.T) {
 func TestSampleCountsOnceAndHistoryExpires(t *testing.T) {
 	h := fed(2, cpuOf(func(int) bool { return false }))
 	h.Add("pod", minute(1), 9000, mi)
-	if cpu, _ := h.Estimate(Strict); cpu.Target != 228 {
+	if cpu, _ := h.Estimate(Strict, usual); cpu.Target != 228 {
 		t.Errorf("a repeated sample counts: %v", cpu)
 	}
 	gone := func(string) bool { return false }
@@ -93,7 +99,7 @@ func killAt(i int, request, limit int64) Kill {
 }
 
 func memoryTarget(h *History, profile Profile) int64 {
-	_, memory := h.Estimate(profile)
+	_, memory := h.Estimate(profile, usual)
 	return memory.Target
 }
 
@@ -116,7 +122,7 @@ func TestKillRaisesMemoryOnce(t *testing.T) {
 
 func TestOnlyTheFirstKillAtTheCapCounts(t *testing.T) {
 	const limit = 300 * mi
-	h := New(day)
+	h := New(byDay)
 	for i := 0; i < 10*1440; i += 720 {
 		h.Add("pod", minute(i), 1, 250*mi)
 		h.AddKill(killAt(i, limit, limit))
@@ -140,7 +146,7 @@ func restarted(t *testing.T, h *History) *History {
 	saveErr := h.Save(&saved, start)
 	text, encodeErr := json.Marshal(saved)
 	decodeErr := json.Unmarshal(text, &read)
-	loaded, err := Load(&read, day)
+	loaded, err := Load(&read, byDay)
 	if err := errors.Join(saveErr, encodeErr, decodeErr, err); err != nil {
 		t.Fatal(err)
 	}
@@ -154,9 +160,28 @@ func TestCheckpointKeepsEstimatesAndOpenWindows(t *testing.T) {
 		history.Add("pod", minute(3000), 100, 5000*mi)
 	}
 	for _, profile := range []Profile{Default, Strict} {
-		if got, want := fmt.Sprint(loaded.Estimate(profile)), fmt.Sprint(h.Estimate(profile)); got != want {
+		if got, want := fmt.Sprint(loaded.Estimate(profile, usual)), fmt.Sprint(h.Estimate(profile, usual)); got != want {
 			t.Errorf("%s: got %s, want %s", profile, got, want)
 		}
+	}
+}
+
+func TestAnotherWindowKeepsTheSamplesAndThenAgesThem(t *testing.T) {
+	h := fed(600, cpuOf(func(i int) bool { return i < 300 }))
+	hourly := byDay
+	hourly.Window, hourly.Windows = time.Hour, 2
+	h.Retain(hourly)
+	strictAt := func(i int) int64 {
+		h.Add("pod", minute(i), 200, mi)
+		h.Expire(minute(i), func(string) bool { return true })
+		cpu, _ := h.Estimate(Strict, usual)
+		return cpu.Target
+	}
+	if soon, later := strictAt(600), strictAt(720); soon != 1070 || later != 228 {
+		t.Errorf("got %d, and two windows later %d", soon, later)
+	}
+	if h.Expire(minute(840), func(string) bool { return true }) {
+		t.Error("it lasts over two windows without a sample")
 	}
 }
 
@@ -171,11 +196,11 @@ func TestDamagedCheckpointsAreRefused(t *testing.T) {
 		"count":       func(c *checkpoint) { c.Annotations[extraAnnotation] = `{"slices":{"0":{"cpu":{"-1":1},"memory":{}}}}` },
 	} {
 		var saved checkpoint
-		if err := New(day).Save(&saved, start); err != nil {
+		if err := New(byDay).Save(&saved, start); err != nil {
 			t.Fatal(err)
 		}
 		damage(&saved)
-		if _, err := Load(&saved, day); err == nil {
+		if _, err := Load(&saved, byDay); err == nil {
 			t.Errorf("a bad %s is accepted", name)
 		}
 	}
