@@ -61,6 +61,8 @@ type Setup struct {
 	Name string
 	// Nodes, if set, sizes the default node group.
 	Nodes *int
+	// Dump, if set, is what a new cluster starts as.
+	Dump *Dump
 	// WithParts says that the other parts run in this process, with the same Env.
 	WithParts bool
 	// StandIn is nil but in the place of kube-apiserver.

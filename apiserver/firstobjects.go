@@ -16,7 +16,7 @@ import (
 
 // cluster says which objects the server starts with.
 func (s *Server) cluster() bootstrap.Cluster {
-	c := bootstrap.Cluster{ControlNode: s.setup.Name, Nodes: s.setup.Nodes, Services: s.serviceRanges(), Serves: s.catalog.Serves}
+	c := bootstrap.Cluster{ControlNode: s.setup.Name, Nodes: s.setup.Nodes, Dump: s.setup.Dump, Services: s.serviceRanges(), Serves: s.catalog.Serves}
 	standIn := s.setup.StandIn
 	if standIn == nil {
 		authority := string(s.setup.Authority.CACert)

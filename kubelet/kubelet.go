@@ -18,9 +18,14 @@ import (
 	"strings"
 
 	"github.com/spf13/pflag"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	miniplanev1 "github.com/miniplane/miniplane/api/v1"
 	"github.com/miniplane/miniplane/internal/model/machine"
+	"github.com/miniplane/miniplane/internal/protocol/kubeletapi"
+	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/internal/runtime/runner"
 	"github.com/miniplane/miniplane/kubelet/internal/cloud"
 	"github.com/miniplane/miniplane/kubelet/internal/host"
@@ -44,9 +49,19 @@ type Options struct {
 	Nodes []string
 	// AllowedUnsafeSysctls are the sysctls that pods may set beside the safe ones. A name may end in *.
 	AllowedUnsafeSysctls []string
+
+	// The rest is for a scenario that runs in this process.
+
+	// FaultOfNewNode, if set, gives the fault with which a node arrives.
+	FaultOfNewNode func(*corev1.Node) miniplanev1.NodeFault
+	// LendMeter, if set, is handed what the kubelet's port answers about usage, which a scenario asks too often to call for.
+	LendMeter func(Meter)
 }
 
-// AddFlags adds a flag for each option but DataDir, which belongs to the command.
+// Meter returns the usage of the running pods that match. An empty namespace or name matches all.
+type Meter func(kube.Key, labels.Selector) kubeletapi.Usage
+
+// AddFlags adds a flag for each option but DataDir, which belongs to the command, and a scenario's.
 func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.Name, "hostname-override", cmp.Or(o.Name, machine.FirstHost), "name of the kubelet's host, which its nodes carry in the label miniplane.dev/host")
 	flags.StringVar(&o.Listen, "kubelet-listen", cmp.Or(o.Listen, defaultListen), "address at which the apiserver reaches the kubelet")
@@ -67,7 +82,12 @@ func Register(r *runner.Runner, o Options) error {
 	r = r.Named("kubelet")
 	folders := registerFolders(r, o.DataDir)
 	h := host.New(r.Named("kubelet"), name) // named again, so that heartbeats do not queue behind pods
-	port := server.New(r, pods.Register(r, h, folders, sysctls), folders)
+	h.FaultOfNewNode = o.FaultOfNewNode
+	manager := pods.Register(r, h, folders, sysctls)
+	if o.LendMeter != nil {
+		o.LendMeter(manager.PodUsage)
+	}
+	port := server.New(r, manager, folders)
 	r.OnStart(func(context.Context) (err error) {
 		h.Endpoint, err = port.Listen(cmp.Or(o.Listen, defaultListen))
 		return err

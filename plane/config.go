@@ -43,6 +43,9 @@ type Config struct {
 	KubeconfigName string
 	// FromSnapshot is a file to fill an empty DataDir from.
 	FromSnapshot string
+	// Dump is what a new cluster starts as, and DumpedAt the time before which its clock must not stand.
+	Dump     *apiserver.Dump
+	DumpedAt time.Time
 	// Join makes this one more control node of a cluster, unless it is that already.
 	Join *Invitation
 

@@ -62,11 +62,11 @@ func Start(ctx context.Context, config Config) (_ *Control, err error) {
 	config.Log = cmp.Or(config.Log, slog.New(slog.DiscardHandler))
 	c := &Control{config: config}
 	c.life, c.fail = context.WithCancelCause(context.WithoutCancel(ctx))
-	var joining bool
+	var joining, loading bool
 	var withdraw func() error
 	defer func() {
 		if err != nil {
-			err = errors.Join(err, c.abandon(joining, withdraw))
+			err = errors.Join(err, c.abandon(joining || loading, withdraw))
 		}
 	}()
 	ctx, cancel := c.Bound(ctx)
@@ -78,6 +78,7 @@ func Start(ctx context.Context, config Config) (_ *Control, err error) {
 	if joining, err = c.prepare(ctx); err != nil {
 		return nil, err
 	}
+	loading = config.Dump != nil
 	if joining {
 		if withdraw, err = c.join(ctx); err != nil {
 			return nil, err
@@ -105,13 +106,13 @@ func Start(ctx context.Context, config Config) (_ *Control, err error) {
 	return c, nil
 }
 
-// abandon ends a start that has failed, and leaves nothing of a join.
-func (c *Control) abandon(joining bool, withdraw func() error) (err error) {
+// abandon ends a start that has failed, and leaves nothing of a join or of a dump.
+func (c *Control) abandon(newcomer bool, withdraw func() error) (err error) {
 	if withdraw != nil {
 		err = withdraw() // while its member still runs, in case that has a vote already
 	}
 	c.Stop()
-	if joining && err == nil {
+	if newcomer && err == nil {
 		err = c.state.clear()
 	}
 	return err
@@ -182,6 +183,9 @@ func (c *Control) prepare(ctx context.Context) (joining bool, err error) {
 	if c.node, err = c.state.node(); err != nil {
 		return false, err
 	}
+	if c.config.Dump != nil && (c.state.has(memberDir) || c.node.Joined) {
+		return false, fmt.Errorf("data folder %s already holds a cluster, which a dump never replaces: choose another --data-dir, add --ephemeral, or leave out --from-dump to go on with that one", c.state.dir)
+	}
 	server := &c.config.APIServer
 	if c.config.Join != nil {
 		if joining, err = c.config.Join.check(c.state, c.node); err != nil {
@@ -245,6 +249,7 @@ func (c *Control) openStore(ctx context.Context) (*store.Store, error) {
 func (c *Control) startServer(ctx context.Context, objects *store.Store) (_ runner.Env, err error) {
 	offset, reached := apiserver.ClockOffset(objects)
 	c.Clock = clock.New(offset)
+	c.Clock.AdvanceTo(c.config.DumpedAt)
 	if !c.config.PausedAt.IsZero() {
 		c.Clock = clock.NewPaused(c.config.PausedAt)
 		c.Clock.AdvanceTo(reached)
@@ -254,7 +259,7 @@ func (c *Control) startServer(ctx context.Context, objects *store.Store) (_ runn
 	c.Server, err = apiserver.Start(ctx, c.config.APIServer, apiserver.Setup{
 		Env: env, Store: objects, Member: c.member, Authority: c.authority, Registry: registry,
 		Listener: c.api, URL: c.api.url(), OpenPeers: c.openPeers,
-		Name: c.node.Name, Nodes: c.config.Nodes, WithParts: !c.config.APIServerOnly, StandIn: c.standIn,
+		Name: c.node.Name, Nodes: c.config.Nodes, Dump: c.config.Dump, WithParts: !c.config.APIServerOnly, StandIn: c.standIn,
 	})
 	if err != nil {
 		return env, err

@@ -86,7 +86,7 @@ func (p *Processes) APIServer() Launch {
 func (*Processes) Again(args []string, server string) []string {
 	args = slices.DeleteFunc(slices.Clone(args), func(arg string) bool {
 		name, _, _ := strings.Cut(arg, "=")
-		return slices.Contains([]string{"--nodes", "--from-snapshot", "--kubeconfig-name"}, name)
+		return slices.Contains([]string{"--nodes", "--from-snapshot", "--from-dump", "--kubeconfig-name"}, name)
 	})
 	if !slices.ContainsFunc(args, func(arg string) bool { return strings.HasPrefix(arg, "--listen=") }) {
 		args = append(args, "--listen="+strings.TrimPrefix(server, "https://"))

@@ -28,25 +28,37 @@ func (s *Store) reserve(txn *pb.TxnRequest, holder []byte, w Write) error {
 			return ErrConflict
 		}
 	}
-	var ops []*pb.RequestOp
-	for _, name := range w.Reserve {
-		key := []byte(claims.prefix + name)
-		ops = append(ops, put(key, encodeValue(key, holder, w.Stamp)))
-		if !many {
-			txn.Compare = append(txn.Compare, writtenAt(key, 0))
+	ops := s.reservationsFor(holder, w.Reserve, w.Stamp)
+	if !many {
+		for _, op := range ops {
+			txn.Compare = append(txn.Compare, writtenAt(op.GetRequestPut().Key, 0))
 		}
 	}
 	for _, name := range w.Release {
 		ops = append(ops, remove([]byte(claims.prefix+name)))
 	}
+	txn.Success = append(txn.Success, nested(ops)...)
+	return nil
+}
+
+// reservationsFor returns the puts that give an object's key some reservations.
+func (s *Store) reservationsFor(holder []byte, names []string, stamp Stamp) (ops []*pb.RequestOp) {
+	for _, name := range names {
+		key := []byte(s.Table(Reservations).prefix + name)
+		ops = append(ops, put(key, encodeValue(key, holder, stamp)))
+	}
+	return ops
+}
+
+// nested puts operations in transactions of their own, if they are too many for one.
+func nested(ops []*pb.RequestOp) (txns []*pb.RequestOp) {
 	if len(ops) <= opsPerTxn {
-		txn.Success = append(txn.Success, ops...)
-		return nil
+		return ops
 	}
 	for some := range slices.Chunk(ops, opsPerTxn) {
-		txn.Success = append(txn.Success, &pb.RequestOp{Request: &pb.RequestOp_RequestTxn{RequestTxn: &pb.TxnRequest{Success: some}}})
+		txns = append(txns, &pb.RequestOp{Request: &pb.RequestOp_RequestTxn{RequestTxn: &pb.TxnRequest{Success: some}}})
 	}
-	return nil
+	return txns
 }
 
 func (s *Store) anyReserved(names []string) bool {

@@ -32,6 +32,17 @@ const (
 	AnnotationFixedIP = GroupName + "/fixed-ip"
 )
 
+// AnnotationDumped marks what comes from the dump of a real cluster. On a node it is "true", and the node
+// keeps its addresses and its system's description. On a pod it is "true" or DumpedHeld, and its containers
+// run until they are stopped.
+const AnnotationDumped = GroupName + "/dumped"
+
+// DumpedHeld keeps a pod that was not well, or a claim that was getting no volume, as it is.
+const DumpedHeld = "held"
+
+// AnnotationAbsentOwners lists, with commas, the UIDs of owners that count as present though the cluster lacks them.
+const AnnotationAbsentOwners = GroupName + "/absent-owners"
+
 // AnnotationForwardTo on a Service is the HOST:PORT at which webhooks and APIServices that name
 // the Service are called.
 const AnnotationForwardTo = GroupName + "/forward-to"

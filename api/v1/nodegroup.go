@@ -36,6 +36,9 @@ type NodeGroupSpec struct {
 	ProvisioningTime metav1.Duration `json:"provisioningTime,omitzero"`
 	// OutOfStock keeps new nodes from ever arriving.
 	OutOfStock bool `json:"outOfStock,omitempty"`
+	// Zones are taken in turn by new nodes. A storage driver's zone label in the template, if it has the first
+	// of them, gets the node's own. Without any, the template's zone label decides, or else zone-a, zone-b and zone-c do.
+	Zones []string `json:"zones,omitempty"`
 	// Template describes each new node.
 	Template NodeTemplate `json:"template,omitzero"`
 }
@@ -56,6 +59,8 @@ type NodeTemplate struct {
 	Taints []corev1.Taint `json:"taints,omitempty"`
 	// Capacity overrides the usual 8 CPUs, 32Gi of memory and 110 pods, resource by resource.
 	Capacity corev1.ResourceList `json:"capacity,omitempty"`
+	// Allocatable is what pods may have of the capacity, resource by resource. By default it is all.
+	Allocatable corev1.ResourceList `json:"allocatable,omitempty"`
 }
 
 // NodeGroupStatus is the nodes that a group has.

@@ -33,7 +33,7 @@ func serviceAccount(c Cluster) plugin {
 
 func (c Cluster) giveAccount(ctx context.Context, a *registry.Admission, pod *corev1.Pod) error {
 	spec := &pod.Spec
-	if _, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]; mirror {
+	if podstate.Mirror(pod) {
 		return checkMirrorPod(a, pod)
 	}
 	spec.ServiceAccountName = cmp.Or(spec.ServiceAccountName, defaultAccount)
@@ -99,7 +99,7 @@ func mountToken(spec *corev1.PodSpec, name string) {
 // for it to that account's Secrets.
 func (c Cluster) checkReferences(ctx context.Context, a *registry.Admission, pod *corev1.Pod) error {
 	created := a.Operation == admissionv1.Create
-	if _, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]; mirror && created {
+	if podstate.Mirror(pod) && created {
 		return checkMirrorPod(a, pod)
 	}
 	if !created && a.Subresource != "ephemeralcontainers" || pod.Spec.ServiceAccountName == "" {

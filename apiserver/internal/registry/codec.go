@@ -44,7 +44,7 @@ func encode(ctx context.Context, res *resource.Resource, o resource.Object) ([]b
 	}
 	defer o.SetResourceVersion(o.GetResourceVersion())
 	o.SetResourceVersion("")
-	return marshal(o)
+	return Marshal(o)
 }
 
 // Version returns a revision as a resourceVersion.
@@ -75,12 +75,13 @@ func objectMeta(o resource.Object) *metav1.ObjectMeta {
 
 // equalObjects reports whether two objects of one kind would be stored alike.
 func equalObjects(a, b resource.Object) bool {
-	first, errFirst := marshal(a)
-	second, errSecond := marshal(b)
+	first, errFirst := Marshal(a)
+	second, errSecond := Marshal(b)
 	return errFirst == nil && errSecond == nil && bytes.Equal(first, second)
 }
 
-func marshal(o resource.Object) ([]byte, error) {
+// Marshal returns the bytes of an object that is in its stored form, and has no resourceVersion.
+func Marshal(o resource.Object) ([]byte, error) {
 	if message, ok := o.(wire.Message); ok {
 		return message.Marshal()
 	}

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/miniplane/miniplane/controllers/internal/inventory"
+	"github.com/miniplane/miniplane/internal/model/behaviour"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 )
 
@@ -32,6 +33,9 @@ func stateOf(owner metav1.Object) ownerState {
 func (c *collector) ownerState(ctx context.Context, o inventory.Object, ref metav1.OwnerReference) (ownerState, error) {
 	if owner, ok := c.cachedOwner(o, ref); ok {
 		return stateOf(owner), nil
+	}
+	if behaviour.OwnerIsAbsent(o, ref.UID) {
+		return ownerPresent, nil
 	}
 	c.unresolved.Store(keyOf(o), struct{}{}) // first, so that no refresh slips by
 	kind, ok := c.inventory.Kind(ref.APIVersion, ref.Kind)

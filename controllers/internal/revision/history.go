@@ -5,9 +5,7 @@ package revision
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -21,6 +19,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/miniplane/miniplane/controllers/internal/ownership"
+	"github.com/miniplane/miniplane/internal/model/podtemplate"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/internal/runtime/runner"
 )
@@ -40,7 +39,7 @@ func NewKeeper[T kube.Object](r *runner.Runner, pods ownership.Relation[T, *core
 		Kind: pods.Kind, Owners: pods.Owners, Selector: pods.Selector, Dependents: runner.CachedClient(r, kube.ControllerRevisions),
 	}}
 	k.creator = ownership.NewCreator(k.relation, func(wanted, created *appsv1.ControllerRevision) string {
-		if template, err := Template(wanted); err == nil && !hasTemplate(created, template) {
+		if template, err := podtemplate.Of(wanted); err == nil && !hasTemplate(created, template) {
 			return "the template in its ControllerRevision"
 		}
 		return ""
@@ -122,9 +121,7 @@ func (k Keeper[T]) adoptable(revision *appsv1.ControllerRevision) bool {
 }
 
 func (k Keeper[T]) build(owner T, template *corev1.PodTemplateSpec, number int64, collisions int32) (*appsv1.ControllerRevision, error) {
-	var content patch
-	content.Spec.Template.Directive, content.Spec.Template.PodTemplateSpec = "replace", *template
-	data, err := sortedJSON(content)
+	data, err := podtemplate.Data(template)
 	if err != nil {
 		return nil, err
 	}
@@ -151,36 +148,7 @@ func (k Keeper[T]) Prune(ctx context.Context, history History, limit *int32, inU
 	return errors.Join(errs...)
 }
 
-// patch is a revision's data: the strategic merge patch that brings its template back.
-type patch struct {
-	Spec struct {
-		Template struct {
-			Directive              string `json:"$patch"`
-			corev1.PodTemplateSpec `json:",inline"`
-		} `json:"template"`
-	} `json:"spec"`
-}
-
-// Template returns the template that a revision holds.
-func Template(revision *appsv1.ControllerRevision) (*corev1.PodTemplateSpec, error) {
-	var content patch
-	if err := json.Unmarshal(revision.Data.Raw, &content); err != nil {
-		return nil, fmt.Errorf("ControllerRevision %s holds no pod template: %w", revision.Name, err)
-	}
-	return &content.Spec.Template.PodTemplateSpec, nil
-}
-
 func hasTemplate(revision *appsv1.ControllerRevision, template *corev1.PodTemplateSpec) bool {
-	held, err := Template(revision)
+	held, err := podtemplate.Of(revision)
 	return err == nil && equality.Semantic.DeepEqual(held, template)
-}
-
-// sortedJSON orders the keys as kubectl does, which compares a revision's data byte by byte to
-// tell whether a rollback has anything to do.
-func sortedJSON(content patch) ([]byte, error) {
-	generic, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&content)
-	if err != nil {
-		return nil, err
-	}
-	return json.Marshal(generic)
 }

@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/miniplane/miniplane/controllers/internal/podcontrol"
-	"github.com/miniplane/miniplane/controllers/internal/revision"
 	"github.com/miniplane/miniplane/internal/model/podstate"
+	"github.com/miniplane/miniplane/internal/model/podtemplate"
 )
 
 // state is what plan and statusOf go by.
@@ -87,7 +87,7 @@ func (p *planner) newPods(current *appsv1.ControllerRevision) (pods []*corev1.Po
 			pods = append(pods, newPod(p.StatefulSet, ordinal, &p.Spec.Template, p.update))
 			continue
 		}
-		template, err := revision.Template(current)
+		template, err := podtemplate.Of(current)
 		if err != nil {
 			return nil, err
 		}

@@ -22,6 +22,7 @@ import (
 	"github.com/miniplane/miniplane/controllers/internal/podcontrol"
 	"github.com/miniplane/miniplane/controllers/internal/revision"
 	"github.com/miniplane/miniplane/internal/model/podstate"
+	"github.com/miniplane/miniplane/internal/model/podtemplate"
 	"github.com/miniplane/miniplane/internal/runtime/clock"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/internal/runtime/runner"
@@ -52,7 +53,7 @@ func Register(r *runner.Runner) {
 	}
 	queue := r.Queue(workers, c.reconcile)
 	c.control = podcontrol.New(r, c.relation, queue)
-	c.revisions = revision.NewKeeper(r, c.relation, "controller.kubernetes.io/hash", queue)
+	c.revisions = revision.NewKeeper(r, c.relation, podtemplate.HashLabel, queue)
 	c.control.Describe = func(set *appsv1.StatefulSet, verb podcontrol.Verb, pod string, err error) string {
 		return fmt.Sprintf("%s Pod %s in StatefulSet %s %s", strings.ToLower(string(verb)), pod, set.Name, outcome("successful", err))
 	}

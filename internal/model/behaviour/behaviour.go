@@ -7,12 +7,15 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
 )
@@ -103,6 +106,19 @@ var settings = []setting{
 
 // FixedIP reports whether a pod asks to keep its address.
 func FixedIP(pod *corev1.Pod) bool { return pod.Annotations[miniplanev1.AnnotationFixedIP] == "true" }
+
+// Dumped reports whether a node or a pod comes from the dump of a real cluster.
+func Dumped(o metav1.Object) bool { return o.GetAnnotations()[miniplanev1.AnnotationDumped] != "" }
+
+// Held reports whether a pod or a claim from a dump is to stay as it is.
+func Held(o metav1.Object) bool {
+	return o.GetAnnotations()[miniplanev1.AnnotationDumped] == miniplanev1.DumpedHeld
+}
+
+// OwnerIsAbsent reports whether an object's owner counts as present though the cluster lacks it.
+func OwnerIsAbsent(o metav1.Object, owner types.UID) bool {
+	return slices.Contains(strings.Split(o.GetAnnotations()[miniplanev1.AnnotationAbsentOwners], ","), string(owner))
+}
 
 // Fault returns the way in which a node fails, if any.
 func Fault(node *corev1.Node) miniplanev1.NodeFault {

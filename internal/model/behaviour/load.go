@@ -19,11 +19,7 @@ type Demand struct {
 // DemandOf returns a Load's demand. Each amount follows the points that state it: straight lines
 // between them, the first one's value before them and the last one's after.
 func DemandOf(load *miniplanev1.Load, now time.Time) Demand {
-	elapsed := max(now.Sub(load.CreationTimestamp.Time), 0)
-	if period := load.Spec.RepeatEvery; period != nil && period.Duration > 0 {
-		elapsed %= period.Duration
-	}
-	points := load.Spec.Points
+	elapsed, points := elapsedIn(load, now), load.Spec.Points
 	demand := Demand{
 		CPU:     follow(points, elapsed, func(p *miniplanev1.LoadPoint) *resource.Quantity { return p.CPU }),
 		Memory:  follow(points, elapsed, func(p *miniplanev1.LoadPoint) *resource.Quantity { return p.Memory }),
@@ -40,6 +36,30 @@ func DemandOf(load *miniplanev1.Load, now time.Time) Demand {
 	return demand
 }
 
+// NextPoint returns when a Load's demand next changes its course, if it does.
+func NextPoint(load *miniplanev1.Load, now time.Time) (time.Time, bool) {
+	elapsed, points := elapsedIn(load, now), load.Spec.Points
+	if next := firstAfter(points, elapsed); next < len(points) {
+		return now.Add(points[next].At.Duration - elapsed), true
+	}
+	if period := load.Spec.RepeatEvery; period != nil && period.Duration > 0 {
+		return now.Add(period.Duration - elapsed), true
+	}
+	return time.Time{}, false
+}
+
+func elapsedIn(load *miniplanev1.Load, now time.Time) time.Duration {
+	elapsed := max(now.Sub(load.CreationTimestamp.Time), 0)
+	if period := load.Spec.RepeatEvery; period != nil && period.Duration > 0 {
+		elapsed %= period.Duration
+	}
+	return elapsed
+}
+
+func firstAfter(points []miniplanev1.LoadPoint, elapsed time.Duration) int {
+	return sort.Search(len(points), func(i int) bool { return points[i].At.Duration > elapsed })
+}
+
 // MetricNames returns the sorted names of a Load's metrics.
 func MetricNames(load *miniplanev1.Load) []string {
 	var names []string
@@ -54,7 +74,7 @@ func MetricNames(load *miniplanev1.Load) []string {
 }
 
 func follow(points []miniplanev1.LoadPoint, elapsed time.Duration, amount func(*miniplanev1.LoadPoint) *resource.Quantity) float64 {
-	after := sort.Search(len(points), func(i int) bool { return points[i].At.Duration > elapsed })
+	after := firstAfter(points, elapsed)
 	before := after - 1
 	for before >= 0 && amount(&points[before]) == nil {
 		before--

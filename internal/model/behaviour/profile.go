@@ -47,7 +47,9 @@ func resolveAlone(profiles []*miniplanev1.PodProfile, pod *corev1.Pod, container
 		return "", false
 	}
 	var c Container
-	if command, _ := said(miniplanev1.AnnotationCommand); command != commandIgnore {
+	if Dumped(pod) {
+		c.Server, c.IgnoreCommand = true, true
+	} else if command, _ := said(miniplanev1.AnnotationCommand); command != commandIgnore {
 		c = builtIn(pod, container)
 	}
 	if len(pod.Annotations) == 0 && len(matching) == 0 {
@@ -118,6 +120,12 @@ func Matches(match *miniplanev1.ProfileMatch, pod *corev1.Pod, container *corev1
 		return false
 	case match.Selector == nil:
 		return true
+	}
+	// A dump brings a profile for each workload, and parsing a selector takes far longer than this.
+	for key, value := range match.Selector.MatchLabels {
+		if pod.Labels[key] != value {
+			return false
+		}
 	}
 	selector, err := metav1.LabelSelectorAsSelector(match.Selector)
 	return err == nil && selector.Matches(labels.Set(pod.Labels))

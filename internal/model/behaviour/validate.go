@@ -1,6 +1,7 @@
 package behaviour
 
 import (
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -30,6 +31,11 @@ func ValidatePod(annotations map[string]string, spec *corev1.PodSpec, path *fiel
 		switch {
 		case key == miniplanev1.AnnotationFixedIP:
 			err = checkBool(annotations[key])
+		case key == miniplanev1.AnnotationAbsentOwners:
+		case key == miniplanev1.AnnotationDumped:
+			if value := annotations[key]; value != "true" && value != miniplanev1.DumpedHeld {
+				err = errors.New(`must be "true" or "held"`)
+			}
 		case known < 0:
 			errs = append(errs, field.NotSupported(path, key, podKeys()))
 		case container != "" && !slices.Contains(containerNames(spec), container):
@@ -68,7 +74,7 @@ func ValidateNode(annotations map[string]string, path *field.Path) field.ErrorLi
 	var errs field.ErrorList
 	for _, key := range ourKeys(annotations) {
 		switch key {
-		case kubeletapi.AnnotationAddress, kubeletapi.AnnotationFingerprint:
+		case kubeletapi.AnnotationAddress, kubeletapi.AnnotationFingerprint, miniplanev1.AnnotationDumped, miniplanev1.AnnotationAbsentOwners:
 		case miniplanev1.AnnotationFault:
 			if !slices.Contains(Faults(), miniplanev1.NodeFault(annotations[key])) {
 				errs = append(errs, field.NotSupported(path.Key(key), annotations[key], Faults()))

@@ -43,6 +43,15 @@ func FillLabels(node *corev1.Node) {
 	}
 }
 
+// FillNewerLabels gives a node of an older cluster the labels that have replaced those that it has.
+func FillNewerLabels(node *corev1.Node) {
+	for _, label := range cloudLabels {
+		if value, ok := node.Labels[label.beta]; ok {
+			fill(node, label.stable, value)
+		}
+	}
+}
+
 // HasPlatformLabels reports whether a node has the labels that Kubernetes puts back whenever they are wrong.
 func HasPlatformLabels(node *corev1.Node) bool {
 	for _, label := range platformLabels {

@@ -24,6 +24,8 @@ const (
 	region       = "local"
 )
 
+var usualZones = [...]string{"zone-a", "zone-b", "zone-c"}
+
 // ByGroup finds the nodes that a NodeGroup has made, by the group's name.
 var ByGroup = kube.Index[*corev1.Node]{Name: "node group", Values: func(node *corev1.Node) []string {
 	if group, ok := kube.NodeGroups.ControllerOf(node); ok {
@@ -34,7 +36,6 @@ var ByGroup = kube.Index[*corev1.Node]{Name: "node group", Values: func(node *co
 
 // OfGroup returns a group's node with the given number, counted from 1.
 func OfGroup(group *miniplanev1.NodeGroup, number int) *corev1.Node {
-	zones := [...]string{"zone-a", "zone-b", "zone-c"}
 	node := &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{
 			Name:            group.Name + "-" + strconv.Itoa(number),
@@ -42,11 +43,21 @@ func OfGroup(group *miniplanev1.NodeGroup, number int) *corev1.Node {
 			OwnerReferences: []metav1.OwnerReference{kube.NodeGroups.ControllerRef(group)},
 		},
 		Spec:   corev1.NodeSpec{Taints: slices.Clone(group.Spec.Template.Taints)},
-		Status: corev1.NodeStatus{Capacity: group.Spec.Template.Capacity.DeepCopy()},
+		Status: corev1.NodeStatus{Capacity: group.Spec.Template.Capacity.DeepCopy(), Allocatable: group.Spec.Template.Allocatable.DeepCopy()},
 	}
 	node.Spec.ProviderID = "miniplane://" + node.Name
+	zone := usualZones[(number-1)%len(usualZones)]
+	if zones := group.Spec.Zones; len(zones) > 0 {
+		zone = zones[(number-1)%len(zones)]
+		for key, value := range group.Spec.Template.Labels {
+			// Storage drivers have labels of their own for the zone.
+			if key == corev1.LabelTopologyZone || key == corev1.LabelFailureDomainBetaZone || value == zones[0] && strings.Contains(key, "zone") {
+				node.Labels[key] = zone
+			}
+		}
+	}
 	usual := map[string]string{
-		corev1.LabelTopologyRegion: region, corev1.LabelTopologyZone: zones[(number-1)%len(zones)], corev1.LabelInstanceTypeStable: group.Name,
+		corev1.LabelTopologyRegion: region, corev1.LabelTopologyZone: zone, corev1.LabelInstanceTypeStable: group.Name,
 	}
 	for _, label := range cloudLabels {
 		label.fillStable(node, usual[label.stable])

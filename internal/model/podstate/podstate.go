@@ -26,6 +26,21 @@ func Active(pod *corev1.Pod) bool { return !Terminating(pod) && !Terminal(pod) }
 // Ready reports whether the pod's Ready condition is True.
 func Ready(pod *corev1.Pod) bool { return Holds(pod, corev1.PodReady) }
 
+// InService reports whether the pod is given traffic: it is Ready, and not terminating.
+func InService(pod *corev1.Pod) bool { return Ready(pod) && !Terminating(pod) }
+
+// Mirror reports whether the pod stands for one that its node runs from a file.
+func Mirror(pod *corev1.Pod) bool {
+	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
+	return mirror
+}
+
+// Critical reports whether the pod is one that a kubelet never evicts.
+func Critical(pod *corev1.Pod) bool {
+	const systemCritical = 2_000_000_000
+	return Mirror(pod) || ptr.Deref(pod.Spec.Priority, 0) >= systemCritical
+}
+
 // ReadySince returns when the pod became ready, if it is.
 func ReadySince(pod *corev1.Pod) (time.Time, bool) {
 	if c := Condition(pod, corev1.PodReady); c != nil && c.Status == corev1.ConditionTrue {

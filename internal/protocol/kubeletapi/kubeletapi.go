@@ -90,6 +90,8 @@ type PodUsage struct {
 	Containers []Consumer        `json:"containers"`
 	// Metrics holds the pod's share of the named metrics of its Loads.
 	Metrics map[string]float64 `json:"metrics,omitempty"`
+	// Served is the part, from 0 to 1, of its share of the Loads' CPU that its limit and its node have room for.
+	Served float64 `json:"served,omitempty"`
 }
 
 // Consumer is a container or a node, with what it uses.

@@ -19,6 +19,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/miniplane/miniplane/internal/model/behaviour"
 	"github.com/miniplane/miniplane/internal/model/machine"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 )
@@ -71,6 +72,9 @@ func (p *Pool) Restore(nodes []*corev1.Node, pods []*corev1.Pod) {
 	names := sets.New[string]()
 	for _, node := range nodes {
 		names.Insert(node.Name)
+		if behaviour.Dumped(node) {
+			continue // its address only looks like one of ours
+		}
 		for _, a := range node.Status.Addresses {
 			if ip, err := netip.ParseAddr(a.Address); err == nil && ip.Is4() && ip.As4()[0] == 10 && ip.As4()[1] == 0 {
 				p.assign(p.subnets[int(ip.As4()[2])<<8|int(ip.As4()[3])], node.Name)
@@ -80,7 +84,7 @@ func (p *Pool) Restore(nodes []*corev1.Node, pods []*corev1.Pod) {
 	for _, pod := range pods {
 		if s, host := p.locate(pod.Status.PodIP); s != nil && !s.taken[host] {
 			s.take(host)
-		} else if s == nil && pod.Status.PodIP != "" && !pod.Spec.HostNetwork && names.Has(pod.Spec.NodeName) {
+		} else if s == nil && pod.Status.PodIP != "" && !pod.Spec.HostNetwork && (names.Has(pod.Spec.NodeName) || behaviour.Dumped(pod)) {
 			p.takenOwn.Insert(pod.Status.PodIP)
 		}
 	}

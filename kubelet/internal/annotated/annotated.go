@@ -21,7 +21,8 @@ const (
 	// defaultRunFor is how long a container lasts if it is meant to end and has no run-for.
 	defaultRunFor   = time.Second
 	defaultMilliCPU = 1
-	defaultMemory   = 8 << 20
+	// DefaultMemory is what a container uses of which nothing else is said.
+	DefaultMemory = 8 << 20
 
 	exitTerminated = 143
 )
@@ -108,7 +109,7 @@ func (p *Process) Probe(kind lifecycle.ProbeKind, now time.Time) lifecycle.Probe
 
 // Usage returns what the process uses.
 func (p *Process) Usage(memoryLimit int64) (milliCPU, memory int64) {
-	memory = defaultMemory
+	memory = DefaultMemory
 	if memoryLimit > 0 {
 		memory = min(memory, memoryLimit) // only an annotation or a Load may get a container killed
 	}

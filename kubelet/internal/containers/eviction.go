@@ -5,17 +5,13 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
 
+	"github.com/miniplane/miniplane/internal/model/podstate"
 	"github.com/miniplane/miniplane/kubelet/internal/rootfs"
 )
 
-const (
-	// measureAfter is the time from a write until a pod's files are measured. Upstream looks that often.
-	measureAfter = 10 * time.Second
-	// criticalPriority is the least at which a kubelet evicts no pod.
-	criticalPriority = 2_000_000_000
-)
+// measureAfter is the time from a write until a pod's files are measured. Upstream looks that often.
+const measureAfter = 10 * time.Second
 
 // A meter measures a pod's files after they have changed, so that a pod that writes nothing costs no timer.
 type meter struct {
@@ -28,7 +24,7 @@ type meter struct {
 // Call it before each sync.
 func (p *Pod) Eviction(pod *corev1.Pod, now time.Time) (message string, again time.Duration) {
 	if p.meter == nil {
-		if rootfs.Limited(pod) && ptr.Deref(pod.Spec.Priority, 0) < criticalPriority {
+		if rootfs.Limited(pod) && !podstate.Critical(pod) {
 			p.watchWrites(pod)
 		}
 		return "", 0

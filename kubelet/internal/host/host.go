@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"sync"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -30,11 +31,16 @@ type Host struct {
 	Joined bool
 	// Endpoint must be set before the queues run.
 	Endpoint kubeletapi.Endpoint
+	// FaultOfNewNode, if set, gives the fault with which a node arrives.
+	FaultOfNewNode func(*corev1.Node) miniplanev1.NodeFault
 
 	r      *runner.Runner
 	nodes  kube.CachedClient[*corev1.Node]
 	leases kube.CachedClient[*coordinationv1.Lease]
 	first  bool
+	queue  *runner.Queue
+	// pressed holds, by a node's name, the time.Time until which it reports that it lacks memory.
+	pressed sync.Map
 }
 
 // New returns a host that runs no nodes until Register.
@@ -51,8 +57,8 @@ func New(r *runner.Runner, name string) *Host {
 
 // Register adds the loop that runs the host's nodes. The named ones are created at the start.
 func (h *Host) Register(own []string) {
-	queue := h.r.Queue(64, h.reconcile)
-	runner.Follow(queue, h.nodes)
+	h.queue = h.r.Queue(64, h.reconcile)
+	runner.Follow(h.queue, h.nodes)
 	h.r.OnStart(func(context.Context) error {
 		for _, name := range own {
 			if problems := validation.IsDNS1123Subdomain(name); len(problems) > 0 {

@@ -29,11 +29,15 @@ func (h *Host) reconcile(ctx context.Context, key kube.Key) (time.Duration, erro
 	node, ok := h.nodes.Get(key)
 	if !ok || !h.Runs(node) && (!h.first || node.Labels[miniplanev1.LabelHost] != "") {
 		h.Addresses.ReleaseNode(key.Name)
+		h.pressed.Delete(key.Name)
 		return 0, nil
 	}
 	ip, podCIDR, err := h.Addresses.Node(ctx, node.Name)
 	if err != nil {
 		return 0, err
+	}
+	if own := InternalIP(node); own != "" && behaviour.Dumped(node) {
+		ip = own
 	}
 	if !h.markedAsOwn(node) {
 		node = node.DeepCopy()
@@ -58,6 +62,11 @@ func (h *Host) markedAsOwn(node *corev1.Node) bool {
 // markAsOwn puts the host's name and endpoint on a node, and what any kubelet would.
 func (h *Host) markAsOwn(node *corev1.Node, podCIDR string) {
 	machine.FillLabels(node)
+	if h.FaultOfNewNode != nil && !h.Runs(node) {
+		if fault := h.FaultOfNewNode(node); fault != "" {
+			metav1.SetMetaDataAnnotation(&node.ObjectMeta, miniplanev1.AnnotationFault, string(fault))
+		}
+	}
 	metav1.SetMetaDataLabel(&node.ObjectMeta, miniplanev1.LabelHost, h.Name)
 	metav1.SetMetaDataAnnotation(&node.ObjectMeta, managedAttach, "true")
 	metav1.SetMetaDataAnnotation(&node.ObjectMeta, kubeletapi.AnnotationAddress, h.Endpoint.Address)

@@ -14,6 +14,7 @@ import (
 	"github.com/miniplane/miniplane/internal/model/behaviour"
 	"github.com/miniplane/miniplane/internal/model/machine"
 	"github.com/miniplane/miniplane/internal/protocol/version"
+	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/internal/runtime/runner"
 )
 
@@ -55,11 +56,26 @@ var nodeConditions = []nodeCondition{
 		conditionState{no, "KubeletNotReady", "container runtime is down", "NodeNotReady"}},
 }
 
-func (cond *nodeCondition) stateOn(node *corev1.Node) conditionState {
-	if behaviour.Fault(node) == cond.fault {
+func (h *Host) stateOf(cond *nodeCondition, node *corev1.Node) conditionState {
+	switch {
+	case behaviour.Fault(node) == cond.fault,
+		cond.conditionType == corev1.NodeReady && behaviour.Silent(node), // one that arrives so is never Ready
+		cond.conditionType == corev1.NodeMemoryPressure && h.underMemoryPressure(node.Name):
 		return cond.faulty
 	}
 	return cond.healthy
+}
+
+// NoteMemoryPressure has a node report that it lacks memory, and go on doing so for as long as upstream's would.
+func (h *Host) NoteMemoryPressure(node string) {
+	const transitionPeriod = 5 * time.Minute
+	h.pressed.Store(node, h.r.Clock.Now().Add(transitionPeriod))
+	h.queue.Add(kube.Key{Name: node})
+}
+
+func (h *Host) underMemoryPressure(node string) bool {
+	until, pressed := h.pressed.Load(node)
+	return pressed && h.r.Clock.Now().Before(until.(time.Time))
 }
 
 func (cond *nodeCondition) indexIn(conditions []corev1.NodeCondition) int {
@@ -70,7 +86,7 @@ func (cond *nodeCondition) indexIn(conditions []corev1.NodeCondition) int {
 func (h *Host) statusUpToDate(node *corev1.Node, ip string, now time.Time) bool {
 	status := &node.Status
 	for i := range nodeConditions {
-		at, want := nodeConditions[i].indexIn(status.Conditions), nodeConditions[i].stateOn(node)
+		at, want := nodeConditions[i].indexIn(status.Conditions), h.stateOf(&nodeConditions[i], node)
 		if at < 0 {
 			return false
 		}
@@ -90,17 +106,16 @@ func (h *Host) statusUpToDate(node *corev1.Node, ip string, now time.Time) bool 
 func (h *Host) status(node *corev1.Node, ip string, now time.Time) corev1.NodeStatus {
 	status := node.Status
 	machine.FillResources(&status)
-	status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: ip}, {Type: corev1.NodeHostName, Address: node.Name}}
 	status.DaemonEndpoints.KubeletEndpoint.Port = h.port()
-	id := uuid.NewSHA1(uuid.NameSpaceDNS, []byte(node.Name))
-	status.NodeInfo = corev1.NodeSystemInfo{
-		MachineID: fmt.Sprintf("%x", id[:]), SystemUUID: id.String(), BootID: uuid.NewSHA1(id, nil).String(),
-		KernelVersion: "6.12.0-simulated", OSImage: osImage, ContainerRuntimeVersion: "miniplane://1.0.0", KubeletVersion: version.Kubernetes,
-		OperatingSystem: node.Labels[corev1.LabelOSStable], Architecture: node.Labels[corev1.LabelArchStable],
+	if !behaviour.Dumped(node) || InternalIP(node) != ip {
+		status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: ip}, {Type: corev1.NodeHostName, Address: node.Name}}
+	}
+	if !behaviour.Dumped(node) {
+		status.NodeInfo = systemOf(node)
 	}
 	status.Conditions = slices.Clone(status.Conditions)
 	for _, cond := range nodeConditions {
-		at, want := cond.indexIn(status.Conditions), cond.stateOn(node)
+		at, want := cond.indexIn(status.Conditions), h.stateOf(&cond, node)
 		if at < 0 {
 			at = len(status.Conditions)
 			status.Conditions = append(status.Conditions, corev1.NodeCondition{Type: cond.conditionType})
@@ -115,11 +130,20 @@ func (h *Host) status(node *corev1.Node, ip string, now time.Time) corev1.NodeSt
 	return status
 }
 
+func systemOf(node *corev1.Node) corev1.NodeSystemInfo {
+	id := uuid.NewSHA1(uuid.NameSpaceDNS, []byte(node.Name))
+	return corev1.NodeSystemInfo{
+		MachineID: fmt.Sprintf("%x", id[:]), SystemUUID: id.String(), BootID: uuid.NewSHA1(id, nil).String(),
+		KernelVersion: "6.12.0-simulated", OSImage: osImage, ContainerRuntimeVersion: "miniplane://1.0.0", KubeletVersion: version.Kubernetes,
+		OperatingSystem: node.Labels[corev1.LabelOSStable], Architecture: node.Labels[corev1.LabelArchStable],
+	}
+}
+
 // recordConditionEvents records an event for each condition that has changed. Of a new node's healthy conditions
 // only Ready gets one.
 func (h *Host) recordConditionEvents(node *corev1.Node, before []corev1.NodeCondition) {
 	for _, cond := range nodeConditions {
-		at, is := cond.indexIn(before), cond.stateOn(node)
+		at, is := cond.indexIn(before), h.stateOf(&cond, node)
 		was := cond.healthy.status
 		if at >= 0 {
 			was = before[at].Status
@@ -148,7 +172,7 @@ func InternalIP(node *corev1.Node) string {
 	return ""
 }
 
-// Reported reports whether a node's status comes from one of our kubelets, and so can be relied on.
+// Reported reports whether a node's status comes from one of our kubelets or from a dump, and so can be relied on.
 func Reported(node *corev1.Node) bool {
-	return node.Status.NodeInfo.OSImage == osImage && len(node.Status.Allocatable) > 0
+	return (node.Status.NodeInfo.OSImage == osImage || behaviour.Dumped(node)) && len(node.Status.Allocatable) > 0
 }

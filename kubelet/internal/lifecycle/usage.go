@@ -1,13 +1,25 @@
 package lifecycle
 
+import corev1 "k8s.io/api/core/v1"
+
 // Usage returns what a running container uses, with its share of the Loads on top. CPU is capped at the limit.
-func (c *Container) Usage(loadMilliCPU, loadMemory int64) (milliCPU, memory int64) {
-	milliCPU, memory = c.Current.process.Usage(c.memoryLimit())
-	milliCPU += loadMilliCPU
+func (c *Container) Usage(loadMilliCPU, loadMemory int64) Usage {
+	milliCPU, memory := c.Current.process.Usage(c.memoryLimit())
+	u := Usage{OwnMilliCPU: milliCPU, MilliCPU: milliCPU + loadMilliCPU, Memory: memory + loadMemory, MemoryLimit: c.memoryLimit(), Requests: c.allocated.Requests}
 	if limit := c.allocated.Limits.Cpu().MilliValue(); limit > 0 {
-		milliCPU = min(milliCPU, limit)
+		u.MilliCPU = min(u.MilliCPU, limit)
 	}
-	return milliCPU, memory + loadMemory
+	return u
+}
+
+// Usage is what a container would use if it had its node to itself.
+type Usage struct {
+	MilliCPU, Memory int64
+	// OwnMilliCPU is what it wants without any Load.
+	OwnMilliCPU int64
+	// MemoryLimit is 0 for none.
+	MemoryLimit int64
+	Requests    corev1.ResourceList
 }
 
 // SetLoadMemory sets the memory that Loads add to the container, for as long as its current run lasts.

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
 	"github.com/miniplane/miniplane/internal/model/behaviour"
@@ -64,16 +65,14 @@ func (m *Manager) podsSharing(load *miniplanev1.Load) (labels.Selector, []*corev
 	if err != nil {
 		return nil, nil
 	}
-	return selector, slices.DeleteFunc(m.pods.Select(load.Namespace, selector), func(pod *corev1.Pod) bool { return !serving(pod) })
+	return selector, slices.DeleteFunc(m.pods.Select(load.Namespace, selector), func(pod *corev1.Pod) bool { return !podstate.InService(pod) })
 }
-
-func serving(pod *corev1.Pod) bool { return podstate.Ready(pod) && !podstate.Terminating(pod) }
 
 // demand sums a pod's shares. They fall to its first container.
 func (t *meter) demand(pod *corev1.Pod) (milliCPU, memory int64, metrics map[string]float64) {
 	var cores, bytes float64
 	part := 0.0
-	if serving(pod) {
+	if podstate.InService(pod) {
 		part = 1
 	}
 	for _, s := range t.sharesIn(pod.Namespace) {
@@ -106,9 +105,10 @@ func (m *Manager) askSharers(load *miniplanev1.Load) int {
 	return sharers
 }
 
-// checkLoadMemory has the containers killed whose share of memory is more than their limit allows.
+// checkLoadMemory has the containers killed whose share of memory is more than their limit allows, and
+// their nodes looked at.
 func (m *Manager) checkLoadMemory(context.Context) (again time.Duration, _ error) {
-	t := m.newMeter()
+	t, nodes := m.newMeter(), sets.New[string]()
 	for _, load := range m.loads.List() {
 		if !slices.ContainsFunc(load.Spec.Points, func(p miniplanev1.LoadPoint) bool { return p.Memory != nil }) {
 			continue
@@ -121,6 +121,7 @@ func (m *Manager) checkLoadMemory(context.Context) (again time.Duration, _ error
 				continue
 			}
 			_, memory, _ := t.demand(pod)
+			nodes.Insert(pod.Spec.NodeName)
 			w.locked(func() {
 				c := w.state.Container(pod.Spec.Containers[0].Name)
 				c.SetLoadMemory(memory)
@@ -128,6 +129,11 @@ func (m *Manager) checkLoadMemory(context.Context) (again time.Duration, _ error
 					m.queue.Add(w.key)
 				}
 			})
+		}
+	}
+	for name := range nodes {
+		if t.lacksMemory(name) {
+			m.pressure.Add(kube.Key{Name: name})
 		}
 	}
 	return again, nil

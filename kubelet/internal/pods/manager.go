@@ -44,6 +44,9 @@ type Manager struct {
 	loads   kube.CachedClient[*miniplanev1.Load]
 	queue   *runner.Queue
 	sysctls Sysctls
+	// pressure has the nodes whose memory is to be looked at. Its one worker notes when it has evicted from each.
+	pressure  *runner.Queue
+	evictedAt map[string]time.Time
 
 	runtime      *containers.Runtime
 	allocations  *allocations
@@ -60,12 +63,13 @@ func Register(r *runner.Runner, h *host.Host, folders *storage.Folders, sysctls 
 		r: r, host: h, folders: folders, sysctls: sysctls, fixed: address.NewFixed(r), sources: podenv.NewSources(r, h.Joined),
 		pods: runner.CachedClient(r, kube.Pods), nodes: runner.CachedClient(r, kube.Nodes), loads: runner.CachedClient(r, kube.Loads),
 		images:  newNodeImages(),
-		workers: map[kube.Key]*podWorker{},
+		workers: map[kube.Key]*podWorker{}, evictedAt: map[string]time.Time{},
 	}
 	if !h.Joined {
 		m.fixed.RegisterFreeing(r, h.First)
 	}
 	m.queue = r.Queue(parallelSyncs, m.reconcile)
+	m.pressure = r.Queue(1, m.relievePressure)
 	m.runtime = containers.Register(r, h, folders, m.sources, m.queue.Add)
 	m.dependencies = newDependencies(m.queue)
 	m.allocations = newAllocations(m.pods.Cache, m.dependencies)

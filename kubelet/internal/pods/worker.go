@@ -9,6 +9,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -37,6 +38,9 @@ type podWorker struct {
 	// mountFailedAt is when a failure to mount was last reported, and mountFailure what it was.
 	mountFailedAt time.Time
 	mountFailure  string
+	// eviction is why the node has chosen the pod to go, and memory is for usesMoreMemory.
+	eviction string
+	memory   int64
 }
 
 func (m *Manager) reconcile(ctx context.Context, key kube.Key) (time.Duration, error) {
@@ -132,17 +136,36 @@ func (m *Manager) admit(ctx context.Context, pod *corev1.Pod, node *corev1.Node)
 func (m *Manager) syncPod(ctx context.Context, w *podWorker, pod *corev1.Pod, node *corev1.Node) (_ *corev1.Pod, again time.Duration, err error) {
 	requests := m.newRequests(ctx, w, pod, node)
 	var result lifecycle.Result
+	held := false
 	w.locked(func() {
+		held = behaviour.Held(pod) && !podstate.Terminating(pod) && w.eviction == ""
+		if held {
+			return
+		}
 		in := lifecycle.Input{Pod: pod, Now: m.r.Clock.Now(), HostIP: requests.HostIP, NodeReady: machine.Ready(node)}
 		in.Eviction, again = w.runtime.Eviction(pod, in.Now)
+		in.Eviction = cmp.Or(w.eviction, in.Eviction)
 		podSync := w.state.Sync(in)
 		requests.serve(&podSync)
 		result = podSync.Result()
+		if w.eviction != "" && !podstate.Holds(pod, corev1.DisruptionTarget) {
+			result.Status = podstate.WithCondition(&corev1.Pod{Status: result.Status}, corev1.PodCondition{
+				Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: corev1.PodReasonTerminationByKubelet, Message: w.eviction,
+			}, in.Now).Status
+		}
+		if w.usesMoreMemory() {
+			m.pressure.Add(kube.KeyOf(node))
+		}
 	})
+	if held {
+		return pod, 0, nil
+	}
 
 	updated := *pod
 	updated.Status = result.Status
-	if !sameStatus(&pod.Status, &updated.Status) {
+	if behaviour.Dumped(pod) && sameCourse(pod, &updated) {
+		updated.Status = pod.Status
+	} else if !sameStatus(&pod.Status, &updated.Status) {
 		_, err = m.pods.UpdateStatus(ctx, &updated)
 	}
 	about := runner.Reference(kube.Pods, pod)
@@ -171,6 +194,24 @@ func sameStatus(a, b *corev1.PodStatus) bool {
 	first, _ := a.Marshal()
 	second, _ := b.Marshal()
 	return bytes.Equal(first, second)
+}
+
+// sameCourse reports whether nothing has happened to a pod between two statuses. A pod from a dump then keeps
+// the one that its real kubelet wrote, which differs from ours in many small ways.
+func sameCourse(a, b *corev1.Pod) bool {
+	same := func(a, b corev1.ContainerStatus) bool {
+		return a.Ready == b.Ready && a.RestartCount == b.RestartCount && (a.State.Running == nil) == (b.State.Running == nil) &&
+			(a.Resources == nil || equality.Semantic.DeepEqual(a.Resources, b.Resources))
+	}
+	sameAll := func(as, bs []corev1.ContainerStatus) bool {
+		return len(as) == len(bs) && !slices.ContainsFunc(as, func(a corev1.ContainerStatus) bool {
+			return !slices.ContainsFunc(bs, func(b corev1.ContainerStatus) bool { return a.Name == b.Name && same(a, b) })
+		})
+	}
+	return a.Status.Phase == b.Status.Phase && podstate.Ready(a) == podstate.Ready(b) && a.Status.Reason == b.Status.Reason &&
+		podstate.Holds(a, corev1.PodResizePending) == podstate.Holds(b, corev1.PodResizePending) &&
+		sameAll(a.Status.ContainerStatuses, b.Status.ContainerStatuses) && sameAll(a.Status.InitContainerStatuses, b.Status.InitContainerStatuses) &&
+		sameAll(a.Status.EphemeralContainerStatuses, b.Status.EphemeralContainerStatuses)
 }
 
 // removeWorker frees what a pod that is gone had.

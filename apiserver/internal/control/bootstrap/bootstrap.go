@@ -46,6 +46,8 @@ type Cluster struct {
 	ControlNode string
 	// Nodes, if set, sizes the default node group, in a new cluster or not.
 	Nodes *int
+	// Dump, if set, is what a new cluster has in place of our nodes.
+	Dump *Dump
 	// Authentication is what the servers of APIServices are told of whom to believe.
 	Authentication map[string]string
 	Services       servicerange.Ranges
@@ -70,6 +72,9 @@ func (c Cluster) served(objects ...[]object) []object {
 func Run(ctx context.Context, r *registry.Registry, log *slog.Logger, c Cluster) error {
 	settings := r.Store.Table(store.Settings)
 	isNew := settings.Get(defaultsCreated) == nil
+	if isNew && c.Dump == nil && settings.Get(dumpBegun) != nil {
+		return errHalfLoaded
+	}
 	first, second := c.served(namespaces()), c.served(priorityClasses(), c.rolesAndBindings(), c.descriptions(r.Clock.Now()), c.bareObjects(r.Clock.Now()))
 	if isNew {
 		switch err := plant(ctx, r, c.served(first, second, []object{c.kubernetesAddress()})); {
@@ -78,10 +83,15 @@ func Run(ctx context.Context, r *registry.Registry, log *slog.Logger, c Cluster)
 		case !errors.Is(err, store.ErrConflict): // or else an earlier start, or another apiserver, has begun
 			return registry.StoreError(err)
 		}
-		second = append(second, c.defaultObjects()...)
+		if c.Dump != nil {
+			if err := c.Dump.load(ctx, r); err != nil {
+				return err
+			}
+		}
+		second = append(second, c.defaultObjects(r)...)
 	}
 	second = append(second, c.kubernetesService())
-	if (isNew || c.Nodes != nil) && !c.WithoutNodes {
+	if (isNew || c.Nodes != nil) && !c.WithoutNodes && c.Dump == nil {
 		group := &miniplanev1.NodeGroup{ObjectMeta: metav1.ObjectMeta{Name: miniplanev1.DefaultNodeGroup}}
 		group.Spec.Replicas = DefaultNodes
 		if c.Nodes != nil {

@@ -16,6 +16,7 @@ import (
 
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
 	"github.com/miniplane/miniplane/apiserver/internal/kinds"
+	"github.com/miniplane/miniplane/apiserver/internal/registry"
 	"github.com/miniplane/miniplane/apiserver/internal/registry/allocate"
 	"github.com/miniplane/miniplane/internal/model/machine"
 	"github.com/miniplane/miniplane/internal/model/netpath"
@@ -130,11 +131,11 @@ func (c Cluster) endpoints() []object {
 // extensionAuthentication is the ConfigMap from which an APIService's server learns whom to believe about a request's user.
 const extensionAuthentication = "extension-apiserver-authentication"
 
-func (c Cluster) defaultObjects() (objects []object) {
-	if !c.Bare {
+func (c Cluster) defaultObjects(r *registry.Registry) (objects []object) {
+	if !c.Bare && c.Dump == nil {
 		objects = append(objects, object{kinds.Nodes, machine.ControlNode(c.ControlNode)})
 	}
-	if c.WithoutNodes {
+	if c.WithoutNodes || c.Dump != nil && r.Table(kinds.StorageClasses).Len() > 0 {
 		return objects
 	}
 	return append(objects, object{kinds.StorageClasses, &storagev1.StorageClass{

@@ -6,9 +6,11 @@ import (
 	"strconv"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
@@ -83,13 +85,26 @@ func NodeGroup(group *miniplanev1.NodeGroup) field.ErrorList {
 	r.duration(specPath.Child("provisioningTime"), spec.ProvisioningTime)
 	r.labels(templatePath.Child("labels"), spec.Template.Labels)
 	r.taints(templatePath.Child("taints"), spec.Template.Taints)
-	for name, amount := range spec.Template.Capacity {
-		at := templatePath.Child("capacity").Key(string(name))
+	r.nodeResources(templatePath.Child("capacity"), spec.Template.Capacity)
+	r.nodeResources(templatePath.Child("allocatable"), spec.Template.Allocatable)
+	for name, amount := range spec.Template.Allocatable {
+		if capacity, ok := spec.Template.Capacity[name]; ok && amount.Cmp(capacity) > 0 {
+			r.invalid(templatePath.Child("allocatable").Key(string(name)), amount.String(), "must not be more than the capacity of "+capacity.String())
+		}
+	}
+	for i, zone := range spec.Zones {
+		r.each(specPath.Child("zones").Index(i), zone, append(validation.IsValidLabelValue(zone), complain(zone == "", "must not be empty")...))
+	}
+	return r.errs
+}
+
+func (r *report) nodeResources(path *field.Path, resources corev1.ResourceList) {
+	for name, amount := range resources {
+		at := path.Key(string(name))
 		r.resourceName(at, name)
 		r.each(at, name, complain(isBare(name) && !isCompute(name) && name != "pods", "must be a standard resource for nodes"))
 		r.quantity(at, name, amount)
 	}
-	return r.errs
 }
 
 // APIFault checks an APIFault.

@@ -1,0 +1,45 @@
+// Package podtemplate is how a ControllerRevision holds a pod template, in the form that `kubectl rollout` reads.
+package podtemplate
+
+import (
+	"encoding/json"
+	"fmt"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// HashLabel has the hash of a StatefulSet's revision. That of a DaemonSet's is in the label that its pods have.
+const HashLabel = "controller.kubernetes.io/hash"
+
+// patch is a revision's data: the strategic merge patch that brings its template back.
+type patch struct {
+	Spec struct {
+		Template struct {
+			Directive              string `json:"$patch"`
+			corev1.PodTemplateSpec `json:",inline"`
+		} `json:"template"`
+	} `json:"spec"`
+}
+
+// Of returns the template that a revision holds.
+func Of(revision *appsv1.ControllerRevision) (*corev1.PodTemplateSpec, error) {
+	var content patch
+	if err := json.Unmarshal(revision.Data.Raw, &content); err != nil {
+		return nil, fmt.Errorf("ControllerRevision %s holds no pod template: %w", revision.Name, err)
+	}
+	return &content.Spec.Template.PodTemplateSpec, nil
+}
+
+// Data returns the data of a revision that holds a template. It orders the keys as kubectl does, which
+// compares the data byte by byte to tell whether a rollback has anything to do.
+func Data(template *corev1.PodTemplateSpec) ([]byte, error) {
+	var content patch
+	content.Spec.Template.Directive, content.Spec.Template.PodTemplateSpec = "replace", *template
+	generic, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&content)
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(generic)
+}
