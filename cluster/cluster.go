@@ -159,7 +159,7 @@ func (o Options) config() plane.Config {
 		config.Nodes = &o.Nodes
 	}
 	if o.Paused {
-		config.PausedAt = cmp.Or(o.StartTime, time.Date(2025, time.January, 1, 0, 0, 0, 0, time.UTC))
+		config.PausedAt = cmp.Or(o.StartTime, plane.Epoch)
 	}
 	return config
 }

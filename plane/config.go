@@ -27,6 +27,9 @@ import (
 // FirstControlNode is the name of the control node that a cluster begins with.
 const FirstControlNode = "control-1"
 
+// Epoch is where a paused clock starts, unless it is told another time.
+var Epoch = time.Date(2025, time.January, 1, 0, 0, 0, 0, time.UTC)
+
 // Config describes a control node.
 type Config struct {
 	// DataDir holds the cluster. With Ephemeral it holds only the kubeconfig, and may be empty.

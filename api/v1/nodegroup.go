@@ -8,6 +8,12 @@ import (
 // DefaultNodeGroup is the group that `miniplane up --nodes` sizes.
 const DefaultNodeGroup = "node"
 
+// DefaultStorageClass is the class that a new cluster has, and FolderProvisioner that class's provisioner.
+const (
+	DefaultStorageClass = "standard"
+	FolderProvisioner   = GroupName + "/folder"
+)
+
 // MaxNodes is the most compute nodes that a cluster can have.
 const MaxNodes = 5000
 

@@ -74,7 +74,7 @@ func (q *inquiry) node(node *corev1.Node) Finding {
 		}
 		if held != nil {
 			others := q.pods(selected(q, kube.Pods, b.Namespace, b.Spec.Selector))
-			finding = finding.because(found("%s can't be evicted", some(held)).because(budget(b).because(others...)))
+			finding = finding.because(found("%s can't be evicted", phrase.Some(held)).because(budget(b).because(others...)))
 		}
 	}
 	if len(finding.Causes) == 0 {

@@ -165,7 +165,7 @@ func (w *walk) lookup(service *corev1.Service) (_ Finding, symptom string) {
 	if spec.DNSPolicy == corev1.DNSDefault || spec.DNSPolicy == corev1.DNSClusterFirst && spec.HostNetwork {
 		server, dns = netpath.NodeDNS, end{name: "its node's DNS server"}
 	} else if config := spec.DNSConfig; spec.DNSPolicy == corev1.DNSNone && config != nil && !slices.Contains(config.Nameservers, server.Addr().String()) {
-		return found("DNS: pod/%s asks only %s", w.from.Name, some(config.Nameservers)).fix(clusterFirst), "it does not ask cluster DNS"
+		return found("DNS: pod/%s asks only %s", w.from.Name, phrase.Some(config.Nameservers)).fix(clusterFirst), "it does not ask cluster DNS"
 	}
 	o := netpath.Walk(w.cluster, w.from, netpath.Attempt{To: server, Protocol: corev1.ProtocolUDP})
 	if causes := w.obstacles(o, dns, netpath.Port{Number: int32(server.Port()), Protocol: corev1.ProtocolUDP}); len(causes) > 0 {
@@ -365,7 +365,7 @@ func denial(v netpath.Verdict, direction, preposition string, own, other end, po
 	if v.OtherPorts {
 		missing = fmt.Sprintf("the rules for %s allow other ports, but not %s", other.name, portText(port))
 	}
-	return found("%s %s %s for %s, and %s", some(names), verb, own.name, direction, missing).
+	return found("%s %s %s for %s, and %s", phrase.Some(names), verb, own.name, direction, missing).
 		fix("in namespace %s, add an %s rule %s %s on port %s", own.namespace, direction, preposition, other.name, portText(port))
 }
 

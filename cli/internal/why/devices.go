@@ -67,7 +67,7 @@ func (q *inquiry) deviceShortage(pod *corev1.Pod) (causes []Finding) {
 			for _, result := range claim.Status.Allocation.Devices.Results {
 				devices = append(devices, result.Pool+"/"+result.Device)
 			}
-			causes = append(causes, found("resourceclaim/%s already has %s, which only some nodes reach", claim.Name, some(devices)))
+			causes = append(causes, found("resourceclaim/%s already has %s, which only some nodes reach", claim.Name, phrase.Some(devices)))
 		}
 	}
 	return append(causes, q.deviceSupply())
@@ -129,5 +129,5 @@ func (q *inquiry) deviceSupply() Finding {
 	if taken == 0 {
 		return found("the cluster's %d devices are all free, but not what is asked for", len(published))
 	}
-	return found("%d of the cluster's %d devices are taken, by the claims %s", taken, len(published), some(holders))
+	return found("%d of the cluster's %d devices are taken, by the claims %s", taken, len(published), phrase.Some(holders))
 }

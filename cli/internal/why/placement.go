@@ -87,7 +87,7 @@ func noRoom(pod *corev1.Pod, nodes []placement.NodeReport) Finding {
 			finding.Details = append(finding.Details, filter+": passes all")
 		}
 		for _, reason := range slices.Sorted(maps.Keys(refused[filter])) {
-			finding.Details = append(finding.Details, fmt.Sprintf("%s: %s: %s", filter, reason, some(refused[filter][reason])))
+			finding.Details = append(finding.Details, fmt.Sprintf("%s: %s: %s", filter, reason, phrase.Some(refused[filter][reason])))
 		}
 	}
 	return finding

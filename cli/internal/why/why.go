@@ -185,11 +185,3 @@ func (q *inquiry) said(o metav1.Object, reasons ...string) string {
 	return latest.Message
 }
 
-// some lists the first few names.
-func some(names []string) string {
-	const most = 4
-	if len(names) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:most-1], ", "), len(names)-most+1)
-	}
-	return strings.Join(names, ", ")
-}

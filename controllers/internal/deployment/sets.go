@@ -105,24 +105,15 @@ func (s *set) makeCurrent(d *appsv1.Deployment, revision int64) {
 
 // sameTemplate reports whether a set has the Deployment's template, its hash label aside.
 func sameTemplate(rs *appsv1.ReplicaSet, d *appsv1.Deployment) bool {
-	return equalIgnoringHash(rs.Spec.Template, d.Spec.Template)
+	return podtemplate.EqualButForHash(rs.Spec.Template, d.Spec.Template)
 }
 
 // alteredTemplate says so if admission has given a set another template than its Deployment's.
 func alteredTemplate(wanted, created *appsv1.ReplicaSet) string {
-	if equalIgnoringHash(wanted.Spec.Template, created.Spec.Template) {
+	if podtemplate.EqualButForHash(wanted.Spec.Template, created.Spec.Template) {
 		return ""
 	}
 	return "its pod template"
-}
-
-func equalIgnoringHash(a, b corev1.PodTemplateSpec) bool {
-	templates := [...]corev1.PodTemplateSpec{a, b}
-	for i := range templates {
-		templates[i].Labels = maps.Clone(templates[i].Labels)
-		delete(templates[i].Labels, appsv1.DefaultDeploymentUniqueLabelKey)
-	}
-	return equality.Semantic.DeepEqual(&templates[0], &templates[1])
 }
 
 // scaledToZero reports whether a set neither wants nor counts a pod. One that has yet to act on its

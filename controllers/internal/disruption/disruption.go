@@ -159,13 +159,7 @@ func count(budget *policyv1.PodDisruptionBudget, pods []*corev1.Pod, expected in
 			status.CurrentHealthy++
 		}
 	}
-	// Validation has checked both, so neither fails.
-	desired, _ := intstr.GetScaledValueFromIntOrPercent(budget.Spec.MinAvailable, int(expected), true)
-	if budget.Spec.MaxUnavailable != nil {
-		unavailable, _ := intstr.GetScaledValueFromIntOrPercent(budget.Spec.MaxUnavailable, int(expected), true)
-		desired = max(int(expected)-unavailable, 0)
-	}
-	status.DesiredHealthy = int32(desired)
+	status.DesiredHealthy = podstate.DesiredHealthy(budget, expected)
 	if expected > 0 {
 		status.DisruptionsAllowed = max(status.CurrentHealthy-status.DesiredHealthy, 0)
 	}

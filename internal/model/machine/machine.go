@@ -24,7 +24,8 @@ const (
 	region       = "local"
 )
 
-var usualZones = [...]string{"zone-a", "zone-b", "zone-c"}
+// UsualZones returns those of a group that names none.
+func UsualZones() []string { return []string{"zone-a", "zone-b", "zone-c"} }
 
 // ByGroup finds the nodes that a NodeGroup has made, by the group's name.
 var ByGroup = kube.Index[*corev1.Node]{Name: "node group", Values: func(node *corev1.Node) []string {
@@ -46,7 +47,7 @@ func OfGroup(group *miniplanev1.NodeGroup, number int) *corev1.Node {
 		Status: corev1.NodeStatus{Capacity: group.Spec.Template.Capacity.DeepCopy(), Allocatable: group.Spec.Template.Allocatable.DeepCopy()},
 	}
 	node.Spec.ProviderID = "miniplane://" + node.Name
-	zone := usualZones[(number-1)%len(usualZones)]
+	zone := UsualZones()[(number-1)%len(UsualZones())]
 	if zones := group.Spec.Zones; len(zones) > 0 {
 		zone = zones[(number-1)%len(zones)]
 		for key, value := range group.Spec.Template.Labels {
@@ -110,3 +111,14 @@ func Ready(node *corev1.Node) bool {
 		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
 	})
 }
+
+// InternalIP returns the address that a node reports, or "".
+func InternalIP(node *corev1.Node) string {
+	for _, address := range node.Status.Addresses {
+		if address.Type == corev1.NodeInternalIP {
+			return address.Address
+		}
+	}
+	return ""
+}
+

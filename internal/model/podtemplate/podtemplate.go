@@ -1,4 +1,4 @@
-// Package podtemplate is how a ControllerRevision holds a pod template, in the form that `kubectl rollout` reads.
+// Package podtemplate compares pod templates, and has them in ControllerRevisions in the form that `kubectl rollout` reads.
 package podtemplate
 
 import (
@@ -43,3 +43,14 @@ func Data(template *corev1.PodTemplateSpec) ([]byte, error) {
 	}
 	return json.Marshal(generic)
 }
+
+// EqualButForHash reports whether two templates differ in nothing but the label that a Deployment gives its sets.
+func EqualButForHash(a, b corev1.PodTemplateSpec) bool {
+	templates := [...]corev1.PodTemplateSpec{a, b}
+	for i := range templates {
+		templates[i].Labels = maps.Clone(templates[i].Labels)
+		delete(templates[i].Labels, appsv1.DefaultDeploymentUniqueLabelKey)
+	}
+	return equality.Semantic.DeepEqual(&templates[0], &templates[1])
+}
+

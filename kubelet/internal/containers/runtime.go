@@ -199,7 +199,7 @@ func (p *Pod) declaredNow(spec *corev1.Container) []string {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	node, ip := p.place()
-	reader := podenv.Reader{Sources: p.rt.sources, Pod: p.object.Load(), Node: node, IP: ip, HostIP: host.InternalIP(node)}
+	reader := podenv.Reader{Sources: p.rt.sources, Pod: p.object.Load(), Node: node, IP: ip, HostIP: machine.InternalIP(node)}
 	env, _ := reader.Environment(ctx, spec) // a source that has gone since must not keep it from running
 	return env
 }

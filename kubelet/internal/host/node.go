@@ -36,7 +36,7 @@ func (h *Host) reconcile(ctx context.Context, key kube.Key) (time.Duration, erro
 	if err != nil {
 		return 0, err
 	}
-	if own := InternalIP(node); own != "" && behaviour.Dumped(node) {
+	if own := machine.InternalIP(node); own != "" && behaviour.Dumped(node) {
 		ip = own
 	}
 	if !h.markedAsOwn(node) {

@@ -99,7 +99,7 @@ func (h *Host) statusUpToDate(node *corev1.Node, ip string, now time.Time) bool 
 			return false // an extended resource that someone has added
 		}
 	}
-	return Reported(node) && InternalIP(node) == ip && status.DaemonEndpoints.KubeletEndpoint.Port == h.port()
+	return Reported(node) && machine.InternalIP(node) == ip && status.DaemonEndpoints.KubeletEndpoint.Port == h.port()
 }
 
 // status returns the status that a node should have. What others have put there stays.
@@ -107,7 +107,7 @@ func (h *Host) status(node *corev1.Node, ip string, now time.Time) corev1.NodeSt
 	status := node.Status
 	machine.FillResources(&status)
 	status.DaemonEndpoints.KubeletEndpoint.Port = h.port()
-	if !behaviour.Dumped(node) || InternalIP(node) != ip {
+	if !behaviour.Dumped(node) || machine.InternalIP(node) != ip {
 		status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: ip}, {Type: corev1.NodeHostName, Address: node.Name}}
 	}
 	if !behaviour.Dumped(node) {
@@ -160,16 +160,6 @@ func (h *Host) recordConditionEvents(node *corev1.Node, before []corev1.NodeCond
 func (h *Host) port() int32 {
 	address, _ := netip.ParseAddrPort(h.Endpoint.Address)
 	return int32(address.Port())
-}
-
-// InternalIP returns the address that a node reports, or "".
-func InternalIP(node *corev1.Node) string {
-	for _, address := range node.Status.Addresses {
-		if address.Type == corev1.NodeInternalIP {
-			return address.Address
-		}
-	}
-	return ""
 }
 
 // Reported reports whether a node's status comes from one of our kubelets or from a dump, and so can be relied on.

@@ -117,7 +117,7 @@ func (m *Manager) nodeChanged(old, current *corev1.Node) {
 		if node == nil || !m.host.Runs(node) || !host.Reported(node) {
 			return view{}
 		}
-		return view{true, machine.Ready(node), behaviour.Fault(node), host.InternalIP(node)}
+		return view{true, machine.Ready(node), behaviour.Fault(node), machine.InternalIP(node)}
 	}
 	if viewOf(old) != viewOf(current) {
 		for _, pod := range m.pods.By(kube.PodsByNode, cmp.Or(current, old).Name) {

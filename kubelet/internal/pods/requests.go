@@ -29,7 +29,7 @@ type requests struct {
 
 func (m *Manager) newRequests(ctx context.Context, worker *podWorker, pod *corev1.Pod, node *corev1.Node) *requests {
 	r := &requests{ctx: ctx, m: m, worker: worker}
-	r.Reader = podenv.Reader{Sources: m.sources, Pod: pod, Node: node, IP: worker.ip, HostIP: host.InternalIP(node), BeforeRead: r.dependOn}
+	r.Reader = podenv.Reader{Sources: m.sources, Pod: pod, Node: node, IP: worker.ip, HostIP: machine.InternalIP(node), BeforeRead: r.dependOn}
 	return r
 }
 

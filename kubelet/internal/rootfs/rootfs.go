@@ -160,7 +160,7 @@ type run struct {
 }
 
 func (r *run) reader(pod *corev1.Pod) *podenv.Reader {
-	return &podenv.Reader{Sources: r.b.sources, Pod: pod, Node: r.Node, IP: r.IP, HostIP: host.InternalIP(r.Node)}
+	return &podenv.Reader{Sources: r.b.sources, Pod: pod, Node: r.Node, IP: r.IP, HostIP: machine.InternalIP(r.Node)}
 }
 
 func (r *run) generate(name string) string {

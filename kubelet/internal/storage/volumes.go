@@ -95,7 +95,7 @@ func Register(r *runner.Runner, h *host.Host, folders *Folders) {
 // provision makes a volume for a claim that the binder has handed to a provisioner.
 func (p *provisioner) provision(ctx context.Context, key kube.Key) (time.Duration, error) {
 	claim, ok := p.claims.Get(key)
-	if !ok || claim.Spec.VolumeName != "" || claim.DeletionTimestamp != nil || claim.Annotations[volumehelper.AnnStorageProvisioner] == "" {
+	if !ok || claim.Spec.VolumeName != "" || claim.DeletionTimestamp != nil || claim.Annotations[volumehelper.AnnStorageProvisioner] == "" || behaviour.Held(claim) {
 		return 0, nil
 	}
 	class, ok := p.classes.Named(volumehelper.GetPersistentVolumeClaimClass(claim))

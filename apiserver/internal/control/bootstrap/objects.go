@@ -139,8 +139,8 @@ func (c Cluster) defaultObjects(r *registry.Registry) (objects []object) {
 		return objects
 	}
 	return append(objects, object{kinds.StorageClasses, &storagev1.StorageClass{
-		ObjectMeta:           metav1.ObjectMeta{Name: "standard", Annotations: map[string]string{"storageclass.kubernetes.io/is-default-class": "true"}},
-		Provisioner:          miniplanev1.GroupName + "/folder",
+		ObjectMeta:           metav1.ObjectMeta{Name: miniplanev1.DefaultStorageClass, Annotations: map[string]string{"storageclass.kubernetes.io/is-default-class": "true"}},
+		Provisioner:          miniplanev1.FolderProvisioner,
 		VolumeBindingMode:    new(storagev1.VolumeBindingWaitForFirstConsumer),
 		AllowVolumeExpansion: new(false),
 	}})

@@ -1,0 +1,95 @@
+package dump
+
+import (
+	"k8s.io/apimachinery/pkg/api/resource"
+)
+
+// prepareNodes has each node go on as it was, well or not, and makes up those that pods name and the dump lacks.
+func (c *cluster) prepareNodes() error {
+	c.standInForNodes()
+	computing := 0
+	for _, node := range all(c, kube.Nodes) {
+		if problems := validation.IsDNS1123Subdomain(node.Name); len(problems) > 0 {
+			return fmt.Errorf("%q cannot name a node. If it is redacted, nothing tells which pod ran where: take the dump without redacting names", node.Name)
+		}
+		if !machine.IsControl(node) {
+			computing++
+		}
+		// Those of a dump of miniplane say where its kubelet listened.
+		delete(node.Annotations, kubeletapi.AnnotationAddress)
+		delete(node.Annotations, kubeletapi.AnnotationFingerprint)
+		delete(node.Labels, miniplanev1.LabelHost)
+		annotate(node, miniplanev1.AnnotationDumped, "true")
+		machine.FillLabels(node)
+		machine.FillNewerLabels(node)
+		if len(node.Status.Allocatable)+len(node.Status.Capacity) == 0 {
+			c.account.change("given miniplane's usual size, for want of one", node)
+			c.doubt("Some nodes have no size in the dump, so the room on them is a guess.")
+		}
+		machine.FillResources(&node.Status)
+		if fault := faultOf(node); fault != "" {
+			annotate(node, miniplanev1.AnnotationFault, string(fault))
+			c.account.change("kept unwell by the fault "+string(fault), node)
+		}
+	}
+	if computing > miniplanev1.MaxNodes {
+		return fmt.Errorf("it has %d compute nodes, and the limit is %d", computing, miniplanev1.MaxNodes)
+	}
+	return nil
+}
+
+func (c *cluster) doubt(text string) {
+	if !slices.Contains(c.doubts, text) {
+		c.doubts = append(c.doubts, text)
+	}
+}
+
+// faultOf returns the worst of what a node's conditions say.
+func faultOf(node *corev1.Node) miniplanev1.NodeFault {
+	for _, sign := range []struct {
+		condition corev1.NodeConditionType
+		status    corev1.ConditionStatus
+		fault     miniplanev1.NodeFault
+	}{
+		{corev1.NodeReady, corev1.ConditionUnknown, miniplanev1.FaultDown},
+		{corev1.NodeReady, corev1.ConditionFalse, miniplanev1.FaultNotReady},
+		{corev1.NodeNetworkUnavailable, corev1.ConditionTrue, miniplanev1.FaultNetworkUnavailable},
+		{corev1.NodeDiskPressure, corev1.ConditionTrue, miniplanev1.FaultDiskPressure},
+		{corev1.NodeMemoryPressure, corev1.ConditionTrue, miniplanev1.FaultMemoryPressure},
+		{corev1.NodePIDPressure, corev1.ConditionTrue, miniplanev1.FaultPIDPressure},
+	} {
+		if slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == sign.condition && c.Status == sign.status }) {
+			return sign.fault
+		}
+	}
+	return ""
+}
+
+// standInForNodes makes each node that is missing with room for its own pods alone, so that no answer counts on
+// room that nothing tells of.
+func (c *cluster) standInForNodes() {
+	missing := map[string][]*corev1.Pod{}
+	for _, pod := range c.pods {
+		if _, ok := get(c, kube.Nodes, "", pod.Spec.NodeName); !ok && pod.Spec.NodeName != "" {
+			missing[pod.Spec.NodeName] = append(missing[pod.Spec.NodeName], pod)
+		}
+	}
+	for name, pods := range missing {
+		size := corev1.ResourceList{corev1.ResourceCPU: {}, corev1.ResourceMemory: {}, corev1.ResourcePods: *resource.NewQuantity(int64(len(pods)), resource.DecimalSI)}
+		node := &corev1.Node{ObjectMeta: named("", name), Status: corev1.NodeStatus{Allocatable: size}}
+		for _, pod := range pods {
+			node.Labels = labels.Merge(node.Labels, pod.Spec.NodeSelector)
+			quota.Add(size, resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}))
+		}
+		// The number of pods is what leaves no room. Less memory than is usual could have them evicted.
+		usual := corev1.NodeStatus{}
+		machine.FillResources(&usual)
+		for _, name := range []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory} {
+			if amount := size[name]; amount.Cmp(usual.Allocatable[name]) < 0 {
+				size[name] = usual.Allocatable[name]
+			}
+		}
+		makeUp(c, kube.Nodes, "that pods run on, with room for no other", node)
+		c.doubt("The dump lacks nodes that pods run on. Their zones and spare room are not known, so they have none here.")
+	}
+}
