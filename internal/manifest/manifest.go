@@ -56,10 +56,14 @@ func FilesAt(path string) ([]string, error) {
 	return files, err
 }
 
-// Text returns a file's contents as UTF-8, whether it was saved so, with a byte-order mark, or as
-// UTF-16 with one. What then has NUL bytes is no text, and is refused.
+// TextReader gives a file's contents as UTF-8, whether it was saved so, with a byte-order mark, or as UTF-16 with one.
+func TextReader(file io.Reader) io.Reader {
+	return transform.NewReader(file, unicode.BOMOverride(transform.Nop))
+}
+
+// Text is TextReader for a whole file. What has NUL bytes is no text, and is refused.
 func Text(data []byte) ([]byte, error) {
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	text, err := io.ReadAll(TextReader(bytes.NewReader(data)))
 	if bytes.IndexByte(text, 0) >= 0 {
 		return nil, errors.New("it has NUL bytes, so it is not text, or is UTF-16 without a byte-order mark: save it as text in UTF-8")
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/miniplane/miniplane/internal/model/placement"
 	"github.com/miniplane/miniplane/internal/model/podstate"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
+	"github.com/miniplane/miniplane/internal/runtime/phrase"
 )
 
 func (q *inquiry) claim(claim *corev1.PersistentVolumeClaim) Finding {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/miniplane/miniplane/internal/model/placement"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
+	"github.com/miniplane/miniplane/internal/runtime/phrase"
 )
 
 // missingDeviceClaims explains a pod's ResourceClaims that do not exist or, once it has a node, are not there for it.

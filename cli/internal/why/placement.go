@@ -16,6 +16,7 @@ import (
 	"github.com/miniplane/miniplane/internal/model/machine"
 	"github.com/miniplane/miniplane/internal/model/placement"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
+	"github.com/miniplane/miniplane/internal/runtime/phrase"
 )
 
 // judge asks the scheduler's engine about a pod, as if it had yet to be placed.

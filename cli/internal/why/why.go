@@ -184,4 +184,3 @@ func (q *inquiry) said(o metav1.Object, reasons ...string) string {
 	}
 	return latest.Message
 }
-

@@ -8,11 +8,11 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/miniplane/miniplane/controllers/internal/revision"
+	"github.com/miniplane/miniplane/internal/model/podtemplate"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 )
 

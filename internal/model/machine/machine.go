@@ -121,4 +121,3 @@ func InternalIP(node *corev1.Node) string {
 	}
 	return ""
 }
-

@@ -1,5 +1,16 @@
 package podstate
 
+import (
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/miniplane/miniplane/internal/runtime/kube"
+)
+
 // OfBuiltInWorkload reports whether a pod's controller is one of Kubernetes' own that keep pods running.
 func OfBuiltInWorkload(pod *corev1.Pod) bool {
 	ref := metav1.GetControllerOfNoCopy(pod)

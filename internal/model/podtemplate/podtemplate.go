@@ -4,9 +4,11 @@ package podtemplate
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
@@ -53,4 +55,3 @@ func EqualButForHash(a, b corev1.PodTemplateSpec) bool {
 	}
 	return equality.Semantic.DeepEqual(&templates[0], &templates[1])
 }
-

@@ -1,6 +1,13 @@
 // Package phrase puts lists and counts into the sentences that people read.
 package phrase
 
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode"
+)
+
 // Some lists the first few names.
 func Some(names []string) string {
 	const most = 4

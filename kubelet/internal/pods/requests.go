@@ -9,7 +9,6 @@ import (
 
 	"github.com/miniplane/miniplane/internal/model/machine"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
-	"github.com/miniplane/miniplane/kubelet/internal/host"
 	"github.com/miniplane/miniplane/kubelet/internal/lifecycle"
 	"github.com/miniplane/miniplane/kubelet/internal/podenv"
 )

@@ -18,9 +18,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
+	"github.com/miniplane/miniplane/internal/model/machine"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/internal/runtime/runner"
-	"github.com/miniplane/miniplane/kubelet/internal/host"
 	"github.com/miniplane/miniplane/kubelet/internal/kernel"
 	"github.com/miniplane/miniplane/kubelet/internal/podenv"
 	"github.com/miniplane/miniplane/kubelet/internal/storage"

@@ -1,5 +1,20 @@
 package dump
 
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/miniplane/miniplane/internal/runtime/kube"
+	"github.com/miniplane/miniplane/internal/runtime/phrase"
+)
+
 // The headings of an account, in order.
 const (
 	madeUp = iota
@@ -33,7 +48,9 @@ func (a *account) note(heading int, text, noun string, names ...string) {
 	}
 }
 
-func (a *account) passOver(why, noun string, names ...string) { a.note(passedOver, why, noun, names...) }
+func (a *account) passOver(why, noun string, names ...string) {
+	a.note(passedOver, why, noun, names...)
+}
 
 func (a *account) change(how string, o kube.Object) { a.note(changed, how, kindOf(o).Kind, nameOf(o)) }
 

@@ -1,5 +1,22 @@
 package dump
 
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	metricsv1beta1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
+
+	"github.com/miniplane/miniplane/internal/runtime/kube"
+)
+
 // A cluster is the objects of a dump while they are being prepared.
 type cluster struct {
 	kinds   kindTable
@@ -12,7 +29,7 @@ type cluster struct {
 	// written has the JSON of the objects that no apiserver has stored.
 	written map[kube.Object][]byte
 	usage   map[kube.Key]*metricsv1beta1.PodMetrics
-	count int
+	count   int
 
 	now  time.Time
 	pods []*corev1.Pod

@@ -5,6 +5,25 @@
 // Objects without a node or a running pod among them are manifests, which are applied as a user would.
 package dump
 
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/miniplane/miniplane/apiserver"
+	"github.com/miniplane/miniplane/internal/model/behaviour"
+	"github.com/miniplane/miniplane/internal/runtime/kube"
+	"github.com/miniplane/miniplane/plane"
+	"github.com/miniplane/miniplane/sim/internal/dumpfile"
+)
+
 // Dump is ready to start any number of clusters.
 type Dump struct {
 	// Time is the latest that the dump tells of, rounded up.

@@ -1,5 +1,17 @@
 package dump
 
+import (
+	"path"
+	"slices"
+	"strings"
+
+	autoscalingv1 "k8s.io/api/autoscaling/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/miniplane/miniplane/apiserver"
+)
+
 // A kindTable is what is known of the built-in kinds.
 type kindTable struct {
 	stored map[schema.GroupKind]apiserver.Kind

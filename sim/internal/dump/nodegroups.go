@@ -1,5 +1,22 @@
 package dump
 
+import (
+	"cmp"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	miniplanev1 "github.com/miniplane/miniplane/api/v1"
+	"github.com/miniplane/miniplane/internal/model/machine"
+	"github.com/miniplane/miniplane/internal/runtime/kube"
+)
+
 // poolLabels name a node's pool, in the order in which they are believed.
 var poolLabels = []string{
 	miniplanev1.LabelNodeGroup,

@@ -1,7 +1,20 @@
 package dump
 
 import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
+	resourcehelper "k8s.io/component-helpers/resource"
+
+	miniplanev1 "github.com/miniplane/miniplane/api/v1"
+	"github.com/miniplane/miniplane/internal/model/machine"
+	"github.com/miniplane/miniplane/internal/model/quota"
+	"github.com/miniplane/miniplane/internal/protocol/kubeletapi"
+	"github.com/miniplane/miniplane/internal/runtime/kube"
 )
 
 // prepareNodes has each node go on as it was, well or not, and makes up those that pods name and the dump lacks.

@@ -1,7 +1,23 @@
 package dump
 
 import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
+
+	miniplanev1 "github.com/miniplane/miniplane/api/v1"
+	"github.com/miniplane/miniplane/internal/model/placement"
+	"github.com/miniplane/miniplane/internal/runtime/kube"
 )
 
 const (
@@ -53,7 +69,9 @@ func templateOf(pods []*corev1.Pod) (corev1.PodTemplateSpec, *metav1.LabelSelect
 	for _, own := range []string{appsv1.ControllerRevisionHashLabelKey, appsv1.StatefulSetPodNameLabel, appsv1.PodIndexLabel, generationLabel} {
 		delete(template.Labels, own)
 	}
-	maps.DeleteFunc(template.Annotations, func(key, _ string) bool { return key == miniplanev1.AnnotationDumped || key == miniplanev1.AnnotationAbsentOwners })
+	maps.DeleteFunc(template.Annotations, func(key, _ string) bool {
+		return key == miniplanev1.AnnotationDumped || key == miniplanev1.AnnotationAbsentOwners
+	})
 	if len(template.Labels) == 0 {
 		template.Labels[miniplanev1.GroupName+"/owner"] = string(identity{key: kube.KeyOf(pods[0])}.uid())
 		for _, pod := range pods {

@@ -1,5 +1,23 @@
 package dump
 
+import (
+	"cmp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
+	"k8s.io/utils/ptr"
+
+	miniplanev1 "github.com/miniplane/miniplane/api/v1"
+	"github.com/miniplane/miniplane/internal/model/behaviour"
+	"github.com/miniplane/miniplane/internal/model/podstate"
+	"github.com/miniplane/miniplane/internal/runtime/kube"
+)
+
 // preparePods has each pod go on as it was.
 func (c *cluster) preparePods() {
 	for _, pod := range c.pods {
@@ -131,7 +149,9 @@ func (c *cluster) pinForeignBudgets() {
 	for _, budget := range all(c, kube.PodDisruptionBudgets) {
 		spec := &budget.Spec
 		selector, err := metav1.LabelSelectorAsSelector(spec.Selector)
-		selected := func(pod *corev1.Pod) bool { return pod.Namespace == budget.Namespace && selector.Matches(labels.Set(pod.Labels)) }
+		selected := func(pod *corev1.Pod) bool {
+			return pod.Namespace == budget.Namespace && selector.Matches(labels.Set(pod.Labels))
+		}
 		failed := slices.ContainsFunc(budget.Status.Conditions, func(c metav1.Condition) bool { return c.Reason == policyv1.SyncFailedReason })
 		if err != nil || failed || spec.MaxUnavailable == nil && (spec.MinAvailable == nil || spec.MinAvailable.Type == intstr.Int) || !slices.ContainsFunc(foreign, selected) {
 			continue

@@ -1,5 +1,20 @@
 package dump
 
+import (
+	"encoding/json"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
+
+	"github.com/miniplane/miniplane/internal/runtime/kube"
+)
+
 // standInValue is that of every key of a Secret, and of a ConfigMap that is made up.
 const standInValue = "stand-in"
 

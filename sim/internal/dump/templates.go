@@ -1,5 +1,22 @@
 package dump
 
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/miniplane/miniplane/internal/model/podtemplate"
+	"github.com/miniplane/miniplane/internal/runtime/kube"
+)
+
 // alignTemplates makes each workload's pods count as up to date, though we would hash their template otherwise,
 // and has it make new ones like them.
 func (c *cluster) alignTemplates() (err error) {

@@ -1,7 +1,24 @@
 package dump
 
 import (
+	"cmp"
+	"slices"
+	"sort"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	volumehelper "k8s.io/component-helpers/storage/volume"
+
+	miniplanev1 "github.com/miniplane/miniplane/api/v1"
+	"github.com/miniplane/miniplane/internal/model/machine"
+	"github.com/miniplane/miniplane/internal/model/placement"
+	"github.com/miniplane/miniplane/internal/model/podstate"
+	"github.com/miniplane/miniplane/internal/model/volumezone"
+	"github.com/miniplane/miniplane/internal/runtime/kube"
+	"github.com/miniplane/miniplane/internal/runtime/runner"
 )
 
 func usualClaim() corev1.PersistentVolumeClaimSpec {

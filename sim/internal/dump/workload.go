@@ -1,5 +1,17 @@
 package dump
 
+import (
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/miniplane/miniplane/internal/model/podstate"
+	"github.com/miniplane/miniplane/internal/runtime/kube"
+)
+
 // A workload is any object that makes pods from a template.
 type workload struct {
 	kube.Object
@@ -58,4 +70,6 @@ func active(pods []*corev1.Pod) []*corev1.Pod {
 	return slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return !podstate.Active(pod) })
 }
 
-func byAge[T kube.Object](a, b T) int { return a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time) }
+func byAge[T kube.Object](a, b T) int {
+	return a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time)
+}

@@ -5,7 +5,18 @@
 // taken apart as it is read, so that none has to fit in memory.
 package dumpfile
 
-import "runtime"
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"runtime"
+	"strings"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+)
 
 // Item is one object.
 type Item struct {

@@ -1,5 +1,23 @@
 package dumpfile
 
+import (
+	"archive/tar"
+	"archive/zip"
+	"bufio"
+	"bytes"
+	"compress/gzip"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
 // The limits. A cluster of 5,000 nodes and 150,000 pods takes 1 to 3 GiB.
 const (
 	maxFile    = 8 << 30

@@ -1,5 +1,14 @@
 package dumpfile
 
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+)
+
 // splitJSON gives take each value of a stream, and each item of those that are lists or arrays. If the stream
 // is part of a list, that is given.
 func (r *Reader) splitJSON(stream io.Reader, partOf *list, take func(value []byte, within *list) error) error {

@@ -1,5 +1,17 @@
 package dumpfile
 
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+
+	"github.com/miniplane/miniplane/internal/manifest"
+)
+
 // The lines that kubectl prints around and beside its objects.
 var (
 	logsStart = []byte("==== START logs for container ")

@@ -1,6 +1,15 @@
 package dumpfile
 
-import "sigs.k8s.io/yaml"
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+
+	"sigs.k8s.io/yaml"
+)
 
 // pieceSize is about how much YAML is parsed at a time, which takes dozens of times its size in memory.
 const pieceSize = 1 << 20

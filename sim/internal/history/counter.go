@@ -83,7 +83,7 @@ func isCounter(target string, all []*series, o Options) (counter bool, note stri
 	case !named:
 		bare := !slices.ContainsFunc(all, func(s *series) bool { return s.name != "" || s.functions != nil })
 		_, scaled := o.Scale[target]
-		if climbs && target != memory && (bare && sh.rises >= longClimb || target == cpu && !scaled && sh.peak > manyCores && (bare || sh.rises > 1)) {
+		if climbs && target != memory && ((bare || target != cpu && len(all[0].labels) > 0) && sh.rises >= longClimb || target == cpu && !scaled && sh.peak > manyCores && (bare || sh.rises > 1)) {
 			doubt = "only ever rises, as a counter does"
 		}
 	case sh.peak == 0:

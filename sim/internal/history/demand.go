@@ -109,12 +109,12 @@ func checkUnits(target string, s *series, counter bool) error {
 	}
 	name, base := headings([]*series{s}), baseUnit(target)
 	for _, u := range s.units {
-		switch {
+		switch inSeconds := slices.Contains([]string{"s", "sec", "secs", "seconds"}, u.name); {
 		case u.of == ofSomeAll:
 			example := map[string]string{cpu: "0.04 if 100 stands for 4 cores", memory: "4e7 if 100 stands for 4 GB"}[target]
 			return fmt.Errorf("%s is in percent or another share, and nothing says of what: give the %s for 1, as in --scale %s=%s", name, base, target, example)
-		case u.of != "" && u.of != dimension(target) && (!counter || u.name != "s"):
-			return fmt.Errorf("%s is in %s, not in %s: convert it with --scale %s=FACTOR", name, u.name, base, target)
+		case u.of != "" && u.of != dimension(target) && (!counter || !inSeconds):
+			return fmt.Errorf("%s is in %s, not in %s: convert it with --scale %s=FACTOR, or if it counts up say --counter %[4]s=true", name, u.name, base, target)
 		}
 	}
 	if s.calls("*", "increase", "delta", "idelta", "count", "sum_over_time", "count_over_time") {

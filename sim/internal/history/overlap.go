@@ -91,6 +91,10 @@ func checkSummable(target string, all []*series) error {
 				return refuse(first, s, "their "+key+" differs")
 			}
 		}
+		// Where a legend's label is missing, as "container" is for a whole pod, Grafana heads the column "Value".
+		if (s.name == "") != (first.name == "") && len(s.labels)+len(first.labels) == 0 {
+			return refuse(first, s, "the one without a name may be the total of the others")
+		}
 		if s.name != first.name && saysOnly(s.name, summaryWords) {
 			return refuse(first, s, "each sums up the same values")
 		}

@@ -149,6 +149,7 @@ func (t *table) keyColumns(texts []int) (keys []int, _ error) {
 	var others []int
 	for _, k := range texts {
 		switch {
+		case t.isOccasional(k):
 		case t.headed(k, measureHeadings), t.headed(k, ownerHeadings):
 			keys = append(keys, k)
 		case !t.headed(k, remarkHeadings) && !isDate(t.rows[0].cell(k)):
@@ -176,6 +177,22 @@ func (t *table) keyColumns(texts []int) (keys []int, _ error) {
 		}
 	}
 	return keys, nil
+}
+
+// isOccasional reports whether a column is mostly empty in a table that has one row for each time, as
+// one of remarks is, or one that names its only pod once.
+func (t *table) isOccasional(k int) bool {
+	times, filled := map[string]bool{}, 0
+	for _, r := range t.rows {
+		if times[r.cells[0]] {
+			return false
+		}
+		times[r.cells[0]] = true
+		if r.cell(k) != "" {
+			filled++
+		}
+	}
+	return 2*filled <= len(t.rows) && !t.headed(k, []string{"container", "container_name", "image"})
 }
 
 // takesTurns reports whether a few texts follow each other down a column, as the names of pods that are measured at different moments would.

@@ -54,7 +54,7 @@ func headsTimes(cell string) bool {
 func unitOfTimes(heading string) string {
 	words := wordsOf(heading)
 	for name, short := range map[string]string{
-		"milliseconds": "ms millis", "seconds": "s sec secs second", "minutes": "min mins minute", "hours": "h hr hrs hour", "days": "d day",
+		"milliseconds": "ms millis", "seconds": "s sec secs second", "minutes": "m min mins minute", "hours": "h hr hrs hour", "days": "d day",
 	} {
 		if len(words) > 0 && slices.Contains(append(strings.Fields(short), name), words[len(words)-1]) && !slices.Contains(words, "of") {
 			return name
@@ -125,6 +125,8 @@ func countsFor(rows []row, heading, told string) (spelling, error) {
 		return dates("dates", "20060102", "200601021504", "20060102150405"), nil
 	case first >= earliestUnix:
 		return unixTime(first), nil
+	case anyOf(wordsOf(heading), []string{"week", "weeks", "month", "months", "year", "years"}):
+		return spelling{}, rows[0].errorf("%q is no time: write dates as 2025-01-31, or say what it counts with --times", rows[0].cells[0])
 	case first <= earliestDay || first >= latestDay:
 		return counts("seconds (--times says otherwise)", time.Second), nil
 	}

@@ -79,7 +79,7 @@ var (
 	unknownMultiple = regexp.MustCompile(`(?i)\w(cores?|bytes?)$|10+\b`)
 	shareWords      = strings.Fields("util utilization utilisation utilized ratio fraction")
 	// foreignUnits can't be turned into cores or bytes without knowing more.
-	foreignUnits = strings.Fields("s sec secs ms us ns millisec milliseconds nanoseconds ticks jiffies hz mhz ghz units pages bits ko mo go time")
+	foreignUnits = strings.Fields("s sec secs seconds ms us ns millisec milliseconds nanoseconds ticks jiffies hz mhz ghz units pages bits ko mo go time")
 )
 
 // bracketedUnit returns the known unit that a name has in brackets, as "Memory (GiB)" does.
