@@ -1,5 +1,6 @@
-// Package sim is `miniplane sim`: it runs files of kind Scenario, each on a fresh cluster and on
-// skipped time, and reports on them side by side. The same file and seed give the same verdicts.
+// Package sim is `miniplane sim`, which runs files of kind Scenario, each on a fresh cluster and on skipped
+// time, and reports on them side by side. The same file and seed give the same verdicts. It also takes and
+// reads dumps of real clusters, and asks them the questions of `miniplane whatif`.
 //
 // Its Go names are not for other programs, and may change in any release.
 package sim
@@ -14,12 +15,12 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/miniplane/miniplane/internal/runtime/outfile"
+	"github.com/miniplane/miniplane/sim/internal/dump"
 	"github.com/miniplane/miniplane/sim/internal/play"
 	"github.com/miniplane/miniplane/sim/internal/report"
 	"github.com/miniplane/miniplane/sim/internal/scenario"
@@ -28,7 +29,7 @@ import (
 // Options says what to run, and how to report.
 type Options struct {
 	Files []string
-	// Compare holds SETTING=VALUE for each value to run with, in place of the files' own comparison.
+	// Compare holds SETTING=VALUE or KIND/NAME:FIELD=VALUE for each value to run with, in place of the files' own comparison.
 	Compare []string
 	// Seed, unless 0, replaces that of the files.
 	Seed uint64
@@ -36,23 +37,22 @@ type Options struct {
 	Output, HTML string
 	// Progress, if set, is told how much of a run is done. Runs may call it at the same time.
 	Progress func(name string, done, total time.Duration)
-	Log      *slog.Logger
+	// Status, if set, is told how far the reading of a dump has got.
+	Status func(text string)
+	Log    *slog.Logger
 }
 
 // Run writes the report to out. It returns an error if an expectation has failed, after the report.
 func Run(ctx context.Context, out io.Writer, o Options) error {
-	write := map[string]report.Writer{"table": report.Table, "json": report.JSON, "csv": report.CSV}[cmp.Or(o.Output, "table")]
+	write := map[string]report.Writer{"table": report.Table, "json": report.JSON[[]*play.Result], "csv": report.CSV}[cmp.Or(o.Output, "table")]
 	if write == nil {
 		return fmt.Errorf("the output is %q, and must be table, json or csv", o.Output)
 	}
-	if _, err := os.Stat(filepath.Dir(o.HTML)); err != nil {
-		return fmt.Errorf("the page cannot be written: %w", err)
+	page, err := pageOf("sim", o.HTML)
+	if err != nil {
+		return err
 	}
-	page := outfile.Kind{Name: "report", Mode: 0o644, Is: outfile.Mentions(" · miniplane sim</title>")}
-	if err := page.Check(o.HTML); err != nil {
-		return fmt.Errorf("the page cannot be written: %w", err)
-	}
-	scenarios, err := o.read()
+	scenarios, err := o.read(ctx)
 	if err != nil {
 		return err
 	}
@@ -74,19 +74,22 @@ func Run(ctx context.Context, out io.Writer, o Options) error {
 	return errors.Join(errs...)
 }
 
-func (o *Options) read() (all []*scenario.Scenario, _ error) {
-	var comparison *scenario.Comparison
-	for _, pair := range o.Compare {
-		setting, value, _ := strings.Cut(pair, "=")
-		comparison = cmp.Or(comparison, &scenario.Comparison{Setting: setting})
-		if comparison.Setting != setting {
-			return nil, fmt.Errorf("one setting can be compared, not both %s and %s", comparison.Setting, setting)
-		}
-		comparison.Values = append(comparison.Values, value)
-		if err := comparison.Check(); err != nil {
-			return nil, err
-		}
+// pageOf returns the kind of a command's page, or an error if that can't be written to a path.
+func pageOf(command, path string) (outfile.Kind, error) {
+	page := outfile.Kind{Name: "report", Mode: 0o644, Is: outfile.Mentions(" · miniplane " + command + "</title>")}
+	_, err := os.Stat(filepath.Dir(path))
+	if err = cmp.Or(err, page.Check(path)); err != nil {
+		return page, fmt.Errorf("the page cannot be written: %w", err)
 	}
+	return page, nil
+}
+
+func (o *Options) read(ctx context.Context) (all []*scenario.Scenario, _ error) {
+	comparison, err := scenario.ParseComparison(o.Compare)
+	if err != nil {
+		return nil, err
+	}
+	dumps := map[string]*dump.Dump{}
 	for _, file := range o.Files {
 		scenarios, err := scenario.Read(file)
 		if err != nil {
@@ -94,13 +97,34 @@ func (o *Options) read() (all []*scenario.Scenario, _ error) {
 		}
 		for _, s := range scenarios {
 			s.Spec.Seed, s.Spec.Compare = cmp.Or(o.Seed, s.Spec.Seed), cmp.Or(comparison, s.Spec.Compare)
-			all = append(all, s.Variants()...)
+			if err := o.startFrom(ctx, s, dumps); err != nil {
+				return nil, err
+			}
+			variants, err := s.Variants()
+			if err != nil {
+				return nil, err
+			}
+			all = append(all, variants...)
 		}
 	}
 	if all == nil {
 		return nil, errors.New("there is no file to run")
 	}
 	return all, nil
+}
+
+// startFrom reads the dump that a scenario names, unless it is among those that have been read.
+func (o *Options) startFrom(ctx context.Context, s *scenario.Scenario, read map[string]*dump.Dump) (err error) {
+	path := s.From()
+	if path == "" {
+		return nil
+	}
+	if read[path] == nil {
+		if read[path], err = dump.Read(ctx, path, o.Status); err != nil {
+			return fmt.Errorf("%s: %w", s.Metadata.Name, err)
+		}
+	}
+	return s.StartFrom(read[path])
 }
 
 func (o *Options) play(ctx context.Context, scenarios []*scenario.Scenario) ([]*play.Result, error) {

@@ -337,6 +337,11 @@ func (in *NodeGroupSpec) DeepCopyInto(out *NodeGroupSpec) {
 		**out = **in
 	}
 	out.ProvisioningTime = in.ProvisioningTime
+	if in.Zones != nil {
+		in, out := &in.Zones, &out.Zones
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
 	in.Template.DeepCopyInto(&out.Template)
 }
 
@@ -384,6 +389,13 @@ func (in *NodeTemplate) DeepCopyInto(out *NodeTemplate) {
 	}
 	if in.Capacity != nil {
 		in, out := &in.Capacity, &out.Capacity
+		*out = make(corev1.ResourceList, len(*in))
+		for key, val := range *in {
+			(*out)[key] = val.DeepCopy()
+		}
+	}
+	if in.Allocatable != nil {
+		in, out := &in.Allocatable, &out.Allocatable
 		*out = make(corev1.ResourceList, len(*in))
 		for key, val := range *in {
 			(*out)[key] = val.DeepCopy()

@@ -1,6 +1,7 @@
 package miniplane
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -14,9 +15,10 @@ const apiserverPart = "apiserver"
 // settings are a control node's, with each part's flags in a set of its own. `up` takes them all,
 // and hands a child those of its part.
 type settings struct {
-	config plane.Config
-	nodes  int
-	sets   map[string]*pflag.FlagSet
+	config   plane.Config
+	nodes    int
+	fromDump string
+	sets     map[string]*pflag.FlagSet
 }
 
 func newSettings() *settings {
@@ -34,6 +36,7 @@ func newSettings() *settings {
 	c.APIServer.AddFlags(server)
 	server.IntVar(&s.nodes, "nodes", 3, "compute nodes, 0 to 5000; resizes an existing cluster only when it is given")
 	server.StringVar(&c.FromSnapshot, "from-snapshot", "", "fill a new data folder from a file that 'minictl snapshot save' wrote")
+	server.StringVar(&s.fromDump, "from-dump", "", "start a new cluster as a real one stands in this file, folder or archive")
 	server.StringSliceVar(&c.Etcd.Servers, "etcd-servers", nil, "URLs of an existing etcd cluster, to use in place of the embedded one")
 	server.StringVar(&c.Etcd.CAFile, "etcd-cafile", "", "certificate authority of that etcd")
 	server.StringVar(&c.Etcd.CertFile, "etcd-certfile", "", "client certificate for that etcd")
@@ -74,6 +77,16 @@ func (s *settings) complete(p *program) plane.Config {
 		s.config.Nodes = &s.nodes
 	}
 	return s.config
+}
+
+// checkDump refuses what can't go with --from-dump.
+func (s *settings) checkDump() error {
+	for _, name := range []string{"nodes", "from-snapshot", "etcd-servers"} {
+		if s.fromDump != "" && s.sets[apiserverPart].Changed(name) {
+			return fmt.Errorf("--from-dump starts a new cluster with the dump's nodes and no others, and so can't go with --%s", name)
+		}
+	}
+	return nil
 }
 
 // arguments returns those flags of a part that were given.

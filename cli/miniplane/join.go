@@ -30,7 +30,7 @@ A node that has joined starts again from its folder, without a token.`,
 			}
 			if control || role == controlapi.Control && invitation.Token == "" {
 				invitation.Role, config.Join = controlapi.Control, &invitation
-				return p.runControl(cmd.Context(), config, func(c *plane.Control) {
+				return p.runControl(cmd.Context(), config, s, func(c *plane.Control) {
 					p.ready("Control node %s is ready at %s. Its kubeconfig is %s.", c.Name(), c.Server.URL(), filepath.Join(config.DataDir, kubeconfig.File))
 				})
 			}
@@ -50,7 +50,7 @@ A node that has joined starts again from its folder, without a token.`,
 	flags.BoolVar(&control, "control-plane", false, "join as a control node, with an etcd member and an apiserver")
 	flags.StringVar(&metrics, "metrics-listen", "", "on a compute node, serve /metrics and /healthz at this address, over plain HTTP")
 	dataDirFlag(flags, &s.config.DataDir)
-	s.addTo(flags, allParts, "nodes", "from-snapshot", "etcd-servers", "etcd-cafile", "etcd-certfile", "etcd-keyfile", "hostname-override", "register-nodes")
+	s.addTo(flags, allParts, "nodes", "from-snapshot", "from-dump", "etcd-servers", "etcd-cafile", "etcd-certfile", "etcd-keyfile", "hostname-override", "register-nodes")
 	flags.Lookup("listen").Usage = "address of a control node's API, or of a compute node's kubelet (default a free port on loopback)"
 	return cmd
 }

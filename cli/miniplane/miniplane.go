@@ -89,7 +89,7 @@ container runs; all else behaves as in Kubernetes ` + version.Kubernetes + `.`,
 	hide(flags, "supervised")
 
 	root.AddGroup(&cobra.Group{ID: groupCluster, Title: "Run a cluster:"}, &cobra.Group{ID: groupParts, Title: "Run one part:"})
-	root.AddCommand(p.up(), p.sim(), p.envtest(), p.join(), p.leave(), p.apiserver(), p.part(plane.Scheduler), p.part(plane.Controllers), p.part(plane.Kubelet), p.probe())
+	root.AddCommand(p.up(), p.sim(), p.dump(), p.whatif(), p.envtest(), p.join(), p.leave(), p.apiserver(), p.part(plane.Scheduler), p.part(plane.Controllers), p.part(plane.Kubelet), p.probe())
 	root.AddCommand(&cobra.Command{
 		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
 		Run: func(*cobra.Command, []string) {
@@ -132,6 +132,14 @@ func (p *program) ended(err error) error {
 	if errors.Is(err, plane.ErrRemoved) {
 		fmt.Fprintln(p.out, "This node has been taken out of its cluster.")
 		return nil
+	}
+	return err
+}
+
+// interrupted keeps a command that was cut short from passing for one that has succeeded.
+func interrupted(cmd *cobra.Command, so string, err error) error {
+	if cmd.Context().Err() != nil {
+		return errors.New("interrupted, so " + so)
 	}
 	return err
 }

@@ -22,7 +22,7 @@ DIR/scheduler.kubeconfig, DIR/controllers.kubeconfig and DIR/kubelet.kubeconfig 
   miniplane apiserver --etcd-servers https://127.0.0.1:2379 --etcd-cafile ca.crt --etcd-certfile client.crt --etcd-keyfile client.key`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			s.config.APIServerOnly = true
-			return p.runControl(cmd.Context(), s.complete(p), func(c *plane.Control) { p.ready("The apiserver is ready at %s.", c.Server.URL()) })
+			return p.runControl(cmd.Context(), s.complete(p), s, func(c *plane.Control) { p.ready("The apiserver is ready at %s.", c.Server.URL()) })
 		},
 	}
 	flags := cmd.Flags()

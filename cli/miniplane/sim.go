@@ -1,14 +1,11 @@
 package miniplane
 
 import (
-	"errors"
 	"fmt"
-	"os"
 	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/miniplane/miniplane/sim"
 )
@@ -22,27 +19,23 @@ func (p *program) sim() *cobra.Command {
 		Example: `  miniplane sim examples/scenarios/shop-day.yaml --html report.html
   miniplane sim shop.yaml --compare expander=price --compare expander=least-nodes`,
 		RunE: func(cmd *cobra.Command, files []string) error {
-			o.Files, o.Log, o.Progress = files, p.log, p.simProgress()
-			err := sim.Run(cmd.Context(), p.out, o)
-			if cmd.Context().Err() != nil {
-				return errors.New("interrupted, so nothing is judged")
-			}
-			return err
+			status := p.statusLine()
+			defer status.clear()
+			o.Files, o.Log, o.Progress, o.Status = files, p.log, simProgress(status), status.show
+			return interrupted(cmd, "nothing is judged", sim.Run(cmd.Context(), p.out, o))
 		},
 	}
 	flags := cmd.Flags()
 	flags.StringVarP(&o.Output, "output", "o", "table", "form of the report: table, json or csv")
 	flags.StringVar(&o.HTML, "html", "", "also write the report, with charts, to this file")
-	flags.StringArrayVar(&o.Compare, "compare", nil, "SETTING=VALUE to run with; repeat it for each value")
+	flags.StringArrayVar(&o.Compare, "compare", nil, "SETTING=VALUE or [NAMESPACE/]KIND/NAME:FIELD=VALUE to run with; repeat it for each value")
 	flags.Uint64Var(&o.Seed, "seed", 0, "seed to use in place of the file's")
 	cmd.AddCommand(p.simLoad())
 	return cmd
 }
 
 // simProgress rewrites one line on a terminal. Elsewhere it prints one for each quarter of a run.
-func (p *program) simProgress() func(string, time.Duration, time.Duration) {
-	file, _ := p.err.(*os.File)
-	live := file != nil && term.IsTerminal(int(file.Fd()))
+func simProgress(status *statusLine) func(string, time.Duration, time.Duration) {
 	var mu sync.Mutex
 	shown := map[string]int{}
 	return func(name string, done, total time.Duration) {
@@ -50,14 +43,14 @@ func (p *program) simProgress() func(string, time.Duration, time.Duration) {
 		defer mu.Unlock()
 		percent := int(100 * done.Seconds() / total.Seconds())
 		switch {
-		case live && percent != shown[name]:
-			fmt.Fprintf(p.err, "\r\x1b[K%s: %d%%\r", name, percent)
-		case !live && percent/25 != shown[name]/25:
-			fmt.Fprintf(p.err, "%s: %d%%\n", name, percent)
+		case status.live && percent != shown[name]:
+			status.show(fmt.Sprintf("%s: %d%%", name, percent))
+		case !status.live && percent/25 != shown[name]/25:
+			status.say(fmt.Sprintf("%s: %d%%", name, percent))
 		}
 		shown[name] = percent
-		if live && done == total {
-			fmt.Fprint(p.err, "\x1b[K")
+		if done == total {
+			status.clear()
 		}
 	}
 }

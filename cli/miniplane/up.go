@@ -2,6 +2,7 @@ package miniplane
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/miniplane/miniplane/cli/internal/shellword"
 	"github.com/miniplane/miniplane/internal/protocol/kubeconfig"
 	"github.com/miniplane/miniplane/plane"
+	"github.com/miniplane/miniplane/sim"
 )
 
 func (p *program) up() *cobra.Command {
@@ -20,13 +22,14 @@ func (p *program) up() *cobra.Command {
 		Long:  "Runs a cluster until Ctrl-C. DIR/kubeconfig is written once it is ready to run pods.\nStarted again on the same folder, the cluster goes on where it stopped.",
 		Example: `  miniplane up
   miniplane up --ephemeral --nodes 1000
+  miniplane up --ephemeral --from-dump support-bundle.tar.gz
   miniplane up --processes --controllers '*,-hpa'`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			config := s.complete(p)
 			if processes {
 				return p.runProcesses(cmd.Context(), config, s)
 			}
-			return p.runControl(cmd.Context(), config, func(c *plane.Control) { p.welcome(c.Server.URL(), config) })
+			return p.runControl(cmd.Context(), config, s, func(c *plane.Control) { p.welcome(c.Server.URL(), config) })
 		},
 	}
 	flags := cmd.Flags()
@@ -37,13 +40,21 @@ func (p *program) up() *cobra.Command {
 	return cmd
 }
 
-func (p *program) runControl(ctx context.Context, config plane.Config, ready func(*plane.Control)) error {
+func (p *program) runControl(ctx context.Context, config plane.Config, s *settings, ready func(*plane.Control)) (err error) {
+	status, started := p.statusLine(), func(*plane.Control) error { return nil }
+	if err = s.checkDump(); err == nil && s.fromDump != "" {
+		started, err = sim.StartAs(ctx, &config, s.fromDump, status.show, status.say)
+	}
+	if err != nil {
+		return err
+	}
 	control, err := plane.Start(ctx, config)
+	status.clear()
 	if err != nil {
 		return err
 	}
 	defer control.Stop()
-	if err := control.Announce(); err != nil {
+	if err := errors.Join(started(control), control.Announce()); err != nil {
 		return err
 	}
 	ready(control)

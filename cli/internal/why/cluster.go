@@ -57,8 +57,7 @@ func (q *inquiry) node(node *corev1.Node) Finding {
 		return healthy("node/%s is Ready", node.Name)
 	}
 	pods := slices.DeleteFunc(list(q, kube.Pods, "", metav1.ListOptions{FieldSelector: "spec.nodeName=" + node.Name}), func(pod *corev1.Pod) bool {
-		_, daemon := kube.DaemonSets.ControllerOf(pod)
-		return daemon || podstate.Terminal(pod)
+		return podstate.OfItsNode(pod) || podstate.Terminal(pod)
 	})
 	finding := found("node/%s is cordoned, with %d pods left to drain", node.Name, len(pods))
 	finding.Healthy = len(pods) == 0

@@ -44,7 +44,7 @@ func (q *inquiry) unscheduled(pod *corev1.Pod) []Finding {
 	if gates := pod.Spec.SchedulingGates; len(gates) > 0 {
 		return []Finding{found("the scheduling gate %s holds it", gates[0].Name).fix("remove the gate from spec.schedulingGates")}
 	}
-	if claims := append(q.unboundClaims(pod), q.missingDeviceClaims(pod)...); len(claims) > 0 {
+	if claims := slices.Concat(q.unboundClaims(pod), q.missingDeviceClaims(pod), q.strandedVolumes(pod)); len(claims) > 0 {
 		return claims
 	}
 	switch verdict := q.judge(pod); {

@@ -56,7 +56,12 @@ func (q *inquiry) podCauses(pod *corev1.Pod) []Finding {
 		if node, ok := get(q, kube.Nodes, "", pod.Spec.NodeName); !ok {
 			return []Finding{found("its node %s has gone, and the pod is removed within about a minute", pod.Spec.NodeName)}
 		} else if !machine.Ready(node) {
-			return []Finding{lostNode(node)}
+			causes := append(q.strandedVolumes(pod), lostNode(node))
+			if _, stateful := kube.StatefulSets.ControllerOf(pod); stateful && pod.DeletionTimestamp != nil {
+				causes = append(causes, found("a StatefulSet does not replace a pod that may still be running on a silent node").
+					fix("once the node is known to be off, delete it, or taint it %s:NoExecute", corev1.TaintNodeOutOfService))
+			}
+			return causes
 		}
 	}
 	switch c := troubled(pod); {

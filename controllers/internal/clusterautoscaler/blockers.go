@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/miniplane/miniplane/internal/model/placement"
+	"github.com/miniplane/miniplane/internal/model/podstate"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 )
 
@@ -37,7 +38,7 @@ func (s *snapshot) blocker(n *placement.Node, spent spending) string {
 
 // blocks returns why a pod may not be evicted. The first rule that has a say wins, in upstream's order.
 func (s *snapshot) blocks(p *corev1.Pod, spent spending) string {
-	if isMirror(p) || s.lingers(p) {
+	if podstate.Mirror(p) || s.lingers(p) {
 		return ""
 	}
 	owner := metav1.GetControllerOfNoCopy(p)

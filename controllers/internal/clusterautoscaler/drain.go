@@ -11,6 +11,7 @@ import (
 
 	"github.com/miniplane/miniplane/internal/model/machine"
 	"github.com/miniplane/miniplane/internal/model/placement"
+	"github.com/miniplane/miniplane/internal/model/podstate"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/internal/runtime/runner"
 )
@@ -42,7 +43,7 @@ func (s *snapshot) waves(n *placement.Node, drain bool) []*wave {
 		}
 		wish, stated := p.Annotations[annotationPrefix+"enable-ds-eviction"]
 		switch daemon := isDaemon(p.Pod); {
-		case isMirror(p.Pod) || p.Spec.NodeName == "" || s.lingers(p.Pod):
+		case podstate.Mirror(p.Pod) || p.Spec.NodeName == "" || s.lingers(p.Pod):
 		case daemon && wish != "true" && (stated || !daemonsGo):
 		case daemon && (!drain || s.DrainPriorityConfig == ""):
 			all[at].others = append(all[at].others, p.Pod)

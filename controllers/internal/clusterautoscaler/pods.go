@@ -11,6 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/miniplane/miniplane/internal/model/placement"
+	"github.com/miniplane/miniplane/internal/model/podstate"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 )
 
@@ -19,13 +20,8 @@ func isDaemon(p *corev1.Pod) bool {
 	return owner != nil && owner.Kind == kube.DaemonSets.Name || p.Annotations[annotationPrefix+"daemonset-pod"] == "true"
 }
 
-func isMirror(p *corev1.Pod) bool {
-	_, mirror := p.Annotations[corev1.MirrorPodAnnotationKey]
-	return mirror
-}
-
 // belongsToNode reports whether a pod comes and goes with its node.
-func belongsToNode(p *corev1.Pod) bool { return isDaemon(p) || isMirror(p) }
+func belongsToNode(p *corev1.Pod) bool { return isDaemon(p) || podstate.Mirror(p) }
 
 func graceOf(p *corev1.Pod) int64 {
 	return ptr.Deref(p.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/miniplane/miniplane/internal/model/placement"
+	"github.com/miniplane/miniplane/internal/model/podstate"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 )
 
@@ -173,7 +174,7 @@ func (s *snapshot) share(n *placement.Node, name corev1.ResourceName) float64 {
 	used, has := n.Requested.Get(name), n.Allocatable.Get(name)
 	for _, p := range n.Pods {
 		switch amount := p.Requests.Get(name); {
-		case s.IgnoreDaemonSetsUtilization && isDaemon(p.Pod) || s.IgnoreMirrorPodsUtilization && isMirror(p.Pod):
+		case s.IgnoreDaemonSetsUtilization && isDaemon(p.Pod) || s.IgnoreMirrorPodsUtilization && podstate.Mirror(p.Pod):
 			used -= amount
 			has -= amount
 		case s.lingers(p.Pod):

@@ -84,6 +84,37 @@ func NextNumber(group *miniplanev1.NodeGroup, nodes []*corev1.Node) int {
 	return last + 1
 }
 
+// annotationOrdered on a group lists the numbers of nodes that were ordered for their zones.
+const annotationOrdered = miniplanev1.GroupName + "/ordered-numbers"
+
+// Order grows a group that has these nodes by one in each of some zones, or in the next zone where it lacks that one.
+func Order(group *miniplanev1.NodeGroup, nodes []*corev1.Node, zones []string) {
+	var numbers []string
+	next := NextNumber(group, nodes)
+	for _, zone := range zones {
+		for ahead := range max(len(group.Spec.Zones), len(UsualZones())) {
+			if OfGroup(group, next+ahead).Labels[corev1.LabelTopologyZone] == zone {
+				next += ahead
+				break
+			}
+		}
+		numbers = append(numbers, strconv.Itoa(next))
+		next++
+	}
+	group.Spec.Replicas += int32(len(zones))
+	metav1.SetMetaDataAnnotation(&group.ObjectMeta, annotationOrdered, strings.Join(numbers, ","))
+}
+
+// Skipped reports whether a number is to be left out, so that the nodes that were ordered come first.
+func Skipped(group *miniplanev1.NodeGroup, number int) bool {
+	for text := range strings.SplitSeq(group.Annotations[annotationOrdered], ",") {
+		if ordered := Number(text); ordered >= number {
+			return ordered > number && ordered-number < miniplanev1.MaxNodes
+		}
+	}
+	return false
+}
+
 // Number returns the number in the name of a group's node, or 0.
 func Number(name string) int {
 	number, _ := strconv.ParseUint(name[strings.LastIndexByte(name, '-')+1:], 10, 30)

@@ -18,10 +18,10 @@ type filter struct {
 // filters run in this order, and the first that rejects a node gives the reason.
 var filters = []filter{
 	{"NodeUnschedulable", always, func(q *query, n *Node) rejection { return rejectIf(q.fit(n).cordoned, cordoned) }},
-	{"TaintToleration", always, func(q *query, n *Node) rejection { return rejectIf(q.fit(n).tainted, tainted) }},
-	{"NodeAffinity", (*query).selectsNodes, func(q *query, n *Node) rejection { return rejectIf(q.fit(n).unselected, unselected) }},
+	{TaintFilter, always, func(q *query, n *Node) rejection { return rejectIf(q.fit(n).tainted, tainted) }},
+	{NodeAffinityFilter, (*query).selectsNodes, func(q *query, n *Node) rejection { return rejectIf(q.fit(n).unselected, unselected) }},
 	{"NodePorts", func(q *query) bool { return len(q.pod.ports) > 0 }, func(q *query, n *Node) rejection { return rejectIf(!n.PortsFree(q.pod), portTaken) }},
-	{"NodeResourcesFit", always, func(q *query, n *Node) rejection { return rejectIf(!n.HasRoom(q.pod), noRoom) }},
+	{ResourceFilter, always, func(q *query, n *Node) rejection { return rejectIf(!n.HasRoom(q.pod), noRoom) }},
 	{"VolumeRestrictions", (*query).hasClaims, (*query).filterVolumeUse},
 	{"VolumeBinding", (*query).hasClaims, (*query).filterVolumeBinding},
 	{"VolumeZone", (*query).hasClaims, (*query).filterVolumeZone},
@@ -30,8 +30,13 @@ var filters = []filter{
 	{DeviceFilter, (*query).hasDevices, (*query).filterDevices},
 }
 
-// DeviceFilter is the name of the filter that looks for a pod's devices.
-const DeviceFilter = "DynamicResources"
+// The names of the filters that others tell apart.
+const (
+	TaintFilter        = "TaintToleration"
+	NodeAffinityFilter = "NodeAffinity"
+	ResourceFilter     = "NodeResourcesFit"
+	DeviceFilter       = "DynamicResources"
+)
 
 func always(*query) bool { return true }
 

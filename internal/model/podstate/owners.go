@@ -21,6 +21,12 @@ func OfBuiltInWorkload(pod *corev1.Pod) bool {
 	return kind.Group == appsv1.GroupName && kind.Kind != kube.Deployments.Name || kind == kube.ReplicationControllers.GVK()
 }
 
+// OfItsNode reports whether a pod is there for its node's sake, and so ends with it and is not drained.
+func OfItsNode(pod *corev1.Pod) bool {
+	_, daemon := kube.DaemonSets.ControllerOf(pod)
+	return daemon || Mirror(pod)
+}
+
 // DesiredHealthy returns how many of the expected pods a budget wants to be healthy.
 func DesiredHealthy(budget *policyv1.PodDisruptionBudget, expected int32) int32 {
 	// Validation has checked both, so neither fails.

@@ -182,7 +182,7 @@ func (c *cloud) add(ctx context.Context, group *miniplanev1.NodeGroup, state *gr
 	var fresh []*corev1.Node
 	for number := machine.NextNumber(group, nodes); len(fresh) < count; number++ {
 		node := machine.OfGroup(group, number)
-		if _, taken := c.nodes.Named(node.Name); taken {
+		if _, taken := c.nodes.Named(node.Name); taken || machine.Skipped(group, number) {
 			continue
 		}
 		// Addresses are taken here, so that they follow the numbers.

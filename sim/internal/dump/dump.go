@@ -34,6 +34,10 @@ type Dump struct {
 	Doubts []string
 	// Manifests, if there are any, are all that it has, in the order in which to apply them.
 	Manifests []*unstructured.Unstructured
+	// HasNodes says that there are Nodes or NodeGroups among them.
+	HasNodes bool
+	// Measured says that it tells what pods use.
+	Measured bool
 
 	items []apiserver.DumpItem
 	// placed has the node of each pod.
@@ -45,13 +49,20 @@ type placed struct {
 	node string
 }
 
-// Progress is told what is being done, and how far that has got.
+// Progress, unless it is nil, is told what is being done, and how far that has got.
 type Progress func(text string)
+
+// Say tells it.
+func (p Progress) Say(format string, args ...any) {
+	if p != nil {
+		p(fmt.Sprintf(format, args...))
+	}
+}
 
 // Read reads a file, a folder or an archive.
 func Read(ctx context.Context, path string, progress Progress) (*Dump, error) {
 	c := newCluster()
-	files := &dumpfile.Reader{Handle: c.decode, Needs: c.kinds.needs, Progress: func(read int64) { progress(fmt.Sprintf("read %d MiB", read>>20)) }}
+	files := &dumpfile.Reader{Handle: c.decode, Needs: c.kinds.needs, Progress: func(read int64) { progress.Say("read %d MiB", read>>20) }}
 	err := files.Read(ctx, path)
 	var d *Dump
 	if err == nil {
@@ -70,7 +81,7 @@ func (c *cluster) prepare(files *dumpfile.Reader) (d *Dump, err error) {
 		return nil, errors.New("it has no Kubernetes objects: give the output of `kubectl get -o yaml` or `-o json`, of `kubectl cluster-info dump` or `miniplane dump`, a support bundle or a must-gather folder")
 	}
 	c.now, c.pods = c.latestTime(), all(c, kube.Pods)
-	d = &Dump{Time: c.now, placed: map[types.UID]placed{}}
+	d = &Dump{Time: c.now, Measured: len(c.usage)+len(all(c, kube.Loads)) > 0, placed: map[types.UID]placed{}}
 	read := c.census(files.Files)
 	if c.isRunning() {
 		d.Doubts = c.lacks(files.Listed)
@@ -83,6 +94,7 @@ func (c *cluster) prepare(files *dumpfile.Reader) (d *Dump, err error) {
 		}
 	} else {
 		d.Manifests, err = c.manifests()
+		d.HasNodes = len(all(c, kube.Nodes))+len(all(c, kube.NodeGroups)) > 0
 	}
 	d.Account, d.Doubts = append([]string{read}, c.account.lines()...), append(d.Doubts, c.doubts...)
 	return d, err
@@ -132,7 +144,7 @@ func (c *cluster) encode() (items []apiserver.DumpItem, _ error) {
 // Configure has a new cluster start as the dump.
 func (d *Dump) Configure(config *plane.Config, progress Progress) {
 	config.Nodes, config.DumpedAt = nil, d.Time
-	config.Dump = &apiserver.Dump{Items: d.items, Progress: func(stored, total int) { progress(fmt.Sprintf("stored %d of %d objects", stored, total)) }}
+	config.Dump = &apiserver.Dump{Items: d.items, Progress: func(stored, total int) { progress.Say("stored %d of %d objects", stored, total) }}
 }
 
 // Release frees the objects, once no further cluster is to start as the dump.

@@ -4,40 +4,122 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net/http"
-	"net/url"
-	"strings"
+	"log/slog"
+	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/discovery"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/restmapper"
 
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
-	"github.com/miniplane/miniplane/internal/manifest"
 	"github.com/miniplane/miniplane/internal/model/behaviour"
+	"github.com/miniplane/miniplane/internal/runtime/identity"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
+	"github.com/miniplane/miniplane/plane"
 	"github.com/miniplane/miniplane/sim/internal/scenario"
+	"github.com/miniplane/miniplane/sim/internal/view"
 )
 
 // An actor performs steps. It lets the cluster settle after each write, so that no two race.
 type actor struct {
-	client    *kube.Client
+	control   *plane.Control
+	cluster   *view.Cluster
 	discovery discovery.DiscoveryInterface
-	settle    func(context.Context) error
+	outages   *outages
+
+	underWay []*task
+	// done and blocked are for the next moment, and failed for the end.
+	done    []string
+	blocked []Block
+	failed  []Verdict
 }
 
-func newActor(config *rest.Config, settle func(context.Context) error) (a *actor, err error) {
-	config.UserAgent, a = "scenario", &actor{settle: settle}
-	if a.client, err = kube.NewClient(config); err == nil {
-		a.discovery, err = discovery.NewDiscoveryClientForConfig(config)
+// A task is a step that takes time.
+type task struct {
+	operation
+	title    string
+	mayBlock bool
+}
+
+type operation interface {
+	// advance does what can be done now.
+	advance(context.Context) (finished bool, _ error)
+	// left says what it has not managed, or has yet to do.
+	left() string
+}
+
+// retryEvery is how often a task is advanced, as `kubectl drain` retries an eviction.
+const retryEvery = 5 * time.Second
+
+func newActor(control *plane.Control, outages *outages, log *slog.Logger) (*actor, error) {
+	config, err := control.Server.InProcess(identity.Admin, identity.Masters)
+	if err != nil {
+		return nil, err
 	}
+	config.UserAgent = "scenario"
+	client, err := kube.NewClient(config)
+	if err != nil {
+		return nil, err
+	}
+	a := &actor{control: control, cluster: view.New(client, control.Clock, log), outages: outages}
+	a.discovery, err = discovery.NewDiscoveryClientForConfig(config)
 	return a, err
+}
+
+func (a *actor) settle(ctx context.Context) error { return a.control.Idle.Wait(ctx) }
+
+// play performs the steps at their times, and calls look each time that the cluster has settled.
+func (a *actor) play(ctx context.Context, spec *scenario.Spec, look func()) error {
+	steps, end := withStartTime(spec), spec.Duration.Duration
+	for {
+		now := a.cluster.Elapsed()
+		for ; len(steps) > 0 && steps[0].At.Duration <= now; steps = steps[1:] {
+			done, err := a.perform(ctx, &steps[0])
+			if err != nil {
+				return fmt.Errorf("%s: at %s: %w", steps[0].Where, scenario.Format(now), err)
+			}
+			a.done = append(a.done, done)
+		}
+		if err := a.advance(ctx); err != nil {
+			return err
+		}
+		if now >= end {
+			look()
+			return nil
+		}
+		next := end
+		if len(steps) > 0 {
+			next = steps[0].At.Duration
+		}
+		if len(a.underWay) > 0 {
+			next = min(next, now+retryEvery)
+		}
+		err := a.control.Server.SkipWatching(ctx, next-now, func() {
+			if a.cluster.Elapsed() < next {
+				look()
+			}
+		})
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// startTime is how long a container takes to start, unless it is told otherwise.
+const startTime = 2 * time.Second
+
+// withStartTime returns the steps, with one from which on pods take time to start. What is set up at the very
+// beginning stands at once, as if it had been running before.
+func withStartTime(spec *scenario.Spec) []scenario.Step {
+	profile := &unstructured.Unstructured{}
+	profile.SetGroupVersionKind(kube.PodProfiles.GVK())
+	profile.SetName("0") // the first of all names, which any other profile wins over
+	_ = unstructured.SetNestedField(profile.Object, startTime.String(), "spec", "behavior", behaviour.ProfileKey(miniplanev1.AnnotationStartAfter))
+	setUp := slices.IndexFunc(append(slices.Clone(spec.Steps), scenario.Step{}), func(s scenario.Step) bool {
+		return s.At.Duration > 0 || s.Objects == nil && s.Change == nil && s.Patch == nil || spec.Dump != nil && spec.Dump.Manifests == nil
+	})
+	return slices.Insert(slices.Clone(spec.Steps), setUp, scenario.Step{Objects: []*unstructured.Unstructured{profile}, Where: "the default start time"})
 }
 
 // perform returns what it has done, in a few words.
@@ -45,95 +127,77 @@ func (a *actor) perform(ctx context.Context, step *scenario.Step) (string, error
 	switch {
 	case step.Patch != nil:
 		return "patch " + step.Patch.Object, a.patch(ctx, step.Patch)
+	case step.Change != nil:
+		return "change " + step.Change.Object, a.change(ctx, step.Change)
 	case step.Delete != nil:
-		options := &metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}
-		if step.Delete.Force {
-			options.GracePeriodSeconds = new(int64(0))
-		}
-		return "delete " + step.Delete.Object, a.send(ctx, step.Delete.Object, step.Delete.Namespace, kube.Request{Method: http.MethodDelete, Object: options})
+		return "delete " + step.Delete.Object, a.delete(ctx, step.Delete)
 	case step.Fail != nil:
 		names, err := a.setFault(ctx, &step.Fail.Nodes, miniplanev1.NodeFault(step.Fail.As))
 		return step.Fail.As + ": " + names, err
 	case step.Recover != nil:
 		names, err := a.setFault(ctx, step.Recover, "")
 		return "recover " + names, err
+	case step.Drain != nil:
+		return a.beginDrain(ctx, step.Drain)
+	case step.Upgrade != nil:
+		return a.beginUpgrade(step.Upgrade)
 	}
-	var names []string
-	for i, o := range step.Objects {
-		names = append(names, strings.ToLower(o.GetKind())+"/"+o.GetName())
-		if err := cmp.Or(manifest.Applier{Client: a.client, Settle: a.settle}.Apply(ctx, step.Objects[i:i+1]), a.settle(ctx)); err != nil {
-			return "", err
+	return a.apply(ctx, step.Objects)
+}
+
+func (a *actor) advance(ctx context.Context) error {
+	for _, t := range slices.Clone(a.underWay) {
+		finished, err := t.advance(ctx)
+		if err != nil {
+			return fmt.Errorf("%s: at %s: %w", t.title, scenario.Format(a.cluster.Elapsed()), err)
+		}
+		if finished {
+			a.underWay, a.done = slices.DeleteFunc(a.underWay, func(other *task) bool { return other == t }), append(a.done, t.title+" has ended")
+			a.judge(t)
 		}
 	}
-	return "apply " + strings.Join(names, ", "), nil
+	return nil
 }
 
-func (a *actor) patch(ctx context.Context, p *scenario.Patch) (err error) {
-	for _, kind := range []types.PatchType{types.StrategicMergePatchType, types.MergePatchType} {
-		err = a.send(ctx, p.Object, p.Namespace, kube.Request{
-			Method: http.MethodPatch, Body: p.JSON, ContentType: string(kind), Query: url.Values{"fieldValidation": {metav1.FieldValidationStrict}},
-		})
-		if !apierrors.IsUnsupportedMediaType(err) {
-			break
-		}
+// judge fails a task that has left something undone: pods that a drain never reached prove nothing by staying up.
+func (a *actor) judge(t *task) {
+	if left := t.left(); left != "" && !t.mayBlock {
+		a.failed = append(a.failed, Verdict{Expectation: t.title + " finishes", At: new(a.cluster.Elapsed().Seconds()), Why: left})
 	}
-	return err
 }
 
-// send aims a request at KIND/NAME.
-func (a *actor) send(ctx context.Context, object, namespace string, request kube.Request) error {
-	groups, err := restmapper.GetAPIGroupResources(a.discovery)
-	if err != nil {
-		return err
-	}
-	mapper := restmapper.NewShortcutExpander(restmapper.NewDiscoveryRESTMapper(groups), a.discovery, nil)
-	word, name, _ := strings.Cut(object, "/")
-	kind, err := mapper.KindFor(schema.ParseGroupResource(strings.ToLower(word)).WithVersion(""))
-	if err != nil {
-		return fmt.Errorf("the cluster has no kind %q", word)
-	}
-	mapping, err := mapper.RESTMapping(kind.GroupKind(), kind.Version)
-	if err != nil {
-		return err
-	}
-	key := kube.Key{Name: name}
-	if mapping.Scope.Name() == meta.RESTScopeNameNamespace {
-		key.Namespace = cmp.Or(namespace, metav1.NamespaceDefault)
-	}
-	request.Path = kube.Path(mapping.Resource, key)
-	return cmp.Or(a.client.Do(ctx, request, nil), a.settle(ctx))
+func (a *actor) moment() Moment {
+	m := Moment{At: a.cluster.Elapsed(), Changed: a.cluster.Changed(), Done: a.done, Blocked: a.blocked, Busy: len(a.underWay) > 0}
+	a.done, a.blocked = nil, nil
+	return m
 }
 
-// setFault gives nodes a fault or, with "", ends theirs. It returns their names.
-func (a *actor) setFault(ctx context.Context, which *scenario.Nodes, fault miniplanev1.NodeFault) (string, error) {
-	nodes, names := kube.For(a.client, kube.Nodes), []string{which.Node}
+func (a *actor) failures() []Verdict {
+	for _, t := range a.underWay {
+		a.judge(t)
+	}
+	return append(a.failed, a.outages.unmatched()...)
+}
+
+// pick returns the names of the nodes that a step means.
+func (a *actor) pick(ctx context.Context, which *scenario.Nodes) (names []string, _ error) {
 	switch {
 	case which.NodeOf != "":
-		pod, err := kube.For(a.client, kube.Pods).Get(ctx, kube.Key{Namespace: cmp.Or(which.Namespace, corev1.NamespaceDefault), Name: which.NodeOf})
+		pod, err := kube.For(a.cluster.Client, kube.Pods).Get(ctx, kube.Key{Namespace: cmp.Or(which.Namespace, corev1.NamespaceDefault), Name: which.NodeOf})
 		if err != nil {
-			return "", err
+			return nil, err
+		} else if pod.Spec.NodeName == "" {
+			return nil, fmt.Errorf("pod %s has no node", pod.Name)
 		}
-		names[0] = pod.Spec.NodeName
-		if names[0] == "" {
-			return "", fmt.Errorf("pod %s has no node", pod.Name)
-		}
-	case which.Selector.Selector != nil:
-		picked, err := nodes.List(ctx, "", metav1.ListOptions{LabelSelector: which.Selector.String()})
-		if err != nil || len(picked) == 0 {
-			return "", cmp.Or(err, fmt.Errorf("no node matches %s", which.Selector))
-		}
-		names = nil
-		for _, node := range picked {
+		return []string{pod.Spec.NodeName}, nil
+	case which.Node != "":
+		_, err := kube.For(a.cluster.Client, kube.Nodes).Get(ctx, kube.Key{Name: which.Node})
+		return []string{which.Node}, err
+	}
+	for _, node := range a.cluster.Nodes.List() {
+		if which.Selector.Picks(node.Labels) {
 			names = append(names, node.Name)
 		}
 	}
-	for _, name := range names {
-		if _, err := nodes.Patch(ctx, kube.Key{Name: name}, types.MergePatchType, behaviour.FaultPatch(fault)); err != nil {
-			return "", err
-		}
-		if err := a.settle(ctx); err != nil {
-			return "", err
-		}
-	}
-	return strings.Join(names, ", "), nil
+	return names, nil
 }

@@ -3,95 +3,184 @@ package play
 import (
 	"cmp"
 	"strconv"
-	"strings"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
 	"github.com/miniplane/miniplane/internal/model/machine"
 	"github.com/miniplane/miniplane/internal/model/placement"
 	"github.com/miniplane/miniplane/internal/model/podstate"
+	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/sim/internal/scenario"
+	"github.com/miniplane/miniplane/sim/internal/view"
 )
 
-// measurements are what can be measured of some pods and nodes.
+// A scope is some pods and nodes, with what has been measured of them.
+type scope struct {
+	scenario.Scope
+	measurements
+	usage
+	// found has the subjects that it has matched so far, and loads the Loads that have selected one of its pods.
+	found sets.Set[subject]
+	loads sets.Set[kube.Key]
+	// cost and timeAtMax are sums since the start.
+	cost, timeAtMax float64
+}
+
+// A subject is what a measure needs in order to say anything, in words that follow "no".
+type subject string
+
+const (
+	somePod        subject = "pod"
+	someNode       subject = "node"
+	somePrice      subject = "node whose group has a pricePerHour"
+	someWorkload   subject = "workload that asks for replicas"
+	someLoad       subject = "Load that asks for CPU"
+	someRequest    subject = "running pod with a CPU request"
+	someAutoscaler subject = "HorizontalPodAutoscaler"
+)
+
+// measurements are what the objects say at one moment.
 type measurements struct {
 	Sample
-	terminating, restarts int
-	pricePerHour          float64
+	terminating, restarts, unavailable int
+	pricePerHour                       float64
+	// atMax names a workload that is at its autoscaler's maximum.
+	atMax string
 	// oldestPending and unready are pods that can tell why a bound is broken.
 	oldestPending, unready *corev1.Pod
 }
 
-func (c *measurements) pendingFor(now time.Time) float64 {
-	if c.oldestPending == nil {
-		return 0
-	}
-	return now.Sub(c.oldestPending.CreationTimestamp.Time).Seconds()
+func newScope(narrowed scenario.Scope) *scope {
+	return &scope{Scope: narrowed, found: sets.New[subject](), loads: sets.New[kube.Key]()}
 }
 
-func (w *watcher) count(pods []*corev1.Pod, nodes []*corev1.Node, e *scenario.Expectation) measurements {
-	c := measurements{Sample: Sample{Replicas: map[string]int{}, Groups: map[string]int{}}}
-	var requested, capacity placement.Resources
-	for _, pod := range pods {
-		if e.Selector.Picks(pod.Labels) && cmp.Or(e.Namespace, pod.Namespace) == pod.Namespace && c.countPod(pod) {
-			wants := placement.NewPod(pod).Requests
-			requested.MilliCPU, requested.Memory = requested.MilliCPU+wants.MilliCPU, requested.Memory+wants.Memory
-		}
+func (s *scope) picks(w view.Workload, set labels.Set) bool {
+	return s.Selector.Picks(set) && cmp.Or(s.Namespace, w.Namespace) == w.Namespace && (s.Workload == "" || s.Workload == w.Object())
+}
+
+func (s *scope) pendingFor(now time.Time) float64 {
+	if s.oldestPending == nil {
+		return 0
 	}
-	for _, node := range nodes {
-		if machine.IsControl(node) || !e.Selector.Picks(node.Labels) {
+	return now.Sub(s.oldestPending.CreationTimestamp.Time).Seconds()
+}
+
+// pass adds up what was true at the last look, and has held since.
+func (s *scope) pass(span time.Duration) {
+	s.cost += s.pricePerHour * span.Hours()
+	if s.atMax != "" {
+		s.timeAtMax += span.Seconds()
+	}
+}
+
+// A census is the cluster's objects at one moment, for all scopes.
+type census struct {
+	*view.Cluster
+	pods      []*corev1.Pod
+	workloads []view.Workload
+	wishes    map[view.Workload]view.Wish
+}
+
+func takeCensus(c *view.Cluster) *census {
+	taken := &census{Cluster: c, pods: c.Pods.List(), wishes: c.Wishes()}
+	for _, pod := range taken.pods {
+		taken.workloads = append(taken.workloads, c.WorkloadOf(pod))
+	}
+	return taken
+}
+
+func (s *scope) count(c *census) {
+	s.measurements = measurements{Sample: Sample{Replicas: map[string]int{}, Groups: map[string]int{}}}
+	s.countPods(c)
+	s.countNodes(c)
+	s.countWorkloads(c)
+}
+
+func (s *scope) countPods(c *census) {
+	var requested placement.Resources
+	for i, pod := range c.pods {
+		w := c.workloads[i]
+		if !s.picks(w, pod.Labels) {
 			continue
 		}
-		c.Nodes++
-		if group, ok := w.groups.Named(node.Labels[miniplanev1.LabelNodeGroup]); ok {
-			price, _ := strconv.ParseFloat(group.Spec.PricePerHour, 64) // a node without a price is free
-			c.pricePerHour += price
-			c.Groups[group.Name]++
+		s.found.Insert(somePod)
+		s.restarts += int(podstate.Restarts(pod))
+		if pod.DeletionTimestamp != nil {
+			s.terminating++
+		}
+		if c.Serving(pod) {
+			s.ServingPods++
+		} else if !podstate.Terminal(pod) {
+			s.unready = cmp.Or(s.unready, pod)
+		}
+		if !podstate.Active(pod) {
+			continue
+		}
+		s.Pods++
+		wants := placement.NewPod(pod).Requests
+		requested.MilliCPU, requested.Memory = requested.MilliCPU+wants.MilliCPU, requested.Memory+wants.Memory
+		if podstate.Ready(pod) {
+			s.ReadyPods++
+			s.Replicas[view.ShortName(w.Namespace, w.Name)]++
+		}
+		if pod.Status.Phase == corev1.PodPending {
+			s.PendingPods++
+			if s.oldestPending == nil || pod.CreationTimestamp.Before(&s.oldestPending.CreationTimestamp) {
+				s.oldestPending = pod
+			}
+		}
+	}
+	s.CPURequests, s.MemoryRequests = float64(requested.MilliCPU)/1000, float64(requested.Memory)
+}
+
+func (s *scope) countNodes(c *census) {
+	var capacity placement.Resources
+	for _, node := range c.Nodes.List() {
+		if machine.IsControl(node) || !s.Selector.Picks(node.Labels) {
+			continue
+		}
+		s.found.Insert(someNode)
+		s.Nodes++
+		if group, ok := c.Groups.Named(node.Labels[miniplanev1.LabelNodeGroup]); ok {
+			s.Groups[group.Name]++
+			if price, err := strconv.ParseFloat(group.Spec.PricePerHour, 64); err == nil { // a node without a price is free
+				s.found.Insert(somePrice)
+				s.pricePerHour += price
+			}
 		}
 		if has := placement.ResourcesOf(node.Status.Allocatable); machine.Ready(node) {
-			c.ReadyNodes++
+			s.ReadyNodes++
 			capacity.MilliCPU, capacity.Memory = capacity.MilliCPU+has.MilliCPU, capacity.Memory+has.Memory
 		}
 	}
-	c.CPURequests, c.MemoryRequests = float64(requested.MilliCPU)/1000, float64(requested.Memory)
-	c.CPUCapacity, c.MemoryCapacity = float64(capacity.MilliCPU)/1000, float64(capacity.Memory)
-	return c
+	s.CPUCapacity, s.MemoryCapacity = float64(capacity.MilliCPU)/1000, float64(capacity.Memory)
 }
 
-// countPod reports whether the pod is one that runs or wants to.
-func (c *measurements) countPod(pod *corev1.Pod) (active bool) {
-	c.restarts += int(podstate.Restarts(pod))
-	if pod.DeletionTimestamp != nil {
-		c.terminating++
-		c.unready = cmp.Or(c.unready, pod)
-	}
-	if !podstate.Active(pod) {
-		return false
-	}
-	c.Pods++
-	if podstate.Ready(pod) {
-		c.ReadyPods++
-		c.Replicas[workloadOf(pod)]++
-	} else {
-		c.unready = cmp.Or(c.unready, pod)
-	}
-	if pod.Status.Phase == corev1.PodPending {
-		c.PendingPods++
-		if c.oldestPending == nil || pod.CreationTimestamp.Before(&c.oldestPending.CreationTimestamp) {
-			c.oldestPending = pod
+// countWorkloads takes in those whose template is picked.
+func (s *scope) countWorkloads(c *census) {
+	serving := map[view.Workload]int{}
+	for i, pod := range c.pods {
+		if c.Serving(pod) {
+			serving[c.workloads[i]]++
 		}
 	}
-	return true
-}
-
-func workloadOf(pod *corev1.Pod) string {
-	owner := metav1.GetControllerOfNoCopy(pod)
-	if owner == nil {
-		return shortName(pod, pod.Name)
+	for w, wish := range c.wishes {
+		if s.picks(w, wish.Labels) {
+			s.found.Insert(someWorkload)
+			s.unavailable += max(wish.Replicas-serving[w], 0)
+		}
 	}
-	return shortName(pod, strings.TrimSuffix(owner.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]))
+	for _, hpa := range c.Autoscalers.List() {
+		w := view.TargetOf(hpa)
+		if wish, exists := c.wishes[w]; exists && s.picks(w, wish.Labels) {
+			s.found.Insert(someAutoscaler)
+			if wish.Replicas >= int(hpa.Spec.MaxReplicas) {
+				s.atMax = w.String()
+			}
+		}
+	}
 }

@@ -1,128 +1,208 @@
 package play
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
 	"github.com/miniplane/miniplane/internal/model/behaviour"
-	"github.com/miniplane/miniplane/internal/runtime/clock"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/sim/internal/scenario"
+	"github.com/miniplane/miniplane/sim/internal/view"
 )
 
 // A watcher records a run.
 type watcher struct {
+	*view.Cluster
 	spec   *scenario.Spec
-	clock  *clock.Clock
-	start  time.Time
-	pods   *kube.Cache[*corev1.Pod]
-	nodes  *kube.Cache[*corev1.Node]
-	groups *kube.Cache[*miniplanev1.NodeGroup]
-	loads  *kube.Cache[*miniplanev1.Load]
 	judges []*judge
+	// scopes has whole, and each that an expectation is narrowed to.
+	whole  *scope
+	scopes map[string]*scope
+	census *census
 
-	// changed says that the last measurements are out of date.
-	changed    atomic.Bool
-	whole      measurements
-	looked     time.Duration
-	nextSample time.Duration
+	looked, nextSample, nextPoint time.Duration
+	// demands has the CPU of each Load at the last look, and unselecting the selectors of those that have yet to select a pod.
+	demands     []float64
+	unselecting map[kube.Key]string
+	selecting   sets.Set[types.UID]
+	// usedHours and requestedHours are in cores.
+	usedHours, requestedHours float64
 
 	// mu guards the decisions, which the caches' handlers add to.
 	mu     sync.Mutex
 	result Result
 }
 
-func newWatcher(s *scenario.Scenario, caches *kube.Caches, clock *clock.Clock, start time.Time) *watcher {
+func newWatcher(s *scenario.Scenario, c *view.Cluster) *watcher {
 	w := &watcher{
-		spec: &s.Spec, clock: clock, start: start,
-		pods: kube.CacheOf(caches, kube.Pods), nodes: kube.CacheOf(caches, kube.Nodes),
-		groups: kube.CacheOf(caches, kube.NodeGroups), loads: kube.CacheOf(caches, kube.Loads),
+		Cluster: c, spec: &s.Spec, whole: newScope(scenario.Scope{}), unselecting: map[kube.Key]string{}, selecting: sets.New[types.UID](),
 		result: Result{Name: s.Metadata.Name, Duration: s.Spec.Duration.Seconds(), Verdicts: []Verdict{}, Decisions: []Decision{}},
 	}
-	for i := range s.Spec.Expect {
-		w.judges = append(w.judges, &judge{Expectation: &s.Spec.Expect[i]})
+	w.scopes = map[string]*scope{"": w.whole}
+	for at := time.Duration(0); at < s.Spec.Duration.Duration; at += s.Spec.SampleEvery.Duration {
+		c.StopAt(at)
 	}
-	for _, cache := range []kube.Metadata{w.pods, w.nodes, w.groups} {
-		cache.Observe(func(_, _ metav1.Object) { w.changed.Store(true) })
+	for i, e := range s.Spec.Expect {
+		key := e.Namespace + e.Scope.String()
+		w.scopes[key] = cmp.Or(w.scopes[key], newScope(e.Scope))
+		w.judges = append(w.judges, &judge{Expectation: &s.Spec.Expect[i], scope: w.scopes[key]})
+		c.StopAt(e.From.Duration)
+		c.StopAt(e.Until.Duration)
 	}
+	view.Follow(c, kube.PodProfiles) // they say what pods use
 	// Decisions are read from the objects where they can be, since events are thinned out.
-	kube.CacheOf(caches, kube.HorizontalPodAutoscalers).OnChange(func(old, current *autoscalingv2.HorizontalPodAutoscaler) {
+	c.Autoscalers.OnChange(func(old, current *autoscalingv2.HorizontalPodAutoscaler) {
 		if old != nil && current != nil && !old.Status.LastScaleTime.Equal(current.Status.LastScaleTime) {
-			w.decided("replicas", fmt.Sprintf("%s: %d → %d replicas", shortName(current, current.Spec.ScaleTargetRef.Name), current.Status.CurrentReplicas, current.Status.DesiredReplicas))
+			w.decided("replicas", fmt.Sprintf("%s: %d → %d replicas", view.ShortName(current.Namespace, current.Spec.ScaleTargetRef.Name), current.Status.CurrentReplicas, current.Status.DesiredReplicas))
 		}
 	})
-	w.groups.OnChange(func(old, current *miniplanev1.NodeGroup) {
+	c.Groups.OnChange(func(old, current *miniplanev1.NodeGroup) {
 		if old != nil && current != nil && old.Spec.Replicas != current.Spec.Replicas {
 			w.decided("nodes", fmt.Sprintf("%s: %d → %d nodes", current.Name, old.Spec.Replicas, current.Spec.Replicas))
 		}
 	})
-	kube.CacheOf(caches, kube.Events).OnChange(func(_, event *corev1.Event) {
+	kube.CacheOf(c.Caches, kube.Events).OnChange(func(_, event *corev1.Event) {
 		if event != nil && strings.HasSuffix(event.Reason, "ByVPA") {
-			w.decided("requests", shortName(event, event.InvolvedObject.Name)+": "+event.Reason)
+			w.decided("requests", view.ShortName(event.Namespace, event.InvolvedObject.Name)+": "+event.Reason)
 		}
 	})
 	return w
 }
 
-// shortName puts an object's namespace before a name, unless that is the default one.
-func shortName(o metav1.Object, name string) string {
-	return strings.TrimPrefix(o.GetNamespace()+"/"+name, metav1.NamespaceDefault+"/")
-}
-
-func (w *watcher) elapsed() time.Duration { return w.clock.Since(w.start) }
-
 func (w *watcher) decided(of, text string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if at := w.elapsed(); at > 0 {
+	if at := w.Elapsed(); at > 0 {
 		w.result.Decisions = append(w.result.Decisions, Decision{at.Seconds(), of, text})
 	}
 }
 
 // look takes in the settled cluster.
-func (w *watcher) look() {
-	at, summary := w.elapsed(), &w.result.Summary
-	// What was true at the last look has held until now.
-	summary.Cost += w.whole.pricePerHour * (at - w.looked).Hours()
-	summary.NodeHours += float64(w.whole.Nodes) * (at - w.looked).Hours()
-	summary.LongestPending = max(summary.LongestPending, w.whole.pendingFor(w.clock.Now()))
-	for _, j := range w.judges {
-		j.wait(w.start, at)
+func (w *watcher) look(m Moment) {
+	for _, done := range m.Done {
+		w.decided("step", done)
 	}
+	w.pass(m.At)
+	sampled := m.At >= w.nextSample || m.At >= w.spec.Duration.Duration
+	w.measure(m.Changed || w.census == nil, sampled)
+	summary := &w.result.Summary
+	summary.MostNodes, summary.MostPods = max(summary.MostNodes, w.whole.Nodes), max(summary.MostPods, w.whole.Pods)
+	summary.MostPending, summary.MostUnmetCPU = max(summary.MostPending, w.whole.PendingPods), max(summary.MostUnmetCPU, w.whole.unmet)
+	for _, j := range w.judges {
+		j.look(w.Now(), m.At)
+	}
+	if sampled {
+		w.sample(m.At)
+	}
+}
+
+// pass accounts for the time since the last look, in which what was true then has held.
+func (w *watcher) pass(at time.Duration) {
+	span, summary := at-w.looked, &w.result.Summary
 	w.looked = at
-	if w.changed.Swap(false) {
-		pods, nodes := w.pods.List(), w.nodes.List()
-		w.whole = w.count(pods, nodes, &scenario.Expectation{})
-		for _, j := range w.judges {
-			j.measured = w.whole
-			if j.Selector.Selector != nil || j.Namespace != "" {
-				j.measured = w.count(pods, nodes, j.Expectation)
-			}
+	for _, s := range w.scopes {
+		s.pass(span)
+	}
+	summary.NodeHours += float64(w.whole.Nodes) * span.Hours()
+	summary.UnmetCPUHours += w.whole.unmet * span.Hours()
+	w.usedHours, w.requestedHours = w.usedHours+w.whole.used*span.Hours(), w.requestedHours+w.whole.requested*span.Hours()
+	summary.LongestPending = max(summary.LongestPending, w.whole.pendingFor(w.Now()))
+	for _, j := range w.judges {
+		j.wait(w.Now(), at)
+	}
+}
+
+// measure brings the scopes up to date, as far as they may be out of it.
+func (w *watcher) measure(changed, sampled bool) {
+	if changed {
+		w.census = takeCensus(w.Cluster)
+		for _, s := range w.scopes {
+			s.count(w.census)
 		}
 	}
-	summary.MostNodes, summary.MostPods = max(summary.MostNodes, w.whole.Nodes), max(summary.MostPods, w.whole.Pods)
-	summary.MostPending = max(summary.MostPending, w.whole.PendingPods)
-	for _, j := range w.judges {
-		j.measured.Cost = summary.Cost
-		j.look(w.start, at)
+	if moved := w.followLoads(); changed || moved || sampled {
+		r := takeReading(w.Cluster)
+		for _, s := range w.scopes {
+			s.meter(w.census, r)
+		}
 	}
-	if at < w.nextSample && at < w.spec.Duration.Duration {
-		return
+}
+
+// followLoads reports whether their demand has moved. It has the run stop where one turns, so that no peak is missed.
+func (w *watcher) followLoads() (moved bool) {
+	var demands []float64
+	for _, load := range w.Loads.List() {
+		demands = append(demands, behaviour.DemandOf(load, w.Now()).CPU)
+		if next, ok := behaviour.NextPoint(load, w.Now()); ok {
+			if at := w.looked + next.Sub(w.Now()); w.nextPoint <= w.looked || at < w.nextPoint {
+				w.nextPoint = at
+				w.StopAt(at)
+			}
+		}
+		switch {
+		case w.selecting.Has(load.UID):
+		case len(w.Selected(load.Namespace, load.Spec.Selector)) > 0:
+			w.selecting.Insert(load.UID)
+			delete(w.unselecting, kube.KeyOf(load))
+		default:
+			w.unselecting[kube.KeyOf(load)] = metav1.FormatLabelSelector(load.Spec.Selector)
+		}
 	}
+	moved, w.demands = !slices.Equal(demands, w.demands), demands
+	return moved
+}
+
+func (w *watcher) sample(at time.Duration) {
 	w.nextSample += w.spec.SampleEvery.Duration
 	sample := w.whole.Sample
-	sample.At, sample.Cost = at.Seconds(), summary.Cost
-	for _, load := range w.loads.List() {
-		demand := behaviour.DemandOf(load, w.clock.Now())
+	sample.At, sample.Cost, sample.UnmetCPU = at.Seconds(), w.whole.cost, w.whole.unmet
+	for _, load := range w.Loads.List() {
+		demand := behaviour.DemandOf(load, w.Now())
 		sample.CPUDemand, sample.MemoryDemand = sample.CPUDemand+demand.CPU, sample.MemoryDemand+demand.Memory
 	}
 	w.result.Samples = append(w.result.Samples, sample)
+}
+
+func (w *watcher) finish() *Result {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	result := w.result
+	slices.SortFunc(result.Decisions, func(a, b Decision) int {
+		return cmp.Or(cmp.Compare(a.At, b.At), cmp.Compare(b.Of, a.Of), cmp.Compare(a.Text, b.Text))
+	})
+	result.Decisions = slices.Clone(slices.Compact(result.Decisions))
+	result.Summary.Cost, result.Summary.TimeAtMaxReplicas = w.whole.cost, w.whole.timeAtMax
+	if w.requestedHours > 0 {
+		result.Summary.CPUUtilization = 100 * w.usedHours / w.requestedHours
+	}
+	if d := w.spec.Dump; d != nil {
+		result.Notes = slices.Concat(d.Account, d.Doubts)
+	}
+	for _, step := range w.spec.Steps {
+		if step.Load != nil {
+			result.Notes = append(result.Notes, step.Load.Understood...)
+		}
+	}
+	for _, j := range w.judges {
+		result.Verdicts = append(result.Verdicts, j.verdict(w.spec.Duration.Duration))
+	}
+	for _, key := range slices.SortedFunc(maps.Keys(w.unselecting), func(a, b kube.Key) int { return cmp.Compare(a.String(), b.String()) }) {
+		result.Verdicts = append(result.Verdicts, Verdict{
+			Expectation: "the Load " + view.ShortName(key.Namespace, key.Name) + " has pods",
+			Why:         fmt.Sprintf("it never selected a pod: %s matched nothing in namespace %s", w.unselecting[key], key.Namespace),
+		})
+	}
+	return &result
 }

@@ -16,11 +16,12 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
-	"unicode"
 
 	"github.com/miniplane/miniplane/internal/chart"
+	"github.com/miniplane/miniplane/internal/runtime/phrase"
 	"github.com/miniplane/miniplane/sim/internal/play"
 	"github.com/miniplane/miniplane/sim/internal/scenario"
+	"github.com/miniplane/miniplane/sim/internal/whatif"
 )
 
 // Writer writes one form of the report.
@@ -28,6 +29,20 @@ type Writer func(io.Writer, []*play.Result) error
 
 func clock(seconds float64) string {
 	return scenario.Format(time.Duration(seconds * float64(time.Second)))
+}
+
+func number(value float64, decimals int) string {
+	return strconv.FormatFloat(math.Round(value*math.Pow10(decimals))/math.Pow10(decimals), 'f', -1, 64)
+}
+
+// notes returns those of all runs, but once for the runs that share them.
+func notes(results []*play.Result) (lines []string) {
+	for i, r := range results {
+		if i == 0 || !slices.Equal(r.Notes, results[i-1].Notes) {
+			lines = append(lines, r.Notes...)
+		}
+	}
+	return lines
 }
 
 // summary returns rows that start with a heading, and go on with a cell for each run.
@@ -53,6 +68,14 @@ func summary(results []*play.Result) [][]string {
 	add("Most pods", func(r *play.Result) string { return strconv.Itoa(r.Summary.MostPods) })
 	add("Most Pending pods", func(r *play.Result) string { return strconv.Itoa(r.Summary.MostPending) })
 	add("Longest Pending", func(r *play.Result) string { return clock(r.Summary.LongestPending) })
+	add("Unmet CPU demand", func(r *play.Result) string {
+		if r.Summary.MostUnmetCPU == 0 {
+			return "none"
+		}
+		return fmt.Sprintf("up to %s cores, %s core hours", number(r.Summary.MostUnmetCPU, 3), number(r.Summary.UnmetCPUHours, 2))
+	})
+	add("CPU utilization", func(r *play.Result) string { return fmt.Sprintf("%.0f%% of requests", r.Summary.CPUUtilization) })
+	add("Time at max replicas", func(r *play.Result) string { return clock(r.Summary.TimeAtMaxReplicas) })
 	add("Replica changes", decisions("replicas"))
 	add("Request changes", decisions("requests"))
 	add("Node changes", decisions("nodes"))
@@ -64,22 +87,20 @@ func Outcome(v play.Verdict) string {
 	if v.Held {
 		return "ok    " + v.Expectation
 	}
+	if v.At == nil {
+		return fmt.Sprintf("FAIL  %s: %s", v.Expectation, v.Why)
+	}
 	return fmt.Sprintf("FAIL  %s: at %s %s", v.Expectation, clock(*v.At), v.Why)
-}
-
-// printable keeps text from steering a terminal.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return ' '
-		}
-		return r
-	}, text)
 }
 
 // Table writes the summary and the verdicts for a terminal.
 func Table(w io.Writer, results []*play.Result) error {
 	table := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
+	if lines := notes(results); lines != nil {
+		for _, line := range append(lines, "") {
+			fmt.Fprintln(table, phrase.Printable(line))
+		}
+	}
 	for _, row := range summary(results) {
 		fmt.Fprintln(table, strings.Join(row, "\t"))
 	}
@@ -88,14 +109,14 @@ func Table(w io.Writer, results []*play.Result) error {
 			fmt.Fprintf(table, "\n%s\n", r.Name)
 		}
 		for _, v := range r.Verdicts {
-			fmt.Fprintln(table, "  "+printable(Outcome(v)))
+			fmt.Fprintln(table, "  "+phrase.Printable(Outcome(v)))
 		}
 	}
 	return table.Flush()
 }
 
 // JSON writes everything.
-func JSON(w io.Writer, results []*play.Result) error {
+func JSON[T []*play.Result | *whatif.Report](w io.Writer, results T) error {
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(results)
@@ -112,7 +133,7 @@ func CSV(w io.Writer, results []*play.Result) error {
 	}
 	workloadNames, groupNames := slices.Sorted(maps.Keys(workloads)), slices.Sorted(maps.Keys(groups))
 	header := strings.Fields(`scenario seconds cpuDemand cpuRequests cpuCapacity memoryDemand memoryRequests memoryCapacity
-		pods readyPods pendingPods nodes readyNodes cost`)
+		pods readyPods pendingPods nodes readyNodes cost servingPods unmetCPU`)
 	for _, name := range workloadNames {
 		header = append(header, "replicas "+name)
 	}
@@ -127,8 +148,9 @@ func CSV(w io.Writer, results []*play.Result) error {
 			for _, value := range []float64{
 				s.At, s.CPUDemand, s.CPURequests, s.CPUCapacity, math.Round(s.MemoryDemand), s.MemoryRequests, s.MemoryCapacity,
 				float64(s.Pods), float64(s.ReadyPods), float64(s.PendingPods), float64(s.Nodes), float64(s.ReadyNodes), s.Cost,
+				float64(s.ServingPods), s.UnmetCPU,
 			} {
-				row = append(row, strconv.FormatFloat(math.Round(value*1e4)/1e4, 'f', -1, 64))
+				row = append(row, number(value, 4))
 			}
 			for _, name := range workloadNames {
 				row = append(row, strconv.Itoa(s.Replicas[name]))
@@ -148,7 +170,7 @@ func CSV(w io.Writer, results []*play.Result) error {
 
 // asText keeps a spreadsheet from taking a cell for a formula.
 func asText(cell string) string {
-	cell = printable(cell)
+	cell = phrase.Printable(cell)
 	if strings.IndexAny(strings.TrimSpace(cell), "=+-@") == 0 {
 		return "'" + cell
 	}
@@ -167,6 +189,7 @@ func HTML(w io.Writer, results []*play.Result) error {
 	return t.Execute(w, struct {
 		Results []*play.Result
 		Summary [][]string
+		Notes   []string
 		Chart   template.JS
-	}{results, summary(results), template.JS(chart.Script)})
+	}{results, summary(results), notes(results), template.JS(chart.Script)})
 }

@@ -39,10 +39,11 @@ func Read(path string) ([]*Scenario, error) {
 	} else if len(data) > maxFile {
 		return nil, fmt.Errorf("%s is larger than the limit of %d MiB", path, maxFile>>20)
 	}
-	return parse(path, data)
+	return Parse(path, data)
 }
 
-func parse(path string, data []byte) (all []*Scenario, err error) {
+// Parse is Read for a text that stands at a path.
+func Parse(path string, data []byte) (all []*Scenario, err error) {
 	if data, err = manifest.Text(data); err != nil {
 		return nil, err
 	}
@@ -138,7 +139,7 @@ func (p place) beside(name string) string {
 func (s *Scenario) complete(root place) error {
 	spec, at := &s.Spec, root.in("spec")
 	s.Metadata.Name = cmp.Or(s.Metadata.Name, strings.TrimSuffix(filepath.Base(root.path), filepath.Ext(root.path)))
-	spec.Seed, spec.Nodes = cmp.Or(spec.Seed, 1), cmp.Or(spec.Nodes, new(3))
+	s.at, spec.Seed = at, cmp.Or(spec.Seed, 1)
 	spec.SampleEvery.Duration = cmp.Or(spec.SampleEvery.Duration, max((spec.Duration.Duration/wantedSamples).Round(10*time.Second), 10*time.Second))
 	switch {
 	case s.Kind != "Scenario" || s.APIVersion != miniplanev1.SchemeGroupVersion.String():
@@ -147,7 +148,7 @@ func (s *Scenario) complete(root place) error {
 		return root.in("metadata").errorf("the name must be one line of text")
 	case spec.Duration.Duration == 0:
 		return at.errorf("spec.duration is required")
-	case *spec.Nodes < 0 || *spec.Nodes > miniplanev1.MaxNodes:
+	case spec.Nodes != nil && (*spec.Nodes < 0 || *spec.Nodes > miniplanev1.MaxNodes):
 		return at.in("nodes").errorf("nodes must be from 0 to %d", miniplanev1.MaxNodes)
 	case spec.Duration.Duration/spec.SampleEvery.Duration > maxSamples:
 		return at.in("sampleEvery").errorf("sampleEvery gives more than the limit of %d samples", maxSamples)
@@ -161,42 +162,4 @@ func (s *Scenario) complete(root place) error {
 		errs = append(errs, spec.Expect[i].complete(at.in("expect").at(i), spec.Duration))
 	}
 	return errors.Join(errs...)
-}
-
-func (e *Expectation) complete(at place, duration Duration) error {
-	e.Until = cmp.Or(e.Until, &duration)
-	switch {
-	case !slices.Contains(measures, e.Of):
-		return at.in("of").errorf("of is %q, and must be one of %v", e.Of, measures)
-	case e.AtLeast == nil && e.AtMost == nil:
-		return at.errorf("an expectation needs atLeast, atMost or both")
-	case e.From.Duration > e.Until.Duration || e.Until.Duration > duration.Duration:
-		return at.errorf("from and until must be in that order, and within the duration")
-	case e.Of == Cost && e.Selector.Selector != nil, e.Namespace != "" && slices.Contains([]Measure{Cost, ComputeNodes, ReadyNodes}, e.Of):
-		return at.errorf("%s cannot be narrowed so", e.Of)
-	case strings.ContainsFunc(e.Name, unicode.IsControl):
-		return at.in("name").errorf("the name must be one line of text")
-	}
-	words := []string{string(e.Of)}
-	if e.Selector.Selector != nil {
-		words = append(words, "of", e.Selector.String())
-	}
-	if e.Sometime {
-		words = append(words, "is sometime")
-	} else {
-		words = append(words, "is always")
-	}
-	for _, side := range []struct {
-		field, words string
-		bound        *Bound
-	}{{"atLeast", "at least", e.AtLeast}, {"atMost", "at most", e.AtMost}} {
-		if side.bound != nil {
-			if err := side.bound.parse(e.Of); err != nil {
-				return at.in(side.field).errorf("%w", err)
-			}
-			words = append(words, side.words, side.bound.Text)
-		}
-	}
-	e.Name = cmp.Or(e.Name, strings.Join(words, " "))
-	return nil
 }

@@ -12,8 +12,6 @@ import (
 	"github.com/miniplane/miniplane/plane"
 )
 
-const maxVariants = 16
-
 // Options returns what settings come to.
 func Options(settings map[string]string) (*plane.PartOptions, error) {
 	o, flags := &plane.PartOptions{}, pflag.NewFlagSet("settings", pflag.ContinueOnError)
@@ -40,40 +38,9 @@ func (s *Spec) checkSettings(at place) (err error) {
 		}
 	}
 	if s.Compare != nil {
-		if bad := s.Compare.Check(); bad != nil {
+		if bad := s.Compare.check(); bad != nil {
 			err = errors.Join(err, at.in("compare").errorf("%w", bad))
 		}
 	}
 	return err
-}
-
-// Check reports what is wrong with a comparison.
-func (c *Comparison) Check() error {
-	if len(c.Values) == 0 || len(c.Values) > maxVariants {
-		return fmt.Errorf("a comparison needs a setting and from 1 to %d values", maxVariants)
-	}
-	for _, value := range c.Values {
-		if _, err := Options(map[string]string{c.Setting: value}); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// Variants returns the scenario once for each value that it compares.
-func (s *Scenario) Variants() []*Scenario {
-	c := s.Spec.Compare
-	if c == nil {
-		return []*Scenario{s}
-	}
-	var all []*Scenario
-	for _, value := range c.Values {
-		variant := *s
-		variant.Metadata.Name += " (" + c.Setting + "=" + value + ")"
-		variant.Spec.Settings = map[string]string{}
-		maps.Copy(variant.Spec.Settings, s.Spec.Settings)
-		variant.Spec.Settings[c.Setting] = value
-		all = append(all, &variant)
-	}
-	return all
 }

@@ -10,9 +10,11 @@ import (
 
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	k8syaml "sigs.k8s.io/yaml"
 
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
+	"github.com/miniplane/miniplane/apiserver"
 	"github.com/miniplane/miniplane/internal/manifest"
 	"github.com/miniplane/miniplane/internal/model/behaviour"
 )
@@ -24,8 +26,8 @@ func count(conditions ...bool) int {
 func (s *Step) complete(at place, duration time.Duration) (err error) {
 	s.Where = at.String()
 	switch {
-	case count(!s.Apply.IsZero(), s.Load != nil, s.Patch != nil, s.Delete != nil, s.Fail != nil, s.Recover != nil) != 1:
-		err = errors.New("a step needs exactly one of apply, load, patch, delete, fail and recover")
+	case count(!s.Apply.IsZero(), s.Load != nil, s.Patch != nil, s.Delete != nil, s.Fail != nil, s.Recover != nil, s.Drain != nil, s.Upgrade != nil) != 1:
+		err = errors.New("a step needs exactly one of apply, load, patch, delete, fail, recover, drain and upgrade")
 	case s.At.Duration > duration:
 		err = fmt.Errorf("the step is at %s, after the end", Format(s.At.Duration))
 	case s.Load != nil:
@@ -45,6 +47,10 @@ func (s *Step) complete(at place, duration time.Duration) (err error) {
 		}
 	case s.Recover != nil:
 		err = s.Recover.check()
+	case s.Drain != nil:
+		err = s.Drain.check()
+	case s.Upgrade != nil:
+		err = s.Upgrade.complete()
 	default:
 		return s.readObjects(place{at.path, &s.Apply}, true)
 	}
@@ -66,6 +72,28 @@ func (n *Nodes) check() error {
 		return errors.New("exactly one of node, selector and nodeOf must say which nodes")
 	}
 	return nil
+}
+
+func (u *Upgrade) complete() error {
+	u.MaxSurge = cmp.Or(u.MaxSurge, &Amount{intstr.FromInt32(1)})
+	switch {
+	case u.NodeGroup == "":
+		return errors.New("an upgrade needs a nodeGroup")
+	case u.MaxSurge.Of(1)+u.MaxUnavailable.Of(1) == 0:
+		return errors.New("maxSurge and maxUnavailable cannot both be 0")
+	}
+	return nil
+}
+
+// kindOf returns the kind, in small letters, that a word stands for on a command line.
+func kindOf(word string) string {
+	word, _, _ = strings.Cut(strings.ToLower(word), ".")
+	for _, kind := range apiserver.Kinds() {
+		if word == kind.Plural || slices.Contains(kind.ShortNames, word) {
+			return strings.ToLower(kind.Kind)
+		}
+	}
+	return word
 }
 
 // asJSON converts a part of the file, with the anchors that it refers to filled in.

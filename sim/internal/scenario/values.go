@@ -10,6 +10,7 @@ import (
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
 const maxDuration = 366 * 24 * time.Hour
@@ -67,17 +68,39 @@ func (s Selector) Picks(set labels.Set) bool { return s.Selector == nil || s.Mat
 func (b *Bound) UnmarshalYAML(node *yaml.Node) error { return node.Decode(&b.Text) }
 
 func (b *Bound) parse(of Measure) error {
-	if of == PendingTime {
+	if of.IsTime() {
 		d, err := parseDuration(b.Text)
 		b.Value = d.Seconds()
 		return err
 	}
+	text := b.Text
+	if of == CPUUtilization {
+		text = strings.TrimSuffix(text, "%")
+	}
 	// The quantity parser takes as long as an exponent is large.
-	if !strings.ContainsAny(b.Text, "eE") {
-		if q, err := resource.ParseQuantity(b.Text); err == nil && q.AsApproximateFloat64() < 1e15 {
+	if !strings.ContainsAny(text, "eE") {
+		if q, err := resource.ParseQuantity(text); err == nil && q.Sign() >= 0 && q.AsApproximateFloat64() < 1e15 {
 			b.Value = float64(q.MilliValue()) / 1000
+			if of == CPUUtilization && text == b.Text && b.Value > 0 && b.Value < 1 {
+				return fmt.Errorf("%s is in percent: write %g%%, or %s%% if that is meant", of, 100*b.Value, text)
+			}
 			return nil
 		}
 	}
-	return fmt.Errorf("%.40q must be a number, such as 3, 2.5 or 4Gi", b.Text)
+	return fmt.Errorf("%.40q must be a number that is not negative, such as 3, 2.5 or 4Gi", b.Text)
+}
+
+// UnmarshalYAML implements yaml.Unmarshaler.
+func (a *Amount) UnmarshalYAML(node *yaml.Node) error {
+	if _, err := strconv.ParseUint(strings.TrimSuffix(node.Value, "%"), 10, 16); err != nil {
+		return badValue(node, fmt.Errorf("%.40q must be a number of nodes or a percentage, such as 2 or 25%%", node.Value))
+	}
+	a.IntOrString = intstr.Parse(node.Value)
+	return nil
+}
+
+// Of returns the amount for a group of some size, rounded up.
+func (a Amount) Of(nodes int) int {
+	amount, _ := intstr.GetScaledValueFromIntOrPercent(&a.IntOrString, nodes, true) // it was checked as it was read
+	return amount
 }
