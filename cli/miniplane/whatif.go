@@ -51,8 +51,8 @@ func causesOf(ctx context.Context, client *kube.Client, resource schema.GroupVer
 			causes = append(causes, last)
 		}
 	}
-	if causes == nil {
-		causes = append(causes, last)
+	if causes == nil && !answer.Healthy {
+		causes = append(causes, sim.Cause{Text: last.Text})
 	}
 	return causes, err
 }

@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"net/http"
 	"net/url"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"time"
@@ -19,6 +20,7 @@ import (
 
 	"github.com/miniplane/miniplane/internal/manifest"
 	"github.com/miniplane/miniplane/internal/protocol/controlapi"
+	"github.com/miniplane/miniplane/internal/protocol/kubeconfig"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 )
 
@@ -48,8 +50,41 @@ func largest(ctx context.Context, b *bench) error {
 		if err := t.listAll(ctx); err != nil {
 			return err
 		}
-		return t.restart(ctx, nodes, deployments*replicas)
+		if err := t.restart(ctx, nodes, deployments*replicas); err != nil {
+			return err
+		}
+		return t.reload(ctx, deployments*replicas, took)
 	})
+}
+
+// reload dumps the cluster, starts a new one from that, and checks that it has the very same pods.
+func (t *target) reload(ctx context.Context, count int, rollout time.Duration) error {
+	before, err := t.checkPods(ctx, count, false)
+	if err != nil {
+		return err
+	}
+	dump := filepath.Join(t.dir, "dump")
+	if output, err := exec.CommandContext(ctx, t.miniplane, "dump", "--kubeconfig", filepath.Join(t.dir, kubeconfig.File), dump).CombinedOutput(); err != nil {
+		return fmt.Errorf("taking the dump: %w\n%s", err, output)
+	}
+	t.stop()
+	return t.with(ctx, ownNodes, func(t *target) error {
+		if err := t.skip(ctx, 0); err != nil {
+			return err
+		}
+		took := time.Since(t.launched)
+		t.record(dumpRate, float64(count)/took.Seconds())
+		t.record(dumpGain, rollout.Seconds()/took.Seconds())
+		return errors.Join(t.recordMemory(dumpMemory, "VmHWM"), t.checkSamePods(ctx, before))
+	}, "--from-dump", dump)
+}
+
+func (t *target) checkSamePods(ctx context.Context, before []*corev1.Pod) error {
+	after, err := t.checkPods(ctx, len(before), false)
+	if err == nil && !slices.EqualFunc(before, after, func(a, b *corev1.Pod) bool { return a.UID == b.UID && a.Spec.NodeName == b.Spec.NodeName }) {
+		err = errors.New("pods were made anew")
+	}
+	return err
 }
 
 func (t *target) checkNodesStayedReady(ctx context.Context) error {
@@ -91,11 +126,7 @@ func (t *target) restart(ctx context.Context, nodes, count int) error {
 		return err
 	}
 	t.record(restartTime, time.Since(t.launched).Seconds())
-	after, err := t.checkPods(ctx, count, false)
-	if err == nil && !slices.EqualFunc(before, after, func(a, b *corev1.Pod) bool { return a.UID == b.UID }) {
-		err = errors.New("the restart made pods anew")
-	}
-	return err
+	return t.checkSamePods(ctx, before)
 }
 
 func (t *target) skip(ctx context.Context, d time.Duration) error {

@@ -45,6 +45,9 @@ var (
 	largestMemory  = measure{name: "peak memory at that size", unit: "MiB"}
 	largestPodP99  = measure{name: "a further pod at that size, p99", unit: "ms"}
 	listGrowth     = measure{name: "peak memory after listing them all", unit: "times that before"}
+	dumpRate       = measure{name: "loading its dump, until idle", unit: "pods a second"}
+	dumpGain       = measure{name: "the same", unit: "times the rollout's rate"}
+	dumpMemory     = measure{name: "peak memory of that load", unit: "MiB"}
 	restartTime    = measure{name: "restart at that size, until idle", unit: "s"}
 	daySpeed       = measure{name: "skipping 24h under three autoscalers", unit: "times real time"}
 	churnMemory    = measure{name: "memory in the last third of steady churn", unit: "times the middle third"}
@@ -71,6 +74,7 @@ var rows = []row{
 	{rolloutTime, processes}, {eventsPerPod, processes}, {deletionTime, ours},
 	{podMedian, ours}, {podP99, ours}, {creates, ours}, {gets, ours}, {patches, ours}, {deletes, ours},
 	{podRate, ours}, {spreadRate, ours}, {scriptMemory, ours}, {largestRate, ours}, {largestMemory, ours}, {largestPodP99, ours}, {listGrowth, ours}, {restartTime, ours},
+	{dumpRate, ours}, {dumpGain, ours}, {dumpMemory, ours},
 	{daySpeed, ours}, {churnMemory, ours}, {churnFolder, ours},
 }
 

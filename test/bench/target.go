@@ -52,6 +52,9 @@ type target struct {
 	output  bytes.Buffer
 }
 
+// ownNodes, as a number of nodes, stands for those of a dump.
+const ownNodes = -1
+
 // with runs f on a new cluster, which has just been given a kubeconfig.
 func (b *bench) with(ctx context.Context, nodes int, f func(*target) error, flags ...string) (err error) {
 	t := &target{bench: b}
@@ -75,7 +78,10 @@ func (t *target) start(ctx context.Context, nodes int, flags ...string) error {
 	file := filepath.Join(t.dir, kubeconfig.File)
 	_ = os.Remove(file) // there is one only on a restart
 	t.launched = time.Now()
-	args := append([]string{"up", "--data-dir", t.dir, "--nodes", strconv.Itoa(nodes), "--listen=127.0.0.1:0", "--dns-listen=127.0.0.1:0", "--pprof"}, flags...)
+	args := append([]string{"up", "--data-dir", t.dir, "--listen=127.0.0.1:0", "--dns-listen=127.0.0.1:0", "--pprof"}, flags...)
+	if nodes != ownNodes {
+		args = append(args, "--nodes", strconv.Itoa(nodes))
+	}
 	switch t.side {
 	case processes:
 		args = append(args, "--processes")

@@ -78,7 +78,8 @@ func noRoom(pod *corev1.Pod, nodes []placement.NodeReport) Finding {
 			}
 		}
 	}
-	finding := found("none of the %d nodes passes every filter", len(nodes)).fix("relax what the pod asks for, or add a node that suits it")
+	refusing := slices.DeleteFunc(slices.Clone(filters), func(filter string) bool { return len(refused[filter]) == 0 })
+	finding := found("none of the %d nodes passes every filter: see %s", len(nodes), strings.Join(refusing, ", ")).fix("relax what the pod asks for, or add a node that suits it")
 	if name := lacking(nodes); name != "" {
 		wanted := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})[name]
 		finding = found("no node that it may run on has %s %s free", &wanted, name).fix("lower its request, make room, or add nodes")

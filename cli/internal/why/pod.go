@@ -112,6 +112,9 @@ func (q *inquiry) notReady(pod *corev1.Pod) Finding {
 		return found("%s", failure).fix("see its probes, and its annotations %s and %s", miniplanev1.AnnotationReady, miniplanev1.AnnotationReadyAfter)
 	}
 	if failure := q.said(pod, "FailedMount", "FailedAttachVolume", "FailedPrepareDynamicResources"); failure != "" && pod.Status.Phase == corev1.PodPending {
+		if failure == q.said(pod, "FailedAttachVolume") {
+			return found("%s", failure).fix("a ReadWriteOnce volume is on one node at a time: end the pod that has it or, if its node is off, taint that %s:NoExecute", corev1.TaintNodeOutOfService)
+		}
 		return found("%s", failure)
 	}
 	if c := podstate.Condition(pod, corev1.PodReady); c != nil && c.Message != "" {

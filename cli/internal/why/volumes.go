@@ -28,7 +28,7 @@ func (q *inquiry) strandedVolumes(pod *corev1.Pod) (causes []Finding) {
 		if err != nil {
 			continue
 		}
-		reaching := slices.DeleteFunc(slices.Clone(nodes()), func(node *corev1.Node) bool { return machine.IsControl(node) || !placement.Reaches(node, volume) })
+		reaching := slices.DeleteFunc(slices.Clone(nodes()), func(node *corev1.Node) bool { return !machine.Computes(node) || !placement.Reaches(node, volume) })
 		if len(reaching) == 0 || slices.ContainsFunc(reaching, func(node *corev1.Node) bool { return machine.Ready(node) && !node.Spec.Unschedulable }) {
 			continue
 		}

@@ -1,6 +1,9 @@
 package machine
 
 import (
+	"slices"
+	"strings"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -12,6 +15,22 @@ const ControlPlaneRole = "node-role.kubernetes.io/control-plane"
 func IsControl(node *corev1.Node) bool {
 	_, control := node.Labels[ControlPlaneRole]
 	return control
+}
+
+// masterRole is what ControlPlaneRole was called before Kubernetes 1.20.
+const masterRole = "node-role.kubernetes.io/master"
+
+// HasControlRole is IsControl for a cluster of any age.
+func HasControlRole(node *corev1.Node) bool {
+	_, master := node.Labels[masterRole]
+	return master || IsControl(node)
+}
+
+// Computes reports whether a node is there for users' pods. A control node without its taint is, as in small clusters.
+func Computes(node *corev1.Node) bool {
+	return !HasControlRole(node) || !slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool {
+		return taint.Effect != corev1.TaintEffectPreferNoSchedule && !strings.HasPrefix(taint.Key, "node.kubernetes.io/")
+	})
 }
 
 // ControlNode returns a control node as it is before a kubelet has filled it in.

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -92,6 +93,11 @@ func (c *cluster) census(files int) string {
 func (c *cluster) lacks(listed sets.Set[string]) (doubts []string) {
 	if budgets := kube.PodDisruptionBudgets; !listed.Has(budgets.Name) && len(all(c, budgets)) == 0 {
 		doubts = append(doubts, "The dump has no PodDisruptionBudgets. If the cluster has some, they may block a drain.")
+	}
+	if slices.ContainsFunc(c.pods, func(pod *corev1.Pod) bool {
+		return strings.Contains(pod.Name, "cluster-autoscaler") || strings.HasPrefix(pod.Name, "karpenter")
+	}) {
+		doubts = append(doubts, "The cluster has an autoscaler, whose limits no dump tells. Here a group grows only once it is given spec.autoscaling.")
 	}
 	inhabited := sets.New[string]()
 	for _, pod := range c.pods {

@@ -90,7 +90,10 @@ func (c *cluster) prepareServices() {
 	for _, service := range all(c, kube.Services) {
 		delete(service.Annotations, miniplanev1.AnnotationForwardTo)
 		spec := &service.Spec
-		if spec.Type == corev1.ServiceTypeExternalName || service.Namespace == metav1.NamespaceDefault && service.Name == controlapi.OwnService {
+		if service.Namespace == metav1.NamespaceDefault && service.Name == controlapi.OwnService {
+			c.drop(madeAnew, service)
+			continue
+		} else if spec.Type == corev1.ServiceTypeExternalName {
 			continue
 		}
 		// The cluster has one family, so a Service keeps its IPv4 address alone.
@@ -115,7 +118,7 @@ func (c *cluster) prepareServices() {
 		for _, o := range c.sorted(kind) {
 			_, isSlice := o.(*discoveryv1.EndpointSlice)
 			service, ok := get(c, kube.Services, o.GetNamespace(), cmp.Or(o.GetLabels()[discoveryv1.LabelServiceName], o.GetName()))
-			if !ok || len(service.Spec.Selector) > 0 || service.Name == controlapi.OwnService || isSlice && strings.HasSuffix(o.GetLabels()[discoveryv1.LabelManagedBy], ".k8s.io") {
+			if !ok || len(service.Spec.Selector) > 0 || isSlice && strings.HasSuffix(o.GetLabels()[discoveryv1.LabelManagedBy], ".k8s.io") {
 				c.drop(madeAnew, o)
 			}
 		}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"sigs.k8s.io/yaml"
 	"slices"
 	"strconv"
 	"strings"
@@ -123,9 +124,13 @@ func (c *cluster) decodeBuiltIn(item dumpfile.Item, kind apiserver.Kind) (o kube
 	if err == nil {
 		err = json.Unmarshal(data, o)
 	}
-	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && bytes.Contains(data, []byte("HIDDEN")) {
+	switch mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); {
+	case ok && bytes.Contains(data, []byte("HIDDEN")):
 		c.account.note(changed, "read without a redacted field, such as "+mismatch.Field, kind.Kind, nameOf(o))
-	} else if err != nil {
+	case ok && o.GetUID() != "" && yaml.Unmarshal(data, o) == nil:
+		// Whoever made the dump anonymous has left the quotes off a row of zeros.
+		c.account.note(changed, "read with a number as text, such as "+mismatch.Field, kind.Kind, nameOf(o))
+	case err != nil:
 		return nil, err
 	}
 	modernise(o, item.APIVersion)
@@ -168,6 +173,13 @@ func (c *cluster) keep(o kube.Object, data []byte) error {
 		o.SetNamespace("")
 	case builtIn:
 		o.SetNamespace(cmp.Or(o.GetNamespace(), metav1.NamespaceDefault))
+	}
+	if _, makesPods := workloadOf(o); o.GetName() == "" {
+		if o.GetGenerateName() == "" && (makesPods || slices.Contains([]string{kube.Nodes.Name, kube.Pods.Name, kube.PodDisruptionBudgets.Name}, kind.Kind)) {
+			return errors.New("it has no name")
+		}
+		c.account.passOver("without a name", kindOf(o).Kind, cmp.Or(o.GetGenerateName(), "?"))
+		return nil
 	}
 	if problems := slices.Concat(content.IsPathSegmentName(o.GetName()), content.IsPathSegmentName(o.GetNamespace())); len(problems) > 0 {
 		return fmt.Errorf("its name or namespace %s", problems[0])

@@ -46,7 +46,7 @@ func poolOf(node *corev1.Node) string {
 func (c *cluster) inferNodeGroups() {
 	pools := map[string][]*corev1.Node{}
 	for _, node := range all(c, kube.Nodes) {
-		if _, master := node.Labels["node-role.kubernetes.io/master"]; !master && !machine.IsControl(node) {
+		if !machine.HasControlRole(node) {
 			pools[poolOf(node)] = append(pools[poolOf(node)], node)
 		}
 	}

@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	fromPods        = "from its pods"
+	fromPods        = "from the pods"
 	generationLabel = "pod-template-generation"
 )
 
@@ -50,7 +50,7 @@ func (c *cluster) standInForOwners() {
 	}
 	for id, sets := range dependents(c, all(c, kube.ReplicaSets)) {
 		if id.kind == kube.Deployments.GVK().GroupKind() && c.objects[id.kind][id.key] == nil {
-			makeUp(c, kube.Deployments, "from its ReplicaSets", deploymentOf(standInMeta(id, sets), sets))
+			makeUp(c, kube.Deployments, "from the ReplicaSets", deploymentOf(standInMeta(id, sets), sets))
 		}
 	}
 }

@@ -40,7 +40,7 @@ func (c *cluster) preparePods() {
 		annotate(pod, miniplanev1.AnnotationDumped, state)
 		c.keepOn(node, pod)
 		if ref := metav1.GetControllerOfNoCopy(pod); ref != nil && !podstate.Mirror(pod) && ref.Kind != kube.Jobs.Name && !podstate.OfBuiltInWorkload(pod) {
-			c.account.note(passedOver, "that miniplane does not run, so that nothing here would replace its pods", "owner", ref.Kind+" "+pod.Namespace+"/"+ref.Name)
+			c.account.note(passedOver, "that miniplane does not run, and whose pods nothing here would replace", "owner", ref.Kind+" "+pod.Namespace+"/"+ref.Name)
 		}
 	}
 }

@@ -101,7 +101,7 @@ func (r *Reader) typeIn(l *list) metav1.TypeMeta {
 func (r *Reader) take(file string, value []byte, within *list) error {
 	var head struct {
 		metav1.TypeMeta
-		Metadata struct{ Name string }
+		Metadata *struct{ Name string }
 		Items    []struct{}
 	}
 	if json.Unmarshal(value, &head) != nil {
@@ -109,7 +109,7 @@ func (r *Reader) take(file string, value []byte, within *list) error {
 	}
 	item := Item{TypeMeta: head.TypeMeta, File: file, JSON: value}
 	switch {
-	case head.Metadata.Name != "":
+	case head.Metadata != nil && (head.Metadata.Name != "" || head.Kind != "" && !strings.HasSuffix(head.Kind, "List")):
 	case strings.HasSuffix(head.Kind, "List") && head.Items != nil:
 		return r.splitNow(file, value, &list{})
 	default:

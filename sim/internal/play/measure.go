@@ -140,7 +140,7 @@ func (s *scope) countPods(c *census) {
 func (s *scope) countNodes(c *census) {
 	var capacity placement.Resources
 	for _, node := range c.Nodes.List() {
-		if machine.IsControl(node) || !s.Selector.Picks(node.Labels) {
+		if !machine.Computes(node) || !s.Selector.Picks(node.Labels) {
 			continue
 		}
 		s.found.Insert(someNode)

@@ -26,6 +26,7 @@ const (
 	// Static stands for the mirror pods that have one name but for their node's.
 	Static      = "static"
 	Pod         = "pod"
+	Job         = "job"
 	Deployment  = "deployment"
 	DaemonSet   = "daemonset"
 	StatefulSet = "statefulset"

@@ -82,7 +82,7 @@ func (f *follower) begin() {
 	for _, node := range f.Nodes.List() {
 		if !machine.Ready(node) {
 			f.unwell.Insert(node.Name)
-		} else if !machine.IsControl(node) {
+		} else if machine.Computes(node) || f.Pods.Count(kube.PodsByNode, node.Name) > 0 {
 			f.zoneOf[node.Name] = node.Labels[corev1.LabelTopologyZone]
 		}
 	}
@@ -114,7 +114,7 @@ func (f *follower) followWorkloads() {
 		inTurn := before.foreign(w) && f.question.Topic == drained &&
 			slices.ContainsFunc(before.serving, func(pod *corev1.Pod) bool { return pod.Spec.NodeName != before.serving[0].Spec.NodeName })
 		switch key := (findingKey{workload: w, effect: Down}); {
-		case len(f.standing(w).serving) == 0 && !inTurn:
+		case len(f.standing(w).serving) == 0 && !inTurn && !before.mayEnd:
 			if f.found[key] == nil {
 				f.find(key, f.exposure(w, before))
 			}

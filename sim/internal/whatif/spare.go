@@ -20,7 +20,7 @@ func (s *survey) findSpareNodes() {
 	}
 	slices.SortStableFunc(nodes, func(a, b *corev1.Node) int { return cmp.Compare(fullness(b), fullness(a)) })
 	for _, node := range slices.Backward(nodes) {
-		if !machine.IsControl(node) && s.empty(cluster, nodes, node) {
+		if !machine.HasControlRole(node) && machine.Ready(node) && s.empty(cluster, nodes, node) {
 			s.report.Spare = append(s.report.Spare, node.Name)
 		}
 	}

@@ -57,7 +57,7 @@ func (s *survey) doubt(format string, args ...any) {
 func (s *survey) findTroubles(ctx context.Context, standings map[view.Workload]*standing) error {
 	cluster := s.placement()
 	for w, standing := range standings {
-		if len(standing.serving) == 0 {
+		if len(standing.serving) == 0 && !standing.mayEnd {
 			s.find(findingKey{workload: w, effect: Down})
 		}
 		if len(standing.waiting) > 0 && lacksRoom(cluster, standing.waiting[0]) {
@@ -96,7 +96,7 @@ const (
 
 func (s *survey) plan() {
 	nodes := slices.DeleteFunc(s.Nodes.List(), func(node *corev1.Node) bool {
-		return !machine.Ready(node) || machine.IsControl(node) && s.Pods.Count(kube.PodsByNode, node.Name) == 0
+		return !machine.Ready(node) || !machine.Computes(node) && s.Pods.Count(kube.PodsByNode, node.Name) == 0
 	})
 	var provisioning time.Duration
 	for _, group := range s.Groups.List() {
@@ -120,7 +120,7 @@ func (s *survey) plan() {
 		s.doubt("No label tells the zone of %s, so no zone's loss includes them.", phrase.Count(unplaced, "node"))
 		delete(zones, "")
 	}
-	if s.options.Dump.Manifests == nil && slices.ContainsFunc(nodes, machine.IsControl) {
+	if s.options.Dump.Manifests == nil && slices.ContainsFunc(nodes, machine.HasControlRole) {
 		s.doubt("The control plane goes on working here even when its nodes are lost.")
 	}
 	for _, zone := range slices.Sorted(maps.Keys(zones)) {

@@ -56,6 +56,8 @@ type standing struct {
 	wanted                 int
 	// replaced says that a controller that runs here makes new pods for it.
 	replaced bool
+	// mayEnd says that its pods are not restarted, so that only its operator knows if they must stay up.
+	mayEnd bool
 }
 
 // foreign reports whether it has an owner that we don't run.
@@ -74,10 +76,13 @@ func (t *tally) standings() map[view.Workload]*standing {
 	}
 	for _, pod := range t.Pods.List() {
 		w := t.WorkloadOf(pod)
-		if _, wishing := wishes[w]; podstate.Terminal(pod) || pod.Spec.RestartPolicy != corev1.RestartPolicyAlways || all[w] == nil && (wishing || podstate.Terminating(pod)) {
+		if _, wishing := wishes[w]; podstate.Terminal(pod) || all[w] == nil && (wishing || podstate.Terminating(pod)) {
 			continue
 		}
-		s := cmp.Or(all[w], &standing{})
+		s := cmp.Or(all[w], &standing{mayEnd: pod.Spec.RestartPolicy != corev1.RestartPolicyAlways})
+		if s.mayEnd && (w.Kind == view.Pod || w.Kind == view.Job) {
+			continue
+		}
 		all[w] = s
 		if t.Serving(pod) {
 			s.serving = append(s.serving, pod)
