@@ -5,7 +5,7 @@ metadata: {name: smaller-nodes}
 spec:
   from: prod
   duration: 30m
-  compare: {object: nodegroup/node, field: spec.template.capacity.cpu, values: [4, 2]}
+  compare: {object: nodegroup/node, field: spec.template.capacity.cpu, values: [4, 1]}
   steps:
   - patch: {object: pdb/web, with: {spec: {minAvailable: 2}}}
   - {at: 1m, upgrade: {nodeGroup: node, maxSurge: 1}}

@@ -75,8 +75,8 @@ func Read(ctx context.Context, path string, progress Progress) (*Dump, error) {
 }
 
 func (c *cluster) prepare(files *dumpfile.Reader) (d *Dump, err error) {
-	c.account.passOver("that can't be parsed, and holds nothing needed", "file", files.Unreadable...)
-	c.account.passOver("that is a link or leads out of the dump", "file", files.Strays...)
+	c.account.passOver("that can't be parsed, with nothing needed", "file", files.Unreadable...)
+	c.account.passOver("being a link, or leading out of the dump", "file", files.Strays...)
 	if len(c.objects) == 0 {
 		return nil, errors.New("it has no Kubernetes objects: give the output of `kubectl get -o yaml` or `-o json`, of `kubectl cluster-info dump` or `miniplane dump`, a support bundle or a must-gather folder")
 	}

@@ -66,11 +66,8 @@ func (u *upgrade) advance(ctx context.Context) (finished bool, _ error) {
 		size := min(u.surge+u.unavailable, len(u.old))
 		surge := min(u.surge, size)
 		u.batch, u.owed, u.old = slices.Clone(u.old[:size]), slices.Clone(u.old[surge:size]), u.old[size:]
-		if err := u.order(ctx, u.batch[:surge]); err != nil {
-			return false, err
-		}
-		if u.stuck = u.awaited(); u.stuck != "" {
-			return false, nil
+		if surge > 0 {
+			return false, u.order(ctx, u.batch[:surge])
 		}
 	}
 	return false, u.retire(ctx)
@@ -114,7 +111,7 @@ func (u *upgrade) retire(ctx context.Context) (err error) {
 	}
 	if err == nil && u.stuck == "" {
 		err = u.order(ctx, u.owed)
-		u.owed = nil
+		u.batch, u.owed = nil, nil
 	}
 	return err
 }
@@ -136,8 +133,8 @@ func (u *upgrade) order(ctx context.Context, replaced []*corev1.Node) error {
 }
 
 func (u *upgrade) left() string {
-	if u.stuck == "" && len(u.old)+len(u.owed) > 0 {
-		return "the scenario ends with " + phrase.Count(len(u.old)+len(u.batch), "old node") + " left"
+	if old := len(u.old) + len(u.batch); u.stuck == "" && old > 0 {
+		return "the scenario ends with " + phrase.Count(old, "old node") + " left"
 	}
 	return u.stuck
 }
