@@ -111,7 +111,7 @@ func TestADeadNodeStopsServingAtOnce(t *testing.T) {
 func TestTheSummaryTellsOfUnmetDemandEvenBetweenSamples(t *testing.T) {
 	t.Parallel()
 	judged(t, withShop(t, "duration: 10m, sampleEvery: 5m", applyLoad(`{at: 0s, cpu: 1500m}, {at: 61s, cpu: 1500m}, {at: 62s, cpu: "100"}, {at: 63s, cpu: 1500m}`), `
-		{of: cpuUtilization, atLeast: 50%, atMost: 51, from: 2m}`), "Unmet CPU demand …up to 97.0")
+		{of: cpuUtilization, atLeast: 50%, atMost: 51, from: 2m}`), "Unmet CPU demand …up to 97 cores")
 }
 
 func TestAFieldIsComparedAndAnAutoscalersTimeAtItsMaximumIsMeasured(t *testing.T) {

@@ -15,7 +15,7 @@ func (p *program) dump() *cobra.Command {
 		Use: "dump DIR", GroupID: groupCluster, Args: cobra.ExactArgs(1),
 		Short: "Read a real cluster into a folder, to simulate it",
 		Long: `Lists what a simulation needs, and writes it to a new folder. It changes nothing in the cluster, and never
-asks for the value of a Secret. Pods keep their variables, so treat the folder as you would their manifests.`,
+asks for a Secret. Pods keep their variables, so treat the folder as you would their manifests.`,
 		Example: `  miniplane dump --kubeconfig ~/.kube/config prod
   miniplane whatif prod`,
 		RunE: func(cmd *cobra.Command, args []string) error {

@@ -177,7 +177,7 @@ func TestTakingADumpOnlyListsAndIsSentNoSecret(t *testing.T) {
 	proxy.Transport = testkit.Must(rest.TransportFor(config))(t)
 	proxy.ModifyResponse = func(r *http.Response) error {
 		body, err := io.ReadAll(r.Body)
-		if r.Request.Method != http.MethodGet || bytes.Contains(body, []byte("hunter2")) || bytes.Contains(body, []byte(`"data":{"password"`)) {
+		if r.Request.Method != http.MethodGet || bytes.Contains(body, []byte("hunter2")) || bytes.Contains(body, []byte("aHVudGVyMg")) {
 			t.Errorf("%s %s was answered with %.200q", r.Request.Method, r.Request.URL, body)
 		}
 		r.Body = io.NopCloser(bytes.NewReader(body))
@@ -187,8 +187,8 @@ func TestTakingADumpOnlyListsAndIsSentNoSecret(t *testing.T) {
 	defer server.Close()
 	kubeconfig := saved(t, "config", "{current-context: a, contexts: [{name: a, context: {cluster: a}}], clusters: [{name: a, cluster: {server: '"+server.URL+"'}}]}")
 	folder := dumpOf(t, kubeconfig)
-	if secrets := string(testkit.Must(os.ReadFile(filepath.Join(folder, "secrets.json")))(t)); !strings.Contains(secrets, `"name":"key"`) || strings.Contains(secrets, "aHVudGVyMg") {
-		t.Error(secrets)
+	if pods := string(testkit.Must(os.ReadFile(filepath.Join(folder, "pods.json")))(t)); !strings.Contains(pods, s.Pods("a")[0].Name) {
+		t.Error(pods)
 	}
 	if out, code := miniplane(t, "dump", "--kubeconfig", kubeconfig, folder); code != 1 || !strings.Contains(out, "is not empty") {
 		t.Error(out)

@@ -74,7 +74,7 @@ func sound() string {
 }
 
 func TestNothingIsFoundInASoundCluster(t *testing.T) {
-	s := stage.With(t, cluster.Options{Nodes: new(6)})
+	s := stage.With(t, cluster.Options{Nodes: 6})
 	s.Apply(sound() + stage.Object("v1", "ResourceQuota", "pods", `spec: {hard: {requests.cpu: "9"}, scopes: [NotBestEffort]}`))
 	a := whatIf(t, 0, dumpOf(t, s.Kubeconfig()))
 	s.Want("findings", a.Findings, "[]")
@@ -102,7 +102,7 @@ func TestManifestsAreAskedAndAlikeNodesOnce(t *testing.T) {
 }
 
 func TestEachPlantedWeaknessIsFoundAsByHand(t *testing.T) {
-	s := stage.With(t, cluster.Options{Nodes: new(6)})
+	s := stage.With(t, cluster.Options{Nodes: 6})
 	zero, twice, thin := spread("zero", 3, ""), spread("twice", 3, ""), spread("thin", 6, "")
 	tight := stage.App{
 		Name: "tight", Spec: "replicas: 3", Container: `resources: {requests: {cpu: "5"}}`,

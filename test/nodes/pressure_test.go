@@ -8,14 +8,13 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	miniplanev1 "github.com/miniplane/miniplane/api/v1"
 	"github.com/miniplane/miniplane/cluster"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/test/internal/stage"
 )
 
 func TestANodeThatLacksMemoryEvictsInTheKubeletsOrder(t *testing.T) {
-	s := stage.With(t, cluster.Options{Nodes: new(1)})
+	s := stage.With(t, cluster.Options{Nodes: 1})
 	s.Apply(stage.Object("scheduling.k8s.io/v1", "PriorityClass", "high", "value: 10"))
 	for _, p := range []struct{ name, request, class string }{
 		{"within", "8Gi", ""}, {"important", "1Gi", "high"}, {"over", "6Gi", ""}, {"far-over", "1Gi", ""}, {"critical", "1Gi", "system-node-critical"},
@@ -28,14 +27,14 @@ func TestANodeThatLacksMemoryEvictsInTheKubeletsOrder(t *testing.T) {
 	s.Skip(time.Minute)
 	s.Want("evicted while all fits", evicted(), "[]")
 	for _, step := range [][2]string{{"10Gi", "[far-over]"}, {"16Gi", "[far-over over]"}, {"22Gi", "[far-over important over]"}, {"40Gi", "[far-over important over within]"}} {
-		s.Simulate("critical", miniplanev1.AnnotationMemory, step[0])
+		s.Simulate("critical", "memory", step[0])
 		s.Skip(time.Minute)
 		s.Want("evicted at "+step[0], evicted(), step[1])
 	}
 	s.WantEvent("over", "Evicted: The node was low on resource: memory")
 	taints := func() int { return len(stage.Get(s, kube.Nodes, "node-1").Spec.Taints) }
 	s.Want("taints under pressure", taints(), "1")
-	s.Simulate("critical", miniplanev1.AnnotationMemory, "1Gi")
+	s.Simulate("critical", "memory", "1Gi")
 	s.Skip(4 * time.Minute)
 	s.Want("taints soon after", taints(), "1")
 	s.Skip(2 * time.Minute)
@@ -43,7 +42,7 @@ func TestANodeThatLacksMemoryEvictsInTheKubeletsOrder(t *testing.T) {
 }
 
 func TestANodesPodsShareItsCPUByTheirRequests(t *testing.T) {
-	s := stage.With(t, cluster.Options{Nodes: new(1)})
+	s := stage.With(t, cluster.Options{Nodes: 1})
 	for name, p := range map[string][2]string{"big": {"3", "50"}, "small": {"1", "50"}, "modest": {"2", "1"}} {
 		s.Apply(stage.App{Name: "a", Simulate: "cpu=" + p[1], Container: `resources: {requests: {cpu: "` + p[0] + `"}}`}.Pod(name))
 	}

@@ -1,5 +1,5 @@
 // Package collect is `miniplane dump`. It only lists, and writes a file of JSON for each kind that a simulation
-// needs. Of a Secret it asks for the metadata alone, so that no value is even sent.
+// needs. It never asks for Secrets: even their metadata can hold their values, and whoever reads the dump stands in for them.
 package collect
 
 import (
@@ -37,7 +37,7 @@ import (
 )
 
 // needed has the resources that bear on where pods run, and on whether they may go.
-var needed = strings.Fields(`nodes pods namespaces services serviceaccounts secrets persistentvolumes persistentvolumeclaims
+var needed = strings.Fields(`nodes pods namespaces services serviceaccounts persistentvolumes persistentvolumeclaims
 	replicationcontrollers resourcequotas limitranges deployments.apps replicasets.apps statefulsets.apps daemonsets.apps
 	controllerrevisions.apps jobs.batch cronjobs.batch horizontalpodautoscalers.autoscaling poddisruptionbudgets.policy
 	priorityclasses.scheduling.k8s.io runtimeclasses.node.k8s.io storageclasses.storage.k8s.io csinodes.storage.k8s.io
@@ -91,7 +91,7 @@ func Take(ctx context.Context, config *rest.Config, folder string, status, say f
 	for _, owners := range []bool{false, true} {
 		for _, r := range resources {
 			name := r.GroupResource().String()
-			if slices.Contains(needed, name) == owners || owners && !c.owners.Has(schema.GroupKind{Group: r.Group, Kind: r.kind}) {
+			if name == kube.Secrets.Resource || slices.Contains(needed, name) == owners || owners && !c.owners.Has(schema.GroupKind{Group: r.Group, Kind: r.kind}) {
 				continue
 			}
 			path := filepath.Join(folder, url.PathEscape(name)+".json")
@@ -106,7 +106,7 @@ func Take(ctx context.Context, config *rest.Config, folder string, status, say f
 			}
 		}
 	}
-	say(fmt.Sprintf("Wrote %s of %s to %s, without the values of Secrets.", phrase.Count(c.count, "object"), phrase.Count(len(written), "kind"), folder))
+	say(fmt.Sprintf("Wrote %s of %s to %s, and no Secret.", phrase.Count(c.count, "object"), phrase.Count(len(written), "kind"), folder))
 	return nil
 }
 
@@ -130,9 +130,9 @@ func discover(config *rest.Config, say func(string)) (resources []served, _ erro
 	return resources, nil
 }
 
-// write lists a resource page by page. An owner's spec may hold passwords, and nothing here could act on it.
-func (c *collector) write(ctx context.Context, r served, owner bool, file io.Writer) error {
-	bare := owner || r.GroupVersionResource == kube.Secrets.GroupVersionResource
+// write lists a resource page by page. Owners are taken bare, as metadata: their specs may hold passwords, and
+// nothing here could act on them.
+func (c *collector) write(ctx context.Context, r served, bare bool, file io.Writer) error {
 	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		c.status(fmt.Sprintf("listing %s, after %s", r.GroupResource(), phrase.Count(c.count, "object")))
 		if bare {

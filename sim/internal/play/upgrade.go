@@ -92,9 +92,11 @@ func (u *upgrade) awaited() string {
 
 // retire drains the batch, deletes those of its nodes that are empty and, with the last, orders what is owed.
 func (u *upgrade) retire(ctx context.Context) (err error) {
+	// Even a drain that nothing holds up takes a moment, in which the surge is paid for.
+	begins := false
 	for _, node := range u.batch {
 		if current, _ := u.cluster.Nodes.Named(node.Name); current != nil && !current.Spec.Unschedulable {
-			err = cmp.Or(err, u.cordon(ctx, node.Name, true))
+			begins, err = true, cmp.Or(err, u.cordon(ctx, node.Name, true))
 		}
 	}
 	for _, node := range u.batch {
@@ -104,12 +106,14 @@ func (u *upgrade) retire(ctx context.Context) (err error) {
 		}
 		if len(left) > 0 {
 			u.stuck = left[0].String()
+		}
+		if len(left) > 0 || begins {
 			continue
 		}
 		err = kube.IgnoreNotFound(kube.For(u.cluster.Client, kube.Nodes).Delete(ctx, kube.KeyOf(node), metav1.DeleteOptions{}))
 		err = cmp.Or(err, u.settle(ctx))
 	}
-	if err == nil && u.stuck == "" {
+	if err == nil && u.stuck == "" && !begins {
 		err = u.order(ctx, u.owed)
 		u.batch, u.owed = nil, nil
 	}

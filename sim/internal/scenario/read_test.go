@@ -14,7 +14,7 @@ func FuzzWhatIsAcceptedLiesWithinItsDuration(f *testing.F) {
 		if bytes.Contains(data, []byte("apply")) || bytes.Contains(data, []byte("history")) || bytes.ContainsAny(data, "\\\x00!") {
 			t.Skip("it could name a file that is not the test's")
 		}
-		all, _ := parse("s.yaml", data)
+		all, _ := Parse("s.yaml", data)
 		for _, s := range all {
 			for _, step := range s.Spec.Steps {
 				if step.At.Duration < 0 || step.At.Duration > s.Spec.Duration.Duration {
