@@ -14,11 +14,11 @@ import (
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 )
 
-// Dump is what a new cluster can start as, and DumpItem one of its objects.
-type (
-	Dump     = bootstrap.Dump
-	DumpItem = bootstrap.Item
-)
+// Dump is what a new cluster can start as.
+type Dump = bootstrap.Dump
+
+// DumpItem is one of its objects.
+type DumpItem = bootstrap.Item
 
 // Kind is a built-in kind in one of its versions, for those who prepare a Dump.
 type Kind struct {

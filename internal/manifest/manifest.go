@@ -4,6 +4,7 @@ package manifest
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -70,9 +71,18 @@ func Text(data []byte) ([]byte, error) {
 	return text, err
 }
 
+// CheckLineEnds refuses YAML whose documents are parted by carriage returns alone, since all but the first would be lost.
+func CheckLineEnds(text []byte) error {
+	if bytes.Contains(text, []byte("\r---")) {
+		return errors.New("its lines end with carriage returns alone: save it with the line ends of Unix or Windows")
+	}
+	return nil
+}
+
 // Parse reads YAML or JSON documents. It skips empty ones, and takes lists apart.
 func Parse(data []byte) (objects []*unstructured.Unstructured, err error) {
-	if data, err = Text(data); err != nil {
+	data, err = Text(data)
+	if err = cmp.Or(err, CheckLineEnds(data)); err != nil {
 		return nil, err
 	}
 	documents := utilyaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(data)))

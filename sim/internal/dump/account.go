@@ -99,6 +99,9 @@ func (c *cluster) lacks(listed sets.Set[string]) (doubts []string) {
 	}) {
 		doubts = append(doubts, "The cluster has an autoscaler, whose limits no dump tells. Here a group grows only once it is given spec.autoscaling.")
 	}
+	if len(c.account.names[entry{passedOver, kindless, "object"}]) > 0 {
+		doubts = append(doubts, "Some objects name no kind, and are left out. Put them in a file that is named after it, such as deployments.json.")
+	}
 	inhabited := sets.New[string]()
 	for _, pod := range c.pods {
 		inhabited.Insert(pod.Namespace)

@@ -29,6 +29,8 @@ type cluster struct {
 	// written has the JSON of the objects that no apiserver has stored.
 	written map[kube.Object][]byte
 	usage   map[kube.Key]*metricsv1beta1.PodMetrics
+	// unknown says of each object that was written by hand that its kind does not exist.
+	unknown []string
 	count   int
 
 	now  time.Time

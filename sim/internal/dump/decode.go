@@ -44,6 +44,11 @@ func (c *cluster) decode(item dumpfile.Item) error {
 		var meta metav1.PartialObjectMetadata
 		_ = json.Unmarshal(item.JSON, &meta) // it has a name, which is all that is wanted
 		c.account.passOver(why, cmp.Or(item.Kind, "object"), nameOf(&meta))
+		if !builtIn && item.APIVersion+item.Kind != "" && meta.UID == "" {
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			c.unknown = append(c.unknown, fmt.Sprintf("%s: %s: Kubernetes has no kind %q in %q", item.File, meta.Name, item.Kind, item.APIVersion))
+		}
 		return nil
 	case item.Kind == "PodMetrics":
 		o = &metricsv1beta1.PodMetrics{}
@@ -92,7 +97,7 @@ func (c *cluster) whyUnwanted(item dumpfile.Item, kind apiserver.Kind, builtIn b
 	group := item.GroupVersionKind().Group
 	switch {
 	case item.Kind == "":
-		return "whose kind nothing tells, and that needs a file named after it, such as deployments.json"
+		return kindless
 	case item.Kind == "PodMetrics":
 		return ""
 	case builtIn && otherShape(kind, item.APIVersion):

@@ -49,7 +49,7 @@ type placed struct {
 	node string
 }
 
-// Progress, unless it is nil, is told what is being done, and how far that has got.
+// Progress is told what is being done, and how far that has got. It may be nil.
 type Progress func(text string)
 
 // Say tells it.

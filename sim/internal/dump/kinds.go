@@ -69,6 +69,7 @@ const (
 	wouldCall  = "that would call a server"
 	ofThePast  = "that no simulation needs"
 	madeAnew   = "that the cluster makes anew"
+	kindless   = "whose kind nothing tells"
 	wouldBlock = "that might refuse the simulation's own writes"
 )
 

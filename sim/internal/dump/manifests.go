@@ -3,6 +3,7 @@ package dump
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -26,6 +27,9 @@ var applyFirst = []string{"Namespace", "PodProfile", "Node", "NodeGroup", "Prior
 // manifests returns the objects as someone would apply them. One that was written by hand is left as it is, so
 // that the cluster refuses what Kubernetes would.
 func (c *cluster) manifests() (manifests []*unstructured.Unstructured, err error) {
+	if len(c.unknown) > 0 {
+		return nil, errors.New(slices.Min(c.unknown))
+	}
 	c.each(func(o kube.Object) {
 		_, builtIn := c.kinds.stored[kindOf(o)]
 		switch {

@@ -134,6 +134,7 @@ func TestEveryShapeGivesTheSameCluster(t *testing.T) {
 
 func TestWhatCannotBeReadRightIsRefused(t *testing.T) {
 	text := string(must(os.ReadFile(fixture)))
+	shop := string(must(os.ReadFile("../../../examples/dump/shop.yaml")))
 	asJSON, archive, cutPods := string(must(yaml.YAMLToJSON([]byte(text)))), bundle().tarball(), bundle()
 	cutPods["bundle/cluster-resources/pods/shop.json"] = cutPods["bundle/cluster-resources/pods/shop.json"][:900]
 	for _, c := range [][2]string{
@@ -145,6 +146,9 @@ func TestWhatCannotBeReadRightIsRefused(t *testing.T) {
 		{"byte-order mark", file(t, must(unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewEncoder().String(text)))},
 		{"two nodes have that name", file(t, strings.Replace(text, "name: ip-b", "name: ip-a", 1))},
 		{"cannot name a node", file(t, strings.Replace(text, "name: ip-c", "name: '***HIDDEN***'", 1))},
+		{"carriage returns", file(t, strings.ReplaceAll(shop, "\n", "\r"))},
+		{`no kind "deployment"`, file(t, strings.Replace(shop, "Deployment", "deployment", 1))},
+		{`no kind ""`, file(t, strings.Replace(shop, "kind: Deployment", "", 1))},
 		{"it has no name", file(t, strings.Replace(text, "name: ip-c, ", "", 1))},
 		{"the limit of 8 GiB", file(t, files{}.tarball(&tar.Header{Name: "pods.json", Size: 9 << 30}))},
 		{"the limit of 32 MiB", file(t, files{"pods.json": `[{"kind": "` + strings.Repeat("a", 33<<20)}.tarball())},

@@ -2,6 +2,7 @@ package dumpfile
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -9,6 +10,8 @@ import (
 	"slices"
 
 	"sigs.k8s.io/yaml"
+
+	"github.com/miniplane/miniplane/internal/manifest"
 )
 
 // pieceSize is about how much YAML is parsed at a time, which takes dozens of times its size in memory.
@@ -54,7 +57,7 @@ func (r *Reader) splitYAML(name string, t *text, damaged func(error) error) erro
 		if err == nil && !continued {
 			err = c.beginLine(line)
 		}
-		if err != nil {
+		if err = cmp.Or(err, manifest.CheckLineEnds(line)); err != nil {
 			return err
 		}
 		c.piece = append(c.piece, line...)
