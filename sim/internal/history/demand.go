@@ -55,6 +55,8 @@ func demandOf(target string, all []*series, o Options) (*demand, error) {
 	}
 	if all[0].calls("avg", "min", "max") || strings.HasPrefix(all[0].name, "avg:") {
 		d.how = append(d.how, "taken as the total of all pods, though the query is no sum")
+	} else if len(all) == 1 && isResource(target) && anyOf(wordsOf(all[0].name), []string{"avg", "average", "mean", "median", "per"}) {
+		d.how = append(d.how, "taken as the total of all pods, though its name may mean one")
 	}
 	d.samples = slices.Clone(sum(parts))
 	for i := range d.samples {
@@ -87,7 +89,7 @@ func (d *demand) scaleFor(all []*series, counter bool, o Options) (float64, erro
 		return 1, nil
 	}
 	// A scale that only says what the heading says must not convert a second time.
-	if u := all[0].unit; isResource(d.target) && len(names) == 1 && u.factor != 1 && math.Abs(scale/u.factor-1) < 0.1 {
+	if u := all[0].units[0]; isResource(d.target) && len(names) == 1 && u.factor != 1 && math.Abs(scale/u.factor-1) < 0.1 {
 		d.how = append(d.how, fmt.Sprintf("which the scale of %g converts", scale))
 		return scale / u.factor, nil
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 )
 
 var allCPU = Options{Columns: map[string]string{cpu: "*"}}
@@ -190,6 +191,20 @@ var forms = map[string]form{
 	},
 	"summaries and a footer": {text: "Time,CPU\nAverage,1.5\n0,1\nTime,CPU\n60,2\nMax,2\nGrand total,3\nExported by Ann\n", want: oneTwo},
 
+	"a limit for each pod":     {text: minutes("Current: db-0,Requested: db-0,db-0 (limit),threshold", "1,4,8,6", "2,4,8,6"), options: allCPU, want: oneTwo},
+	"pods named like a bound":  {text: minutes("rate-limit-0,request-router-0", "1,2"), options: allCPU, want: "at 0; cpu 3"},
+	"a workload named cache":   {text: minutes("web,cache", "1,2"), options: allCPU, want: "at 0; cpu 3"},
+	"a pod named cache":        {text: "time,pod,memory\n0,web,1Mi\n0,cache,2Mi\n", want: "at 0; memory 3Mi"},
+	"the page cache":           {text: minutes("rss,cache", "1Mi,2Mi"), options: Options{Columns: map[string]string{memory: "*"}}, want: "at 0; memory 1Mi"},
+	"what there is":            {text: minutes("system_cpu_count,node_memory_MemTotal_bytes", "4,8e9"), want: "at 0; node_memory_memtotal_bytes 8G; system_cpu_count 4"},
+	"requests in short":        {text: minutes("cpu_req,GPU memory", "4,8e9"), want: "at 0; cpu_req 4; gpu_memory 8G"},
+	"no times":                 {text: "cpu,memory\n1,2e9\n2,3e9\n", want: `!add a column "Time"`},
+	"Datadog's percent":        {text: minutes("avg:system.cpu.user{*}", "85"), want: "!in percent"},
+	"Micrometer's fraction":    {text: ranged(`process_cpu_usage{pod="a"}`, "0.85"), want: "!another share"},
+	"Container Insights":       {text: minutes("pod_cpu_usage_total", "450", "250"), want: "!not in cores"},
+	"Google's seconds of CPU":  {text: minutes("kubernetes.io/container/cpu/core_usage_time", "20", "80"), want: "!--counter cpu=true"},
+	"a scale that cells state": {text: minutes("CPU", "500m"), options: Options{Scale: map[string]float64{cpu: 0.001}}, want: "at 0; cpu 0.5"},
+
 	"units as words":             {text: minutes("cpu_millicores,MemoryMiB", "500,3"), want: "at 0; cpu 0.5; memory 3Mi"},
 	"a scale that repeats one":   {text: minutes("cpu_millicores", "500"), options: Options{Scale: map[string]float64{cpu: 0.001}}, want: "at 0; cpu 0.5"},
 	"a share as a word":          {text: minutes("mem_pct", "50"), want: "!--scale memory="},
@@ -234,6 +249,22 @@ func TestAStepThatBeatsAgainstTheScrapesMakesNoPeak(t *testing.T) {
 				t.Fatalf("with a step of %d s there are %v cores at %s", step, cores, p.At.Duration)
 			}
 		}
+	}
+}
+
+func TestAnAverageAndAnEmptyColumnAreMentioned(t *testing.T) {
+	h, err := Parse([]byte(minutes("Average CPU,Memory", "1,", "2,")), Options{})
+	for _, want := range []string{"though its name may mean one", `the column "Memory", which is empty`} {
+		if !strings.Contains(strings.Join(h.Understood, "\n"), want) {
+			t.Errorf("%q is not in %q, %v", want, h.Understood, err)
+		}
+	}
+}
+
+func TestAPeakAfterTheEndIsMentioned(t *testing.T) {
+	h, err := Parse([]byte(minutes("CPU", "1", "1", "1", "9")), Options{Span: time.Minute})
+	if want := "left out: the peak of cpu, 9 cores at 3m, which comes after the end"; !slices.Contains(h.Understood, want) {
+		t.Errorf("%q is not in %q, %v", want, h.Understood, err)
 	}
 }
 

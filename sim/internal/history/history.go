@@ -106,7 +106,10 @@ func Parse(data []byte, o Options) (History, error) {
 	}
 	for _, d := range demands {
 		if past := slices.IndexFunc(d.samples, func(s sample) bool { return s.at-start >= o.Span.Milliseconds() }); o.Span > 0 && past >= 0 {
-			d.samples = d.samples[:past+1]
+			whole := d.peak()
+			if d.samples = d.samples[:past+1]; whole.at-start > o.Span.Milliseconds() {
+				f.leftOut = slices.Insert(f.leftOut, 0, fmt.Sprintf("the peak of %s, %s at %s, which comes after the end", d.target, amountOf(d.target, whole.value), span(whole.at-start)))
+			}
 		}
 	}
 	points := pointsOf(demands, start)

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math"
@@ -23,6 +24,17 @@ func (s *series) says(words []string) bool {
 	return saysOnly(s.name, words) || saysOnly(s.owner(), words)
 }
 
+// isWorkload tells a pod named "cache" from the page cache, which only a chart of memory has.
+func (s *series) isWorkload(target string) bool {
+	return slices.Contains(alsoWorkloads, s.pod()) || target == cpu && slices.Contains(alsoWorkloads, cmp.Or(s.owner(), s.name))
+}
+
+// isBound reports whether a legend is such as "Limit: web-0" or "web requests". A pod's own name has no spaces.
+func (s *series) isBound() bool {
+	parts := strings.FieldsFunc(strings.ToLower(s.name), func(r rune) bool { return strings.ContainsRune(" :()[]", r) })
+	return len(parts) > 1 && anyOf(parts, boundWords)
+}
+
 func (s *series) owner() string {
 	return s.label("pod", "pod_name", "name", "series", "group", "instance", "host")
 }
@@ -34,7 +46,7 @@ func (f *file) countOnce(target string, all []*series) ([]*series, error) {
 	}
 	if isResource(target) {
 		all = f.leaveOut(all, "which is not usage", func(s *series) bool {
-			return s.says(notUsage) || slices.Contains([]string{"idle", "iowait", "steal"}, s.labels["mode"])
+			return s.says(notUsage) && !s.isWorkload(target) || s.isBound() || slices.Contains([]string{"idle", "iowait", "steal"}, s.labels["mode"])
 		})
 	}
 	all = f.leaveOut(all, "which sums up the others", func(s *series) bool { return saysOnly(s.name, summaryWords) })

@@ -35,6 +35,9 @@ func parseCSV(text []byte, told string) (*file, error) {
 	if err != nil {
 		return nil, err
 	}
+	if first := t.header.cell(0); resourceOf(first) != "" && !headsTimes(first) && !isDate(t.rows[0].cells[0]) && told == "" {
+		return nil, fmt.Errorf("no column is headed as the time, and the first, %s, has values: add a column \"Time\"", few([]string{first}))
+	}
 	values, texts, err := t.sortColumns()
 	if err != nil {
 		return nil, err
@@ -105,6 +108,9 @@ func (t *table) sortColumns() (values, texts []int, _ error) {
 	for k := 1; k < width; k++ {
 		switch heading := t.heading(k); {
 		case numbers[k]+words[k] == 0:
+			if resourceOf(heading) != "" {
+				t.leftOut = append(t.leftOut, "the column "+few([]string{heading})+", which is empty")
+			}
 		case headsTimes(heading) && numbers[k] > 0 && words[k] == 0, t.countsRows(k):
 			t.leftOut = append(t.leftOut, "the column "+few([]string{heading})+", which is not of values")
 		case t.headed(k, remarkHeadings), t.headed(k, ownerHeadings) && t.namesOwners(k):

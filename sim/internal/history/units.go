@@ -78,6 +78,10 @@ var (
 	// unknownMultiple matches a misspelt unit, and one such as "x1000".
 	unknownMultiple = regexp.MustCompile(`(?i)\w(cores?|bytes?)$|10+\b`)
 	shareWords      = strings.Fields("util utilization utilisation utilized ratio fraction")
+	// knownShares are Datadog's, Telegraf's and Micrometer's names for a percentage or a fraction.
+	knownShares = regexp.MustCompile(`\b(system\.cpu\.(user|system)|docker\.cpu\.(usage|user|system)|cpu[._]usage_(user|system|active)|(process|system)[._]cpu[._]usage)$`)
+	// containerInsights matches CloudWatch's names for CPU, which are not in cores. Prometheus's would have "seconds".
+	containerInsights = regexp.MustCompile(`\b(pod|node)_cpu_usage_total$`)
 	// foreignUnits can't be turned into cores or bytes without knowing more.
 	foreignUnits = strings.Fields("s sec secs seconds ms us ns millisec milliseconds nanoseconds ticks jiffies hz mhz ghz units pages bits ko mo go time")
 )
@@ -103,6 +107,12 @@ func unitOfName(name string) unit {
 		return units["%"]
 	case strings.Contains(name, "kubernetes.cpu.usage.total"): // Datadog's
 		return units["nanocores"]
+	case knownShares.MatchString(name):
+		return unit{"a utilization", 1, ofSomeAll}
+	case containerInsights.MatchString(name):
+		return unit{"CloudWatch's CPU units", 1, ofOther}
+	case strings.HasSuffix(name, "core_usage_time"): // Google's, which counts up unless it was exported as a rate
+		return unit{"seconds", 1, ofOther}
 	}
 	for i, word := range slices.Backward(words) {
 		u := units[word]

@@ -15,9 +15,15 @@ var (
 	cpuWords    = strings.Fields("cpu cpus cores vcpu vcpus mcpu millicores mcores nanocores")
 	memoryWords = strings.Fields("mem memory ram")
 	usageWords  = strings.Fields("usage used use working set rss bytes seconds of all pod pods")
+	// boundWords name the lines that a chart of pods' usage has beside the pods.
+	boundWords = strings.Fields("request requests requested limit limits quota capacity allocatable allocated reserved threshold")
 	// notUsage are the words with which a name that mentions CPU or memory means something else than its use.
-	notUsage = strings.Fields(`request requests requested limit limits quota capacity allocatable allocated reserved available free idle
-		throttled throttling cfs periods shares spec machine target recommendation cache cached swap mapped failcnt failures pressure temp temperature credit`)
+	notUsage = slices.Concat(boundWords, strings.Fields(`req lim provisioned committed available free idle iowait wait steal throttle throttled throttling
+		cfs periods shares spec machine target recommendation cache cached swap mapped virtual gpu failcnt failures pressure temp temperature credit`))
+	// alsoWorkloads are those of them that people call a workload too.
+	alsoWorkloads = strings.Fields("cache gpu recommendation credit")
+	// size matches the names that say how much CPU or memory there is.
+	size = regexp.MustCompile(`(?i)mem_?total_bytes$|memory_max_bytes$|cpus?[ _.]count$|\bnum[ _]cpus?\b|_num_cpus?\b`)
 	// summaryWords head a row or a column that is worked out from the others.
 	summaryWords = strings.Fields("total totals subtotal grand sum overall average avg mean median min minimum max maximum peak stddev all summe gesamt mittelwert somme moyenne")
 
@@ -46,7 +52,7 @@ func saysOnly(text string, list []string) bool {
 func resourceOf(name string) string {
 	words := wordsOf(name)
 	switch ofCPU, ofMemory := anyOf(words, cpuWords), anyOf(words, memoryWords); {
-	case ofCPU == ofMemory, anyOf(words, notUsage):
+	case ofCPU == ofMemory, anyOf(words, notUsage), size.MatchString(name):
 		return ""
 	case ofCPU:
 		return cpu
