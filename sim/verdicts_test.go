@@ -105,7 +105,7 @@ func TestADeadNodeStopsServingAtOnce(t *testing.T) {
 		{of: unmetCPU, atLeast: 0.5, atMost: 0.5, from: 1m, until: 100s}
 		{of: unmetCPU, selector: app=shop, atMost: 0, from: 130s}
 		{name: whole, of: servingPods, atLeast: 3}`),
-		"FAIL  whole: at 1m servingPods was 2; pod shop-… has died with node node-1")
+		"FAIL  whole: at 1m servingPods was 2; pod shop-… is lost with node node-1")
 }
 
 func TestTheSummaryTellsOfUnmetDemandEvenBetweenSamples(t *testing.T) {
@@ -186,4 +186,57 @@ func TestTheReportSaysHowAHistoryWasRead(t *testing.T) {
 	t.Parallel()
 	history, _ := filepath.Abs(examples + "shop-traffic.csv")
 	judged(t, withShop(t, "duration: 1m", "{load: {name: shop, selector: app=shop, history: "+history+"}}", ""), `cpu: "CPU usage"…cores`)
+}
+
+func TestAChangeWhoseTimeIsLeftOutStillShowsItsGap(t *testing.T) {
+	t.Parallel()
+	judged(t, withShop(t, "duration: 1m", `{patch: {object: deployment/shop, with: {spec: {strategy: {type: Recreate, rollingUpdate: null}, template: {metadata: {labels: {v: b}}}}}}}`,
+		`{name: up, of: servingPods, atLeast: 1}`), "FAIL  up: at 0s")
+}
+
+func TestPodsThatAreCutOffOrGoneMeetNothing(t *testing.T) {
+	t.Parallel()
+	judged(t, withShop(t, "duration: 3m", applyLoad(`{at: 0s, cpu: 1500m}`)+`{at: 1m, fail: {node: node-1}}
+		{at: 90s, delete: {object: deployment/shop}}`, `
+		{name: a, of: servingPods, atLeast: 3, until: 1m}
+		{name: b, of: unavailableReplicas, atMost: 0, from: 2m}
+		{name: c, of: cpuUtilization, atLeast: 10}`), "FAIL  a: at 1m", "FAIL  b: it matched nothing from 2m on", "FAIL  c: at 1m30s cpuUtilization was 0%")
+}
+
+func TestAPeakOfMemoryBetweenTwoChecksKills(t *testing.T) {
+	t.Parallel()
+	judged(t, withShop(t, "duration: 1m", applyLoad(`{at: 0s, memory: 1Gi}, {at: 32s, memory: 1Gi}, {at: 33s, memory: 9Gi}, {at: 34s, memory: 1Gi}`)+
+		`{patch: {object: deployment/shop, with: {spec: {template: {spec: {containers: [{name: shop, resources: {limits: {memory: 2Gi}}}]}}}}}}`,
+		`{of: restarts, atLeast: 3, from: 50s}`))
+}
+
+func TestAnAutoscalerThatNeverWorkedIsNotWellTuned(t *testing.T) {
+	t.Parallel()
+	hpa := object("HorizontalPodAutoscaler", "shop", `scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: shpo}, maxReplicas: 6`)
+	judged(t, withShop(t, "duration: 1m", "{apply: "+hpa+"}", `{name: a, of: timeAtMaxReplicas, atMost: 0s}`), `FAIL  a: the HorizontalPodAutoscaler shop never worked: …"shpo" not found`)
+}
+
+func TestAComparedValueTakesEffectOrSaysThatItHasNot(t *testing.T) {
+	t.Parallel()
+	const sized = `{patch: {object: nodegroup/node, with: {spec: {pricePerHour: "1", template: {capacity: {cpu: 8}, allocatable: {cpu: 7}}}}}}` + "\n"
+	const compare, all = `duration: 5m, compare: {object: nodegroup/node, field: spec, values: [{pricePerHour: "12", template: {capacity: {cpu: 1500m}}}]}`, `{name: all, of: readyPods, atLeast: 3, from: 4m}`
+	judged(t, withShop(t, compare, sized, all), "Cost … 3.00", "FAIL  the compared template is used")
+	judged(t, withShop(t, compare, sized+`{at: 1m, upgrade: {nodeGroup: node}}`, all), "FAIL  all: …Insufficient cpu")
+}
+
+func TestANodeKeepsItsPriceUntilItIsReplaced(t *testing.T) {
+	t.Parallel()
+	judged(t, withShop(t, "duration: 1h, sampleEvery: 1h", "{apply: "+object("NodeGroup", "pool", `replicas: 1, pricePerHour: "1"`)+`}
+		{at: 30m, patch: {object: nodegroup/pool, with: {spec: {pricePerHour: "9", template: {capacity: {cpu: 64}}}}}}`, ""), "Cost … 1.00", "Free, without a price … node")
+}
+
+func TestTheAutoscalerLeavesAnUpgradesSurgeAlone(t *testing.T) {
+	t.Parallel()
+	judged(t, withShop(t, "duration: 20m, settings: {scale-down-unneeded-time: 30s, scale-down-delay-after-add: 0s}", `
+		{patch: {object: nodegroup/node, with: {spec: {autoscaling: {min: 3, max: 6}}}}}
+		{patch: {object: deployment/shop, with: {spec: {template: {metadata: {annotations: {miniplane.dev/stop-after: 2m}}, spec: {terminationGracePeriodSeconds: 300}}}}}}
+		{at: 1m, upgrade: {nodeGroup: node}}
+		{at: 15m, patch: {object: nodegroup/node, with: {spec: {autoscaling: {min: 1}}}}}`, `
+		{of: nodes, atLeast: 3, until: 15m}
+		{of: nodes, atMost: 2, from: 20m}`))
 }

@@ -2,6 +2,7 @@ package miniplane
 
 import (
 	"context"
+	"log/slog"
 	"slices"
 	"strings"
 
@@ -26,6 +27,9 @@ goes down, for how long, why, and what would fix it. It exits with 1 if a worklo
 			status := p.statusLine()
 			defer status.clear()
 			o.Path, o.Log, o.Status, o.Say = args[0], p.log, status.show, status.say
+			if p.verbosity == 0 { // what the copies of the cluster would complain of is in the answers
+				o.Log = slog.New(slog.DiscardHandler)
+			}
 			if cmd.Flags().Changed("nodes") {
 				o.Nodes = &nodes
 			}
@@ -41,7 +45,8 @@ goes down, for how long, why, and what would fix it. It exits with 1 if a worklo
 	return cmd
 }
 
-// causesOf returns those links of `why`'s answer that have a fix for a real cluster, or else its last.
+// causesOf returns those links of `why`'s answer that have a fix for a real cluster, or else its last,
+// unless that is only the fault that the question gave.
 func causesOf(ctx context.Context, client *kube.Client, resource schema.GroupVersionResource, kind string, key kube.Key) (causes []sim.Cause, _ error) {
 	answer, err := why.Explain(ctx, client, why.Question{Resource: resource, Kind: kind, Key: key})
 	var last sim.Cause
@@ -51,7 +56,7 @@ func causesOf(ctx context.Context, client *kube.Client, resource schema.GroupVer
 			causes = append(causes, last)
 		}
 	}
-	if causes == nil && !answer.Healthy {
+	if causes == nil && !answer.Healthy && !strings.Contains(last.Fix, "`minictl node recover") {
 		causes = append(causes, sim.Cause{Text: last.Text})
 	}
 	return causes, err

@@ -5,14 +5,17 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
+	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -71,18 +74,28 @@ func Text(data []byte) ([]byte, error) {
 	return text, err
 }
 
-// CheckLineEnds refuses YAML whose documents are parted by carriage returns alone, since all but the first would be lost.
-func CheckLineEnds(text []byte) error {
-	if bytes.Contains(text, []byte("\r---")) {
+// mayHoldMore matches YAML in which a parser can come to the end of a document before the end of the text.
+var mayHoldMore = regexp.MustCompile(`^(\s|---|#.*)*[{\[]`)
+
+// CheckWhole refuses a text that was taken for one YAML document and is several, since all but the first would be lost.
+func CheckWhole(document []byte) error {
+	if bytes.Contains(document, []byte("\r---")) {
 		return errors.New("its lines end with carriage returns alone: save it with the line ends of Unix or Windows")
+	}
+	if !mayHoldMore.Match(document) && !bytes.Contains(document, []byte("\n...")) || json.Valid(document) {
+		return nil
+	}
+	var node yaml.Node
+	decoder := yaml.NewDecoder(bytes.NewReader(document))
+	if decoder.Decode(&node) == nil && !errors.Is(decoder.Decode(&node), io.EOF) {
+		return errors.New("more follows its first value: put a line of three dashes between them")
 	}
 	return nil
 }
 
 // Parse reads YAML or JSON documents. It skips empty ones, and takes lists apart.
 func Parse(data []byte) (objects []*unstructured.Unstructured, err error) {
-	data, err = Text(data)
-	if err = cmp.Or(err, CheckLineEnds(data)); err != nil {
+	if data, err = Text(data); err != nil {
 		return nil, err
 	}
 	documents := utilyaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(data)))
@@ -104,7 +117,7 @@ func Parse(data []byte) (objects []*unstructured.Unstructured, err error) {
 
 func parseDocument(document []byte) (objects []*unstructured.Unstructured, err error) {
 	o := &unstructured.Unstructured{}
-	if err := utilyaml.Unmarshal(document, &o.Object); err != nil || len(o.Object) == 0 {
+	if err := cmp.Or(CheckWhole(document), utilyaml.Unmarshal(document, &o.Object)); err != nil || len(o.Object) == 0 {
 		return nil, err
 	}
 	add := func(item runtime.Object) error {

@@ -94,7 +94,8 @@ func TestAnUntidyDumpStandsStillAndThenComesAlive(t *testing.T) {
 	t.Parallel()
 	api, printed := standsStill(t, fixture(t), nil)
 	for _, want := range []string{
-		"9 Pods", "1 StatefulSet from the pods: shop/db", "1 ServiceAccount that pods refer to: shop/web", "2 NodeGroups from the nodes' labels",
+		"10 Pods", "1 StatefulSet from the pods: shop/db", "1 ServiceAccount that pods refer to: shop/web", "2 NodeGroups from the nodes' labels",
+		"1 Pod held without a node", "While the Service shop/web is down",
 		"1 MutatingWebhookConfiguration that would call a server", "nothing here would replace: Postgres shop/pg",
 	} {
 		if !strings.Contains(printed, want) {
@@ -115,7 +116,8 @@ func TestAnUntidyDumpStandsStillAndThenComesAlive(t *testing.T) {
 	api.Minictl("delete", "pod", "-n", "shop", "web-theirs-1", "db-0", "pg-1", "crashing")
 	api.Minictl("node", "add", "--group", "general")
 	api.Minictl("time", "skip", "1m")
-	wants(`^db-0 +1/1 .* ip-b .*\nreport-x .*\nstranded .*\n(web-theirs-\w+ +1/1 .*\n){2}$`, "get", "pods", "-o", "wide", "--no-headers")
+	wants(`^db-0 +1/1 .* ip-b .*\nreport-x .*\nstranded .*\nwaiting +0/1 +Pending .*\n(web-theirs-\w+ +1/1 .*\n){2}$`, "get", "pods", "-o", "wide", "--no-headers")
+	wants(`^1234 1234$`, "get", "pods", "-l", "app=web", "-o", "jsonpath={..runAsUser}")
 	wants(`^3920m m5.xlarge eu-1a`, "get", "node", "general-1", "-o", `jsonpath={.status.allocatable.cpu} {.metadata.labels.node\.kubernetes\.io/instance-type} {.metadata.labels.topology\.kubernetes\.io/zone}`)
 }
 

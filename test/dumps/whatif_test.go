@@ -13,6 +13,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
 	"github.com/miniplane/miniplane/cluster"
@@ -198,5 +200,39 @@ func TestTheAnswersSayThatNothingReplacesAnOperatorsPods(t *testing.T) {
 		if code != 1 || !regexp.MustCompile(want).MatchString(out) {
 			t.Errorf("exit code %d, without %q:\n%s", code, want, out)
 		}
+	}
+}
+
+func TestWhatHidesBehindALabelOrAnOwnerIsFound(t *testing.T) {
+	s := stage.New(t)
+	pg, ingress, slow := spread("pg", 3, ""), stage.App{Name: "ingress", PodSpec: inZoneA}, spread("slow", 3, "")
+	slow.Container = "readinessProbe: {exec: {command: [a]}, initialDelaySeconds: 420}"
+	s.Apply(pg.As("StatefulSet") + ingress.As("DaemonSet") + ingress.Service("ports: [{port: 80}]") + slow.As("Deployment") + slow.Budget("maxUnavailable: 1") +
+		stage.Object("v1", "Service", "primary", "spec: {selector: {role: primary}, ports: [{port: 80}]}") +
+		stage.Object("policy/v1", "PodDisruptionBudget", "leader", "spec: {selector: {matchLabels: {role: leader}}, maxUnavailable: 0}"))
+	s.Minictl("label", "pod", "pg-2", "role=primary")
+	s.Apply(stage.Object("v1", "ConfigMap", "broker", ""))
+	for i, role := range []string{"follower", "follower", "leader"} {
+		pod := s.Pod("pg-0").DeepCopy()
+		pod.ObjectMeta = metav1.ObjectMeta{Namespace: pod.Namespace, Name: fmt.Sprint("broker-", i), Labels: map[string]string{"role": role}}
+		pod.OwnerReferences = []metav1.OwnerReference{kube.ConfigMaps.ControllerRef(stage.Get(s, kube.ConfigMaps, "broker"))}
+		pod.Spec.NodeName = fmt.Sprint("node-", i+1)
+		testkit.Create(s, kube.Pods, pod)
+	}
+	s.Skip(8 * time.Minute)
+	dump, found := dumpOf(t, s.Kubeconfig()), sets.New[string]()
+	for _, f := range whatIf(t, 1, dump, "--ask=node,drain").Findings {
+		if f.Effect == "blocksDrain" || f.Effect == "down" && f.Lasting {
+			found.Insert(f.Kind + "/" + f.Name + " " + f.Effect)
+		}
+	}
+	s.Want("lasting findings", sets.List(found), "[configmap/broker blocksDrain daemonset/ingress down service/primary down]")
+}
+
+func TestAskingNothingIsNoAnswer(t *testing.T) {
+	t.Parallel()
+	nodes := stage.Object("v1", "Node", "one", "") + stage.App{Name: "a"}.As("Deployment")
+	if out, code := miniplane(t, "whatif", saved(t, "zoneless.yaml", nodes), "--ask=zone"); code != 1 || !strings.Contains(out, "nothing to ask") {
+		t.Error(out)
 	}
 }

@@ -90,7 +90,7 @@ func budget(b *policyv1.PodDisruptionBudget) Finding {
 	if b.Status.ExpectedPods == 0 && b.Status.CurrentHealthy == 0 && b.Status.ObservedGeneration == b.Generation && b.Status.DesiredHealthy == 0 {
 		return healthy("poddisruptionbudget/%s has no pods to protect", b.Name)
 	}
-	return found("poddisruptionbudget/%s needs %d healthy pods, and has %d", b.Name, b.Status.DesiredHealthy, b.Status.CurrentHealthy).
+	return found("poddisruptionbudget/%s needs %s, and has %d", b.Name, phrase.Count(int(b.Status.DesiredHealthy), "healthy pod"), b.Status.CurrentHealthy).
 		fix("run more healthy pods, or loosen the budget")
 }
 

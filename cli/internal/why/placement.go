@@ -79,7 +79,7 @@ func noRoom(pod *corev1.Pod, nodes []placement.NodeReport) Finding {
 		}
 	}
 	refusing := slices.DeleteFunc(slices.Clone(filters), func(filter string) bool { return len(refused[filter]) == 0 })
-	finding := found("none of the %d nodes passes every filter: see %s", len(nodes), strings.Join(refusing, ", ")).fix("relax what the pod asks for, or add a node that suits it")
+	finding := found("no node passes every filter: see %s", strings.Join(refusing, ", ")).fix("relax what the pod asks for, or add a node that suits it")
 	if name := lacking(nodes); name != "" {
 		wanted := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})[name]
 		finding = found("no node that it may run on has %s %s free", &wanted, name).fix("lower its request, make room, or add nodes")

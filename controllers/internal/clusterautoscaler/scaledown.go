@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/miniplane/miniplane/internal/model/machine"
 	"github.com/miniplane/miniplane/internal/model/placement"
 	"github.com/miniplane/miniplane/internal/model/podstate"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
@@ -188,8 +189,8 @@ func (s *snapshot) share(n *placement.Node, name corev1.ResourceName) float64 {
 func (r *simulation) try(node *corev1.Node) (obstacle string) {
 	g := r.groupOf[node.Name]
 	switch minimum := r.totals.needs(node); {
-	case node.Annotations[annotationPrefix+"scale-down-disabled"] == "true":
-		return "it is annotated " + annotationPrefix + "scale-down-disabled"
+	case node.Annotations[machine.AnnotationKeep] == "true":
+		return "it is annotated " + machine.AnnotationKeep
 	case r.readiness[node.Name] != ready && !*r.ScaleDownUnreadyEnabled:
 		return "it is not ready, and --scale-down-unready-enabled is off"
 	case r.spare[g] <= 0:

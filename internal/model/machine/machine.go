@@ -84,6 +84,9 @@ func NextNumber(group *miniplanev1.NodeGroup, nodes []*corev1.Node) int {
 	return last + 1
 }
 
+// AnnotationKeep on a node, as "true", keeps the cluster autoscaler from removing it.
+const AnnotationKeep = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+
 // annotationOrdered on a group lists the numbers of nodes that were ordered for their zones.
 const annotationOrdered = miniplanev1.GroupName + "/ordered-numbers"
 

@@ -16,6 +16,7 @@ import (
 	"github.com/miniplane/miniplane/internal/model/behaviour"
 	"github.com/miniplane/miniplane/internal/model/podstate"
 	"github.com/miniplane/miniplane/internal/protocol/controlapi"
+	"github.com/miniplane/miniplane/internal/runtime/clock"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 )
 
@@ -113,7 +114,10 @@ func (m *Manager) checkLoadMemory(context.Context) (again time.Duration, _ error
 		if !slices.ContainsFunc(load.Spec.Points, func(p miniplanev1.LoadPoint) bool { return p.Memory != nil }) {
 			continue
 		}
-		again = m.r.UntilTick(memoryCheckEvery, 0)
+		again = clock.Sooner(again, m.r.UntilTick(memoryCheckEvery, 0))
+		if next, ok := behaviour.NextPoint(load, t.now); ok { // a peak may be shorter than a tick
+			again = clock.Sooner(again, next.Sub(t.now))
+		}
 		_, sharing := m.podsSharing(load)
 		for _, pod := range sharing {
 			w := m.worker(kube.KeyOf(pod))

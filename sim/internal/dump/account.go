@@ -2,15 +2,18 @@ package dump
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"sync"
 
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
 
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/internal/runtime/phrase"
@@ -111,4 +114,18 @@ func (c *cluster) lacks(listed sets.Set[string]) (doubts []string) {
 		doubts = append(doubts, fmt.Sprintf("The dump has the pods of %s alone. If the cluster has others, its nodes have less room than here.", phrase.Some(sets.List(inhabited))))
 	}
 	return doubts
+}
+
+// doubtWebhooks tells of those in a configuration that would keep a lost pod from being replaced while their own are down.
+func (c *cluster) doubtWebhooks(data []byte) {
+	var configuration admissionregistrationv1.ValidatingWebhookConfiguration
+	_ = json.Unmarshal(data, &configuration) // it is passed over in any case, and a mutating one has the same fields
+	for _, hook := range configuration.Webhooks {
+		onPods := slices.ContainsFunc(hook.Rules, func(rule admissionregistrationv1.RuleWithOperations) bool {
+			return sets.New(rule.Resources...).HasAny("pods", "*", "*/*") && sets.New(rule.Operations...).HasAny(admissionregistrationv1.Create, admissionregistrationv1.OperationAll)
+		})
+		if service := hook.ClientConfig.Service; onPods && service != nil && ptr.Deref(hook.FailurePolicy, "") != admissionregistrationv1.Ignore {
+			c.doubt(fmt.Sprintf("While the Service %s/%s is down, its webhook refuses new pods in the real cluster. Here it is never asked.", service.Namespace, service.Name))
+		}
+	}
 }

@@ -44,6 +44,9 @@ func (c *cluster) decode(item dumpfile.Item) error {
 		var meta metav1.PartialObjectMetadata
 		_ = json.Unmarshal(item.JSON, &meta) // it has a name, which is all that is wanted
 		c.account.passOver(why, cmp.Or(item.Kind, "object"), nameOf(&meta))
+		if why == wouldCall {
+			c.doubtWebhooks(item.JSON)
+		}
 		if !builtIn && item.APIVersion+item.Kind != "" && meta.UID == "" {
 			c.mu.Lock()
 			defer c.mu.Unlock()

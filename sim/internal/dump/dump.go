@@ -6,6 +6,7 @@
 package dump
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -96,7 +97,7 @@ func (c *cluster) prepare(files *dumpfile.Reader) (d *Dump, err error) {
 		d.Manifests, err = c.manifests()
 		d.HasNodes = len(all(c, kube.Nodes))+len(all(c, kube.NodeGroups)) > 0
 	}
-	d.Account, d.Doubts = append([]string{read}, c.account.lines()...), append(d.Doubts, c.doubts...)
+	d.Account, d.Doubts = append([]string{read}, c.account.lines()...), append(d.Doubts, slices.Sorted(slices.Values(c.doubts))...)
 	return d, err
 }
 
@@ -106,9 +107,24 @@ func (c *cluster) isRunning() bool {
 		slices.ContainsFunc(all(c, kube.Nodes), func(node *corev1.Node) bool { return node.UID != "" || len(node.Status.Conditions) > 0 })
 }
 
+// checkUnmixed refuses manifests among which a pod was saved from a cluster: they would have no node to run on.
+func (c *cluster) checkUnmixed() error {
+	if len(all(c, kube.Nodes)) > 0 {
+		return nil
+	}
+	exported := slices.IndexFunc(c.pods, func(pod *corev1.Pod) bool { return pod.UID != "" })
+	for _, w := range c.workloads() {
+		if c.written[w.Object] != nil && exported >= 0 {
+			return fmt.Errorf("it mixes manifests, such as %s %s, with pods of a running cluster, such as %s, and has no nodes: take out the pods, or add the cluster's nodes",
+				kindOf(w).Kind, nameOf(w), nameOf(c.pods[exported]))
+		}
+	}
+	return nil
+}
+
 // mend is the list of what is done to a dump, in order.
 func (c *cluster) mend() error {
-	if err := c.prepareNodes(); err != nil {
+	if err := cmp.Or(c.checkUnmixed(), c.prepareNodes()); err != nil {
 		return err
 	}
 	c.standInForOwners()
@@ -122,6 +138,7 @@ func (c *cluster) mend() error {
 	}
 	c.standInForReferences()
 	c.standInForVolumes()
+	c.holdWaitingPods()
 	c.stillTimers()
 	c.pinForeignBudgets()
 	c.addProfiles()

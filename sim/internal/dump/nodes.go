@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 	resourcehelper "k8s.io/component-helpers/resource"
+	"k8s.io/utils/ptr"
 
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
 	"github.com/miniplane/miniplane/internal/model/machine"
@@ -33,6 +34,9 @@ func (c *cluster) prepareNodes() error {
 		delete(node.Annotations, kubeletapi.AnnotationFingerprint)
 		delete(node.Labels, miniplanev1.LabelHost)
 		annotate(node, miniplanev1.AnnotationDumped, "true")
+		if node.Labels["eks.amazonaws.com/compute-type"] == "fargate" || node.Labels["type"] == "virtual-kubelet" {
+			c.doubt("Some nodes are Fargate's or virtual. A real new pod gets room of its own there, and here it has to find some.")
+		}
 		machine.FillLabels(node)
 		machine.FillNewerLabels(node)
 		if len(node.Status.Allocatable)+len(node.Status.Capacity) == 0 {
@@ -52,6 +56,8 @@ func (c *cluster) prepareNodes() error {
 }
 
 func (c *cluster) doubt(text string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	if !slices.Contains(c.doubts, text) {
 		c.doubts = append(c.doubts, text)
 	}
@@ -91,7 +97,7 @@ func (c *cluster) standInForNodes() {
 		size := corev1.ResourceList{corev1.ResourceCPU: {}, corev1.ResourceMemory: {}, corev1.ResourcePods: *resource.NewQuantity(int64(len(pods)), resource.DecimalSI)}
 		node := &corev1.Node{ObjectMeta: named("", name), Status: corev1.NodeStatus{Allocatable: size}}
 		for _, pod := range pods {
-			node.Labels = labels.Merge(node.Labels, pod.Spec.NodeSelector)
+			node.Labels = labels.Merge(node.Labels, labelsAskedBy(pod))
 			quota.Add(size, resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}))
 		}
 		// The number of pods is what leaves no room. Less memory than is usual could have them evicted.
@@ -105,4 +111,19 @@ func (c *cluster) standInForNodes() {
 		makeUp(c, kube.Nodes, "that pods run on, with room for no other", node)
 		c.doubt("The dump lacks nodes that pods run on. Their zones and spare room are not known, so they have none here.")
 	}
+}
+
+// labelsAskedBy returns labels that the node of a running pod may well have.
+func labelsAskedBy(pod *corev1.Pod) labels.Set {
+	asked, affinity := labels.Set{}, ptr.Deref(ptr.Deref(pod.Spec.Affinity, corev1.Affinity{}).NodeAffinity, corev1.NodeAffinity{})
+	if terms := ptr.Deref(affinity.RequiredDuringSchedulingIgnoredDuringExecution, corev1.NodeSelector{}).NodeSelectorTerms; len(terms) > 0 {
+		for _, r := range terms[0].MatchExpressions {
+			if r.Operator == corev1.NodeSelectorOpIn && len(r.Values) > 0 {
+				asked[r.Key] = r.Values[0]
+			} else if r.Operator == corev1.NodeSelectorOpExists {
+				asked[r.Key] = ""
+			}
+		}
+	}
+	return labels.Merge(asked, pod.Spec.NodeSelector)
 }

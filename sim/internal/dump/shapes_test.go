@@ -113,6 +113,8 @@ func TestEveryShapeGivesTheSameCluster(t *testing.T) {
 	for name, path := range map[string]string{
 		"JSON":                         file(t, string(must(yaml.YAMLToJSON([]byte(text))))),
 		"UTF-16 with Windows' lines":   file(t, must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(text, "\n", "\r\n")))),
+		"a comment before JSON":        file(t, "# from kubectl cluster-info dump\n"+infoStream),
+		"output under any name":        files{"all.txt": infoStream, "notes.txt": "kind regards", "app/logs.txt": strings.ReplaceAll(text, "ip-", "log-")}.folder(t),
 		"a warning, and no quotes":     file(t, "Warning: v1 Endpoints is deprecated\n"+strings.ReplaceAll(text, `"***HIDDEN***"`, "***HIDDEN***")),
 		"several commands in one file": file(t, twoCommands),
 		"cluster-info's folder":        infoFolder.folder(t),
@@ -149,6 +151,9 @@ func TestWhatCannotBeReadRightIsRefused(t *testing.T) {
 		{"carriage returns", file(t, strings.ReplaceAll(shop, "\n", "\r"))},
 		{`no kind "deployment"`, file(t, strings.Replace(shop, "Deployment", "deployment", 1))},
 		{`no kind ""`, file(t, strings.Replace(shop, "kind: Deployment", "", 1))},
+		{"more follows", file(t, "{apiVersion: v1, kind: Namespace, metadata: {name: a}}\n{apiVersion: v1, kind: Namespace, metadata: {name: b}}")},
+		{"internal form", files{"shop.yaml": shop, "old.json": "{\n\"selfLink\": \"\", \"resourceVersion\": \"1\", \"Items\": [{\"Spec\": {}, \"kind\": 1}]}"}.folder(t)},
+		{"mixes manifests", files{"shop.yaml": shop, "pod.yaml": "{apiVersion: v1, kind: Pod, metadata: {name: a, uid: a}, status: {phase: Running}}"}.folder(t)},
 		{"it has no name", file(t, strings.Replace(text, "name: ip-c, ", "", 1))},
 		{"the limit of 8 GiB", file(t, files{}.tarball(&tar.Header{Name: "pods.json", Size: 9 << 30}))},
 		{"the limit of 32 MiB", file(t, files{"pods.json": `[{"kind": "` + strings.Repeat("a", 33<<20)}.tarball())},
@@ -180,7 +185,7 @@ func TestNoSecretsValueIsCopied(t *testing.T) {
 func TestAnAnonymisedDumpIsRead(t *testing.T) {
 	text := regexp.MustCompile(`uid: [\w-]+`).ReplaceAllString(string(must(os.ReadFile(fixture))), "uid: 00000000-0000")
 	d := must(Read(t.Context(), file(t, strings.Replace(text, "    capacity:", "    nodeInfo: {machineID: 00000000}\n    capacity:", 1)), nil))
-	if len(d.placed) != 9 {
+	if len(d.placed) != 10 {
 		t.Errorf("the pods have these UIDs: %v", d.placed)
 	}
 }

@@ -137,6 +137,18 @@ func (c *cluster) likePods(w workload, pods []*corev1.Pod) {
 		return
 	}
 	spec, has := &w.template.Spec, slices.MaxFunc(pods, byAge).Spec.DeepCopy()
+	// Admission may have supplied what Pod Security asks for. The real nodes allow the pods' sysctls, and ours may not.
+	spec.SecurityContext = cmp.Or(has.SecurityContext, &corev1.PodSecurityContext{})
+	spec.SecurityContext.Sysctls = nil
+	for _, containers := range [...][]corev1.Container{spec.InitContainers, spec.Containers} {
+		for i := range containers {
+			for _, running := range slices.Concat(has.InitContainers, has.Containers) {
+				if running.Name == containers[i].Name {
+					containers[i].SecurityContext = running.SecurityContext
+				}
+			}
+		}
+	}
 	before := spec.DeepCopy()
 	spec.Containers = likeContainers(spec.Containers, has.Containers, false)
 	spec.InitContainers = likeContainers(spec.InitContainers, has.InitContainers, true)

@@ -2,86 +2,19 @@ package dump
 
 import (
 	"cmp"
-	"maps"
 	"math"
 	"slices"
-	"strings"
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	metricsv1beta1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 	"k8s.io/utils/ptr"
 
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
-	"github.com/miniplane/miniplane/internal/model/behaviour"
 	"github.com/miniplane/miniplane/internal/model/podstate"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 )
-
-// profilePrefix sorts a dump's PodProfiles before a user's, which so win over them.
-const profilePrefix = "0-dump"
-
-// ignoreCommands keeps any command from running: it would miss the servers, files and Secrets that it had.
-func (c *cluster) ignoreCommands() {
-	add(c, kube.PodProfiles, &miniplanev1.PodProfile{ObjectMeta: named("", profilePrefix), Spec: miniplanev1.PodProfileSpec{
-		Behavior: map[string]string{behaviour.ProfileKey(miniplanev1.AnnotationCommand): "ignore"},
-	}})
-}
-
-// addProfile says how the containers of a name behave in a workload's pods, and in those that replace them.
-func (c *cluster) addProfile(w workload, container string, annotations map[string]string) {
-	id := identityOf(w)
-	id.key.Name += "/" + container + "/" + strings.Join(slices.Sorted(maps.Keys(annotations)), ",")
-	profile := &miniplanev1.PodProfile{ObjectMeta: named("", profilePrefix+"-"+string(id.uid())), Spec: miniplanev1.PodProfileSpec{
-		Match: miniplanev1.ProfileMatch{Namespaces: []string{w.GetNamespace()}, Selector: *w.selector, Containers: []string{container}}, Behavior: map[string]string{},
-	}}
-	for key, value := range annotations {
-		profile.Spec.Behavior[behaviour.ProfileKey(key)] = value
-	}
-	add(c, kube.PodProfiles, profile)
-}
-
-// addProfiles has containers use what they did, and has those that replace broken ones be broken too.
-func (c *cluster) addProfiles() {
-	c.ignoreCommands()
-	// A dump of miniplane that has Loads says already what is used.
-	simulated := len(all(c, kube.Loads)) > 0
-	if !simulated {
-		c.annotateUsage()
-	}
-	autoscalers := map[identity]*autoscalingv2.HorizontalPodAutoscaler{}
-	for _, hpa := range all(c, kube.HorizontalPodAutoscalers) {
-		target := &hpa.Spec.ScaleTargetRef
-		ref := metav1.OwnerReference{APIVersion: target.APIVersion, Kind: target.Kind, Name: target.Name}
-		autoscalers[c.ownerOf(hpa.Namespace, &ref)] = hpa
-		target.APIVersion = ref.APIVersion
-	}
-	setsOf := dependents(c, all(c, kube.ReplicaSets))
-	for _, w := range c.workloads() {
-		if w.selector == nil {
-			continue
-		}
-		pods := active(c.owned[identityOf(w)])
-		if len(pods) > 0 && !slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return !failing(pod) }) {
-			c.addProfile(w, pods[0].Spec.Containers[0].Name, map[string]string{miniplanev1.AnnotationReady: "false"})
-		}
-		for _, set := range setsOf[identityOf(w)] {
-			pods = append(pods, active(c.owned[identityOf(set)])...)
-		}
-		if _, deployed := kube.Deployments.ControllerOf(w); !deployed && !simulated {
-			c.addUsage(w, slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !well(pod) }), autoscalers[identityOf(w)])
-		}
-	}
-}
-
-// failing reports whether a pod has a container that crashes or can't be started.
-func failing(pod *corev1.Pod) bool {
-	return len(pod.Spec.Containers) > 0 && slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses), func(s corev1.ContainerStatus) bool {
-		return s.State.Waiting != nil && (strings.Contains(s.State.Waiting.Reason, "Err") || strings.HasSuffix(s.State.Waiting.Reason, "BackOff"))
-	})
-}
 
 // A use is what a container uses, in millicores and bytes.
 type use map[corev1.ResourceName]int64

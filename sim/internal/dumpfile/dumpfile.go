@@ -71,7 +71,7 @@ func (r *Reader) Read(ctx context.Context, path string) error {
 	return r.withWorkers(ctx, func() error {
 		for _, item := range r.kindless {
 			r.workers.Go(func() error {
-				item.TypeMeta = r.typeIn(item.list)
+				item.TypeMeta = cmp.Or(r.typeIn(item.list), item.TypeMeta)
 				return r.Handle(item.Item)
 			})
 		}
@@ -116,7 +116,7 @@ func (r *Reader) take(file string, value []byte, within *list) error {
 		return nil
 	}
 	if item.Kind == "" {
-		item.TypeMeta = r.typeIn(within)
+		item.TypeMeta = cmp.Or(r.typeIn(within), item.TypeMeta)
 	}
 	if item.Kind != "" {
 		return r.Handle(item)

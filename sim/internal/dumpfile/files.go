@@ -129,8 +129,19 @@ func hidden(name string) bool {
 	})
 }
 
+func extensionOf(name string) string {
+	return path.Ext(strings.TrimSuffix(strings.ToLower(name), ".gz"))
+}
+
+// named reports whether a file is named as JSON or YAML.
+func named(name string) bool {
+	return slices.Contains([]string{".json", ".yaml", ".yml"}, extensionOf(name))
+}
+
+// wanted reports whether a file may hold objects. People send kubectl's output to any name, but a container's log is none.
 func wanted(name string) bool {
-	return !hidden(name) && slices.Contains([]string{".json", ".yaml", ".yml"}, path.Ext(strings.TrimSuffix(strings.ToLower(name), ".gz")))
+	isLog := path.Base(name) == "logs.txt" || slices.Contains(strings.Split(name, "/"), "logs")
+	return !hidden(name) && (named(name) || !isLog && slices.Contains([]string{"", ".txt", ".out", ".log", ".dump"}, extensionOf(name)))
 }
 
 func (r *Reader) count(name string, size int64) error {
@@ -152,7 +163,9 @@ func (r *Reader) entry(name string, info fs.FileInfo, open func() (io.ReadCloser
 		return err
 	}
 	if !info.Mode().IsRegular() || !filepath.IsLocal(name) {
-		r.Strays = append(r.Strays, name)
+		if named(name) { // bundles link to each log
+			r.Strays = append(r.Strays, name)
+		}
 		return nil
 	}
 	file, err := open()

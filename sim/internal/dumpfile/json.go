@@ -9,6 +9,8 @@ import (
 	"io"
 )
 
+var errInternalForm = errors.New("it is in the internal form that kubectl wrote before 1.11, which is no Kubernetes API: take the dump with `kubectl get -o json`")
+
 // splitJSON gives take each value of a stream, and each item of those that are lists or arrays. If the stream
 // is part of a list, that is given.
 func (r *Reader) splitJSON(stream io.Reader, partOf *list, take func(value []byte, within *list) error) error {
@@ -89,6 +91,9 @@ func (r *Reader) splitObject(decoder *json.Decoder, l *list, take func([]byte) e
 		defer r.mu.Unlock()
 		r.Listed.Insert(kind)
 		return nil
+	}
+	if fields["Items"] != nil && (fields["resourceVersion"] != nil || bytes.Contains(fields["Items"], []byte(`"creationTimestamp"`))) {
+		return errInternalForm
 	}
 	object, err := json.Marshal(fields)
 	if err != nil {

@@ -23,7 +23,7 @@ var (
 type text struct {
 	reader *Reader
 	lines  *bufio.Reader
-	// json also leaves out the dashes that people put between documents.
+	// json also leaves out the comments and dashes that people put between documents.
 	json bool
 	// rest is what has yet to be read of a line, and midLine says that more of that follows.
 	rest                     []byte
@@ -52,13 +52,13 @@ func (t *text) next() ([]byte, error) {
 		line, err := t.lines.ReadSlice('\n')
 		if len(line) == 0 {
 			if t.inLogs && errors.Is(err, io.EOF) {
-				err = errors.New("it is cut off in the middle of a log")
+				err = errors.New("it is cut off in the middle of a log, so later namespaces may be missing: take it again, or delete that log to read what there is")
 			}
 			return nil, err
 		}
 		if !t.midLine {
 			t.inLogs = t.inLogs || bytes.HasPrefix(line, logsStart)
-			t.dropped = t.inLogs || line[0] != ' ' && (chatter.Match(line) || t.json && bytes.HasPrefix(line, []byte("---")))
+			t.dropped = t.inLogs || line[0] != ' ' && (chatter.Match(line) || t.json && (line[0] == '#' || bytes.HasPrefix(line, []byte("---"))))
 		}
 		// A log need not end with a line break.
 		t.inLogs = t.inLogs && !bytes.Contains(line, logsEnd)
@@ -91,10 +91,14 @@ func (t *text) account(size int) error {
 	return nil
 }
 
+const preamble = `^(\s|---|(#|Warning: |[IWE]\d{4} ).*\n)*`
+
 var (
-	looksLikeObjects = regexp.MustCompile(`\b(kind|metadata|items)"?\s*:`)
+	looksLikeObjects = regexp.MustCompile(`\b(kind|metadata|[iI]tems)"?\s*:`)
 	firstKind        = regexp.MustCompile(`\bkind"?\s*:\s*["']?(\w+)`)
-	looksLikeJSON    = regexp.MustCompile(`^(\s|---|(Warning: |[IWE]\d{4} ).*\n)*(\[\s*)?(\{\s*["}]|\])`)
+	looksLikeJSON    = regexp.MustCompile(preamble + `(\[\s*)?(\{\s*["}]|\])`)
+	// looksLikeOutput is asked of a file whose name says nothing.
+	looksLikeOutput = regexp.MustCompile(preamble + `(\{\s*\n\s*")?(apiVersion|kind|items|metadata|selfLink)"?:`)
 )
 
 // readFile takes the objects from a file. One that is not alone may be about anything else.
@@ -105,6 +109,8 @@ func (r *Reader) readFile(name string, contents io.Reader, alone bool) error {
 	switch {
 	case err != nil && !errors.Is(err, io.EOF):
 		return fmt.Errorf("%s is damaged or cut off: %w", name, err)
+	case !alone && !named(name) && !looksLikeOutput.Match(head):
+		return nil
 	case bytes.IndexByte(head, 0) >= 0 && (alone || r.Needs(name, "") || looksLikeObjects.Match(bytes.ReplaceAll(head, []byte{0}, nil))):
 		return fmt.Errorf("%s is not text, or is UTF-16 without a byte-order mark: save it as UTF-8", name)
 	case !alone && !looksLikeObjects.Match(head) && !r.Needs(name, ""):
@@ -120,7 +126,7 @@ func (r *Reader) readFile(name string, contents io.Reader, alone bool) error {
 		if err == nil || r.ctx.Err() != nil {
 			return err
 		}
-		if needed || errors.Is(err, errLimit) {
+		if needed || errors.Is(err, errLimit) || errors.Is(err, errInternalForm) {
 			return fmt.Errorf("%s can't be read: %w", name, err)
 		}
 		r.mu.Lock()

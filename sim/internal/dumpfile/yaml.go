@@ -41,8 +41,9 @@ func (r *Reader) splitYAML(name string, t *text, damaged func(error) error) erro
 	c := &cutter{list: &list{}, firstLine: 1, parse: func(piece []byte, firstLine int, partOf *list) {
 		t.sinceValue = 0
 		r.workers.Go(func() error {
-			data, err := yaml.YAMLToJSON(bytes.ReplaceAll(piece, redacted, redactedInYAML))
-			if err != nil {
+			piece = bytes.ReplaceAll(piece, redacted, redactedInYAML)
+			data, err := yaml.YAMLToJSON(piece)
+			if err = cmp.Or(err, manifest.CheckWhole(piece)); err != nil {
 				return damaged(fmt.Errorf("in the part from line %d on: %w", firstLine, err))
 			}
 			return r.splitNow(name, data, partOf)
@@ -57,7 +58,7 @@ func (r *Reader) splitYAML(name string, t *text, damaged func(error) error) erro
 		if err == nil && !continued {
 			err = c.beginLine(line)
 		}
-		if err = cmp.Or(err, manifest.CheckLineEnds(line)); err != nil {
+		if err != nil {
 			return err
 		}
 		c.piece = append(c.piece, line...)

@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/discovery"
 
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
@@ -33,6 +35,8 @@ type actor struct {
 	done    []string
 	blocked []Block
 	failed  []Verdict
+	// untried has the groups whose template a comparison has changed, until they make a node.
+	untried sync.Map
 }
 
 // A task is a step that takes time.
@@ -63,6 +67,11 @@ func newActor(control *plane.Control, outages *outages, log *slog.Logger) (*acto
 		return nil, err
 	}
 	a := &actor{control: control, cluster: view.New(client, control.Clock, log), outages: outages}
+	a.cluster.Nodes.OnChange(func(old, current *corev1.Node) {
+		if old == nil {
+			a.untried.Delete(current.Labels[miniplanev1.LabelNodeGroup])
+		}
+	})
 	a.discovery, err = discovery.NewDiscoveryClientForConfig(config)
 	return a, err
 }
@@ -109,16 +118,24 @@ func (a *actor) play(ctx context.Context, spec *scenario.Spec, look func()) erro
 // startTime is how long a container takes to start, unless it is told otherwise.
 const startTime = 2 * time.Second
 
-// withStartTime returns the steps, with one from which on pods take time to start. What is set up at the very
+// withStartTime returns the steps, with one from which on pods take time to start. What is first applied at the very
 // beginning stands at once, as if it had been running before.
 func withStartTime(spec *scenario.Spec) []scenario.Step {
 	profile := &unstructured.Unstructured{}
 	profile.SetGroupVersionKind(kube.PodProfiles.GVK())
 	profile.SetName("0") // the first of all names, which any other profile wins over
 	_ = unstructured.SetNestedField(profile.Object, startTime.String(), "spec", "behavior", behaviour.ProfileKey(miniplanev1.AnnotationStartAfter))
-	setUp := slices.IndexFunc(append(slices.Clone(spec.Steps), scenario.Step{}), func(s scenario.Step) bool {
-		return s.At.Duration > 0 || s.Objects == nil && s.Change == nil && s.Patch == nil || spec.Dump != nil && spec.Dump.Manifests == nil
-	})
+	setUp, applied := 0, sets.New[string]()
+	for ; setUp < len(spec.Steps) && (spec.Dump == nil || spec.Dump.Manifests != nil); setUp++ {
+		step, before := spec.Steps[setUp], len(applied)
+		for _, o := range step.Objects {
+			applied.Insert(o.GetKind() + " " + kube.KeyOf(o).String())
+		}
+		// A change to what is there is no longer set-up, even if its time was left out.
+		if step.At.Duration > 0 || step.Change == nil && (step.Objects == nil || setUp > 0 && len(applied) < before+len(step.Objects)) {
+			break
+		}
+	}
 	return slices.Insert(slices.Clone(spec.Steps), setUp, scenario.Step{Objects: []*unstructured.Unstructured{profile}, Where: "the default start time"})
 }
 
@@ -175,6 +192,13 @@ func (a *actor) moment() Moment {
 func (a *actor) failures() []Verdict {
 	for _, t := range a.underWay {
 		a.judge(t)
+	}
+	for _, group := range a.cluster.Groups.List() {
+		if _, untried := a.untried.Load(group.Name); untried {
+			a.failed = append(a.failed, Verdict{
+				Expectation: "the compared template is used", Why: "nodegroup/" + group.Name + " never made a node from it: add an upgrade step, or apply the group in a step",
+			})
+		}
 	}
 	return append(a.failed, a.outages.unmatched()...)
 }

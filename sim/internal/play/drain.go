@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -77,7 +78,7 @@ type drain struct {
 type turn struct {
 	wasCordoned bool
 	left        []Block
-	// moved is when a pod last left, or the turn began.
+	// moved is when a pod was last leaving, or the turn began.
 	moved time.Duration
 	// over says that the node is empty, or has been given up.
 	over bool
@@ -113,8 +114,12 @@ func (d *drain) advance(ctx context.Context) (finished bool, err error) {
 		if t.left, err = d.evictFrom(ctx, name); err != nil {
 			return false, err
 		}
-		givenUp := len(t.left) >= before && d.GiveUpAfter.Duration > 0 && now-t.moved >= d.GiveUpAfter.Duration
-		if t.over = len(t.left) == 0 || givenUp; t.over || len(t.left) < before {
+		stopping := slices.ContainsFunc(t.left, func(b Block) bool {
+			return podstate.Terminating(b.Pod) && !d.cluster.Now().After(b.Pod.DeletionTimestamp.Time)
+		})
+		moving := stopping || len(t.left) < before
+		givenUp := !moving && d.GiveUpAfter.Duration > 0 && now-t.moved >= d.GiveUpAfter.Duration
+		if t.over = len(t.left) == 0 || givenUp; t.over || moving {
 			t.moved = now
 		}
 		if givenUp {

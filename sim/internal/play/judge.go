@@ -29,6 +29,14 @@ type judge struct {
 	matched, seen bool
 }
 
+// ifAny returns a value, or NaN at a moment when there is nothing to measure it on.
+func ifAny(something bool, value float64) float64 {
+	if !something {
+		return math.NaN()
+	}
+	return value
+}
+
 // measure returns the value, and what it is measured on.
 func (j *judge) measure(now time.Time) (float64, subject) {
 	switch s := j.scope; j.Of {
@@ -39,11 +47,14 @@ func (j *judge) measure(now time.Time) (float64, subject) {
 	case scenario.Cost:
 		return s.cost, somePrice
 	case scenario.UnavailableReplicas:
-		return float64(s.unavailable), someWorkload
+		return ifAny(s.workloads > 0, float64(s.unavailable)), someWorkload
 	case scenario.UnmetCPU:
-		return s.unmet, someLoad
+		return ifAny(s.loaded, s.unmet), someLoad
 	case scenario.CPUUtilization:
-		return 100 * s.used / s.requested, someRequest
+		if s.requested == 0 && j.seen && j.AtLeast != nil { // its pods have stopped, and so use nothing
+			return 0, someRequest
+		}
+		return ifAny(s.requested > 0, 100*s.used/s.requested), someRequest
 	case scenario.TimeAtMaxReplicas:
 		return s.timeAtMax, someAutoscaler
 	default:
@@ -130,7 +141,7 @@ func trouble(pod *corev1.Pod) string {
 	case pod.DeletionTimestamp != nil:
 		return "is terminating on node " + pod.Spec.NodeName
 	case podstate.Ready(pod):
-		return "has died with node " + pod.Spec.NodeName
+		return "is lost with node " + pod.Spec.NodeName
 	case pod.Spec.NodeName == "":
 		var message string
 		if c := podstate.Condition(pod, corev1.PodScheduled); c != nil {
@@ -161,6 +172,8 @@ func (j *judge) verdict(end time.Duration) Verdict {
 		return Verdict{Expectation: j.Name, Why: fmt.Sprintf("it matched nothing %s: there was no %s", when, on)}
 	case !j.seen:
 		return Verdict{Expectation: j.Name, Why: fmt.Sprintf("it matched nothing from %s on: there was no %s", scenario.Format(j.From.Duration), on)}
+	case j.Of == scenario.TimeAtMaxReplicas && j.scope.idleAutoscalers() != nil:
+		return Verdict{Expectation: j.Name, Why: j.scope.idleAutoscalers()[0]}
 	case j.Sometime && !j.met:
 		return Verdict{Expectation: j.Name, At: new(j.Until.Seconds()), Why: fmt.Sprintf("%s had stayed between %s and %s", j.Of, j.format(j.lowest), j.format(j.highest))}
 	case !j.Sometime && j.broken != nil:

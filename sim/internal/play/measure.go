@@ -2,9 +2,11 @@ package play
 
 import (
 	"cmp"
-	"strconv"
+	"maps"
+	"slices"
 	"time"
 
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -26,6 +28,8 @@ type scope struct {
 	// found has the subjects that it has matched so far, and loads the Loads that have selected one of its pods.
 	found sets.Set[subject]
 	loads sets.Set[kube.Key]
+	// autoscalers has, for each that it has matched, why that has yet to work, or "" once it has.
+	autoscalers map[string]string
 	// cost and timeAtMax are sums since the start.
 	cost, timeAtMax float64
 }
@@ -46,8 +50,10 @@ const (
 // measurements are what the objects say at one moment.
 type measurements struct {
 	Sample
-	terminating, restarts, unavailable int
-	pricePerHour                       float64
+	terminating, restarts, workloads, unavailable int
+	pricePerHour                                  float64
+	// unpriced has the group of each node that is free for want of a price.
+	unpriced []string
 	// atMax names a workload that is at its autoscaler's maximum.
 	atMax string
 	// oldestPending and unready are pods that can tell why a bound is broken.
@@ -55,7 +61,7 @@ type measurements struct {
 }
 
 func newScope(narrowed scenario.Scope) *scope {
-	return &scope{Scope: narrowed, found: sets.New[subject](), loads: sets.New[kube.Key]()}
+	return &scope{Scope: narrowed, found: sets.New[subject](), loads: sets.New[kube.Key](), autoscalers: map[string]string{}}
 }
 
 func (s *scope) picks(w view.Workload, set labels.Set) bool {
@@ -75,22 +81,6 @@ func (s *scope) pass(span time.Duration) {
 	if s.atMax != "" {
 		s.timeAtMax += span.Seconds()
 	}
-}
-
-// A census is the cluster's objects at one moment, for all scopes.
-type census struct {
-	*view.Cluster
-	pods      []*corev1.Pod
-	workloads []view.Workload
-	wishes    map[view.Workload]view.Wish
-}
-
-func takeCensus(c *view.Cluster) *census {
-	taken := &census{Cluster: c, pods: c.Pods.List(), wishes: c.Wishes()}
-	for _, pod := range taken.pods {
-		taken.workloads = append(taken.workloads, c.WorkloadOf(pod))
-	}
-	return taken
 }
 
 func (s *scope) count(c *census) {
@@ -147,10 +137,12 @@ func (s *scope) countNodes(c *census) {
 		s.Nodes++
 		if group, ok := c.Groups.Named(node.Labels[miniplanev1.LabelNodeGroup]); ok {
 			s.Groups[group.Name]++
-			if price, err := strconv.ParseFloat(group.Spec.PricePerHour, 64); err == nil { // a node without a price is free
-				s.found.Insert(somePrice)
-				s.pricePerHour += price
-			}
+		}
+		if price, ok := c.prices[node.UID]; ok {
+			s.found.Insert(somePrice)
+			s.pricePerHour += price
+		} else {
+			s.unpriced = append(s.unpriced, cmp.Or(node.Labels[miniplanev1.LabelNodeGroup], node.Name))
 		}
 		if has := placement.ResourcesOf(node.Status.Allocatable); machine.Ready(node) {
 			s.ReadyNodes++
@@ -171,16 +163,47 @@ func (s *scope) countWorkloads(c *census) {
 	for w, wish := range c.wishes {
 		if s.picks(w, wish.Labels) {
 			s.found.Insert(someWorkload)
+			s.workloads++
 			s.unavailable += max(wish.Replicas-serving[w], 0)
 		}
 	}
 	for _, hpa := range c.Autoscalers.List() {
 		w := view.TargetOf(hpa)
-		if wish, exists := c.wishes[w]; exists && s.picks(w, wish.Labels) {
-			s.found.Insert(someAutoscaler)
-			if wish.Replicas >= int(hpa.Spec.MaxReplicas) {
-				s.atMax = w.String()
-			}
+		wish, exists := c.wishes[w]
+		if !s.picks(w, wish.Labels) {
+			continue
+		}
+		s.found.Insert(someAutoscaler)
+		name := view.ShortName(hpa.Namespace, hpa.Name)
+		if why, known := s.autoscalers[name]; !known || why != "" {
+			s.autoscalers[name] = whyIdle(hpa)
+		}
+		if exists && wish.Replicas >= int(hpa.Spec.MaxReplicas) {
+			s.atMax = w.String()
 		}
 	}
+}
+
+// whyIdle says why an autoscaler can't work out any replicas, or returns "".
+func whyIdle(hpa *autoscalingv2.HorizontalPodAutoscaler) string {
+	why := "it was never evaluated"
+	for _, c := range hpa.Status.Conditions {
+		switch {
+		case c.Type == autoscalingv2.ScalingActive && c.Status == corev1.ConditionTrue:
+			return ""
+		case c.Status == corev1.ConditionFalse && c.Type != autoscalingv2.ScalingLimited:
+			why = c.Message
+		}
+	}
+	return why
+}
+
+// idleAutoscalers tells of each that has never worked.
+func (s *scope) idleAutoscalers() (lines []string) {
+	for _, name := range slices.Sorted(maps.Keys(s.autoscalers)) {
+		if why := s.autoscalers[name]; why != "" {
+			lines = append(lines, "the HorizontalPodAutoscaler "+name+" never worked: "+why)
+		}
+	}
+	return lines
 }

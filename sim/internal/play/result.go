@@ -15,12 +15,14 @@ type Result struct {
 
 // Summary covers every moment of a run, not only the samples.
 type Summary struct {
-	Cost           float64 `json:"cost"`
-	NodeHours      float64 `json:"nodeHours"`
-	MostNodes      int     `json:"mostNodes"`
-	MostPods       int     `json:"mostPods"`
-	MostPending    int     `json:"mostPendingPods"`
-	LongestPending float64 `json:"longestPending"`
+	Cost float64 `json:"cost"`
+	// Unpriced has the groups, and the nodes of none, that Cost leaves out although others have a price.
+	Unpriced       []string `json:"unpriced,omitempty"`
+	NodeHours      float64  `json:"nodeHours"`
+	MostNodes      int      `json:"mostNodes"`
+	MostPods       int      `json:"mostPods"`
+	MostPending    int      `json:"mostPendingPods"`
+	LongestPending float64  `json:"longestPending"`
 	// MostUnmetCPU is the most cores that Loads asked for and did not get, and UnmetCPUHours their sum over time.
 	MostUnmetCPU  float64 `json:"mostUnmetCPU"`
 	UnmetCPUHours float64 `json:"unmetCPUHours"`

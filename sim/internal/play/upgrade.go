@@ -28,6 +28,8 @@ type upgrade struct {
 	old, batch, owed []*corev1.Node
 	// known has the names of all the old nodes.
 	known sets.Set[string]
+	// held has the nodes that it keeps from the autoscaler.
+	held []string
 	// stuck says what it last waited for.
 	stuck string
 }
@@ -56,12 +58,13 @@ func (u *upgrade) advance(ctx context.Context) (finished bool, _ error) {
 		return !exists
 	}
 	u.old, u.batch = slices.DeleteFunc(u.old, gone), slices.DeleteFunc(u.batch, gone)
-	if u.stuck = u.awaited(); u.stuck != "" {
-		return false, nil
+	err := u.holdNodes(ctx)
+	if u.stuck = u.awaited(); err != nil || u.stuck != "" {
+		return false, err
 	}
 	if len(u.batch)+len(u.owed) == 0 {
 		if len(u.old) == 0 {
-			return true, nil
+			return true, u.releaseNodes(ctx)
 		}
 		size := min(u.surge+u.unavailable, len(u.old))
 		surge := min(u.surge, size)
@@ -71,6 +74,27 @@ func (u *upgrade) advance(ctx context.Context) (finished bool, _ error) {
 		}
 	}
 	return false, u.retire(ctx)
+}
+
+// holdNodes keeps the autoscaler from taking the surge for nodes to spare.
+func (u *upgrade) holdNodes(ctx context.Context) (err error) {
+	for _, node := range u.cluster.Nodes.By(machine.ByGroup, u.group) {
+		if node.Annotations[machine.AnnotationKeep] != "true" {
+			u.held, err = append(u.held, node.Name), cmp.Or(err, u.annotateKeep(ctx, node.Name, `"true"`))
+		}
+	}
+	return err
+}
+
+func (u *upgrade) releaseNodes(ctx context.Context) (err error) {
+	for _, name := range u.held {
+		err = cmp.Or(err, u.annotateKeep(ctx, name, "null"))
+	}
+	return err
+}
+
+func (u *upgrade) annotateKeep(ctx context.Context, node, value string) error {
+	return kube.IgnoreNotFound(u.patchNode(ctx, node, fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%s}}}`, machine.AnnotationKeep, value)))
 }
 
 // awaited says what is wrong with the new nodes, if anything is.

@@ -19,6 +19,8 @@ import (
 // usage is what the kubelet's meter says of a scope at one moment, in cores.
 type usage struct {
 	unmet float64
+	// loaded says that some Load asks for CPU.
+	loaded bool
 	// used and requested are those of the running pods that have a request.
 	used, requested float64
 }
@@ -76,7 +78,9 @@ func (s *scope) unmetOf(load *miniplanev1.Load, r *reading) float64 {
 			continue
 		}
 		sharers++
-		if picked {
+		if picked && !r.Serving(pod) {
+			unserved++
+		} else if picked {
 			unserved += 1 - ptr.Deref(r.pods[kube.KeyOf(pod)], kubeletapi.PodUsage{}).Served
 		}
 	}
@@ -84,6 +88,7 @@ func (s *scope) unmetOf(load *miniplanev1.Load, r *reading) float64 {
 		return 0
 	}
 	s.found.Insert(someLoad)
+	s.loaded = true
 	demand := behaviour.DemandOf(load, r.Now()).CPU
 	if sharers == 0 {
 		return demand

@@ -37,6 +37,7 @@ type watcher struct {
 	demands     []float64
 	unselecting map[kube.Key]string
 	selecting   sets.Set[types.UID]
+	unpriced    sets.Set[string]
 	// usedHours and requestedHours are in cores.
 	usedHours, requestedHours float64
 
@@ -47,7 +48,7 @@ type watcher struct {
 
 func newWatcher(s *scenario.Scenario, c *view.Cluster) *watcher {
 	w := &watcher{
-		Cluster: c, spec: &s.Spec, whole: newScope(scenario.Scope{}), unselecting: map[kube.Key]string{}, selecting: sets.New[types.UID](),
+		Cluster: c, spec: &s.Spec, whole: newScope(scenario.Scope{}), unselecting: map[kube.Key]string{}, selecting: sets.New[types.UID](), unpriced: sets.New[string](),
 		result: Result{Name: s.Metadata.Name, Duration: s.Spec.Duration.Seconds(), Verdicts: []Verdict{}, Decisions: []Decision{}},
 	}
 	w.scopes = map[string]*scope{"": w.whole}
@@ -127,10 +128,11 @@ func (w *watcher) pass(at time.Duration) {
 // measure brings the scopes up to date, as far as they may be out of it.
 func (w *watcher) measure(changed, sampled bool) {
 	if changed {
-		w.census = takeCensus(w.Cluster)
+		w.census = takeCensus(w.Cluster, cmp.Or(w.census, &census{}))
 		for _, s := range w.scopes {
 			s.count(w.census)
 		}
+		w.unpriced.Insert(w.whole.unpriced...)
 	}
 	if moved := w.followLoads(); changed || moved || sampled {
 		r := takeReading(w.Cluster)
@@ -194,6 +196,12 @@ func (w *watcher) finish() *Result {
 		if step.Load != nil {
 			result.Notes = append(result.Notes, step.Load.Understood...)
 		}
+	}
+	if w.whole.found.Has(somePrice) {
+		result.Summary.Unpriced = sets.List(w.unpriced)
+	}
+	for _, line := range w.whole.idleAutoscalers() {
+		result.Notes = append(result.Notes, "Note: "+line)
 	}
 	for _, j := range w.judges {
 		result.Verdicts = append(result.Verdicts, j.verdict(w.spec.Duration.Duration))

@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -70,7 +71,14 @@ func (a *actor) change(ctx context.Context, change *scenario.Change) error {
 	if err != nil {
 		return err
 	}
-	return a.send(ctx, change.Object, change.Namespace, kube.Request{Method: http.MethodPut, Body: body, ContentType: "application/json", Query: strict})
+	before, _ := a.cluster.Groups.Named(o.GetName())
+	known := a.cluster.Nodes.Len()
+	err = a.send(ctx, change.Object, change.Namespace, kube.Request{Method: http.MethodPut, Body: body, ContentType: "application/json", Query: strict})
+	if after, _ := a.cluster.Groups.Named(o.GetName()); before != nil && after != nil && a.cluster.Nodes.Len() <= known &&
+		!equality.Semantic.DeepEqual(before.Spec.Template, after.Spec.Template) {
+		a.untried.Store(after.Name, true)
+	}
+	return err
 }
 
 // send aims a request at KIND/NAME.

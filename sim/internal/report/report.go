@@ -63,6 +63,9 @@ func summary(results []*play.Result) [][]string {
 	add("", func(r *play.Result) string { return r.Name })
 	add("Duration", func(r *play.Result) string { return clock(r.Duration) })
 	add("Cost", func(r *play.Result) string { return fmt.Sprintf("%.2f", r.Summary.Cost) })
+	if slices.ContainsFunc(results, func(r *play.Result) bool { return len(r.Summary.Unpriced) > 0 }) {
+		add("Free, without a price", func(r *play.Result) string { return phrase.Some(r.Summary.Unpriced) })
+	}
 	add("Node hours", func(r *play.Result) string { return fmt.Sprintf("%.1f", r.Summary.NodeHours) })
 	add("Most nodes", func(r *play.Result) string { return strconv.Itoa(r.Summary.MostNodes) })
 	add("Most pods", func(r *play.Result) string { return strconv.Itoa(r.Summary.MostPods) })

@@ -1,19 +1,25 @@
 package scenario
 
 import (
+	"bytes"
+	"cmp"
+	"encoding/json"
 	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
+	miniplanev1 "github.com/miniplane/miniplane/api/v1"
+	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/internal/runtime/phrase"
 )
 
-// Change replaces one field of an object.
+// Change sets one field of an object. A map is merged with the one that is there, as in a patch.
 type Change struct {
 	Object, Namespace string
 
@@ -50,10 +56,29 @@ func parseField(field string) (keys []string, _ error) {
 
 // Make changes an object, which may be of any kind.
 func (c *Change) Make(o *unstructured.Unstructured) error {
+	before := templateOf(o)
 	if _, err := c.set(o.Object, c.keys); err != nil {
 		return fmt.Errorf("%s of %s cannot be set: %w", c.field, c.Object, err)
 	}
+	// A node of another size keeps what it reserves, or the old allocatable would still decide what fits.
+	after := templateOf(o)
+	for name, allocatable := range after.Allocatable {
+		if old, stated := before.Capacity[name]; stated && allocatable.Equal(before.Allocatable[name]) && !old.Equal(after.Capacity[name]) {
+			allocatable.Add(after.Capacity[name])
+			allocatable.Sub(old)
+			_ = unstructured.SetNestedField(o.Object, allocatable.String(), "spec", "template", "allocatable", string(name)) // it was read from there
+		}
+	}
 	return nil
+}
+
+// templateOf returns that of a NodeGroup, and an empty one for any other object.
+func templateOf(o *unstructured.Unstructured) miniplanev1.NodeTemplate {
+	var group miniplanev1.NodeGroup
+	if text, err := o.MarshalJSON(); err == nil && o.GetKind() == kube.NodeGroups.Name {
+		_ = json.Unmarshal(text, &group) // the cluster says what is wrong with it
+	}
+	return group.Spec.Template
 }
 
 // set returns a part of an object, with the value at the end of some keys.
@@ -64,7 +89,13 @@ func (c *Change) set(part any, keys []string) (_ any, err error) {
 			return c.text, nil
 		}
 		var value any
-		err = utiljson.Unmarshal(c.json, &value)
+		text := c.json
+		if old, ok := part.(map[string]any); ok && bytes.HasPrefix(text, []byte("{")) {
+			if text, err = json.Marshal(old); err == nil {
+				text, err = jsonpatch.MergePatch(text, c.json)
+			}
+		}
+		err = cmp.Or(err, utiljson.Unmarshal(text, &value))
 		return value, err
 	}
 	switch part := part.(type) {

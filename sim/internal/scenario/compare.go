@@ -95,8 +95,7 @@ func (s *Scenario) Variants() (all []*Scenario, _ error) {
 // within returns steps in which the object has the value. If none applies it, it is changed at the start.
 func (c *Change) within(steps []Step, at place) ([]Step, error) {
 	steps, applied := slices.Clone(steps), false
-	word, name, _ := strings.Cut(c.Object, "/")
-	kind := kindOf(word)
+	kind, name, _ := strings.Cut(kindAndName(c.Object), "/")
 	var namespaces []string
 	for i := range steps {
 		steps[i].Objects = slices.Clone(steps[i].Objects)
@@ -114,8 +113,15 @@ func (c *Change) within(steps []Step, at place) ([]Step, error) {
 	if namespaces = slices.Compact(slices.Sorted(slices.Values(namespaces))); len(namespaces) > 1 {
 		return nil, fmt.Errorf("%s is in several namespaces, so say which: %s", c.Object, phrase.Some(namespaces))
 	}
-	if !applied {
-		steps = slices.Insert(steps, 0, Step{Change: c, Where: at.String()})
+	// A patch at the start sets the object up, and must not undo the value.
+	after := 0
+	for i, step := range steps {
+		if p := step.Patch; p != nil && step.At.Duration == 0 && kindAndName(p.Object) == kindAndName(c.Object) && (c.Namespace == "" || c.Namespace == cmp.Or(p.Namespace, metav1.NamespaceDefault)) {
+			after, c.Namespace = i+1, p.Namespace
+		}
+	}
+	if !applied || after > 0 {
+		steps = slices.Insert(steps, after, Step{Change: c, Where: at.String()})
 	}
 	return steps, nil
 }

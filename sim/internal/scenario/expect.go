@@ -28,8 +28,7 @@ func (e *Expectation) complete(at place, duration Duration) error {
 		if checkObject(e.Workload) != nil {
 			return at.in("workload").errorf("workload is %q, and must be KIND/NAME, such as deployment/shop", e.Workload)
 		}
-		kind, name, _ := strings.Cut(e.Workload, "/")
-		e.Workload, e.Namespace = kindOf(kind)+"/"+name, cmp.Or(e.Namespace, metav1.NamespaceDefault)
+		e.Workload, e.Namespace = kindAndName(e.Workload), cmp.Or(e.Namespace, metav1.NamespaceDefault)
 		words = append(words, "of", e.Workload)
 	}
 	if e.Selector.Selector != nil {

@@ -85,15 +85,16 @@ func (u *Upgrade) complete() error {
 	return nil
 }
 
-// kindOf returns the kind, in small letters, that a word stands for on a command line.
-func kindOf(word string) string {
+// kindAndName returns KIND/NAME with the kind in full and in small letters, however a command line may spell it.
+func kindAndName(object string) string {
+	word, name, _ := strings.Cut(object, "/")
 	word, _, _ = strings.Cut(strings.ToLower(word), ".")
 	for _, kind := range apiserver.Kinds() {
 		if word == kind.Plural || slices.Contains(kind.ShortNames, word) {
-			return strings.ToLower(kind.Kind)
+			word = strings.ToLower(kind.Kind)
 		}
 	}
-	return word
+	return word + "/" + name
 }
 
 // asJSON converts a part of the file, with the anchors that it refers to filled in.

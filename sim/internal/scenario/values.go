@@ -81,6 +81,9 @@ func (b *Bound) parse(of Measure) error {
 	if !strings.ContainsAny(text, "eE") {
 		if q, err := resource.ParseQuantity(text); err == nil && q.Sign() >= 0 && q.AsApproximateFloat64() < 1e15 {
 			b.Value = float64(q.MilliValue()) / 1000
+			if of == MemoryRequests && strings.HasSuffix(text, "m") || of != MemoryRequests && q.Format == resource.BinarySI {
+				return fmt.Errorf("%s has the wrong unit for %s: memory is written as 512Mi, and CPU as 500m", text, of)
+			}
 			if of == CPUUtilization && text == b.Text && b.Value > 0 && b.Value < 1 {
 				return fmt.Errorf("%s is in percent: write %g%%, or %s%% if that is meant", of, 100*b.Value, text)
 			}

@@ -14,6 +14,7 @@ import (
 
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
 	"github.com/miniplane/miniplane/internal/model/behaviour"
+	"github.com/miniplane/miniplane/internal/model/netpath"
 	"github.com/miniplane/miniplane/internal/model/podstate"
 	"github.com/miniplane/miniplane/internal/runtime/clock"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
@@ -74,13 +75,13 @@ func (c *Cluster) Elapsed() time.Duration { return c.clock.Since(c.start) }
 func (c *Cluster) StopAt(at time.Duration) { c.clock.At(c.start.Add(at), func() {}) }
 
 // Serving reports whether a pod is given traffic and can answer it. Kubernetes takes almost a minute to
-// learn that a node has died.
+// learn that a node has died, or is cut off.
 func (c *Cluster) Serving(pod *corev1.Pod) bool {
 	if !podstate.InService(pod) {
 		return false
 	}
 	node, ok := c.Nodes.Named(pod.Spec.NodeName)
-	return ok && behaviour.Fault(node) != miniplanev1.FaultDown
+	return ok && !netpath.Unreachable(node) && behaviour.Fault(node) != miniplanev1.FaultNotReady
 }
 
 // Selected returns the pods of a namespace that a selector picks.

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/miniplane/miniplane/internal/model/behaviour"
@@ -38,6 +39,10 @@ func (f *follower) exposure(w view.Workload, before *standing) Cause {
 		return Cause{"all nodes are in one zone", "add nodes in other zones, and " + spreadOver(topic)}
 	case w.Kind == view.Pod:
 		return Cause{"it is a pod without a controller, so nothing replaces it", "have a Deployment or a StatefulSet run it"}
+	case w.Kind == service:
+		return Cause{"it leads to only some pods of a workload, by a label that nothing here would move to another", "see how long the real failover takes"}
+	case w.Kind == view.DaemonSet:
+		return Cause{"it runs on those nodes alone", "have it select nodes in several zones"}
 	case w.Kind == view.Static:
 		return Cause{"it runs from a file on those nodes alone", "run it on nodes in three zones"}
 	case len(before.serving) == 1 && before.wanted > 1:
@@ -78,9 +83,12 @@ func explain[T kube.Object](ctx context.Context, t *tally, kind kube.Kind[T], na
 	return t.options.Explain(ctx, t.Client, kind.GroupVersionResource, kind.Name, kube.Key{Namespace: namespace, Name: name})
 }
 
-// explainBlock says why a pod was not evicted.
-func (t *tally) explainBlock(ctx context.Context, block play.Block) ([]Cause, error) {
-	switch budgets := t.budgetsOf(block.Pod); {
+// explainBlock says why a pod was not evicted. If the drain itself has spent its budget, the fault is with the replacement.
+func (f *follower) explainBlock(ctx context.Context, block play.Block, budgets []*policyv1.PodDisruptionBudget, spent bool) ([]Cause, error) {
+	switch t, w := f.tally, f.WorkloadOf(block.Pod); {
+	case spent:
+		causes, err := t.explain(ctx, w, f.standing(w))
+		return append(causes, Cause{Text: "its budget waits for a pod that was evicted to be replaced"}), err
 	case podstate.Terminating(block.Pod):
 		return explain(ctx, t, kube.Pods, block.Pod.Namespace, block.Pod.Name)
 	case len(budgets) > 1:

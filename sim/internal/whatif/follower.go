@@ -16,6 +16,7 @@ import (
 
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
 	"github.com/miniplane/miniplane/internal/model/machine"
+	"github.com/miniplane/miniplane/internal/model/podstate"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/sim/internal/play"
 	"github.com/miniplane/miniplane/sim/internal/view"
@@ -26,7 +27,9 @@ type follower struct {
 	*tally
 	before, now map[view.Workload]*standing
 	guards      []guard
-	zoneOf      map[string]string
+	// lenient has the budgets that allowed an eviction to begin with.
+	lenient sets.Set[types.UID]
+	zoneOf  map[string]string
 	// unwell has the nodes that were not Ready to begin with, which no drain can empty.
 	unwell sets.Set[string]
 
@@ -77,7 +80,7 @@ func (f *follower) look(ctx context.Context, m play.Moment) (enough bool, err er
 }
 
 func (f *follower) begin() {
-	f.began = f.Now()
+	f.began, f.lenient = f.Now(), sets.New[types.UID]()
 	f.before, f.zoneOf, f.unwell, f.judged = f.standings(), map[string]string{}, sets.New[string](), sets.New[types.UID]()
 	for _, node := range f.Nodes.List() {
 		if !machine.Ready(node) {
@@ -87,19 +90,25 @@ func (f *follower) begin() {
 		}
 	}
 	for _, budget := range f.budgets.List() {
+		if budget.Status.DisruptionsAllowed > 0 {
+			f.lenient.Insert(budget.UID)
+		}
 		if pods, serving := f.guarded(budget); serving > 0 {
 			f.guards = append(f.guards, guard{budget, f.WorkloadOf(pods[0]), min(int(budget.Status.DesiredHealthy), serving)})
 		}
 	}
 }
 
-// standing returns how a workload is now. One that nothing replaces may have gone altogether.
-func (f *follower) standing(w view.Workload) *standing { return cmp.Or(f.now[w], &standing{}) }
+// standing returns how a workload is now. It may have gone altogether, or want no pods.
+func (f *follower) standing(w view.Workload) *standing {
+	return cmp.Or(f.now[w], &standing{replaced: f.before[w] != nil && f.before[w].replaced})
+}
 
 // lacks returns how many of the pods that served a workload has lost, and still wants.
 func (f *follower) lacks(w view.Workload) int {
 	had, now := len(f.before[w].serving), f.standing(w)
-	if f.before[w].replaced {
+	// A DaemonSet wants no pod on a lost node, but its Service does.
+	if f.before[w].replaced && (w.Kind != view.DaemonSet || len(now.serving) > 0) {
 		had = min(had, now.wanted)
 	}
 	return max(had-len(now.serving), 0)
@@ -116,10 +125,10 @@ func (f *follower) followWorkloads() {
 		switch key := (findingKey{workload: w, effect: Down}); {
 		case len(f.standing(w).serving) == 0 && !inTurn && !before.mayEnd:
 			if f.found[key] == nil {
-				f.find(key, f.exposure(w, before))
+				f.find(key, f.exposure(w, before)).selector = before.selector
 			}
 			f.open = append(f.open, f.found[key])
-		case before.foreign(w):
+		case before.foreign(w) && w.Kind != service:
 			finding := f.find(findingKey{workload: w, effect: NotReplaced}, foreignOwner)
 			finding.had, f.open = len(before.serving), append(f.open, finding)
 		}
@@ -178,12 +187,14 @@ func (f *follower) followBlocks(ctx context.Context, blocked []play.Block) error
 	for _, block := range blocked {
 		w := f.WorkloadOf(block.Pod)
 		key := findingKey{workload: w, effect: BlocksDrain}
+		budgets := f.budgetsOf(block.Pod)
+		spent := len(budgets) == 1 && !podstate.Terminating(block.Pod) && f.lenient.Has(budgets[0].UID)
 		// A budget that waits for a pod which its operator would have made is no obstacle in the real cluster.
-		if before := f.before[w]; f.unwell.Has(block.Pod.Spec.NodeName) || before != nil && before.foreign(w) && f.lacks(w) > 0 {
+		if before := f.before[w]; f.unwell.Has(block.Pod.Spec.NodeName) || spent && before != nil && before.foreign(w) {
 			continue
 		}
 		if f.found[key] == nil {
-			causes, err := f.explainBlock(ctx, block)
+			causes, err := f.explainBlock(ctx, block, budgets, spent)
 			if err != nil {
 				return err
 			}

@@ -100,7 +100,7 @@ type Finding struct {
 	Scenario string `json:"scenario,omitempty"`
 
 	question *Question
-	// selector is the budget's, and had the number of pods that served before.
+	// selector is the budget's or the Service's, and had the number of pods that served before.
 	selector string
 	had      int
 }

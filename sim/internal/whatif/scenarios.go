@@ -84,9 +84,12 @@ func (o *Options) scenario(q *Question, f *Finding, from string) ([]byte, error)
 	}
 	if f != nil && f.Effect != BlocksDrain {
 		e := expectation{Of: scenario.ServingPods, Namespace: f.Namespace, Workload: f.Object(), From: begin}
+		if f.Effect == BelowBudget || f.Kind == service {
+			e.Workload, e.Selector = "", f.selector
+		}
 		switch f.Effect {
 		case BelowBudget:
-			e.Name, e.Workload, e.Selector, e.AtLeast = "the budget "+f.Budget+" is kept", "", f.selector, f.Needed
+			e.Name, e.AtLeast = "the budget "+f.Budget+" is kept", f.Needed
 		case NoRoom:
 			e.Name, e.Of, e.AtMost = "the pods of "+f.Workload.String()+" find room", scenario.PendingTime, scenario.Format(roomWait/2)
 		case NotReplaced:

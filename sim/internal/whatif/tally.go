@@ -5,10 +5,12 @@ import (
 	"slices"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/miniplane/miniplane/internal/model/placement"
 	"github.com/miniplane/miniplane/internal/model/podstate"
@@ -24,7 +26,9 @@ type tally struct {
 	budgets  *kube.Cache[*policyv1.PodDisruptionBudget]
 	services *kube.Cache[*corev1.Service]
 	objects  placement.Objects
-	found    map[findingKey]*Finding
+	// roles has the Services that addRoleServices has ever added.
+	roles sets.Set[view.Workload]
+	found map[findingKey]*Finding
 }
 
 type findingKey struct {
@@ -36,7 +40,7 @@ type findingKey struct {
 func newTally(c *view.Cluster, o *Options, q *Question) *tally {
 	c.StopAt(o.begin() - time.Second)
 	return &tally{
-		Cluster: c, options: o, question: q, found: map[findingKey]*Finding{},
+		Cluster: c, options: o, question: q, found: map[findingKey]*Finding{}, roles: sets.New[view.Workload](),
 		budgets: view.Follow(c, kube.PodDisruptionBudgets), services: kube.CacheOf(c.Caches, kube.Services), objects: placement.Cached(c.Caches),
 	}
 }
@@ -58,6 +62,8 @@ type standing struct {
 	replaced bool
 	// mayEnd says that its pods are not restarted, so that only its operator knows if they must stay up.
 	mayEnd bool
+	// selector is that of a Service.
+	selector string
 }
 
 // foreign reports whether it has an owner that we don't run.
@@ -70,7 +76,7 @@ func (s *standing) foreign(w view.Workload) bool {
 func (t *tally) standings() map[view.Workload]*standing {
 	all, wishes := map[view.Workload]*standing{}, t.Wishes()
 	for w, wish := range wishes {
-		if wish.Replicas > 0 && (w.Kind != view.DaemonSet || t.behindService(w.Namespace, wish.Labels)) {
+		if wish.Replicas > 0 && (w.Kind != view.DaemonSet || len(t.servicesOf(w.Namespace, wish.Labels)) > 0) {
 			all[w] = &standing{wanted: wish.Replicas, replaced: true}
 		}
 	}
@@ -93,12 +99,32 @@ func (t *tally) standings() map[view.Workload]*standing {
 			s.waiting = append(s.waiting, pod)
 		}
 	}
+	t.addRoleServices(all)
 	return all
 }
 
-func (t *tally) behindService(namespace string, set labels.Set) bool {
-	return slices.ContainsFunc(t.services.InNamespace(namespace), func(service *corev1.Service) bool {
-		return len(service.Spec.Selector) > 0 && labels.SelectorFromSet(service.Spec.Selector).Matches(set)
+// service is the kind of a Service that stands for itself, as a workload does.
+const service = "service"
+
+// addRoleServices adds the Services that lead to only some of a workload's pods, such as a database's primary. One
+// that is for a single member of a StatefulSet is meant to go down with it.
+func (t *tally) addRoleServices(all map[view.Workload]*standing) {
+	for _, s := range t.services.List() {
+		if set := labels.Set(s.Spec.Selector); len(set) > 0 && !set.Has(appsv1.StatefulSetPodNameLabel) && !set.Has(appsv1.PodIndexLabel) {
+			pods := slices.DeleteFunc(t.Pods.Select(s.Namespace, set.AsSelector()), func(pod *corev1.Pod) bool { return !t.Serving(pod) })
+			key := view.Workload{Namespace: s.Namespace, Kind: service, Name: s.Name}
+			if len(pods) > 0 && (t.roles.Has(key) || all[t.WorkloadOf(pods[0])] != nil && len(pods) < len(all[t.WorkloadOf(pods[0])].serving)) {
+				t.roles.Insert(key)
+				all[key] = &standing{serving: pods, selector: set.String()}
+			}
+		}
+	}
+}
+
+// servicesOf returns the Services that lead to pods with some labels.
+func (t *tally) servicesOf(namespace string, set labels.Set) []*corev1.Service {
+	return slices.DeleteFunc(t.services.InNamespace(namespace), func(s *corev1.Service) bool {
+		return len(s.Spec.Selector) == 0 || !labels.SelectorFromValidatedSet(s.Spec.Selector).Matches(set)
 	})
 }
 

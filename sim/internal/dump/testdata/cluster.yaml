@@ -35,6 +35,7 @@ items:
       spec: &web
         serviceAccountName: web
         priorityClassName: gold
+        securityContext: {sysctls: [{name: net.ipv4.ip_forward, value: "1"}]}
         containers:
         - name: web
           image: busybox
@@ -56,12 +57,12 @@ items:
   metadata: &webPod
     {name: web-theirs-1, namespace: shop, uid: web-1, creationTimestamp: *old, labels: *webLabels,
      ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: web-theirs, uid: web-theirs, controller: true}]}
-  spec: {<<: *web, nodeName: ip-a}
+  spec: {<<: *web, nodeName: ip-a, securityContext: &admitted {runAsUser: 1234, sysctls: [{name: net.ipv4.ip_forward, value: "1"}]}}
   status: &running {phase: Running, podIP: "***HIDDEN***", conditions: [{type: Ready, status: "True", lastTransitionTime: *old}]}
 - apiVersion: v1
   kind: Pod
   metadata: {<<: *webPod, name: web-theirs-2, uid: web-2}
-  spec: {<<: *web, nodeName: ip-b}
+  spec: {<<: *web, nodeName: ip-b, securityContext: *admitted}
   status: *running
 - apiVersion: v1
   kind: Pod
@@ -107,6 +108,11 @@ items:
     {name: report-x, namespace: shop, uid: report-x, creationTimestamp: *old, ownerReferences: [{apiVersion: batch/v1, kind: Job, name: report, uid: report, controller: true}]}
   spec: {nodeName: ip-b, restartPolicy: Never, containers: *plain}
   status: *running
+- apiVersion: v1
+  kind: Pod
+  metadata: {name: waiting, namespace: shop, uid: waiting, creationTimestamp: *old}
+  spec: {containers: *plain}
+  status: {phase: Pending, conditions: [{type: PodScheduled, status: "False", reason: Unschedulable, message: exceed max volume count}]}
 - apiVersion: batch/v1beta1
   kind: CronJob
   metadata: {name: often, namespace: shop, uid: often}
@@ -126,7 +132,7 @@ items:
 - apiVersion: admissionregistration.k8s.io/v1
   kind: MutatingWebhookConfiguration
   metadata: {name: inject, uid: inject}
-  webhooks: [{name: inject.example.com, clientConfig: {url: "https://127.0.0.1:1/"}, rules: [{operations: ["*"], apiGroups: ["*"], apiVersions: ["*"], resources: ["*"]}]}]
+  webhooks: [{name: inject.example.com, clientConfig: {service: {namespace: shop, name: web}}, rules: [{operations: ["*"], apiGroups: ["*"], apiVersions: ["*"], resources: ["*"]}]}]
 - apiVersion: metrics.k8s.io/v1beta1
   kind: PodMetrics
   metadata: {name: web-theirs-1, namespace: shop}

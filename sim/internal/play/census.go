@@ -1,0 +1,42 @@
+package play
+
+import (
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	miniplanev1 "github.com/miniplane/miniplane/api/v1"
+	"github.com/miniplane/miniplane/sim/internal/view"
+)
+
+// A census is the cluster's objects at one moment, for all scopes.
+type census struct {
+	*view.Cluster
+	pods      []*corev1.Pod
+	workloads []view.Workload
+	wishes    map[view.Workload]view.Wish
+	prices    map[types.UID]float64
+}
+
+func takeCensus(c *view.Cluster, last *census) *census {
+	taken := &census{Cluster: c, pods: c.Pods.List(), wishes: c.Wishes(), prices: map[types.UID]float64{}}
+	for _, node := range c.Nodes.List() {
+		group, ok := c.Groups.Named(node.Labels[miniplanev1.LabelNodeGroup])
+		if !ok {
+			continue
+		}
+		// A group's new price is for its new size, which a node that has yet to be replaced does not have.
+		size := group.Spec.Template.Capacity
+		outdated := !size.Cpu().IsZero() && !size.Cpu().Equal(*node.Status.Capacity.Cpu()) || !size.Memory().IsZero() && !size.Memory().Equal(*node.Status.Capacity.Memory())
+		if old, priced := last.prices[node.UID]; priced && outdated {
+			taken.prices[node.UID] = old
+		} else if price, err := strconv.ParseFloat(group.Spec.PricePerHour, 64); err == nil {
+			taken.prices[node.UID] = price
+		}
+	}
+	for _, pod := range taken.pods {
+		taken.workloads = append(taken.workloads, c.WorkloadOf(pod))
+	}
+	return taken
+}
