@@ -3,6 +3,7 @@ package apiserver
 import (
 	"context"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -49,6 +50,11 @@ func (k Kind) Stored(o kube.Object) (_ kube.Object, err error) {
 	k.declared.Stored().Trim(o)
 	o.GetObjectKind().SetGroupVersionKind(k.declared.Stored().GVK())
 	return o, nil
+}
+
+// CheckNew returns the error that creating an object in its stored form would get, admission aside.
+func (k Kind) CheckNew(o kube.Object, now time.Time) error {
+	return registry.CheckNew(k.declared.Stored(), o, now)
 }
 
 // ItemOf encodes an object that is in its stored form, or a custom one.

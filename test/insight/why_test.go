@@ -118,7 +118,7 @@ func TestABlockedDrainIsFollowedToItsBudget(t *testing.T) {
 	c := given(t, app.As("Deployment"), app.Budget("minAvailable: 1"))
 	node := testkit.List(c, kube.Pods, "default", "")[0].Spec.NodeName
 	testkit.Edit(c, kube.Nodes, "", node, func(n *corev1.Node) { n.Spec.Unschedulable = true })
-	says(c, kube.Nodes, "/"+node, "1 pods left to drain", "can't be evicted", "poddisruptionbudget/web needs 1 healthy pod, and has 1")
+	says(c, kube.Nodes, "/"+node, "1 pod left to drain", "can't be evicted", "poddisruptionbudget/web needs 1 healthy pod, and has 1")
 }
 
 func TestMissingPodsAreFollowedToAQuota(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"strconv"
+	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -31,6 +32,14 @@ func (r *Registry) Create(ctx context.Context, op Op, o resource.Object) (Result
 			return result, StoreError(err)
 		}
 	}
+}
+
+// CheckNew returns the error that creating o would get from its kind's own rules. It leaves o as it is.
+func CheckNew(res *resource.Resource, o resource.Object, now time.Time) error {
+	o = o.DeepCopyObject().(resource.Object)
+	o.SetUID(uuid.NewUUID())
+	res.PrepareCreate(o, now)
+	return validateNew(res, o)
 }
 
 var errNameTaken = errors.New("the name is taken")

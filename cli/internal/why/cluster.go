@@ -59,7 +59,7 @@ func (q *inquiry) node(node *corev1.Node) Finding {
 	pods := slices.DeleteFunc(list(q, kube.Pods, "", metav1.ListOptions{FieldSelector: "spec.nodeName=" + node.Name}), func(pod *corev1.Pod) bool {
 		return podstate.OfItsNode(pod) || podstate.Terminal(pod)
 	})
-	finding := found("node/%s is cordoned, with %d pods left to drain", node.Name, len(pods))
+	finding := found("node/%s is cordoned, with %s left to drain", node.Name, phrase.Count(len(pods), "pod"))
 	finding.Healthy = len(pods) == 0
 	if finding.Healthy {
 		return finding
@@ -85,7 +85,7 @@ func (q *inquiry) node(node *corev1.Node) Finding {
 
 func budget(b *policyv1.PodDisruptionBudget) Finding {
 	if allowed := b.Status.DisruptionsAllowed; allowed > 0 {
-		return healthy("poddisruptionbudget/%s allows %d evictions", b.Name, allowed)
+		return healthy("poddisruptionbudget/%s allows %s", b.Name, phrase.Count(int(allowed), "eviction"))
 	}
 	if b.Status.ExpectedPods == 0 && b.Status.CurrentHealthy == 0 && b.Status.ObservedGeneration == b.Generation && b.Status.DesiredHealthy == 0 {
 		return healthy("poddisruptionbudget/%s has no pods to protect", b.Name)

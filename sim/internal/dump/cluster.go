@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 	metricsv1beta1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 
 	"github.com/miniplane/miniplane/internal/runtime/kube"
@@ -28,7 +29,9 @@ type cluster struct {
 	objects map[schema.GroupKind]map[kube.Key]kube.Object
 	// written has the JSON of the objects that no apiserver has stored.
 	written map[kube.Object][]byte
-	usage   map[kube.Key]*metricsv1beta1.PodMetrics
+	// shadowed are those of them that gave way to a stored one of their name.
+	shadowed sets.Set[identity]
+	usage    map[kube.Key]*metricsv1beta1.PodMetrics
 	// unknown says of each object that was written by hand that its kind does not exist.
 	unknown []string
 	count   int
@@ -50,7 +53,7 @@ type identity struct {
 func newCluster() *cluster {
 	return &cluster{
 		kinds: newKindTable(), objects: map[schema.GroupKind]map[kube.Key]kube.Object{}, written: map[kube.Object][]byte{},
-		usage: map[kube.Key]*metricsv1beta1.PodMetrics{}, plurals: map[schema.GroupKind]string{},
+		usage: map[kube.Key]*metricsv1beta1.PodMetrics{}, plurals: map[schema.GroupKind]string{}, shadowed: sets.New[identity](),
 	}
 }
 

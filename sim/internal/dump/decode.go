@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"sigs.k8s.io/yaml"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,6 +21,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	metricsv1beta1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
+	"sigs.k8s.io/yaml"
 
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
 	"github.com/miniplane/miniplane/apiserver"
@@ -214,7 +214,10 @@ func (c *cluster) keep(o kube.Object, data []byte) error {
 		if _, node := o.(*corev1.Node); node && o.GetUID() != other.GetUID() && o.GetUID() != "" && other.GetUID() != "" {
 			return errors.New("two nodes have that name: their names are redacted, or these are the dumps of two clusters")
 		}
-		if versionOf(other) >= versionOf(o) {
+		if handWritten != (c.written[other] != nil) {
+			c.shadowed.Insert(identityOf(o))
+		}
+		if handWritten || c.written[other] == nil && versionOf(other) >= versionOf(o) {
 			return nil
 		}
 	}

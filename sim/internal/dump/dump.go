@@ -124,6 +124,7 @@ func (c *cluster) checkUnmixed() error {
 
 // mend is the list of what is done to a dump, in order.
 func (c *cluster) mend() error {
+	c.vetWritten()
 	if err := cmp.Or(c.checkUnmixed(), c.prepareNodes()); err != nil {
 		return err
 	}

@@ -164,6 +164,29 @@ func TestWhatCannotBeReadRightIsRefused(t *testing.T) {
 	}
 }
 
+func TestAManifestBesideADumpIsVetted(t *testing.T) {
+	text := string(must(os.ReadFile(fixture)))
+	const budget = "{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: web, namespace: shop}, spec: {%s}}"
+	alone := must(Read(t.Context(), fixture, nil))
+	for doubt, added := range map[string]string{
+		"cannot be both set":                fmt.Sprintf(budget, "minAvailable: 1, maxUnavailable: 1"),
+		`unknown field "spec.minavailable"`: fmt.Sprintf(budget, "minavailable: 1"),
+		"there as a manifest too":           "{apiVersion: apps/v1, kind: Deployment, metadata: {name: web, namespace: shop}, spec: {replicas: 9}}",
+	} {
+		for _, name := range []string{"a.yaml", "z.yaml"} {
+			d := must(Read(t.Context(), files{"dump.yaml": text, name: added}.folder(t), nil))
+			if doubts := strings.Join(d.Doubts, "\n"); !strings.Contains(doubts, doubt) || !reflect.DeepEqual(d.items, alone.items) {
+				t.Errorf("%s is taken, or left out without %q:\n%s", added, doubt, doubts)
+			}
+		}
+	}
+	valid := fmt.Sprintf(budget, "minAvailable: 1") + "\n---\n" + string(must(os.ReadFile("../../../examples/dump/shop.yaml")))
+	d := must(Read(t.Context(), files{"dump.yaml": text, "more.yaml": valid}.folder(t), nil))
+	if doubts := strings.Join(d.Doubts, "\n"); strings.Contains(doubts, "left out") || len(d.items) <= len(alone.items) {
+		t.Errorf("valid manifests are left out:\n%s", doubts)
+	}
+}
+
 func TestAnArchiveLeadsNowhere(t *testing.T) {
 	const stray = `{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "stray"}}`
 	outside, f := filepath.Join(files{"node.json": stray}.folder(t), "node.json"), bundle()
