@@ -20,6 +20,9 @@ import (
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
 )
 
+// DefaultMilliCPU is what a container uses of which nothing else is said.
+const DefaultMilliCPU = 1
+
 // Container is what a simulated container does. The zero value starts at once and runs for ever.
 type Container struct {
 	StartAfter, ReadyAfter time.Duration

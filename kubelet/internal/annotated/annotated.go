@@ -19,8 +19,7 @@ import (
 
 const (
 	// defaultRunFor is how long a container lasts if it is meant to end and has no run-for.
-	defaultRunFor   = time.Second
-	defaultMilliCPU = 1
+	defaultRunFor = time.Second
 	// DefaultMemory is what a container uses of which nothing else is said.
 	DefaultMemory = 8 << 20
 
@@ -113,7 +112,7 @@ func (p *Process) Usage(memoryLimit int64) (milliCPU, memory int64) {
 	if memoryLimit > 0 {
 		memory = min(memory, memoryLimit) // only an annotation or a Load may get a container killed
 	}
-	return ptr.Deref(p.Behaviour.MilliCPU, defaultMilliCPU), ptr.Deref(p.Behaviour.Memory, memory)
+	return ptr.Deref(p.Behaviour.MilliCPU, behaviour.DefaultMilliCPU), ptr.Deref(p.Behaviour.Memory, memory)
 }
 
 // Terminate sends SIGTERM.

@@ -17,6 +17,7 @@ import (
 
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/internal/runtime/phrase"
+	"github.com/miniplane/miniplane/sim/internal/dumpfile"
 )
 
 // The headings of an account, in order.
@@ -93,8 +94,11 @@ func (c *cluster) census(files int) string {
 }
 
 // lacks names the kinds that bear on an answer, and that the dump may not have asked for.
-func (c *cluster) lacks(listed sets.Set[string]) (doubts []string) {
-	if budgets := kube.PodDisruptionBudgets; !listed.Has(budgets.Name) && len(all(c, budgets)) == 0 {
+func (c *cluster) lacks(files *dumpfile.Reader) (doubts []string) {
+	if len(files.Gaps) > 0 {
+		doubts = append(doubts, phrase.Printable("The dump is incomplete, so workloads and rules may be missing. It has an error, nothing or only a part in: "+phrase.Some(slices.Sorted(slices.Values(files.Gaps)))))
+	}
+	if budgets := kube.PodDisruptionBudgets; !files.Listed.Has(budgets.Name) && len(all(c, budgets)) == 0 {
 		doubts = append(doubts, "The dump has no PodDisruptionBudgets. If the cluster has some, they may block a drain.")
 	}
 	if slices.ContainsFunc(c.pods, func(pod *corev1.Pod) bool {

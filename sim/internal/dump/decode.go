@@ -47,7 +47,7 @@ func (c *cluster) decode(item dumpfile.Item) error {
 		if why == wouldCall {
 			c.doubtWebhooks(item.JSON)
 		}
-		if !builtIn && item.APIVersion+item.Kind != "" && meta.UID == "" {
+		if !builtIn && item.APIVersion+item.Kind != "" && meta.UID == "" && !slices.Contains(neverStored, item.Kind) {
 			c.mu.Lock()
 			defer c.mu.Unlock()
 			c.unknown = append(c.unknown, fmt.Sprintf("%s: %s: Kubernetes has no kind %q in %q", item.File, meta.Name, item.Kind, item.APIVersion))

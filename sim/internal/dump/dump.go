@@ -39,6 +39,9 @@ type Dump struct {
 	HasNodes bool
 	// Measured says that it tells what pods use.
 	Measured bool
+	// Unreplaced has the pods that are meant to keep running, and that nothing here would make again. Each has
+	// only its name, its owner, and the labels that all of that owner's pods have.
+	Unreplaced []*corev1.Pod
 
 	items []apiserver.DumpItem
 	// placed has the node of each pod.
@@ -85,11 +88,12 @@ func (c *cluster) prepare(files *dumpfile.Reader) (d *Dump, err error) {
 	d = &Dump{Time: c.now, Measured: len(c.usage)+len(all(c, kube.Loads)) > 0, placed: map[types.UID]placed{}}
 	read := c.census(files.Files)
 	if c.isRunning() {
-		d.Doubts = c.lacks(files.Listed)
+		d.Doubts = c.lacks(files)
 		err = c.mend()
 		if err == nil {
 			d.items, err = c.encode()
 		}
+		d.Unreplaced = c.unreplaced()
 		for _, pod := range c.pods {
 			d.placed[pod.UID] = placed{kube.KeyOf(pod), pod.Spec.NodeName}
 		}
@@ -142,6 +146,7 @@ func (c *cluster) mend() error {
 	c.holdWaitingPods()
 	c.stillTimers()
 	c.pinForeignBudgets()
+	c.keepTroubles()
 	c.addProfiles()
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/miniplane/miniplane/apiserver"
 )
@@ -18,11 +19,14 @@ type kindTable struct {
 	// byName has them by their name, and byWord by what their files and folders are called.
 	byName, byWord map[string]apiserver.Kind
 	autoscalerV1   apiserver.Kind
+	served         sets.Set[schema.GroupVersionKind]
 }
 
 func newKindTable() kindTable {
 	t := kindTable{stored: map[schema.GroupKind]apiserver.Kind{}, byName: map[string]apiserver.Kind{}, byWord: map[string]apiserver.Kind{}}
+	t.served = sets.New[schema.GroupVersionKind]()
 	for _, kind := range apiserver.Kinds() {
+		t.served.Insert(kind.GVK())
 		if _, taken := t.byName[kind.Kind]; taken {
 			if kind.GroupVersion() == autoscalingv1.SchemeGroupVersion {
 				t.autoscalerV1 = kind
@@ -80,6 +84,9 @@ var unwanted = map[string]string{
 	"VolumeAttachment": ofThePast, "VerticalPodAutoscalerCheckpoint": ofThePast,
 	"Lease": madeAnew, "IPAddress": madeAnew, "ServiceCIDR": madeAnew,
 }
+
+// neverStored are the kinds that a cluster lists without a UID.
+var neverStored = []string{"ComponentStatus", "NodeMetrics"}
 
 // otherShape reports whether an older version of a kind has fields that today's lacks.
 func otherShape(kind apiserver.Kind, apiVersion string) bool {

@@ -13,6 +13,7 @@ import (
 
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
 	"github.com/miniplane/miniplane/internal/model/machine"
+	"github.com/miniplane/miniplane/internal/model/podstate"
 	"github.com/miniplane/miniplane/internal/model/quota"
 	"github.com/miniplane/miniplane/internal/protocol/kubeletapi"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
@@ -94,6 +95,7 @@ func (c *cluster) standInForNodes() {
 		}
 	}
 	for name, pods := range missing {
+		pods = slices.DeleteFunc(pods, podstate.Terminal)
 		size := corev1.ResourceList{corev1.ResourceCPU: {}, corev1.ResourceMemory: {}, corev1.ResourcePods: *resource.NewQuantity(int64(len(pods)), resource.DecimalSI)}
 		node := &corev1.Node{ObjectMeta: named("", name), Status: corev1.NodeStatus{Allocatable: size}}
 		for _, pod := range pods {

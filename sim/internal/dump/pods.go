@@ -45,6 +45,27 @@ func (c *cluster) preparePods() {
 	}
 }
 
+func (c *cluster) unreplaced() (pods []*corev1.Pod) {
+	owners := map[identity][]*corev1.Pod{}
+	for _, pod := range active(c.pods) {
+		if pod.Spec.RestartPolicy != corev1.RestartPolicyAlways || podstate.Mirror(pod) || podstate.OfBuiltInWorkload(pod) {
+			continue
+		}
+		owner := identityOf(pod)
+		if ref := metav1.GetControllerOfNoCopy(pod); ref != nil {
+			owner = c.ownerOf(pod.Namespace, ref)
+		}
+		owners[owner] = append(owners[owner], pod)
+	}
+	for _, owned := range owners {
+		shared := common(owned, (*corev1.Pod).GetLabels)
+		for _, pod := range owned {
+			pods = append(pods, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, OwnerReferences: pod.OwnerReferences, Labels: shared}})
+		}
+	}
+	return pods
+}
+
 // well reports whether a pod is Ready, with all of its containers running.
 func well(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodRunning && podstate.Ready(pod) &&

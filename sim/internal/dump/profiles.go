@@ -1,13 +1,10 @@
 package dump
 
 import (
-	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -30,7 +27,7 @@ func (c *cluster) ignoreCommands() {
 // addProfile says how the containers of a name behave in a workload's pods, and in those that replace them.
 func (c *cluster) addProfile(w workload, container string, annotations map[string]string) {
 	id := identityOf(w)
-	id.key.Name += "/" + container + "/" + strings.Join(slices.Sorted(maps.Keys(annotations)), ",")
+	id.key.Name += "/" + metav1.FormatLabelSelector(*w.selector) + "/" + container + "/" + strings.Join(slices.Sorted(maps.Keys(annotations)), ",")
 	profile := &miniplanev1.PodProfile{ObjectMeta: named("", profilePrefix+"-"+string(id.uid())), Spec: miniplanev1.PodProfileSpec{
 		Match: miniplanev1.ProfileMatch{Namespaces: []string{w.GetNamespace()}, Selector: *w.selector, Containers: []string{container}}, Behavior: map[string]string{},
 	}}
@@ -40,7 +37,7 @@ func (c *cluster) addProfile(w workload, container string, annotations map[strin
 	add(c, kube.PodProfiles, profile)
 }
 
-// addProfiles has containers use what they did, and has those that replace broken ones be broken too.
+// addProfiles has containers use what they did.
 func (c *cluster) addProfiles() {
 	c.ignoreCommands()
 	// A dump of miniplane that has Loads says already what is used.
@@ -61,16 +58,6 @@ func (c *cluster) addProfiles() {
 			continue
 		}
 		pods := active(c.owned[identityOf(w)])
-		if len(pods) > 0 && !slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return !failing(pod) }) {
-			c.addProfile(w, pods[0].Spec.Containers[0].Name, map[string]string{miniplanev1.AnnotationReady: "false"})
-		}
-		if refusal := refusalOf(w); refusal != "" {
-			c.doubt(fmt.Sprintf("The pods that %s lacks were refused: %s", nameOf(w), refusal))
-			if len(pods) == 0 && len(w.template.Spec.Containers) > 0 {
-				c.addProfile(w, w.template.Spec.Containers[0].Name, map[string]string{miniplanev1.AnnotationReady: "false"})
-				c.account.change("kept down by pods that are never Ready, as it could make none", w)
-			}
-		}
 		for _, set := range setsOf[identityOf(w)] {
 			pods = append(pods, active(c.owned[identityOf(set)])...)
 		}
@@ -78,23 +65,4 @@ func (c *cluster) addProfiles() {
 			c.addUsage(w, slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !well(pod) }), autoscalers[identityOf(w)])
 		}
 	}
-}
-
-// refusalOf returns why a ReplicaSet could not make its pods, or "".
-func refusalOf(w workload) string {
-	if set, ok := w.Object.(*appsv1.ReplicaSet); ok && *set.Spec.Replicas > 0 {
-		for _, condition := range set.Status.Conditions {
-			if condition.Type == appsv1.ReplicaSetReplicaFailure && condition.Status == corev1.ConditionTrue {
-				return cmp.Or(condition.Message, condition.Reason)
-			}
-		}
-	}
-	return ""
-}
-
-// failing reports whether a pod has a container that crashes or can't be started.
-func failing(pod *corev1.Pod) bool {
-	return len(pod.Spec.Containers) > 0 && slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses), func(s corev1.ContainerStatus) bool {
-		return s.State.Waiting != nil && (strings.Contains(s.State.Waiting.Reason, "Err") || strings.HasSuffix(s.State.Waiting.Reason, "BackOff"))
-	})
 }

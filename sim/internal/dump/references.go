@@ -2,6 +2,7 @@ package dump
 
 import (
 	"encoding/json"
+	"fmt"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,6 +14,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/miniplane/miniplane/internal/runtime/kube"
+	"github.com/miniplane/miniplane/internal/runtime/phrase"
 )
 
 // standInValue is that of every key of a Secret, and of a ConfigMap that is made up.
@@ -75,12 +77,12 @@ var runtimeClasses = kube.NewKind[*nodev1.RuntimeClass](nodev1.SchemeGroupVersio
 
 func (c *cluster) standInFor(namespace string, spec *corev1.PodSpec) {
 	if name := spec.ServiceAccountName; name != "" && name != "default" {
-		if _, ok := get(c, kube.ServiceAccounts, namespace, name); !ok {
+		if _, ok := get(c, kube.ServiceAccounts, namespace, name); !ok && !reallyLacks(c, kube.ServiceAccounts, namespace, name, "default") {
 			makeUp(c, kube.ServiceAccounts, referredTo, &corev1.ServiceAccount{ObjectMeta: named(namespace, name)})
 		}
 	}
 	if name := spec.PriorityClassName; name != "" && !strings.HasPrefix(name, "system-") {
-		if _, ok := get(c, kube.PriorityClasses, "", name); !ok {
+		if _, ok := get(c, kube.PriorityClasses, "", name); !ok && !reallyLacks(c, kube.PriorityClasses, "", name, "system-node-critical") {
 			makeUp(c, kube.PriorityClasses, referredTo, &schedulingv1.PriorityClass{ObjectMeta: named("", name), Value: ptr.Deref(spec.Priority, 0), PreemptionPolicy: spec.PreemptionPolicy})
 		}
 	}
@@ -100,6 +102,16 @@ func (c *cluster) standInFor(namespace string, spec *corev1.PodSpec) {
 			c.standInForVariables(namespace, &containers[i])
 		}
 	}
+}
+
+// reallyLacks reports whether the cluster itself lacks an object. It does if the dump has the one of that kind
+// which every cluster has, and so has listed them.
+func reallyLacks[T kube.Object](c *cluster, kind kube.Kind[T], namespace, name, ubiquitous string) bool {
+	witness, listed := get(c, kind, namespace, ubiquitous)
+	if listed = listed && c.written[witness] == nil; listed {
+		c.doubt(phrase.Printable(fmt.Sprintf("The cluster has no %s %s, so new pods that name it are refused.", kind.Name, nameOf(new(named(namespace, name))))))
+	}
+	return listed
 }
 
 func (c *cluster) standInForFiles(namespace string, volume *corev1.VolumeSource) {

@@ -41,6 +41,8 @@ type Reader struct {
 	// Unreadable has the files that are damaged and not needed, and Strays an archive's or a folder's
 	// links and the entries that lead out of it.
 	Unreadable, Strays []string
+	// Gaps tells of each sign that objects could not be had.
+	Gaps []string
 	// Listed has the kinds of which there is a list, even an empty one.
 	Listed sets.Set[string]
 

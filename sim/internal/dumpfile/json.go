@@ -86,6 +86,7 @@ func (r *Reader) splitObject(decoder *json.Decoder, l *list, take func([]byte) e
 		return err
 	}
 	if isList || bytes.HasSuffix(fields["kind"], []byte(`List"`)) && fields["spec"] == nil {
+		r.noteContinued(fields["metadata"])
 		kind := r.typeIn(l).Kind
 		r.mu.Lock()
 		defer r.mu.Unlock()

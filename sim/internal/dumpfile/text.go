@@ -109,6 +109,9 @@ func (r *Reader) readFile(name string, contents io.Reader, alone bool) error {
 	switch {
 	case err != nil && !errors.Is(err, io.EOF):
 		return fmt.Errorf("%s is damaged or cut off: %w", name, err)
+	case !alone && r.isGap(name, head) && !looksLikeObjects.Match(head):
+		r.noteGap(name)
+		return nil
 	case !alone && !named(name) && !looksLikeOutput.Match(head):
 		return nil
 	case bytes.IndexByte(head, 0) >= 0 && (alone || r.Needs(name, "") || looksLikeObjects.Match(bytes.ReplaceAll(head, []byte{0}, nil))):

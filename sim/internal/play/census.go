@@ -19,8 +19,13 @@ type census struct {
 	prices    map[types.UID]float64
 }
 
-func takeCensus(c *view.Cluster, last *census) *census {
+func takeCensus(c *view.Cluster, last *census, unreplaced []*corev1.Pod) *census {
 	taken := &census{Cluster: c, pods: c.Pods.List(), wishes: c.Wishes(), prices: map[types.UID]float64{}}
+	// What a dump's owners that don't run here ask for is taken to be what they had.
+	for _, pod := range unreplaced {
+		w := c.WorkloadOf(pod)
+		taken.wishes[w] = view.Wish{Replicas: taken.wishes[w].Replicas + 1, Labels: pod.Labels}
+	}
 	for _, node := range c.Nodes.List() {
 		group, ok := c.Groups.Named(node.Labels[miniplanev1.LabelNodeGroup])
 		if !ok {

@@ -43,7 +43,7 @@ const (
 	somePrice      subject = "node whose group has a pricePerHour"
 	someWorkload   subject = "workload that asks for replicas"
 	someLoad       subject = "Load that asks for CPU"
-	someRequest    subject = "running pod with a CPU request"
+	someRequest    subject = "running pod with a CPU request, and a use that a Load, an annotation or a dump tells"
 	someAutoscaler subject = "HorizontalPodAutoscaler"
 )
 

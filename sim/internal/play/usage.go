@@ -39,16 +39,16 @@ func takeReading(c *view.Cluster) *reading {
 	return r
 }
 
-func (s *scope) meter(c *census, r *reading) {
+// meter reads the scope's usage. Unless a dump has measured it, the default of a container is none to judge by.
+func (s *scope) meter(c *census, r *reading, measured bool) {
 	s.usage = usage{}
 	var used, requested int64
 	for i, pod := range c.pods {
 		if metered := r.pods[kube.KeyOf(pod)]; metered != nil && s.picks(c.workloads[i], pod.Labels) {
 			if request := placement.NewPod(pod).Requests.MilliCPU; request > 0 {
-				s.found.Insert(someRequest)
 				requested += request
 				for _, container := range metered.Containers {
-					used += container.MilliCPU
+					used, measured = used+container.MilliCPU, measured || container.MilliCPU != behaviour.DefaultMilliCPU
 				}
 			}
 		}
@@ -58,6 +58,9 @@ func (s *scope) meter(c *census, r *reading) {
 		if slices.ContainsFunc(load.Spec.Points, func(p miniplanev1.LoadPoint) bool { return p.CPU != nil }) {
 			s.unmet += s.unmetOf(load, r)
 		}
+	}
+	if requested > 0 && (measured || s.loaded) {
+		s.found.Insert(someRequest)
 	}
 }
 

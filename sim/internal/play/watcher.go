@@ -18,6 +18,7 @@ import (
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
 	"github.com/miniplane/miniplane/internal/model/behaviour"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
+	"github.com/miniplane/miniplane/sim/internal/dump"
 	"github.com/miniplane/miniplane/sim/internal/scenario"
 	"github.com/miniplane/miniplane/sim/internal/view"
 )
@@ -25,7 +26,9 @@ import (
 // A watcher records a run.
 type watcher struct {
 	*view.Cluster
-	spec   *scenario.Spec
+	spec *scenario.Spec
+	// dump is empty unless the run starts as one.
+	dump   *dump.Dump
 	judges []*judge
 	// scopes has whole, and each that an expectation is narrowed to.
 	whole  *scope
@@ -48,7 +51,7 @@ type watcher struct {
 
 func newWatcher(s *scenario.Scenario, c *view.Cluster) *watcher {
 	w := &watcher{
-		Cluster: c, spec: &s.Spec, whole: newScope(scenario.Scope{}), unselecting: map[kube.Key]string{}, selecting: sets.New[types.UID](), unpriced: sets.New[string](),
+		Cluster: c, spec: &s.Spec, dump: cmp.Or(s.Spec.Dump, &dump.Dump{}), whole: newScope(scenario.Scope{}), unselecting: map[kube.Key]string{}, selecting: sets.New[types.UID](), unpriced: sets.New[string](),
 		result: Result{Name: s.Metadata.Name, Duration: s.Spec.Duration.Seconds(), Verdicts: []Verdict{}, Decisions: []Decision{}},
 	}
 	w.scopes = map[string]*scope{"": w.whole}
@@ -128,7 +131,7 @@ func (w *watcher) pass(at time.Duration) {
 // measure brings the scopes up to date, as far as they may be out of it.
 func (w *watcher) measure(changed, sampled bool) {
 	if changed {
-		w.census = takeCensus(w.Cluster, cmp.Or(w.census, &census{}))
+		w.census = takeCensus(w.Cluster, cmp.Or(w.census, &census{}), w.dump.Unreplaced)
 		for _, s := range w.scopes {
 			s.count(w.census)
 		}
@@ -137,7 +140,7 @@ func (w *watcher) measure(changed, sampled bool) {
 	if moved := w.followLoads(); changed || moved || sampled {
 		r := takeReading(w.Cluster)
 		for _, s := range w.scopes {
-			s.meter(w.census, r)
+			s.meter(w.census, r, w.dump.Measured)
 		}
 	}
 }
@@ -189,9 +192,7 @@ func (w *watcher) finish() *Result {
 	if w.requestedHours > 0 {
 		result.Summary.CPUUtilization = 100 * w.usedHours / w.requestedHours
 	}
-	if d := w.spec.Dump; d != nil {
-		result.Notes = slices.Concat(d.Account, d.Doubts)
-	}
+	result.Notes = slices.Concat(w.dump.Account, w.dump.Doubts)
 	for _, step := range w.spec.Steps {
 		if step.Load != nil {
 			result.Notes = append(result.Notes, step.Load.Understood...)

@@ -81,6 +81,8 @@ func topOf(kind string, revision metav1.Object) Workload {
 type Wish struct {
 	Replicas int
 	Labels   labels.Set
+	// Spec is that of its template, if it has one.
+	Spec *corev1.PodSpec
 }
 
 // Wishes returns that of each workload that states one.
@@ -88,7 +90,7 @@ func (c *Cluster) Wishes() map[Workload]Wish {
 	wishes := map[Workload]Wish{}
 	add := func(w Workload, replicas int32, template *corev1.PodTemplateSpec) {
 		if wish, known := wishes[w]; !known || replicas > 0 {
-			wishes[w] = Wish{wish.Replicas + int(replicas), template.Labels}
+			wishes[w] = Wish{wish.Replicas + int(replicas), template.Labels, &template.Spec}
 		}
 	}
 	for _, d := range c.deployments.List() {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -34,7 +35,7 @@ func (s *survey) measureHeadroom(standings map[view.Workload]*standing) {
 				h.MaxReplicas = int(hpa.Spec.MaxReplicas)
 			}
 		}
-		model := unplaced(pods[0])
+		model := s.replacement(pods[0])
 		if w.Kind == view.StatefulSet { // whose next pod gets claims of its own
 			model.Spec.Volumes = slices.DeleteFunc(model.Spec.Volumes, func(v corev1.Volume) bool { return placement.ClaimOf(model, &v) == v.Name+"-"+model.Name })
 		}
@@ -47,9 +48,24 @@ func (s *survey) measureHeadroom(standings map[view.Workload]*standing) {
 	slices.SortFunc(s.report.Headroom, func(a, b Headroom) int { return cmp.Or(cmp.Compare(a.More, b.More), a.Compare(b.Workload)) })
 }
 
-func unplaced(pod *corev1.Pod) *corev1.Pod {
+// replacement returns a pod like another, without a node, that can only go where its workload's template says today.
+func (s *survey) replacement(pod *corev1.Pod) *corev1.Pod {
+	template := s.wishes[s.WorkloadOf(pod)].Spec
 	pod = pod.DeepCopy()
 	pod.Spec.NodeName, pod.Status = "", corev1.PodStatus{}
+	if template == nil {
+		return pod
+	}
+	pod.Spec.NodeSelector, pod.Spec.Affinity = labels.Merge(pod.Spec.NodeSelector, template.NodeSelector), cmp.Or(pod.Spec.Affinity, &corev1.Affinity{})
+	if template.Affinity != nil && template.Affinity.NodeAffinity != nil {
+		pod.Spec.Affinity.NodeAffinity = template.Affinity.NodeAffinity
+	}
+	if template.NodeName != "" {
+		only := corev1.NodeSelectorRequirement{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpIn, Values: []string{template.NodeName}}
+		pod.Spec.Affinity.NodeAffinity = &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{
+			NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchFields: []corev1.NodeSelectorRequirement{only}}},
+		}}
+	}
 	return pod
 }
 

@@ -65,7 +65,9 @@ func (s *survey) empty(cluster *placement.Cluster, nodes []*corev1.Node, node *c
 		cluster.Remove(p.UID)
 	}
 	cluster.RemoveNode(node.Name)
-	if !slices.ContainsFunc(moving, func(p *placement.Pod) bool { return !placeAnywhere(cluster, nodes, placement.NewPod(unplaced(p.Pod))) }) {
+	if !slices.ContainsFunc(moving, func(p *placement.Pod) bool {
+		return !placeAnywhere(cluster, nodes, placement.NewPod(s.replacement(p.Pod)))
+	}) {
 		return true
 	}
 	cluster.SetNode(node)

@@ -21,6 +21,7 @@ type survey struct {
 	options   *Options
 	quotas    *kube.Cache[*corev1.ResourceQuota]
 	profiles  *kube.Cache[*miniplanev1.PodProfile]
+	wishes    map[view.Workload]view.Wish
 	questions []*Question
 }
 
@@ -41,11 +42,12 @@ func (s *survey) observe(t *tally) play.Look {
 		} else if !s.options.Dump.HasNodes {
 			s.doubt("The manifests have no nodes, so they run on %s of 8 CPUs and 32Gi. Add a NodeGroup like yours, or give --nodes.", phrase.Count(s.Nodes.Len()-1, "node"))
 		}
-		s.report.Workloads = len(standings) - len(s.roles)
+		s.report.Workloads = len(standings)
 		s.plan()
 		if len(s.questions) == 0 {
 			return false, fmt.Errorf("%s has no Ready node to lose, or none with a zone, so there is nothing to ask about a %s", s.options.Path, strings.Join(s.options.Ask, " or a "))
 		}
+		s.wishes = s.Wishes()
 		s.measureHeadroom(standings)
 		s.findSpareNodes()
 		return true, s.findTroubles(ctx, standings)

@@ -72,7 +72,7 @@ func (s *standing) foreign(w view.Workload) bool {
 }
 
 // standings returns that of each workload that is meant to stay up. Jobs are not, and a DaemonSet's pod is
-// needed only by its own node, unless a Service leads to it.
+// needed only by its own node. Nor is a lone pod that is not restarted. A Service makes either of these two count.
 func (t *tally) standings() map[view.Workload]*standing {
 	all, wishes := map[view.Workload]*standing{}, t.Wishes()
 	for w, wish := range wishes {
@@ -86,6 +86,7 @@ func (t *tally) standings() map[view.Workload]*standing {
 			continue
 		}
 		s := cmp.Or(all[w], &standing{mayEnd: pod.Spec.RestartPolicy != corev1.RestartPolicyAlways})
+		s.mayEnd = s.mayEnd && (w.Kind != view.Pod || len(t.servicesOf(pod.Namespace, pod.Labels)) == 0)
 		if s.mayEnd && (w.Kind == view.Pod || w.Kind == view.Job) {
 			continue
 		}
