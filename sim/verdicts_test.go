@@ -74,6 +74,7 @@ func TestScenariosThatOnceGaveAFalseYes(t *testing.T) {
 func TestNothingPassesByMatchingNothing(t *testing.T) {
 	t.Parallel()
 	judged(t, withShop(t, "duration: 3m", `
+		{patch: {object: deployment/shop, with: {spec: {template: {metadata: {annotations: {miniplane.dev/cpu: 100m}}}}}}}
 		{at: 1m, fail: {selector: zone=nowhere}}
 		{at: 2m, apply: {apiVersion: v1, kind: Pod, metadata: {name: late, labels: {app: late}}, spec: {containers: [{name: a, image: a}]}}}
 		{at: 2m, delete: {object: deployment/shop}}`, `
@@ -201,6 +202,11 @@ func TestPodsThatAreCutOffOrGoneMeetNothing(t *testing.T) {
 		{name: a, of: servingPods, atLeast: 3, until: 1m}
 		{name: b, of: unavailableReplicas, atMost: 0, from: 2m}
 		{name: c, of: cpuUtilization, atLeast: 10}`), "FAIL  a: at 1m", "FAIL  b: it matched nothing from 2m on", "FAIL  c: at 1m30s cpuUtilization was 0%")
+}
+
+func TestAUseThatNothingTellsIsNoUtilization(t *testing.T) {
+	t.Parallel()
+	judged(t, withShop(t, "duration: 1m", "", `{name: a, of: cpuUtilization, atMost: 80}`), "FAIL  a: …matched nothing")
 }
 
 func TestAPeakOfMemoryBetweenTwoChecksKills(t *testing.T) {

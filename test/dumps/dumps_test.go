@@ -69,8 +69,8 @@ func state(on testkit.Target) (lines []string) {
 	return lines
 }
 
-// standsStill starts a cluster as a dump, and returns it an hour later with what it printed.
-func standsStill(t *testing.T, dump string, want []string) (*testkit.API, string) {
+// keepsItsState starts a cluster as a dump, and returns it an hour later with what it printed.
+func keepsItsState(t *testing.T, dump string, want []string) (*testkit.API, string) {
 	t.Helper()
 	process, api := testkit.Up(t, t.TempDir(), "--ephemeral", "--from-dump", dump)
 	if want == nil {
@@ -80,10 +80,17 @@ func standsStill(t *testing.T, dump string, want []string) (*testkit.API, string
 	if got := state(api); !slices.Equal(got, want) {
 		t.Fatalf("after an hour:\n%s\nand in the dump:\n%s", got, want)
 	}
-	if strings.Contains(process.Printed(), "level=") || strings.Contains(process.Printed(), "At the start") {
+	return api, process.Printed()
+}
+
+// standsStill is keepsItsState without a complaint.
+func standsStill(t *testing.T, dump string, want []string) (*testkit.API, string) {
+	t.Helper()
+	api, printed := keepsItsState(t, dump, want)
+	if strings.Contains(printed, "level=") || strings.Contains(printed, "At the start") {
 		t.Error("it has complained")
 	}
-	return api, process.Printed()
+	return api, printed
 }
 
 func fixture(t *testing.T) string {

@@ -2,7 +2,9 @@ package dump
 
 import (
 	"cmp"
+	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -29,6 +31,10 @@ func (c *cluster) preparePods() {
 			continue
 		}
 		pod.Spec.ActiveDeadlineSeconds = nil
+		// A dump of a miniplane cluster may have these, which would end the pod.
+		maps.DeleteFunc(pod.Annotations, func(key, _ string) bool {
+			return strings.HasSuffix(key, miniplanev1.AnnotationRunFor) || strings.HasSuffix(key, miniplanev1.AnnotationExitCode)
+		})
 		completeStatus(pod)
 		state := "true"
 		if !well(pod) || podstate.Terminating(pod) || behaviour.Fault(node) == miniplanev1.FaultNotReady || behaviour.Silent(node) {

@@ -108,7 +108,8 @@ func (c *cluster) standInFor(namespace string, spec *corev1.PodSpec) {
 // which every cluster has, and so has listed them.
 func reallyLacks[T kube.Object](c *cluster, kind kube.Kind[T], namespace, name, ubiquitous string) bool {
 	witness, listed := get(c, kind, namespace, ubiquitous)
-	if listed = listed && c.written[witness] == nil; listed {
+	listed = listed && c.written[witness] == nil
+	if listed {
 		c.doubt(phrase.Printable(fmt.Sprintf("The cluster has no %s %s, so new pods that name it are refused.", kind.Name, nameOf(new(named(namespace, name))))))
 	}
 	return listed

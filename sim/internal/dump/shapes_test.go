@@ -172,6 +172,8 @@ func TestAManifestBesideADumpIsVetted(t *testing.T) {
 		"cannot be both set":                fmt.Sprintf(budget, "minAvailable: 1, maxUnavailable: 1"),
 		`unknown field "spec.minavailable"`: fmt.Sprintf(budget, "minavailable: 1"),
 		"there as a manifest too":           "{apiVersion: apps/v1, kind: Deployment, metadata: {name: web, namespace: shop}, spec: {replicas: 9}}",
+		`in "policy/v1beta1" any more`:      strings.Replace(fmt.Sprintf(budget, "minAvailable: 1"), "v1", "v1beta1", 1),
+		`no kind "Deploymnet"`:              "{apiVersion: apps/v1, kind: Deploymnet, metadata: {name: new, namespace: shop}}",
 	} {
 		for _, name := range []string{"a.yaml", "z.yaml"} {
 			d := must(Read(t.Context(), files{"dump.yaml": text, name: added}.folder(t), nil))
@@ -184,6 +186,25 @@ func TestAManifestBesideADumpIsVetted(t *testing.T) {
 	d := must(Read(t.Context(), files{"dump.yaml": text, "more.yaml": valid}.folder(t), nil))
 	if doubts := strings.Join(d.Doubts, "\n"); strings.Contains(doubts, "left out") || len(d.items) <= len(alone.items) {
 		t.Errorf("valid manifests are left out:\n%s", doubts)
+	}
+}
+
+func TestAGapInADumpIsTold(t *testing.T) {
+	const folder = "bundle/cluster-resources/"
+	for _, c := range []struct{ name, text, want string }{
+		{"deployments-errors.json", `{"shop": "deployments.apps is forbidden"}`, "deployments-errors.json"},
+		{"statefulsets/shop.json", "", "statefulsets/shop.json"},
+		{"daemonsets.yaml", "Error from server (Forbidden): daemonsets.apps is forbidden\n", "daemonsets.yaml"},
+		{"more.json", `{"kind": "PodList", "apiVersion": "v1", "metadata": {"continue": "abc"}, "items": []}`, "one page of several"},
+		{"deployments-errors.json", "[]", ""},
+		{"events-errors.json", `["forbidden"]`, ""},
+	} {
+		f := bundle()
+		f[folder+c.name] = c.text
+		doubts := strings.Join(must(Read(t.Context(), f.folder(t), nil)).Doubts, "\n")
+		if strings.Contains(doubts, "is incomplete") != (c.want != "") || !strings.Contains(doubts, c.want) {
+			t.Errorf("%+v gives:\n%s", c, doubts)
+		}
 	}
 }
 

@@ -20,12 +20,12 @@ var (
 func (r *Reader) isGap(name string, head []byte) bool {
 	head, base := bytes.TrimSpace(head), path.Base(name)
 	// In troubleshoot.sh's bundles, pods-errors.json tells of the pods that could not be listed.
-	stem, errors := strings.CutSuffix(base, "-errors.json")
+	stem, ofErrors := strings.CutSuffix(base, "-errors.json")
 	needed := r.Needs(stem, "") || r.Needs(firstWord.FindString(base), "")
-	if errors {
+	if ofErrors {
 		return needed && bytes.ContainsRune(head, '"')
 	}
-	return named(name) && needed && len(head) == 0 || (named(name) || needed) && kubectlError.Match(head)
+	return named(name) && (needed || r.Needs(name, "")) && len(head) == 0 || (named(name) || needed) && kubectlError.Match(head)
 }
 
 // noteContinued notes a list that, by its metadata, is one page of several.
