@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
+	"github.com/miniplane/miniplane/internal/model/placement"
 	"github.com/miniplane/miniplane/sim/internal/view"
 )
 
@@ -15,6 +16,7 @@ type census struct {
 	*view.Cluster
 	pods      []*corev1.Pod
 	workloads []view.Workload
+	requests  []placement.Resources
 	wishes    map[view.Workload]view.Wish
 	prices    map[types.UID]float64
 }
@@ -42,6 +44,7 @@ func takeCensus(c *view.Cluster, last *census, unreplaced []*corev1.Pod) *census
 	}
 	for _, pod := range taken.pods {
 		taken.workloads = append(taken.workloads, c.WorkloadOf(pod))
+		taken.requests = append(taken.requests, placement.NewPod(pod).Requests)
 	}
 	return taken
 }

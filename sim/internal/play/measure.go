@@ -111,7 +111,7 @@ func (s *scope) countPods(c *census) {
 			continue
 		}
 		s.Pods++
-		wants := placement.NewPod(pod).Requests
+		wants := c.requests[i]
 		requested.MilliCPU, requested.Memory = requested.MilliCPU+wants.MilliCPU, requested.Memory+wants.Memory
 		if podstate.Ready(pod) {
 			s.ReadyPods++

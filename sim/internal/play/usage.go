@@ -9,7 +9,6 @@ import (
 
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
 	"github.com/miniplane/miniplane/internal/model/behaviour"
-	"github.com/miniplane/miniplane/internal/model/placement"
 	"github.com/miniplane/miniplane/internal/model/podstate"
 	"github.com/miniplane/miniplane/internal/protocol/kubeletapi"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
@@ -45,7 +44,7 @@ func (s *scope) meter(c *census, r *reading, measured bool) {
 	var used, requested int64
 	for i, pod := range c.pods {
 		if metered := r.pods[kube.KeyOf(pod)]; metered != nil && s.picks(c.workloads[i], pod.Labels) {
-			if request := placement.NewPod(pod).Requests.MilliCPU; request > 0 {
+			if request := c.requests[i].MilliCPU; request > 0 {
 				requested += request
 				for _, container := range metered.Containers {
 					used, measured = used+container.MilliCPU, measured || container.MilliCPU != behaviour.DefaultMilliCPU
