@@ -40,9 +40,7 @@ func podFor(set *appsv1.DaemonSet, hash, node string) *corev1.Pod {
 	pod.Labels = labels.Merge(pod.Labels, labels.Set{hashLabel: hash, "pod-template-generation": generation})
 	affinity := cmp.Or(pod.Spec.Affinity.DeepCopy(), &corev1.Affinity{})
 	affinity.NodeAffinity = cmp.Or(affinity.NodeAffinity, &corev1.NodeAffinity{})
-	affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution = &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
-		MatchFields: []corev1.NodeSelectorRequirement{{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpIn, Values: []string{node}}},
-	}}}
+	affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution = placement.OnlyNode(node)
 	pod.Spec.Affinity = affinity
 	return pod
 }

@@ -130,6 +130,6 @@ func (u *updater) resize(ctx context.Context, c candidate) error {
 		return err
 	}
 	u.Normal(runner.Reference(kube.Pods, c.pod), "InPlaceResizedByVPA", "Pod was resized in place by VPA Updater.")
-	_, err := u.writer.Patch(ctx, c.pod, types.MergePatchType, []byte(`{"metadata":{"annotations":{"vpaInPlaceUpdated":"true"}}}`))
+	_, err := u.writer.Patch(ctx, c.pod, types.MergePatchType, kube.AnnotationPatch("vpaInPlaceUpdated", "true"))
 	return err
 }

@@ -4,7 +4,6 @@
 package behaviour
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -18,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
+	"github.com/miniplane/miniplane/internal/runtime/kube"
 )
 
 // DefaultMilliCPU is what a container uses of which nothing else is said.
@@ -130,11 +130,7 @@ func Fault(node *corev1.Node) miniplanev1.NodeFault {
 
 // FaultPatch returns the merge patch that gives a node a fault or, with "", ends the one that it has.
 func FaultPatch(fault miniplanev1.NodeFault) []byte {
-	value := []byte("null")
-	if fault != "" {
-		value, _ = json.Marshal(fault) // a string always has a JSON form
-	}
-	return fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%s}}}`, miniplanev1.AnnotationFault, value)
+	return kube.AnnotationPatch(miniplanev1.AnnotationFault, string(fault))
 }
 
 // Silent reports whether a node's fault cuts it off from the cluster.

@@ -261,3 +261,10 @@ func namedNodes(pod *corev1.Pod) []string {
 	slices.Sort(names)
 	return slices.Compact(names)
 }
+
+// OnlyNode returns the selector that lets a pod on one node alone.
+func OnlyNode(name string) *corev1.NodeSelector {
+	return &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
+		MatchFields: []corev1.NodeSelectorRequirement{{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpIn, Values: []string{name}}},
+	}}}
+}

@@ -120,6 +120,16 @@ func (c *cluster) lacks(files *dumpfile.Reader) (doubts []string) {
 	return doubts
 }
 
+// doubt notes, once, why an answer may not hold for the real cluster.
+func (c *cluster) doubt(format string, args ...any) {
+	text := phrase.Printable(fmt.Sprintf(format, args...))
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !slices.Contains(c.doubts, text) {
+		c.doubts = append(c.doubts, text)
+	}
+}
+
 // doubtWebhooks tells of those in a configuration that would keep a lost pod from being replaced while their own are down.
 func (c *cluster) doubtWebhooks(data []byte) {
 	var configuration admissionregistrationv1.ValidatingWebhookConfiguration
@@ -129,7 +139,7 @@ func (c *cluster) doubtWebhooks(data []byte) {
 			return sets.New(rule.Resources...).HasAny("pods", "*", "*/*") && sets.New(rule.Operations...).HasAny(admissionregistrationv1.Create, admissionregistrationv1.OperationAll)
 		})
 		if service := hook.ClientConfig.Service; onPods && service != nil && ptr.Deref(hook.FailurePolicy, "") != admissionregistrationv1.Ignore {
-			c.doubt(fmt.Sprintf("While the Service %s/%s is down, its webhook refuses new pods in the real cluster. Here it is never asked.", service.Namespace, service.Name))
+			c.doubt("While the Service %s/%s is down, its webhook refuses new pods in the real cluster. Here it is never asked.", service.Namespace, service.Name)
 		}
 	}
 }

@@ -56,14 +56,6 @@ func (c *cluster) prepareNodes() error {
 	return nil
 }
 
-func (c *cluster) doubt(text string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if !slices.Contains(c.doubts, text) {
-		c.doubts = append(c.doubts, text)
-	}
-}
-
 // faultOf returns the worst of what a node's conditions say.
 func faultOf(node *corev1.Node) miniplanev1.NodeFault {
 	for _, sign := range []struct {

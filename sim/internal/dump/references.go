@@ -2,7 +2,6 @@ package dump
 
 import (
 	"encoding/json"
-	"fmt"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,7 +13,6 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/miniplane/miniplane/internal/runtime/kube"
-	"github.com/miniplane/miniplane/internal/runtime/phrase"
 )
 
 // standInValue is that of every key of a Secret, and of a ConfigMap that is made up.
@@ -110,7 +108,7 @@ func reallyLacks[T kube.Object](c *cluster, kind kube.Kind[T], namespace, name, 
 	witness, listed := get(c, kind, namespace, ubiquitous)
 	listed = listed && c.written[witness] == nil
 	if listed {
-		c.doubt(phrase.Printable(fmt.Sprintf("The cluster has no %s %s, so new pods that name it are refused.", kind.Name, nameOf(new(named(namespace, name))))))
+		c.doubt("The cluster has no %s %s, so new pods that name it are refused.", kind.Name, nameOf(new(named(namespace, name))))
 	}
 	return listed
 }

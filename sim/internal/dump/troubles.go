@@ -30,7 +30,7 @@ func (c *cluster) keepTroubles() {
 		if refusal == "" {
 			continue
 		}
-		c.doubt(fmt.Sprintf("The pods that %s lacks were refused: %s", nameOf(w), refusal))
+		c.doubt("The pods that %s lacks were refused: %s", nameOf(w), refusal)
 		// A quota has room again once a pod has gone, and speaks for itself if it is in the dump.
 		inQuota := func(q *corev1.ResourceQuota) bool { return q.Namespace == w.GetNamespace() }
 		if !strings.Contains(refusal, "exceeded quota") || len(pods) == 0 && !slices.ContainsFunc(all(c, kube.ResourceQuotas), inQuota) {

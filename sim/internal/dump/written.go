@@ -11,25 +11,24 @@ import (
 	strictjson "sigs.k8s.io/json"
 
 	"github.com/miniplane/miniplane/internal/runtime/kube"
-	"github.com/miniplane/miniplane/internal/runtime/phrase"
 )
 
 // vetWritten leaves out the manifests among a running cluster's objects that Kubernetes would not have taken,
 // and tells of those that the dump has its own of.
 func (c *cluster) vetWritten() {
 	for id := range c.shadowed {
-		c.doubt(phrase.Printable(fmt.Sprintf("%s %s is there as a manifest too, which is left out. To try it, apply it in a scenario's step.", id.kind.Kind, nameOf(c.objects[id.kind][id.key]))))
+		c.doubt("%s %s is there as a manifest too, which is left out. To try it, apply it in a scenario's step.", id.kind.Kind, nameOf(c.objects[id.kind][id.key]))
 	}
 	for _, unknown := range c.unknown {
-		c.doubt(phrase.Printable(unknown + ", so it is left out."))
+		c.doubt("%s, so it is left out.", unknown)
 	}
 	c.each(func(o kube.Object) {
 		if custom, ok := o.(*unstructured.Unstructured); ok && o.GetUID() == "" && o.GetResourceVersion() == "" && asksForPods(custom) {
-			c.doubt(phrase.Printable(fmt.Sprintf("The pods that an operator would make for the manifest of %s %s are not here.", kindOf(o).Kind, nameOf(o))))
+			c.doubt("The pods that an operator would make for the manifest of %s %s are not here.", kindOf(o).Kind, nameOf(o))
 		}
 		if err := c.refusal(o); err != nil {
 			c.drop("that Kubernetes would refuse", o)
-			c.doubt(phrase.Printable(fmt.Sprintf("The manifest of %s %s is left out: %v", kindOf(o).Kind, nameOf(o), err)))
+			c.doubt("The manifest of %s %s is left out: %v", kindOf(o).Kind, nameOf(o), err)
 		}
 	})
 	c.pods = all(c, kube.Pods)

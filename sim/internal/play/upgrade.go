@@ -80,7 +80,7 @@ func (u *upgrade) advance(ctx context.Context) (finished bool, _ error) {
 func (u *upgrade) holdNodes(ctx context.Context) (err error) {
 	for _, node := range u.cluster.Nodes.By(machine.ByGroup, u.group) {
 		if node.Annotations[machine.AnnotationKeep] != "true" {
-			u.held, err = append(u.held, node.Name), cmp.Or(err, u.annotateKeep(ctx, node.Name, `"true"`))
+			u.held, err = append(u.held, node.Name), cmp.Or(err, u.annotateKeep(ctx, node.Name, "true"))
 		}
 	}
 	return err
@@ -88,13 +88,13 @@ func (u *upgrade) holdNodes(ctx context.Context) (err error) {
 
 func (u *upgrade) releaseNodes(ctx context.Context) (err error) {
 	for _, name := range u.held {
-		err = cmp.Or(err, u.annotateKeep(ctx, name, "null"))
+		err = cmp.Or(err, u.annotateKeep(ctx, name, ""))
 	}
 	return err
 }
 
 func (u *upgrade) annotateKeep(ctx context.Context, node, value string) error {
-	return kube.IgnoreNotFound(u.patchNode(ctx, node, fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%s}}}`, machine.AnnotationKeep, value)))
+	return kube.IgnoreNotFound(u.patchNode(ctx, node, kube.AnnotationPatch(machine.AnnotationKeep, value)))
 }
 
 // awaited says what is wrong with the new nodes, if anything is.
