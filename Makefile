@@ -60,9 +60,17 @@ demo-compose: build image ## the four flows, in containers; needs Docker Compose
 demo-compose-ha: build image ## the same on three control nodes
 	PATH="$(CURDIR)/bin:$$PATH" examples/compose/demo.sh ha
 
-bench: build ## beside upstream; see docs/performance.md for what it needs
+# The release that the benchmark compares with.
+BEFORE ?= 61a5876
+
+bin/$(BEFORE)/miniplane:
+	rm -rf bin/$(BEFORE) && mkdir -p bin/$(BEFORE)/.source
+	git archive $(BEFORE) | tar -x -C bin/$(BEFORE)/.source
+	go -C bin/$(BEFORE)/.source build -buildvcs=false -o ../ ./cmd/miniplane
+
+bench: build bin/$(BEFORE)/miniplane ## beside upstream and the last release; see docs/performance.md for what it needs
 	go -C test build -o ../bin/ ./bench
-	bin/bench $(BENCHFLAGS)
+	bin/bench -before bin/$(BEFORE) $(BENCHFLAGS)
 
 bench-short: ## a tenth of the size, once
 	$(MAKE) bench BENCHFLAGS="-short $(BENCHFLAGS)"

@@ -10,7 +10,6 @@ import (
 	"io/fs"
 	"net/http"
 	"net/url"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"time"
@@ -50,7 +49,7 @@ func largest(ctx context.Context, b *bench) error {
 		if err := t.listAll(ctx); err != nil {
 			return err
 		}
-		if err := t.restart(ctx, nodes, deployments*replicas); err != nil {
+		if err := t.restart(ctx, nodes, deployments*replicas); err != nil || t.side == released {
 			return err
 		}
 		return t.reload(ctx, deployments*replicas, took)
@@ -64,7 +63,7 @@ func (t *target) reload(ctx context.Context, count int, rollout time.Duration) e
 		return err
 	}
 	dump := filepath.Join(t.dir, "dump")
-	if output, err := exec.CommandContext(ctx, t.miniplane, "dump", "--kubeconfig", filepath.Join(t.dir, kubeconfig.File), dump).CombinedOutput(); err != nil {
+	if output, err := t.command(ctx, "dump", "--kubeconfig", filepath.Join(t.dir, kubeconfig.File), dump).CombinedOutput(); err != nil {
 		return fmt.Errorf("taking the dump: %w\n%s", err, output)
 	}
 	t.stop()

@@ -18,6 +18,7 @@ import (
 // settings are the command's flags.
 type settings struct {
 	miniplane, upstream string
+	before              string // the folder of the last release
 	runs                int
 	scale               int // divides the sizes
 	churn               time.Duration
@@ -31,6 +32,7 @@ func main() {
 	sides := flag.String("sides", "", "sides to run, among "+strings.Join(sideNames, ","))
 	chart := flag.String("chart", "", "write the ratios to this SVG file")
 	flag.StringVar(&s.miniplane, "miniplane", "bin/miniplane", "the program to measure")
+	flag.StringVar(&s.before, "before", "", "folder with the last release's miniplane, and its source in .source")
 	flag.IntVar(&s.runs, "runs", 3, "runs of each trial; the median counts")
 	flag.DurationVar(&s.churn, "churn", 30*time.Minute, "length of the churn trial")
 	flag.StringVar(&s.profiles, "profiles", "", "folder to write our CPU and heap profiles of the rollouts to")
@@ -73,7 +75,10 @@ func run(ctx context.Context, s settings, trialList, sideList, chart string) err
 		return err
 	}
 	if (s.upstream == "" || os.Getenv("MINIPLANE_UPSTREAM_BIN") == "") && slices.Contains(sides, string(upstream)) {
-		return errors.New("set MINIPLANE_UPSTREAM and MINIPLANE_UPSTREAM_BIN as CONTRIBUTING.md says, or give -sides miniplane,processes")
+		return errors.New("set MINIPLANE_UPSTREAM and MINIPLANE_UPSTREAM_BIN as CONTRIBUTING.md says, or give -sides miniplane,processes,before")
+	}
+	if s.before == "" && slices.Contains(sides, string(released)) {
+		return errors.New("give -before as `make bench` does, or leave that side out of -sides")
 	}
 	all := results{}
 	for _, t := range trials {

@@ -39,17 +39,17 @@ var (
 	eventsPerPod   = measure{name: "Events stored per pod", rate: true}
 	deletionTime   = measure{name: "deleting that namespace", unit: "s"}
 	podRate        = measure{name: "rate of that rollout", unit: "pods a second", rate: true}
-	spreadRate     = measure{name: "10,000 pods with anti-affinity and zone spread", unit: "pods a second"}
+	spreadRate     = measure{name: "10,000 pods with anti-affinity and zone spread", unit: "pods a second", rate: true}
 	scriptMemory   = measure{name: "memory for 10,000 sleeping scripts", unit: "times that for opaque pods"}
-	largestRate    = measure{name: "150,000 pods on 5,000 nodes", unit: "pods a second"}
+	largestRate    = measure{name: "150,000 pods on 5,000 nodes", unit: "pods a second", rate: true}
 	largestMemory  = measure{name: "peak memory at that size", unit: "MiB"}
 	largestPodP99  = measure{name: "a further pod at that size, p99", unit: "ms"}
 	listGrowth     = measure{name: "peak memory after listing them all", unit: "times that before"}
-	dumpRate       = measure{name: "loading its dump, until idle", unit: "pods a second"}
+	dumpRate       = measure{name: "loading its dump, until idle", unit: "pods a second", rate: true}
 	dumpGain       = measure{name: "the same", unit: "times the rollout's rate"}
 	dumpMemory     = measure{name: "peak memory of that load", unit: "MiB"}
 	restartTime    = measure{name: "restart at that size, until idle", unit: "s"}
-	daySpeed       = measure{name: "skipping 24h under three autoscalers", unit: "times real time"}
+	daySpeed       = measure{name: "skipping 24h under three autoscalers", unit: "times real time", rate: true}
 	churnMemory    = measure{name: "memory in the last third of steady churn", unit: "times the middle third"}
 	churnFolder    = measure{name: "data folder in that third", unit: "times the middle third"}
 )
@@ -94,10 +94,10 @@ func (r results) median(of row) (float64, bool) {
 	return (sorted[len(sorted)/2] + sorted[(len(sorted)-1)/2]) / 2, true
 }
 
-// ratio returns how many times better than upstream a row is.
-func (r results) ratio(of row) (float64, bool) {
+// ratio returns how many times better than another side a row is.
+func (r results) ratio(of row, other side) (float64, bool) {
 	own, measured := r.median(of)
-	theirs, compared := r.median(row{of.measure, upstream})
+	theirs, compared := r.median(row{of.measure, other})
 	if !measured || !compared || of.measure == eventsPerPod || of.measure == podRate {
 		return 0, false
 	} else if of.rate {
@@ -113,20 +113,24 @@ func figure(value float64) string {
 
 func (r results) print(w io.Writer, s settings) {
 	fmt.Fprintf(w, "\nThe median of %d run(s) on %d cores, at 1/%d of the sizes named.\n\n", s.runs, runtime.NumCPU(), s.scale)
-	fmt.Fprintln(w, "| Measure | Unit | miniplane | Upstream | Times better |\n|---|---|--:|--:|--:|")
+	fmt.Fprintln(w, "| Measure | Unit | miniplane | Upstream | Times better | Before | Times better |\n|---|---|--:|--:|--:|--:|--:|")
 	for _, of := range rows {
 		own, measured := r.median(of)
 		if !measured {
 			continue
 		}
-		var theirs, ratio string
-		if value, ok := r.median(row{of.measure, upstream}); ok {
-			theirs = figure(value)
+		fmt.Fprintf(w, "| %s | %s | %s |", of.title(), of.unit, figure(own))
+		for _, other := range []side{upstream, released} {
+			var theirs, ratio string
+			if value, ok := r.median(row{of.measure, other}); ok && (of.side == ours || other == upstream) {
+				theirs = figure(value)
+			}
+			if value, ok := r.ratio(of, other); ok && theirs != "" {
+				ratio = fmt.Sprintf("%.1f", value)
+			}
+			fmt.Fprintf(w, " %s | %s |", theirs, ratio)
 		}
-		if value, ok := r.ratio(of); ok {
-			ratio = fmt.Sprintf("%.1f", value)
-		}
-		fmt.Fprintf(w, "| %s | %s | %s | %s | %s |\n", of.title(), of.unit, figure(own), theirs, ratio)
+		fmt.Fprintln(w)
 	}
 }
 
@@ -136,11 +140,11 @@ func (r results) chart() []byte {
 	var bars []byte
 	y, most := 44, 1.0
 	for _, of := range rows {
-		ratio, _ := r.ratio(of)
+		ratio, _ := r.ratio(of, upstream)
 		most = max(most, ratio)
 	}
 	for _, of := range rows {
-		if ratio, ok := r.ratio(of); ok {
+		if ratio, ok := r.ratio(of, upstream); ok {
 			length := width * ratio / most
 			bars = fmt.Appendf(bars, `<text x="%d" y="%d" text-anchor="end">%s</text><rect x="%d" y="%d" width="%.1f" height="16" fill="#2f6fde"/><text x="%.1f" y="%d">%.1f×</text>`+"\n",
 				left-8, y+12, html.EscapeString(of.title()), left, y, length, left+length+6, y+12, ratio)

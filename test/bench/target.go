@@ -30,15 +30,25 @@ const (
 	ours      side = "miniplane"
 	processes side = "processes"
 	upstream  side = "upstream"
+	// released is the last release, in one process.
+	released side = "before"
 )
 
-var sideNames = []string{string(ours), string(processes), string(upstream)}
+var sideNames = []string{string(ours), string(processes), string(upstream), string(released)}
 
 // bench is one run of one trial on one side.
 type bench struct {
 	settings
 	side    side
 	results results
+}
+
+// command returns a run of the side's miniplane.
+func (b *bench) command(ctx context.Context, args ...string) *exec.Cmd {
+	if b.side == released {
+		return exec.CommandContext(ctx, filepath.Join(b.before, "miniplane"), args...)
+	}
+	return exec.CommandContext(ctx, b.miniplane, args...)
 }
 
 // target is a running cluster.
@@ -98,7 +108,7 @@ func (t *target) start(ctx context.Context, nodes int, flags ...string) error {
 		}
 		args = []string{"kubelet", "--kubeconfig", file, "--register-nodes", strings.Join(names, ",")}
 	}
-	t.program = exec.Command(t.miniplane, args...)
+	t.program = t.command(context.WithoutCancel(ctx), args...) // stop ends it gently
 	t.program.Stdout, t.program.Stderr = &t.output, &t.output
 	if err := t.program.Start(); err != nil {
 		return err

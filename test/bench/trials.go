@@ -29,11 +29,11 @@ var trials = []trial{
 	{name: "small", sides: []side{ours, upstream}, run: small},
 	{name: "embedded", sides: []side{ours, upstream}, run: embedded},
 	{name: "envtest", sides: []side{ours, upstream}, run: folder},
-	{name: "rollout", sides: []side{ours, processes, upstream}, run: rollout},
+	{name: "rollout", sides: []side{ours, released, processes, upstream}, run: rollout},
 	{name: "spread", sides: []side{ours}, run: spread},
 	{name: "scripts", sides: []side{ours}, run: scripts},
-	{name: "day", sides: []side{ours}, run: day},
-	{name: "largest", sides: []side{ours}, run: largest},
+	{name: "day", sides: []side{ours, released}, run: day},
+	{name: "largest", sides: []side{ours, released}, run: largest},
 	{name: "churn", sides: []side{ours}, run: churn, once: true},
 }
 
