@@ -50,6 +50,9 @@ var (
 	dumpMemory     = measure{name: "peak memory of that load", unit: "MiB"}
 	restartTime    = measure{name: "restart at that size, until idle", unit: "s"}
 	daySpeed       = measure{name: "skipping 24h under three autoscalers", unit: "times real time", rate: true}
+	crdCPU         = measure{name: "CPU time of creating 1,000 CRDs", unit: "s"}
+	crdGrowth      = measure{name: "the same", unit: "times that of 100"}
+	bulkyMemory    = measure{name: "peak memory with 300 ConfigMaps of 1 MB", unit: "MiB"}
 	churnMemory    = measure{name: "memory in the last third of steady churn", unit: "times the middle third"}
 	churnFolder    = measure{name: "data folder in that third", unit: "times the middle third"}
 )
@@ -75,6 +78,7 @@ var rows = []row{
 	{podMedian, ours}, {podP99, ours}, {creates, ours}, {gets, ours}, {patches, ours}, {deletes, ours},
 	{podRate, ours}, {spreadRate, ours}, {scriptMemory, ours}, {largestRate, ours}, {largestMemory, ours}, {largestPodP99, ours}, {listGrowth, ours}, {restartTime, ours},
 	{dumpRate, ours}, {dumpGain, ours}, {dumpMemory, ours},
+	{crdCPU, ours}, {crdGrowth, ours}, {bulkyMemory, ours},
 	{daySpeed, ours}, {churnMemory, ours}, {churnFolder, ours},
 }
 

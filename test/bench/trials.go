@@ -34,6 +34,8 @@ var trials = []trial{
 	{name: "scripts", sides: []side{ours}, run: scripts},
 	{name: "day", sides: []side{ours, released}, run: day},
 	{name: "largest", sides: []side{ours, released}, run: largest},
+	{name: "definitions", sides: []side{ours, released}, run: definitions},
+	{name: "bulky", sides: []side{ours, released}, run: bulky},
 	{name: "churn", sides: []side{ours}, run: churn, once: true},
 }
 
