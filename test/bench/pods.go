@@ -141,10 +141,10 @@ func (t *target) checkPods(ctx context.Context, want int, apart bool) ([]*corev1
 	return pods, nil
 }
 
-// storedEvents waits until the Events have been written, and returns how many there are and, to a
-// second, since when.
+// storedEvents waits until no Event has been added for a second, and returns how many there are and,
+// to a tenth of a second, since when.
 func (t *target) storedEvents(ctx context.Context) (count int64, since time.Time, err error) {
-	err = poll(ctx, time.Second, func() (bool, error) {
+	err = poll(ctx, time.Second/10, func() (bool, error) {
 		page, err := kube.JSON[metav1.PartialObjectMetadataList](ctx, t.client, kube.Request{
 			Path: kube.Events.Path(kube.Key{Namespace: namespace}), Query: url.Values{"limit": {"1"}},
 		})
@@ -155,7 +155,7 @@ func (t *target) storedEvents(ctx context.Context) (count int64, since time.Time
 		if count != before {
 			since = time.Now()
 		}
-		return count == before, err
+		return time.Since(since) >= time.Second, err
 	})
 	if err != nil || t.side != ours {
 		return count, since, err

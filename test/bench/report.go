@@ -37,6 +37,8 @@ var (
 	rolloutMemory  = measure{name: "peak memory of that rollout", unit: "MiB"}
 	eventsTime     = measure{name: "the same until its Events are all stored", unit: "s"}
 	eventsPerPod   = measure{name: "Events stored per pod", rate: true}
+	rolloutCPU     = measure{name: "CPU for a pod of that rollout, with its Events", unit: "µs"}
+	deletionCPU    = measure{name: "CPU for a pod of that deletion, with its Events", unit: "µs"}
 	deletionTime   = measure{name: "deleting that namespace", unit: "s"}
 	podRate        = measure{name: "rate of that rollout", unit: "pods a second", rate: true}
 	spreadRate     = measure{name: "10,000 pods with anti-affinity and zone spread", unit: "pods a second", rate: true}
@@ -73,8 +75,8 @@ func (r row) title() string {
 var rows = []row{
 	{launch, ours}, {furtherCluster, ours}, {idleMemory, ours}, {idleCPU, ours},
 	{folderStart, ours}, {folderMemory, ours}, {folderUsed, ours}, {folderPrivate, ours},
-	{rolloutTime, ours}, {eventsTime, ours}, {rolloutMemory, ours}, {eventsPerPod, ours},
-	{rolloutTime, processes}, {eventsPerPod, processes}, {deletionTime, ours},
+	{rolloutTime, ours}, {eventsTime, ours}, {rolloutCPU, ours}, {rolloutMemory, ours}, {eventsPerPod, ours},
+	{rolloutTime, processes}, {eventsPerPod, processes}, {deletionTime, ours}, {deletionCPU, ours},
 	{podMedian, ours}, {podP99, ours}, {creates, ours}, {gets, ours}, {patches, ours}, {deletes, ours},
 	{podRate, ours}, {spreadRate, ours}, {scriptMemory, ours}, {largestRate, ours}, {largestMemory, ours}, {largestPodP99, ours}, {listGrowth, ours}, {restartTime, ours},
 	{dumpRate, ours}, {dumpGain, ours}, {dumpMemory, ours},

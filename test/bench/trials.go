@@ -144,8 +144,11 @@ func rollout(ctx context.Context, b *bench) error {
 		if err := t.prepare(ctx, nodes); err != nil {
 			return err
 		}
+		recordCPU := func(m measure, before time.Duration) {
+			b.record(m, float64((t.cpu()-before).Microseconds())/float64(deployments*replicas))
+		}
 		go t.profile(ctx, "rollout", "profile", 5)
-		began := time.Now()
+		began, used := time.Now(), t.cpu()
 		took, err := t.rollOut(ctx, "app", deployments, false)
 		if err != nil {
 			return err
@@ -157,6 +160,7 @@ func rollout(ctx context.Context, b *bench) error {
 			return err
 		}
 		b.record(eventsTime, stored.Sub(began).Seconds())
+		recordCPU(rolloutCPU, used)
 		b.record(eventsPerPod, float64(events)/float64(deployments*replicas))
 		t.profile(ctx, "rollout", "heap", 0)
 		if _, err := t.checkPods(ctx, deployments*replicas, false); err != nil {
@@ -164,7 +168,7 @@ func rollout(ctx context.Context, b *bench) error {
 		}
 
 		go t.profile(ctx, "deletion", "profile", 5)
-		namespaces := kube.For(t.client, kube.Namespaces)
+		namespaces, used := kube.For(t.client, kube.Namespaces), t.cpu()
 		took, err = until(ctx, namespaces, "", metav1.ListOptions{FieldSelector: "metadata.name=" + namespace},
 			func() error { return namespaces.Delete(ctx, kube.Key{Name: namespace}, metav1.DeleteOptions{}) },
 			func(eventType watch.EventType, _ *corev1.Namespace) bool { return eventType == watch.Deleted })
@@ -172,6 +176,7 @@ func rollout(ctx context.Context, b *bench) error {
 			return err
 		}
 		b.record(deletionTime, took.Seconds())
+		recordCPU(deletionCPU, used)
 		_, err = t.checkPods(ctx, 0, false)
 		return err
 	})
