@@ -21,6 +21,7 @@ import (
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/server/v3/storage/mvcc"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
@@ -86,6 +87,10 @@ type Store struct {
 	hasFormat1    atomic.Bool
 	migrationLate sync.Once
 
+	// unseen has room for the writes to our own member that the cache has yet to show. With more than its
+	// watch buffers, etcd may set that aside, and then every write waits up to 100 ms for it to be caught up.
+	unseen chan struct{}
+
 	historyCheck historyCheck
 	history      atomic.Int64
 	undone       atomic.Int64 // the highest revision from before a restore
@@ -111,6 +116,7 @@ func Open(ctx context.Context, etcd Etcd, options Options) (*Store, error) {
 	s := &Store{
 		Journal: Log{limit: journalSize}, etcd: etcd, options: options,
 		tables: map[schema.GroupResource]*Table{}, reclaimWanted: make(chan struct{}, 1),
+		unseen: make(chan struct{}, mvcc.ChanBufLen()),
 	}
 	_, s.embedded = etcd.(*Member)
 	if err := s.load(ctx, false); err != nil {

@@ -96,13 +96,28 @@ func remove(key []byte) *pb.RequestOp {
 	return &pb.RequestOp{Request: &pb.RequestOp_RequestDeleteRange{RequestDeleteRange: &pb.DeleteRangeRequest{Key: key}}}
 }
 
+// transact makes a transaction, and waits for the cache to show it.
 func (s *Store) transact(ctx context.Context, txn *pb.TxnRequest) (int64, error) {
 	if err := s.awaitHistoryCheck(ctx); err != nil {
 		return 0, err
 	}
 	before := s.position()
 	var response *pb.TxnResponse
+	admitted := false
+	defer func() {
+		if admitted {
+			<-s.unseen
+		}
+	}()
 	err := s.etcd.attempt(ctx, func(ctx context.Context) (err error) {
+		if s.embedded {
+			select {
+			case s.unseen <- struct{}{}:
+				admitted = true
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}
 		response, err = s.etcd.txn(ctx, txn)
 		return err
 	})
