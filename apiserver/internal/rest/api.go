@@ -52,7 +52,7 @@ func (a *API) route(c *Call) error {
 		return a.discover(c)
 	}
 	contents, version := a.Catalog.contents(), schema.GroupVersion{Group: c.Group, Version: c.Version}
-	if group, ok := contents.groups[version]; ok {
+	if group, ok := contents.group(version); ok {
 		return group.Handle(c)
 	}
 	if e := contents.byPath[endpointPath{c.GVR(), c.Subresource}]; e != nil {
@@ -63,7 +63,7 @@ func (a *API) route(c *Call) error {
 		}
 		return e.Handle(c)
 	}
-	res := contents.byName[c.GVR()]
+	res, _ := contents.resource(c.GVR())
 	if res == nil && !contents.builtIn[version] {
 		return errUnknownGroup
 	}

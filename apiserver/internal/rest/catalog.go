@@ -8,6 +8,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/third_party/forked/golang/btree"
 
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
 )
@@ -44,35 +45,16 @@ type Catalog struct {
 
 	mu        sync.Mutex
 	builtIn   []*resource.Resource
-	custom    []*resource.Resource
+	custom    *btree.BTree[definition]
 	endpoints []Endpoint
 	groups    []Group
 	forwarded []Group
 	current   atomic.Pointer[contents]
 }
 
-// contents is the catalog at one moment.
-type contents struct {
-	resources []*resource.Resource
-	endpoints []Endpoint
-	groups    map[schema.GroupVersion]Group
-	byName    map[schema.GroupVersionResource]*resource.Resource
-	byPath    map[endpointPath]*Endpoint
-	// versions are in the order of their first mention.
-	versions []schema.GroupVersion
-	// builtIn are those of them that no definition or other server brought.
-	builtIn  map[schema.GroupVersion]bool
-	outdated chan struct{}
-}
-
-type endpointPath struct {
-	schema.GroupVersionResource
-	subresource string
-}
-
 // NewCatalog returns a catalog of the built-in resources.
 func NewCatalog(builtIn []*resource.Resource) *Catalog {
-	c := &Catalog{}
+	c := &Catalog{custom: newDefinitions()}
 	c.change(func() { c.builtIn = builtIn })
 	return c
 }
@@ -87,30 +69,48 @@ func (c *Catalog) AddGroups(groups ...Group) {
 	c.change(func() { c.groups = slices.Concat(c.groups, groups) })
 }
 
-// SetCustom replaces the custom resources. One that has a built-in's name is not served. Watches
-// end on those that are no longer the same pointer.
-func (c *Catalog) SetCustom(resources []*resource.Resource) {
-	c.change(func() { c.custom = resources })
+// SetCustom replaces the versions that are served of a custom resource, which may be none, and ends
+// the watches on those that were. One that has a built-in's name is not served.
+func (c *Catalog) SetCustom(name schema.GroupResource, versions []*resource.Resource) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if slices.ContainsFunc(c.builtIn, func(res *resource.Resource) bool { return res.GroupResource() == name }) {
+		return
+	}
+	old, was := c.custom.Delete(definition{name: name})
+	if len(versions) > 0 {
+		c.custom.ReplaceOrInsert(definition{name, &declared{versions: versions, withdrawn: make(chan struct{})}})
+	}
+	c.current.Store(newContents(c.current.Load().fixed, c.custom.Clone()))
+	if was {
+		close(old.withdrawn)
+	}
 }
 
 // SetForwarded replaces the groups that other servers stand behind. They hide our own.
 func (c *Catalog) SetForwarded(groups []Group) { c.change(func() { c.forwarded = groups }) }
 
 // Resources returns the stored resources. A changed set is a new slice.
-func (c *Catalog) Resources() []*resource.Resource { return c.contents().resources }
+func (c *Catalog) Resources() []*resource.Resource { return c.contents().resources() }
 
 // Endpoints returns the endpoints.
 func (c *Catalog) Endpoints() []Endpoint { return c.contents().endpoints }
 
 // Resource returns a stored resource, or nil.
 func (c *Catalog) Resource(name schema.GroupVersionResource) *resource.Resource {
-	return c.contents().byName[name]
+	res, _ := c.contents().resource(name)
+	return res
 }
 
 // Find returns a resource that serves the objects stored under a name, or nil.
 func (c *Catalog) Find(name schema.GroupResource) *resource.Resource {
+	contents := c.contents()
+	candidates := contents.stored
+	if d, ok := contents.custom.Get(definition{name: name}); ok {
+		candidates = d.versions
+	}
 	var found *resource.Resource
-	for _, res := range c.Resources() {
+	for _, res := range candidates {
 		if res.GroupResource() == name && (found == nil || res.View == nil) {
 			found = res
 		}
@@ -123,8 +123,7 @@ func (c *Catalog) Serves(name schema.GroupResource) bool { return c.Find(name) !
 
 // Group returns the handler of a whole group version, if it has one.
 func (c *Catalog) Group(version schema.GroupVersion) (Group, bool) {
-	group, ok := c.contents().groups[version]
-	return group, ok
+	return c.contents().group(version)
 }
 
 func (c *Catalog) contents() *contents {
@@ -138,51 +137,5 @@ func (c *Catalog) change(apply func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	apply()
-	next := &contents{
-		endpoints: c.endpoints,
-		groups:    map[schema.GroupVersion]Group{},
-		byName:    map[schema.GroupVersionResource]*resource.Resource{},
-		byPath:    map[endpointPath]*Endpoint{},
-		builtIn:   map[schema.GroupVersion]bool{},
-		outdated:  make(chan struct{}),
-	}
-	builtIn := map[schema.GroupResource]bool{}
-	for _, res := range c.builtIn {
-		builtIn[res.GroupResource()] = true
-		next.add(res)
-	}
-	for i, e := range c.endpoints {
-		next.byPath[endpointPath{e.GVR(), e.Subresource}] = &c.endpoints[i]
-		next.mention(e.GroupVersion())
-	}
-	for _, version := range next.versions {
-		next.builtIn[version] = true
-	}
-	for _, res := range c.custom {
-		if !builtIn[res.GroupResource()] {
-			next.add(res)
-		}
-	}
-	for _, group := range slices.Concat(c.groups, c.forwarded) {
-		if group.Fallback && slices.Contains(next.versions, group.GroupVersion) {
-			continue
-		}
-		next.groups[group.GroupVersion] = group
-		next.mention(group.GroupVersion)
-	}
-	if previous := c.current.Swap(next); previous != nil {
-		close(previous.outdated)
-	}
-}
-
-func (c *contents) add(res *resource.Resource) {
-	c.resources = append(c.resources, res)
-	c.byName[res.GVR()] = res
-	c.mention(res.GroupVersion())
-}
-
-func (c *contents) mention(version schema.GroupVersion) {
-	if !slices.Contains(c.versions, version) {
-		c.versions = append(c.versions, version)
-	}
+	c.current.Store(newContents(newFixed(c.builtIn, c.endpoints, slices.Concat(c.groups, c.forwarded)), c.custom.Clone()))
 }

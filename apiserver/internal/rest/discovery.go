@@ -7,6 +7,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -60,7 +61,7 @@ type Priority struct{ Group, Version int32 }
 
 // apiGroups returns the core group, or all the others, each with its preferred version first.
 func (c *contents) apiGroups(core bool, priorityOf func(schema.GroupVersion) Priority) []metav1.APIGroup {
-	versions := slices.DeleteFunc(slices.Clone(c.versions), func(v schema.GroupVersion) bool { return core != (v.Group == "") })
+	versions := slices.DeleteFunc(slices.Collect(maps.Keys(c.versions())), func(v schema.GroupVersion) bool { return core != (v.Group == "") })
 	ofGroup, ofVersion := map[string]int32{}, map[schema.GroupVersion]int32{}
 	for _, v := range versions {
 		p := priorityOf(v)
@@ -85,7 +86,7 @@ func (c *contents) apiGroups(core bool, priorityOf func(schema.GroupVersion) Pri
 }
 
 func (c *contents) replyResources(call *Call, v schema.GroupVersion) error {
-	if !slices.Contains(c.versions, v) {
+	if !c.serves(v) {
 		return errUnknownGroup
 	}
 	resources, err := c.apiResources(call.Context(), v)
@@ -99,7 +100,7 @@ func (c *contents) replyResources(call *Call, v schema.GroupVersion) error {
 
 // apiResources lists a group version by name, with subresources as entries of their own.
 func (c *contents) apiResources(ctx context.Context, v schema.GroupVersion) ([]metav1.APIResource, error) {
-	if group, ok := c.groups[v]; ok {
+	if group, ok := c.group(v); ok {
 		resources, err := group.Resources(ctx)
 		return append([]metav1.APIResource{}, resources...), err
 	}
@@ -117,10 +118,7 @@ func (c *contents) apiResources(ctx context.Context, v schema.GroupVersion) ([]m
 		}
 		list = append(list, entry)
 	}
-	for _, res := range c.resources {
-		if res.GroupVersion() != v {
-			continue
-		}
+	for res := range c.storedIn(v) {
 		add(res.Names, "", res.Verbs, res.GVK())
 		list[len(list)-1].StorageVersionHash = storageVersionHash(res.Stored().GVK())
 		if res.Status != nil {
@@ -178,10 +176,12 @@ func (c *contents) replyAggregated(call *Call, f format, groups []metav1.APIGrou
 // aggregate puts subresources under their resources.
 func aggregate(v schema.GroupVersion, flat []metav1.APIResource) []discoveryv2.APIResourceDiscovery {
 	var resources []discoveryv2.APIResourceDiscovery
+	places := map[string]int{}
 	for _, r := range flat {
 		name, subresource, _ := strings.Cut(r.Name, "/")
-		i := slices.IndexFunc(resources, func(known discoveryv2.APIResourceDiscovery) bool { return known.Resource == name })
-		if i < 0 {
+		i, known := places[name]
+		if !known {
+			places[name] = len(resources)
 			i, resources = len(resources), append(resources, discoveryv2.APIResourceDiscovery{
 				Resource: name, Scope: discoveryv2.ScopeCluster, ResponseKind: &metav1.GroupVersionKind{},
 			})

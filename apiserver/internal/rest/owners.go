@@ -24,19 +24,21 @@ type TypeSource func(...*resource.Resource) (managedfields.TypeConverter, error)
 // fieldManagers keeps the field managers, which are made on first use.
 type fieldManagers struct {
 	mu       sync.Mutex
-	of       *contents
 	managers map[endpointPath]*managedfields.FieldManager
 }
 
 func (w write) fieldManager() (*managedfields.FieldManager, error) {
-	o, contents, path := &w.api.owners, w.api.Catalog.contents(), endpointPath{w.resource.GVR(), w.Subresource}
-	if contents.byName[path.GroupVersionResource] != w.resource {
+	o, path := &w.api.owners, endpointPath{w.resource.GVR(), w.Subresource}
+	served, custom := w.api.Catalog.contents().resource(path.GroupVersionResource)
+	if served != w.resource {
 		return w.newFieldManager() // its definition has just changed
+	} else if custom != nil {
+		o = &custom.owners
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.of != contents {
-		o.of, o.managers = contents, map[endpointPath]*managedfields.FieldManager{}
+	if o.managers == nil {
+		o.managers = map[endpointPath]*managedfields.FieldManager{}
 	}
 	if o.managers[path] == nil {
 		manager, err := w.newFieldManager()

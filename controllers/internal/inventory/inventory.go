@@ -60,9 +60,15 @@ type Inventory struct {
 	runner    *runner.Runner
 	discovery *discovery.DiscoveryClient
 	task      *runner.Task
+	// later asks for one more discovery.
+	later     *runner.Queue
 	handlers  []Handler
 	refreshed []func()
 
+	// defined holds the names of the definitions that are new since the last refresh. outdated says that
+	// more than that may have changed.
+	defined  syncmap.Map[string, struct{}]
+	outdated atomic.Bool
 	// aggregates is set once an APIService has been seen that may name a server.
 	aggregates atomic.Bool
 	view       atomic.Pointer[view]
@@ -88,16 +94,27 @@ func New(r *runner.Runner) (*Inventory, error) {
 	i := &Inventory{runner: r, discovery: client}
 	i.view.Store(&view{})
 	i.task = r.Task(i.refresh)
+	i.later = r.Queue(1, func(context.Context, kube.Key) (time.Duration, error) {
+		i.outdated.Store(true)
+		i.task.Wake()
+		return 0, nil
+	})
 	i.OnChange(func(kind *Kind, old, current metav1.Object) {
 		groupKind := kind.GVK().GroupKind()
 		aggregated := groupKind == apiServices && cmp.Or(current, old).GetLabels()[automanaged] == ""
 		if aggregated {
 			i.aggregates.Store(true)
 		}
-		if aggregated || groupKind == definitions {
-			i.task.Wake()
-			i.task.WakeAfter(rediscoveryDelay)
+		switch {
+		case groupKind == definitions && old == nil:
+			i.defined.Store(current.GetName(), struct{}{})
+		case groupKind == definitions || aggregated:
+			i.outdated.Store(true)
+			i.later.AddAfter(kube.Key{}, rediscoveryDelay)
+		default:
+			return
 		}
+		i.task.Wake()
 	})
 	return i, nil
 }
@@ -158,10 +175,32 @@ func (i *Inventory) Dependents(owner types.UID) (dependents []Object) {
 }
 
 func (i *Inventory) refresh(ctx context.Context) (time.Duration, error) {
+	names := slices.Collect(i.defined.Keys())
+	for _, name := range names {
+		i.defined.Delete(name)
+	}
+	if before := i.view.Load(); !i.outdated.Swap(false) && before.kinds != nil && before.err == nil {
+		if after, added := i.extend(ctx, before, names); after != nil {
+			i.startCaches(ctx, added, nil)
+			i.adopt(after, added, nil)
+			return 0, nil
+		}
+	}
+	if len(names) > 0 {
+		i.later.AddAfter(kube.Key{}, rediscoveryDelay)
+	}
+	err := i.discover(ctx)
+	if err != nil {
+		i.outdated.Store(true)
+	}
+	return 0, err
+}
+
+func (i *Inventory) discover(ctx context.Context) error {
 	lists, err := i.discovery.ServerPreferredResourcesWithContext(ctx)
 	var partial *discovery.ErrGroupDiscoveryFailed
 	if err != nil && !errors.As(err, &partial) {
-		return 0, err
+		return err
 	}
 	before := i.view.Load()
 	after := &view{kinds: served(lists, "list", "watch", "delete"), err: err}
@@ -174,16 +213,32 @@ func (i *Inventory) refresh(ctx context.Context) (time.Duration, error) {
 			dropped = append(dropped, old)
 		}
 	}
-	after.sorted = slices.SortedFunc(maps.Values(after.kinds), func(a, b *Kind) int { return strings.Compare(a.String(), b.String()) })
+	after.sorted = slices.SortedFunc(maps.Values(after.kinds), byResource)
 	for _, kind := range after.sorted {
 		if kind.stop == nil {
 			added = append(added, kind)
 		}
 	}
 
-	if err := i.startCaches(ctx, added); err != nil {
-		return 0, err
+	if len(added) > 0 {
+		// The cache of APIServices may be behind discovery, or not there yet.
+		registered, err := kube.For(i.runner.Client, apiServiceKind).List(ctx, "", metav1.ListOptions{LabelSelector: "!" + automanaged})
+		if err != nil {
+			return err
+		}
+		i.startCaches(ctx, added, registered)
 	}
+	i.adopt(after, added, dropped)
+	if before.err != nil && partial != nil {
+		return nil // a server that stays down costs no timer: its APIService changes when it returns
+	}
+	return err
+}
+
+func byResource(a, b *Kind) int { return strings.Compare(a.String(), b.String()) }
+
+// adopt makes a view the current one, and tells the handlers of what it adds and drops.
+func (i *Inventory) adopt(after *view, added, dropped []*Kind) {
 	for _, kind := range added {
 		kind.custom = after.defines(kind)
 		i.removed.Delete(kind.GVK().GroupKind())
@@ -198,10 +253,6 @@ func (i *Inventory) refresh(ctx context.Context) (time.Duration, error) {
 	for _, f := range i.refreshed {
 		f()
 	}
-	if before.err != nil && partial != nil {
-		return 0, nil // a server that stays down costs no timer: its APIService changes when it returns
-	}
-	return 0, err
 }
 
 // Deletable returns the namespaced kinds that can be listed and deleted, and an error if some API groups did not
@@ -242,15 +293,7 @@ func (v *view) defines(kind *Kind) bool {
 	return ok
 }
 
-func (i *Inventory) startCaches(ctx context.Context, kinds []*Kind) error {
-	if len(kinds) == 0 {
-		return nil
-	}
-	// The cache of APIServices may be behind discovery, or not there yet.
-	registered, err := kube.For(i.runner.Client, apiServiceKind).List(ctx, "", metav1.ListOptions{LabelSelector: "!" + automanaged})
-	if err != nil {
-		return err
-	}
+func (i *Inventory) startCaches(ctx context.Context, kinds []*Kind, registered []*metav1.PartialObjectMetadata) {
 	for _, kind := range kinds {
 		foreign := slices.ContainsFunc(registered, func(s *metav1.PartialObjectMetadata) bool { return s.Name == kind.Version+"."+kind.Group })
 		kind.stop = func() {}
@@ -268,7 +311,6 @@ func (i *Inventory) startCaches(ctx context.Context, kinds []*Kind) error {
 			i.runner.Log.Warn("a kind cannot be listed yet; its objects are collected once it can", "resource", kind.GroupResource())
 		}
 	}
-	return nil
 }
 
 func (i *Inventory) observe(kind *Kind) {

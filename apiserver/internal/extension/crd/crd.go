@@ -6,6 +6,7 @@ package crd
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -16,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/miniplane/miniplane/apiserver/internal/extension/backend"
 	"github.com/miniplane/miniplane/apiserver/internal/kinds"
@@ -38,10 +40,19 @@ type Definitions struct {
 
 	// The catalog is current while these two counts agree.
 	changes, refreshed atomic.Int64
+	// changed holds the names of the definitions that the next refresh must look at.
+	changedMu sync.Mutex
+	changed   sets.Set[string]
 	// convertsByService is set once a Service has a say in how a definition is served.
 	convertsByService atomic.Bool
-	mu                sync.Mutex
-	served            map[servedState][]*resource.Resource
+	servicesChanged   atomic.Bool
+
+	mu     sync.Mutex
+	served map[string]servedState
+	names  nameIndex
+	// behindService holds the names of the definitions whose conversion webhook is a Service.
+	behindService sets.Set[string]
+
 	// emptying holds the tables whose deletes are followed, by the name of their definition.
 	emptying sync.Map
 	// naming makes the writes of definitions take turns, so that no two take one name.
@@ -60,14 +71,21 @@ type servedState struct {
 
 // Register starts following the definitions.
 func Register(r *runner.Runner, catalog *rest.Catalog, caller *backend.Caller) *Definitions {
-	d := &Definitions{objects: caller.Registry, catalog: catalog, caller: caller}
+	d := &Definitions{
+		objects: caller.Registry, catalog: catalog, caller: caller,
+		changed: sets.New[string](), served: map[string]servedState{}, names: newNameIndex(), behindService: sets.New[string](),
+	}
 	d.queue = r.Queue(4, d.reconcile)
 	d.objects.Table(kinds.CustomResourceDefinitions).Follow(func(change *store.Change) {
+		d.changedMu.Lock()
+		d.changed.Insert(change.Latest().Name)
+		d.changedMu.Unlock()
 		d.changes.Add(1)
 		d.queue.Add(change.Latest().Key())
 	})
 	d.objects.Table(kinds.Services).Follow(func(*store.Change) {
 		if d.convertsByService.Load() {
+			d.servicesChanged.Store(true)
 			d.changes.Add(1)
 		}
 	})
@@ -81,32 +99,42 @@ func (d *Definitions) Refresh() {
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if changes := d.changes.Load(); changes != d.refreshed.Load() {
-		d.serve(d.all())
-		d.refreshed.Store(changes)
+	changes := d.changes.Load()
+	d.changedMu.Lock()
+	changed := d.changed
+	d.changed = sets.New[string]()
+	d.changedMu.Unlock()
+	if d.servicesChanged.Swap(false) {
+		maps.Copy(changed, d.behindService)
 	}
+	for name := range changed {
+		d.serve(name)
+	}
+	d.refreshed.Store(changes)
 }
 
-func (d *Definitions) all() []*definition {
-	return registry.List[*definition](d.objects, kinds.CustomResourceDefinitions, "")
+func (d *Definitions) cached(name string) (*definition, bool) {
+	return registry.Cached[*definition](d.objects, kinds.CustomResourceDefinitions, kube.Key{Name: name})
 }
 
-func (d *Definitions) serve(all []*definition) {
-	served := map[servedState][]*resource.Resource{}
-	var resources []*resource.Resource
-	for _, crd := range all {
-		if !apihelpers.IsCRDConditionTrue(crd, apiextensionsv1.Established) {
-			continue
-		}
-		key := servedState{crd.UID, crd.Generation, crd.Status.AcceptedNames.String(), crd.DeletionTimestamp != nil, d.skips(crd)}
-		served[key] = d.served[key]
-		if served[key] == nil {
-			served[key] = declare(crd, d.caller, key.skips)
-		}
-		resources = append(resources, served[key]...)
+// serve brings the catalog and the index of names up to date with one definition.
+func (d *Definitions) serve(name string) {
+	d.names.remove(name)
+	d.behindService.Delete(name)
+	crd, ok := d.cached(name)
+	if ok {
+		d.names.add(crd)
 	}
-	d.served = served
-	d.catalog.SetCustom(resources)
+	if !ok || !apihelpers.IsCRDConditionTrue(crd, apiextensionsv1.Established) {
+		delete(d.served, name)
+		d.catalog.SetCustom(schema.ParseGroupResource(name), nil)
+		return
+	}
+	state := servedState{crd.UID, crd.Generation, crd.Status.AcceptedNames.String(), crd.DeletionTimestamp != nil, d.skips(crd)}
+	if d.served[name] != state {
+		d.served[name] = state
+		d.catalog.SetCustom(schema.ParseGroupResource(name), declare(crd, d.caller, state.skips))
+	}
 }
 
 func (d *Definitions) skips(crd *definition) bool {
@@ -115,7 +143,23 @@ func (d *Definitions) skips(crd *definition) bool {
 		return false
 	}
 	d.convertsByService.Store(true)
+	d.behindService.Insert(crd.Name)
 	return !d.caller.Forwards(*webhook)
+}
+
+// giveStatus establishes a definition among those that are stored.
+func (d *Definitions) giveStatus(crd *definition) {
+	d.Refresh()
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	crd.Status = establish(crd, d.names, d.objects.Clock.Now())
+}
+
+// waiting returns the names of the definitions that lack one of their names.
+func (d *Definitions) waiting() []string {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return sets.List(d.names.waiting)
 }
 
 // Establish is the registry's step that gives a definition its accepted names and its conditions.
@@ -124,23 +168,24 @@ func (d *Definitions) Establish(_ context.Context, a *registry.Admission) error 
 	if crd, ok := a.Object.(*definition); ok && a.Subresource == "" && !a.DryRun {
 		d.naming.Lock()
 		a.OnFinish(func(bool) { d.naming.Unlock() })
-		crd.Status = establish(crd, d.all(), d.objects.Clock.Now())
+		d.giveStatus(crd)
 	}
 	return nil
 }
 
 func (d *Definitions) reconcile(ctx context.Context, key kube.Key) (time.Duration, error) {
 	d.Refresh() // ends the watches on what is no longer served
-	if crd, ok := registry.Cached[*definition](d.objects, kinds.CustomResourceDefinitions, key); ok && crd.DeletionTimestamp != nil {
+	if crd, ok := d.cached(key.Name); ok && crd.DeletionTimestamp != nil {
 		return 0, d.finalize(ctx, crd)
 	}
 	// The change may have freed a name that another definition waits for.
-	for _, waiting := range d.all() {
-		if apihelpers.IsCRDConditionTrue(waiting, apiextensionsv1.NamesAccepted) {
+	for _, name := range d.waiting() {
+		waiting, ok := d.cached(name)
+		if !ok || apihelpers.IsCRDConditionTrue(waiting, apiextensionsv1.NamesAccepted) {
 			continue
 		}
 		d.naming.Lock()
-		err := d.rewrite(ctx, waiting, func(crd *definition) { crd.Status = establish(crd, d.all(), d.objects.Clock.Now()) })
+		err := d.rewrite(ctx, waiting, d.giveStatus)
 		d.naming.Unlock()
 		if err != nil {
 			return 0, err

@@ -15,18 +15,12 @@ type condition = apiextensionsv1.CustomResourceDefinitionCondition
 
 // establish returns the status that a definition should have among the others: it gets each name
 // that no other of its group has, and is established once it has had them all.
-func establish(crd *definition, others []*definition, now time.Time) apiextensionsv1.CustomResourceDefinitionStatus {
-	var resourceNames, kindNames []string
-	for _, other := range others {
-		if taken := other.Status.AcceptedNames; other.Name != crd.Name && other.Spec.Group == crd.Spec.Group {
-			resourceNames = append(append(resourceNames, taken.Plural, taken.Singular), taken.ShortNames...)
-			kindNames = append(kindNames, taken.Kind, taken.ListKind)
-		}
-	}
+func establish(crd *definition, others nameIndex, now time.Time) apiextensionsv1.CustomResourceDefinitionStatus {
+	const resourceNames, kindNames = false, true
 	status, wanted := *crd.Status.DeepCopy(), crd.Spec.Names
 	names := condition{Type: apiextensionsv1.NamesAccepted, Status: apiextensionsv1.ConditionTrue, Reason: "NoConflicts", Message: "no conflicts found"}
-	free := func(what string, taken []string, asked ...string) bool {
-		i := slices.IndexFunc(asked, func(name string) bool { return slices.Contains(taken, name) })
+	free := func(what string, ofKind bool, asked ...string) bool {
+		i := slices.IndexFunc(asked, func(name string) bool { return others.takenFrom(crd, name, ofKind) })
 		if i >= 0 {
 			names.Status, names.Reason, names.Message = apiextensionsv1.ConditionFalse, what+"Conflict", fmt.Sprintf("%q is already in use", asked[i])
 		}
