@@ -77,6 +77,16 @@ func TestCustomObjectsAreCollectedAndGoWithTheirNamespace(t *testing.T) {
 	s.get("/apis/example.com/v1/widgets").is(t, 200, `"items":[]`)
 }
 
+func TestANewDefinitionsObjectsAreCollectedInAVersionThatItServes(t *testing.T) {
+	t.Parallel()
+	s := start(t, "garbagecollector")
+	s.Settle()
+	s.post(definitions, strings.Replace(widgets("", "{}"), "v2, served: true", "v2, served: false", 1)).is(t, 201)
+	s.post(widgetsV1, widget("owned, ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: gone, uid: gone}]")).is(t, 201)
+	s.Settle()
+	s.get(widgetsV1+"/owned").is(t, 404)
+}
+
 func TestADefinitionWaitsForANameThatIsTaken(t *testing.T) {
 	t.Parallel()
 	s := start(t)
