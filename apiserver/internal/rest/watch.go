@@ -14,6 +14,7 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
 	"github.com/miniplane/miniplane/internal/runtime/identity"
+	"github.com/miniplane/miniplane/internal/runtime/loopback"
 	"github.com/miniplane/miniplane/internal/runtime/wire"
 	"github.com/miniplane/miniplane/store"
 )
@@ -39,6 +40,8 @@ type watcher struct {
 	undone bool
 	// passedOver says that a change has gone unsent because its object is damaged or, if the watch is awaited, filtered out.
 	passedOver bool
+	// lends says that the client is in this process, and can keep an object's values in the store's memory.
+	lends bool
 
 	stream      eventStream
 	stall       *time.Timer
@@ -59,6 +62,7 @@ func (a *API) watch(c *Call, res *resource.Resource) error {
 	w := &watcher{
 		presenter: p, filter: filter, table: a.Registry.Table(res), bookmarks: options.AllowWatchBookmarks || c.Awaited,
 		history: a.Registry.Store.History(),
+		lends:   res.Group == "" && (res.Plural == "configmaps" || res.Plural == "secrets") && c.R.RemoteAddr == loopback.RemoteAddr,
 	}
 	filter.Damaged = warnOfDamage(c)
 	initial, err := w.position(options)
@@ -144,7 +148,11 @@ func (w *watcher) follow(ctx context.Context) error {
 	const batch = 256
 	ticker := time.NewTicker(bookmarkInterval)
 	defer ticker.Stop()
-	contents := w.api.Catalog.contents()
+	served, custom := w.api.Catalog.contents().resource(w.resource.GVR())
+	var withdrawn <-chan struct{}
+	if custom != nil {
+		withdrawn = custom.withdrawn
+	}
 	for ctx.Err() == nil {
 		reached := w.api.Registry.Store.Revision()
 		changes, grown, err := w.table.After(w.cursor, batch)
@@ -170,13 +178,13 @@ func (w *watcher) follow(ctx context.Context) error {
 				return err
 			}
 		}
-		if w.flush() != nil || contents.byName[w.resource.GVR()] != w.resource {
+		if w.flush() != nil || served != w.resource {
 			return nil
 		}
 		select {
 		case <-grown:
-		case <-contents.outdated:
-			contents = w.api.Catalog.contents()
+		case <-withdrawn:
+			served = nil
 		case <-ticker.C:
 			if err := w.progress(); err != nil {
 				return err
@@ -248,6 +256,9 @@ func (w *watcher) send(eventType watch.EventType, it item) error {
 	w.sentColumns = true
 	if w.isProtobuf() {
 		w.object = data
+	}
+	if w.lends && it.record != nil {
+		loopback.Lend(wire.AfterMetadata(it.record.Object))
 	}
 	if w.stream.add(eventType, data) >= chunkSize {
 		return w.flush()

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"github.com/miniplane/miniplane/internal/runtime/loopback"
 	"github.com/miniplane/miniplane/internal/runtime/panics"
 	"github.com/miniplane/miniplane/internal/runtime/wire"
 )
@@ -137,6 +138,9 @@ func (c *Cache[T]) decode(eventType watch.EventType, data []byte) (T, error) {
 		})
 	}
 	err := decode(data, o)
+	if err == nil && len(data) >= loopback.WorthLending {
+		borrowValues(o, data)
+	}
 	if message, ok := Object(o).(wire.Message); ok {
 		spellQuantities(message)
 	}

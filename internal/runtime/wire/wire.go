@@ -136,3 +136,11 @@ func pair(message []byte) (first, second []byte, err error) {
 	})
 	return first, second, err
 }
+
+// AfterMetadata returns the fields of an object that follow its metadata, or nil if it begins with no field.
+func AfterMetadata(object []byte) []byte {
+	if _, _, size := protowire.ConsumeField(object); size > 0 {
+		return object[size:]
+	}
+	return nil
+}
