@@ -51,6 +51,7 @@ type Member struct {
 	server  *etcdserver.EtcdServer
 	client  *clientv3.Client
 	space   spaceGuard
+	memory  *footprint
 	// cutOff says that its disk is too full for it to hear from its peers.
 	cutOff atomic.Bool
 	// life ends, with the cause, when the member stops.
@@ -95,6 +96,7 @@ func StartMember(ctx context.Context, o MemberOptions) (m *Member, err error) {
 		space: spaceGuard{dir: o.Dir, quota: cmp.Or(o.Quota, 8<<30), database: etcd.Server.Backend, applied: etcd.Server.AppliedIndex},
 	}
 	m.space.peers, m.space.onDanger = m.countPeers, m.cutOffPeers
+	m.memory = startFootprint(etcd.Server, o.Dir, m.Alone)
 	go func() {
 		select {
 		case <-etcd.Server.StopNotify():
@@ -200,7 +202,10 @@ func (m *Member) Client() *clientv3.Client { return m.client }
 func (m *Member) Close() {
 	_ = m.client.Close() // it reports only that it was cancelled
 	if errors.Is(m.Err(), errLostEntries) {
-		return // etcd would wait forever for raft, which has gone
+		// etcd waits forever for raft, which has gone. But it ends its chores first, one of which would
+		// end the process if the folder were removed.
+		go m.server.HardStop()
+		return
 	}
 	m.etcd.Close()
 }

@@ -89,7 +89,7 @@ func (m *Member) watch(ctx context.Context, from int64, deliver func([]*mvccpb.E
 				return ErrExpired
 			} else if events := response.Events; len(events) > 0 {
 				deliver(events, events[len(events)-1].Kv.ModRevision)
-				m.countPeersWrites(events)
+				m.countWrites(events)
 			}
 		}
 	}

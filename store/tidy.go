@@ -76,16 +76,17 @@ func (m *Member) dropHistory(ctx context.Context, revision, onDisk int64) error 
 	return nil
 }
 
-// countPeersWrites tells the guard of writes that it was not asked about. Those that it was count twice.
-func (m *Member) countPeersWrites(events []*mvccpb.Event) {
-	if m.Alone() {
-		return
-	}
+// countWrites takes note of what has been written, and tells the guard of writes that it was not asked
+// about. Those that it was count twice.
+func (m *Member) countWrites(events []*mvccpb.Event) {
 	size := 0
 	for _, event := range events {
 		size += len(event.Kv.Value) + recordOverhead
 	}
-	_ = m.room(size, toCarryOn) // if there is none, the guard cuts the peers off
+	m.memory.noteWritten(size)
+	if !m.Alone() {
+		_ = m.room(size, toCarryOn) // if there is none, the guard cuts the peers off
+	}
 }
 
 // cutOffPeers cuts a member off from its peers, or lets it rejoin them. Their writes would reach its disk
