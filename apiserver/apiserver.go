@@ -36,6 +36,7 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/rest/openapi"
 	"github.com/miniplane/miniplane/apiserver/internal/subresource"
 	"github.com/miniplane/miniplane/apiserver/internal/subresource/forward"
+	"github.com/miniplane/miniplane/internal/protocol/kubeletapi"
 	"github.com/miniplane/miniplane/internal/protocol/pki"
 	"github.com/miniplane/miniplane/internal/runtime/identity"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
@@ -65,6 +66,10 @@ type Setup struct {
 	Dump *Dump
 	// WithParts says that the other parts run in this process, with the same Env.
 	WithParts bool
+	// Nearby has the kubelets of this process.
+	Nearby *kubeletapi.Nearby
+	// Private and Literal are those of plane.Config.
+	Private, Literal bool
 	// StandIn is nil but in the place of kube-apiserver.
 	StandIn *StandIn
 }
@@ -85,6 +90,7 @@ type Server struct {
 	authorizer    *access.Authorizer
 	aggregator    *aggregate.Aggregator
 	timeline      *timeline.Timeline
+	onlookers     *timeline.Onlookers
 	kubelets      *forward.Kubelets
 	members       *membership.Members
 	handler       *handlerChain
@@ -138,7 +144,12 @@ func (s *Server) assemble() (err error) {
 		s.objects.Linger = s.api.Pace.Linger
 	}
 	s.handler = newHandlerChain(s)
-	s.timeline = timeline.New(s.objects, s.setup.Idle, s.partElsewhere)
+	s.timeline = timeline.New(s.objects, s.setup.Idle, s.setup.Elide, s.partElsewhere)
+	s.onlookers = timeline.NewOnlookers(s.objects)
+	s.onlookers.Private = s.setup.Private
+	if !s.setup.Literal && s.setup.StandIn == nil { // whose audit log sees all
+		s.setup.Elide.Enable(s.onlookers)
+	}
 	s.setup.Idle.SetSource(writes{s.objects, s.catalog})
 	if s.loops, err = s.ownRunner(); err != nil {
 		return err
@@ -197,7 +208,7 @@ func (s *Server) partElsewhere() string {
 	switch {
 	case !s.setup.WithParts:
 		return "here each part has a process of its own"
-	case s.setup.Member == nil || !s.setup.Member.Alone():
+	case !s.setup.Private && (s.setup.Member == nil || !s.setup.Member.Alone()):
 		return "this one has other control nodes"
 	case s.handler.remoteParts.Load() > 0:
 		return "a part of this one runs in another"

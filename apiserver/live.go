@@ -16,7 +16,10 @@ import (
 
 // addLiveState serves what is not stored but asked of the kubelets: logs, exec, ports and metrics.
 func (s *Server) addLiveState() (err error) {
-	s.kubelets = forward.New(s.objects, s.certificate, backend.EgressPolicy(s.options.AllowHosts).Dial)
+	s.kubelets = forward.New(s.objects, s.certificate, backend.EgressPolicy(s.options.AllowHosts).Dial, s.setup.Nearby)
+	if !s.setup.Literal {
+		s.setup.Nearby.Plain = s.onlookers.PlainMetrics
+	}
 	s.loops.Serve(func(ctx context.Context) error {
 		<-ctx.Done()
 		s.kubelets.Close()

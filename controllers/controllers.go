@@ -23,6 +23,7 @@ import (
 	"github.com/miniplane/miniplane/controllers/internal/hpa"
 	"github.com/miniplane/miniplane/controllers/internal/inventory"
 	"github.com/miniplane/miniplane/controllers/internal/job"
+	"github.com/miniplane/miniplane/controllers/internal/metrics"
 	"github.com/miniplane/miniplane/controllers/internal/namespace"
 	"github.com/miniplane/miniplane/controllers/internal/nodelifecycle"
 	"github.com/miniplane/miniplane/controllers/internal/podgc"
@@ -35,6 +36,7 @@ import (
 	"github.com/miniplane/miniplane/controllers/internal/statefulset"
 	"github.com/miniplane/miniplane/controllers/internal/volume"
 	"github.com/miniplane/miniplane/controllers/internal/vpa"
+	"github.com/miniplane/miniplane/internal/protocol/kubeletapi"
 	"github.com/miniplane/miniplane/internal/runtime/runner"
 )
 
@@ -46,7 +48,7 @@ type controller struct {
 }
 
 // list returns every controller. kinds gives the one inventory that they share.
-func list(o Options, kinds func() (*inventory.Inventory, error)) []controller {
+func list(o Options, nearby *kubeletapi.Nearby, kinds func() (*inventory.Inventory, error)) []controller {
 	withKinds := func(register func(*runner.Runner, *inventory.Inventory)) func(*runner.Runner) error {
 		return func(r *runner.Runner) error {
 			shared, err := kinds()
@@ -89,8 +91,12 @@ func list(o Options, kinds func() (*inventory.Inventory, error)) []controller {
 		{"pvc-protection", "pvc-protection-controller", always(volume.RegisterClaimProtection)},
 		{"ephemeral-volume", "ephemeral-volume-controller", always(volume.RegisterEphemeral)},
 		{"resourceclaim", "resourceclaim-controller", always(resourceclaim.Register)},
-		{"hpa", "horizontal-pod-autoscaler", withKinds(func(r *runner.Runner, kinds *inventory.Inventory) { hpa.Register(r, kinds, hpa.Settings(o.HPA)) })},
-		{"vpa", "vpa", withKinds(func(r *runner.Runner, kinds *inventory.Inventory) { vpa.Register(r, kinds, vpa.Settings(o.VPA)) })},
+		{"hpa", "horizontal-pod-autoscaler", withKinds(func(r *runner.Runner, kinds *inventory.Inventory) {
+			hpa.Register(r, kinds, metrics.Client{API: r.Client, Nearby: nearby}, hpa.Settings(o.HPA))
+		})},
+		{"vpa", "vpa", withKinds(func(r *runner.Runner, kinds *inventory.Inventory) {
+			vpa.Register(r, kinds, nearby, vpa.Settings(o.VPA))
+		})},
 		{"cluster-autoscaler", "cluster-autoscaler", func(r *runner.Runner) error {
 			return clusterautoscaler.Register(r, o.ClusterAutoscaler, o.CloudProvider)
 		}},
@@ -108,19 +114,19 @@ func always(register func(*runner.Runner)) func(*runner.Runner) error {
 
 // Names lists the controllers, as --controllers knows them.
 func Names() (names []string) {
-	for _, c := range list(Options{}, nil) {
+	for _, c := range list(Options{}, nil, nil) {
 		names = append(names, c.name)
 	}
 	return names
 }
 
 // Register adds the enabled controllers to a runner.
-func Register(r *runner.Runner, o Options, enabled func(name string) bool) error {
+func Register(r *runner.Runner, o Options, nearby *kubeletapi.Nearby, enabled func(name string) bool) error {
 	if err := o.complete(); err != nil {
 		return err
 	}
 	kinds := sync.OnceValues(func() (*inventory.Inventory, error) { return inventory.New(r.Named("discovery")) })
-	for _, c := range list(o, kinds) {
+	for _, c := range list(o, nearby, kinds) {
 		if !enabled(c.name) {
 			continue
 		}

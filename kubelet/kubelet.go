@@ -19,13 +19,11 @@ import (
 
 	"github.com/spf13/pflag"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
 	"github.com/miniplane/miniplane/internal/model/machine"
 	"github.com/miniplane/miniplane/internal/protocol/kubeletapi"
-	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/internal/runtime/runner"
 	"github.com/miniplane/miniplane/kubelet/internal/cloud"
 	"github.com/miniplane/miniplane/kubelet/internal/host"
@@ -50,16 +48,9 @@ type Options struct {
 	// AllowedUnsafeSysctls are the sysctls that pods may set beside the safe ones. A name may end in *.
 	AllowedUnsafeSysctls []string
 
-	// The rest is for a scenario that runs in this process.
-
-	// FaultOfNewNode, if set, gives the fault with which a node arrives.
+	// FaultOfNewNode, if set, gives the fault with which a node arrives. It is for a scenario that runs in this process.
 	FaultOfNewNode func(*corev1.Node) miniplanev1.NodeFault
-	// LendMeter, if set, is handed what the kubelet's port answers about usage, which a scenario asks too often to call for.
-	LendMeter func(Meter)
 }
-
-// Meter returns the usage of the running pods that match. An empty namespace or name matches all.
-type Meter func(kube.Key, labels.Selector) kubeletapi.Usage
 
 // AddFlags adds a flag for each option but DataDir, which belongs to the command, and a scenario's.
 func (o *Options) AddFlags(flags *pflag.FlagSet) {
@@ -70,7 +61,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 }
 
 // Register adds the kubelet's loops and its port to a runner.
-func Register(r *runner.Runner, o Options) error {
+func Register(r *runner.Runner, o Options, nearby *kubeletapi.Nearby) error {
 	name := cmp.Or(o.Name, machine.FirstHost)
 	if problems := validation.IsValidLabelValue(name); len(problems) > 0 {
 		return fmt.Errorf("%q cannot name a host: %s", name, strings.Join(problems, "; "))
@@ -84,15 +75,18 @@ func Register(r *runner.Runner, o Options) error {
 	h := host.New(r.Named("kubelet"), name) // named again, so that heartbeats do not queue behind pods
 	h.FaultOfNewNode = o.FaultOfNewNode
 	manager := pods.Register(r, h, folders, sysctls)
-	if o.LendMeter != nil {
-		o.LendMeter(manager.PodUsage)
-	}
 	port := server.New(r, manager, folders)
 	r.OnStart(func(context.Context) (err error) {
 		h.Endpoint, err = port.Listen(cmp.Or(o.Listen, defaultListen))
 		return err
 	})
 	r.Serve(port.Serve)
+	var withdraw func()
+	r.OnStart(func(context.Context) error {
+		withdraw = nearby.Add(h.Endpoint, manager)
+		return nil
+	})
+	r.OnStop(func() { withdraw() })
 	h.Register(o.Nodes)
 	cloud.Register(r.Named("cloud"), h)
 	storage.Register(r.Named("provisioner"), h, folders)

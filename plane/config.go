@@ -56,6 +56,10 @@ type Config struct {
 	Seed seed.Seed
 	// PausedAt, if set, holds the clock from that time on, except while it is skipped.
 	PausedAt time.Time
+	// Private is for a cluster that only this process will ever look at. It is kept in memory, without etcd.
+	Private bool
+	// Literal has skips leave nothing out, and parts take no shortcut, so that a test can compare.
+	Literal bool
 
 	Etcd               store.ExternalOptions
 	Quota              int64

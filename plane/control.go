@@ -17,10 +17,13 @@ import (
 
 	"github.com/miniplane/miniplane/apiserver"
 	"github.com/miniplane/miniplane/internal/protocol/controlapi"
+	"github.com/miniplane/miniplane/internal/protocol/kubeletapi"
 	"github.com/miniplane/miniplane/internal/protocol/pki"
 	"github.com/miniplane/miniplane/internal/runtime/clock"
+	"github.com/miniplane/miniplane/internal/runtime/elide"
 	"github.com/miniplane/miniplane/internal/runtime/identity"
 	"github.com/miniplane/miniplane/internal/runtime/idle"
+	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/internal/runtime/runner"
 	"github.com/miniplane/miniplane/internal/runtime/seed"
 	"github.com/miniplane/miniplane/store"
@@ -31,6 +34,9 @@ type Control struct {
 	Server *apiserver.Server
 	Clock  *clock.Clock
 	Idle   *idle.Tracker
+	// Caches are the parts', and Nearby has their kubelets.
+	Caches *kube.Caches
+	Nearby kubeletapi.Nearby
 	// Admin reaches the API over the network, as the administrator.
 	Admin *rest.Config
 
@@ -220,7 +226,9 @@ func (c *Control) openStore(ctx context.Context) (*store.Store, error) {
 		return nil, err
 	}
 	start := c.startMember
-	if len(c.config.Etcd.Servers) > 0 {
+	if c.config.Private && !c.config.Literal {
+		start = func(context.Context) (store.Etcd, error) { return &store.Memory{}, nil }
+	} else if len(c.config.Etcd.Servers) > 0 {
 		start = c.connectEtcd
 	} else if err := c.state.claim(memberDir); err != nil {
 		return nil, err
@@ -260,6 +268,7 @@ func (c *Control) startServer(ctx context.Context, objects *store.Store) (_ runn
 		Env: env, Store: objects, Member: c.member, Authority: c.authority, Registry: registry,
 		Listener: c.api, URL: c.api.url(), OpenPeers: c.openPeers,
 		Name: c.node.Name, Nodes: c.config.Nodes, Dump: c.config.Dump, WithParts: !c.config.APIServerOnly, StandIn: c.standIn,
+		Nearby: &c.Nearby, Private: c.config.Private, Literal: c.config.Literal,
 	})
 	if err != nil {
 		return env, err
@@ -274,7 +283,7 @@ func newEnv(clusterClock *clock.Clock, s seed.Seed, log *slog.Logger) (runner.En
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return runner.Env{
-		Clock: clusterClock, Seed: cmp.Or(s, seed.Random()), Log: log, Idle: &idle.Tracker{}, Metrics: runner.NewMetrics(registry),
+		Clock: clusterClock, Seed: cmp.Or(s, seed.Random()), Log: log, Idle: &idle.Tracker{}, Elide: elide.New(clusterClock), Metrics: runner.NewMetrics(registry),
 	}, registry
 }
 
@@ -293,13 +302,14 @@ func (c *Control) startParts(ctx context.Context, env runner.Env) error {
 		return err
 	}
 	s := &supervisor{
-		env: env, options: options, node: c.node.Name, kubelets: kubelets, fail: c.fail,
+		env: env, options: options, node: c.node.Name, kubelets: kubelets, fail: c.fail, nearby: &c.Nearby,
 		config: func(user string) (*rest.Config, error) { return c.Server.InProcess(user, identity.Parts) },
 	}
 	c.onStop(s.running.Wait)
 	if err := s.start(c.life, selection.Parts()); err != nil {
 		return err
 	}
+	c.Caches = s.first
 	err = idle.AtStart(ctx, c.config.Log, c.Idle.Wait)
 	return cmp.Or(context.Cause(c.life), err)
 }

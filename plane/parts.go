@@ -8,6 +8,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/miniplane/miniplane/controllers"
+	"github.com/miniplane/miniplane/internal/protocol/kubeletapi"
 	"github.com/miniplane/miniplane/internal/runtime/identity"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/internal/runtime/runner"
@@ -39,6 +40,9 @@ type supervisor struct {
 	config   func(user string) (*rest.Config, error)
 	fail     context.CancelCauseFunc
 	running  sync.WaitGroup
+	nearby   *kubeletapi.Nearby
+	// first are the caches of the parts that started at once.
+	first *kube.Caches
 }
 
 // start returns once each part runs or stands by. They go on until ctx ends.
@@ -72,7 +76,9 @@ func (s *supervisor) start(ctx context.Context, parts []string) error {
 			first = append(first, t)
 		}
 	}
-	return s.run(ctx, first...)
+	var err error
+	s.first, err = s.run(ctx, first...)
+	return err
 }
 
 // standBy runs a part whenever it comes to lead.
@@ -83,7 +89,7 @@ func (s *supervisor) standBy(ctx context.Context, part string, e *election) {
 			return
 		case t := <-e.terms:
 			s.env.Log.Info("now leading", "part", part)
-			if err := s.run(t.ctx, t); err != nil {
+			if _, err := s.run(t.ctx, t); err != nil {
 				s.fail(err)
 			}
 		}
@@ -91,7 +97,7 @@ func (s *supervisor) standBy(ctx context.Context, part string, e *election) {
 }
 
 // run starts parts on a new set of caches, which lasts as long as ctx.
-func (s *supervisor) run(ctx context.Context, terms ...term) (err error) {
+func (s *supervisor) run(ctx context.Context, terms ...term) (_ *kube.Caches, err error) {
 	defer func() {
 		if err != nil {
 			for _, t := range terms {
@@ -101,18 +107,18 @@ func (s *supervisor) run(ctx context.Context, terms ...term) (err error) {
 	}()
 	reader, err := s.config(identity.Caches)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	client, err := kube.NewClient(reader)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	env := s.env
 	env.Caches = kube.NewCaches(client.As("caches"), env.Log)
 	runners := make([]*runner.Runner, len(terms))
 	for i, t := range terms {
 		if runners[i], err = s.register(env, t); err != nil {
-			return fmt.Errorf("starting the %s: %w", t.part, err)
+			return nil, fmt.Errorf("starting the %s: %w", t.part, err)
 		}
 	}
 
@@ -131,7 +137,7 @@ func (s *supervisor) run(ctx context.Context, terms ...term) (err error) {
 			}
 		})
 	}
-	return nil
+	return env.Caches, nil
 }
 
 func (s *supervisor) register(env runner.Env, t term) (*runner.Runner, error) {
@@ -148,11 +154,11 @@ func (s *supervisor) register(env runner.Env, t term) (*runner.Runner, error) {
 	case Scheduler:
 		return r, scheduler.Register(r, s.options.Scheduler)
 	case Kubelet:
-		return r, kubelet.Register(r, t.host)
+		return r, kubelet.Register(r, t.host, s.nearby)
 	}
 	selection, err := ParseSelection(s.options.Enabled)
 	if err != nil {
 		return nil, err
 	}
-	return r, controllers.Register(r, s.options.Controllers, func(name string) bool { return selection[name] })
+	return r, controllers.Register(r, s.options.Controllers, s.nearby, func(name string) bool { return selection[name] })
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/miniplane/miniplane/internal/protocol/controlapi"
 	"github.com/miniplane/miniplane/internal/protocol/kubeconfig"
+	"github.com/miniplane/miniplane/internal/protocol/kubeletapi"
 	"github.com/miniplane/miniplane/internal/runtime/clock"
 	"github.com/miniplane/miniplane/internal/runtime/idle"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
@@ -74,7 +75,8 @@ func RunRemote(ctx context.Context, options RemoteOptions, ready func()) error {
 	life, fail := context.WithCancelCause(ctx)
 	env, registry := newEnv(clusterClock, options.Seed, options.Log)
 	s := &supervisor{
-		env: env, options: options.PartOptions, node: "part", fail: fail, kubelets: []kubelet.Options{options.Kubelet},
+		nearby: &kubeletapi.Nearby{},
+		env:    env, options: options.PartOptions, node: "part", fail: fail, kubelets: []kubelet.Options{options.Kubelet},
 		config: func(string) (*rest.Config, error) { return l.config, nil },
 	}
 	if err := s.start(life, options.Parts); err != nil {

@@ -25,10 +25,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// journalSize bounds the history from which traces are served.
-const journalSize = 16 << 20
+// JournalSize bounds the history from which traces are served.
+const JournalSize = 16 << 20
 
-// Etcd is the cluster that a store uses: a Member in this process, or an External one.
+// Etcd is the cluster that a store uses: a Member in this process, an External one, or Memory.
 type Etcd interface {
 	// Client returns the client for what is done rarely.
 	Client() *clientv3.Client
@@ -114,11 +114,12 @@ type waiter struct {
 // Open reads everything from etcd, and follows it until Close.
 func Open(ctx context.Context, etcd Etcd, options Options) (*Store, error) {
 	s := &Store{
-		Journal: Log{limit: journalSize}, etcd: etcd, options: options,
+		Journal: Log{limit: JournalSize}, etcd: etcd, options: options,
 		tables: map[schema.GroupResource]*Table{}, reclaimWanted: make(chan struct{}, 1),
 		unseen: make(chan struct{}, mvcc.ChanBufLen()),
 	}
-	_, s.embedded = etcd.(*Member)
+	_, external := etcd.(*External)
+	s.embedded = !external
 	if err := s.load(ctx, false); err != nil {
 		return nil, fmt.Errorf("reading from etcd: %w", err)
 	}

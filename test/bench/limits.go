@@ -16,6 +16,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/miniplane/miniplane/internal/manifest"
 	"github.com/miniplane/miniplane/internal/protocol/controlapi"
@@ -62,11 +63,10 @@ func (t *target) reload(ctx context.Context, count int, rollout time.Duration) e
 	if err != nil {
 		return err
 	}
-	dump := filepath.Join(t.dir, "dump")
-	if output, err := t.command(ctx, "dump", "--kubeconfig", filepath.Join(t.dir, kubeconfig.File), dump).CombinedOutput(); err != nil {
-		return fmt.Errorf("taking the dump: %w\n%s", err, output)
+	dump, err := t.dumpAndStop(ctx)
+	if err != nil {
+		return err
 	}
-	t.stop()
 	return t.with(ctx, ownNodes, func(t *target) error {
 		if err := t.skip(ctx, 0); err != nil {
 			return err
@@ -76,6 +76,19 @@ func (t *target) reload(ctx context.Context, count int, rollout time.Duration) e
 		t.record(dumpGain, rollout.Seconds()/took.Seconds())
 		return errors.Join(t.recordMemory(dumpMemory, "VmHWM"), t.checkSamePods(ctx, before))
 	}, "--from-dump", dump)
+}
+
+func (t *target) dumpAndStop(ctx context.Context) (dump string, _ error) {
+	defer t.stop()
+	dump = filepath.Join(t.dir, "dump")
+	if output, err := t.command(ctx, "dump", "--kubeconfig", filepath.Join(t.dir, kubeconfig.File), dump).CombinedOutput(); err != nil {
+		return "", fmt.Errorf("taking the dump: %w\n%s", err, output)
+	}
+	return dump, nil
+}
+
+func (t *target) apply(ctx context.Context, objects []*unstructured.Unstructured) error {
+	return manifest.Applier{Client: t.client, Settle: func(ctx context.Context) error { return t.skip(ctx, 0) }}.Apply(ctx, objects)
 }
 
 func (t *target) checkSamePods(ctx context.Context, before []*corev1.Pod) error {
@@ -146,7 +159,7 @@ func day(ctx context.Context, b *bench) error {
 		if err != nil {
 			return err
 		}
-		if err := (manifest.Applier{Client: t.client, Settle: func(ctx context.Context) error { return t.skip(ctx, 0) }}).Apply(ctx, objects); err != nil {
+		if err := t.apply(ctx, objects); err != nil {
 			return err
 		}
 		go t.profile(ctx, "day", "profile", 5)

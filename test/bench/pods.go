@@ -115,7 +115,7 @@ func (t *target) rollOutThese(ctx context.Context, wanted []*appsv1.Deployment) 
 			return err
 		})
 	}, func(_ watch.EventType, d *appsv1.Deployment) bool {
-		if d.Status.ReadyReplicas == replicas {
+		if d.Status.ReadyReplicas == *d.Spec.Replicas {
 			delete(waiting, d.Name)
 		}
 		return len(waiting) == 0

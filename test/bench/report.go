@@ -81,6 +81,8 @@ var rows = []row{
 	{podRate, ours}, {spreadRate, ours}, {scriptMemory, ours}, {largestRate, ours}, {largestMemory, ours}, {largestPodP99, ours}, {listGrowth, ours}, {restartTime, ours},
 	{dumpRate, ours}, {dumpGain, ours}, {dumpMemory, ours},
 	{crdCPU, ours}, {crdGrowth, ours}, {bulkyMemory, ours},
+	{quietSmall, ours}, {quietMedium, ours}, {quietLarge, ours}, {quietRead, ours}, {shopDayTime, ours}, {fleetTime, ours}, {fleetNodes, ours},
+	{whatifLoad, ours}, {whatifTime, ours}, {whatifRatio, ours},
 	{daySpeed, ours}, {churnMemory, ours}, {churnFolder, ours},
 }
 
@@ -104,7 +106,7 @@ func (r results) median(of row) (float64, bool) {
 func (r results) ratio(of row, other side) (float64, bool) {
 	own, measured := r.median(of)
 	theirs, compared := r.median(row{of.measure, other})
-	if !measured || !compared || of.measure == eventsPerPod || of.measure == podRate {
+	if !measured || !compared || of.measure == eventsPerPod || of.measure == podRate || of.measure == fleetNodes {
 		return 0, false
 	} else if of.rate {
 		return own / theirs, true

@@ -149,9 +149,7 @@ func (a *autoscaler) scan(ctx context.Context) (time.Duration, error) {
 	case s.next.IsZero():
 		return 0, nil
 	}
-	// The first tick that is not before it.
-	tick := s.next.Add(-scanPhase - 1).Truncate(a.ScanInterval).Add(a.ScanInterval + scanPhase)
-	return max(tick.Sub(a.r.Clock.Now()), a.untilScan()), nil
+	return a.r.UntilTickFrom(s.next, a.ScanInterval, scanPhase), nil
 }
 
 func (a *autoscaler) read() inputs {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -16,9 +17,15 @@ const longestWindow = time.Hour
 
 // memory is what an autoscaler has proposed and done of late. A restart forgets it.
 type memory struct {
-	uid       types.UID
+	uid types.UID
+	// proposals has only the last of equal ones in a row, which stays in each window the longest.
 	proposals []timestamped
 	changes   []timestamped // replicas added, or if negative removed
+	// size is the target's scale as it was last read.
+	size *autoscalingv1.Scale
+	// calmOn is nil unless the last evaluation could be rested on, and rested says that it was.
+	calmOn *selection
+	rested bool
 }
 
 type timestamped struct {
@@ -50,6 +57,9 @@ func (d *decision) normalize(m *memory, proposal int32, downscaleWindow time.Dur
 		floor = m.rateLimit(down, -1, d.current, d.now)
 		ceiling = m.rateLimit(up, +1, d.current, d.now)
 	}
+	if last := len(m.proposals) - 1; last >= 0 && m.proposals[last].replicas == proposal {
+		m.proposals = m.proposals[:last]
+	}
 	m.proposals = append(m.proposals, timestamped{d.now, proposal})
 
 	switch {
@@ -63,6 +73,7 @@ func (d *decision) normalize(m *memory, proposal int32, downscaleWindow time.Dur
 
 	least, most := d.bounds()
 	d.desired = min(max(stable, floor, least), ceiling, most)
+	d.settled = stable == proposal && d.desired == d.current && d.current == min(max(proposal, least), most)
 	switch {
 	case d.desired == stable:
 		d.set(autoscalingv2.ScalingLimited, corev1.ConditionFalse, "DesiredWithinRange", "the desired count is within the acceptable range")

@@ -23,6 +23,12 @@ type decision struct {
 	current, desired int32
 	why              string // the reason for a change of size
 	warnings         []runner.Event
+
+	selection *selection
+	// settled says that the same metrics would lead to the same from now on, and steadyUntil is how long time
+	// alone leaves them the same.
+	settled     bool
+	steadyUntil time.Time
 }
 
 func (d *decision) bounds() (least, most int32) {

@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	metricsv1beta1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
+
+	"github.com/miniplane/miniplane/controllers/internal/metrics"
 )
 
 var (
@@ -27,8 +29,8 @@ const (
 )
 
 // running returns a workload of old, ready pods that request 500m each, and their samples.
-func running(current int32, usage ...int64) (workload, map[string]sample) {
-	w, samples := workload{Settings: defaults, now: noon, current: current, existing: current}, map[string]sample{}
+func running(current int32, usage ...int64) (workload, map[string]metrics.Sample) {
+	w, samples := workload{Settings: defaults, now: noon, current: current, existing: current}, map[string]metrics.Sample{}
 	start := metav1.NewTime(noon.Add(-time.Hour))
 	for i, value := range usage {
 		pod := &corev1.Pod{
@@ -43,7 +45,7 @@ func running(current int32, usage ...int64) (workload, map[string]sample) {
 		if value == pending {
 			pod.Status.Phase = corev1.PodPending
 		} else if value != missing {
-			samples[pod.Name] = sample{value: value, at: noon, window: 15 * time.Second}
+			samples[pod.Name] = metrics.Sample{Value: value, At: noon, Window: 15 * time.Second}
 		}
 	}
 	return w, samples
@@ -57,7 +59,7 @@ func each(n int, usage int64, more ...int64) []int64 {
 	return append(slices.Repeat([]int64{usage}, n), more...)
 }
 
-func halfOfRequest(w workload, samples map[string]sample) (int32, error) {
+func halfOfRequest(w workload, samples map[string]metrics.Sample) (int32, error) {
 	requests, err := w.requests(corev1.ResourceCPU, "")
 	if err != nil {
 		return 0, err
@@ -144,11 +146,11 @@ func TestRequestsOfAPod(t *testing.T) {
 
 func TestPodWithAPartialSampleIsMissing(t *testing.T) {
 	cpu := corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m")}
-	samples := samplesOf([]metricsv1beta1.PodMetrics{
+	samples := metrics.SamplesOf([]metricsv1beta1.PodMetrics{
 		{ObjectMeta: metav1.ObjectMeta{Name: "whole"}, Containers: []metricsv1beta1.ContainerMetrics{{Usage: cpu}, {Usage: cpu}}},
 		{ObjectMeta: metav1.ObjectMeta{Name: "partial"}, Containers: []metricsv1beta1.ContainerMetrics{{Usage: cpu}, {}}},
 	}, corev1.ResourceCPU, "")
-	if len(samples) != 1 || samples["whole"].value != 200 {
+	if len(samples) != 1 || samples["whole"].Value != 200 {
 		t.Errorf("got %v", samples)
 	}
 }

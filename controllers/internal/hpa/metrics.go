@@ -5,13 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/labels"
-	metricsv1beta1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 
+	"github.com/miniplane/miniplane/controllers/internal/metrics"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 )
 
@@ -24,6 +25,8 @@ type proposal struct {
 	// failure is the reason to give for err.
 	failure string
 	err     error
+	// steadyUntil is zero unless the metric is known to stay as it is.
+	steadyUntil time.Time
 }
 
 // query is a workload with what is needed to ask for its metrics.
@@ -45,12 +48,12 @@ func (q query) propose(ctx context.Context, spec autoscalingv2.MetricSpec) propo
 	switch {
 	case spec.Resource != nil:
 		p.subject = describeResource(spec.Resource.Name, "resource", spec.Resource.Target)
-		p.replicas, current, p.err = q.resource(ctx, spec.Resource.Name, "", spec.Resource.Target)
+		p.replicas, current, p.err = q.resource(ctx, &p.steadyUntil, spec.Resource.Name, "", spec.Resource.Target)
 		p.status.Resource = &autoscalingv2.ResourceMetricStatus{Name: spec.Resource.Name, Current: current}
 	case spec.ContainerResource != nil:
 		source := spec.ContainerResource
 		p.subject = describeResource(source.Name, "container resource", source.Target)
-		p.replicas, current, p.err = q.resource(ctx, source.Name, source.Container, source.Target)
+		p.replicas, current, p.err = q.resource(ctx, &p.steadyUntil, source.Name, source.Container, source.Target)
 		p.status.ContainerResource = &autoscalingv2.ContainerResourceMetricStatus{Name: source.Name, Container: source.Container, Current: current}
 	case spec.Pods != nil:
 		p.subject = "pods metric " + spec.Pods.Metric.Name
@@ -83,12 +86,13 @@ func describeResource(name corev1.ResourceName, scope string, target autoscaling
 	return fmt.Sprintf("%s %s utilization (percentage of request)", name, scope)
 }
 
-func (q query) resource(ctx context.Context, name corev1.ResourceName, container string, target autoscalingv2.MetricTarget) (_ int32, current autoscalingv2.MetricValueStatus, _ error) {
-	usage, err := q.metrics.Usage(ctx, q.namespace, q.selector)
+func (q query) resource(ctx context.Context, steadyUntil *time.Time, name corev1.ResourceName, container string, target autoscalingv2.MetricTarget) (_ int32, current autoscalingv2.MetricValueStatus, _ error) {
+	samples, until, err := q.metrics.Samples(ctx, q.namespace, q.selector, name, container)
 	if err != nil {
 		return 0, current, err
 	}
-	m := podMetric{samples: samplesOf(usage, name, container), cpu: name == corev1.ResourceCPU, target: thousandths(target.AverageValue)}
+	*steadyUntil = until
+	m := podMetric{samples: samples, cpu: name == corev1.ResourceCPU, target: thousandths(target.AverageValue)}
 	if target.AverageValue == nil && target.AverageUtilization != nil {
 		m.target = int64(*target.AverageUtilization)
 		m.requests, err = q.requests(name, container)
@@ -99,36 +103,14 @@ func (q query) resource(ctx context.Context, name corev1.ResourceName, container
 	return q.average(m)
 }
 
-// samplesOf sums each pod's containers. A pod of which one lacks the resource has no sample.
-func samplesOf(usage []metricsv1beta1.PodMetrics, name corev1.ResourceName, container string) map[string]sample {
-	samples := map[string]sample{}
-	for _, pod := range usage {
-		s := sample{at: pod.Timestamp.Time, window: pod.Window.Duration}
-		counted := false
-		complete := true
-		for _, c := range pod.Containers {
-			if container == "" || c.Name == container {
-				value, ok := c.Usage[name]
-				s.value += value.MilliValue()
-				counted = true
-				complete = complete && ok
-			}
-		}
-		if counted && complete {
-			samples[pod.Name] = s
-		}
-	}
-	return samples
-}
-
 func (q query) ofPods(ctx context.Context, source *autoscalingv2.PodsMetricSource) (int32, autoscalingv2.MetricValueStatus, error) {
 	values, err := q.metrics.OfPods(ctx, q.namespace, q.selector, source.Metric)
 	if err != nil {
 		return 0, autoscalingv2.MetricValueStatus{}, err
 	}
-	m := podMetric{samples: map[string]sample{}, target: thousandths(source.Target.AverageValue)}
+	m := podMetric{samples: map[string]metrics.Sample{}, target: thousandths(source.Target.AverageValue)}
 	for _, v := range values {
-		m.samples[v.DescribedObject.Name] = sample{value: v.Value.MilliValue()}
+		m.samples[v.DescribedObject.Name] = metrics.Sample{Value: v.Value.MilliValue()}
 	}
 	return q.average(m)
 }

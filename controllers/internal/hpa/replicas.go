@@ -9,15 +9,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/miniplane/miniplane/controllers/internal/metrics"
 	"github.com/miniplane/miniplane/internal/model/podstate"
+	"github.com/miniplane/miniplane/internal/protocol/kubeletapi"
 )
-
-// sample is one pod's value of a metric, in thousandths.
-type sample struct {
-	value  int64
-	at     time.Time
-	window time.Duration
-}
 
 // workload is what an autoscaler scales, at one moment. Its methods turn metrics into a number of
 // replicas, on the assumption that twice the pods each bear half the load.
@@ -31,7 +26,7 @@ type workload struct {
 
 // podMetric is a metric that each pod has a value of.
 type podMetric struct {
-	samples map[string]sample
+	samples map[string]metrics.Sample
 	cpu     bool
 	// target is in thousandths for each pod or, if there are requests, a percentage of those.
 	target   int64
@@ -48,7 +43,7 @@ func (w workload) tolerates(ratio float64) bool {
 func ceil(replicas float64) int32 { return int32(min(max(math.Ceil(replicas), 0), math.MaxInt32)) }
 
 func (w workload) perPod(m podMetric) (int32, reading, error) {
-	values := map[string]int64{}
+	values := make(map[string]int64, len(w.pods))
 	var missing, unready []string
 	for _, pod := range w.pods {
 		switch s, sampled := m.samples[pod.Name]; {
@@ -58,7 +53,7 @@ func (w workload) perPod(m podMetric) (int32, reading, error) {
 		case !sampled:
 			missing = append(missing, pod.Name)
 		default:
-			values[pod.Name] = s.value
+			values[pod.Name] = s.Value
 		}
 	}
 	if len(values) == 0 {
@@ -117,7 +112,7 @@ func (m podMetric) ratio(values map[string]int64) (float64, reading, error) {
 }
 
 // warmingUp reports whether a CPU sample may show a pod's start rather than its work.
-func (w workload) warmingUp(pod *corev1.Pod, s sample) bool {
+func (w workload) warmingUp(pod *corev1.Pod, s metrics.Sample) bool {
 	ready := podstate.Condition(pod, corev1.PodReady)
 	start := pod.Status.StartTime
 	if ready == nil || start == nil {
@@ -125,14 +120,20 @@ func (w workload) warmingUp(pod *corev1.Pod, s sample) bool {
 	}
 	notReady := ready.Status == corev1.ConditionFalse
 	if start.Add(w.CPUInitializationPeriod).After(w.now) {
-		return notReady || s.at.Before(ready.LastTransitionTime.Add(s.window))
+		return notReady || s.At.Before(ready.LastTransitionTime.Add(s.Window))
 	}
 	return notReady && start.Add(w.InitialReadinessDelay).After(ready.LastTransitionTime.Time)
 }
 
+// mayWarmUp reports whether time alone may change what warmingUp says of a pod.
+func (w workload) mayWarmUp(pod *corev1.Pod) bool {
+	start := pod.Status.StartTime
+	return start != nil && start.Add(w.CPUInitializationPeriod).After(w.now) && w.warmingUp(pod, metrics.Sample{At: w.now, Window: kubeletapi.Window})
+}
+
 // requests returns each pod's request, or that of the named container alone.
 func (w workload) requests(resource corev1.ResourceName, container string) (map[string]int64, error) {
-	requests := map[string]int64{}
+	requests := make(map[string]int64, len(w.pods))
 	for _, pod := range w.pods {
 		request, missingIn := podstate.Request(pod, resource, container)
 		if missingIn != "" {

@@ -15,8 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	customv1beta2 "k8s.io/metrics/pkg/apis/custom_metrics/v1beta2"
 	externalv1beta1 "k8s.io/metrics/pkg/apis/external_metrics/v1beta1"
-	metricsv1beta1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 
+	"github.com/miniplane/miniplane/internal/protocol/kubeletapi"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 )
 
@@ -24,13 +24,10 @@ import (
 const timeout = 30 * time.Second
 
 // Client reads metrics through the apiserver.
-type Client struct{ API *kube.Client }
-
-// Usage returns the CPU and memory use of the selected pods.
-func (c Client) Usage(ctx context.Context, namespace string, pods labels.Selector) ([]metricsv1beta1.PodMetrics, error) {
-	path := kube.Path(metricsv1beta1.SchemeGroupVersion.WithResource("pods"), kube.Key{Namespace: namespace})
-	list, err := get[metricsv1beta1.PodMetricsList](ctx, c, "resource", path, url.Values{"labelSelector": {pods.String()}})
-	return list.Items, err
+type Client struct {
+	API *kube.Client
+	// Nearby spares usage the way there, where nobody could tell.
+	Nearby *kubeletapi.Nearby
 }
 
 // OfPods returns a custom metric of the selected pods.

@@ -13,7 +13,6 @@ import (
 	"sync"
 	"time"
 
-	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/component-helpers/node/topology"
 
@@ -39,36 +38,22 @@ type controller struct {
 	taints  *runner.Queue
 	unready *runner.Queue
 
-	mu            sync.Mutex
-	lastHeartbeat map[string]time.Time // by node
-	lastTainted   map[string]time.Time // by zone
+	mu          sync.Mutex
+	heartbeats  map[string]*heartbeat // by node
+	lastTainted map[string]time.Time  // by zone
 }
 
 // Register adds the controller, which allows a node grace without a heartbeat.
 func Register(r *runner.Runner, grace time.Duration) {
 	c := &controller{
 		Runner: r, grace: grace, nodes: runner.CachedClient(r, kube.Nodes), pods: runner.CachedClient(r, kube.Pods),
-		lastHeartbeat: map[string]time.Time{}, lastTainted: map[string]time.Time{},
+		heartbeats: map[string]*heartbeat{}, lastTainted: map[string]time.Time{},
 	}
 	c.monitor = r.Task(c.monitorNodes)
 	c.taints = r.Queue(workers, c.taint)
 	c.unready = r.Queue(workers, c.markPodsUnready)
 	c.nodes.OnChange(c.nodeChanged)
-	runner.CachedClient(r, kube.Leases).OnChange(func(old, lease *coordinationv1.Lease) {
-		if lease == nil || lease.Namespace != corev1.NamespaceNodeLease || old != nil && old.Spec.RenewTime.Equal(lease.Spec.RenewTime) {
-			return
-		}
-		if _, ok := c.nodes.Named(lease.Name); ok {
-			c.noteHeartbeat(lease.Name)
-		}
-	})
-}
-
-func (c *controller) noteHeartbeat(node string) {
-	now := c.Clock.Now()
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.lastHeartbeat[node] = now
+	c.followLeases()
 }
 
 func (c *controller) noteTainted(node *corev1.Node, now time.Time) {
@@ -80,14 +65,14 @@ func (c *controller) noteTainted(node *corev1.Node, now time.Time) {
 func (c *controller) nodeChanged(old, node *corev1.Node) {
 	if node == nil {
 		c.mu.Lock()
-		delete(c.lastHeartbeat, old.Name)
+		delete(c.heartbeats, old.Name)
 		c.mu.Unlock()
 		c.monitorSoon()
 		return
 	}
 	c.taints.AddObject(node)
 	if old == nil {
-		c.noteHeartbeat(node.Name)
+		c.noteHeartbeat(node.Name, c.Clock.Now(), false)
 		c.monitorSoon()
 		if readiness(node) == corev1.ConditionUnknown {
 			c.unready.AddObject(node)
@@ -97,7 +82,7 @@ func (c *controller) nodeChanged(old, node *corev1.Node) {
 	was := readiness(old)
 	is := readiness(node)
 	if is != "" && is != corev1.ConditionUnknown && (was != is || !lastReport(old).Equal(lastReport(node))) {
-		c.noteHeartbeat(node.Name)
+		c.noteHeartbeat(node.Name, lastReport(node), c.Elide.Owes(kube.Nodes.GroupResource(), kube.KeyOf(node)))
 	}
 	if was == corev1.ConditionTrue && is != was {
 		c.Normal(runner.Reference(kube.Nodes, node), "NodeNotReady", fmt.Sprintf("Node %s status is now: NodeNotReady", node.Name))
@@ -136,28 +121,6 @@ func (c *controller) monitorNodes(ctx context.Context) (time.Duration, error) {
 		return 0, err
 	}
 	return max(due.Truncate(monitorPeriod).Add(monitorPeriod).Sub(c.Clock.Now()), time.Millisecond), err
-}
-
-// silent returns the nodes whose grace is over, and when that of the next will be.
-func (c *controller) silent(now time.Time) (silent []*corev1.Node, due time.Time) {
-	nodes := c.nodes.List()
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, node := range nodes {
-		last, known := c.lastHeartbeat[node.Name]
-		end := last.Add(c.grace)
-		if readiness(node) == "" {
-			end = last.Add(startupGrace)
-		}
-		switch {
-		case !known || readiness(node) == corev1.ConditionUnknown:
-		case now.After(end):
-			silent = append(silent, node)
-		case due.IsZero() || end.Before(due):
-			due = end
-		}
-	}
-	return silent, due
 }
 
 func (c *controller) taint(ctx context.Context, key kube.Key) (_ time.Duration, err error) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	appsv1 "k8s.io/api/apps/v1"
+	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
@@ -49,16 +50,42 @@ func (c Client) Replicas(ctx context.Context, namespace string, ref *metav1.Owne
 
 // Wanted returns spec.replicas of a built-in workload.
 func Wanted(workload metav1.Object) (int32, bool) {
-	var replicas *int32
+	replicas, _, _ := scaleOf(workload)
+	return ptr.Deref(replicas, 0), replicas != nil
+}
+
+func scaleOf(workload metav1.Object) (wanted *int32, observed int32, _ *metav1.LabelSelector) {
 	switch w := workload.(type) {
 	case *appsv1.Deployment:
-		replicas = w.Spec.Replicas
+		return w.Spec.Replicas, w.Status.Replicas, w.Spec.Selector
 	case *appsv1.ReplicaSet:
-		replicas = w.Spec.Replicas
+		return w.Spec.Replicas, w.Status.Replicas, w.Spec.Selector
 	case *appsv1.StatefulSet:
-		replicas = w.Spec.Replicas
+		return w.Spec.Replicas, w.Status.Replicas, w.Spec.Selector
 	case *corev1.ReplicationController:
-		replicas = w.Spec.Replicas
+		return w.Spec.Replicas, w.Status.Replicas, &metav1.LabelSelector{MatchLabels: w.Spec.Selector}
 	}
-	return ptr.Deref(replicas, 0), replicas != nil
+	return nil, 0, nil
+}
+
+// Peek is Get from the cache, for a built-in workload that is there. It returns last, which it has returned
+// before, if that is still current.
+func (c Client) Peek(target Target, last *autoscalingv1.Scale) (*autoscalingv1.Scale, bool) {
+	o, _ := c.Kinds.Lookup(target.APIVersion, target.Kind, target.Key)
+	wanted, observed, declared := scaleOf(o.Object)
+	if wanted == nil {
+		return nil, false
+	} else if last != nil && last.UID == o.GetUID() && last.ResourceVersion == o.GetResourceVersion() {
+		return last, true
+	}
+	selector, err := metav1.LabelSelectorAsSelector(declared)
+	if err != nil {
+		return nil, false
+	}
+	return &autoscalingv1.Scale{
+		TypeMeta:   metav1.TypeMeta{APIVersion: autoscalingv1.SchemeGroupVersion.String(), Kind: "Scale"},
+		ObjectMeta: metav1.ObjectMeta{Namespace: o.GetNamespace(), Name: o.GetName(), UID: o.GetUID(), ResourceVersion: o.GetResourceVersion()},
+		Spec:       autoscalingv1.ScaleSpec{Replicas: *wanted},
+		Status:     autoscalingv1.ScaleStatus{Replicas: observed, Selector: selector.String()},
+	}, true
 }

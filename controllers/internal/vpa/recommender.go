@@ -16,6 +16,7 @@ import (
 	"github.com/miniplane/miniplane/controllers/internal/syncmap"
 	"github.com/miniplane/miniplane/controllers/internal/vpa/usage"
 	"github.com/miniplane/miniplane/internal/model/advice"
+	"github.com/miniplane/miniplane/internal/protocol/kubeletapi"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/internal/runtime/runner"
 )
@@ -27,6 +28,7 @@ type recommender struct {
 	*runner.Runner
 	targets
 	settings    Settings
+	metrics     metrics.Client
 	writer      kube.CachedClient[*autoscaler]
 	checkpoints kube.CachedClient[*checkpoint]
 	kills       pendingKills
@@ -34,9 +36,9 @@ type recommender struct {
 	known syncmap.Map[types.UID, histories]
 }
 
-func newRecommender(r *runner.Runner, t targets, settings Settings) *recommender {
+func newRecommender(r *runner.Runner, t targets, nearby *kubeletapi.Nearby, settings Settings) *recommender {
 	rec := &recommender{
-		Runner: r, targets: t, settings: settings,
+		Runner: r, targets: t, settings: settings, metrics: metrics.Client{API: r.Client, Nearby: nearby},
 		writer: runner.CachedClient(r, kube.VerticalPodAutoscalers), checkpoints: runner.CachedClient(r, kube.VerticalPodAutoscalerCheckpoints),
 	}
 	t.pods.OnChange(func(old, pod *corev1.Pod) {
@@ -133,7 +135,7 @@ func (r *recommender) sample(ctx context.Context, a *autoscaler, pods []*corev1.
 		byName[pod.Name] = pod
 		maps.DeleteFunc(common, func(key, value string) bool { return pod.Labels[key] != value })
 	}
-	samples, err := metrics.Client{API: r.Client}.Usage(ctx, a.Namespace, labels.SelectorFromValidatedSet(common))
+	samples, err := r.metrics.Usage(ctx, a.Namespace, labels.SelectorFromValidatedSet(common))
 	for _, sample := range samples {
 		pod := byName[sample.Name]
 		for _, used := range sample.Containers {

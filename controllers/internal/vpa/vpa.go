@@ -15,6 +15,7 @@ import (
 	"github.com/miniplane/miniplane/controllers/internal/inventory"
 	"github.com/miniplane/miniplane/controllers/internal/scale"
 	"github.com/miniplane/miniplane/internal/model/advice"
+	"github.com/miniplane/miniplane/internal/protocol/kubeletapi"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/internal/runtime/runner"
 )
@@ -37,14 +38,14 @@ type targets struct {
 }
 
 // Register adds the recommender, the updater and the webhook.
-func Register(r *runner.Runner, kinds *inventory.Inventory, settings Settings) {
+func Register(r *runner.Runner, kinds *inventory.Inventory, nearby *kubeletapi.Nearby, settings Settings) {
 	t := targets{
 		autoscalers: runner.CachedClient(r, kube.VerticalPodAutoscalers), pods: runner.CachedClient(r, kube.Pods),
 		limitRanges: runner.CachedClient(r, kube.LimitRanges), scales: scale.NewClient(r, kinds),
 	}
 	recommending := r.Named("vpa-recommender")
 	updating := r.Named("vpa-updater")
-	recommender := newRecommender(recommending, t, settings)
+	recommender := newRecommender(recommending, t, nearby, settings)
 	updater := &updater{
 		Runner: updating, targets: t, settings: settings, writer: runner.CachedClient(updating, kube.Pods),
 		kills: &recommender.kills, rateLimiter: newRateLimiter(updating, settings), webhook: newWebhook(r.Named("vpa-admission-controller"), t),

@@ -1,6 +1,7 @@
 package behaviour
 
 import (
+	"maps"
 	"slices"
 	"sort"
 	"time"
@@ -46,6 +47,21 @@ func NextPoint(load *miniplanev1.Load, now time.Time) (time.Time, bool) {
 		return now.Add(period.Duration - elapsed), true
 	}
 	return time.Time{}, false
+}
+
+// Forever is a time that no cluster reaches.
+var Forever = time.Date(9999, time.January, 1, 0, 0, 0, 0, time.UTC)
+
+// SteadyUntil returns how long a Load's demand, which is d now, stays so at least.
+func (d Demand) SteadyUntil(load *miniplanev1.Load, now time.Time) time.Time {
+	next, turns := NextPoint(load, now)
+	if !turns {
+		return Forever
+	}
+	if then := DemandOf(load, next.Add(-1)); then.CPU == d.CPU && then.Memory == d.Memory && maps.Equal(then.Metrics, d.Metrics) {
+		return next
+	}
+	return now
 }
 
 func elapsedIn(load *miniplanev1.Load, now time.Time) time.Duration {

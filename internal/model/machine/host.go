@@ -2,6 +2,7 @@ package machine
 
 import (
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -35,3 +36,6 @@ func PinsTo(affinity *corev1.VolumeNodeAffinity, host string) bool {
 		return r.Key == miniplanev1.LabelHost && (r.Operator != corev1.NodeSelectorOpIn || !slices.Equal(r.Values, []string{host}))
 	})
 }
+
+// RenewEvery is the period of the ticks on which a host renews its nodes' Leases.
+const RenewEvery = 10 * time.Second

@@ -1,7 +1,6 @@
 package podstate
 
 import (
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 )
@@ -14,16 +13,18 @@ func Request(pod *corev1.Pod, resource corev1.ResourceName, container string) (m
 			return request.MilliValue(), ""
 		}
 	}
-	for i, c := range slices.Concat(pod.Spec.Containers, pod.Spec.InitContainers) {
-		lasting := i < len(pod.Spec.Containers) || Sidecar(&c)
-		if !lasting || container != "" && c.Name != container {
-			continue
+	for init, containers := range [...][]corev1.Container{pod.Spec.Containers, pod.Spec.InitContainers} {
+		for i := range containers {
+			c := &containers[i]
+			if init == 1 && !Sidecar(c) || container != "" && c.Name != container {
+				continue
+			}
+			request, ok := c.Resources.Requests[resource]
+			if !ok {
+				return 0, c.Name
+			}
+			milli += request.MilliValue()
 		}
-		request, ok := c.Resources.Requests[resource]
-		if !ok {
-			return 0, c.Name
-		}
-		milli += request.MilliValue()
 	}
 	return milli, ""
 }

@@ -80,6 +80,8 @@ type Usage struct {
 	Time  time.Time  `json:"time"`
 	Pods  []PodUsage `json:"pods,omitempty"`
 	Nodes []Consumer `json:"nodes,omitempty"`
+	// SteadyUntil is how long time alone leaves the pods' usage as it is. Only a Meter tells.
+	SteadyUntil time.Time `json:"-"`
 }
 
 // PodUsage is what a pod's running containers use.

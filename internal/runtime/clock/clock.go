@@ -67,6 +67,13 @@ func (c *Clock) Pause() {
 	c.arm()
 }
 
+// Paused reports whether the clock stands still.
+func (c *Clock) Paused() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.pauses > 0
+}
+
 // Resume undoes one Pause. The clock goes on from where it stands.
 func (c *Clock) Resume() {
 	c.mu.Lock()

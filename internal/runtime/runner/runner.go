@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/miniplane/miniplane/internal/runtime/clock"
+	"github.com/miniplane/miniplane/internal/runtime/elide"
 	"github.com/miniplane/miniplane/internal/runtime/idle"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/internal/runtime/seed"
@@ -26,6 +27,7 @@ type Env struct {
 	Log     *slog.Logger
 	Caches  *kube.Caches
 	Idle    *idle.Tracker
+	Elide   *elide.Ledger
 	Metrics *Metrics
 }
 

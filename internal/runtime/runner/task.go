@@ -31,3 +31,9 @@ func (r *Runner) UntilTick(period, phase time.Duration) time.Duration {
 	now := r.Clock.Now()
 	return now.Add(-phase).Truncate(period).Add(period + phase).Sub(now)
 }
+
+// UntilTickFrom is UntilTick for the first tick to come that is not before a time.
+func (r *Runner) UntilTickFrom(t time.Time, period, phase time.Duration) time.Duration {
+	tick := t.Add(-phase - 1).Truncate(period).Add(period + phase)
+	return max(tick.Sub(r.Clock.Now()), r.UntilTick(period, phase))
+}

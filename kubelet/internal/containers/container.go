@@ -269,4 +269,7 @@ func (c *Container) Log(at time.Time, text string) {
 }
 
 // Requests returns the count of what it serves.
-func (c *Container) Requests() *network.Requests { return &c.requests }
+func (c *Container) Requests() *network.Requests {
+	c.pod.enliven()
+	return &c.requests
+}

@@ -76,6 +76,7 @@ func (c *Container) enter() *inside {
 		c.pod.hasBoxes.Store(true)
 		in := c.newInside()
 		c.inside.Store(in)
+		c.pod.enliven()
 		if !c.Running() {
 			c.pod.rt.kernel.Post(in.close)
 		}

@@ -37,6 +37,8 @@ import (
 type Runtime struct {
 	// Network is that of the pods.
 	Network *network.Network
+	// OnLively must be set before a pod is added. It is told of the node of each pod that becomes Lively.
+	OnLively func(node string)
 
 	r        *runner.Runner
 	kernel   *kernel.Kernel
@@ -97,6 +99,7 @@ type Pod struct {
 	object atomic.Pointer[corev1.Pod]
 	// hasBoxes says that the kernel has had to do with it.
 	hasBoxes atomic.Bool
+	lively   atomic.Bool
 	// meter is nil unless the pod limits its storage. It is for the pod's worker alone.
 	meter *meter
 
@@ -131,6 +134,15 @@ func (p *Pod) Remove() {
 		p.rt.kernel.Post(forget)
 	} else {
 		forget()
+	}
+}
+
+// Lively reports whether anything has run or been served in the pod, so that its usage may change between two syncs.
+func (p *Pod) Lively() bool { return p.lively.Load() }
+
+func (p *Pod) enliven() {
+	if !p.lively.Swap(true) {
+		p.rt.OnLively(p.object.Load().Spec.NodeName)
 	}
 }
 

@@ -18,6 +18,7 @@ import (
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
 	"github.com/miniplane/miniplane/internal/model/machine"
 	"github.com/miniplane/miniplane/internal/protocol/kubeletapi"
+	"github.com/miniplane/miniplane/internal/runtime/elide"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/internal/runtime/runner"
 	"github.com/miniplane/miniplane/kubelet/internal/address"
@@ -41,6 +42,9 @@ type Host struct {
 	queue  *runner.Queue
 	// pressed holds, by a node's name, the time.Time until which it reports that it lacks memory.
 	pressed sync.Map
+	// hearts holds a *heart by the same.
+	hearts            sync.Map
+	renewals, reports *elide.Account
 }
 
 // New returns a host that runs no nodes until Register.
@@ -58,6 +62,7 @@ func New(r *runner.Runner, name string) *Host {
 // Register adds the loop that runs the host's nodes. The named ones are created at the start.
 func (h *Host) Register(own []string) {
 	h.queue = h.r.Queue(64, h.reconcile)
+	h.openAccounts()
 	runner.Follow(h.queue, h.nodes)
 	h.r.OnStart(func(context.Context) error {
 		for _, name := range own {

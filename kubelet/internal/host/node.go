@@ -2,10 +2,8 @@ package host
 
 import (
 	"context"
-	"errors"
 	"time"
 
-	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -16,21 +14,16 @@ import (
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 )
 
-const (
-	renewEvery   = 10 * time.Second
-	leaseSeconds = 40
-	// reportEvery is how often a status is written though it has not changed.
-	reportEvery = 5 * time.Minute
-	// managedAttach is the annotation by which every kubelet leaves attaching volumes to the control plane.
-	managedAttach = "volumes.kubernetes.io/controller-managed-attach-detach"
-)
+// managedAttach is the annotation by which every kubelet leaves attaching volumes to the control plane.
+const managedAttach = "volumes.kubernetes.io/controller-managed-attach-detach"
 
 func (h *Host) reconcile(ctx context.Context, key kube.Key) (time.Duration, error) {
 	node, ok := h.nodes.Get(key)
 	if !ok || !h.Runs(node) && (!h.first || node.Labels[miniplanev1.LabelHost] != "") {
 		h.Addresses.ReleaseNode(key.Name)
 		h.pressed.Delete(key.Name)
-		return 0, nil
+		defer h.hearts.Delete(key.Name)
+		return 0, h.stopBeating(ctx, key.Name)
 	}
 	ip, podCIDR, err := h.Addresses.Node(ctx, node.Name)
 	if err != nil {
@@ -48,10 +41,9 @@ func (h *Host) reconcile(ctx context.Context, key kube.Key) (time.Duration, erro
 		}
 	}
 	if behaviour.Silent(node) {
-		return 0, nil
+		return 0, h.stopBeating(ctx, node.Name)
 	}
-	err = errors.Join(h.updateStatus(ctx, node, ip), h.renewLease(ctx, node))
-	return h.r.UntilTick(renewEvery, 0), err
+	return h.beat(ctx, node, ip)
 }
 
 func (h *Host) markedAsOwn(node *corev1.Node) bool {
@@ -74,44 +66,4 @@ func (h *Host) markAsOwn(node *corev1.Node, podCIDR string) {
 	if node.Spec.PodCIDR == "" {
 		node.Spec.PodCIDR, node.Spec.PodCIDRs = podCIDR, []string{podCIDR}
 	}
-}
-
-// updateStatus writes a node's status if it is wrong or old.
-func (h *Host) updateStatus(ctx context.Context, node *corev1.Node, ip string) error {
-	now := h.r.Clock.Now()
-	if h.statusUpToDate(node, ip, now) {
-		return nil
-	}
-	updated := *node
-	updated.Status = h.status(node, ip, now)
-	if _, err := h.nodes.UpdateStatus(ctx, &updated); err != nil {
-		return err
-	}
-	h.recordConditionEvents(&updated, node.Status.Conditions)
-	return nil
-}
-
-// renewLease writes a node's Lease once in each period.
-func (h *Host) renewLease(ctx context.Context, node *corev1.Node) error {
-	now := h.r.Clock.Now()
-	lease := coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: corev1.NamespaceNodeLease, Name: node.Name}}
-	cached, exists := h.leases.Get(kube.KeyOf(&lease))
-	if exists {
-		owners, renewed := cached.OwnerReferences, cached.Spec.RenewTime
-		if len(owners) == 1 && owners[0].UID == node.UID && renewed != nil && renewed.Truncate(renewEvery).Equal(now.Truncate(renewEvery)) {
-			return nil
-		}
-		lease = *cached
-	}
-	lease.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: kube.Nodes.Name, Name: node.Name, UID: node.UID}}
-	lease.Spec = coordinationv1.LeaseSpec{
-		HolderIdentity: &node.Name, LeaseDurationSeconds: new(int32(leaseSeconds)), RenewTime: new(metav1.NewMicroTime(now)),
-	}
-	var err error
-	if exists {
-		_, err = h.leases.Update(ctx, &lease)
-	} else {
-		_, err = h.leases.Create(ctx, &lease)
-	}
-	return err
 }

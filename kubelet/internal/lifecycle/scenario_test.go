@@ -143,7 +143,7 @@ func (s *scenario) runWithoutSync(d *datadriven.TestData) {
 			s.printf("%s %s", since(line.At), strings.TrimSuffix(line.Text, "\n"))
 		}
 	case "usage":
-		usage := s.state.Container(d.CmdArgs[0].Key).Usage(0, 0)
+		usage := s.state.Container(d.CmdArgs[0].Key).Usage()
 		milliCPU, memory := usage.MilliCPU, usage.Memory
 		s.printf("cpu %dm, memory %dMi", milliCPU, memory>>20)
 	case "verbose":

@@ -2,12 +2,19 @@ package lifecycle
 
 import corev1 "k8s.io/api/core/v1"
 
-// Usage returns what a running container uses, with its share of the Loads on top. CPU is capped at the limit.
-func (c *Container) Usage(loadMilliCPU, loadMemory int64) Usage {
+// Usage returns what a running container uses without any Load.
+func (c *Container) Usage() Usage {
 	milliCPU, memory := c.Current.process.Usage(c.memoryLimit())
-	u := Usage{OwnMilliCPU: milliCPU, MilliCPU: milliCPU + loadMilliCPU, Memory: memory + loadMemory, MemoryLimit: c.memoryLimit(), Requests: c.allocated.Requests}
-	if limit := c.allocated.Limits.Cpu().MilliValue(); limit > 0 {
-		u.MilliCPU = min(u.MilliCPU, limit)
+	return Usage{
+		OwnMilliCPU: milliCPU, Memory: memory, MemoryLimit: c.memoryLimit(), Requests: c.allocated.Requests, cpuLimit: c.allocated.Limits.Cpu().MilliValue(),
+	}.With(0, 0)
+}
+
+// With returns a container's own usage with its share of the Loads on top. CPU is capped at the limit.
+func (u Usage) With(loadMilliCPU, loadMemory int64) Usage {
+	u.MilliCPU, u.Memory = u.OwnMilliCPU+loadMilliCPU, u.Memory+loadMemory
+	if u.cpuLimit > 0 {
+		u.MilliCPU = min(u.MilliCPU, u.cpuLimit)
 	}
 	return u
 }
@@ -20,6 +27,7 @@ type Usage struct {
 	// MemoryLimit is 0 for none.
 	MemoryLimit int64
 	Requests    corev1.ResourceList
+	cpuLimit    int64
 }
 
 // SetLoadMemory sets the memory that Loads add to the container, for as long as its current run lasts.

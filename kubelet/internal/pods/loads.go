@@ -5,6 +5,7 @@ import (
 	"math"
 	"net/url"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -29,67 +30,77 @@ const (
 
 // A share is the part of a Load that falls to each Ready pod that it selects.
 type share struct {
-	behaviour.Demand
+	load     *miniplanev1.Load
 	selector labels.Selector
+	// counted says that there has been no news of its pods since they were.
+	counted atomic.Bool
+
+	// The rest is the meter's.
+	behaviour.Demand
+	sharers     int
+	round       uint64
+	steadyUntil time.Time
 }
 
-func (t *meter) sharesIn(namespace string) []share {
-	shares, known := t.shares[namespace]
-	if known {
-		return shares
-	}
-	for _, load := range t.m.loads.InNamespace(namespace) {
-		selector, sharing := t.m.podsSharing(load)
-		sharers := len(sharing)
-		if sharers > 0 && t.m.host.Joined {
-			sharers = t.m.askSharers(load)
-		}
-		if sharers == 0 {
-			continue
-		}
-		s := share{behaviour.DemandOf(load, t.now), selector}
-		count := float64(sharers)
-		s.CPU /= count
-		s.Memory /= count
-		for name := range s.Metrics {
-			s.Metrics[name] /= count
-		}
-		shares = append(shares, s)
-	}
-	t.shares[namespace] = shares
-	return shares
-}
-
-// podsSharing returns a Load's selector and the pods that share it, as far as the host sees them.
-func (m *Manager) podsSharing(load *miniplanev1.Load) (labels.Selector, []*corev1.Pod) {
+func newShare(load *miniplanev1.Load) *share {
 	selector, err := metav1.LabelSelectorAsSelector(load.Spec.Selector)
 	if err != nil {
-		return nil, nil
+		selector = labels.Nothing()
 	}
-	return selector, slices.DeleteFunc(m.pods.Select(load.Namespace, selector), func(pod *corev1.Pod) bool { return !podstate.InService(pod) })
+	return &share{load: load, selector: selector}
+}
+
+func (t *meter) update(s *share) {
+	if s.round == t.round {
+		return
+	}
+	if !s.counted.Swap(true) || t.m.host.Joined {
+		s.sharers = len(t.m.podsSharing(s))
+		if s.sharers > 0 && t.m.host.Joined {
+			s.sharers = t.m.askSharers(s.load)
+		}
+	}
+	s.round, s.Demand, s.steadyUntil = t.round, behaviour.Demand{}, behaviour.Forever
+	if s.sharers == 0 {
+		return
+	}
+	s.Demand = behaviour.DemandOf(s.load, t.now)
+	s.steadyUntil = s.SteadyUntil(s.load, t.now)
+	count := float64(s.sharers)
+	s.CPU /= count
+	s.Memory /= count
+	for name := range s.Metrics {
+		s.Metrics[name] /= count
+	}
+}
+
+// podsSharing returns the pods that share a Load, as far as the host sees them.
+func (m *Manager) podsSharing(s *share) []*corev1.Pod {
+	return slices.DeleteFunc(m.pods.Select(s.load.Namespace, s.selector), func(pod *corev1.Pod) bool { return !podstate.InService(pod) })
 }
 
 // demand sums a pod's shares. They fall to its first container.
-func (t *meter) demand(pod *corev1.Pod) (milliCPU, memory int64, metrics map[string]float64) {
+func (t *meter) demand(r *reading) (milliCPU, memory int64) {
 	var cores, bytes float64
-	part := 0.0
-	if podstate.InService(pod) {
-		part = 1
+	for _, s := range r.shares {
+		t.update(s)
+		cores += r.part * s.CPU
+		bytes += r.part * s.Memory
 	}
-	for _, s := range t.sharesIn(pod.Namespace) {
-		if !s.selector.Matches(labels.Set(pod.Labels)) {
-			continue
-		}
-		cores += part * s.CPU
-		bytes += part * s.Memory
+	return int64(math.Round(min(cores*1000, maxShare))), int64(math.Round(min(bytes, maxShare)))
+}
+
+// metrics sums a pod's shares of the named ones.
+func (r *reading) metrics() (metrics map[string]float64) {
+	for _, s := range r.shares {
 		for name, value := range s.Metrics {
 			if metrics == nil {
 				metrics = map[string]float64{}
 			}
-			metrics[name] += part * value
+			metrics[name] += r.part * value
 		}
 	}
-	return int64(math.Round(min(cores*1000, maxShare))), int64(math.Round(min(bytes, maxShare))), metrics
+	return metrics
 }
 
 // askSharers returns how many pods share a Load, or 0 if it is not told. It is for a host that
@@ -107,32 +118,30 @@ func (m *Manager) askSharers(load *miniplanev1.Load) int {
 }
 
 // checkLoadMemory has the containers killed whose share of memory is more than their limit allows, and
-// their nodes looked at.
+// their nodes looked at. In a skip it leaves out the ticks that could find nothing new.
 func (m *Manager) checkLoadMemory(context.Context) (again time.Duration, _ error) {
-	t, nodes := m.newMeter(), sets.New[string]()
-	for _, load := range m.loads.List() {
-		if !slices.ContainsFunc(load.Spec.Points, func(p miniplanev1.LoadPoint) bool { return p.Memory != nil }) {
-			continue
-		}
-		again = clock.Sooner(again, m.r.UntilTick(memoryCheckEvery, 0))
-		if next, ok := behaviour.NextPoint(load, t.now); ok { // a peak may be shorter than a tick
+	t, nodes := m.meter, sets.New[string]()
+	m.stopMemoryNews()
+	shares := slices.DeleteFunc(t.news.allShares(), func(s *share) bool {
+		return !slices.ContainsFunc(s.load.Spec.Points, func(p miniplanev1.LoadPoint) bool { return p.Memory != nil })
+	})
+	if len(shares) == 0 {
+		return 0, nil
+	}
+	m.stopMemoryNews = t.news.listen([]topic{{}}, func() { m.memoryCheck.WakeAfter(m.r.UntilTick(memoryCheckEvery, 0)) })
+	defer t.lock()()
+	steadyUntil := behaviour.Forever
+	for _, s := range shares {
+		if next, ok := behaviour.NextPoint(s.load, t.now); ok { // a peak may be shorter than a tick
 			again = clock.Sooner(again, next.Sub(t.now))
 		}
-		_, sharing := m.podsSharing(load)
-		for _, pod := range sharing {
-			w := m.worker(kube.KeyOf(pod))
-			if w == nil || w.uid != pod.UID {
-				continue
-			}
-			_, memory, _ := t.demand(pod)
+		for _, pod := range m.podsSharing(s) {
+			sheet := t.node(pod.Spec.NodeName)
 			nodes.Insert(pod.Spec.NodeName)
-			w.locked(func() {
-				c := w.state.Container(pod.Spec.Containers[0].Name)
-				c.SetLoadMemory(memory)
-				if c.OutOfMemory() {
-					m.queue.Add(w.key)
-				}
-			})
+			steadyUntil = earlier(steadyUntil, sheet.steadyUntil)
+			if r := sheet.of(pod); r != nil {
+				m.setLoadMemory(r)
+			}
 		}
 	}
 	for name := range nodes {
@@ -140,5 +149,18 @@ func (m *Manager) checkLoadMemory(context.Context) (again time.Duration, _ error
 			m.pressure.Add(kube.Key{Name: name})
 		}
 	}
-	return again, nil
+	if !m.r.Elide.Skipping() || m.host.Joined {
+		steadyUntil = t.now
+	}
+	return clock.Sooner(again, m.r.UntilTickFrom(steadyUntil, memoryCheckEvery, 0)), nil
+}
+
+func (m *Manager) setLoadMemory(r *reading) {
+	r.worker.locked(func() {
+		c := r.worker.state.Container(r.pod.Spec.Containers[0].Name)
+		c.SetLoadMemory(r.loadMemory)
+		if c.OutOfMemory() {
+			m.queue.Add(r.worker.key)
+		}
+	})
 }

@@ -48,6 +48,11 @@ type Manager struct {
 	pressure  *runner.Queue
 	evictedAt map[string]time.Time
 
+	meter *meter
+	// memoryCheck is the task of checkLoadMemory, which alone uses stopMemoryNews.
+	memoryCheck    *runner.Task
+	stopMemoryNews func()
+
 	runtime      *containers.Runtime
 	allocations  *allocations
 	images       *nodeImages
@@ -71,6 +76,8 @@ func Register(r *runner.Runner, h *host.Host, folders *storage.Folders, sysctls 
 	m.queue = r.Queue(parallelSyncs, m.reconcile)
 	m.pressure = r.Queue(1, m.relievePressure)
 	m.runtime = containers.Register(r, h, folders, m.sources, m.queue.Add)
+	m.meter = &meter{m: m, news: newNews(), sheets: map[string]*sheet{}}
+	m.runtime.OnLively = m.meter.news.nodeChanged
 	m.dependencies = newDependencies(m.queue)
 	m.allocations = newAllocations(m.pods.Cache, m.dependencies)
 	m.pods.OnChange(m.podChanged)
@@ -82,13 +89,17 @@ func Register(r *runner.Runner, h *host.Host, folders *storage.Folders, sysctls 
 			}
 		})
 	}
-	memoryCheck := r.Task(m.checkLoadMemory)
-	m.loads.Observe(func(_, _ metav1.Object) { memoryCheck.Wake() })
+	m.memoryCheck, m.stopMemoryNews = r.Task(m.checkLoadMemory), func() {}
+	m.loads.OnChange(func(old, current *miniplanev1.Load) {
+		m.meter.news.loadChanged(old, current)
+		m.memoryCheck.Wake()
+	})
 	r.OnStart(m.restore)
 	return m
 }
 
 func (m *Manager) podChanged(old, current *corev1.Pod) {
+	m.meter.news.podChanged(old, current)
 	pod := cmp.Or(current, old)
 	if pod.Spec.NodeName == "" {
 		return
@@ -104,6 +115,7 @@ func (m *Manager) podChanged(old, current *corev1.Pod) {
 }
 
 func (m *Manager) nodeChanged(old, current *corev1.Node) {
+	m.meter.news.nodeChanged(cmp.Or(current, old).Name)
 	if current == nil {
 		m.images.forget(old.Name)
 	}

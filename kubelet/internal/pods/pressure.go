@@ -29,7 +29,7 @@ func (r *reading) memory() (used, requested int64) {
 func (t *meter) lacksMemory(name string) bool {
 	node, ok := t.m.nodes.Named(name)
 	var used float64
-	for _, r := range t.node(name) {
+	for _, r := range t.node(name).readings {
 		for _, c := range r.containers {
 			used += float64(min(c.Memory, cmp.Or(c.MemoryLimit, c.Memory)))
 		}
@@ -39,13 +39,14 @@ func (t *meter) lacksMemory(name string) bool {
 
 // relievePressure evicts one pod from a node that lacks memory, and looks again when upstream would.
 func (m *Manager) relievePressure(_ context.Context, key kube.Key) (time.Duration, error) {
-	t := m.newMeter()
+	t := m.meter
+	defer t.lock()()
 	if !t.lacksMemory(key.Name) {
 		return 0, nil
 	}
 	m.host.NoteMemoryPressure(key.Name)
 	again := m.r.UntilTick(memoryCheckEvery, 0)
-	candidates := slices.DeleteFunc(slices.Clone(t.node(key.Name)), func(r *reading) bool { return podstate.Critical(r.pod) })
+	candidates := slices.DeleteFunc(slices.Clone(t.node(key.Name).readings), func(r *reading) bool { return podstate.Critical(r.pod) })
 	if last, evicted := m.evictedAt[key.Name]; len(candidates) == 0 || evicted && t.now.Sub(last) < memoryCheckEvery {
 		return again, nil
 	}
@@ -88,7 +89,7 @@ func (w *podWorker) usesMoreMemory() bool {
 	var memory int64
 	for _, c := range w.state.Containers() {
 		if c.Running() {
-			memory += max(c.Usage(0, 0).Memory-annotated.DefaultMemory, 0)
+			memory += max(c.Usage().Memory-annotated.DefaultMemory, 0)
 		}
 	}
 	grown := memory > w.memory

@@ -53,6 +53,7 @@ func (m *Manager) reconcile(ctx context.Context, key kube.Key) (time.Duration, e
 	if !exists {
 		return 0, nil
 	}
+	defer m.meter.news.nodeChanged(pod.Spec.NodeName)
 	node, ok := m.nodes.Named(pod.Spec.NodeName)
 	if !ok || !m.host.Runs(node) || !host.Reported(node) {
 		return 0, nil
@@ -154,6 +155,7 @@ func (m *Manager) syncPod(ctx context.Context, w *podWorker, pod *corev1.Pod, no
 			}, in.Now).Status
 		}
 		if w.usesMoreMemory() {
+			m.meter.news.nodeChanged(node.Name)
 			m.pressure.Add(kube.KeyOf(node))
 		}
 	})

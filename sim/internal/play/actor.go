@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"log/slog"
 	"slices"
 	"sync"
 	"time"
@@ -56,7 +55,7 @@ type operation interface {
 // retryEvery is how often a task is advanced, as `kubectl drain` retries an eviction.
 const retryEvery = 5 * time.Second
 
-func newActor(control *plane.Control, outages *outages, log *slog.Logger) (*actor, error) {
+func newActor(control *plane.Control, outages *outages) (*actor, error) {
 	config, err := control.Server.InProcess(identity.Admin, identity.Masters)
 	if err != nil {
 		return nil, err
@@ -66,7 +65,7 @@ func newActor(control *plane.Control, outages *outages, log *slog.Logger) (*acto
 	if err != nil {
 		return nil, err
 	}
-	a := &actor{control: control, cluster: view.New(client, control.Clock, log), outages: outages}
+	a := &actor{control: control, cluster: view.New(client, control.Caches, control.Clock), outages: outages}
 	a.cluster.Nodes.OnChange(func(old, current *corev1.Node) {
 		if old == nil {
 			a.untried.Delete(current.Labels[miniplanev1.LabelNodeGroup])

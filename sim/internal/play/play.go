@@ -9,13 +9,8 @@ import (
 	"log/slog"
 	"time"
 
-	"k8s.io/apimachinery/pkg/labels"
-
 	"github.com/miniplane/miniplane/apiserver"
-	"github.com/miniplane/miniplane/internal/protocol/kubeletapi"
-	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/internal/runtime/seed"
-	"github.com/miniplane/miniplane/kubelet"
 	"github.com/miniplane/miniplane/plane"
 	"github.com/miniplane/miniplane/sim/internal/scenario"
 	"github.com/miniplane/miniplane/sim/internal/view"
@@ -64,10 +59,9 @@ func Follow(ctx context.Context, s *scenario.Scenario, log *slog.Logger, observe
 		return nil, err
 	}
 	outages := &outages{}
-	meter := kubelet.Meter(func(kube.Key, labels.Selector) kubeletapi.Usage { return kubeletapi.Usage{} })
-	options.Log, options.Kubelet.FaultOfNewNode, options.Kubelet.LendMeter = log, outages.faultOf, func(lent kubelet.Meter) { meter = lent }
+	options.Log, options.Kubelet.FaultOfNewNode = log, outages.faultOf
 	config := plane.Config{
-		Ephemeral: true, Nodes: s.Spec.Nodes, Seed: seed.Seed(s.Spec.Seed), PausedAt: plane.Epoch,
+		Ephemeral: true, Private: true, Literal: s.Literal, Nodes: s.Spec.Nodes, Seed: seed.Seed(s.Spec.Seed), PausedAt: plane.Epoch,
 		APIServer: apiserver.Options{Listen: "127.0.0.1:0"}, PartOptions: *options,
 	}
 	if d := s.Spec.Dump; d != nil && d.Manifests == nil {
@@ -81,16 +75,13 @@ func Follow(ctx context.Context, s *scenario.Scenario, log *slog.Logger, observe
 	defer control.Stop()
 	ctx, cancel := control.Bound(ctx)
 	defer cancel()
-	actor, err := newActor(control, outages, log)
+	actor, err := newActor(control, outages)
 	if err != nil {
 		return nil, err
 	}
 	c := actor.cluster
-	c.Meter = meter
+	c.Meter = control.Nearby.PodUsage
 	look := observer(c)
-	c.Caches.Start(ctx)
-	defer func() { cancel(); c.Caches.Wait() }()
-	defer control.Idle.Include(c.Caches)()
 	if err := actor.settle(ctx); err != nil {
 		return nil, err
 	}

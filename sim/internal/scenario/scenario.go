@@ -21,6 +21,8 @@ type Scenario struct {
 		Name string `yaml:"name"`
 	} `yaml:"metadata"`
 	Spec Spec `yaml:"spec"`
+	// Literal is that of plane.Config.
+	Literal bool `yaml:"-"`
 
 	at place
 }

@@ -2,7 +2,6 @@
 package view
 
 import (
-	"log/slog"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -11,22 +10,24 @@ import (
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
 	"github.com/miniplane/miniplane/internal/model/behaviour"
 	"github.com/miniplane/miniplane/internal/model/netpath"
 	"github.com/miniplane/miniplane/internal/model/podstate"
+	"github.com/miniplane/miniplane/internal/protocol/kubeletapi"
 	"github.com/miniplane/miniplane/internal/runtime/clock"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
-	"github.com/miniplane/miniplane/kubelet"
 )
 
 // Cluster is a cluster in this process.
 type Cluster struct {
 	Client *kube.Client
-	// Caches takes further kinds until the run begins.
+	// Caches are the parts' own.
 	Caches *kube.Caches
-	Meter  kubelet.Meter
+	// Meter returns the usage of the running pods that match. An empty namespace or name matches all.
+	Meter func(kube.Key, labels.Selector) kubeletapi.Usage
 
 	Pods        *kube.Cache[*corev1.Pod]
 	Nodes       *kube.Cache[*corev1.Node]
@@ -45,9 +46,9 @@ type Cluster struct {
 	changed atomic.Bool
 }
 
-// New returns a view whose time counts from now. Its caches are yet to be started.
-func New(client *kube.Client, clock *clock.Clock, log *slog.Logger) *Cluster {
-	c := &Cluster{Client: client, Caches: kube.NewCaches(client, log), clock: clock, start: clock.Now()}
+// New returns a view whose time counts from now.
+func New(client *kube.Client, caches *kube.Caches, clock *clock.Clock) *Cluster {
+	c := &Cluster{Client: client, Caches: caches, clock: clock, start: clock.Now()}
 	c.Pods, c.Nodes, c.Groups = Follow(c, kube.Pods), Follow(c, kube.Nodes), Follow(c, kube.NodeGroups)
 	c.Loads, c.Autoscalers = Follow(c, kube.Loads), Follow(c, kube.HorizontalPodAutoscalers)
 	c.deployments, c.replicaSets, c.statefulSets = Follow(c, kube.Deployments), Follow(c, kube.ReplicaSets), Follow(c, kube.StatefulSets)

@@ -6,9 +6,10 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/rest"
 )
 
-// Around marks the watches that feed a guest's caches. Such a cache can't add to a request but through
-// its ListOptions, so its ticket is in `limit`, which means nothing to a watch.
+// Around shows a call what skips have left out, and marks the watches that feed a guest's caches. Such a cache
+// can't add to a request but through its ListOptions, so its ticket is in `limit`, which means nothing to a watch.
 func (t *Timeline) Around(c *rest.Call, next rest.Handler) error {
+	defer t.showAll(c)()
 	if c.Verb == "watch" {
 		ticket, err := strconv.ParseInt(c.Query.Get("limit"), 10, 64)
 		c.Awaited = err == nil && t.idle.Claim(ticket, c.GVR())

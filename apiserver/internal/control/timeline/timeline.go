@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
+	"github.com/miniplane/miniplane/internal/runtime/elide"
 	"github.com/miniplane/miniplane/internal/runtime/idle"
 )
 
@@ -21,6 +22,7 @@ const MaxSkip = 10 * 365 * 24 * time.Hour
 type Timeline struct {
 	registry *registry.Registry
 	idle     *idle.Tracker
+	ledger   *elide.Ledger
 	// elsewhere names a part that runs in another process, if one does.
 	elsewhere func() string
 	turn      chan struct{}
@@ -28,8 +30,8 @@ type Timeline struct {
 }
 
 // New returns the timeline of the parts whose work the tracker counts.
-func New(r *registry.Registry, tracker *idle.Tracker, elsewhere func() string) *Timeline {
-	return &Timeline{registry: r, idle: tracker, elsewhere: elsewhere, turn: make(chan struct{}, 1)}
+func New(r *registry.Registry, tracker *idle.Tracker, ledger *elide.Ledger, elsewhere func() string) *Timeline {
+	return &Timeline{registry: r, idle: tracker, ledger: ledger, elsewhere: elsewhere, turn: make(chan struct{}, 1)}
 }
 
 // Skip runs the timers of the next d in order, letting the cluster settle after each, and calls
@@ -55,6 +57,7 @@ func (t *Timeline) Skip(ctx context.Context, d time.Duration, progress func(skip
 	defer clock.Resume()
 	start := clock.Now()
 	end := start.Add(d)
+	defer t.ledger.BeginSkip(end)()
 	lastSave := time.Now()
 	defer func() { err = errors.Join(err, t.Save(context.WithoutCancel(ctx))) }()
 	if err := t.idle.Wait(ctx); err != nil {
@@ -69,17 +72,27 @@ func (t *Timeline) Skip(ctx context.Context, d time.Duration, progress func(skip
 			lastSave = time.Now()
 		}
 		progress(clock.Since(start))
-		next, pending := clock.Next()
-		if !pending || next.After(end) {
-			clock.AdvanceTo(end)
-			return t.idle.WaitAgain(ctx)
-		}
-		if ctx.Err() != nil {
-			return context.Cause(ctx)
-		}
-		clock.AdvanceTo(next)
-		if err := t.idle.WaitAgain(ctx); err != nil {
+		if last, err := t.step(ctx, end); last || err != nil {
 			return err
 		}
 	}
+}
+
+// step moves the clock to the next timer or else to the end, and lets the cluster settle.
+func (t *Timeline) step(ctx context.Context, end time.Time) (last bool, err error) {
+	clock := t.registry.Clock
+	for advanced := false; !advanced && err == nil; {
+		if ctx.Err() != nil {
+			return false, context.Cause(ctx)
+		}
+		advanced = t.ledger.Step(func() {
+			next, pending := clock.Next()
+			if last = !pending || next.After(end); last {
+				next = end
+			}
+			clock.AdvanceTo(next)
+		})
+		err = t.idle.WaitAgain(ctx)
+	}
+	return last, err
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
 	"github.com/miniplane/miniplane/apiserver/internal/rest"
+	"github.com/miniplane/miniplane/internal/protocol/kubeletapi"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 )
 
@@ -119,7 +120,7 @@ func (a *API) serveCustom(c *rest.Call) (err error) {
 			list.Items = append(list.Items, customv1beta2.MetricValue{
 				DescribedObject: corev1.ObjectReference{APIVersion: res.GroupVersion().String(), Kind: res.Kind, Namespace: key.Namespace, Name: name},
 				Metric:          customv1beta2.MetricIdentifier{Name: q.metric, Selector: selector},
-				Timestamp:       metav1.NewTime(a.Now()), WindowSeconds: new(int64(window.Seconds())), Value: amount(value),
+				Timestamp:       metav1.NewTime(a.Now()), WindowSeconds: new(int64(kubeletapi.Window.Seconds())), Value: amount(value),
 			})
 		}
 	}
@@ -176,7 +177,7 @@ func (a *API) serveExternal(c *rest.Call) error {
 	for i, s := range all {
 		list.Items[i] = externalv1beta1.ExternalMetricValue{
 			MetricName: c.Resource, MetricLabels: s.labels,
-			Timestamp: metav1.NewTime(a.Now()), WindowSeconds: new(int64(window.Seconds())), Value: amount(s.value),
+			Timestamp: metav1.NewTime(a.Now()), WindowSeconds: new(int64(kubeletapi.Window.Seconds())), Value: amount(s.value),
 		}
 	}
 	return c.Reply(http.StatusOK, list)

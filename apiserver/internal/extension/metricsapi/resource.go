@@ -6,13 +6,11 @@ import (
 	"cmp"
 	"context"
 	"net/http"
-	"net/url"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
@@ -26,9 +24,6 @@ import (
 	"github.com/miniplane/miniplane/internal/protocol/kubeletapi"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 )
-
-// window is the span that a sample claims to cover. Simulated usage is exact at any moment.
-const window = 15 * time.Second
 
 // API serves the three groups.
 type API struct {
@@ -116,12 +111,12 @@ func (a *API) serveUsage(c *rest.Call) error {
 
 func (a *API) nodeMetrics(ctx context.Context, name string, selector labels.Selector) []metricsv1beta1.NodeMetrics {
 	items, now := []metricsv1beta1.NodeMetrics{}, metav1.NewTime(a.Now())
-	for _, usage := range a.Kubelets.Usage(ctx, kubeletapi.PathNodeUsage, url.Values{"name": {name}, "labelSelector": {selector.String()}}) {
+	for _, usage := range a.Kubelets.NodeUsage(ctx, name, selector) {
 		for _, used := range usage.Nodes {
 			if node, ok := registry.Cached[*corev1.Node](a.Registry, kinds.Nodes, kube.Key{Name: used.Name}); ok {
 				items = append(items, metricsv1beta1.NodeMetrics{
 					ObjectMeta: metav1.ObjectMeta{Name: node.Name, Labels: node.Labels, CreationTimestamp: now},
-					Timestamp:  now, Window: metav1.Duration{Duration: window}, Usage: amounts(used),
+					Timestamp:  now, Window: metav1.Duration{Duration: kubeletapi.Window}, Usage: used.Amounts(),
 				})
 			}
 		}
@@ -133,8 +128,7 @@ func (a *API) nodeMetrics(ctx context.Context, name string, selector labels.Sele
 // podUsage gathers what the kubelets say of the pods that match, in order of key.
 func (a *API) podUsage(ctx context.Context, key kube.Key, selector labels.Selector) []kubeletapi.PodUsage {
 	var pods []kubeletapi.PodUsage
-	query := url.Values{"namespace": {key.Namespace}, "name": {key.Name}, "labelSelector": {selector.String()}}
-	for _, usage := range a.Kubelets.Usage(ctx, kubeletapi.PathPodUsage, query) {
+	for _, usage := range a.Kubelets.PodUsage(ctx, key, selector) {
 		pods = append(pods, usage.Pods...)
 	}
 	slices.SortFunc(pods, func(a, b kubeletapi.PodUsage) int {
@@ -144,23 +138,5 @@ func (a *API) podUsage(ctx context.Context, key kube.Key, selector labels.Select
 }
 
 func (a *API) podMetrics(ctx context.Context, key kube.Key, selector labels.Selector) []metricsv1beta1.PodMetrics {
-	pods, now := a.podUsage(ctx, key, selector), metav1.NewTime(a.Now())
-	items := make([]metricsv1beta1.PodMetrics, len(pods))
-	for i, pod := range pods {
-		items[i] = metricsv1beta1.PodMetrics{
-			ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, Labels: pod.Labels, CreationTimestamp: now},
-			Timestamp:  now, Window: metav1.Duration{Duration: window},
-		}
-		for _, used := range pod.Containers {
-			items[i].Containers = append(items[i].Containers, metricsv1beta1.ContainerMetrics{Name: used.Name, Usage: amounts(used)})
-		}
-	}
-	return items
-}
-
-func amounts(used kubeletapi.Consumer) corev1.ResourceList {
-	return corev1.ResourceList{
-		corev1.ResourceCPU:    *resource.NewMilliQuantity(used.MilliCPU, resource.DecimalSI),
-		corev1.ResourceMemory: *resource.NewQuantity(used.Memory, resource.BinarySI),
-	}
+	return kubeletapi.PodMetrics(a.podUsage(ctx, key, selector), a.Now())
 }

@@ -6,7 +6,6 @@ package forward
 import (
 	"context"
 	"crypto/tls"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -37,6 +36,7 @@ type Kubelets struct {
 	registry    *registry.Registry
 	certificate tls.Certificate
 	dial        Dial
+	nearby      *kubeletapi.Nearby
 	endpoints   func() []kubeletapi.Endpoint
 
 	// turn rotates the proxy among a Service's endpoints.
@@ -47,9 +47,9 @@ type Kubelets struct {
 }
 
 // New returns a client that shows kubelets the apiserver's certificate.
-func New(r *registry.Registry, certificate tls.Certificate, dial Dial) *Kubelets {
+func New(r *registry.Registry, certificate tls.Certificate, dial Dial, nearby *kubeletapi.Nearby) *Kubelets {
 	return &Kubelets{
-		registry: r, certificate: certificate, dial: dial, transports: map[kubeletapi.Endpoint]*http.Transport{},
+		registry: r, certificate: certificate, dial: dial, nearby: nearby, transports: map[kubeletapi.Endpoint]*http.Transport{},
 		endpoints: registry.Derive(r, kinds.Nodes, func(nodes []*corev1.Node) (all []kubeletapi.Endpoint) {
 			for _, node := range nodes {
 				if e, ok := kubeletapi.EndpointOf(node); ok && !slices.Contains(all, e) {
@@ -92,32 +92,6 @@ func (k *Kubelets) transport(e kubeletapi.Endpoint) *http.Transport {
 		}
 	}
 	return k.transports[e]
-}
-
-// Usage asks every kubelet at once. One that does not answer is left out, as a real metrics server
-// leaves out a node that is down.
-func (k *Kubelets) Usage(ctx context.Context, path string, query url.Values) []kubeletapi.Usage {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	endpoints := k.endpoints()
-	answers := make([]kubeletapi.Usage, len(endpoints))
-	var asking sync.WaitGroup
-	for i, e := range endpoints {
-		asking.Go(func() { answers[i], _ = k.usage(ctx, e, path, query) })
-	}
-	asking.Wait()
-	return answers
-}
-
-func (k *Kubelets) usage(ctx context.Context, e kubeletapi.Endpoint, path string, query url.Values) (kubeletapi.Usage, error) {
-	body, err := k.get(ctx, e, path, query)
-	if err != nil {
-		return kubeletapi.Usage{}, err
-	}
-	defer body.Close()
-	var usage kubeletapi.Usage
-	err = json.NewDecoder(body).Decode(&usage)
-	return usage, err
 }
 
 // Volumes returns a tar of the volumes of the kubelet that runs a node.

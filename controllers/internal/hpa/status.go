@@ -1,0 +1,82 @@
+package hpa
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/miniplane/miniplane/internal/runtime/elide"
+	"github.com/miniplane/miniplane/internal/runtime/kube"
+)
+
+// A standing has the current metrics that an autoscaler's status is owed. A long skip leaves out the writes
+// that change nothing else, while nobody watches and the trace would not keep them.
+type standing struct {
+	sync.Mutex
+	uid     types.UID
+	metrics []autoscalingv2.MetricStatus
+	// tick is the last on which it was evaluated.
+	tick time.Time
+}
+
+func (c *controller) followStatuses() {
+	paying := c.Queue(c.settings.Workers, func(ctx context.Context, key kube.Key) (time.Duration, error) { return 0, c.pay(ctx, key) })
+	c.statuses = c.Account(elide.Debtor{Resource: kube.HorizontalPodAutoscalers.GroupResource(), Subresource: "status", Pay: c.pay, Resume: paying.Add})
+}
+
+func (c *controller) standingOf(key kube.Key) *standing {
+	if r, ok := c.standings.Load(key); ok {
+		return r
+	}
+	return c.standings.LoadOrStore(key, &standing{})
+}
+
+// report writes a decision's status, or owes it. The caller holds the standing's lock.
+func (c *controller) report(ctx context.Context, stored *autoscalingv2.HorizontalPodAutoscaler, r *standing, status *autoscalingv2.HorizontalPodAutoscalerStatus) error {
+	key, was := kube.KeyOf(stored), &stored.Status
+	if status.CurrentReplicas == was.CurrentReplicas && status.DesiredReplicas == was.DesiredReplicas && status.LastScaleTime.Equal(was.LastScaleTime) &&
+		slices.Equal(status.Conditions, was.Conditions) && c.Elide.Forgotten(c.autoscalers.Len(), c.settings.SyncPeriod) && c.statuses.Owe(key) {
+		r.uid, r.metrics = stored.UID, status.CurrentMetrics
+		return nil
+	}
+	defer c.statuses.Clear(key)
+	return c.writeStatus(ctx, stored, status)
+}
+
+func (c *controller) writeStatus(ctx context.Context, stored *autoscalingv2.HorizontalPodAutoscaler, status *autoscalingv2.HorizontalPodAutoscalerStatus) error {
+	if equality.Semantic.DeepEqual(status, &stored.Status) {
+		return nil
+	}
+	changed := *stored
+	changed.Status = *status
+	_, err := c.autoscalers.UpdateStatus(ctx, &changed)
+	return kube.IgnoreNotFound(err)
+}
+
+func (c *controller) pay(ctx context.Context, key kube.Key) error {
+	r, ok := c.standings.Load(key)
+	if !ok {
+		return nil
+	}
+	r.Lock()
+	defer r.Unlock()
+	if !c.statuses.Owes(key) {
+		return nil
+	}
+	defer c.statuses.Clear(key) // the next tick writes what this has failed to
+	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		stored, ok := c.autoscalers.Get(key)
+		if !ok || stored.UID != r.uid {
+			return nil
+		}
+		status := stored.Status
+		status.CurrentMetrics = r.metrics
+		return c.writeStatus(ctx, stored, &status)
+	})
+}

@@ -1,0 +1,210 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/miniplane/miniplane/internal/model/machine"
+	"github.com/miniplane/miniplane/internal/runtime/clock"
+	"github.com/miniplane/miniplane/internal/runtime/elide"
+	"github.com/miniplane/miniplane/internal/runtime/kube"
+)
+
+// A node renews its Lease on each tick, and reports an unchanged status on the first tick at which that is
+// reportEvery old. A skip owes both: which is the last that would have been written follows from the time.
+const (
+	renewEvery   = machine.RenewEvery
+	leaseSeconds = 40
+	reportEvery  = 5 * time.Minute
+)
+
+// A heart keeps a node's heartbeats and their payments in turn.
+type heart struct {
+	sync.Mutex
+	// paid is the time up to which its reports are known to be stored.
+	paid time.Time
+}
+
+func (h *Host) heartOf(node string) *heart {
+	known, ok := h.hearts.Load(node)
+	if !ok {
+		known, _ = h.hearts.LoadOrStore(node, &heart{})
+	}
+	return known.(*heart)
+}
+
+func leaseOf(node string) kube.Key { return kube.Key{Namespace: corev1.NamespaceNodeLease, Name: node} }
+
+func (h *Host) openAccounts() {
+	resume := func(key kube.Key) { h.queue.Add(kube.Key{Name: key.Name}) }
+	inTurn := func(pay func(context.Context, string) error) func(context.Context, kube.Key) error {
+		return func(ctx context.Context, key kube.Key) error {
+			heart := h.heartOf(key.Name)
+			heart.Lock()
+			defer heart.Unlock()
+			return pay(ctx, key.Name)
+		}
+	}
+	h.renewals = h.r.Account(elide.Debtor{Resource: kube.Leases.GroupResource(), Pay: inTurn(h.payRenewals), Resume: resume})
+	h.reports = h.r.Account(elide.Debtor{Resource: kube.Nodes.GroupResource(), Subresource: "status", Pay: inTurn(h.payReports), Resume: resume})
+	// Someone else's change is put right on the next tick.
+	h.leases.OnChange(func(old, lease *coordinationv1.Lease) {
+		if old != nil && h.renewals.Owes(kube.KeyOf(old)) && (lease == nil || !h.paying(old.Name)) {
+			h.renewals.Clear(kube.KeyOf(old))
+			h.queue.AddAfter(kube.Key{Name: old.Name}, h.r.UntilTick(renewEvery, 0))
+		}
+	})
+}
+
+// paying reports whether the host is at work on a node's heartbeats.
+func (h *Host) paying(node string) bool {
+	heart := h.heartOf(node)
+	free := heart.TryLock()
+	if free {
+		heart.Unlock()
+	}
+	return !free
+}
+
+// beat makes or owes a living node's heartbeats, and returns the time until the next that it must make.
+func (h *Host) beat(ctx context.Context, node *corev1.Node, ip string) (again time.Duration, _ error) {
+	heart := h.heartOf(node.Name)
+	heart.Lock()
+	defer heart.Unlock()
+	again, errStatus := h.report(ctx, node, ip)
+	owed, errLease := h.renew(ctx, node)
+	if err := errors.Join(errStatus, errLease); err != nil || !owed || h.underMemoryPressure(node.Name) {
+		return h.r.UntilTick(renewEvery, 0), err
+	}
+	return again, nil
+}
+
+// stopBeating writes what a node has owed until now.
+func (h *Host) stopBeating(ctx context.Context, node string) error {
+	defer h.renewals.Clear(leaseOf(node))
+	defer h.reports.Clear(kube.Key{Name: node})
+	return errors.Join(h.reports.Pay(ctx, kube.Key{Name: node}), h.renewals.Pay(ctx, leaseOf(node)))
+}
+
+// report writes a node's status if it is wrong or old, and returns when it next will be, unless that is owed.
+func (h *Host) report(ctx context.Context, node *corev1.Node, ip string) (again time.Duration, err error) {
+	key, now := kube.KeyOf(node), h.r.Clock.Now()
+	reported := h.withOwedReport(node, now)
+	if !h.statusUpToDate(reported, ip, now) {
+		updated := *node
+		updated.Status = h.status(node, ip, now)
+		if reported, err = h.nodes.UpdateStatus(ctx, &updated); err != nil {
+			return 0, err
+		}
+		h.recordConditionEvents(&updated, node.Status.Conditions)
+	}
+	if !h.reports.Owes(key) {
+		h.heartOf(node.Name).paid = now
+	}
+	if h.reports.Owe(key) {
+		return 0, nil
+	}
+	defer h.reports.Clear(key)
+	return clock.Sooner(nextReport(reported).Sub(now), reportEvery), h.payReports(ctx, node.Name)
+}
+
+func nextReport(node *corev1.Node) time.Time {
+	var oldest time.Time
+	for _, cond := range nodeConditions {
+		if at := cond.indexIn(node.Status.Conditions); at >= 0 {
+			if last := node.Status.Conditions[at].LastHeartbeatTime.Time; oldest.IsZero() || last.Before(oldest) {
+				oldest = last
+			}
+		}
+	}
+	return oldest.Add(reportEvery + renewEvery - 1).Truncate(renewEvery)
+}
+
+// withOwedReport returns a node as the last report that is owed leaves it.
+func (h *Host) withOwedReport(node *corev1.Node, now time.Time) *corev1.Node {
+	first := nextReport(node)
+	if first.After(now) || !first.After(h.heartOf(node.Name).paid) || !h.reports.Owes(kube.KeyOf(node)) {
+		return node
+	}
+	reported := *node
+	reported.Status.Conditions = slices.Clone(node.Status.Conditions)
+	for _, cond := range nodeConditions {
+		if at := cond.indexIn(node.Status.Conditions); at >= 0 {
+			reported.Status.Conditions[at].LastHeartbeatTime = metav1.NewTime(first.Add(now.Sub(first).Truncate(reportEvery)))
+		}
+	}
+	return &reported
+}
+
+func (h *Host) payReports(ctx context.Context, name string) error {
+	now := h.r.Clock.Now()
+	return retry.RetryOnConflict(retry.DefaultRetry, func() (err error) {
+		if node, ok := h.nodes.Named(name); ok {
+			if reported := h.withOwedReport(node, now); reported != node {
+				_, err = h.nodes.UpdateStatus(ctx, reported)
+			}
+		}
+		if err == nil {
+			h.heartOf(name).paid = now
+		}
+		return kube.IgnoreNotFound(err)
+	})
+}
+
+// renew writes a node's Lease once in each period, and reports whether the further ones are owed.
+func (h *Host) renew(ctx context.Context, node *corev1.Node) (owed bool, err error) {
+	key, now := leaseOf(node.Name), h.r.Clock.Now()
+	lease, exists := h.leases.Get(key)
+	sound := exists && len(lease.OwnerReferences) == 1 && lease.OwnerReferences[0].UID == node.UID && lease.Spec.RenewTime != nil
+	switch onTick := now.Equal(now.Truncate(renewEvery)); {
+	case sound && (onTick || h.renewals.Owes(key)) && h.renewals.Owe(key):
+		return true, nil
+	case sound && h.renewals.Owes(key):
+		defer h.renewals.Clear(key)
+		return false, h.payRenewals(ctx, node.Name)
+	}
+	h.renewals.Clear(key)
+	if !sound || !renewedIn(lease, now) {
+		err = h.writeLease(ctx, node, now)
+	}
+	return err == nil && h.renewals.Owe(key), err
+}
+
+func renewedIn(lease *coordinationv1.Lease, period time.Time) bool {
+	return lease.Spec.RenewTime != nil && lease.Spec.RenewTime.Truncate(renewEvery).Equal(period.Truncate(renewEvery))
+}
+
+func (h *Host) payRenewals(ctx context.Context, name string) error {
+	now := h.r.Clock.Now()
+	node, exists := h.nodes.Named(name)
+	if lease, ok := h.leases.Get(leaseOf(name)); !exists || !ok || renewedIn(lease, now) || !h.renewals.Owes(leaseOf(name)) {
+		return nil
+	}
+	return h.writeLease(ctx, node, now.Truncate(renewEvery))
+}
+
+func (h *Host) writeLease(ctx context.Context, node *corev1.Node, at time.Time) (err error) {
+	lease := coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: corev1.NamespaceNodeLease, Name: node.Name}}
+	cached, exists := h.leases.Get(kube.KeyOf(&lease))
+	if exists {
+		lease = *cached
+	}
+	lease.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: kube.Nodes.Name, Name: node.Name, UID: node.UID}}
+	lease.Spec = coordinationv1.LeaseSpec{
+		HolderIdentity: &node.Name, LeaseDurationSeconds: new(int32(leaseSeconds)), RenewTime: new(metav1.NewMicroTime(at)),
+	}
+	if exists {
+		_, err = h.leases.Update(ctx, &lease)
+	} else {
+		_, err = h.leases.Create(ctx, &lease)
+	}
+	return err
+}
