@@ -1,11 +1,9 @@
 package kube
 
 import (
-	"cmp"
 	"log/slog"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -30,6 +28,9 @@ type Cache[T Object] struct {
 	mu      sync.RWMutex
 	objects map[Key]*slot[T]
 	indexes map[string]*index[T]
+	// listing guards order under the read lock.
+	listing sync.Mutex
+	order   order[T]
 }
 
 // A slot keeps its place in the indexes while its object changes.
@@ -59,12 +60,10 @@ func (c *Cache[T]) Len() int {
 // List returns every object.
 func (c *Cache[T]) List() []T {
 	c.mu.RLock()
-	objects := make([]T, 0, len(c.objects))
-	for _, s := range c.objects {
-		objects = append(objects, s.object)
-	}
-	c.mu.RUnlock()
-	return sorted(objects)
+	defer c.mu.RUnlock()
+	c.listing.Lock()
+	defer c.listing.Unlock()
+	return c.order.appendTo([]T{}, func() []*slot[T] { return slices.Collect(maps.Values(c.objects)) })
 }
 
 // InNamespace returns the objects of one namespace.
@@ -176,6 +175,7 @@ func (c *Cache[T]) put(o T) {
 	if !ok {
 		s = &slot[T]{}
 		c.objects[key] = s
+		c.order.note(s, true)
 	}
 	old := s.object
 	s.object = o
@@ -193,11 +193,13 @@ func (c *Cache[T]) remove(o T) {
 	s, ok := c.objects[KeyOf(o)]
 	if ok {
 		delete(c.objects, KeyOf(o))
+		c.order.note(s, false)
 		c.reindex(s, s.object, none)
+		o, s.object = s.object, none // an order may hold the slot for long
 	}
 	c.mu.Unlock()
 	if ok {
-		c.notify(s.object, none)
+		c.notify(o, none)
 	}
 }
 
@@ -248,11 +250,4 @@ func (c *Cache[T]) guard(o T, f func()) {
 func isNil[T Object](o T) bool {
 	var none T
 	return Object(o) == Object(none)
-}
-
-func sorted[T Object](objects []T) []T {
-	slices.SortFunc(objects, func(a, b T) int {
-		return cmp.Or(strings.Compare(a.GetNamespace(), b.GetNamespace()), strings.Compare(a.GetName(), b.GetName()))
-	})
-	return objects
 }

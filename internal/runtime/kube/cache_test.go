@@ -3,7 +3,10 @@ package kube
 import (
 	"fmt"
 	"log/slog"
+	"maps"
+	"math/rand/v2"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -57,6 +60,30 @@ func TestAnObjectThatHasChangedUnderTheSameVersionIsReplaced(t *testing.T) {
 		cache.replace([]*corev1.ConfigMap{{ObjectMeta: metav1.ObjectMeta{Name: "a", ResourceVersion: "7"}, Data: map[string]string{"key": value}}})
 		if got, _ := cache.Get(Key{Name: "a"}); got.Data["key"] != value {
 			t.Errorf("the cache has %q, not %q", got.Data["key"], value)
+		}
+	}
+}
+
+func TestListsStayInOrderWhileObjectsComeMoveAndGo(t *testing.T) {
+	cache, random := CacheOf(NewCaches(&Client{}, slog.New(slog.DiscardHandler)), Pods), rand.New(rand.NewPCG(1, 2))
+	nodeOf := map[string]string{}
+	for step := range 5000 {
+		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint(random.IntN(40))}, Spec: corev1.PodSpec{NodeName: fmt.Sprint(random.IntN(3))}}
+		if random.IntN(3) == 0 {
+			cache.remove(pod)
+			delete(nodeOf, pod.Name)
+		} else {
+			cache.put(pod)
+			nodeOf[pod.Name] = pod.Spec.NodeName
+		}
+		if random.IntN(1+step%60) > 0 {
+			continue
+		}
+		all := slices.Sorted(maps.Keys(nodeOf))
+		some := slices.DeleteFunc(slices.Clone(all), func(name string) bool { return nodeOf[name] != "1" })
+		named := func(pod *corev1.Pod, name string) bool { return pod.Name == name }
+		if !slices.EqualFunc(cache.List(), all, named) || !slices.EqualFunc(cache.By(PodsByNode, "1"), some, named) {
+			t.Fatalf("after step %d the lists are not %v and %v", step, all, some)
 		}
 	}
 }

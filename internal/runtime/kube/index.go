@@ -20,7 +20,7 @@ var PodsByNode = Index[*corev1.Pod]{Name: "node", Values: func(pod *corev1.Pod) 
 
 type index[T Object] struct {
 	values func(T) []string
-	slots  map[string]map[*slot[T]]struct{}
+	slots  map[string]*group[T]
 }
 
 // By returns the objects that have one of the values, once for each value that they have.
@@ -29,13 +29,13 @@ func (c *Cache[T]) By(by Index[T], values ...string) []T {
 	var objects []T
 	c.mu.RLock()
 	for _, value := range values {
-		objects = slices.Grow(objects, len(built.slots[value]))
-		for s := range built.slots[value] {
-			objects = append(objects, s.object)
-		}
+		objects = built.slots[value].appendTo(objects)
 	}
 	c.mu.RUnlock()
-	return sorted(objects)
+	if len(values) > 1 {
+		slices.SortFunc(objects, compareKeys)
+	}
+	return objects
 }
 
 // Count returns the number of objects that have the value.
@@ -43,7 +43,7 @@ func (c *Cache[T]) Count(by Index[T], value string) int {
 	built := c.index(by)
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	return len(built.slots[value])
+	return built.slots[value].len()
 }
 
 func (c *Cache[T]) index(by Index[T]) *index[T] {
@@ -57,7 +57,7 @@ func (c *Cache[T]) index(by Index[T]) *index[T] {
 	defer c.mu.Unlock()
 	built = c.indexes[by.Name]
 	if built == nil {
-		built = &index[T]{values: by.Values, slots: map[string]map[*slot[T]]struct{}{}}
+		built = &index[T]{values: by.Values, slots: map[string]*group[T]{}}
 		for _, s := range c.objects {
 			built.move(s, nil, c.valuesOf(built, s.object))
 		}
@@ -84,15 +84,19 @@ func (c *Cache[T]) valuesOf(built *index[T], o T) (values []string) {
 
 func (i *index[T]) move(s *slot[T], from, to []string) {
 	for _, value := range from {
-		delete(i.slots[value], s)
-		if len(i.slots[value]) == 0 {
+		if g := i.slots[value]; g != nil {
+			delete(g.members, s)
+			g.order.note(s, false)
+		}
+		if i.slots[value].len() == 0 {
 			delete(i.slots, value)
 		}
 	}
 	for _, value := range to {
 		if i.slots[value] == nil {
-			i.slots[value] = map[*slot[T]]struct{}{}
+			i.slots[value] = &group[T]{members: map[*slot[T]]struct{}{}}
 		}
-		i.slots[value][s] = struct{}{}
+		i.slots[value].members[s] = struct{}{}
+		i.slots[value].order.note(s, true)
 	}
 }
