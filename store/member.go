@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/url"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -52,6 +53,10 @@ type Member struct {
 	client  *clientv3.Client
 	space   spaceGuard
 	memory  *footprint
+	// proposer is nil unless the member is being watched.
+	proposer atomic.Pointer[proposer]
+	// direct is read-locked by a write that passes the proposer by, which a new one must not take for its own.
+	direct sync.RWMutex
 	// cutOff says that its disk is too full for it to hear from its peers.
 	cutOff atomic.Bool
 	// life ends, with the cause, when the member stops.

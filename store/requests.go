@@ -35,6 +35,12 @@ func (r rereader) Get(ctx context.Context, key string, options ...clientv3.OpOpt
 
 func (m *Member) txn(ctx context.Context, request *pb.TxnRequest) (*pb.TxnResponse, error) {
 	if m.Alone() {
+		m.direct.RLock()
+		if p, s := m.proposer.Load(), swapOf(request); p != nil && s != nil {
+			m.direct.RUnlock()
+			return p.commit(ctx, s)
+		}
+		defer m.direct.RUnlock()
 		return m.propose(ctx, request)
 	}
 	deposed, err := m.awaitLeader(ctx)
@@ -80,6 +86,12 @@ func (m *Member) watch(ctx context.Context, from int64, deliver func([]*mvccpb.E
 	if _, err := stream.Watch(ctx, clientv3.AutoWatchID, []byte(keyPrefix), []byte(clientv3.GetPrefixRangeEnd(keyPrefix)), from); err != nil {
 		return err
 	}
+	m.direct.Lock()
+	proposer, stop := startProposer(ctx, m.server)
+	m.proposer.CompareAndSwap(nil, proposer)
+	m.direct.Unlock()
+	defer stop()
+	defer m.proposer.CompareAndSwap(proposer, nil)
 	for {
 		select {
 		case <-ctx.Done():
@@ -89,6 +101,7 @@ func (m *Member) watch(ctx context.Context, from int64, deliver func([]*mvccpb.E
 				return ErrExpired
 			} else if events := response.Events; len(events) > 0 {
 				deliver(events, events[len(events)-1].Kv.ModRevision)
+				proposer.observe(events)
 				m.countWrites(events)
 			}
 		}

@@ -110,7 +110,7 @@ func (s *Store) transact(ctx context.Context, txn *pb.TxnRequest) (int64, error)
 		}
 	}()
 	err := s.etcd.attempt(ctx, func(ctx context.Context) (err error) {
-		if s.embedded {
+		if s.embedded && !s.etcd.alone() { // a lone member's proposer keeps the same bound
 			select {
 			case s.unseen <- struct{}{}:
 				admitted = true
