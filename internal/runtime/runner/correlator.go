@@ -1,65 +1,124 @@
 package runner
 
 import (
-	"strings"
+	"hash/maphash"
+	"slices"
+	"sync"
+	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/tools/record"
-	"k8s.io/utils/clock"
-	"k8s.io/utils/lru"
+	"golang.org/x/time/rate"
 )
 
 // Upstream's limits on Events.
 const (
 	rememberedEvents = 4096
 	// Events that differ only in their message are combined, once there are so many within so long.
-	combineAfter, combineSeconds = 10, 600
+	combineAfter, combineWithin = 10, 10 * time.Minute
 	// One source may say so much of one object at once, and then one thing more in five minutes.
-	eventBurst, eventsPerSecond = 25, 1.0 / 300
+	eventBurst, eventsPerSecond = 25, rate.Limit(float32(1.0 / 300))
 )
 
-// correlator combines, counts up and thins out Events as client-go's does, and with its parts. That
-// one works out a patch for every repetition, even those that it then drops, as most of a rollout's are.
+// correlator combines, counts up and thins out Events as client-go's does. That one takes a sixth of
+// what it costs to store an Event, and as much for those that it then drops.
 type correlator struct {
-	combiner *record.EventAggregator
-	filter   *record.EventSourceObjectSpamFilter
-	tallies  *lru.Cache
+	seed maphash.Seed
+
+	mu sync.Mutex
+	// These go by a digest: of the source, the object and the type; of those and the reason; of the whole Event.
+	allowances memory[*rate.Limiter]
+	topics     memory[*topic]
+	tallies    memory[tally]
 }
 
-// tally is the first of some like Events, and their number.
+// topic is the digests of the latest messages that were given for one reason.
+type topic struct {
+	messages []uint64
+	last     time.Time
+}
+
+// tally is some like Events.
 type tally struct {
-	name  string
-	first metav1.Time
+	// stamp is that in the name of the first, and first is its time.
+	stamp int64
+	first time.Time
 	count int32
+	// combined says that their messages differ.
+	combined bool
 }
 
-func newCorrelator(clock clock.PassiveClock) *correlator {
-	return &correlator{
-		combiner: record.NewEventAggregator(rememberedEvents, record.EventAggregatorByReasonFunc, record.EventAggregatorByReasonMessageFunc, combineAfter, combineSeconds, clock),
-		filter:   record.NewEventSourceObjectSpamFilter(rememberedEvents, eventBurst, eventsPerSecond, clock, sourceAndObject),
-		tallies:  lru.New(rememberedEvents),
+func newCorrelator() *correlator { return &correlator{seed: maphash.MakeSeed()} }
+
+// count returns the tally that an Event is stored as, or false if its source has said enough.
+func (c *correlator) count(e *pendingEvent, now time.Time) (t tally, wanted bool) {
+	o := &e.About
+	subject := c.digest(0, e.source, e.Host, o.APIVersion, o.Kind, o.Namespace, o.Name, string(o.UID), e.Type)
+	reason, message := c.digest(subject, e.Reason), c.digest(0, e.Message)
+	key := c.digest(reason^message, o.FieldPath)
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	t = tally{stamp: e.stamp, first: e.at, count: 1}
+	if c.combines(reason, message, now) {
+		key, t.first, t.combined = reason, now, true
 	}
+	if earlier, ok := c.tallies.get(key); ok {
+		t = earlier
+		t.count++
+	}
+	c.tallies.set(key, t)
+
+	allowance, ok := c.allowances.get(subject)
+	if !ok {
+		allowance = rate.NewLimiter(eventsPerSecond, eventBurst)
+	}
+	c.allowances.set(subject, allowance)
+	return t, allowance.AllowN(now, 1)
 }
 
-func sourceAndObject(e *corev1.Event) string {
-	o := &e.InvolvedObject
-	return strings.Join([]string{e.Source.Component, e.Source.Host, o.APIVersion, o.Kind, o.Namespace, o.Name, string(o.UID), e.Type}, " ")
+// combines notes a message, and reports whether it is one too many for its reason.
+func (c *correlator) combines(reason, message uint64, now time.Time) bool {
+	t, ok := c.topics.get(reason)
+	if !ok || now.Sub(t.last) > combineWithin {
+		t = &topic{}
+	}
+	c.topics.set(reason, t)
+	t.last = now
+	if !slices.Contains(t.messages, message) {
+		t.messages = append(t.messages, message)
+	}
+	if len(t.messages) < combineAfter {
+		return false
+	}
+	t.messages = slices.Delete(t.messages, 0, 1)
+	return true
 }
 
-// count returns an Event as it is to be stored, or nil if its source has said enough. It must not be
-// called twice at once for one object.
-func (c *correlator) count(e *corev1.Event) *corev1.Event {
-	name := e.Name
-	e, key := c.combiner.EventAggregate(e)
-	e.Name = name // the combiner names by the clock, which may stand still
-	if earlier, ok := c.tallies.Get(key); ok {
-		t := earlier.(tally)
-		e.Name, e.FirstTimestamp, e.Count = t.name, t.first, t.count+1
+// digest adds some texts to another digest.
+func (c *correlator) digest(sum uint64, texts ...string) uint64 {
+	for _, text := range texts {
+		sum = maphash.Comparable(c.seed, [2]uint64{sum, maphash.String(c.seed, text)})
 	}
-	c.tallies.Add(key, tally{e.Name, e.FirstTimestamp, e.Count})
-	if c.filter.Filter(e) {
-		return nil
+	return sum
+}
+
+// memory keeps the values of at least the last rememberedEvents digests that were set, and of at most twice as many.
+type memory[V any] struct{ newer, older map[uint64]V }
+
+func (m *memory[V]) get(digest uint64) (V, bool) {
+	value, ok := m.newer[digest]
+	if !ok {
+		value, ok = m.older[digest]
 	}
-	return e
+	return value, ok
+}
+
+func (m *memory[V]) set(digest uint64, value V) {
+	if len(m.newer) >= rememberedEvents {
+		clear(m.older)
+		m.newer, m.older = m.older, m.newer
+	}
+	if m.newer == nil {
+		m.newer = map[uint64]V{}
+	}
+	m.newer[digest] = value
 }

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"strconv"
@@ -19,7 +20,7 @@ import (
 const (
 	// maxPendingEvents holds the Events of the largest rollout that a part can get ahead by.
 	maxPendingEvents = 1 << 20
-	eventWriters     = 32
+	eventWriters     = 128
 	// While the cluster is busy only a few of the writers go on, so that Events do not hold up the
 	// work that they tell of.
 	busyEventWriters = 2
@@ -64,7 +65,7 @@ type pendingEvent struct {
 	Event
 	source   string
 	at       time.Time
-	number   int64 // in the order of recording
+	stamp    int64 // in the order of recording, and a part of the name
 	attempts int
 	// counted is set once the correlator has seen the Event, which a retry must not repeat.
 	counted *corev1.Event
@@ -79,12 +80,11 @@ type eventWriter struct {
 	// turns has room for the writers that go on while the cluster is busy.
 	turns chan struct{}
 
-	mu       sync.Mutex
-	pending  map[kube.Key][]pendingEvent
-	count    int
-	stamp    int64
-	recorded int64
-	// moot holds, for a namespace that was found to be going, how many Events had been recorded by then.
+	mu      sync.Mutex
+	pending map[kube.Key][]pendingEvent
+	count   int
+	stamp   int64
+	// moot holds, for a namespace that was found to be going, the stamp of the last Event recorded by then.
 	moot map[string]int64
 }
 
@@ -92,7 +92,7 @@ func newEventWriter(r *Runner) *eventWriter {
 	w := &eventWriter{
 		runner:     r,
 		api:        kube.For(r.Client, kube.Events),
-		correlator: newCorrelator(r.Clock),
+		correlator: newCorrelator(),
 		turns:      make(chan struct{}, busyEventWriters),
 		pending:    map[kube.Key][]pendingEvent{},
 		moot:       map[string]int64{},
@@ -107,8 +107,9 @@ func (w *eventWriter) add(e pendingEvent) {
 	w.mu.Lock()
 	full := w.count >= maxPendingEvents
 	if !full {
-		w.recorded++
-		e.number = w.recorded
+		// The clock may stand still, and names must differ all the same.
+		w.stamp = max(w.stamp+1, time.Now().UnixNano())
+		e.stamp = w.stamp
 		w.pending[key] = append(w.pending[key], e)
 		w.count++
 	}
@@ -132,7 +133,7 @@ func (w *eventWriter) flush(ctx context.Context, key kube.Key) (time.Duration, e
 	w.mu.Lock()
 	events := w.pending[key]
 	delete(w.pending, key)
-	recorded, moot := w.recorded, w.moot[key.Namespace]
+	recorded, moot := w.stamp, w.moot[key.Namespace]
 	w.count -= len(events)
 	if w.count == 0 {
 		clear(w.moot)
@@ -140,7 +141,7 @@ func (w *eventWriter) flush(ctx context.Context, key kube.Key) (time.Duration, e
 	w.mu.Unlock()
 
 	for i := range events {
-		if events[i].number <= moot {
+		if events[i].stamp <= moot {
 			continue
 		}
 		err := w.write(ctx, &events[i])
@@ -171,10 +172,12 @@ func (w *eventWriter) flush(ctx context.Context, key kube.Key) (time.Duration, e
 
 func (w *eventWriter) write(ctx context.Context, e *pendingEvent) error {
 	if e.counted == nil {
-		e.counted = w.correlator.count(w.build(e))
-		if e.counted == nil {
+		now := w.runner.Clock.Now()
+		t, wanted := w.correlator.count(e, now)
+		if !wanted {
 			return nil
 		}
+		e.counted = e.build(t, now)
 	}
 	event := e.counted
 	if event.Count > 1 {
@@ -200,24 +203,22 @@ type repetition struct {
 	Message       string      `json:"message"`
 }
 
-func (w *eventWriter) build(e *pendingEvent) *corev1.Event {
-	// The clock may stand still, and names must differ all the same.
-	w.mu.Lock()
-	w.stamp = max(w.stamp+1, time.Now().UnixNano())
-	suffix := "." + strconv.FormatInt(w.stamp, 16)
-	w.mu.Unlock()
-
-	namespace := e.About.Namespace
-	if namespace == "" {
-		namespace = metav1.NamespaceDefault
-	}
+// build returns the object that is stored for an Event and its like.
+func (e *pendingEvent) build(t tally, now time.Time) *corev1.Event {
 	const maxName = 253
-	at := metav1.NewTime(e.at)
-	return &corev1.Event{
-		ObjectMeta:     metav1.ObjectMeta{Namespace: namespace, Name: e.About.Name[:min(len(e.About.Name), maxName-len(suffix))] + suffix},
+	suffix := "." + strconv.FormatInt(t.stamp, 16)
+	event := &corev1.Event{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: cmp.Or(e.About.Namespace, metav1.NamespaceDefault), Name: e.About.Name[:min(len(e.About.Name), maxName-len(suffix))] + suffix,
+		},
 		InvolvedObject: e.About, Type: e.Type, Reason: e.Reason, Message: e.Message,
-		FirstTimestamp: at, LastTimestamp: at, Count: 1,
-		Source:              corev1.EventSource{Component: e.source, Host: e.Host},
-		ReportingController: e.source, ReportingInstance: e.Host,
+		FirstTimestamp: metav1.NewTime(t.first), LastTimestamp: metav1.NewTime(e.at), Count: t.count,
+		Source: corev1.EventSource{Component: e.source, Host: e.Host},
 	}
+	if t.combined {
+		event.Message, event.LastTimestamp = "(combined from similar events): "+e.Message, metav1.NewTime(now)
+	} else {
+		event.ReportingController, event.ReportingInstance = e.source, e.Host
+	}
+	return event
 }
