@@ -232,7 +232,11 @@ func (w write) updateManagedFields(o, old resource.Object) resource.Object {
 	if err != nil {
 		return o // ownership never stands in the way of a write that is not an apply
 	}
-	tracked, err := manager.Update(live, o, cmp.Or(w.Query.Get("fieldManager"), managerName(w.Agent)))
+	name := cmp.Or(w.Query.Get("fieldManager"), managerName(w.Agent))
+	if w.Subresource == "status" && w.resource.Custom == nil && w.resource.View == nil && updateStatusOwners(manager, o, old, name) {
+		return o
+	}
+	tracked, err := manager.Update(live, o, name)
 	if err != nil {
 		// The object does not fit its schema, which validation says better.
 		o.SetManagedFields(live.(resource.Object).GetManagedFields())
