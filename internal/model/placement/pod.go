@@ -2,6 +2,7 @@ package placement
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strconv"
 
@@ -41,10 +42,10 @@ var unstatedRequests = corev1.ResourceList{
 
 // NewPod prepares a pod.
 func NewPod(pod *corev1.Pod) *Pod {
-	options := resourcehelper.PodResourcesOptions{UseStatusResources: len(pod.Status.ContainerStatuses) > 0}
+	options := resourcehelper.PodResourcesOptions{UseStatusResources: len(pod.Status.ContainerStatuses) > 0 && resizing(pod)}
 	p := &Pod{
 		Pod:      pod,
-		Requests: ResourcesOf(resourcehelper.PodRequests(pod, options)),
+		Requests: ResourcesOf(requestsOf(pod, options)),
 		Priority: schedulinghelper.PodPriority(pod),
 		claims:   Claims(pod),
 		terms:    termsOf(pod),
@@ -65,6 +66,33 @@ func NewPod(pod *corev1.Pod) *Pod {
 		p.addPorts(&pod.Spec.Containers[i])
 	}
 	return p
+}
+
+// requestsOf returns what a pod requests, in a list that must not be changed.
+func requestsOf(pod *corev1.Pod, options resourcehelper.PodResourcesOptions) corev1.ResourceList {
+	if spec := &pod.Spec; len(spec.Containers) == 1 && len(spec.InitContainers) == 0 && spec.Overhead == nil && spec.Resources == nil && !options.UseStatusResources {
+		return spec.Containers[0].Resources.Requests
+	}
+	return resourcehelper.PodRequests(pod, options)
+}
+
+// resizing reports whether a pod's status may give it other requests than its spec does.
+func resizing(pod *corev1.Pod) bool {
+	differ := func(containers []corev1.Container, statuses []corev1.ContainerStatus) bool {
+		for i := range statuses {
+			status := &statuses[i]
+			at := slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == status.Name })
+			other := func(list corev1.ResourceList) bool {
+				return list != nil && !maps.EqualFunc(list, containers[at].Resources.Requests, resource.Quantity.Equal)
+			}
+			if at < 0 || other(status.AllocatedResources) || status.Resources != nil && other(status.Resources.Requests) {
+				return true
+			}
+		}
+		return false
+	}
+	return resourcehelper.IsPodResizeInfeasible(pod) ||
+		differ(pod.Spec.Containers, pod.Status.ContainerStatuses) || differ(pod.Spec.InitContainers, pod.Status.InitContainerStatuses)
 }
 
 // Alike reports whether two states of a pod count the same wherever it runs.
