@@ -32,6 +32,7 @@ func tightRoom(live int64) int64 { return max(live, 12<<20) }
 
 // manageMemory takes over the collector's pacing, unless the user has set GOGC.
 func manageMemory(ctx context.Context, room func(live int64) int64) {
+	runtime.MemProfileRate *= 8 // at Go's own rate, the samples for a heap profile take over 1% of a rollout
 	if os.Getenv("GOGC") == "" {
 		paceCollector(room)
 		go releaseAtRest(ctx)

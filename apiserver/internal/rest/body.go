@@ -15,6 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/yaml"
+
+	"github.com/miniplane/miniplane/internal/runtime/loopback"
 )
 
 // Limits on a request's body.
@@ -23,16 +25,19 @@ const (
 	maxDepth    = 1000
 )
 
-// Body reads the request's body.
+// Body reads the request's body, which must not be changed.
 func (c *Call) Body() ([]byte, error) {
 	if c.R.Body == nil {
 		return nil, nil
 	}
 	var data []byte
 	var err error
+	whole, inMemory := c.R.Body.(*loopback.Body)
 	switch size := c.R.ContentLength; {
 	case size > maxBodySize:
 		return nil, errBodyTooLarge()
+	case inMemory:
+		data = whole.Take()
 	case size >= 0:
 		data = make([]byte, size)
 		_, err = io.ReadFull(c.R.Body, data)

@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/miniplane/miniplane/apiserver/internal/access/request"
+	"github.com/miniplane/miniplane/internal/runtime/loopback"
 	"github.com/miniplane/miniplane/internal/runtime/wire"
 	"github.com/miniplane/miniplane/store"
 )
@@ -160,9 +161,9 @@ func (c *Call) pretty() bool {
 
 func (c *Call) send(code int, contentType string, data []byte) {
 	header := c.W.Header()
-	header["Content-Type"] = []string{contentType}
-	header["Content-Length"] = []string{strconv.Itoa(len(data))}
+	values := []string{contentType, strconv.Itoa(len(data))}
+	header["Content-Type"], header["Content-Length"] = values[:1:1], values[1:]
 	c.Code = code
 	c.W.WriteHeader(code)
-	_, _ = c.W.Write(data) // a client that has gone needs no answer
+	_ = loopback.Give(c.W, data) // a client that has gone needs no answer
 }

@@ -1,7 +1,6 @@
 package kube
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -26,6 +25,8 @@ type Client struct {
 	server    url.URL
 	transport http.RoundTripper
 	agent     string
+	// authorization is set for a token that never changes. The transport would copy each request to add it.
+	authorization string
 	// writes, unless it is nil, has room for each write that may be in flight.
 	writes chan struct{}
 }
@@ -44,7 +45,11 @@ func NewClient(config *rest.Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{server: *server, transport: transport, agent: config.UserAgent}, nil
+	c := &Client{server: *server, transport: transport, agent: config.UserAgent}
+	if config.BearerToken != "" && config.BearerTokenFile == "" && config.AuthProvider == nil {
+		c.authorization = "Bearer " + config.BearerToken
+	}
+	return c, nil
 }
 
 // As returns a client with the same credentials, whose writes the trace puts down to the named part,
@@ -125,21 +130,22 @@ func (c *Client) Stream(ctx context.Context, r Request) (*http.Response, error) 
 			return nil, err
 		}
 	}
-	var body io.Reader
-	if r.Body != nil {
-		body = bytes.NewReader(r.Body)
-	}
-	request, err := http.NewRequestWithContext(ctx, r.Method, "", body)
+	request, err := http.NewRequestWithContext(ctx, r.Method, "", nil)
 	if err != nil {
 		return nil, err
+	}
+	if body := r.Body; len(body) > 0 {
+		request.Body, request.ContentLength = loopback.NewBody(body), int64(len(body))
+		request.GetBody = func() (io.ReadCloser, error) { return loopback.NewBody(body), nil }
 	}
 	*request.URL = c.server
 	request.URL.Path = strings.TrimSuffix(c.server.Path, "/") + r.Path
 	request.URL.RawQuery = r.Query.Encode()
 	request.Host = c.server.Host
-	for _, header := range [...][2]string{{"Accept", r.Accept}, {"Content-Type", r.ContentType}, {"User-Agent", c.agent}} {
-		if header[1] != "" {
-			request.Header[header[0]] = []string{header[1]}
+	values := []string{r.Accept, r.ContentType, c.agent, c.authorization}
+	for i, name := range [...]string{"Accept", "Content-Type", "User-Agent", "Authorization"} {
+		if values[i] != "" {
+			request.Header[name] = values[i : i+1 : i+1]
 		}
 	}
 	response, err := c.transport.RoundTrip(request)

@@ -59,6 +59,16 @@ func (w *recorder) Write(data []byte) (int, error) {
 
 func (w *recorder) Flush() {}
 
+// Give is w.Write for data that the handler has no more use for, which within a process need not be copied.
+func Give(w http.ResponseWriter, data []byte) error {
+	if r, ok := w.(*recorder); ok && r.data == nil {
+		r.data = data
+		return nil
+	}
+	_, err := w.Write(data)
+	return err
+}
+
 func (w *recorder) response(r *http.Request, body io.ReadCloser) *http.Response {
 	w.WriteHeader(http.StatusOK)
 	return &http.Response{
@@ -67,8 +77,11 @@ func (w *recorder) response(r *http.Request, body io.ReadCloser) *http.Response 
 	}
 }
 
-// Body is a whole reply.
+// Body is the whole body of a request or a reply.
 type Body struct{ data []byte }
+
+// NewBody returns a body that reads data, which nobody may change.
+func NewBody(data []byte) *Body { return &Body{data: data} }
 
 // Take returns what is unread, without copying it.
 func (b *Body) Take() (data []byte) {

@@ -36,9 +36,11 @@ func Parallel[T any](items []T, f func(T) error) error {
 //
 //go:noinline
 func growStack() {
-	var frame [20 << 10]byte
-	keep(frame[:])
+	if keep(nil) { // never, so that the frame is not filled with zeros
+		var frame [20 << 10]byte
+		keep(frame[:])
+	}
 }
 
 //go:noinline
-func keep([]byte) {}
+func keep(frame []byte) bool { return frame != nil }

@@ -85,25 +85,20 @@ func Drop(o runtime.Object) (paths []string) {
 }
 
 func drop(v reflect.Value, branches []branch) (paths []string) {
-	found := func(step string, within []string) {
-		for _, path := range within {
-			paths = append(paths, strings.TrimSuffix(step, ".")+path)
-		}
-	}
 	switch v.Kind() {
 	case reflect.Pointer:
 		return drop(v.Elem(), branches)
 	case reflect.Slice:
 		for i := range v.Len() {
 			if within := drop(v.Index(i), branches); within != nil {
-				found("["+strconv.Itoa(i)+"]", within)
+				paths = appendWithin(paths, "["+strconv.Itoa(i)+"]", within)
 			}
 		}
 	case reflect.Map:
-		for key, value := range v.Seq2() {
-			entry := reflect.New(value.Type()).Elem()
-			entry.Set(value)
-			found("."+key.String(), drop(entry, branches))
+		for _, key := range v.MapKeys() {
+			entry := reflect.New(v.Type().Elem()).Elem()
+			entry.Set(v.MapIndex(key))
+			paths = appendWithin(paths, "."+key.String(), drop(entry, branches))
 			v.SetMapIndex(key, entry)
 		}
 	case reflect.Struct:
@@ -113,9 +108,16 @@ func drop(v reflect.Value, branches []branch) (paths []string) {
 				field.SetZero()
 				paths = append(paths, "."+b.name)
 			} else if within := drop(field, b.within); within != nil {
-				found("."+b.name, within)
+				paths = appendWithin(paths, "."+b.name, within)
 			}
 		}
+	}
+	return paths
+}
+
+func appendWithin(paths []string, step string, within []string) []string {
+	for _, path := range within {
+		paths = append(paths, strings.TrimSuffix(step, ".")+path)
 	}
 	return paths
 }
