@@ -84,7 +84,7 @@ func list(o Options, nearby *kubeletapi.Nearby, kinds func() (*inventory.Invento
 		{"endpointslice", "endpointslice-controller", always(endpoints.RegisterSlices)},
 		{"endpointslicemirroring", "endpointslice-mirroring-controller", always(endpoints.RegisterMirroring)},
 		{"service-cidr", "service-cidr-controller", always(servicecidr.Register)},
-		{"nodelifecycle", "node-controller", always(func(r *runner.Runner) { nodelifecycle.Register(r, o.NodeMonitorGracePeriod) })},
+		{"nodelifecycle", "node-controller", always(func(r *runner.Runner) { nodelifecycle.Register(r, o.NodeMonitorGracePeriod, o.NodeEvictionRate) })},
 		{"taint-eviction", "taint-eviction-controller", always(nodelifecycle.RegisterEviction)},
 		{"persistentvolume-binder", "persistentvolume-controller", always(volume.RegisterBinder)},
 		{"pv-protection", "pv-protection-controller", always(volume.RegisterVolumeProtection)},

@@ -23,6 +23,8 @@ type Options struct {
 	DNSListen string
 	// NodeMonitorGracePeriod is how long a node may be silent before it counts as unreachable.
 	NodeMonitorGracePeriod time.Duration
+	// NodeEvictionRate is how many failed nodes of a healthy zone begin to lose their pods in a second.
+	NodeEvictionRate float64
 	// TerminatedPodGCThreshold is how many pods that have ended are kept.
 	TerminatedPodGCThreshold int
 	// CloudProvider is where the cluster autoscaler gets nodes. Nil means the NodeGroups.
@@ -82,6 +84,7 @@ func (o *Options) tunables() []tunable {
 	h, v := &o.HPA, &o.VPA
 	return []tunable{
 		duration(&o.NodeMonitorGracePeriod, "node-monitor-grace-period", 50*time.Second, time.Second, "how long a node may be silent before it counts as unreachable"),
+		number(&o.NodeEvictionRate, "node-eviction-rate", 0.1, 1e-6, "how many failed nodes of a healthy zone begin to lose their pods in a second").upTo(1e6),
 		count(&o.TerminatedPodGCThreshold, "terminated-pod-gc-threshold", 12500, "how many pods that have ended are kept"),
 
 		duration(&h.SyncPeriod, ofHPA+"sync-period", 15*time.Second, time.Second, "how often each HPA is evaluated"),

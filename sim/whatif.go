@@ -25,6 +25,8 @@ type WhatIf struct {
 	Nodes *int
 	// Ask has the topics to ask about.
 	Ask []string
+	// OneByOne gives each node's question a copy of the cluster, however many there are.
+	OneByOne bool
 	// Output is "table" or "json". HTML, if set, is the path of a page, and Scenarios that of a folder, to write as well.
 	Output, HTML, Scenarios string
 	Explain                 whatif.Explain
@@ -58,7 +60,7 @@ func (w WhatIf) Run(ctx context.Context, out io.Writer) error {
 	} else if w.Nodes != nil && d.Manifests == nil {
 		return errors.New("a dump has its own nodes, so --nodes is only for manifests")
 	}
-	o := whatif.Options{Path: w.Path, Dump: d, Nodes: w.Nodes, Ask: w.Ask, Explain: w.Explain, Progress: w.Status, Log: w.Log}
+	o := whatif.Options{Path: w.Path, Dump: d, Nodes: w.Nodes, Ask: w.Ask, OneByOne: w.OneByOne, Explain: w.Explain, Progress: w.Status, Log: w.Log}
 	answers, err := whatif.Ask(ctx, o)
 	if err != nil {
 		return err

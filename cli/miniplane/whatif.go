@@ -19,7 +19,7 @@ func (p *program) whatif() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "whatif PATH", GroupID: groupCluster, Args: cobra.ExactArgs(1),
 		Short: "Ask a dump or some manifests what an outage or a drain would do",
-		Long: `Loses each zone, loses each node, and drains all nodes in turn, each on a fresh copy of the cluster. It says what
+		Long: `Loses each zone, loses each node, and drains all nodes in turn, on fresh copies of the cluster. It says what
 goes down, for how long, why, and what would fix it. It exits with 1 if a workload would go down.`,
 		Example: `  miniplane whatif support-bundle.tar.gz --html answers.html
   miniplane whatif manifests --nodes 6 --scenarios findings`,
@@ -41,6 +41,7 @@ goes down, for how long, why, and what would fix it. It exits with 1 if a worklo
 	flags.StringVar(&o.HTML, "html", "", "also write all the answers to this page")
 	flags.StringVar(&o.Scenarios, "scenarios", "", "also write to this folder, for each finding, the scenario that shows it")
 	flags.StringSliceVar(&o.Ask, "ask", sim.Topics(), "which questions to ask")
+	flags.BoolVar(&o.OneByOne, "one-by-one", false, "lose each node in a copy of its own, even in a large cluster")
 	flags.IntVar(&nodes, "nodes", 3, "compute nodes to apply manifests to, unless they bring their own")
 	return cmd
 }

@@ -30,9 +30,9 @@ const (
 
 type controller struct {
 	*runner.Runner
-	grace time.Duration
-	nodes kube.CachedClient[*corev1.Node]
-	pods  kube.CachedClient[*corev1.Pod]
+	grace, interval time.Duration
+	nodes           kube.CachedClient[*corev1.Node]
+	pods            kube.CachedClient[*corev1.Pod]
 
 	monitor *runner.Task
 	taints  *runner.Queue
@@ -43,10 +43,11 @@ type controller struct {
 	lastTainted map[string]time.Time  // by zone
 }
 
-// Register adds the controller, which allows a node grace without a heartbeat.
-func Register(r *runner.Runner, grace time.Duration) {
+// Register adds the controller, which allows a node grace without a heartbeat, and empties so many of a
+// zone's failed nodes in a second.
+func Register(r *runner.Runner, grace time.Duration, rate float64) {
 	c := &controller{
-		Runner: r, grace: grace, nodes: runner.CachedClient(r, kube.Nodes), pods: runner.CachedClient(r, kube.Pods),
+		Runner: r, grace: grace, interval: time.Duration(float64(time.Second) / rate), nodes: runner.CachedClient(r, kube.Nodes), pods: runner.CachedClient(r, kube.Pods),
 		heartbeats: map[string]*heartbeat{}, lastTainted: map[string]time.Time{},
 	}
 	c.monitor = r.Task(c.monitorNodes)
@@ -106,7 +107,7 @@ func (c *controller) monitorNodes(ctx context.Context) (time.Duration, error) {
 	c.mu.Lock()
 	lastTainted := maps.Clone(c.lastTainted)
 	c.mu.Unlock()
-	changed, waiting := planEvictions(c.nodes.List(), lastTainted, now)
+	changed, waiting := planEvictions(c.nodes.List(), lastTainted, c.interval, now)
 	err = errors.Join(err, runner.Parallel(changed, func(node *corev1.Node) error {
 		_, err := c.nodes.Update(ctx, node)
 		if err == nil && evicting(node) {

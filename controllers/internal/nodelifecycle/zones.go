@@ -10,9 +10,8 @@ import (
 	"k8s.io/component-helpers/node/topology"
 )
 
-// The rate at which a zone's failed nodes are emptied.
+// The rate at which a disrupted zone's failed nodes are emptied.
 const (
-	normalInterval    = 10 * time.Second
 	disruptedInterval = 100 * time.Second
 	// A zone is disrupted once this many of its nodes, and this share of them, are not ready.
 	disruptedNodes = 3
@@ -25,8 +24,8 @@ const (
 
 type zone struct {
 	size, unready int
-	// next is the node that has been waiting for its taint the longest.
-	next *corev1.Node
+	// waiting has the nodes that are yet to get their taint.
+	waiting []*corev1.Node
 }
 
 func counted(node *corev1.Node) bool {
@@ -37,7 +36,7 @@ func counted(node *corev1.Node) bool {
 // planEvictions returns the nodes whose NoExecute taints change now, and whether any other waits its
 // turn. It hands the taints out slowly, since many failures at once more likely mean a broken network
 // than broken nodes. lastTainted holds when each zone last got one.
-func planEvictions(nodes []*corev1.Node, lastTainted map[string]time.Time, now time.Time) (changed []*corev1.Node, waiting bool) {
+func planEvictions(nodes []*corev1.Node, lastTainted map[string]time.Time, normal time.Duration, now time.Time) (changed []*corev1.Node, waiting bool) {
 	zones, allDown := zonesOf(nodes)
 	if allDown {
 		for _, node := range nodes {
@@ -49,14 +48,20 @@ func planEvictions(nodes []*corev1.Node, lastTainted map[string]time.Time, now t
 	}
 	for _, name := range slices.Sorted(maps.Keys(zones)) {
 		z := zones[name]
-		interval, allowed := z.interval()
-		if z.next == nil || !allowed {
+		interval, allowed := z.interval(normal)
+		if len(z.waiting) == 0 || !allowed {
 			continue
 		}
 		waiting = true
-		if !now.Before(lastTainted[name].Add(interval)) {
-			taint := corev1.Taint{Key: evictionKey(z.next), Effect: corev1.TaintEffectNoExecute, TimeAdded: new(metav1.NewTime(now))}
-			changed = append(changed, withTaints(z.next, append(slices.Clip(z.next.Spec.Taints), taint)))
+		if now.Before(lastTainted[name].Add(interval)) {
+			continue
+		}
+		slices.SortStableFunc(z.waiting, func(a, b *corev1.Node) int {
+			return conditionOf(a, corev1.NodeReady).LastTransitionTime.Compare(conditionOf(b, corev1.NodeReady).LastTransitionTime.Time)
+		})
+		for _, node := range z.waiting[:min(len(z.waiting), max(int(monitorPeriod/interval), 1))] {
+			taint := corev1.Taint{Key: evictionKey(node), Effect: corev1.TaintEffectNoExecute, TimeAdded: new(metav1.NewTime(now))}
+			changed = append(changed, withTaints(node, append(slices.Clip(node.Spec.Taints), taint)))
 		}
 	}
 	return changed, waiting
@@ -81,17 +86,16 @@ func zonesOf(nodes []*corev1.Node) (zones map[string]*zone, allDown bool) {
 				unready++
 			}
 		}
-		if failed && ready.Status != "" && !evicting(node) &&
-			(z.next == nil || ready.LastTransitionTime.Time.Before(conditionOf(z.next, corev1.NodeReady).LastTransitionTime.Time)) {
-			z.next = node
+		if failed && ready.Status != "" && !evicting(node) {
+			z.waiting = append(z.waiting, node)
 		}
 	}
 	return zones, size > 0 && unready == size
 }
 
-func (z *zone) interval() (_ time.Duration, allowed bool) {
+func (z *zone) interval(normal time.Duration) (_ time.Duration, allowed bool) {
 	if z.unready == z.size || z.unready < disruptedNodes || float64(z.unready)/float64(z.size) < disruptedShare {
-		return normalInterval, true
+		return normal, true
 	}
 	return disruptedInterval, z.size > smallZone
 }

@@ -77,8 +77,8 @@ func newActor(control *plane.Control, outages *outages) (*actor, error) {
 
 func (a *actor) settle(ctx context.Context) error { return a.control.Idle.Wait(ctx) }
 
-// play performs the steps at their times, and calls look each time that the cluster has settled.
-func (a *actor) play(ctx context.Context, spec *scenario.Spec, look func()) error {
+// play performs the steps at their times, and calls look at each moment, and at the end.
+func (a *actor) play(ctx context.Context, spec *scenario.Spec, look func(Moment)) error {
 	steps, end := withStartTime(spec), spec.Duration.Duration
 	for {
 		now := a.cluster.Elapsed()
@@ -93,7 +93,8 @@ func (a *actor) play(ctx context.Context, spec *scenario.Spec, look func()) erro
 			return err
 		}
 		if now >= end {
-			look()
+			m, _ := a.moment()
+			look(m)
 			return nil
 		}
 		next := end
@@ -104,8 +105,11 @@ func (a *actor) play(ctx context.Context, spec *scenario.Spec, look func()) erro
 			next = min(next, now+retryEvery)
 		}
 		err := a.control.Server.SkipWatching(ctx, next-now, func() {
-			if a.cluster.Elapsed() < next {
-				look()
+			if a.cluster.Elapsed() >= next {
+				return
+			}
+			if m, matters := a.moment(); matters {
+				look(m)
 			}
 		})
 		if err != nil {
@@ -182,10 +186,11 @@ func (a *actor) judge(t *task) {
 	}
 }
 
-func (a *actor) moment() Moment {
+// moment also reports whether anything has happened or is due: which other timers a skip stops at must not show.
+func (a *actor) moment() (_ Moment, matters bool) {
 	m := Moment{At: a.cluster.Elapsed(), Changed: a.cluster.Changed(), Done: a.done, Blocked: a.blocked, Busy: len(a.underWay) > 0}
 	a.done, a.blocked = nil, nil
-	return m
+	return m, a.cluster.Due() || m.Changed || len(m.Done)+len(m.Blocked) > 0
 }
 
 func (a *actor) failures() []Verdict {

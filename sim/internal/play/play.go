@@ -16,7 +16,7 @@ import (
 	"github.com/miniplane/miniplane/sim/internal/view"
 )
 
-// Moment is a time at which the cluster has settled. One that has steps is looked at only after them.
+// Moment is a time at which the cluster has settled after a change, or that was asked for. One that has steps is looked at only after them.
 type Moment struct {
 	At time.Duration
 	// Changed says that some object has since the last moment.
@@ -88,11 +88,11 @@ func Follow(ctx context.Context, s *scenario.Scenario, log *slog.Logger, observe
 
 	run, end := context.WithCancelCause(ctx)
 	defer end(nil)
-	err = actor.play(run, &s.Spec, func() {
+	err = actor.play(run, &s.Spec, func(m Moment) {
 		if run.Err() != nil {
 			return
 		}
-		if enough, err := look(ctx, actor.moment()); enough || err != nil {
+		if enough, err := look(ctx, m); enough || err != nil {
 			end(cmp.Or(err, errEnough))
 		}
 	})

@@ -35,9 +35,10 @@ type watcher struct {
 	scopes map[string]*scope
 	census *census
 
-	looked, nextSample, nextPoint time.Duration
+	looked, nextSample, nextPoint, nextTick time.Duration
 	// demands has the CPU of each Load at the last look, and unselecting the selectors of those that have yet to select a pod.
 	demands     []float64
+	loadsMove   bool
 	unselecting map[kube.Key]string
 	selecting   sets.Set[types.UID]
 	unpriced    sets.Set[string]
@@ -110,6 +111,22 @@ func (w *watcher) look(m Moment) {
 	if sampled {
 		w.sample(m.At)
 	}
+	if w.nextTick <= m.At && w.drifts() {
+		now := w.Now()
+		w.nextTick = m.At + now.Truncate(lookEvery).Add(lookEvery).Sub(now)
+		w.StopAt(w.nextTick)
+	}
+}
+
+// lookEvery is how often a run is looked at while time alone changes a measure.
+const lookEvery = 10 * time.Second
+
+func (w *watcher) drifts() bool {
+	return w.loadsMove || slices.ContainsFunc(w.judges, func(j *judge) bool {
+		s := j.scope
+		return j.broken == nil && !j.Sometime && j.Of == scenario.Cost && s.pricePerHour > 0 ||
+			j.Sometime && !j.met && (j.Of == scenario.Cost || j.Of.IsTime() && (s.oldestPending != nil || s.atMax != ""))
+	})
 }
 
 // pass accounts for the time since the last look, in which what was true then has held.
@@ -148,8 +165,10 @@ func (w *watcher) measure(changed, sampled bool) {
 // followLoads reports whether their demand has moved. It has the run stop where one turns, so that no peak is missed.
 func (w *watcher) followLoads() (moved bool) {
 	var demands []float64
+	w.loadsMove = false
 	for _, load := range w.Loads.List() {
-		demands = append(demands, behaviour.DemandOf(load, w.Now()).CPU)
+		demand := behaviour.DemandOf(load, w.Now())
+		demands, w.loadsMove = append(demands, demand.CPU), w.loadsMove || !demand.SteadyUntil(load, w.Now()).After(w.Now())
 		if next, ok := behaviour.NextPoint(load, w.Now()); ok {
 			if at := w.looked + next.Sub(w.Now()); w.nextPoint <= w.looked || at < w.nextPoint {
 				w.nextPoint = at

@@ -2,8 +2,10 @@ package view
 
 import (
 	"cmp"
+	"reflect"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -83,6 +85,23 @@ type Wish struct {
 	Labels   labels.Set
 	// Spec is that of its template, if it has one.
 	Spec *corev1.PodSpec
+}
+
+// OnWish has f told of each object by which Wishes, or WorkloadOf for its pods, may have changed.
+func (c *Cluster) OnWish(f func(metav1.Object)) {
+	for _, cache := range []kube.Metadata{c.deployments, c.replicaSets, c.statefulSets, c.daemonSets, c.controllers} {
+		cache.Observe(func(old, current metav1.Object) {
+			was, _ := old.(*appsv1.DaemonSet)
+			is, _ := current.(*appsv1.DaemonSet)
+			switch {
+			case current == nil:
+				f(old)
+			case old == nil, old.GetGeneration() != current.GetGeneration(), !reflect.DeepEqual(old.GetOwnerReferences(), current.GetOwnerReferences()),
+				was != nil && was.Status.DesiredNumberScheduled != is.Status.DesiredNumberScheduled:
+				f(current)
+			}
+		})
+	}
 }
 
 // Wishes returns that of each workload that states one.

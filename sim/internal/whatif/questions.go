@@ -47,7 +47,7 @@ func (s *survey) plan() {
 		if key := s.likeness(node); alike[key] != nil {
 			alike[key].Alike = append(alike[key].Alike, node.Name)
 		} else {
-			alike[key] = &Question{Topic: nodeLost, Name: node.Name, When: "node " + node.Name + " is lost", span: outageSpan + longer}
+			alike[key] = &Question{Topic: nodeLost, Name: node.Name, When: "node " + node.Name + " is lost", span: outageSpan + longer, zone: node.Labels[corev1.LabelTopologyZone]}
 			ofNodes = append(ofNodes, alike[key])
 		}
 	}
@@ -64,12 +64,15 @@ func (s *survey) plan() {
 	}
 	drain := &Question{Topic: drained, When: "all nodes are drained in turn", patience: drainPatience + longer, span: untilItEnds}
 	s.questions = slices.DeleteFunc(append(append(s.questions, ofNodes...), drain), func(q *Question) bool { return !slices.Contains(s.options.Ask, q.Topic) })
-	s.report.Nodes, s.report.Zones = len(nodes), len(zones)
+	s.report.Nodes, s.report.Zones, s.company = len(nodes), len(zones), 1
+	if len(ofNodes) > fewQuestions && !s.options.OneByOne {
+		s.company = companySize(s.placement(), nodes)
+	}
 }
 
 func (s *survey) rolesOf(pod *corev1.Pod) []string {
 	return slices.DeleteFunc(namesOf(s.servicesOf(pod.Namespace, pod.Labels)), func(name string) bool {
-		return !s.roles.Has(view.Workload{Namespace: pod.Namespace, Kind: service, Name: name})
+		return s.roles[view.Workload{Namespace: pod.Namespace, Kind: service, Name: name}] == nil
 	})
 }
 

@@ -64,6 +64,8 @@ type Question struct {
 	// span is the longest that it is followed, and patience how long a drain waits for a pod.
 	span, patience time.Duration
 	findings       []*Finding
+	// zone is that of its node.
+	zone string
 }
 
 // Effect is what happens to a workload.

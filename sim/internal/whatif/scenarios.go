@@ -30,8 +30,9 @@ type file struct {
 		From     string
 		Nodes    *int `yaml:",omitempty"`
 		Duration string
-		Steps    []step        `yaml:",omitempty"`
-		Expect   []expectation `yaml:",omitempty"`
+		Settings map[string]string `yaml:",omitempty"`
+		Steps    []step            `yaml:",omitempty"`
+		Expect   []expectation     `yaml:",omitempty"`
 	}
 }
 
@@ -68,15 +69,21 @@ const (
 	roomWait = time.Minute
 )
 
-// scenario returns the file that puts a question. With a finding, it fails for that.
-func (o *Options) scenario(q *Question, f *Finding, from string) ([]byte, error) {
+// scenario returns the file that puts a question, or several about nodes at once. With a finding, it fails for that.
+func (o *Options) scenario(questions []*Question, f *Finding, from string) ([]byte, error) {
+	q := questions[0]
 	s, begin := file{APIVersion: miniplanev1.SchemeGroupVersion.String(), Kind: "Scenario"}, scenario.Format(o.begin())
 	s.Metadata.Name, s.Spec.From, s.Spec.Nodes, s.Spec.Duration = q.When, from, o.Nodes, scenario.Format(o.begin()+q.span)
 	switch down := string(miniplanev1.FaultDown); q.Topic {
 	case zoneLost:
 		s.Spec.Steps = []step{{At: begin, Fail: &nodes{Selector: new(corev1.LabelTopologyZone + "=" + q.Name), As: down}}}
 	case nodeLost:
-		s.Spec.Steps = []step{{At: begin, Fail: &nodes{Node: q.Name, As: down}}}
+		for _, q := range questions {
+			s.Spec.Steps = append(s.Spec.Steps, step{At: begin, Fail: &nodes{Node: q.Name, As: down}})
+		}
+		if len(questions) > 1 { // so that none waits for another's pods to be evicted
+			s.Spec.Settings = map[string]string{"node-eviction-rate": strconv.Itoa(len(questions))}
+		}
 	case drained:
 		s.Spec.Steps = []step{{At: begin, Drain: &nodes{
 			Selector: new(""), UncordonAfter: scenario.Format(maintenance), GiveUpAfter: scenario.Format(q.patience), MayBlock: f == nil || f.Effect != BlocksDrain,
@@ -131,7 +138,7 @@ func (o *Options) WriteScenarios(report *Report, folder string) error {
 		if taken[name] > 1 {
 			name += "." + strconv.Itoa(taken[name])
 		}
-		text, err := o.scenario(f.question, f, from)
+		text, err := o.scenario([]*Question{f.question}, f, from)
 		if err != nil {
 			return err
 		}

@@ -21,17 +21,20 @@ type survey struct {
 	options   *Options
 	quotas    *kube.Cache[*corev1.ResourceQuota]
 	profiles  *kube.Cache[*miniplanev1.PodProfile]
-	wishes    map[view.Workload]view.Wish
 	questions []*Question
+	// company is how many nodes may be asked about together.
+	company int
 }
 
-func (s *survey) observe(t *tally) play.Look {
-	s.tally, s.quotas, s.profiles = t, kube.CacheOf(t.Caches, kube.ResourceQuotas), kube.CacheOf(t.Caches, kube.PodProfiles)
+func (s *survey) observe(c *course) play.Look {
+	s.tally, s.quotas, s.profiles = newTally(c, s.options, s.report.Questions[0]), kube.CacheOf(c.Caches, kube.ResourceQuotas), kube.CacheOf(c.Caches, kube.PodProfiles)
 	return func(ctx context.Context, m play.Moment) (bool, error) {
 		if m.At < s.options.begin() {
 			return false, nil
 		}
-		standings := s.standings()
+		s.update()
+		s.findRoleServices()
+		standings := s.now
 		if len(standings) == 0 {
 			return false, fmt.Errorf("%s has no workload to ask about: it needs pods that are meant to keep running, or what makes them", s.options.Path)
 		}
@@ -47,7 +50,7 @@ func (s *survey) observe(t *tally) play.Look {
 		if len(s.questions) == 0 {
 			return false, fmt.Errorf("%s has no Ready node to lose, or none with a zone, so there is nothing to ask about a %s", s.options.Path, strings.Join(s.options.Ask, " or a "))
 		}
-		s.wishes = s.Wishes()
+		defer s.answer()
 		s.measureHeadroom(standings)
 		s.findSpareNodes()
 		return true, s.findTroubles(ctx, standings)
@@ -69,8 +72,8 @@ func (s *survey) findTroubles(ctx context.Context, standings map[view.Workload]*
 		}
 	}
 	for _, budget := range s.budgets.List() {
-		if pods, serving := s.guarded(budget); len(pods) > 0 && serving < int(budget.Status.DesiredHealthy) {
-			s.belowBudget(s.WorkloadOf(pods[0]), budget, int(budget.Status.DesiredHealthy), serving)
+		if pods, serving := s.guarded(budget); len(pods) > 0 && len(serving) < int(budget.Status.DesiredHealthy) {
+			s.belowBudget(s.WorkloadOf(pods[0]), budget, int(budget.Status.DesiredHealthy), len(serving))
 		}
 	}
 	for key, f := range s.found {

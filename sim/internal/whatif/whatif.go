@@ -4,12 +4,13 @@
 package whatif
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
-	"maps"
 	"runtime"
 	"slices"
-	"sync/atomic"
+	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -30,7 +31,9 @@ type Options struct {
 	// Nodes, if set, is how many to apply manifests to.
 	Nodes *int
 	// Ask has those of Topics that are wanted.
-	Ask      []string
+	Ask []string
+	// OneByOne gives each node's question a copy of its own, however many there are.
+	OneByOne bool
 	Explain  Explain
 	Progress dump.Progress
 	Log      *slog.Logger
@@ -42,25 +45,13 @@ type Explain func(ctx context.Context, client *kube.Client, resource schema.Grou
 // Ask returns the answers.
 func Ask(ctx context.Context, o Options) (*Report, error) {
 	report := &Report{Source: o.Path, Account: o.Dump.Account, Doubts: slices.Clone(o.Dump.Doubts), Findings: []*Finding{}, Headroom: []Headroom{}, Spare: []string{}}
-	first := &Question{Topic: asItStands, When: "as it stands"}
+	report.Questions = []*Question{{Topic: asItStands, When: "as it stands"}}
 	survey := &survey{report: report, options: &o}
-	if err := o.play(ctx, first, survey.observe); err != nil {
+	if err := o.play(ctx, report.Questions, survey.observe); err != nil {
 		return nil, err
 	}
-	report.Questions = append([]*Question{first}, survey.questions...)
-
-	var answered atomic.Int32
-	runs, ctx := errgroup.WithContext(ctx)
-	runs.SetLimit(runtime.GOMAXPROCS(0))
-	// The drain comes last, and takes longest.
-	for _, q := range slices.Backward(survey.questions) {
-		runs.Go(func() error {
-			err := o.play(ctx, q, func(t *tally) play.Look { return (&follower{tally: t}).look })
-			o.Progress.Say("answered %d of %d questions", answered.Add(1), len(survey.questions))
-			return err
-		})
-	}
-	if err := runs.Wait(); err != nil {
+	report.Questions = append(report.Questions, survey.questions...)
+	if err := o.askAll(ctx, survey.questions, survey.company); err != nil {
 		return nil, err
 	}
 	for _, q := range report.Questions {
@@ -78,8 +69,64 @@ func (o *Options) begin() time.Duration {
 	return time.Minute
 }
 
-func (o *Options) play(ctx context.Context, q *Question, observer func(*tally) play.Look) error {
-	text, err := o.scenario(q, nil, o.Path)
+// askAll answers the questions in rounds. Those about nodes go in companies, which are half as large in each round.
+func (o *Options) askAll(ctx context.Context, questions []*Question, size int) error {
+	var mu sync.Mutex
+	total, answered := len(questions), 0
+	for ; len(questions) > 0; size = max(min(size, len(questions))/2, 1) {
+		var companies [][]*Question
+		var ofNodes []*Question
+		for _, q := range slices.Backward(questions) { // the drain comes last, and takes longest
+			if q.Topic == nodeLost {
+				ofNodes = append(ofNodes, q)
+			} else {
+				companies = append(companies, []*Question{q})
+			}
+		}
+		questions = nil
+		runs, ctx := errgroup.WithContext(ctx)
+		runs.SetLimit(runtime.GOMAXPROCS(0))
+		for _, company := range append(companies, deal(ofNodes, size)...) {
+			runs.Go(func() error {
+				unsure, err := o.ask(ctx, company)
+				mu.Lock()
+				defer mu.Unlock()
+				questions, answered = append(questions, unsure...), answered+len(company)-len(unsure)
+				o.Progress.Say("answered %d of %d questions", answered, total)
+				return err
+			})
+		}
+		if err := runs.Wait(); err != nil {
+			return err
+		}
+		slices.SortFunc(questions, func(a, b *Question) int { return strings.Compare(a.Name, b.Name) })
+	}
+	return nil
+}
+
+// ask puts questions to one copy of the cluster, and returns those that it has not answered.
+func (o *Options) ask(ctx context.Context, questions []*Question) (unsure []*Question, err error) {
+	if len(questions) > 1 {
+		var co *company
+		err = o.play(ctx, questions, func(c *course) play.Look {
+			co = newCompany(c, o, questions)
+			return co.look
+		})
+		return cmp.Or(co, &company{}).unsure, err
+	}
+	return nil, o.play(ctx, questions, func(c *course) play.Look {
+		f := newFollower(c, o, questions[0])
+		return func(ctx context.Context, m play.Moment) (bool, error) {
+			if !c.follow(m) {
+				return false, nil
+			}
+			return f.look(ctx, m)
+		}
+	})
+}
+
+func (o *Options) play(ctx context.Context, questions []*Question, observer func(*course) play.Look) error {
+	text, err := o.scenario(questions, nil, o.Path)
 	if err != nil {
 		return err
 	}
@@ -91,15 +138,6 @@ func (o *Options) play(ctx context.Context, q *Question, observer func(*tally) p
 	if err := s.StartFrom(o.Dump); err != nil {
 		return err
 	}
-	var t *tally
-	_, err = play.Follow(ctx, s, o.Log, func(c *view.Cluster) play.Look {
-		t = newTally(c, o, q)
-		return observer(t)
-	})
-	if err != nil {
-		return err
-	}
-	q.findings = slices.SortedFunc(maps.Values(t.found), worseFirst)
-	q.Findings = len(q.findings)
-	return nil
+	_, err = play.Follow(ctx, s, o.Log, func(c *view.Cluster) play.Look { return observer(newCourse(c, o.begin())) })
+	return err
 }
