@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime/debug"
+	"sync"
 	"time"
 
 	"go.etcd.io/bbolt"
@@ -40,7 +41,14 @@ func (o MemberOptions) damaged(part string, cause error, hasPeers bool) error {
 // etcd panics on goroutines of its own, or waits forever.
 func (o MemberOptions) checkFolder() error {
 	database, log := datadir.ToBackendFileName(o.Dir), datadir.ToWALDir(o.Dir)
+	var logged uint64
+	var logFault error
+	var reading sync.WaitGroup
+	if wal.Exist(log) {
+		reading.Go(func() { logged, logFault = guarded(func() (uint64, error) { return loggedIndex(log) }) })
+	}
 	stored, err := guarded(func() (progress, error) { return readProgress(database) })
+	reading.Wait()
 	refuse := func(part string, cause error) error {
 		if errors.Is(cause, fs.ErrPermission) {
 			return fmt.Errorf("reading etcd's folder: %w", cause)
@@ -58,9 +66,8 @@ func (o MemberOptions) checkFolder() error {
 		}
 		return nil
 	}
-	logged, err := guarded(func() (uint64, error) { return loggedIndex(log) })
-	if err != nil {
-		return refuse("the log", err)
+	if logFault != nil {
+		return refuse("the log", logFault)
 	}
 	// A lone member logs an entry before it applies it, so no crash leaves its database ahead. A follower
 	// that is catching up does both at once; killed between them, it is sent those entries again.

@@ -4,36 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
-	clientv3 "go.etcd.io/etcd/client/v3"
 )
-
-// scan visits every key as it was at one revision, or with 0 the current one, and returns that.
-func (s *Store) scan(ctx context.Context, revision int64, visit func(*mvccpb.KeyValue) error) (int64, error) {
-	// etcd counts the rest of the range for each page, so small pages would cost the square.
-	const page = 50_000
-	for from := keyPrefix; ; {
-		response, err := s.etcd.Client().Get(ctx, from,
-			clientv3.WithRange(clientv3.GetPrefixRangeEnd(keyPrefix)), clientv3.WithLimit(page), clientv3.WithRev(revision))
-		if err != nil {
-			return 0, err
-		}
-		if revision == 0 {
-			revision = response.Header.Revision
-		}
-		for _, kv := range response.Kvs {
-			if err := visit(kv); err != nil {
-				return 0, err
-			}
-		}
-		if !response.More {
-			return revision, nil
-		}
-		from = string(response.Kvs[len(response.Kvs)-1].Key) + "\x00"
-	}
-}
 
 // record reads a key and its value, or returns nil if the key is of no table.
 func (s *Store) record(kv *mvccpb.KeyValue) *Record {
@@ -44,9 +20,9 @@ func (s *Store) record(kv *mvccpb.KeyValue) *Record {
 	return s.Table(resource).newRecord(name, kv.ModRevision, kv.Key, kv.Value)
 }
 
-// read returns all records by table and name, and their revision.
-func (s *Store) read(ctx context.Context) (map[*Table]map[string]*Record, int64, error) {
-	found := map[*Table]map[string]*Record{}
+// read returns all records by table in the order of their names, and their revision.
+func (s *Store) read(ctx context.Context) (map[*Table][]*Record, int64, error) {
+	found := map[*Table][]*Record{}
 	var strangers []string
 	anyOurs := false
 	revision, err := s.scan(ctx, 0, func(kv *mvccpb.KeyValue) error {
@@ -60,10 +36,7 @@ func (s *Store) read(ctx context.Context) (map[*Table]map[string]*Record, int64,
 			return nil
 		}
 		record.state.CompareAndSwap(sound, untried)
-		if found[record.table] == nil {
-			found[record.table] = map[string]*Record{}
-		}
-		found[record.table][record.Name] = record
+		found[record.table] = append(found[record.table], record)
 		return nil
 	})
 	if err == nil && len(strangers) > 0 && !anyOurs {
@@ -103,19 +76,21 @@ func (s *Store) load(ctx context.Context, restored bool) error {
 	for _, t := range s.allTables() {
 		t.restart(revision)
 		t.Now().Range("", "", func(cached *Record) bool {
-			if record := found[t][cached.Name]; record == nil {
+			if _, kept := slices.BinarySearchFunc(found[t], cached.Name, func(r *Record, name string) int { return strings.Compare(r.Name, name) }); !kept {
 				t.apply(cached.Name, &Change{Revision: revision})
-			} else if record.equals(cached) {
-				delete(found[t], cached.Name)
 			}
 			return true
 		})
-		for name, record := range found[t] {
+		wasEmpty := t.Len() == 0
+		for _, record := range found[t] {
+			if !wasEmpty && record.equals(t.Get(record.Name)) {
+				continue
+			}
 			if record.format1 {
 				s.hasFormat1.Store(true)
 			}
 			s.noteTime(record)
-			t.apply(name, &Change{Revision: revision, New: record})
+			t.apply(record.Name, &Change{Revision: revision, New: record})
 		}
 		t.latest.Store(min(t.Latest(), revision))
 		t.restart(revision)

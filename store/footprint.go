@@ -4,6 +4,7 @@ import (
 	"math"
 	"path/filepath"
 	"reflect"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -32,23 +33,25 @@ type footprint struct {
 	database string
 	alone    func() bool
 
+	started sync.Once
 	written atomic.Int64
 	due     chan struct{}
 	// leastMapped is the least that the process has held of all files since pages were last unmapped.
 	leastMapped int64
 }
 
-// startFootprint begins to keep the footprint of a member with that folder.
-func startFootprint(server *etcdserver.EtcdServer, dir string, alone func() bool) *footprint {
+// newFootprint returns the footprint of a member with that folder.
+func newFootprint(server *etcdserver.EtcdServer, dir string, alone func() bool) *footprint {
 	// The system knows a mapping by the file's real path. Without that, pages just stay mapped.
 	database, _ := filepath.Abs(datadir.ToBackendFileName(dir))
 	if real, err := filepath.EvalSymlinks(database); err == nil {
 		database = real
 	}
-	f := &footprint{server: server, log: raftLog(server), database: database, alone: alone, due: make(chan struct{}, 1)}
-	server.GoAttach(f.run)
-	return f
+	return &footprint{server: server, log: raftLog(server), database: database, alone: alone, due: make(chan struct{}, 1)}
 }
+
+// start begins to shed. Call it once the database has been read whole, which needs all of its pages.
+func (f *footprint) start() { f.started.Do(func() { f.server.GoAttach(f.run) }) }
 
 // raftLog returns the part of a server's log that is in memory, which etcd does not export. It is nil if
 // that is no longer where it was.

@@ -101,7 +101,7 @@ func StartMember(ctx context.Context, o MemberOptions) (m *Member, err error) {
 		space: spaceGuard{dir: o.Dir, quota: cmp.Or(o.Quota, 8<<30), database: etcd.Server.Backend, applied: etcd.Server.AppliedIndex},
 	}
 	m.space.peers, m.space.onDanger = m.countPeers, m.cutOffPeers
-	m.memory = startFootprint(etcd.Server, o.Dir, m.Alone)
+	m.memory = newFootprint(etcd.Server, o.Dir, m.Alone)
 	go func() {
 		select {
 		case <-etcd.Server.StopNotify():

@@ -81,6 +81,7 @@ func (m *Member) propose(ctx context.Context, request *pb.TxnRequest) (*pb.TxnRe
 
 // watch reads the member's own stream, which spares each event the client's three goroutines.
 func (m *Member) watch(ctx context.Context, from int64, deliver func([]*mvccpb.Event, int64)) error {
+	m.memory.start()
 	stream := m.server.Watchable().NewWatchStream()
 	defer stream.Close()
 	if _, err := stream.Watch(ctx, clientv3.AutoWatchID, []byte(keyPrefix), []byte(clientv3.GetPrefixRangeEnd(keyPrefix)), from); err != nil {
