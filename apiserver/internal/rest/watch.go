@@ -90,7 +90,9 @@ func (w *watcher) run(ctx context.Context, options *metav1.ListOptions, initial 
 	w.stall.Stop()
 	var err error
 	for i := 0; i < len(initial) && err == nil; i++ {
-		err = w.send(watch.Added, item{record: initial[i]})
+		if registry.Verify(w.resource, initial[i]) == nil {
+			err = w.send(watch.Added, item{record: initial[i]})
+		}
 	}
 	if streamed := options.SendInitialEvents; err == nil && streamed != nil && *streamed {
 		err = w.bookmark(map[string]string{metav1.InitialEventsAnnotationKey: "true"})
@@ -124,7 +126,14 @@ func (w *watcher) position(options *metav1.ListOptions) (initial []*store.Record
 	w.history = w.api.Registry.Store.History()
 	view := w.table.Now()
 	w.cursor = view.Revision
-	if withState {
+	switch {
+	case withState && !w.filter.Selects() && w.User.In(identity.Parts):
+		// A part needs no warning of damage ahead of the stream, so it can decode while the rest is verified.
+		view.Range(w.Key().Namespace, "", func(record *store.Record) bool {
+			initial = append(initial, record)
+			return true
+		})
+	case withState:
 		initial, _, err = w.filter.Page(w.Context(), view, "", 0)
 	}
 	return initial, err

@@ -203,6 +203,20 @@ func (c *Cache[T]) remove(o T) {
 	}
 }
 
+// orCached returns the cached object if it is equal to o, and else o.
+func (c *Cache[T]) orCached(o T) T {
+	cached, ok := c.Get(KeyOf(o))
+	if !ok || Object(cached) == Object(o) || cached.GetResourceVersion() != o.GetResourceVersion() {
+		return o
+	}
+	o.SetManagedFields(nil)
+	// The version alone won't do: once etcd has been restored, it is given out a second time.
+	if equality.Semantic.DeepEqual(cached, o) {
+		return cached
+	}
+	return o
+}
+
 // replace makes the cache hold exactly these objects.
 func (c *Cache[T]) replace(objects []T) {
 	c.mu.RLock()
@@ -211,9 +225,7 @@ func (c *Cache[T]) replace(objects []T) {
 	for _, o := range objects {
 		s, known := gone[KeyOf(o)]
 		delete(gone, KeyOf(o))
-		o.SetManagedFields(nil)
-		// The version alone won't do: once etcd has been restored, it is given out a second time.
-		if !known || !equality.Semantic.DeepEqual(s.object, o) {
+		if !known || Object(s.object) != Object(c.orCached(o)) {
 			c.put(o)
 		}
 	}

@@ -87,3 +87,16 @@ func TestListsStayInOrderWhileObjectsComeMoveAndGo(t *testing.T) {
 		}
 	}
 }
+
+func TestASecondFillingKeepsWhatIsEqualWhateverItsVersionSays(t *testing.T) {
+	cache := CacheOf(NewCaches(nil, slog.New(slog.DiscardHandler)), ConfigMaps)
+	version := func(name, value string) *corev1.ConfigMap {
+		return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name, ResourceVersion: "1"}, Data: map[string]string{"key": value}}
+	}
+	first, restored := version("same", "a"), version("restored", "b")
+	cache.replace([]*corev1.ConfigMap{first, version("restored", "a"), version("gone", "a")})
+	cache.replace([]*corev1.ConfigMap{version("same", "a"), restored})
+	if got := cache.List(); len(got) != 2 || got[0] != restored || got[1] != first {
+		t.Errorf("it holds %v", got)
+	}
+}

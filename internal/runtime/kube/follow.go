@@ -83,7 +83,7 @@ func (c *Cache[T]) follow(ctx context.Context, resume *string) error {
 		case err != nil:
 			return err
 		case *resume == "" && eventType != watch.Bookmark:
-			initial = append(initial, o)
+			initial = append(initial, c.orCached(o)) // so that a second filling does not hold everything twice
 			return nil
 		case *resume == "" && !IsInitialEventsEnd(o):
 			return nil
