@@ -57,9 +57,19 @@ func shortageMessage(s placement.Shortage) string {
 
 // restore counts a pod that was admitted earlier, with what it was allocated.
 func (a *allocations) restore(pod *corev1.Pod) {
+	p := placement.NewPod(pod)
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.add(placement.NewPod(pod))
+	a.add(p)
+}
+
+// supersede lets go of a pod's earlier version. What it was allocated stays as it is.
+func (a *allocations) supersede(pod *corev1.Pod) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if held := a.byPod[pod.UID]; held != nil {
+		held.pod.Pod = pod
+	}
 }
 
 func (a *allocations) add(p *placement.Pod) {

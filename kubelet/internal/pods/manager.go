@@ -108,6 +108,8 @@ func (m *Manager) podChanged(old, current *corev1.Pod) {
 	// and not in the queue, where the next pod could overtake.
 	if current == nil || podstate.Terminal(current) {
 		m.allocations.release(pod)
+	} else if old != nil {
+		m.allocations.supersede(current)
 	}
 	if node, ok := m.nodes.Named(pod.Spec.NodeName); ok && m.host.Runs(node) || current == nil {
 		m.queue.AddObject(pod)

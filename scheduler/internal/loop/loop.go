@@ -25,6 +25,9 @@ import (
 // batch is how many scheduling cycles run between two looks at the inbox.
 const batch = 32
 
+// mostLeft is how much may lie in the inbox that is not worth waking the task for.
+const mostLeft = 256
+
 type loop struct {
 	r        *runner.Runner
 	task     *runner.Task
@@ -51,6 +54,8 @@ func Register(r *runner.Runner, options placement.Options) {
 	l.writer.pods.OnChange(func(old, current *corev1.Pod) {
 		if planner.AffectsScheduling(old, current) {
 			l.post(func() { l.planner.PodChanged(old, current) })
+		} else if current.Spec.NodeName != "" && l.leave(func() { l.planner.PodSuperseded(current) }) > mostLeft {
+			l.task.Wake()
 		}
 	})
 	runner.CachedClient(r, kube.Namespaces).OnChange(func(old, current *corev1.Namespace) {
@@ -71,10 +76,16 @@ func Register(r *runner.Runner, options placement.Options) {
 
 // post has f run by the task.
 func (l *loop) post(f func()) {
-	l.mu.Lock()
-	l.inbox = append(l.inbox, f)
-	l.mu.Unlock()
+	l.leave(f)
 	l.task.Wake()
+}
+
+// leave has f run by the task when that next runs, and returns how much waits for it.
+func (l *loop) leave(f func()) int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.inbox = append(l.inbox, f)
+	return len(l.inbox)
 }
 
 func (l *loop) run(ctx context.Context) (again time.Duration, _ error) {

@@ -93,6 +93,14 @@ func (p *Planner) PodChanged(old, current *corev1.Pod) {
 	}
 }
 
+// PodSuperseded takes a change to a bound pod that does not affect scheduling, so that the earlier
+// version need not stay in memory.
+func (p *Planner) PodSuperseded(current *corev1.Pod) {
+	if placed := p.cluster.Placed(current.UID); placed != nil && placed.Spec.NodeName != "" {
+		placed.Pod = current
+	}
+}
+
 func (p *Planner) activateUnlessAssumed(queued *queuedPod) {
 	if p.cluster.Placed(queued.pod.UID) == nil {
 		p.queue.activate(queued)

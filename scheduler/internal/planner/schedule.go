@@ -63,7 +63,10 @@ func (p *Planner) markUnschedulable(queued *queuedPod, found *placement.Decision
 		// Room is being made, so it keeps its nomination and preempts no more.
 	case found.Preemption != nil:
 		p.nominate(queued, found.Preemption.Node)
-		queued.victims = found.Preemption.Victims
+		queued.victims = make([]*placement.Pod, len(found.Preemption.Victims))
+		for i, victim := range found.Preemption.Victims {
+			queued.victims[i] = new(*victim) // the writer reads it while PodSuperseded may change the original
+		}
 		p.clearLowerNominations(queued)
 	default:
 		p.nominate(queued, "")
