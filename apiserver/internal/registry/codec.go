@@ -80,6 +80,16 @@ func equalObjects(a, b resource.Object) bool {
 	return errFirst == nil && errSecond == nil && bytes.Equal(first, second)
 }
 
+// equalMetadata reports whether two objects of a Go type of their own have the same metadata.
+func equalMetadata(a, b resource.Object) bool {
+	if _, typed := a.(metav1.ObjectMetaAccessor); !typed {
+		return false
+	}
+	first, errFirst := objectMeta(a).Marshal()
+	second, errSecond := objectMeta(b).Marshal()
+	return errFirst == nil && errSecond == nil && bytes.Equal(first, second)
+}
+
 // Marshal returns the bytes of an object that is in its stored form, and has no resourceVersion.
 func Marshal(o resource.Object) ([]byte, error) {
 	if message, ok := o.(wire.Message); ok {

@@ -100,6 +100,9 @@ func validateNew(res *resource.Resource, o resource.Object) error {
 func (op Op) validate(o, old resource.Object, rules func(o, old resource.Object) field.ErrorList) error {
 	res := op.Resource
 	all := func(o, old resource.Object) field.ErrorList {
+		if equalMetadata(o, old) {
+			return rules(o, old)
+		}
 		return append(validateMetadataUpdate(res, o, old), rules(o, old)...)
 	}
 	if len(all(o, old)) == 0 {

@@ -92,10 +92,7 @@ func (c *controller[T]) scale(ctx context.Context, owner T, pods []*corev1.Pod) 
 	if namespace, ok := c.namespaces.Named(set.Namespace); ok && namespace.DeletionTimestamp != nil {
 		return failure{} // admission would refuse a pod for each one that goes
 	}
-	newPods := make([]*corev1.Pod, min(missing, podcontrol.Burst))
-	for i := range newPods {
-		newPods[i] = podcontrol.FromTemplate(c.relation.Kind, owner, &set.Spec.Template)
-	}
+	newPods := slices.Repeat([]*corev1.Pod{podcontrol.FromTemplate(c.relation.Kind, owner, &set.Spec.Template)}, min(missing, podcontrol.Burst))
 	return failure{podcontrol.Create, c.control.Create(ctx, owner, newPods...)}
 }
 
