@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -55,9 +56,15 @@ func (r *Runner) Warning(about corev1.ObjectReference, reason, message string) {
 	r.Record(Event{About: about, Type: corev1.EventTypeWarning, Reason: reason, Message: message})
 }
 
+// routine has the reasons of the Events that every pod has.
+var routine = []string{"SuccessfulCreate", "Scheduled", "Pulling", "Pulled", "Created", "Started", "Killing", "SuccessfulDelete", "TaintManagerEviction", "NodeNotReady"}
+
 // Record has an Event written behind, counted up, combined and thinned out as upstream's are.
 // It never blocks.
 func (r *Runner) Record(e Event) {
+	if r.Private && slices.Contains(routine, e.Reason) {
+		return
+	}
 	r.events.add(pendingEvent{Event: e, source: r.Name, at: r.Clock.Now()})
 }
 

@@ -29,6 +29,8 @@ type Env struct {
 	Idle    *idle.Tracker
 	Elide   *elide.Ledger
 	Metrics *Metrics
+	// Private says that only this process reads Events, and only for causes and decisions.
+	Private bool
 }
 
 // Runner is a part, or a named loop within one.

@@ -43,7 +43,7 @@ type Container struct {
 	// These are for the state machine's calls alone.
 	annotated annotated.Process
 	// profiles are those that the behaviour was resolved with.
-	profiles []*miniplanev1.PodProfile
+	profiles *behaviour.Catalog
 	begun    bool
 
 	// scripted says that its command is run.
@@ -60,7 +60,7 @@ type Container struct {
 func newContainer(pod *Pod, spec lifecycle.Spec, origin lifecycle.Origin) *Container {
 	c := &Container{
 		pod: pod, spec: spec.Container, origin: origin, image: toolbox.Of(spec.Container.Image),
-		services: pod.rt.sources.ServiceVariables(spec.Pod), profiles: pod.rt.profiles.List(),
+		services: pod.rt.sources.ServiceVariables(spec.Pod), profiles: pod.rt.profiles.Catalog(),
 	}
 	c.annotated = annotated.New(spec, origin, pod.behaviourOf(spec))
 	c.memoryLimit.Store(c.spec.Resources.Limits.Memory().Value())
@@ -96,7 +96,7 @@ func (c *Container) Update(spec lifecycle.Spec) {
 }
 
 func (c *Container) resolve() {
-	c.profiles = c.pod.rt.profiles.List()
+	c.profiles = c.pod.rt.profiles.Catalog()
 	c.annotated.Behaviour = c.pod.behaviourOf(lifecycle.Spec{Pod: c.Pod(), Container: c.spec})
 	c.publishBehaviour()
 	if !leftToCommand(&c.annotated.Behaviour) && c.scripted.CompareAndSwap(true, false) {
@@ -108,7 +108,7 @@ func (c *Container) resolve() {
 // Poll returns the container's state.
 func (c *Container) Poll(now time.Time) lifecycle.State {
 	profiles := c.pod.rt.profiles
-	if !slices.Equal(c.profiles, profiles.List()) {
+	if c.profiles != profiles.Catalog() {
 		c.resolve()
 	}
 	if !c.begun {

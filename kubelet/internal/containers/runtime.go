@@ -169,7 +169,7 @@ func (p *Pod) Latest(container string) *Container {
 }
 
 func (p *Pod) behaviourOf(spec lifecycle.Spec) behaviour.Container {
-	return behaviour.Resolve(p.rt.profiles.List(), spec.Pod, spec.Container)
+	return behaviour.Resolve(p.rt.profiles.Catalog().For(spec.Pod), spec.Pod, spec.Container)
 }
 
 // CanPull is true unless image-pull says otherwise.

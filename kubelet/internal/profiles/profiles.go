@@ -29,12 +29,12 @@ const retryEvery = 30 * time.Second
 
 // Profiles is a kubelet's view of the PodProfiles.
 type Profiles struct {
-	r      *runner.Runner
-	joined bool
-	pods   kube.CachedClient[*corev1.Pod]
-	queue  *runner.Queue
-	made   func(pod kube.Key)
-	list   atomic.Pointer[[]*miniplanev1.PodProfile]
+	r       *runner.Runner
+	joined  bool
+	pods    kube.CachedClient[*corev1.Pod]
+	queue   *runner.Queue
+	made    func(pod kube.Key)
+	catalog atomic.Pointer[func() *behaviour.Catalog]
 
 	mu   sync.Mutex
 	jobs map[kube.Key]map[string]*job // by pod and container
@@ -53,15 +53,11 @@ type job struct {
 func New(r *runner.Runner, h *host.Host, changed func(), made func(pod kube.Key)) *Profiles {
 	p := &Profiles{r: r, joined: h.Joined, pods: runner.CachedClient(r, kube.Pods), made: made, jobs: map[kube.Key]map[string]*job{}}
 	p.queue = r.Queue(4, p.reconcile)
-	p.list.Store(new([]*miniplanev1.PodProfile))
 	cache := runner.CachedClient(r, kube.PodProfiles)
-	var listing sync.Mutex
 	relist := func() {
-		listing.Lock()
-		defer listing.Unlock()
-		p.list.Store(new(cache.List()))
+		p.catalog.Store(new(sync.OnceValue(func() *behaviour.Catalog { return behaviour.NewCatalog(cache.List()) })))
 	}
-	r.OnStart(func(context.Context) error { relist(); return nil })
+	relist()
 	cache.Observe(func(_, _ metav1.Object) {
 		relist()
 		changed()
@@ -74,8 +70,8 @@ func New(r *runner.Runner, h *host.Host, changed func(), made func(pod kube.Key)
 	return p
 }
 
-// List returns the profiles, which the caller must not change. It is cheap.
-func (p *Profiles) List() []*miniplanev1.PodProfile { return *p.list.Load() }
+// Catalog returns the profiles. It is cheap, and the same until one of them changes.
+func (p *Profiles) Catalog() *behaviour.Catalog { return (*p.catalog.Load())() }
 
 // Started has the objects made that a running container's profiles list. It does not block, and does
 // nothing if it has been called for the container before and those profiles are the same.
@@ -121,7 +117,7 @@ func (p *Profiles) forget(pod *corev1.Pod) {
 // creating returns the profiles that have a container create something.
 func (p *Profiles) creating(pod *corev1.Pod, container string) []*miniplanev1.PodProfile {
 	idle := func(profile *miniplanev1.PodProfile) bool { return len(profile.Spec.Creates) == 0 }
-	all := p.List()
+	all := p.Catalog().For(pod)
 	if !slices.ContainsFunc(all, func(profile *miniplanev1.PodProfile) bool { return !idle(profile) }) {
 		return nil
 	}

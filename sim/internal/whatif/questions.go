@@ -76,13 +76,15 @@ func (s *survey) rolesOf(pod *corev1.Pod) []string {
 	})
 }
 
-// slowestStart returns the longest that a pod is known to take from its node to being available.
+// slowestStart returns the longest that a pod is known to take from its node to being available. It also notes
+// whether any runs its command.
 func (s *survey) slowestStart() (slowest time.Duration) {
-	profiles := s.profiles.List()
+	profiles := behaviour.NewCatalog(s.profiles.List())
 	for _, pod := range s.Pods.List() {
 		var takes time.Duration
 		for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
-			told := behaviour.Resolve(profiles, pod, &container)
+			told := behaviour.Resolve(profiles.For(pod), pod, &container)
+			s.options.networked = s.options.networked || !told.IgnoreCommand
 			takes += told.StartAfter + told.ReadyAfter
 			for _, probe := range []*corev1.Probe{container.StartupProbe, container.ReadinessProbe} {
 				takes += time.Duration(ptr.Deref(probe, corev1.Probe{}).InitialDelaySeconds) * time.Second

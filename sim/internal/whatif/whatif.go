@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/miniplane/miniplane/internal/runtime/kube"
@@ -37,6 +38,9 @@ type Options struct {
 	Explain  Explain
 	Progress dump.Progress
 	Log      *slog.Logger
+
+	// networked says that some pod may connect to a Service.
+	networked bool
 }
 
 // Explain says what an object is waiting for.
@@ -135,6 +139,10 @@ func (o *Options) play(ctx context.Context, questions []*Question, observer func
 		return err
 	}
 	s := read[0]
+	// Only a command or a webhook goes to a Service's endpoints, and a dump has no webhooks.
+	if o.Dump.Manifests == nil && questions[0].Topic != asItStands && !o.networked {
+		s.Spec.Settings = labels.Merge(s.Spec.Settings, labels.Set{"controllers": "*,-endpoint,-endpointslice,-endpointslicemirroring"})
+	}
 	if err := s.StartFrom(o.Dump); err != nil {
 		return err
 	}
