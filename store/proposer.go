@@ -264,7 +264,8 @@ func (p *proposer) finish(s *swap, response *pb.TxnResponse, err error) {
 	s.response, s.err = response, err
 	close(s.done)
 	if s.of != nil {
-		if s.of.open--; s.of.open == 0 {
+		s.of.open--
+		if s.of.open == 0 {
 			close(s.of.done)
 		}
 	}
