@@ -263,7 +263,7 @@ func (c *Control) startServer(ctx context.Context, objects *store.Store) (_ runn
 		c.Clock.AdvanceTo(reached)
 	}
 	env, registry := newEnv(c.Clock, c.config.Seed, c.config.Log)
-	c.Idle, env.Private = env.Idle, c.config.Private && !c.config.Literal
+	c.Idle, env.Private = env.Idle, c.config.Private
 	c.Server, err = apiserver.Start(ctx, c.config.APIServer, apiserver.Setup{
 		Env: env, Store: objects, Member: c.member, Authority: c.authority, Registry: registry,
 		Listener: c.api, URL: c.api.url(), OpenPeers: c.openPeers,

@@ -12,7 +12,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
 	"github.com/miniplane/miniplane/apiserver/internal/kinds"
@@ -74,8 +73,7 @@ func charge(ctx context.Context, r *registry.Registry, op registry.Op, pod *core
 		return nil
 	}
 	budgets := slices.DeleteFunc(registry.List[*policyv1.PodDisruptionBudget](r, kinds.PodDisruptionBudgets, pod.Namespace), func(b *policyv1.PodDisruptionBudget) bool {
-		selector, err := metav1.LabelSelectorAsSelector(b.Spec.Selector)
-		return err != nil || !selector.Matches(labels.Set(pod.Labels))
+		return !podstate.Selects(b.Spec.Selector, pod)
 	})
 	if len(budgets) == 0 {
 		return nil

@@ -79,7 +79,7 @@ func Register(r *runner.Runner, o Options, provider cloud.CloudProvider) error {
 		return fmt.Errorf("the price expander needs prices, and provider %s is no cloud.Pricer", a.provider.Name())
 	}
 
-	task := r.Task(a.scan)
+	task := r.Sampling().Task(a.scan)
 	wake := func() {
 		if a.asleep.CompareAndSwap(true, false) {
 			task.WakeAfter(a.untilScan())

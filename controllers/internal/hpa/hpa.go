@@ -62,7 +62,7 @@ func Register(r *runner.Runner, kinds *inventory.Inventory, usage metrics.Client
 		Runner: r, settings: settings, autoscalers: runner.CachedClient(r, kube.HorizontalPodAutoscalers), allPods: runner.CachedClient(r, kube.Pods),
 		scales: scale.NewClient(r, kinds), metrics: usage, selections: map[string]map[string]*selection{},
 	}
-	queue := r.Queue(settings.Workers, c.reconcile)
+	queue := r.Sampling().Queue(settings.Workers, c.reconcile)
 	onNextTick := func(key kube.Key) { queue.AddAfter(key, r.UntilTick(settings.SyncPeriod, phase)) }
 	c.followRests(onNextTick)
 	c.followStatuses()

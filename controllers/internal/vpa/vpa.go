@@ -50,7 +50,7 @@ func Register(r *runner.Runner, kinds *inventory.Inventory, nearby *kubeletapi.N
 		Runner: updating, targets: t, settings: settings, writer: runner.CachedClient(updating, kube.Pods),
 		kills: &recommender.kills, rateLimiter: newRateLimiter(updating, settings), webhook: newWebhook(r.Named("vpa-admission-controller"), t),
 	}
-	t.everyTick(recommending, settings.RecommenderInterval, recommenderPhase, recommender.recommend)
+	t.everyTick(recommending.Sampling(), settings.RecommenderInterval, recommenderPhase, recommender.recommend)
 	t.everyTick(updating, settings.UpdaterInterval, updaterPhase, updater.update)
 }
 

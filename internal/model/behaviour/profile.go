@@ -8,10 +8,9 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
+	"github.com/miniplane/miniplane/internal/model/podstate"
 )
 
 // Resolve returns what a container does. For each key, the first of these that has it decides: the pod's
@@ -121,12 +120,5 @@ func Matches(match *miniplanev1.ProfileMatch, pod *corev1.Pod, container *corev1
 	case match.Selector == nil:
 		return true
 	}
-	// A dump brings a profile for each workload, and parsing a selector takes far longer than this.
-	for key, value := range match.Selector.MatchLabels {
-		if pod.Labels[key] != value {
-			return false
-		}
-	}
-	selector, err := metav1.LabelSelectorAsSelector(match.Selector)
-	return err == nil && selector.Matches(labels.Set(pod.Labels))
+	return podstate.Selects(match.Selector, pod)
 }

@@ -35,6 +35,7 @@ type Cluster struct {
 	nominated   map[types.UID]placed
 	choices     map[types.UID][]VolumeChoice
 	labelGroups map[string]*labelGroup
+	byLabel     labelIndex
 	placedTerms map[placedTermKey]*placedTerm
 	priorities  map[int32]int
 	claimUsers  map[kube.Key]int

@@ -166,7 +166,7 @@ func (c *Cluster) counterFor(pods podFilter, topologyKey string, where nodeSet) 
 			}
 		}
 	}
-	for _, group := range c.labelGroups {
+	for group := range c.groupsFor(&pods) {
 		if pods.includes(group.sample, c.objects) {
 			group.counters = append(group.counters, t)
 			t.addAll(group.onNode)
@@ -210,6 +210,7 @@ func (c *Cluster) countInLabelGroup(p *Pod, n *Node, by int32) {
 	if group == nil {
 		group = &labelGroup{sample: p.Pod, onNode: map[*Node]int32{}}
 		c.labelGroups[p.labelKey] = group
+		c.byLabel.add(group)
 		if c.layout != nil {
 			for _, t := range c.layout.counters {
 				if t.includes(p.Pod, c.objects) {
@@ -221,6 +222,7 @@ func (c *Cluster) countInLabelGroup(p *Pod, n *Node, by int32) {
 	adjust(group.onNode, n, by)
 	if len(group.onNode) == 0 {
 		delete(c.labelGroups, p.labelKey)
+		c.byLabel.remove(group)
 	}
 	if c.layout != nil {
 		for _, t := range group.counters {

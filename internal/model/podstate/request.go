@@ -1,7 +1,6 @@
 package podstate
 
 import (
-
 	corev1 "k8s.io/api/core/v1"
 )
 

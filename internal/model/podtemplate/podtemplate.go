@@ -2,6 +2,7 @@
 package podtemplate
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -53,5 +54,8 @@ func EqualButForHash(a, b corev1.PodTemplateSpec) bool {
 		templates[i].Labels = maps.Clone(templates[i].Labels)
 		delete(templates[i].Labels, appsv1.DefaultDeploymentUniqueLabelKey)
 	}
-	return equality.Semantic.DeepEqual(&templates[0], &templates[1])
+	// As a rule they are the same byte for byte, which is ten times as quick to find.
+	first, _ := templates[0].Marshal()
+	second, _ := templates[1].Marshal()
+	return bytes.Equal(first, second) || equality.Semantic.DeepEqual(&templates[0], &templates[1])
 }

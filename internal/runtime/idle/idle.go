@@ -24,6 +24,10 @@ type Tracker struct {
 	caches            []*kube.Caches
 	source            Source
 	guests            Guests
+	// first is the part of count that is First.
+	first   int
+	noFirst chan struct{} // nil unless someone waits
+	last    func()
 
 	spins spinDetector
 }
@@ -59,7 +63,7 @@ func add[T comparable](t *Tracker, list *[]T, item T) (remove func()) {
 	}
 }
 
-// Work is a kind of work. A wait is for both.
+// Work is a kind of work. A wait is for all.
 type Work int
 
 const (
@@ -67,6 +71,8 @@ const (
 	Foreground Work = iota
 	// Background work, such as writing Events, does not make the cluster Busy.
 	Background
+	// First work is Foreground work that samples the cluster on a tick.
+	First
 )
 
 // Begin notes a piece of work. The cluster is not idle until its End.
@@ -75,8 +81,11 @@ func (t *Tracker) Begin(work Work) {
 	defer t.mu.Unlock()
 	t.count++
 	t.begun++
-	if work == Foreground {
+	if work != Background {
 		t.foreground++
+	}
+	if work == First {
+		t.first++
 	}
 }
 
@@ -85,8 +94,15 @@ func (t *Tracker) End(work Work) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.count--
-	if work == Foreground {
+	if work != Background {
 		t.foreground--
+	}
+	if work == First {
+		t.first--
+	}
+	if t.first == 0 && t.noFirst != nil {
+		close(t.noFirst)
+		t.noFirst = nil
 	}
 	if t.count == 0 && t.noWork != nil {
 		close(t.noWork)

@@ -43,10 +43,11 @@ func (t *Tracker) WaitForParts(ctx context.Context) error {
 		if err := t.awaitCaches(ctx); err != nil {
 			return err
 		}
-		t.mu.Lock()
-		after := t.begun
-		t.mu.Unlock()
-		if after == before { // the events that were on their way have led to no more work
+		// The events that were on their way may have led to more work.
+		idle, last := t.takeLast(before)
+		if last != nil {
+			last()
+		} else if idle {
 			return nil
 		}
 	}

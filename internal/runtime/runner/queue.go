@@ -53,7 +53,8 @@ type keyState struct {
 // Queue adds a queue with up to that many workers, which exist only while there is work.
 func (r *Runner) Queue(workers int, reconcile Reconcile) *Queue {
 	q := &Queue{
-		id: queueIDs.Add(1), runner: r, reconcile: reconcile, maxWorkers: workers, keys: map[kube.Key]*keyState{},
+		kind: r.work,
+		id:   queueIDs.Add(1), runner: r, reconcile: reconcile, maxWorkers: workers, keys: map[kube.Key]*keyState{},
 		reconciles: r.Metrics.reconciles.WithLabelValues(r.Name),
 		failures:   r.Metrics.failures.WithLabelValues(r.Name),
 		log:        r.NewFailures(),
@@ -177,6 +178,9 @@ func (q *Queue) attempt(key kube.Key) (again time.Duration, err error) {
 				"queue", q.runner.Name, "key", key.String())
 		}
 		return pause, nil
+	}
+	if q.runner.Private && q.kind != idle.First {
+		q.runner.Idle.AwaitFirst(q.ctx)
 	}
 	q.reconciles.Inc()
 	err = panics.Catch(func() (err error) {

@@ -29,7 +29,7 @@ type Env struct {
 	Idle    *idle.Tracker
 	Elide   *elide.Ledger
 	Metrics *Metrics
-	// Private says that only this process reads Events, and only for causes and decisions.
+	// Private says that the cluster is a scenario's: a wait follows each change, and Events are read only for causes.
 	Private bool
 }
 
@@ -43,6 +43,7 @@ type Runner struct {
 	// Config is what Client was made from. Its CAData is the cluster's certificate authority.
 	Config *rest.Config
 
+	work idle.Work
 	*part
 }
 
@@ -80,6 +81,14 @@ func (r *Runner) Named(name string) *Runner {
 	named := *r
 	named.Name, named.Client = name, r.Client.As(name)
 	return &named
+}
+
+// Sampling returns a runner whose queues sample the cluster on a tick. In a scenario they go before all others,
+// so they must never wait for another queue.
+func (r *Runner) Sampling() *Runner {
+	sampling := *r
+	sampling.work = idle.First
+	return &sampling
 }
 
 // CachedClient returns the cached reads and the writes of a kind.

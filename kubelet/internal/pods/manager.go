@@ -74,7 +74,7 @@ func Register(r *runner.Runner, h *host.Host, folders *storage.Folders, sysctls 
 		m.fixed.RegisterFreeing(r, h.First)
 	}
 	m.queue = r.Queue(parallelSyncs, m.reconcile)
-	m.pressure = r.Queue(1, m.relievePressure)
+	m.pressure = r.Sampling().Queue(1, m.relievePressure)
 	m.runtime = containers.Register(r, h, folders, m.sources, m.queue.Add)
 	m.meter = &meter{m: m, news: newNews(), sheets: map[string]*sheet{}}
 	m.runtime.OnLively = m.meter.news.nodeChanged
@@ -89,7 +89,7 @@ func Register(r *runner.Runner, h *host.Host, folders *storage.Folders, sysctls 
 			}
 		})
 	}
-	m.memoryCheck, m.stopMemoryNews = r.Task(m.checkLoadMemory), func() {}
+	m.memoryCheck, m.stopMemoryNews = r.Sampling().Task(m.checkLoadMemory), func() {}
 	m.loads.OnChange(func(old, current *miniplanev1.Load) {
 		m.meter.news.loadChanged(old, current)
 		m.memoryCheck.Wake()

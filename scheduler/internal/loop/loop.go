@@ -6,8 +6,10 @@
 package loop
 
 import (
+	"cmp"
 	"context"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -36,7 +38,13 @@ type loop struct {
 	failures *runner.Failures
 
 	mu    sync.Mutex
-	inbox []func()
+	inbox []note
+}
+
+// A note is for the task to run. pod is the zero key unless it tells of one.
+type note struct {
+	pod kube.Key
+	run func()
 }
 
 // Register adds the scheduler's task and its writer.
@@ -53,9 +61,10 @@ func Register(r *runner.Runner, options placement.Options) {
 	})
 	l.writer.pods.OnChange(func(old, current *corev1.Pod) {
 		if planner.AffectsScheduling(old, current) {
-			l.post(func() { l.planner.PodChanged(old, current) })
-		} else if current.Spec.NodeName != "" && l.leave(func() { l.planner.PodSuperseded(current) }) > mostLeft {
-			l.task.Wake()
+			l.leave(note{kube.KeyOf(cmp.Or(current, old)), func() { l.planner.PodChanged(old, current) }})
+			l.wake()
+		} else if current.Spec.NodeName != "" && l.leave(note{kube.KeyOf(current), func() { l.planner.PodSuperseded(current) }}) > mostLeft {
+			l.wake()
 		}
 	})
 	runner.CachedClient(r, kube.Namespaces).OnChange(func(old, current *corev1.Namespace) {
@@ -76,22 +85,34 @@ func Register(r *runner.Runner, options placement.Options) {
 
 // post has f run by the task.
 func (l *loop) post(f func()) {
-	l.leave(f)
-	l.task.Wake()
+	l.leave(note{run: f})
+	l.wake()
 }
 
-// leave has f run by the task when that next runs, and returns how much waits for it.
-func (l *loop) leave(f func()) int {
+// wake has the task run. In a scenario that is after all else of the moment, and with the news in the order of the
+// pods' names, so that where a pod goes does not depend on which goroutine was first.
+func (l *loop) wake() {
+	if l.r.Private {
+		l.r.Idle.Last(l.task.Wake)
+	} else {
+		l.task.Wake()
+	}
+}
+
+// leave has a note run by the task when that next runs, and returns how much waits for it.
+func (l *loop) leave(n note) int {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.inbox = append(l.inbox, f)
+	l.inbox = append(l.inbox, n)
 	return len(l.inbox)
 }
 
 func (l *loop) run(ctx context.Context) (again time.Duration, _ error) {
 	l.planner.Flush(l.r.Clock.Now())
-	for ctx.Err() == nil {
-		l.runInbox()
+	for first := true; ctx.Err() == nil; first = false {
+		if first || !l.r.Private {
+			l.runInbox()
+		}
 		l.planner.Requeue()
 		if l.planner.NextPod() == nil {
 			break
@@ -110,8 +131,13 @@ func (l *loop) runInbox() {
 	inbox := l.inbox
 	l.inbox = nil
 	l.mu.Unlock()
-	for _, f := range inbox {
-		_ = l.catchPanic(kube.Key{}, f) // it is logged
+	if l.r.Private {
+		slices.SortStableFunc(inbox, func(a, b note) int {
+			return cmp.Or(cmp.Compare(a.pod.Namespace, b.pod.Namespace), cmp.Compare(a.pod.Name, b.pod.Name))
+		})
+	}
+	for _, n := range inbox {
+		_ = l.catchPanic(kube.Key{}, n.run) // it is logged
 	}
 }
 

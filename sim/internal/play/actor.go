@@ -28,6 +28,7 @@ type actor struct {
 	cluster   *view.Cluster
 	discovery discovery.DiscoveryInterface
 	outages   *outages
+	literal   bool
 
 	underWay []*task
 	// done and blocked are for the next moment, and failed for the end.
@@ -54,6 +55,9 @@ type operation interface {
 
 // retryEvery is how often a task is advanced, as `kubectl drain` retries an eviction.
 const retryEvery = 5 * time.Second
+
+// shortStep is the longest skip of a literal run. It meets every tick at another place.
+const shortStep = 7 * time.Second
 
 func newActor(control *plane.Control, outages *outages) (*actor, error) {
 	config, err := control.Server.InProcess(identity.Admin, identity.Masters)
@@ -103,6 +107,9 @@ func (a *actor) play(ctx context.Context, spec *scenario.Spec, look func(Moment)
 		}
 		if len(a.underWay) > 0 {
 			next = min(next, now+retryEvery)
+		}
+		if a.literal {
+			next = min(next, now+shortStep)
 		}
 		err := a.control.Server.SkipWatching(ctx, next-now, func() {
 			if a.cluster.Elapsed() >= next {

@@ -80,7 +80,7 @@ func Follow(ctx context.Context, s *scenario.Scenario, log *slog.Logger, observe
 		return nil, err
 	}
 	c := actor.cluster
-	c.Meter = control.Nearby.PodUsage
+	c.Meter, actor.literal = control.Nearby.PodUsage, s.Literal
 	look := observer(c)
 	if err := actor.settle(ctx); err != nil {
 		return nil, err

@@ -30,13 +30,25 @@ type board struct {
 	// now has each workload that is meant to stay up.
 	now    map[view.Workload]*standing
 	wishes map[view.Workload]view.Wish
-	podsOf map[view.Workload]map[string]*corev1.Pod
-	places map[kube.Key]view.Workload
+	// membersOf has the pods that have not ended, by name.
+	membersOf map[view.Workload][]member
+	places    map[kube.Key]view.Workload
 	// roles has the selectors of the Services that findRoleServices has found.
 	roles map[view.Workload]labels.Selector
 
 	mu   sync.Mutex
 	news news
+}
+
+type member struct {
+	*corev1.Pod
+	name   string
+	serves bool
+}
+
+func (b *board) placeOf(w view.Workload, name string) int {
+	at, _ := slices.BinarySearchFunc(b.membersOf[w], name, func(m member, name string) int { return strings.Compare(m.name, name) })
+	return at
 }
 
 // news is what the caches' handlers have seen since the last update.
@@ -72,7 +84,7 @@ func (s *standing) foreign(w view.Workload) bool {
 func newBoard(c *view.Cluster) *board {
 	b := &board{
 		Cluster: c, budgets: view.Follow(c, kube.PodDisruptionBudgets), services: kube.CacheOf(c.Caches, kube.Services), objects: placement.Cached(c.Caches),
-		now: map[view.Workload]*standing{}, podsOf: map[view.Workload]map[string]*corev1.Pod{}, places: map[kube.Key]view.Workload{},
+		now: map[view.Workload]*standing{}, membersOf: map[view.Workload][]member{}, places: map[kube.Key]view.Workload{},
 		roles: map[view.Workload]labels.Selector{}, news: noNews(),
 	}
 	c.Pods.OnEach(func(pod *corev1.Pod) { b.hear(func(n *news) { n.pods.Insert(kube.KeyOf(pod)) }) })
@@ -102,7 +114,7 @@ func (b *board) hear(note func(*news)) {
 	note(&b.news)
 }
 
-// update returns the workloads and the budgets that may have changed, and the labels that changed pods have or had.
+// update returns the workloads and the budgets that may have changed, and the pods that have, as they were and are.
 func (b *board) update() (workloads sets.Set[view.Workload], budgets sets.Set[kube.Key], touched []*corev1.Pod) {
 	var heard news
 	b.hear(func(n *news) { heard, *n = *n, noNews() })
@@ -123,17 +135,16 @@ func (b *board) update() (workloads sets.Set[view.Workload], budgets sets.Set[ku
 	}
 	for key := range heard.pods {
 		if w, known := b.places[key]; known {
-			touched = append(touched, b.podsOf[w][key.Name])
-			workloads.Insert(w)
-			delete(b.podsOf[w], key.Name)
+			at := b.placeOf(w, key.Name)
+			touched = append(touched, b.membersOf[w][at].Pod)
+			b.membersOf[w] = slices.Delete(b.membersOf[w], at, at+1)
 			delete(b.places, key)
+			workloads.Insert(w)
 		}
-		if pod, exists := b.Pods.Get(key); exists {
+		if pod, exists := b.Pods.Get(key); exists && !podstate.Terminal(pod) {
 			w := b.WorkloadOf(pod)
-			if b.podsOf[w] == nil {
-				b.podsOf[w] = map[string]*corev1.Pod{}
-			}
-			touched, b.podsOf[w][key.Name], b.places[key] = append(touched, pod), pod, w
+			b.membersOf[w] = slices.Insert(b.membersOf[w], b.placeOf(w, key.Name), member{pod, pod.Name, b.Serving(pod)})
+			touched, b.places[key] = append(touched, pod), w
 			workloads.Insert(w)
 		}
 	}
@@ -159,8 +170,8 @@ func (b *board) set(w view.Workload, s *standing) {
 	} else {
 		b.now[w] = s
 	}
-	if len(b.podsOf[w]) == 0 {
-		delete(b.podsOf, w)
+	if len(b.membersOf[w]) == 0 {
+		delete(b.membersOf, w)
 	}
 }
 
@@ -173,17 +184,19 @@ func (b *board) standingOf(w view.Workload) (s *standing) {
 	} else if wishing {
 		return nil
 	}
-	for _, pod := range slices.SortedFunc(maps.Values(b.podsOf[w]), func(a, b *corev1.Pod) int { return strings.Compare(a.Name, b.Name) }) {
-		if podstate.Terminal(pod) || s == nil && podstate.Terminating(pod) {
+	for _, m := range b.membersOf[w] {
+		pod, next := m.Pod, s
+		if s == nil && podstate.Terminating(pod) {
 			continue
+		} else if s == nil {
+			next = &standing{mayEnd: pod.Spec.RestartPolicy != corev1.RestartPolicyAlways}
 		}
-		next := cmp.Or(s, &standing{mayEnd: pod.Spec.RestartPolicy != corev1.RestartPolicyAlways})
 		next.mayEnd = next.mayEnd && (w.Kind != view.Pod || len(b.servicesOf(pod.Namespace, pod.Labels)) == 0)
 		if next.mayEnd && (w.Kind == view.Pod || w.Kind == view.Job) {
 			continue
 		}
 		s = next
-		if b.Serving(pod) {
+		if m.serves {
 			s.serving = append(s.serving, pod)
 			continue
 		}
@@ -240,7 +253,7 @@ func (b *board) guarded(budget *policyv1.PodDisruptionBudget) (pods, serving []*
 
 func (b *board) budgetsOf(pod *corev1.Pod) []*policyv1.PodDisruptionBudget {
 	return slices.DeleteFunc(b.budgets.InNamespace(pod.Namespace), func(budget *policyv1.PodDisruptionBudget) bool {
-		return !b.Selector(budget.Spec.Selector).Matches(labels.Set(pod.Labels))
+		return !podstate.Selects(budget.Spec.Selector, pod)
 	})
 }
 

@@ -86,6 +86,8 @@ func (t *Timeline) step(ctx context.Context, end time.Time) (last bool, err erro
 			return false, context.Cause(ctx)
 		}
 		advanced = t.ledger.Step(func() {
+			t.idle.Begin(idle.First) // until every timer of the moment has had its say
+			defer t.idle.End(idle.First)
 			next, pending := clock.Next()
 			if last = !pending || next.After(end); last {
 				next = end
