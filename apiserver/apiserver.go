@@ -240,6 +240,8 @@ type writes struct {
 	catalog *rest.Catalog
 }
 
+func (w writes) Revision() int64 { return w.Store.Revision() }
+
 func (w writes) Latest(resource schema.GroupVersionResource) int64 {
 	if res := w.catalog.Resource(resource); res != nil {
 		return w.Table(res).Latest()

@@ -35,8 +35,8 @@ type finding struct {
 type answers struct {
 	Findings  []finding
 	Questions []struct {
-		Topic, Name string
-		Alike       []string
+		Topic, Name  string
+		Alike, Short []string
 	}
 	Headroom []struct {
 		Name, Limit string
@@ -227,6 +227,37 @@ func TestWhatHidesBehindALabelOrAnOwnerIsFound(t *testing.T) {
 		}
 	}
 	s.Want("lasting findings", sets.List(found), "[configmap/broker blocksDrain daemonset/ingress down service/primary down]")
+}
+
+func TestNodesThatAreLostInCompanyGetTheAnswersThatEachGetsAlone(t *testing.T) {
+	s := stage.With(t, cluster.Options{Nodes: 20})
+	sized := func(name string, replicas int) stage.App {
+		return stage.App{Name: name, Spec: fmt.Sprint("replicas: ", replicas)}
+	}
+	strict, db, agent, slow := sized("strict", 9), sized("db", 5), stage.App{Name: "agent", PodSpec: "tolerations: [{operator: Exists}]"}, sized("slow", 1)
+	slow.Simulate = "ready-after=40s"
+	// One node of three may be lost, and two may not.
+	roomy := stage.App{Name: "roomy", Spec: "replicas: 3", Container: `resources: {requests: {cpu: "5"}}`, PodSpec: "nodeSelector: {miniplane.dev/node-group: roomy}, tolerations: [{key: own}]"}
+	tight := stage.App{Name: "tight", Spec: "replicas: 2", Container: roomy.Container, PodSpec: strings.Replace(roomy.PodSpec, "roomy", "tight", 1)}
+	group := func(name string, size int) string {
+		return stage.Object("miniplane.dev/v1", "NodeGroup", name, fmt.Sprintf("spec: {replicas: %d, template: {taints: [{key: own, effect: NoSchedule}]}}", size))
+	}
+	s.Apply(zonalClass + group("roomy", 4) + group("tight", 2))
+	s.Apply(strict.As("Deployment") + strict.Budget("minAvailable: 9") + withDisks(db) + db.Budget("minAvailable: 5") + agent.As("DaemonSet") + agent.Service("ports: [{port: 80}]") +
+		slow.As("Deployment") + roomy.As("Deployment") + tight.As("Deployment") + sized("pair", 2).As("Deployment") + stage.App{Name: "bare"}.Pod("bare"))
+	for i := range 8 {
+		s.Apply(sized(fmt.Sprint("app", i), 2+i).As("Deployment"))
+	}
+	s.Skip(time.Minute)
+	dump := dumpOf(t, s.Kubeconfig())
+	together, alone := whatIf(t, 1, dump, "--ask=node"), whatIf(t, 1, dump, "--ask=node", "--one-by-one")
+	effects := sets.New(stage.Each(alone.Findings, func(f finding) string { return f.Name + " " + f.Effect })...)
+	s.Want("findings", sets.List(effects), "[bare down db belowBudget slow down strict belowBudget tight noRoom]")
+	if len(alone.Questions) < 19 {
+		t.Errorf("%d questions are too few for a company", len(alone.Questions))
+	}
+	s.Want("findings in company", together.Findings, fmt.Sprint(alone.Findings))
+	s.Want("questions in company", together.Questions, fmt.Sprint(alone.Questions))
 }
 
 func TestAskingNothingIsNoAnswer(t *testing.T) {

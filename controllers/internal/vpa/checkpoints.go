@@ -62,7 +62,7 @@ func (r *recommender) save(ctx context.Context, a *autoscaler, known histories, 
 		if failure == nil && stored[container] == nil {
 			_, failure = r.checkpoints.Create(ctx, draft)
 		} else if failure == nil {
-			_, failure = r.checkpoints.Update(ctx, draft)
+			failure = r.drafts.update(ctx, draft)
 		}
 		err = errors.Join(err, failure)
 	}

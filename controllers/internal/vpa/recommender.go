@@ -31,6 +31,7 @@ type recommender struct {
 	metrics     metrics.Client
 	writer      kube.CachedClient[*autoscaler]
 	checkpoints kube.CachedClient[*checkpoint]
+	drafts      *drafts
 	kills       pendingKills
 	// known holds the histories for each autoscaler's UID.
 	known syncmap.Map[types.UID, histories]
@@ -41,6 +42,7 @@ func newRecommender(r *runner.Runner, t targets, nearby *kubeletapi.Nearby, sett
 		Runner: r, targets: t, settings: settings, metrics: metrics.Client{API: r.Client, Nearby: nearby},
 		writer: runner.CachedClient(r, kube.VerticalPodAutoscalers), checkpoints: runner.CachedClient(r, kube.VerticalPodAutoscalerCheckpoints),
 	}
+	rec.drafts = newDrafts(r, rec.checkpoints)
 	t.pods.OnChange(func(old, pod *corev1.Pod) {
 		if old == nil || pod == nil || t.autoscalers.Len() == 0 {
 			return

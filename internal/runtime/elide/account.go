@@ -17,6 +17,8 @@ type Debtor struct {
 	Subresource string
 	// Pay brings an object to the state that it would have by now. It may be called at any time, on any goroutine.
 	Pay func(context.Context, kube.Key) error
+	// PayFirst, if set, makes only the oldest write that is owed, and reports whether there was one.
+	PayFirst func(context.Context, kube.Key) (paid bool, _ error)
 	// Resume has the loop look at an object soon, and find that it can no longer owe. It must not block.
 	Resume func(kube.Key)
 }

@@ -107,12 +107,28 @@ func (l *Ledger) Step(advance func()) (advanced bool) {
 }
 
 // Collect has the writes made that are owed of some objects.
-func (l *Ledger) Collect(ctx context.Context, scope Scope) { l.collect(ctx, scope, false) }
+func (l *Ledger) Collect(ctx context.Context, scope Scope) {
+	l.collect(scope, func(d debt) bool { return d.Pay(ctx, d.key) != nil })
+}
+
+// Replay has each single write made that is owed of some objects, up to a number, for a watch that begins in the past.
+func (l *Ledger) Replay(ctx context.Context, scope Scope, most int64) {
+	var made atomic.Int64
+	l.collect(scope, func(d debt) bool {
+		for paid, err := d.PayFirst != nil, error(nil); paid && err == nil && made.Add(1) <= most; {
+			paid, err = d.PayFirst(ctx, d.key)
+		}
+		return false
+	})
+}
 
 // Watch is Collect, and has each further write made in its time until release is called.
 func (l *Ledger) Watch(ctx context.Context, scope Scope) (release func()) {
 	l.countWatcher(scope, +1)
-	l.collect(ctx, scope, true)
+	l.collect(scope, func(d debt) bool {
+		_ = d.Pay(ctx, d.key)
+		return true
+	})
 	return func() { l.countWatcher(scope, -1) }
 }
 
@@ -143,7 +159,9 @@ func (l *Ledger) countWatcher(scope Scope, by int) {
 	}
 }
 
-func (l *Ledger) collect(ctx context.Context, scope Scope, resume bool) {
+// collect has each debt paid, and resumes its loop if pay says so. A write that fails now would have failed in
+// its time, and is for the loop to try again.
+func (l *Ledger) collect(scope Scope, pay func(debt) (resume bool)) {
 	if len(l.debtsIn(scope)) == 0 {
 		return
 	}
@@ -155,8 +173,7 @@ func (l *Ledger) collect(ctx context.Context, scope Scope, resume bool) {
 	for share := range slices.Chunk(debts, len(debts)/atOnce+1) {
 		payers.Go(func() {
 			for _, d := range share {
-				// A write that fails now would have failed in its time, and the loop tries again.
-				if err := d.Pay(ctx, d.key); err != nil || resume {
+				if pay(d) {
 					d.Resume(d.key)
 					l.resumed.Store(true)
 				}

@@ -36,6 +36,8 @@ type Tracker struct {
 type Source interface {
 	// Sync waits until Latest knows of every write that has been answered.
 	Sync(context.Context) error
+	// Revision returns that of the last write of all.
+	Revision() int64
 	// Latest returns the revision of the last write to a resource.
 	Latest(schema.GroupVersionResource) int64
 }

@@ -82,8 +82,9 @@ func (t *Tracker) awaitCaches(ctx context.Context) error {
 		return err
 	}
 	_, caches := t.included()
+	revision := source.Revision()
 	for _, set := range caches {
-		if err := set.Reach(ctx, source.Latest); err != nil {
+		if err := set.ReachAll(ctx, revision, source.Latest); err != nil {
 			return err
 		}
 	}

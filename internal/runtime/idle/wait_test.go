@@ -31,3 +31,5 @@ func TestSettlingWaitsForWorkThatADeliveryCauses(t *testing.T) {
 		t.Errorf("settled after %d deliveries: %v", deliveries, err)
 	}
 }
+
+func (syncing) Revision() int64 { return 0 }

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -15,6 +16,9 @@ import (
 type Caches struct {
 	client *Client
 	log    *slog.Logger
+	// upsets counts the times that a cache may have fallen behind without a write.
+	upsets  atomic.Int64
+	reached atomic.Pointer[reach]
 
 	mu      sync.Mutex
 	ctx     context.Context // nil until Start
@@ -95,6 +99,7 @@ func add[T Object](s *Caches, kind Kind[T], optional, foreign bool) (*Cache[T], 
 	}
 	m := &member{resource: kind.GroupVersionResource, cache: cache, feed: &cache.feed}
 	s.members = append(s.members, m)
+	s.upsets.Add(1)
 	if s.ctx != nil {
 		s.start(m)
 	}
@@ -141,6 +146,21 @@ func (s *Caches) Reach(ctx context.Context, latest func(schema.GroupVersionResou
 	return nil
 }
 
+// ReachAll is Reach where latest is as of a revision. It looks at no cache if all have reached that before.
+func (s *Caches) ReachAll(ctx context.Context, revision int64, latest func(schema.GroupVersionResource) int64) error {
+	now := reach{revision, s.upsets.Load()}
+	if last := s.reached.Load(); last != nil && *last == now {
+		return nil
+	}
+	err := s.Reach(ctx, latest)
+	if err == nil {
+		s.reached.Store(&now)
+	}
+	return err
+}
+
+type reach struct{ revision, upsets int64 }
+
 // Fill is Reach for those who need only that each cache is filled.
 func (s *Caches) Fill(ctx context.Context) error {
 	return s.Reach(ctx, func(schema.GroupVersionResource) int64 { return 0 })
@@ -159,6 +179,7 @@ func (s *Caches) Unfilled() error {
 // Retry has the caches that Reach passes over ask for their objects again, so that the next Reach
 // waits for those that can have them now.
 func (s *Caches) Retry() {
+	defer s.upsets.Add(1)
 	for _, m := range s.current() {
 		m.feed.tryAgain()
 	}

@@ -10,8 +10,10 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/util/retry"
 
+	"github.com/miniplane/miniplane/internal/model/behaviour"
 	"github.com/miniplane/miniplane/internal/model/machine"
 	"github.com/miniplane/miniplane/internal/runtime/clock"
 	"github.com/miniplane/miniplane/internal/runtime/elide"
@@ -44,23 +46,47 @@ func (h *Host) heartOf(node string) *heart {
 func leaseOf(node string) kube.Key { return kube.Key{Namespace: corev1.NamespaceNodeLease, Name: node} }
 
 func (h *Host) openAccounts() {
-	resume := func(key kube.Key) { h.queue.Add(kube.Key{Name: key.Name}) }
-	inTurn := func(pay func(context.Context, string) error) func(context.Context, kube.Key) error {
-		return func(ctx context.Context, key kube.Key) error {
-			heart := h.heartOf(key.Name)
-			heart.Lock()
-			defer heart.Unlock()
-			return pay(ctx, key.Name)
+	h.renewals = h.account(kube.Leases.GroupResource(), "", h.payRenewals, func(node string) time.Time {
+		if lease, ok := h.leases.Get(leaseOf(node)); ok && lease.Spec.RenewTime != nil {
+			return lease.Spec.RenewTime.Truncate(renewEvery).Add(renewEvery)
 		}
-	}
-	h.renewals = h.r.Account(elide.Debtor{Resource: kube.Leases.GroupResource(), Pay: inTurn(h.payRenewals), Resume: resume})
-	h.reports = h.r.Account(elide.Debtor{Resource: kube.Nodes.GroupResource(), Subresource: "status", Pay: inTurn(h.payReports), Resume: resume})
+		return behaviour.Forever
+	})
+	h.reports = h.account(kube.Nodes.GroupResource(), "status", h.payReports, func(name string) time.Time {
+		if node, ok := h.nodes.Named(name); ok {
+			return nextReport(node)
+		}
+		return behaviour.Forever
+	})
 	// Someone else's change is put right on the next tick.
 	h.leases.OnChange(func(old, lease *coordinationv1.Lease) {
 		if old != nil && h.renewals.Owes(kube.KeyOf(old)) && (lease == nil || !h.paying(old.Name)) {
 			h.renewals.Clear(kube.KeyOf(old))
 			h.queue.AddAfter(kube.Key{Name: old.Name}, h.r.UntilTick(renewEvery, 0))
 		}
+	})
+}
+
+// account opens one for a kind of heartbeat. pay writes a node's last up to a time, and next tells when the one
+// after the stored one is due.
+func (h *Host) account(resource schema.GroupResource, subresource string, pay func(context.Context, string, time.Time) error, next func(string) time.Time) *elide.Account {
+	payUpTo := func(ctx context.Context, node string, upTo time.Time) error {
+		heart := h.heartOf(node)
+		heart.Lock()
+		defer heart.Unlock()
+		return pay(ctx, node, upTo)
+	}
+	return h.r.Account(elide.Debtor{
+		Resource: resource, Subresource: subresource,
+		Pay: func(ctx context.Context, key kube.Key) error { return payUpTo(ctx, key.Name, h.r.Clock.Now()) },
+		PayFirst: func(ctx context.Context, key kube.Key) (paid bool, err error) {
+			due := next(key.Name)
+			if !due.After(h.r.Clock.Now()) {
+				err = payUpTo(ctx, key.Name, due)
+			}
+			return next(key.Name).After(due), err
+		},
+		Resume: func(key kube.Key) { h.queue.Add(kube.Key{Name: key.Name}) },
 	})
 }
 
@@ -113,7 +139,7 @@ func (h *Host) report(ctx context.Context, node *corev1.Node, ip string) (again 
 		return 0, nil
 	}
 	defer h.reports.Clear(key)
-	return clock.Sooner(nextReport(reported).Sub(now), reportEvery), h.payReports(ctx, node.Name)
+	return clock.Sooner(nextReport(reported).Sub(now), reportEvery), h.payReports(ctx, node.Name, now)
 }
 
 func nextReport(node *corev1.Node) time.Time {
@@ -144,16 +170,15 @@ func (h *Host) withOwedReport(node *corev1.Node, now time.Time) *corev1.Node {
 	return &reported
 }
 
-func (h *Host) payReports(ctx context.Context, name string) error {
-	now := h.r.Clock.Now()
+func (h *Host) payReports(ctx context.Context, name string, now time.Time) error {
 	return retry.RetryOnConflict(retry.DefaultRetry, func() (err error) {
 		if node, ok := h.nodes.Named(name); ok {
 			if reported := h.withOwedReport(node, now); reported != node {
 				_, err = h.nodes.UpdateStatus(ctx, reported)
 			}
 		}
-		if err == nil {
-			h.heartOf(name).paid = now
+		if heart := h.heartOf(name); err == nil && now.After(heart.paid) {
+			heart.paid = now
 		}
 		return kube.IgnoreNotFound(err)
 	})
@@ -164,12 +189,13 @@ func (h *Host) renew(ctx context.Context, node *corev1.Node) (owed bool, err err
 	key, now := leaseOf(node.Name), h.r.Clock.Now()
 	lease, exists := h.leases.Get(key)
 	sound := exists && len(lease.OwnerReferences) == 1 && lease.OwnerReferences[0].UID == node.UID && lease.Spec.RenewTime != nil
-	switch onTick := now.Equal(now.Truncate(renewEvery)); {
-	case sound && (onTick || h.renewals.Owes(key)) && h.renewals.Owe(key):
+	justDue := sound && now.Equal(lease.Spec.RenewTime.Truncate(renewEvery).Add(renewEvery))
+	switch {
+	case sound && (justDue || h.renewals.Owes(key)) && h.renewals.Owe(key):
 		return true, nil
 	case sound && h.renewals.Owes(key):
 		defer h.renewals.Clear(key)
-		return false, h.payRenewals(ctx, node.Name)
+		return false, h.payRenewals(ctx, node.Name, now)
 	}
 	h.renewals.Clear(key)
 	if !sound || !renewedIn(lease, now) {
@@ -182,10 +208,9 @@ func renewedIn(lease *coordinationv1.Lease, period time.Time) bool {
 	return lease.Spec.RenewTime != nil && lease.Spec.RenewTime.Truncate(renewEvery).Equal(period.Truncate(renewEvery))
 }
 
-func (h *Host) payRenewals(ctx context.Context, name string) error {
-	now := h.r.Clock.Now()
+func (h *Host) payRenewals(ctx context.Context, name string, now time.Time) error {
 	node, exists := h.nodes.Named(name)
-	if lease, ok := h.leases.Get(leaseOf(name)); !exists || !ok || renewedIn(lease, now) || !h.renewals.Owes(leaseOf(name)) {
+	if lease, ok := h.leases.Get(leaseOf(name)); !exists || !ok || renewedIn(lease, now) || lease.Spec.RenewTime != nil && lease.Spec.RenewTime.After(now) || !h.renewals.Owes(leaseOf(name)) {
 		return nil
 	}
 	return h.writeLease(ctx, node, now.Truncate(renewEvery))

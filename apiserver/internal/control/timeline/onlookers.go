@@ -22,6 +22,9 @@ import (
 	"github.com/miniplane/miniplane/store"
 )
 
+// mostReplayed is more heartbeats than a table's log holds, so a watch that has missed further ones has expired.
+const mostReplayed = 50_000
+
 // showAll has a call see every write that a skip would otherwise leave out, until done is called.
 func (t *Timeline) showAll(c *rest.Call) (done func()) {
 	scope, done := elide.Scope{Resource: c.GVR().GroupResource(), Key: c.Key()}, func() {}
@@ -33,6 +36,9 @@ func (t *Timeline) showAll(c *rest.Call) (done func()) {
 		t.ledger.Collect(c.Context(), elide.Scope{})
 	case c.Resource == "":
 	case c.Verb == "watch":
+		if from := c.Query.Get("resourceVersion"); from != "" && from != "0" && c.Query.Get("sendInitialEvents") != "true" {
+			t.ledger.Replay(c.Context(), scope, mostReplayed)
+		}
 		return t.ledger.Watch(c.Context(), scope)
 	case c.R.Method != http.MethodGet && (c.Group == registrationv1.GroupName || c.Group == apiregistrationv1.GroupName || scope.Resource == kinds.APIFaults.GroupResource()):
 		return t.ledger.Watch(c.Context(), elide.Scope{}) // it may make an onlooker, to whom the past is not to be shown
