@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/miniplane/miniplane/apiserver/internal/access/auth"
 	"github.com/miniplane/miniplane/apiserver/internal/access/hosts"
@@ -18,6 +19,7 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/rest/openapi"
 	"github.com/miniplane/miniplane/internal/protocol/controlapi"
 	"github.com/miniplane/miniplane/internal/protocol/version"
+	"github.com/miniplane/miniplane/store"
 )
 
 // addRoutes adds the paths that name no resource. Those that do are served from the catalog.
@@ -44,7 +46,7 @@ func (s *Server) addRoutes() {
 
 	s.get(controlapi.PathClock, s.timeline.ServeClock)
 	s.route(s.timeline.ServeSkip).Path(controlapi.PathSkip).Methods(http.MethodPost)
-	s.get(controlapi.PathTrace, trace.Tracer{Registry: s.objects, Catalog: s.catalog, Authorizer: s.authorizer}.Serve)
+	s.get(controlapi.PathTrace, s.timeline.Showing(store.Journaled, trace.Tracer{Registry: s.objects, Catalog: s.catalog, Authorizer: s.authorizer}.Serve))
 	answers := &hosts.Answers{Registry: s.objects, Authorize: s.authorizer.Authorize, Caches: s.loops.Caches}
 	s.get(controlapi.PathSharers, answers.ServeSharers)
 	s.route(answers.ServeDNS).Path(controlapi.PathDNS).Methods(http.MethodPost)
@@ -64,7 +66,7 @@ func (s *Server) addRoutes() {
 
 // addFolderRoutes adds those that only a node with a data folder can serve.
 func (s *Server) addFolderRoutes() {
-	s.get(controlapi.PathSnapshot, s.serveSnapshot)
+	s.get(controlapi.PathSnapshot, s.timeline.Showing(func(schema.GroupResource) bool { return true }, s.serveSnapshot))
 	s.get(controlapi.PathMembers, s.members.ServeMembers)
 	s.route(s.members.ServeRemove).PathPrefix(controlapi.PathMembers + "/").Methods(http.MethodDelete)
 	s.route(s.members.ServeToken).Path(controlapi.PathTokens).Methods(http.MethodPost)

@@ -46,6 +46,12 @@ type member struct {
 	serves bool
 }
 
+// A shift is a version of a pod that has begun (+1) or ceased (-1) to be one that serves.
+type shift struct {
+	*corev1.Pod
+	by int
+}
+
 func (b *board) placeOf(w view.Workload, name string) int {
 	at, _ := slices.BinarySearchFunc(b.membersOf[w], name, func(m member, name string) int { return strings.Compare(m.name, name) })
 	return at
@@ -114,8 +120,8 @@ func (b *board) hear(note func(*news)) {
 	note(&b.news)
 }
 
-// update returns the workloads and the budgets that may have changed, and the pods that have, as they were and are.
-func (b *board) update() (workloads sets.Set[view.Workload], budgets sets.Set[kube.Key], touched []*corev1.Pod) {
+// update returns the workloads and the budgets that may have changed, and how the pods that serve have.
+func (b *board) update() (workloads sets.Set[view.Workload], budgets sets.Set[kube.Key], shifts []shift) {
 	var heard news
 	b.hear(func(n *news) { heard, *n = *n, noNews() })
 	workloads = sets.New[view.Workload]()
@@ -136,15 +142,20 @@ func (b *board) update() (workloads sets.Set[view.Workload], budgets sets.Set[ku
 	for key := range heard.pods {
 		if w, known := b.places[key]; known {
 			at := b.placeOf(w, key.Name)
-			touched = append(touched, b.membersOf[w][at].Pod)
+			if was := b.membersOf[w][at]; was.serves {
+				shifts = append(shifts, shift{was.Pod, -1})
+			}
 			b.membersOf[w] = slices.Delete(b.membersOf[w], at, at+1)
 			delete(b.places, key)
 			workloads.Insert(w)
 		}
 		if pod, exists := b.Pods.Get(key); exists && !podstate.Terminal(pod) {
 			w := b.WorkloadOf(pod)
-			b.membersOf[w] = slices.Insert(b.membersOf[w], b.placeOf(w, key.Name), member{pod, pod.Name, b.Serving(pod)})
-			touched, b.places[key] = append(touched, pod), w
+			is := member{pod, pod.Name, b.Serving(pod)}
+			b.membersOf[w], b.places[key] = slices.Insert(b.membersOf[w], b.placeOf(w, key.Name), is), w
+			if is.serves {
+				shifts = append(shifts, shift{pod, +1})
+			}
 			workloads.Insert(w)
 		}
 	}
@@ -152,12 +163,12 @@ func (b *board) update() (workloads sets.Set[view.Workload], budgets sets.Set[ku
 		b.set(w, b.standingOf(w))
 	}
 	for role := range b.roles {
-		if slices.ContainsFunc(touched, func(pod *corev1.Pod) bool { return selects(role.Namespace, b.roles[role], pod) }) {
+		if slices.ContainsFunc(shifts, func(s shift) bool { return selects(role.Namespace, b.roles[role], s.Pod) }) {
 			b.set(role, b.standingOfRole(role.Namespace, b.roles[role]))
 			workloads.Insert(role)
 		}
 	}
-	return workloads, heard.budgets, touched
+	return workloads, heard.budgets, shifts
 }
 
 func selects(namespace string, selector labels.Selector, pod *corev1.Pod) bool {

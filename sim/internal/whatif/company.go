@@ -3,7 +3,6 @@ package whatif
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -23,6 +22,8 @@ type company struct {
 	*course
 	nodes     sets.Set[string]
 	followers map[*Question]*follower
+	// lost counts the pods of each workload that served on those nodes.
+	lost map[view.Workload]int
 	// unsure has the questions to ask again.
 	unsure []*Question
 }
@@ -67,6 +68,9 @@ func (co *company) look(ctx context.Context, m play.Moment) (enough bool, _ erro
 	if !co.follow(m) {
 		return false, nil
 	}
+	if co.lost == nil {
+		co.chargeLosses()
+	}
 	for w := range co.troubled {
 		co.doubt(w)
 	}
@@ -85,16 +89,27 @@ func (co *company) look(ctx context.Context, m play.Moment) (enough bool, _ erro
 	return len(co.followers) == 0, nil
 }
 
-// lost returns those of some pods that were on the company's nodes.
-func (co *company) lost(pods []*corev1.Pod) []*corev1.Pod {
-	return slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return !co.nodes.Has(pod.Spec.NodeName) })
+func (co *company) chargeLosses() {
+	co.lost = map[view.Workload]int{}
+	own := map[string]map[view.Workload]int{}
+	for q, f := range co.followers {
+		f.own = map[view.Workload]int{}
+		own[q.Name] = f.own
+	}
+	for w, before := range co.before {
+		for _, pod := range before.serving {
+			if counts, lost := own[pod.Spec.NodeName]; lost {
+				counts[w]++
+				co.lost[w]++
+			}
+		}
+	}
 }
 
 // doubt drops the questions whose losses may have met in a workload.
 func (co *company) doubt(w view.Workload) {
 	before, now := cmp.Or(co.before[w], &standing{}), co.standing(w)
-	lost := co.lost(before.serving)
-	survivors := len(before.serving) - len(lost)
+	survivors := len(before.serving) - co.lost[w]
 	for _, pod := range now.serving {
 		if _, had := slices.BinarySearchFunc(before.serving, pod, func(a, b *corev1.Pod) int { return cmp.Compare(a.Name, b.Name) }); had && !co.nodes.Has(pod.Spec.NodeName) {
 			survivors--
@@ -109,8 +124,8 @@ func (co *company) doubt(w view.Workload) {
 	if !stopped && !waiting {
 		return
 	}
-	for q := range co.followers {
-		if stopped || len(lost) == 0 || slices.ContainsFunc(lost, func(pod *corev1.Pod) bool { return pod.Spec.NodeName == q.Name }) {
+	for q, f := range co.followers {
+		if stopped || co.lost[w] == 0 || f.own[w] > 0 {
 			co.unsure = append(co.unsure, q)
 			delete(co.followers, q)
 		}
@@ -126,12 +141,12 @@ func (co *company) mayHeal(f *follower) bool {
 	group, grouped := co.Groups.Named(node.Labels[miniplanev1.LabelNodeGroup])
 	// The autoscaler removes dead nodes one after the other, and the node controller spares a zone that has many.
 	waits := grouped && group.Spec.Autoscaling != nil || !slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Effect == corev1.TaintEffectNoExecute })
-	return slices.ContainsFunc(slices.Collect(maps.Keys(co.troubled)), func(w view.Workload) bool {
+	return slices.ContainsFunc(f.concerned(), func(w view.Workload) bool {
 		before := co.before[w]
 		if before == nil || !before.replaced || w.Kind == view.DaemonSet || f.lacks(w) == 0 {
 			return false
 		}
 		// Some of its pods have come back and some have not, as under a quota.
-		return waits || len(co.standing(w).serving) > len(before.serving)-len(co.lost(before.serving))
+		return waits || len(co.standing(w).serving) > len(before.serving)-co.lost[w]
 	})
 }

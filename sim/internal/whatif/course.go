@@ -21,10 +21,11 @@ import (
 // A course compares each moment of a run with the one before its questions were put.
 type course struct {
 	*board
-	start  time.Duration
-	began  time.Time
-	before map[view.Workload]*standing
-	guards []*guard
+	start          time.Duration
+	began          time.Time
+	before         map[view.Workload]*standing
+	guards         []*guard
+	guardsByLabels map[string][]*guard
 	// troubled has the workloads that have fewer pods that serve than they had, or some that wait.
 	troubled sets.Set[view.Workload]
 	// lenient has the budgets that allowed an eviction to begin with.
@@ -39,7 +40,9 @@ type guard struct {
 	key      kube.Key
 	selector labels.Selector
 	workload view.Workload
-	had      []*corev1.Pod
+	// had counts them, and hadOn those on each node.
+	had   int
+	hadOn map[string]int
 	// needed is no more than it had, since a budget that was broken already is no question's doing.
 	needed int
 	// budget is nil once it has gone, and serving counts its pods now.
@@ -49,7 +52,7 @@ type guard struct {
 
 func newCourse(c *view.Cluster, start time.Duration) *course {
 	c.StopAt(start - time.Second)
-	return &course{board: newBoard(c), start: start}
+	return &course{board: newBoard(c), start: start, guardsByLabels: map[string][]*guard{}}
 }
 
 // follow takes in a moment, and reports whether the questions have been put by then.
@@ -60,7 +63,7 @@ func (c *course) follow(m play.Moment) bool {
 	if m.At < c.start {
 		return false
 	}
-	workloads, budgets, touched := c.update()
+	workloads, budgets, shifts := c.update()
 	for w := range workloads {
 		if now := c.standing(w); len(now.waiting) > 0 || c.before[w] != nil && len(now.serving) < len(c.before[w].serving) {
 			c.troubled.Insert(w)
@@ -69,19 +72,27 @@ func (c *course) follow(m play.Moment) bool {
 		}
 	}
 	for _, g := range c.guards {
-		if budgets.Has(g.key) || slices.ContainsFunc(touched, func(pod *corev1.Pod) bool { return selects(g.key.Namespace, g.selector, pod) }) {
-			c.count(g)
+		if budgets.Has(g.key) {
+			g.budget, _ = c.budgets.Get(g.key)
+		}
+	}
+	for _, s := range shifts {
+		for _, g := range c.guardsOf(s.Pod) {
+			g.serving += s.by
 		}
 	}
 	return true
 }
 
-func (c *course) count(g *guard) {
-	g.budget, _ = c.budgets.Get(g.key)
-	if g.budget != nil {
-		_, serving := c.guarded(g.budget)
-		g.serving = len(serving)
+// guardsOf returns those whose budgets select a pod.
+func (c *course) guardsOf(pod *corev1.Pod) []*guard {
+	key := pod.Namespace + " " + labels.Set(pod.Labels).String()
+	guards, known := c.guardsByLabels[key]
+	if !known {
+		guards = slices.DeleteFunc(slices.Clone(c.guards), func(g *guard) bool { return !selects(g.key.Namespace, g.selector, pod) })
+		c.guardsByLabels[key] = slices.Clone(guards)
 	}
+	return guards
 }
 
 func (c *course) begin() {
@@ -101,10 +112,14 @@ func (c *course) begin() {
 			c.lenient.Insert(budget.UID)
 		}
 		if pods, serving := c.guarded(budget); len(serving) > 0 {
-			c.guards = append(c.guards, &guard{
-				key: kube.KeyOf(budget), selector: c.Selector(budget.Spec.Selector), workload: c.WorkloadOf(pods[0]), had: serving,
+			g := &guard{
+				key: kube.KeyOf(budget), selector: c.Selector(budget.Spec.Selector), workload: c.WorkloadOf(pods[0]), had: len(serving), hadOn: map[string]int{},
 				needed: min(int(budget.Status.DesiredHealthy), len(serving)), budget: budget, serving: len(serving),
-			})
+			}
+			for _, pod := range serving {
+				g.hadOn[pod.Spec.NodeName]++
+			}
+			c.guards = append(c.guards, g)
 		}
 	}
 }

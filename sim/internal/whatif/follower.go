@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -24,6 +25,8 @@ type follower struct {
 	*tally
 	// company has the nodes that are lost together with the question's own, if any are.
 	company sets.Set[string]
+	// own is nil without a company. It counts the pods of each workload that served on the question's node.
+	own map[view.Workload]int
 
 	looked time.Duration
 	// open has the findings that hold at this moment, and judged the pods whose wait has been looked into.
@@ -59,22 +62,29 @@ func (f *follower) look(ctx context.Context, m play.Moment) (answered bool, err 
 	return true, f.end(ctx)
 }
 
-// serving returns how many of some pods serve, but for the loss of other nodes than the question's.
-func (f *follower) serving(had []*corev1.Pod, now int) int {
-	if f.company == nil || now >= len(had) {
-		return now
+// servingOf returns how many of a workload's pods serve, but for the loss of other nodes than the question's.
+func (f *follower) servingOf(w view.Workload) int {
+	serving := len(f.standing(w).serving)
+	if f.company == nil {
+		return serving
 	}
-	spared := 0
-	for _, pod := range had {
-		if pod.Spec.NodeName != f.question.Name {
-			spared++
-		}
-	}
-	return max(now, spared)
+	return max(serving, len(f.before[w].serving)-f.own[w])
 }
 
-func (f *follower) servingOf(w view.Workload) int {
-	return f.serving(f.before[w].serving, len(f.standing(w).serving))
+// servingUnder is the same for a budget.
+func (f *follower) servingUnder(g *guard) int {
+	if f.company == nil {
+		return g.serving
+	}
+	return max(g.serving, g.had-g.hadOn[f.question.Name])
+}
+
+// concerned returns the workloads that may be short for the question.
+func (f *follower) concerned() []view.Workload {
+	if f.company == nil {
+		return f.troubled.UnsortedList()
+	}
+	return slices.DeleteFunc(slices.Collect(maps.Keys(f.own)), func(w view.Workload) bool { return !f.troubled.Has(w) })
 }
 
 // lacks returns how many of the pods that served a workload has lost, and still wants.
@@ -91,7 +101,7 @@ func (f *follower) lacks(w view.Workload) int {
 }
 
 func (f *follower) followWorkloads() {
-	for w := range f.troubled {
+	for _, w := range f.concerned() {
 		if f.lacks(w) == 0 {
 			continue
 		}
@@ -118,7 +128,7 @@ func (f *follower) followBudgets() {
 			continue
 		}
 		// An autoscaler that adds pods raises what some budgets ask for, before those pods can serve.
-		if needed, serving := min(g.needed, int(g.budget.Status.DesiredHealthy)), f.serving(g.had, g.serving); serving < needed {
+		if needed, serving := min(g.needed, int(g.budget.Status.DesiredHealthy)), f.servingUnder(g); serving < needed {
 			f.open = append(f.open, f.belowBudget(g.workload, g.budget, needed, serving, Cause{
 				"it loses more pods at once than its budget has to spare", "run more replicas, " + spreadOver(f.question.Topic) + ", or loosen the budget",
 			}))
@@ -134,7 +144,7 @@ func (f *follower) followRoom(ctx context.Context) error {
 		return group.Status.Replicas < group.Spec.Replicas && !group.Spec.OutOfStock
 	})
 	cluster := sync.OnceValue(f.placement)
-	for w := range f.troubled {
+	for _, w := range f.concerned() {
 		s, key := f.standing(w), findingKey{workload: w, effect: NoRoom}
 		waiting := slices.DeleteFunc(slices.Clone(s.waiting), func(pod *corev1.Pod) bool { return !pod.CreationTimestamp.After(f.began) })
 		if len(waiting) == 0 {
@@ -192,10 +202,10 @@ func (f *follower) isShort(w view.Workload) bool {
 	return f.lacks(w) > 0 || f.company == nil && f.before[w] != nil && len(f.standing(w).waiting) > len(f.before[w].waiting)
 }
 
-func (f *follower) anyShort() bool { return slices.ContainsFunc(f.troubled.UnsortedList(), f.isShort) }
+func (f *follower) anyShort() bool { return slices.ContainsFunc(f.concerned(), f.isShort) }
 
 func (f *follower) short() (lines []string) {
-	for w := range f.troubled {
+	for _, w := range f.concerned() {
 		if f.isShort(w) {
 			lines = append(lines, fmt.Sprintf("%s has %d of %d pods", w, f.servingOf(w), max(f.standing(w).wanted, len(f.before[w].serving))))
 		}

@@ -15,7 +15,6 @@ import (
 	"github.com/miniplane/miniplane/apiserver/internal/kinds"
 	"github.com/miniplane/miniplane/apiserver/internal/registry"
 	"github.com/miniplane/miniplane/apiserver/internal/rest"
-	"github.com/miniplane/miniplane/internal/protocol/controlapi"
 	"github.com/miniplane/miniplane/internal/runtime/elide"
 	"github.com/miniplane/miniplane/internal/runtime/identity"
 	"github.com/miniplane/miniplane/internal/runtime/loopback"
@@ -30,11 +29,6 @@ func (t *Timeline) showAll(c *rest.Call) (done func()) {
 	scope, done := elide.Scope{Resource: c.GVR().GroupResource(), Key: c.Key()}, func() {}
 	switch {
 	case c.User.In(identity.Parts) && c.R.RemoteAddr == loopback.RemoteAddr:
-	case c.Path == controlapi.PathTrace:
-		return t.ledger.WatchAll(c.Context(), store.Journaled)
-	case c.Path == controlapi.PathSnapshot:
-		t.ledger.Collect(c.Context(), elide.Scope{})
-	case c.Resource == "":
 	case c.Verb == "watch":
 		if from := c.Query.Get("resourceVersion"); from != "" && from != "0" && c.Query.Get("sendInitialEvents") != "true" {
 			t.ledger.Replay(c.Context(), scope, mostReplayed)
@@ -46,6 +40,14 @@ func (t *Timeline) showAll(c *rest.Call) (done func()) {
 		t.ledger.Collect(c.Context(), scope)
 	}
 	return done
+}
+
+// Showing has a route that reads the store see every write of some resources, for as long as it is served.
+func (t *Timeline) Showing(resources func(schema.GroupResource) bool, handle rest.Handler) rest.Handler {
+	return func(c *rest.Call) error {
+		defer t.ledger.WatchAll(c.Context(), resources)()
+		return handle(c)
+	}
 }
 
 // Onlookers are those who see the parts' requests without making any: webhooks, policies and faults.
