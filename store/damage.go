@@ -112,7 +112,7 @@ func readProgress(path string) (p progress, err error) {
 	} else if err != nil {
 		return p, err
 	}
-	db, err := bbolt.Open(path, 0, &bbolt.Options{ReadOnly: true, Timeout: 2 * time.Second})
+	db, err := bbolt.Open(path, 0, &bbolt.Options{ReadOnly: true, MmapFlags: mapAtOnce, Timeout: 2 * time.Second})
 	if err != nil {
 		return p, err
 	}

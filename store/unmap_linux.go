@@ -49,3 +49,6 @@ func onlyMappingOf(path string) (from, to uintptr, ok bool) {
 	}
 	return from, to, ok && found == 1
 }
+
+// mapAtOnce is the flag of a mapping that is about to be read whole, which spares a fault for each page.
+const mapAtOnce = unix.MAP_POPULATE

@@ -3,3 +3,5 @@
 package store
 
 func (*footprint) unmapDatabase() {}
+
+const mapAtOnce = 0

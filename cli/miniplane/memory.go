@@ -7,6 +7,8 @@ import (
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
+
+	"github.com/miniplane/miniplane/plane/envtest/launch"
 )
 
 // Go lets the heap grow by as much as is live before it collects. A small cluster would then collect
@@ -56,7 +58,8 @@ func paceCollector(room func(heap) int64) {
 	runtime.AddCleanup(new([32]byte), func(struct{}) { paceCollector(room) }, struct{}{})
 }
 
-// releaseAtRest gives a small cluster's room back to the system when the cluster comes to rest.
+// releaseAtRest gives a small cluster's room back to the system when the cluster comes to rest, and the first
+// time also the pages of the program that only its start has used.
 func releaseAtRest(ctx context.Context) {
 	const period, trickle, worthwhile = 2 * time.Second, 1 << 20, 8 << 20
 	ticker := time.NewTicker(period)
@@ -71,6 +74,9 @@ func releaseAtRest(ctx context.Context) {
 		allocated := heapBytes("allocs")
 		if allocated-atTick < trickle && allocated-atRelease > worthwhile && heapBytes("live") <= smallHeap {
 			debug.FreeOSMemory()
+			if atRelease == 0 {
+				launch.ForgetStartUp()
+			}
 			atRelease = allocated
 		}
 		atTick = allocated
