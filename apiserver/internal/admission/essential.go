@@ -1,13 +1,13 @@
 package admission
 
 import (
+	"bytes"
 	"context"
 	"maps"
 	"strings"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/miniplane/miniplane/apiserver/internal/kinds"
@@ -53,12 +53,13 @@ func essential(a *registry.Admission) bool {
 func onlyMoved(node, old *corev1.Node) bool {
 	endpoint, _ := kubeletapi.EndpointOf(node)
 	oldEndpoint, _ := kubeletapi.EndpointOf(old)
-	rest := func(node *corev1.Node) *corev1.Node {
+	rest := func(node *corev1.Node) []byte {
 		rest := &corev1.Node{ObjectMeta: node.ObjectMeta, Spec: node.Spec}
 		rest.ManagedFields, rest.Annotations = nil, maps.Clone(node.Annotations)
 		delete(rest.Annotations, kubeletapi.AnnotationAddress)
 		delete(rest.Annotations, kubeletapi.AnnotationFingerprint)
-		return rest
+		encoded, _ := rest.Marshal() // a node always encodes
+		return encoded
 	}
-	return endpoint != oldEndpoint && equality.Semantic.DeepEqual(rest(node), rest(old))
+	return endpoint != oldEndpoint && bytes.Equal(rest(node), rest(old))
 }

@@ -54,8 +54,8 @@ func (a *Account) Owe(key kube.Key) bool {
 	watchers := l.watchers[Scope{}] + l.watchers[Scope{Resource: a.Resource}] + l.watchers[Scope{a.Resource, key}] +
 		l.watchers[Scope{a.Resource, kube.Key{Namespace: key.Namespace}}] + l.watchers[Scope{a.Resource, kube.Key{Name: key.Name}}]
 	// A debt that stands may go on between two skips.
-	if watchers > 0 || l.auditor == nil || l.skipEnd.IsZero() && !(a.owed.Has(key) && l.clock.Paused()) ||
-		!a.Resource.Empty() && l.auditor.Sees(a.Resource, a.Subresource) {
+	inTime := !l.skipEnd.IsZero() || a.owed.Has(key) && l.clock.Paused()
+	if watchers > 0 || l.auditor == nil || !inTime || !a.Resource.Empty() && l.auditor.Sees(a.Resource, a.Subresource) {
 		return false
 	}
 	a.owed.Insert(key)
