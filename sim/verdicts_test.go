@@ -216,6 +216,15 @@ func TestAPeakOfMemoryBetweenTwoChecksKills(t *testing.T) {
 		`{of: restarts, atLeast: 3, from: 50s}`))
 }
 
+func TestAPeakThatRequestsMakeBetweenTwoSamplesIsSeen(t *testing.T) {
+	const server = "{apiVersion: v1, kind: Pod, metadata: {name: web, labels: {app: web}}, spec: {containers: [{name: c, image: registry.k8s.io/hpa-example, resources: {requests: {cpu: 200m}}}]}}"
+	const service = "{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {selector: {app: web}, ports: [{port: 80}]}}"
+	const client = `{apiVersion: v1, kind: Pod, metadata: {name: client}, spec: {containers: [{name: c, image: busybox,
+		command: [sh, -c, "sleep 600; timeout 35 sh -c 'while sleep 0.05; do wget -qO- web; done'; sleep 9999"]}]}}`
+	spec := "  {duration: 1h, sampleEvery: 1h, steps: [{apply: [" + strings.ReplaceAll(server+","+service+","+client, "\n\t\t", " ") + "]}], expect: [{of: cpuUtilization, selector: app=web, atMost: 80}]}"
+	judged(t, sim.Options{Files: write(t, "s", spec)}, "FAIL…at 10m…cpuUtilization was")
+}
+
 func TestAnAutoscalerThatNeverWorkedIsNotWellTuned(t *testing.T) {
 	t.Parallel()
 	hpa := object("HorizontalPodAutoscaler", "shop", `scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: shpo}, maxReplicas: 6`)

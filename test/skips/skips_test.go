@@ -37,9 +37,10 @@ func metric(s stage.Stage, name string) (sum float64) {
 
 func shop(points string) string {
 	app := stage.App{Name: "shop", Container: "resources: {requests: {cpu: 200m}}"}
-	return app.As("Deployment") + app.Load(points) + stage.Object("autoscaling/v2", "HorizontalPodAutoscaler", "shop",
-		"spec: {maxReplicas: 10, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: shop}}")
+	return app.As("Deployment") + app.Load(points) + autoscaler
 }
+
+var autoscaler = stage.Object("autoscaling/v2", "HorizontalPodAutoscaler", "shop", "spec: {maxReplicas: 10, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: shop}}")
 
 const flat = "{at: 0s, cpu: 700m, memory: 50Mi}"
 
@@ -210,19 +211,42 @@ func TestARestingAutoscalerActsOnTheNextTickAndWaitsOutItsWindow(t *testing.T) {
 	s.Want("size for more usage", size(), "4")
 }
 
-func TestAnAutoscalersReadingIsCurrentWhereverALongSkipIsCutOff(t *testing.T) {
+func TestTheTraceKeepsEachReadingOfALongSkipInWhichFewChange(t *testing.T) {
 	s := stage.New(t)
-	s.Apply(shop("{at: 0s, cpu: 10m}, {at: 24h, cpu: 130m}, {at: 8760h, cpu: 131m}"))
+	s.Apply(shop("{at: 0s, cpu: 10m}, {at: 10m, cpu: 130m}"))
+	s.Skip(365 * day)
+	if got := strings.Count(s.Minictl("trace", "hpa/shop"), "currentMetrics"); got < 40 {
+		t.Errorf("it has %d of the 40 readings", got)
+	}
+}
+
+func TestReadingsThatAreTooManyForTheTraceAreOwedAndCurrentWhenRead(t *testing.T) {
+	const ticks = 20_000
+	s := stage.New(t)
+	// The reading grows by 1m on each tick, and is far below its target.
+	app := stage.App{Name: "shop", Container: "resources: {requests: {cpu: 1000}}"}
+	s.Apply(stage.Object("miniplane.dev/v1", "NodeGroup", "large", "spec: {replicas: 1, template: {capacity: {cpu: 2000}}}") + app.As("Deployment") +
+		app.Load("{at: 0s, cpu: 0}, {at: 1500000s, cpu: 100}") + autoscaler)
+	from := stage.Get(s, kube.HorizontalPodAutoscalers, "shop").ResourceVersion
 	ctx, cancel := context.WithCancel(t.Context())
-	defer s.Cluster.Cluster.Clock().AfterFunc(12*time.Hour+5*time.Second, cancel).Stop()
+	defer s.Cluster.Cluster.Clock().AfterFunc(ticks*15*time.Second+5*time.Second, cancel).Stop()
 	revision := metric(s, "miniplane_store_revision")
 	s.WantError(s.Cluster.Cluster.Skip(ctx, 365*day), "canceled")
 	s.Skip(0)
-	if writes := metric(s, "miniplane_store_revision") - revision; writes > 55 {
+	if writes := metric(s, "miniplane_store_revision") - revision; writes > ticks*0.9 {
 		t.Errorf("it took %v writes", writes)
 	}
 	reading := stage.Get(s, kube.HorizontalPodAutoscalers, "shop").Status.CurrentMetrics[0].Resource.Current.AverageValue
-	if got := reading.MilliValue(); got < 70 {
-		t.Errorf("after half a day it reads %dm", got)
-	}
+	s.Want("reading", reading, "20001m")
+	s.WantError(kube.For(s.Client, kube.HorizontalPodAutoscalers).Watch(t.Context(), "", metav1.ListOptions{ResourceVersion: from}, nil), "too old resource version")
+}
+
+func TestAWatchThatWouldMissRenewalsExpires(t *testing.T) {
+	s := stage.New(t)
+	from := lease(s).ResourceVersion
+	s.Skip(time.Minute)
+	began, latest := s.Now(), lease(s).ResourceVersion
+	s.Skip(time.Minute)
+	s.WantError(kube.For(s.Client, kube.Leases).Watch(t.Context(), "", metav1.ListOptions{ResourceVersion: from}, nil), "too old resource version")
+	wantRenewals(s, leases(s, latest), began)
 }

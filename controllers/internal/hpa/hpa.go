@@ -116,7 +116,7 @@ func (c *controller) reconcile(ctx context.Context, key kube.Key) (time.Duration
 		d.status.CurrentMetrics = r.metrics
 	}
 	c.evaluate(ctx, stored, d)
-	if err := c.report(ctx, stored, r, &d.status); err != nil {
+	if err := c.report(ctx, stored, r, d); err != nil {
 		d.warn("FailedUpdateStatus", err.Error())
 	}
 	for _, warning := range d.warnings {

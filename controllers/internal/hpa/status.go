@@ -16,7 +16,7 @@ import (
 )
 
 // A standing has the current metrics that an autoscaler's status is owed. A long skip leaves out the writes
-// that change nothing else, while nobody watches and the trace would not keep them.
+// that change nothing else, while nobody watches and they are too many for the trace to keep.
 type standing struct {
 	sync.Mutex
 	uid     types.UID
@@ -38,10 +38,13 @@ func (c *controller) standingOf(key kube.Key) *standing {
 }
 
 // report writes a decision's status, or owes it. The caller holds the standing's lock.
-func (c *controller) report(ctx context.Context, stored *autoscalingv2.HorizontalPodAutoscaler, r *standing, status *autoscalingv2.HorizontalPodAutoscalerStatus) error {
-	key, was := kube.KeyOf(stored), &stored.Status
-	if status.CurrentReplicas == was.CurrentReplicas && status.DesiredReplicas == was.DesiredReplicas && status.LastScaleTime.Equal(was.LastScaleTime) &&
-		slices.Equal(status.Conditions, was.Conditions) && c.Elide.Forgotten(c.autoscalers.Len(), c.settings.SyncPeriod) && c.statuses.Owe(key) {
+func (c *controller) report(ctx context.Context, stored *autoscalingv2.HorizontalPodAutoscaler, r *standing, d *decision) error {
+	key, was, status := kube.KeyOf(stored), &stored.Status, &d.status
+	onlyMetrics := status.CurrentReplicas == was.CurrentReplicas && status.DesiredReplicas == was.DesiredReplicas && status.LastScaleTime.Equal(was.LastScaleTime) &&
+		slices.Equal(status.Conditions, was.Conditions)
+	// A reading that is going to stay is written in its time. So is each while the skip has made few.
+	if onlyMetrics && !d.steadyUntil.After(d.now.Add(time.Second)) && (c.statuses.Owes(key) || !equality.Semantic.DeepEqual(status.CurrentMetrics, was.CurrentMetrics)) &&
+		c.Elide.Forgettable(c.autoscalers.Len(), c.settings.SyncPeriod) && c.statuses.Owe(key) {
 		r.uid, r.metrics = stored.UID, status.CurrentMetrics
 		return nil
 	}
@@ -55,7 +58,10 @@ func (c *controller) writeStatus(ctx context.Context, stored *autoscalingv2.Hori
 	}
 	changed := *stored
 	changed.Status = *status
-	_, err := c.autoscalers.UpdateStatus(ctx, &changed)
+	written, err := c.autoscalers.UpdateStatus(ctx, &changed)
+	if err == nil && c.statuses.Owes(kube.KeyOf(stored)) {
+		c.statuses.NoteGap(written)
+	}
 	return kube.IgnoreNotFound(err)
 }
 

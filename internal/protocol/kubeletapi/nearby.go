@@ -45,7 +45,11 @@ func (n *Nearby) At(e Endpoint) (Meter, bool) {
 // PodUsage is Meter.PodUsage of all the kubelets together.
 func (n *Nearby) PodUsage(key kube.Key, selector labels.Selector) (all Usage) {
 	for _, found := range n.meters.Range {
-		all.Pods = append(all.Pods, found.(Meter).PodUsage(key, selector).Pods...)
+		usage := found.(Meter).PodUsage(key, selector)
+		all.Pods = append(all.Pods, usage.Pods...)
+		if all.SteadyUntil.IsZero() || usage.SteadyUntil.Before(all.SteadyUntil) {
+			all.SteadyUntil = usage.SteadyUntil
+		}
 	}
 	return all
 }

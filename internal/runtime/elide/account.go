@@ -3,7 +3,9 @@ package elide
 import (
 	"context"
 	"slices"
+	"strconv"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -67,6 +69,14 @@ func (a *Account) Owes(key kube.Key) bool {
 	a.ledger.mu.Lock()
 	defer a.ledger.mu.Unlock()
 	return a.owed.Has(key)
+}
+
+// NoteGap tells of an object as it was written in the place of several versions.
+func (a *Account) NoteGap(written metav1.Object) {
+	revision, _ := strconv.ParseInt(written.GetResourceVersion(), 10, 64) // it is our own apiserver's
+	a.ledger.mu.Lock()
+	defer a.ledger.mu.Unlock()
+	a.ledger.gaps[a.Resource] = max(a.ledger.gaps[a.Resource], revision)
 }
 
 // Clear ends an object's debt, if it has one.

@@ -24,11 +24,13 @@ type Ledger struct {
 	stepping sync.RWMutex
 	resumed  atomic.Bool
 
-	mu        sync.Mutex
-	auditor   Auditor
-	accounts  []*Account
-	watchers  map[Scope]int
-	listeners map[schema.GroupResource][]*func(kube.Key)
+	mu          sync.Mutex
+	auditor     Auditor
+	accounts    []*Account
+	watchers    map[Scope]int
+	listeners   map[schema.GroupResource][]*func(kube.Key)
+	gaps        map[schema.GroupResource]int64
+	forgettable int64
 	// skipEnd is zero outside a skip.
 	skipEnd   time.Time
 	afterSkip *clock.Timer
@@ -50,7 +52,7 @@ type Scope struct {
 
 // New returns an empty ledger.
 func New(clusterClock *clock.Clock) *Ledger {
-	return &Ledger{clock: clusterClock, watchers: map[Scope]int{}, listeners: map[schema.GroupResource][]*func(kube.Key){}}
+	return &Ledger{clock: clusterClock, watchers: map[Scope]int{}, gaps: map[schema.GroupResource]int64{}, listeners: map[schema.GroupResource][]*func(kube.Key){}}
 }
 
 // Enable lets skips leave out what neither a client nor the auditor sees.
@@ -67,12 +69,25 @@ func (l *Ledger) Skipping() bool {
 	return l.auditor != nil && !l.skipEnd.IsZero()
 }
 
-// Forgotten reports whether a write that is made now will be past asking for at the end of the skip, given
-// that so many follow it in each period.
-func (l *Ledger) Forgotten(writes int, period time.Duration) bool {
+// Forgettable counts a write that is about to be made, and reports whether it is one that the trace would not keep
+// whole anyway: the skip has made more such than that holds, and as many are yet to come at so many in each period.
+func (l *Ledger) Forgettable(writes int, period time.Duration) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.auditor != nil && !l.skipEnd.IsZero() && int64(l.skipEnd.Sub(l.clock.Now())/period)*int64(writes) >= int64(l.auditor.Remembered())
+	if l.auditor == nil || l.skipEnd.IsZero() {
+		return false
+	}
+	l.forgettable++
+	kept := int64(l.auditor.Remembered())
+	return l.forgettable > kept && int64(l.skipEnd.Sub(l.clock.Now())/period)*int64(writes) >= kept
+}
+
+// Gap returns the last revision that has been written in the place of several of a resource's, or 0. A watch from
+// before it would miss some.
+func (l *Ledger) Gap(resource schema.GroupResource) int64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.gaps[resource]
 }
 
 // BeginSkip notes a skip, until finish is called. Debts outlast it, so that a next one that follows at once, or
@@ -81,7 +96,7 @@ func (l *Ledger) BeginSkip(end time.Time) (finish func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.afterSkip.Stop()
-	l.skipEnd = end
+	l.skipEnd, l.forgettable = end, 0
 	return func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
@@ -111,21 +126,19 @@ func (l *Ledger) Collect(ctx context.Context, scope Scope) {
 	l.collect(scope, func(d debt) bool { return d.Pay(ctx, d.key) != nil })
 }
 
-// Replay has each single write made that is owed of some objects, up to a number, for a watch that begins in the past.
-func (l *Ledger) Replay(ctx context.Context, scope Scope, most int64) {
+// Watch is Collect, and has each further write made in its time until release is called.
+func (l *Ledger) Watch(ctx context.Context, scope Scope) (release func()) {
+	return l.Replay(ctx, scope, 0)
+}
+
+// Replay is Watch for one that begins in the past: up to a number, each single write that is owed is made.
+func (l *Ledger) Replay(ctx context.Context, scope Scope, most int64) (release func()) {
+	l.countWatcher(scope, +1)
 	var made atomic.Int64
 	l.collect(scope, func(d debt) bool {
 		for paid, err := d.PayFirst != nil, error(nil); paid && err == nil && made.Add(1) <= most; {
 			paid, err = d.PayFirst(ctx, d.key)
 		}
-		return false
-	})
-}
-
-// Watch is Collect, and has each further write made in its time until release is called.
-func (l *Ledger) Watch(ctx context.Context, scope Scope) (release func()) {
-	l.countWatcher(scope, +1)
-	l.collect(scope, func(d debt) bool {
 		_ = d.Pay(ctx, d.key)
 		return true
 	})

@@ -46,12 +46,7 @@ func (h *Host) heartOf(node string) *heart {
 func leaseOf(node string) kube.Key { return kube.Key{Namespace: corev1.NamespaceNodeLease, Name: node} }
 
 func (h *Host) openAccounts() {
-	h.renewals = h.account(kube.Leases.GroupResource(), "", h.payRenewals, func(node string) time.Time {
-		if lease, ok := h.leases.Get(leaseOf(node)); ok && lease.Spec.RenewTime != nil {
-			return lease.Spec.RenewTime.Truncate(renewEvery).Add(renewEvery)
-		}
-		return behaviour.Forever
-	})
+	h.renewals = h.account(kube.Leases.GroupResource(), "", h.payRenewals, h.nextRenewal)
 	h.reports = h.account(kube.Nodes.GroupResource(), "status", h.payReports, func(name string) time.Time {
 		if node, ok := h.nodes.Named(name); ok {
 			return nextReport(node)
@@ -127,8 +122,11 @@ func (h *Host) report(ctx context.Context, node *corev1.Node, ip string) (again 
 	if !h.statusUpToDate(reported, ip, now) {
 		updated := *node
 		updated.Status = h.status(node, ip, now)
+		owed := reported != node
 		if reported, err = h.nodes.UpdateStatus(ctx, &updated); err != nil {
 			return 0, err
+		} else if owed {
+			h.reports.NoteGap(reported)
 		}
 		h.recordConditionEvents(&updated, node.Status.Conditions)
 	}
@@ -174,7 +172,10 @@ func (h *Host) payReports(ctx context.Context, name string, now time.Time) error
 	return retry.RetryOnConflict(retry.DefaultRetry, func() (err error) {
 		if node, ok := h.nodes.Named(name); ok {
 			if reported := h.withOwedReport(node, now); reported != node {
-				_, err = h.nodes.UpdateStatus(ctx, reported)
+				reported, err = h.nodes.UpdateStatus(ctx, reported)
+				if err == nil && now.Sub(nextReport(node)) >= reportEvery {
+					h.reports.NoteGap(reported)
+				}
 			}
 		}
 		if heart := h.heartOf(name); err == nil && now.After(heart.paid) {
@@ -189,7 +190,7 @@ func (h *Host) renew(ctx context.Context, node *corev1.Node) (owed bool, err err
 	key, now := leaseOf(node.Name), h.r.Clock.Now()
 	lease, exists := h.leases.Get(key)
 	sound := exists && len(lease.OwnerReferences) == 1 && lease.OwnerReferences[0].UID == node.UID && lease.Spec.RenewTime != nil
-	justDue := sound && now.Equal(lease.Spec.RenewTime.Truncate(renewEvery).Add(renewEvery))
+	justDue := sound && now.Equal(h.nextRenewal(node.Name))
 	switch {
 	case sound && (justDue || h.renewals.Owes(key)) && h.renewals.Owe(key):
 		return true, nil
@@ -198,25 +199,33 @@ func (h *Host) renew(ctx context.Context, node *corev1.Node) (owed bool, err err
 		return false, h.payRenewals(ctx, node.Name, now)
 	}
 	h.renewals.Clear(key)
-	if !sound || !renewedIn(lease, now) {
-		err = h.writeLease(ctx, node, now)
+	if !sound || !lease.Spec.RenewTime.Truncate(renewEvery).Equal(now.Truncate(renewEvery)) {
+		_, err = h.writeLease(ctx, node, now)
 	}
 	return err == nil && h.renewals.Owe(key), err
 }
 
-func renewedIn(lease *coordinationv1.Lease, period time.Time) bool {
-	return lease.Spec.RenewTime != nil && lease.Spec.RenewTime.Truncate(renewEvery).Equal(period.Truncate(renewEvery))
-}
-
 func (h *Host) payRenewals(ctx context.Context, name string, now time.Time) error {
 	node, exists := h.nodes.Named(name)
-	if lease, ok := h.leases.Get(leaseOf(name)); !exists || !ok || renewedIn(lease, now) || lease.Spec.RenewTime != nil && lease.Spec.RenewTime.After(now) || !h.renewals.Owes(leaseOf(name)) {
+	first := h.nextRenewal(name)
+	if !exists || first.After(now) || !h.renewals.Owes(leaseOf(name)) {
 		return nil
 	}
-	return h.writeLease(ctx, node, now.Truncate(renewEvery))
+	lease, err := h.writeLease(ctx, node, now.Truncate(renewEvery))
+	if err == nil && now.Sub(first) >= renewEvery {
+		h.renewals.NoteGap(lease)
+	}
+	return err
 }
 
-func (h *Host) writeLease(ctx context.Context, node *corev1.Node, at time.Time) (err error) {
+func (h *Host) nextRenewal(node string) time.Time {
+	if lease, ok := h.leases.Get(leaseOf(node)); ok && lease.Spec.RenewTime != nil {
+		return lease.Spec.RenewTime.Truncate(renewEvery).Add(renewEvery)
+	}
+	return behaviour.Forever
+}
+
+func (h *Host) writeLease(ctx context.Context, node *corev1.Node, at time.Time) (*coordinationv1.Lease, error) {
 	lease := coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: corev1.NamespaceNodeLease, Name: node.Name}}
 	cached, exists := h.leases.Get(kube.KeyOf(&lease))
 	if exists {
@@ -227,9 +236,7 @@ func (h *Host) writeLease(ctx context.Context, node *corev1.Node, at time.Time) 
 		HolderIdentity: &node.Name, LeaseDurationSeconds: new(int32(leaseSeconds)), RenewTime: new(metav1.NewMicroTime(at)),
 	}
 	if exists {
-		_, err = h.leases.Update(ctx, &lease)
-	} else {
-		_, err = h.leases.Create(ctx, &lease)
+		return h.leases.Update(ctx, &lease)
 	}
-	return err
+	return h.leases.Create(ctx, &lease)
 }

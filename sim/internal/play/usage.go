@@ -27,11 +27,13 @@ type usage struct {
 // A reading is the meter's, for all scopes.
 type reading struct {
 	*view.Cluster
-	pods map[kube.Key]*kubeletapi.PodUsage
+	pods  map[kube.Key]*kubeletapi.PodUsage
+	moves bool
 }
 
 func takeReading(c *view.Cluster) *reading {
-	r, all := &reading{c, map[kube.Key]*kubeletapi.PodUsage{}}, c.Meter(kube.Key{}, labels.Everything()).Pods
+	usage := c.Meter(kube.Key{}, labels.Everything())
+	r, all := &reading{c, map[kube.Key]*kubeletapi.PodUsage{}, !usage.SteadyUntil.After(c.Now())}, usage.Pods
 	for i, pod := range all {
 		r.pods[kube.Key{Namespace: pod.Namespace, Name: pod.Name}] = &all[i]
 	}

@@ -37,11 +37,12 @@ type watcher struct {
 
 	looked, nextSample, nextPoint, nextTick time.Duration
 	// demands has the CPU of each Load at the last look, and unselecting the selectors of those that have yet to select a pod.
-	demands     []float64
-	loadsMove   bool
-	unselecting map[kube.Key]string
-	selecting   sets.Set[types.UID]
-	unpriced    sets.Set[string]
+	demands []float64
+	// loadsMove says that time alone changes a demand, and usageMoves what pods use, which commands and requests change without news.
+	loadsMove, usageMoves bool
+	unselecting           map[kube.Key]string
+	selecting             sets.Set[types.UID]
+	unpriced              sets.Set[string]
 	// usedHours and requestedHours are in cores.
 	usedHours, requestedHours float64
 
@@ -122,7 +123,7 @@ func (w *watcher) look(m Moment) {
 const lookEvery = 10 * time.Second
 
 func (w *watcher) drifts() bool {
-	return w.loadsMove || slices.ContainsFunc(w.judges, func(j *judge) bool {
+	return w.loadsMove || w.usageMoves || slices.ContainsFunc(w.judges, func(j *judge) bool {
 		s := j.scope
 		return j.broken == nil && !j.Sometime && j.Of == scenario.Cost && s.pricePerHour > 0 ||
 			j.Sometime && !j.met && (j.Of == scenario.Cost || j.Of.IsTime() && (s.oldestPending != nil || s.atMax != ""))
@@ -154,8 +155,9 @@ func (w *watcher) measure(changed, sampled bool) {
 		}
 		w.unpriced.Insert(w.whole.unpriced...)
 	}
-	if moved := w.followLoads(); changed || moved || sampled {
+	if moved := w.followLoads(); changed || moved || sampled || w.usageMoves {
 		r := takeReading(w.Cluster)
+		w.usageMoves = r.moves
 		for _, s := range w.scopes {
 			s.meter(w.census, r, w.dump.Measured)
 		}

@@ -87,6 +87,11 @@ func (s *standing) foreign(w view.Workload) bool {
 	return !s.replaced && w.Kind != view.Pod && w.Kind != view.Static
 }
 
+// unmade returns how many of the pods that it wants do not exist.
+func (s *standing) unmade() int {
+	return max(s.wanted-len(s.serving)-len(slices.DeleteFunc(slices.Clone(s.idle), podstate.Terminating)), 0)
+}
+
 func newBoard(c *view.Cluster) *board {
 	b := &board{
 		Cluster: c, budgets: view.Follow(c, kube.PodDisruptionBudgets), services: kube.CacheOf(c.Caches, kube.Services), objects: placement.Cached(c.Caches),
@@ -268,9 +273,9 @@ func (b *board) budgetsOf(pod *corev1.Pod) []*policyv1.PodDisruptionBudget {
 	})
 }
 
-// placement returns the scheduler's picture of the cluster.
+// placement returns the scheduler's picture of the cluster, with a scenario's seed.
 func (b *board) placement() *placement.Cluster {
-	cluster := placement.NewCluster(b.objects, placement.Options{})
+	cluster := placement.NewCluster(b.objects, placement.Options{Seed: 1})
 	cluster.Fill(b.Nodes.List(), b.Pods.List())
 	return cluster
 }

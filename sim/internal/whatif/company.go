@@ -16,13 +16,13 @@ import (
 
 // A company is the questions about some nodes, put together to one copy of a large cluster. Each is charged only
 // with the pods of its own node. That is its own answer as long as the losses don't meet: as long as every new
-// pod finds room at once, and no pod elsewhere stops. A question for which they may have is asked again, in a
+// pod is made and finds room at once, and no pod elsewhere stops. A question for which they may have is asked again, in a
 // smaller company and in the end alone.
 type company struct {
 	*course
 	nodes     sets.Set[string]
 	followers map[*Question]*follower
-	// lost counts the pods of each workload that served on those nodes.
+	// lost counts the pods of each workload that served on those nodes, and has each that had any there.
 	lost map[view.Workload]int
 	// unsure has the questions to ask again.
 	unsure []*Question
@@ -97,13 +97,28 @@ func (co *company) chargeLosses() {
 		own[q.Name] = f.own
 	}
 	for w, before := range co.before {
-		for _, pod := range before.serving {
-			if counts, lost := own[pod.Spec.NodeName]; lost {
-				counts[w]++
-				co.lost[w]++
+		for serves, pods := range [...][]*corev1.Pod{before.idle, before.serving} {
+			for _, pod := range pods {
+				if counts, lost := own[pod.Spec.NodeName]; lost {
+					counts[w] += serves
+					co.lost[w] += serves
+				}
 			}
 		}
 	}
+	// A budget over several workloads is whole again only when the slowest is, which may be another node's.
+	for _, g := range co.guards {
+		for q := range co.followers {
+			if g.mixed && g.had-g.hadOn[q.Name] < g.needed {
+				co.drop(q)
+			}
+		}
+	}
+}
+
+func (co *company) drop(q *Question) {
+	co.unsure = append(co.unsure, q)
+	delete(co.followers, q)
 }
 
 // doubt drops the questions whose losses may have met in a workload.
@@ -121,13 +136,15 @@ func (co *company) doubt(w view.Workload) {
 	}
 	stopped := survivors > scaledDown
 	waiting := slices.ContainsFunc(now.waiting, func(pod *corev1.Pod) bool { return pod.CreationTimestamp.After(co.began) })
-	if !stopped && !waiting {
+	// A new pod that is refused may be so by a quota, which the others' losses free too.
+	refused := before.replaced && w.Kind != view.StatefulSet && w.Kind != view.DaemonSet && now.unmade() > before.unmade()
+	if !stopped && !waiting && !refused {
 		return
 	}
+	_, hit := co.lost[w]
 	for q, f := range co.followers {
-		if stopped || co.lost[w] == 0 || f.own[w] > 0 {
-			co.unsure = append(co.unsure, q)
-			delete(co.followers, q)
+		if _, own := f.own[w]; stopped || !hit || own {
+			co.drop(q)
 		}
 	}
 }
@@ -140,13 +157,15 @@ func (co *company) mayHeal(f *follower) bool {
 	}
 	group, grouped := co.Groups.Named(node.Labels[miniplanev1.LabelNodeGroup])
 	// The autoscaler removes dead nodes one after the other, and the node controller spares a zone that has many.
-	waits := grouped && group.Spec.Autoscaling != nil || !slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Effect == corev1.TaintEffectNoExecute })
+	waits := grouped && group.Spec.Autoscaling != nil || !slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool {
+		return t.Key == corev1.TaintNodeUnreachable && t.Effect == corev1.TaintEffectNoExecute
+	})
 	return slices.ContainsFunc(f.concerned(), func(w view.Workload) bool {
 		before := co.before[w]
 		if before == nil || !before.replaced || w.Kind == view.DaemonSet || f.lacks(w) == 0 {
 			return false
 		}
-		// Some of its pods have come back and some have not, as under a quota.
-		return waits || len(co.standing(w).serving) > len(before.serving)-co.lost[w]
+		// A new pod's command may wait for what another node has lost. Or some pods have come back, and some have not.
+		return waits || f.options.networked && w.Kind != view.StatefulSet || len(co.standing(w).serving) > len(before.serving)-co.lost[w]
 	})
 }

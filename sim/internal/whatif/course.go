@@ -26,7 +26,7 @@ type course struct {
 	before         map[view.Workload]*standing
 	guards         []*guard
 	guardsByLabels map[string][]*guard
-	// troubled has the workloads that have fewer pods that serve than they had, or some that wait.
+	// troubled has the workloads that have fewer pods that serve than they had, or some that wait or are not made.
 	troubled sets.Set[view.Workload]
 	// lenient has the budgets that allowed an eviction to begin with.
 	lenient sets.Set[types.UID]
@@ -43,6 +43,8 @@ type guard struct {
 	// had counts them, and hadOn those on each node.
 	had   int
 	hadOn map[string]int
+	// mixed says that they are of several workloads.
+	mixed bool
 	// needed is no more than it had, since a budget that was broken already is no question's doing.
 	needed int
 	// budget is nil once it has gone, and serving counts its pods now.
@@ -65,7 +67,7 @@ func (c *course) follow(m play.Moment) bool {
 	}
 	workloads, budgets, shifts := c.update()
 	for w := range workloads {
-		if now := c.standing(w); len(now.waiting) > 0 || c.before[w] != nil && len(now.serving) < len(c.before[w].serving) {
+		if now := c.standing(w); len(now.waiting) > 0 || now.unmade() > 0 || c.before[w] != nil && len(now.serving) < len(c.before[w].serving) {
 			c.troubled.Insert(w)
 		} else {
 			c.troubled.Delete(w)
@@ -118,6 +120,7 @@ func (c *course) begin() {
 			}
 			for _, pod := range serving {
 				g.hadOn[pod.Spec.NodeName]++
+				g.mixed = g.mixed || c.WorkloadOf(pod) != g.workload
 			}
 			c.guards = append(c.guards, g)
 		}

@@ -25,7 +25,8 @@ type follower struct {
 	*tally
 	// company has the nodes that are lost together with the question's own, if any are.
 	company sets.Set[string]
-	// own is nil without a company. It counts the pods of each workload that served on the question's node.
+	// own is nil without a company. It counts the pods of each workload that served on the question's node, and
+	// has each that had any there.
 	own map[view.Workload]int
 
 	looked time.Duration

@@ -65,8 +65,10 @@ func (s *survey) plan() {
 	drain := &Question{Topic: drained, When: "all nodes are drained in turn", patience: drainPatience + longer, span: untilItEnds}
 	s.questions = slices.DeleteFunc(append(append(s.questions, ofNodes...), drain), func(q *Question) bool { return !slices.Contains(s.options.Ask, q.Topic) })
 	s.report.Nodes, s.report.Zones, s.company = len(nodes), len(zones), 1
-	if len(ofNodes) > fewQuestions && !s.options.OneByOne {
-		s.company = companySize(s.placement(), nodes)
+	if len(ofNodes) > fewQuestions && !s.options.OneByOne && slices.Contains(s.options.Ask, nodeLost) {
+		cluster := s.placement()
+		s.company = companySize(cluster, nodes)
+		s.markLoners(cluster, ofNodes)
 	}
 }
 

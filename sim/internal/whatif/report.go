@@ -64,8 +64,9 @@ type Question struct {
 	// span is the longest that it is followed, and patience how long a drain waits for a pod.
 	span, patience time.Duration
 	findings       []*Finding
-	// zone is that of its node.
-	zone string
+	// zone is that of its node, and alone says that no other node may be lost with that.
+	zone  string
+	alone bool
 }
 
 // Effect is what happens to a workload.

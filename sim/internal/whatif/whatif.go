@@ -1,6 +1,6 @@
 // Package whatif asks a cluster the standard questions: what the loss of each zone and of each node would do,
-// and a rolling drain of all. Each question is a scenario on a fresh copy of the cluster, so that doing the same
-// by hand gives the same answer. docs/your-cluster.md says what counts as a finding.
+// and a rolling drain of all. Each is a scenario on a fresh copy of the cluster, which many nodes may share in a
+// company, and doing the same by hand gives the same answer. docs/your-cluster.md says what counts as a finding.
 package whatif
 
 import (
@@ -81,7 +81,7 @@ func (o *Options) askAll(ctx context.Context, questions []*Question, size int) e
 		var companies [][]*Question
 		var ofNodes []*Question
 		for _, q := range slices.Backward(questions) { // the drain comes last, and takes longest
-			if q.Topic == nodeLost {
+			if q.Topic == nodeLost && !q.alone {
 				ofNodes = append(ofNodes, q)
 			} else {
 				companies = append(companies, []*Question{q})

@@ -1,10 +1,13 @@
 package timeline
 
 import (
+	"fmt"
 	"net/http"
 	"slices"
+	"strconv"
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/admission/plugin/webhook/predicates/rules"
@@ -25,21 +28,34 @@ import (
 const mostReplayed = 50_000
 
 // showAll has a call see every write that a skip would otherwise leave out, until done is called.
-func (t *Timeline) showAll(c *rest.Call) (done func()) {
+func (t *Timeline) showAll(c *rest.Call) (done func(), err error) {
 	scope, done := elide.Scope{Resource: c.GVR().GroupResource(), Key: c.Key()}, func() {}
 	switch {
 	case c.User.In(identity.Parts) && c.R.RemoteAddr == loopback.RemoteAddr:
 	case c.Verb == "watch":
-		if from := c.Query.Get("resourceVersion"); from != "" && from != "0" && c.Query.Get("sendInitialEvents") != "true" {
-			t.ledger.Replay(c.Context(), scope, mostReplayed)
-		}
-		return t.ledger.Watch(c.Context(), scope)
+		return t.showToWatch(c, scope)
 	case c.R.Method != http.MethodGet && (c.Group == registrationv1.GroupName || c.Group == apiregistrationv1.GroupName || scope.Resource == kinds.APIFaults.GroupResource()):
-		return t.ledger.Watch(c.Context(), elide.Scope{}) // it may make an onlooker, to whom the past is not to be shown
+		done = t.ledger.Watch(c.Context(), elide.Scope{}) // it may make an onlooker, to whom the past is not to be shown
 	case c.Verb != "create":
 		t.ledger.Collect(c.Context(), scope)
 	}
-	return done
+	return done, nil
+}
+
+// showToWatch has a watch that would miss a write expire, as one does whose history has been compacted.
+func (t *Timeline) showToWatch(c *rest.Call, scope elide.Scope) (done func(), err error) {
+	from, _ := strconv.ParseInt(c.Query.Get("resourceVersion"), 10, 64) // anything else is for the watch to judge
+	if from <= 0 || c.Query.Get("sendInitialEvents") == "true" {
+		return t.ledger.Watch(c.Context(), scope), nil
+	}
+	done = func() {}
+	if from >= t.ledger.Gap(scope.Resource) {
+		done = t.ledger.Replay(c.Context(), scope, mostReplayed)
+	}
+	if gap := t.ledger.Gap(scope.Resource); from < gap {
+		err = apierrors.NewResourceExpired(fmt.Sprintf("too old resource version: %d (%d)", from, gap))
+	}
+	return done, err
 }
 
 // Showing has a route that reads the store see every write of some resources, for as long as it is served.
