@@ -87,7 +87,12 @@ func CheckWhole(document []byte) error {
 	}
 	var node yaml.Node
 	decoder := yaml.NewDecoder(bytes.NewReader(document))
-	if decoder.Decode(&node) == nil && !errors.Is(decoder.Decode(&node), io.EOF) {
+	if err := decoder.Decode(&node); errors.Is(err, io.EOF) {
+		return nil
+	} else if err != nil {
+		return err // the parser of the objects may stop short of it
+	}
+	if !errors.Is(decoder.Decode(&node), io.EOF) {
 		return errors.New("more follows its first value: put a line of three dashes between them")
 	}
 	return nil

@@ -50,3 +50,10 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestWhatFollowsAnIndentedSeparatorIsNotLost(t *testing.T) {
+	const object = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}\n"
+	if objects, err := Parse([]byte(object + " ---\n" + object)); err == nil {
+		t.Errorf("it was taken for %d objects", len(objects))
+	}
+}

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/miniplane/miniplane/test/internal/stage"
@@ -46,6 +47,8 @@ func (m member) String() string {
 		m.owner, m.node, map[bool]int{false: 1}[ready == "True"], m.labels, cmp.Or(m.kind, "ReplicaSet"), m.requests, m.spec, ready, ready == "True")
 }
 
+func members(all ...member) string { return strings.Join(stage.Each(all, member.String), "") }
+
 func TestACompanyHidesNoHarmAndMakesNoneUp(t *testing.T) {
 	big, onBig, dedicated := "pool: big", "nodeSelector: {pool: big}", "taints: [{key: own, effect: NoExecute}]"
 	db := member{kind: "StatefulSet", owner: "db", node: "n04", labels: "part: shop"}
@@ -66,17 +69,17 @@ func TestACompanyHidesNoHarmAndMakesNoneUp(t *testing.T) {
 		return fmt.Sprintf("{weight: %d, preference: {matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [%s]}]}}", weight, node)
 	}
 	for name, tc := range map[string]struct{ dump, want string }{
-		"the replacement of an unready pod has no room": {racks(rack{name: "n00", labels: big}, rack{name: "n04", labels: big}) + fmt.Sprint(
+		"the replacement of an unready pod has no room": {racks(rack{name: "n00", labels: big}, rack{name: "n04", labels: big}) + members(
 			member{owner: "app", node: "n00", spec: onBig, requests: "cpu: 6", ready: "False"}, member{owner: "app", node: "n04", spec: onBig, requests: "cpu: 6"},
 			member{owner: "web", node: "n00"}), "app noRoom"},
-		"another loss frees an exceeded quota": {racks() + fmt.Sprint(member{owner: "app", node: "n00"}, db, member{owner: "other", node: "n01"}) +
+		"another loss frees an exceeded quota": {racks() + members(member{owner: "app", node: "n00"}, db, member{owner: "other", node: "n01"}) +
 			stage.Object("v1", "ResourceQuota", "q", "spec: {hard: {pods: 2}}"), "app down for good"},
 		"the emptiest node refuses the pod": {racks(rack{name: "n04", labels: "kubernetes.io/os: windows", size: "cpu: 64, memory: 256Gi"}) +
 			member{owner: "app", node: "n00", spec: "os: {name: linux}", requests: "cpu: 2, memory: 4Gi"}.String(), "app down for good"},
 		"the pod overfills the node that takes it": {racks() +
 			stage.App{Name: "hog", Simulate: "memory=14Gi ready-after=30s", Container: "resources: {requests: {memory: 1Gi}}", PodSpec: prefers(on("n00", 100) + ", " + on("n04", 50))}.As("Deployment") +
 			stage.App{Name: "victim", Simulate: "memory=22Gi", PodSpec: prefers(on("n04", 100))}.As("Deployment"), "victim down"},
-		"a budget is over a workload that heals and one that does not": {racks() + fmt.Sprint(member{owner: "app", node: "n00", labels: "part: shop"}, db) +
+		"a budget is over a workload that heals and one that does not": {racks() + members(member{owner: "app", node: "n00", labels: "part: shop"}, db) +
 			stage.Object("policy/v1", "PodDisruptionBudget", "shop", "spec: {minAvailable: 2, selector: {matchLabels: {part: shop}}}"), "app belowBudget"},
 		"most of a small zone is in the company": {racks(smallZone...) + tenants, ""},
 	} {
