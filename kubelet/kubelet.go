@@ -81,7 +81,7 @@ func Register(r *runner.Runner, o Options, nearby *kubeletapi.Nearby) error {
 		return err
 	})
 	r.Serve(port.Serve)
-	var withdraw func()
+	withdraw := func() {} // a start may end before it gets there
 	r.OnStart(func(context.Context) error {
 		withdraw = nearby.Add(h.Endpoint, manager)
 		return nil

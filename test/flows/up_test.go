@@ -134,6 +134,7 @@ func TestTheClockNeverGoesBackAcrossARestartOrAnInterruptedSkip(t *testing.T) {
 	now := func() time.Time {
 		return testkit.Must(kube.JSON[controlapi.Clock](t.Context(), api.Client, kube.Request{Path: controlapi.PathClock}))(t).Now
 	}
+	api.Minictl("create", "cronjob", "busy", "--image=a", "--schedule=* * * * *") // or the skip would be over at once
 	began := now()
 	skip := api.Command(filepath.Join(testkit.Bin(t), "minictl"), "--kubeconfig", api.Kubeconfig(), "time", "skip", "1000d")
 	progress := testkit.Must(skip.StderrPipe())(t)
