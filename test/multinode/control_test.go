@@ -93,14 +93,20 @@ func TestAControlNodeWhoseLogEndIsZeroedIsToldTheRemedy(t *testing.T) {
 	for range 30 {
 		testkit.Check(t, write(third.API, time.Minute))
 	}
-	third.Kill()
-	path := testkit.Must(filepath.Glob(filepath.Join(third.Dir, "etcd/member/wal/*.wal")))(t)[0]
-	log := testkit.Must(os.ReadFile(path))(t)
-	const sector = 512
-	clear(log[len(bytes.TrimRight(log, "\x00"))/sector*sector-8*sector:])
-	testkit.Check(t, os.WriteFile(path, log, 0o600))
-
-	third.Start()
+	// A leader that is elected meanwhile, as on a busy machine, has no record of what the node had, and sends it all again.
+	for attempt := 0; attempt == 0 || strings.Contains(third.Printed(), "is ready"); attempt++ {
+		if attempt == 3 {
+			t.Fatal("it starts as if it had lost nothing")
+		}
+		third.Kill()
+		path := testkit.Must(filepath.Glob(filepath.Join(third.Dir, "etcd/member/wal/*.wal")))(t)[0]
+		log := testkit.Must(os.ReadFile(path))(t)
+		const sector = 512
+		clear(log[len(bytes.TrimRight(log, "\x00"))/sector*sector-8*sector:])
+		testkit.Check(t, os.WriteFile(path, log, 0o600))
+		third.Start()
+		third.Process.Await("\n")
+	}
 	if code, printed := third.Exit(), strings.TrimSpace(third.Printed()); code != 1 || strings.Contains(printed, "\n") {
 		t.Errorf("it ends with %d, and prints:\n%s", code, printed)
 	}
