@@ -40,6 +40,9 @@ func (r *Record) Damage() error {
 	return fmt.Errorf("the stored %s %q is %w (%s): %s", r.table.resource, r.Name, ErrDamaged, how, remedy)
 }
 
+// Untried reports whether Verify would have to decode the record.
+func (r *Record) Untried() bool { return r.state.Load() == untried }
+
 // Verify is Damage, but first has decode try a record that nobody has read yet.
 func (r *Record) Verify(decode func() error) error {
 	if r.state.Load() == untried {

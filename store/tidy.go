@@ -7,7 +7,6 @@ import (
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"go.etcd.io/etcd/server/v3/embed"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/rafthttp"
 )
 
@@ -23,7 +22,8 @@ func (m *Member) lacksSpace() bool {
 }
 
 func (m *Member) upkeep() (short bool) {
-	purgeLog(m.options.Dir, embed.DefaultMaxWALs)
+	// A start reads every file. The one before the last snapshot's is for when that snapshot's mark is lost.
+	purgeLog(m.options.Dir, 3)
 	return m.lacksSpace()
 }
 

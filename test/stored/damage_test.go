@@ -52,6 +52,23 @@ func flip(_, value []byte) { value[len(value)/2] ^= 8 }
 // garble leaves an object that can't be decoded, under a checksum that matches.
 func garble(key, value []byte) {
 	copy(value[3:], bytes.Repeat([]byte{0xff}, 16))
+	seal(key, value)
+}
+
+// garbleSpec is garble for a pod whose metadata stays whole.
+func garbleSpec(key, value []byte) {
+	const policy = "ClusterFirst"
+	value[bytes.Index(value, []byte(policy))-2] |= 7 // its field gets a type that there is none of
+	seal(key, value)
+}
+
+// rename leaves an object that decodes, and calls itself by another name.
+func rename(key, value []byte) {
+	value[bytes.Index(value, []byte(filepath.Base(string(key))))]++
+	seal(key, value)
+}
+
+func seal(key, value []byte) {
 	body := value[:len(value)-6]
 	binary.LittleEndian.PutUint32(value[len(value)-4:], crc32.ChecksumIEEE(slices.Concat(key, body)))
 }
@@ -156,6 +173,26 @@ func TestADamagedObjectStallsAndDestroysNothingElse(t *testing.T) {
 			if files, _ := filepath.Glob(filepath.Join(options.DataDir, "volumes/*/*/file")); len(files) != 1 {
 				t.Errorf("the volume's file is at %v", files)
 			}
+		})
+	}
+}
+
+func TestAPodThatIsDamagedUnderItsChecksumReachesNoPart(t *testing.T) {
+	for name, change := range map[string]func(key, value []byte){"spec": garbleSpec, "name": rename} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			var log stage.ErrorLog
+			options := cluster.Options{DataDir: t.TempDir(), Logger: log.Logger()}
+			s := stage.Start(t, options)
+			s.Apply(stage.App{Name: "web", Spec: "replicas: 3"}.As("Deployment"))
+			s.Skip(11 * time.Minute)
+			s.Cluster.Cluster.Stop()
+			key := alter(t, options.DataDir, "core/pods/default/web-", change)
+
+			s = stage.Start(t, options)
+			s.Skip(time.Minute)
+			log.Want(t, filepath.Base(key), "can't be decoded")
+			s.Want("ready pods", stage.Count(testkit.List(s, kube.Pods, "default", ""), stage.Ready), "3")
 		})
 	}
 }

@@ -1,7 +1,6 @@
 package admission
 
 import (
-	"bytes"
 	"context"
 	"maps"
 	"strings"
@@ -15,6 +14,7 @@ import (
 	"github.com/miniplane/miniplane/internal/model/clusterdns"
 	"github.com/miniplane/miniplane/internal/protocol/kubeletapi"
 	"github.com/miniplane/miniplane/internal/runtime/identity"
+	"github.com/miniplane/miniplane/internal/runtime/wire"
 )
 
 // unlessEssential keeps a step that users configure, such as their webhooks, away from the writes
@@ -53,13 +53,12 @@ func essential(a *registry.Admission) bool {
 func onlyMoved(node, old *corev1.Node) bool {
 	endpoint, _ := kubeletapi.EndpointOf(node)
 	oldEndpoint, _ := kubeletapi.EndpointOf(old)
-	rest := func(node *corev1.Node) []byte {
+	rest := func(node *corev1.Node) *corev1.Node {
 		rest := &corev1.Node{ObjectMeta: node.ObjectMeta, Spec: node.Spec}
 		rest.ManagedFields, rest.Annotations = nil, maps.Clone(node.Annotations)
 		delete(rest.Annotations, kubeletapi.AnnotationAddress)
 		delete(rest.Annotations, kubeletapi.AnnotationFingerprint)
-		encoded, _ := rest.Marshal() // a node always encodes
-		return encoded
+		return rest
 	}
-	return endpoint != oldEndpoint && bytes.Equal(rest(node), rest(old))
+	return endpoint != oldEndpoint && wire.Equal(rest(node), rest(old))
 }

@@ -75,6 +75,9 @@ func objectMeta(o resource.Object) *metav1.ObjectMeta {
 
 // equalObjects reports whether two objects of one kind would be stored alike.
 func equalObjects(a, b resource.Object) bool {
+	if message, ok := a.(wire.Message); ok {
+		return wire.Equal(message, b.(wire.Message))
+	}
 	first, errFirst := Marshal(a)
 	second, errSecond := Marshal(b)
 	return errFirst == nil && errSecond == nil && bytes.Equal(first, second)
@@ -82,12 +85,8 @@ func equalObjects(a, b resource.Object) bool {
 
 // equalMetadata reports whether two objects of a Go type of their own have the same metadata.
 func equalMetadata(a, b resource.Object) bool {
-	if _, typed := a.(metav1.ObjectMetaAccessor); !typed {
-		return false
-	}
-	first, errFirst := objectMeta(a).Marshal()
-	second, errSecond := objectMeta(b).Marshal()
-	return errFirst == nil && errSecond == nil && bytes.Equal(first, second)
+	_, typed := a.(metav1.ObjectMetaAccessor)
+	return typed && wire.Equal(objectMeta(a), objectMeta(b))
 }
 
 // Marshal returns the bytes of an object that is in its stored form, and has no resourceVersion.

@@ -30,6 +30,17 @@ func Verify(res *resource.Resource, record *store.Record) error {
 	})
 }
 
+// VerifyMetadata is Verify for a reader that decodes a built-in kind itself, and so finds any other fault.
+func VerifyMetadata(res *resource.Resource, record *store.Record) error {
+	if record.Untried() {
+		var o metav1.PartialObjectMetadata
+		if o.Unmarshal(record.Object) == nil && checkMetadata(&o, record) == nil {
+			return nil
+		}
+	}
+	return Verify(res, record)
+}
+
 // unmarshal returns a record's object as it is stored, or a store.ErrDamaged.
 func unmarshal(stored *resource.Resource, record *store.Record) (resource.Object, error) {
 	err := record.Damage()

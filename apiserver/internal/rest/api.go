@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/http"
 	"slices"
+	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -34,6 +35,8 @@ type API struct {
 	AlwaysPages bool
 
 	owners fieldManagers
+	// podsSent says that a cache of the parts has been sent all pods.
+	podsSent atomic.Bool
 }
 
 // Serve answers a call that has been authorized.

@@ -11,6 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
+	"github.com/miniplane/miniplane/internal/runtime/wire"
 )
 
 // updateStatusOwners is manager.Update for the usual write to a built-in kind's status: one by a manager that
@@ -30,7 +31,7 @@ func updateStatusOwners(manager *managedfields.FieldManager, o, old resource.Obj
 			others = append(others, entry)
 		}
 	}
-	if !known || !bytes.Equal(ownableMetadata(o), ownableMetadata(old)) {
+	if !known || !wire.Equal(ownableMetadata(o), ownableMetadata(old)) {
 		return false
 	}
 	live, requested := statusAlone(old), statusAlone(o)
@@ -48,12 +49,11 @@ func updateStatusOwners(manager *managedfields.FieldManager, o, old resource.Obj
 	return true
 }
 
-// ownableMetadata returns an object's metadata in a form to compare.
-func ownableMetadata(o resource.Object) []byte {
+// ownableMetadata returns an object's metadata without what nobody can own.
+func ownableMetadata(o resource.Object) *metav1.ObjectMeta {
 	metadata := *o.(metav1.ObjectMetaAccessor).GetObjectMeta().(*metav1.ObjectMeta)
 	metadata.ManagedFields, metadata.ResourceVersion = nil, ""
-	data, _ := metadata.Marshal() // it can't fail
-	return data
+	return &metadata
 }
 
 // statusAlone returns an object that has only the kind and the status of o, or nil if o has more than a spec beside those.

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
@@ -88,9 +89,14 @@ func (a *API) watch(c *Call, res *resource.Resource) error {
 func (w *watcher) run(ctx context.Context, options *metav1.ListOptions, initial []*store.Record) {
 	w.stall = time.AfterFunc(stallTimeout, func() { _ = w.stream.SetWriteDeadline(time.Unix(1, 0)) })
 	w.stall.Stop()
+	verify := registry.Verify
+	// Decoding each pod twice would be much of a restart. A cache that can't decode one asks again, and is then spared it.
+	if w.resource.GroupResource() == corev1.Resource("pods") && w.User.Name == identity.Caches && !w.metadataOnly() && !w.api.podsSent.Swap(true) {
+		verify = registry.VerifyMetadata
+	}
 	var err error
 	for i := 0; i < len(initial) && err == nil; i++ {
-		if registry.Verify(w.resource, initial[i]) == nil {
+		if verify(w.resource, initial[i]) == nil {
 			err = w.send(watch.Added, item{record: initial[i]})
 		}
 	}

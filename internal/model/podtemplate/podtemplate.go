@@ -2,7 +2,6 @@
 package podtemplate
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -11,6 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/miniplane/miniplane/internal/runtime/wire"
 )
 
 // HashLabel has the hash of a StatefulSet's revision. That of a DaemonSet's is in the label that its pods have.
@@ -55,7 +56,5 @@ func EqualButForHash(a, b corev1.PodTemplateSpec) bool {
 		delete(templates[i].Labels, appsv1.DefaultDeploymentUniqueLabelKey)
 	}
 	// As a rule they are the same byte for byte, which is ten times as quick to find.
-	first, _ := templates[0].Marshal()
-	second, _ := templates[1].Marshal()
-	return bytes.Equal(first, second) || equality.Semantic.DeepEqual(&templates[0], &templates[1])
+	return wire.Equal(&templates[0], &templates[1]) || equality.Semantic.DeepEqual(&templates[0], &templates[1])
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -18,6 +19,7 @@ import (
 	"github.com/miniplane/miniplane/internal/runtime/clock"
 	"github.com/miniplane/miniplane/internal/runtime/elide"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
+	"github.com/miniplane/miniplane/internal/runtime/wire"
 )
 
 // A node renews its Lease on each tick, and reports an unchanged status on the first tick at which that is
@@ -33,6 +35,8 @@ type heart struct {
 	sync.Mutex
 	// paid is the time up to which its reports are known to be stored.
 	paid time.Time
+	// lease is the one that it last asked to have stored.
+	lease atomic.Pointer[coordinationv1.Lease]
 }
 
 func (h *Host) heartOf(node string) *heart {
@@ -55,7 +59,7 @@ func (h *Host) openAccounts() {
 	})
 	// Someone else's change is put right on the next tick.
 	h.leases.OnChange(func(old, lease *coordinationv1.Lease) {
-		if old != nil && h.renewals.Owes(kube.KeyOf(old)) && (lease == nil || !h.paying(old.Name)) {
+		if old != nil && h.renewals.Owes(kube.KeyOf(old)) && (lease == nil || !h.isAsWritten(lease)) {
 			h.renewals.Clear(kube.KeyOf(old))
 			h.queue.AddAfter(kube.Key{Name: old.Name}, h.r.UntilTick(renewEvery, 0))
 		}
@@ -85,14 +89,10 @@ func (h *Host) account(resource schema.GroupResource, subresource string, pay fu
 	})
 }
 
-// paying reports whether the host is at work on a node's heartbeats.
-func (h *Host) paying(node string) bool {
-	heart := h.heartOf(node)
-	free := heart.TryLock()
-	if free {
-		heart.Unlock()
-	}
-	return !free
+// isAsWritten reports whether a node's Lease has the spec and the owners that the host last gave it.
+func (h *Host) isAsWritten(lease *coordinationv1.Lease) bool {
+	own := h.heartOf(lease.Name).lease.Load()
+	return own != nil && wire.Equal(&own.Spec, &lease.Spec) && slices.Equal(own.OwnerReferences, lease.OwnerReferences)
 }
 
 // beat makes or owes a living node's heartbeats, and returns the time until the next that it must make.
@@ -235,6 +235,7 @@ func (h *Host) writeLease(ctx context.Context, node *corev1.Node, at time.Time) 
 	lease.Spec = coordinationv1.LeaseSpec{
 		HolderIdentity: &node.Name, LeaseDurationSeconds: new(int32(leaseSeconds)), RenewTime: new(metav1.NewMicroTime(at)),
 	}
+	h.heartOf(node.Name).lease.Store(&lease)
 	if exists {
 		return h.leases.Update(ctx, &lease)
 	}

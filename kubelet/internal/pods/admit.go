@@ -9,6 +9,7 @@ import (
 	"k8s.io/component-helpers/node/util/sysctl"
 
 	"github.com/miniplane/miniplane/internal/model/placement"
+	"github.com/miniplane/miniplane/internal/model/podstate"
 )
 
 // safeSysctls are those that every kubelet allows.
@@ -47,14 +48,7 @@ func (s Sysctls) refusal(pod *corev1.Pod, node *corev1.Node) (reason, message st
 			}
 		}
 	}
-	system := node.Labels[corev1.LabelOSStable]
-	if label, ok := pod.Labels[corev1.LabelOSStable]; ok && label != system {
-		return "PodOSSelectorNodeLabelDoesNotMatch", "Failed to admit pod as the `kubernetes.io/os` label doesn't match node label"
-	}
-	if pod.Spec.OS != nil && string(pod.Spec.OS.Name) != system {
-		return "PodOSNotSupported", "Failed to admit pod as the OS field doesn't match node OS"
-	}
-	return "", ""
+	return podstate.OtherSystem(pod, node.Labels[corev1.LabelOSStable])
 }
 
 // misfit says which of the scheduler's rules, that a kubelet checks again, a pod breaks first.

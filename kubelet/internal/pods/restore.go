@@ -3,7 +3,11 @@ package pods
 import (
 	"context"
 	"errors"
+	"runtime"
+	"slices"
+	"sync"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/miniplane/miniplane/internal/runtime/kube"
@@ -18,20 +22,17 @@ func (m *Manager) restore(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	stale := sets.New(withFiles...)
-	for _, node := range m.host.Nodes() {
-		for _, pod := range m.pods.By(kube.PodsByNode, node.Name) {
-			if pod.Status.StartTime == nil {
-				continue
+	nodes := m.host.Nodes()
+	var restoring sync.WaitGroup
+	for share := range slices.Chunk(nodes, len(nodes)/runtime.GOMAXPROCS(0)+1) {
+		restoring.Go(func() {
+			for _, node := range share {
+				m.restoreNode(ctx, node)
 			}
-			// The pod's reconcile meets the same panic, reports it and backs off.
-			_ = panics.Catch(func() error {
-				m.addWorker(ctx, pod, node)
-				return nil
-			})
-			stale.Delete(pod.UID)
-		}
+		})
 	}
+	restoring.Wait()
+	stale := sets.New(withFiles...)
 	if len(stale) > 0 {
 		for _, pod := range m.pods.List() {
 			stale.Delete(pod.UID) // it may be of another host that shares the folder
@@ -41,4 +42,16 @@ func (m *Manager) restore(ctx context.Context) error {
 		err = errors.Join(err, m.folders.Remove(storage.OfPod(uid)))
 	}
 	return err
+}
+
+func (m *Manager) restoreNode(ctx context.Context, node *corev1.Node) {
+	for _, pod := range m.pods.By(kube.PodsByNode, node.Name) {
+		if pod.Status.StartTime != nil {
+			// The pod's reconcile meets the same panic, reports it and backs off.
+			_ = panics.Catch(func() error {
+				m.addWorker(ctx, pod, node)
+				return nil
+			})
+		}
+	}
 }

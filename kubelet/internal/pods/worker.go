@@ -1,7 +1,6 @@
 package pods
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"slices"
@@ -20,6 +19,7 @@ import (
 	"github.com/miniplane/miniplane/internal/runtime/clock"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/internal/runtime/runner"
+	"github.com/miniplane/miniplane/internal/runtime/wire"
 	"github.com/miniplane/miniplane/kubelet/internal/containers"
 	"github.com/miniplane/miniplane/kubelet/internal/host"
 	"github.com/miniplane/miniplane/kubelet/internal/lifecycle"
@@ -167,7 +167,7 @@ func (m *Manager) syncPod(ctx context.Context, w *podWorker, pod *corev1.Pod, no
 	updated.Status = result.Status
 	if behaviour.Dumped(pod) && sameCourse(pod, &updated) {
 		updated.Status = pod.Status
-	} else if !sameStatus(&pod.Status, &updated.Status) {
+	} else if !wire.Equal(&pod.Status, &updated.Status) {
 		_, err = m.pods.UpdateStatus(ctx, &updated)
 	}
 	about := runner.Reference(kube.Pods, pod)
@@ -186,16 +186,6 @@ func (m *Manager) syncPod(ctx context.Context, w *podWorker, pod *corev1.Pod, no
 		again = clock.Sooner(again, left)
 	}
 	return &updated, again, cmp.Or(err, requests.err)
-}
-
-// sameStatus compares two statuses as the API stores them, to the second.
-func sameStatus(a, b *corev1.PodStatus) bool {
-	if a.Phase != b.Phase || a.Size() != b.Size() {
-		return false
-	}
-	first, _ := a.Marshal()
-	second, _ := b.Marshal()
-	return bytes.Equal(first, second)
 }
 
 // sameCourse reports whether nothing has happened to a pod between two statuses. A pod from a dump then keeps

@@ -109,5 +109,6 @@ func (r *rehearsal) harms(name string, pods []*corev1.Pod) bool {
 
 // needsOtherSystem reports whether a kubelet refuses a pod because that needs another system than its own.
 func needsOtherSystem(pod *corev1.Pod, own string) bool {
-	return cmp.Or(pod.Labels[corev1.LabelOSStable], own) != own || pod.Spec.OS != nil && string(pod.Spec.OS.Name) != own
+	reason, _ := podstate.OtherSystem(pod, own)
+	return reason != ""
 }
