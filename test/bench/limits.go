@@ -37,7 +37,7 @@ func largest(ctx context.Context, b *bench) error {
 			return err
 		}
 		b.record(largestRate, float64(deployments*replicas)/took.Seconds())
-		_, _, err = t.storedEvents(ctx)
+		_, _, err = t.storedEvents(ctx, deployments*replicas)
 		if err = errors.Join(err, t.recordMemory(largestMemory, "VmHWM"), t.checkNodesStayedReady(ctx)); err != nil {
 			return err
 		}

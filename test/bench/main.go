@@ -15,6 +15,9 @@ import (
 	"time"
 )
 
+// A side does not repeat a trial that has taken it this long.
+const longRun = 2 * time.Minute
+
 // settings are the command's flags.
 type settings struct {
 	miniplane, upstream string
@@ -33,7 +36,7 @@ func main() {
 	chart := flag.String("chart", "", "write the ratios to this SVG file")
 	flag.StringVar(&s.miniplane, "miniplane", "bin/miniplane", "the program to measure")
 	flag.StringVar(&s.before, "before", "", "folder with the last release's miniplane, and its source in .source")
-	flag.IntVar(&s.runs, "runs", 3, "runs of each trial; the median counts")
+	flag.IntVar(&s.runs, "runs", 3, "runs of each trial, unless one takes two minutes; the median counts")
 	flag.DurationVar(&s.churn, "churn", 30*time.Minute, "length of the churn trial")
 	flag.StringVar(&s.profiles, "profiles", "", "folder to write our CPU and heap profiles of the rollouts to")
 	flag.Parse()
@@ -85,19 +88,19 @@ func run(ctx context.Context, s settings, trialList, sideList, chart string) err
 		if !slices.Contains(only, t.name) || t.name == "churn" && s.churn == 0 {
 			continue
 		}
-		for round := range s.runs {
-			if round > 0 && t.once {
-				break
-			}
-			for _, side := range t.sides {
-				if !slices.Contains(sides, string(side)) {
-					continue
-				}
-				b := &bench{settings: s, side: side, results: all}
-				if err := t.run(ctx, b); err != nil {
+		left := slices.DeleteFunc(slices.Clone(t.sides), func(side side) bool { return !slices.Contains(sides, string(side)) })
+		for range s.runs {
+			var quick []side
+			for _, side := range left {
+				began := time.Now()
+				if err := t.run(ctx, &bench{settings: s, side: side, results: all}); err != nil {
 					return fmt.Errorf("%s on %s: %w", t.name, side, err)
 				}
+				if time.Since(began) < longRun {
+					quick = append(quick, side)
+				}
 			}
+			left = quick
 		}
 	}
 	all.print(os.Stdout, s)

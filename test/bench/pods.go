@@ -141,9 +141,9 @@ func (t *target) checkPods(ctx context.Context, want int, apart bool) ([]*corev1
 	return pods, nil
 }
 
-// storedEvents waits until no Event has been added for a second, and returns how many there are and,
-// to a tenth of a second, since when.
-func (t *target) storedEvents(ctx context.Context) (count int64, since time.Time, err error) {
+// storedEvents waits until so many pods have their Events and none has been added for a second, and returns how
+// many there are and, to a tenth of a second, since when.
+func (t *target) storedEvents(ctx context.Context, pods int) (count int64, since time.Time, err error) {
 	err = poll(ctx, time.Second/10, func() (bool, error) {
 		page, err := kube.JSON[metav1.PartialObjectMetadataList](ctx, t.client, kube.Request{
 			Path: kube.Events.Path(kube.Key{Namespace: namespace}), Query: url.Values{"limit": {"1"}},
@@ -155,7 +155,8 @@ func (t *target) storedEvents(ctx context.Context) (count int64, since time.Time
 		if count != before {
 			since = time.Now()
 		}
-		return time.Since(since) >= time.Second, err
+		// Upstream may drop some.
+		return time.Since(since) >= time.Second && (count >= 4*int64(pods) || t.side == upstream), err
 	})
 	if err != nil || t.side != ours {
 		return count, since, err

@@ -120,7 +120,7 @@ func figure(value float64) string {
 }
 
 func (r results) print(w io.Writer, s settings) {
-	fmt.Fprintf(w, "\nThe median of %d run(s) on %d cores, at 1/%d of the sizes named.\n\n", s.runs, runtime.NumCPU(), s.scale)
+	fmt.Fprintf(w, "\nThe median of up to %d run(s) on %d cores, at 1/%d of the sizes named.\n\n", s.runs, runtime.NumCPU(), s.scale)
 	fmt.Fprintln(w, "| Measure | Unit | miniplane | Upstream | Times better | Before | Times better |\n|---|---|--:|--:|--:|--:|--:|")
 	for _, of := range rows {
 		own, measured := r.median(of)

@@ -35,7 +35,7 @@ func scripts(ctx context.Context, b *bench) error {
 			if _, err := t.rollOutThese(ctx, wanted); err != nil {
 				return err
 			}
-			if _, _, err := t.storedEvents(ctx); err != nil {
+			if _, _, err := t.storedEvents(ctx, deployments*replicas); err != nil {
 				return err
 			}
 			after, err := t.memory("VmHWM")

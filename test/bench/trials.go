@@ -21,8 +21,6 @@ type trial struct {
 	name  string
 	sides []side
 	run   func(context.Context, *bench) error
-	// once is for a trial that is long, and is about a limit rather than a speed.
-	once bool
 }
 
 var trials = []trial{
@@ -35,12 +33,12 @@ var trials = []trial{
 	{name: "day", sides: []side{ours, released}, run: day},
 	{name: "quiet", sides: []side{ours, released}, run: quiet},
 	{name: "shop-day", sides: []side{ours, released}, run: shopDay},
-	{name: "fleet", sides: []side{ours, released}, run: fleet, once: true},
-	{name: "whatif", sides: []side{ours}, run: whatif, once: true},
+	{name: "fleet", sides: []side{ours, released}, run: fleet},
+	{name: "whatif", sides: []side{ours}, run: whatif},
 	{name: "largest", sides: []side{ours, released}, run: largest},
 	{name: "definitions", sides: []side{ours, released}, run: definitions},
 	{name: "bulky", sides: []side{ours, released}, run: bulky},
-	{name: "churn", sides: []side{ours}, run: churn, once: true},
+	{name: "churn", sides: []side{ours}, run: churn},
 }
 
 // small is all that is measured on three nodes.
@@ -159,7 +157,7 @@ func rollout(ctx context.Context, b *bench) error {
 		}
 		b.record(rolloutTime, took.Seconds())
 		b.record(podRate, float64(deployments*replicas)/took.Seconds())
-		events, stored, err := t.storedEvents(ctx)
+		events, stored, err := t.storedEvents(ctx, deployments*replicas)
 		if err = errors.Join(err, t.recordMemory(rolloutMemory, "VmHWM")); err != nil {
 			return err
 		}
