@@ -57,14 +57,33 @@ func Manifest(t testing.TB, name string) string {
 // UPSTREAM_CONTROLLER_FLAGS=--controllers=statefulset.
 func StartUpstream(t testing.TB, env []string, parts ...string) *API {
 	t.Helper()
-	script, dir := FromEnv(t, "MINIPLANE_UPSTREAM", "a script that starts and stops upstream Kubernetes"), t.TempDir()
-	t.Cleanup(func() { Check(t, exec.Command(script, "stop", dir).Run()) })
-	start := exec.Command(script, append([]string{"start", dir}, parts...)...)
-	start.Env = append(os.Environ(), env...)
-	if output, err := start.CombinedOutput(); err != nil {
-		t.Fatalf("starting upstream: %v\n%s", err, output)
+	script := FromEnv(t, "MINIPLANE_UPSTREAM", "a script that starts and stops upstream Kubernetes")
+	for attempt := 1; ; attempt++ {
+		dir := t.TempDir()
+		t.Cleanup(func() { Check(t, exec.Command(script, "stop", dir).Run()) })
+		start := exec.Command(script, append([]string{"start", dir}, parts...)...)
+		start.Env = append(os.Environ(), env...)
+		output, err := start.CombinedOutput()
+		if err == nil {
+			return Connect(t, filepath.Join(dir, "kubeconfig"))
+		}
+		// The script picks its ports before its programs bind them, so another test may take one in between.
+		logs := endsOfLogs(t, dir)
+		if attempt == 3 || !strings.Contains(logs, "address already in use") {
+			t.Fatalf("starting upstream: %v\n%s%s", err, output, logs)
+		}
 	}
-	return Connect(t, filepath.Join(dir, "kubeconfig"))
+}
+
+// endsOfLogs returns the end of each log in a folder, which goes with the test.
+func endsOfLogs(t testing.TB, dir string) string {
+	t.Helper()
+	var ends strings.Builder
+	for _, file := range Must(filepath.Glob(filepath.Join(dir, "*.log")))(t) {
+		log := Must(os.ReadFile(file))(t)
+		fmt.Fprintf(&ends, "--- the end of %s\n%s", filepath.Base(file), log[max(0, len(log)-4096):])
+	}
+	return ends.String()
 }
 
 // Connect returns the access that a kubeconfig gives.
