@@ -24,7 +24,7 @@ type trial struct {
 }
 
 var trials = []trial{
-	{name: "small", sides: []side{ours, upstream}, run: small},
+	{name: "small", sides: []side{ours, released, upstream}, run: small},
 	{name: "embedded", sides: []side{ours, upstream}, run: embedded},
 	{name: "envtest", sides: []side{ours, upstream}, run: folder},
 	{name: "rollout", sides: []side{ours, released, processes, upstream}, run: rollout},
