@@ -51,7 +51,9 @@ type autoscaler struct {
 	// scanning keeps Cleanup from overlapping a scan.
 	scanning  sync.Mutex
 	histories map[string]*history
-	prepared  map[*corev1.Pod]*placement.Pod
+	// roster is nil while no group autoscales.
+	roster   *roster
+	unfollow func()
 	shrinking
 	// lastRefusal holds the message of the last Event that said why nothing is done for a pod or node.
 	lastRefusal map[types.UID]string
@@ -101,6 +103,7 @@ func Register(r *runner.Runner, o Options, provider cloud.CloudProvider) error {
 		<-ctx.Done()
 		a.scanning.Lock()
 		defer a.scanning.Unlock()
+		a.dropRoster()
 		if err := a.provider.Cleanup(); err != nil {
 			r.Log.Warn("the cloud provider could not clean up", "error", err)
 		}
@@ -124,6 +127,7 @@ func (a *autoscaler) scan(ctx context.Context) (time.Duration, error) {
 	}
 	if len(a.provider.NodeGroups()) == 0 && !a.polls && len(a.histories)+len(a.unneeded)+len(a.removals) == 0 {
 		a.asleep.Store(false) // only a NodeGroup can give it work
+		a.dropRoster()
 		more, err := a.syncTaints(ctx)
 		if more {
 			return a.untilScan(), err
@@ -153,17 +157,21 @@ func (a *autoscaler) scan(ctx context.Context) (time.Duration, error) {
 }
 
 func (a *autoscaler) read() inputs {
-	in := inputs{now: a.r.Clock.Now(), objects: a.objects, nodes: a.nodes.List(), daemonSets: a.daemonSets.List(), replicasOf: a.workloads.replicasOf}
-	prepared := make(map[*corev1.Pod]*placement.Pod, len(a.prepared))
-	for _, pod := range a.pods.List() {
-		prepared[pod] = a.prepared[pod]
-		if prepared[pod] == nil {
-			prepared[pod] = placement.NewPod(pod)
-		}
-		in.pods = append(in.pods, prepared[pod])
+	if a.roster == nil {
+		a.roster = newRoster(&a.settings, a.objects)
+		a.unfollow = a.pods.OnChange(a.roster.note)
 	}
-	a.prepared = prepared
-	return in
+	a.roster.refresh(func(node string) []*corev1.Pod { return a.pods.By(kube.PodsByNode, node) })
+	return inputs{
+		now: a.r.Clock.Now(), objects: a.objects, nodes: a.nodes.List(), roster: a.roster, daemonSets: a.daemonSets.List(), replicasOf: a.workloads.replicasOf,
+	}
+}
+
+func (a *autoscaler) dropRoster() {
+	if a.roster != nil {
+		a.unfollow()
+		a.roster = nil
+	}
 }
 
 // rescale grows a group if one needs to, and looks for nodes to remove.

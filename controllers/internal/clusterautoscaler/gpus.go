@@ -34,9 +34,11 @@ func gpusIn(list corev1.ResourceList) (corev1.ResourceName, int64) {
 
 // awaitsGPUs reports whether a node's label promises GPUs that its driver has yet to offer.
 func awaitsGPUs(node *corev1.Node) bool {
-	_, labelled := gpuType(node)
+	if _, labelled := gpuType(node); !labelled {
+		return false
+	}
 	_, count := gpusIn(node.Status.Allocatable)
-	return labelled && count == 0 && node.Labels[gkeDRALabel] != "true"
+	return count == 0 && node.Labels[gkeDRALabel] != "true"
 }
 
 func hasGPUs(node *corev1.Node) bool {

@@ -11,7 +11,6 @@ import (
 
 	"github.com/miniplane/miniplane/api/cloud"
 	"github.com/miniplane/miniplane/internal/model/placement"
-	"github.com/miniplane/miniplane/internal/model/podstate"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 )
 
@@ -44,7 +43,7 @@ type inputs struct {
 	now        time.Time
 	objects    placement.Objects
 	nodes      []*corev1.Node
-	pods       []*placement.Pod
+	roster     *roster
 	daemonSets []*appsv1.DaemonSet
 	// replicasOf finds a workload by its kind, and says how many pods it wants if it has a number.
 	replicasOf func(kind string, key kube.Key) (replicas *int32, exists bool)
@@ -74,8 +73,8 @@ type snapshot struct {
 // newSnapshot sorts nodes into the provider's groups, and keeps the histories in step with those.
 func newSnapshot(o *settings, in inputs, provider cloud.CloudProvider, histories map[string]*history) *snapshot {
 	s := &snapshot{
-		settings: o, inputs: in, cluster: placement.NewCluster(in.objects, placement.Options{}), totals: o.limitsWith(provider.Limits()),
-		readiness: map[string]readiness{}, groupOf: map[string]*group{}, lastRefusal: map[types.UID]string{},
+		settings: o, inputs: in, cluster: in.roster.cluster, totals: o.limitsWith(provider.Limits()),
+		readiness: make(map[string]readiness, len(in.nodes)), groupOf: make(map[string]*group, len(in.nodes)), lastRefusal: map[types.UID]string{},
 	}
 	byID := map[string]*group{}
 	for _, g := range provider.NodeGroups() {
@@ -96,8 +95,9 @@ func newSnapshot(o *settings, in inputs, provider cloud.CloudProvider, histories
 			s.addNode(node, byID[of.ID()])
 		}
 	}
-	for _, p := range in.pods {
-		s.addPod(p)
+	s.cluster.Reset(s.nodes, in.roster.bound)
+	for _, p := range in.roster.unbound {
+		s.addUnbound(p)
 	}
 	for _, g := range s.groups {
 		s.takeSample(g)
@@ -119,7 +119,6 @@ func (s *snapshot) before(moment time.Time) bool {
 func (s *snapshot) addNode(node *corev1.Node, g *group) {
 	state := s.readinessOf(node)
 	s.nodes = append(s.nodes, node)
-	s.cluster.SetNode(node)
 	s.readiness[node.Name] = state
 	s.counts[state]++
 	s.totals.add(node, 1)
@@ -130,15 +129,12 @@ func (s *snapshot) addNode(node *corev1.Node, g *group) {
 	}
 }
 
-func (s *snapshot) addPod(p *placement.Pod) {
+func (s *snapshot) addUnbound(p *placement.Pod) {
 	const youngest = 2 * time.Second
 	unschedulable := func(c corev1.PodCondition) bool {
 		return c.Type == corev1.PodScheduled && c.Reason == corev1.PodReasonUnschedulable
 	}
 	switch {
-	case podstate.Terminal(p.Pod) || int(p.Priority) < s.ExpendablePodsPriorityCutoff:
-	case p.Spec.NodeName != "":
-		s.cluster.Add(p, p.Spec.NodeName)
 	case s.cluster.Node(p.Status.NominatedNodeName) != nil:
 		s.cluster.Add(p, p.Status.NominatedNodeName)
 	case p.DeletionTimestamp != nil || isDaemon(p.Pod) || !slices.ContainsFunc(p.Status.Conditions, unschedulable):

@@ -159,9 +159,13 @@ func (w *world) snapshot() *snapshot {
 	in := inputs{now: w.now, objects: w, nodes: w.nodes, daemonSets: w.daemonSets, replicasOf: func(kind string, key kube.Key) (*int32, bool) {
 		return map[string]*int32{"ReplicaSet": new(int32(2))}[kind], key.Name != "lost"
 	}}
+	in.roster = newRoster(&w.settings, w)
 	for _, pod := range w.pods {
-		in.pods = append(in.pods, placement.NewPod(pod))
+		in.roster.note(nil, pod)
 	}
+	in.roster.refresh(func(node string) []*corev1.Pod {
+		return slices.DeleteFunc(slices.Clone(w.pods), func(pod *corev1.Pod) bool { return pod.Spec.NodeName != node })
+	})
 	return newSnapshot(&w.settings, in, w, w.histories)
 }
 

@@ -7,6 +7,8 @@
 package placement
 
 import (
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -78,6 +80,41 @@ func (c *Cluster) Fill(nodes []*corev1.Node, pods []*corev1.Pod) {
 			c.Add(NewPod(pod), pod.Spec.NodeName)
 		case pod.Status.NominatedNodeName != "":
 			c.Nominate(NewPod(pod), pod.Status.NominatedNodeName)
+		}
+	}
+}
+
+// Reset makes the cluster what a new one would be with these nodes and, by node, these pods. It costs little for
+// a node that has those very pods already.
+func (c *Cluster) Reset(nodes []*corev1.Node, pods map[string][]*Pod) {
+	c.Invalidate()
+	c.cursor = 0
+	clear(c.nominated)
+	clear(c.choices)
+	clear(c.deviceChoices)
+	wanted := make(map[*Node]bool, len(nodes))
+	for _, object := range nodes {
+		n := c.node(object.Name)
+		wanted[n] = true
+		if n.Object != object {
+			n.SetNode(object)
+		}
+	}
+	for name, n := range c.nodes {
+		if !slices.Equal(n.Pods, pods[name]) {
+			for len(n.Pods) > 0 {
+				c.Remove(n.Pods[len(n.Pods)-1].UID)
+			}
+		}
+		if !wanted[n] {
+			c.RemoveNode(name)
+		}
+	}
+	for name, all := range pods {
+		if len(all) > 0 && len(c.node(name).Pods) == 0 {
+			for _, p := range all {
+				c.Add(p, name)
+			}
 		}
 	}
 }

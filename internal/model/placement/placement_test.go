@@ -2,8 +2,10 @@ package placement
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -175,6 +177,51 @@ func TestCountsKeptAsPodsComeAndGoEqualFreshOnes(t *testing.T) {
 			}
 			if got, want := c.Explain(p), fresh.Explain(p); !reflect.DeepEqual(got, want) {
 				t.Fatalf("seed %d: got %+v, want %+v", seed, got, want)
+			}
+		}
+	}
+}
+
+func TestAResetClusterEqualsANewOne(t *testing.T) {
+	specs := []string{"", evenByZone, required("podAffinity", byZone, "b"), required("podAntiAffinity", byHost, "a"), "priority: 5"}
+	for seed := range uint64(20) {
+		random, c := rand.New(rand.NewPCG(seed, 0)), NewCluster(scene{}, Options{})
+		somePod := func(number int) *Pod {
+			return pod(t, fmt.Sprint("ab"[number%2:][:1], number), "900m", specs[random.IntN(len(specs))])
+		}
+		someNode := func(number int) *corev1.Node {
+			return node(t, number, []string{"", "unschedulable: true"}[random.IntN(2)])
+		}
+		var nodes [5]*corev1.Node
+		var pods [12]*Pod
+		var homes [len(pods)]string
+		for range 40 {
+			// The world changes a little, and a simulation leaves its marks.
+			number, other := random.IntN(len(nodes)), random.IntN(len(pods))
+			nodes[number] = []*corev1.Node{nil, someNode(number), nodes[number]}[random.IntN(3)]
+			pods[other], homes[other] = []*Pod{nil, somePod(other), pods[other]}[random.IntN(3)], fmt.Sprint("n", random.IntN(len(nodes)))
+			c.SetNode(someNode(random.IntN(7)))
+			c.Add(somePod(random.IntN(14)), fmt.Sprint("n", random.IntN(7)))
+			c.Nominate(somePod(random.IntN(14)), fmt.Sprint("n", random.IntN(7)))
+			c.RemoveNode(fmt.Sprint("n", random.IntN(7)))
+
+			fresh, byNode := NewCluster(scene{}, Options{}), map[string][]*Pod{}
+			existing := slices.DeleteFunc(slices.Clone(nodes[:]), func(n *corev1.Node) bool { return n == nil })
+			fresh.Fill(existing, nil)
+			for i, p := range pods {
+				if p != nil {
+					byNode[homes[i]] = append(byNode[homes[i]], p)
+					fresh.Add(p, homes[i])
+				}
+			}
+			c.Reset(existing, byNode)
+			p := somePod(20 + random.IntN(2))
+			if got, want := c.Explain(p), fresh.Explain(p); !reflect.DeepEqual(got, want) {
+				t.Fatalf("seed %d: got %+v, want %+v", seed, got, want)
+			}
+			same := func(a, b *Node) bool { return a.Object == b.Object && slices.Equal(a.Pods, b.Pods) }
+			if !maps.EqualFunc(c.nodes, fresh.nodes, same) || len(c.nominated) > 0 {
+				t.Fatalf("seed %d: the nodes are %v, not %v, and the nominees %v", seed, c.nodes, fresh.nodes, c.nominated)
 			}
 		}
 	}
