@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"slices"
 
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/managedfields"
 	"k8s.io/utils/ptr"
@@ -34,6 +35,11 @@ func updateStatusOwners(manager *managedfields.FieldManager, o, old resource.Obj
 	if !known || !wire.Equal(ownableMetadata(o), ownableMetadata(old)) {
 		return false
 	}
+	if len(involved) == 1 && onlyMetricsMove(o, old) && bytes.Contains(involved[0].FieldsV1.GetRawBytes(), []byte(`"f:currentMetrics":{}`)) {
+		involved[0].Time = new(metav1.Now().Rfc3339Copy())
+		setEntries(o, others, involved)
+		return true
+	}
 	live, requested := statusAlone(old), statusAlone(o)
 	if live == nil {
 		return false
@@ -43,10 +49,27 @@ func updateStatusOwners(manager *managedfields.FieldManager, o, old resource.Obj
 	if err != nil {
 		return false
 	}
-	entries := slices.Concat(others, tracked.(resource.Object).GetManagedFields())
+	setEntries(o, others, tracked.(resource.Object).GetManagedFields())
+	return true
+}
+
+func setEntries(o resource.Object, parts ...[]metav1.ManagedFieldsEntry) {
+	entries := slices.Concat(parts...)
 	slices.SortFunc(entries, compareEntries)
 	o.SetManagedFields(entries)
-	return true
+}
+
+// onlyMetricsMove reports whether a write gives an autoscaler's currentMetrics new values, and changes no other status.
+// That is most of the writes under a Load. The list is atomic, so its owner gains and loses nothing.
+func onlyMetricsMove(o, old resource.Object) bool {
+	autoscaler, is := o.(*autoscalingv2.HorizontalPodAutoscaler)
+	stored, was := old.(*autoscalingv2.HorizontalPodAutoscaler)
+	if !is || !was || len(autoscaler.Status.CurrentMetrics) == 0 {
+		return false
+	}
+	rest := autoscaler.Status
+	rest.CurrentMetrics = stored.Status.CurrentMetrics
+	return wire.Equal(&rest, &stored.Status) && !wire.Equal(&autoscaler.Status, &stored.Status)
 }
 
 // ownableMetadata returns an object's metadata without what nobody can own.

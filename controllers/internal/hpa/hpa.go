@@ -194,10 +194,11 @@ func (c *controller) measure(ctx context.Context, key kube.Key, size *autoscalin
 		return false
 	}
 	selector := d.selection.selector
-	q := query{controller: c, namespace: key.Namespace, selector: selector, workload: workload{
-		Settings: c.settings, now: d.now, current: size.Spec.Replicas, existing: size.Status.Replicas, pods: c.allPods.Select(key.Namespace, selector),
+	crew := d.selection.crewOf(c.allPods.Select(key.Namespace, selector))
+	q := query{controller: c, namespace: key.Namespace, selector: selector, requested: crew.requested, workload: workload{
+		Settings: c.settings, now: d.now, current: size.Spec.Replicas, existing: size.Status.Replicas, pods: crew.pods,
 	}}
-	if names := c.autoscalersOf(key.Namespace, d.selection, q.pods); len(names) > 1 {
+	if names := c.autoscalersOf(key.Namespace, d.selection, crew.labelSets); len(names) > 1 {
 		d.fail(autoscalingv2.ScalingActive, "AmbiguousSelector", fmt.Sprintf("pods by selector %v are controlled by multiple HPAs: %v", selector, names))
 		return false
 	}

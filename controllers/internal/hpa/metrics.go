@@ -35,6 +35,7 @@ type query struct {
 	workload
 	namespace string
 	selector  labels.Selector
+	requested map[requestOf]map[string]int64
 }
 
 var (
@@ -95,10 +96,14 @@ func (q query) resource(ctx context.Context, steadyUntil *time.Time, name corev1
 	m := podMetric{samples: samples, cpu: name == corev1.ResourceCPU, target: thousandths(target.AverageValue)}
 	if target.AverageValue == nil && target.AverageUtilization != nil {
 		m.target = int64(*target.AverageUtilization)
-		m.requests, err = q.requests(name, container)
+		of := requestOf{name, container}
+		if q.requested[of] == nil {
+			q.requested[of], err = q.requests(name, container)
+		}
 		if err != nil {
 			return 0, current, err
 		}
+		m.requests = q.requested[of]
 	}
 	return q.average(m)
 }

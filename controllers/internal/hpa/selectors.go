@@ -17,6 +17,36 @@ type selection struct {
 	// rivals names the autoscalers that select pods with the labels in tried. Both are nil until that is asked.
 	rivals []string
 	tried  []labels.Set
+	// last belongs to the autoscaler's own evaluations, of which there is one at a time.
+	last *crew
+}
+
+// A crew is some pods, with what has been worked out from them alone. As a rule it lasts many ticks.
+type crew struct {
+	pods []*corev1.Pod
+	// labelSets has few entries, since a workload's pods have the same labels as a rule.
+	labelSets []labels.Set
+	requested map[requestOf]map[string]int64
+}
+
+type requestOf struct {
+	resource  corev1.ResourceName
+	container string
+}
+
+// crewOf returns the last crew, if that has these very pods.
+func (s *selection) crewOf(pods []*corev1.Pod) *crew {
+	if s.last != nil && slices.Equal(s.last.pods, pods) {
+		return s.last
+	}
+	c := &crew{pods: pods, requested: map[requestOf]map[string]int64{}}
+	for _, pod := range pods {
+		if len(c.labelSets) == 0 || !maps.Equal(c.labelSets[len(c.labelSets)-1], pod.Labels) {
+			c.labelSets = append(c.labelSets, pod.Labels)
+		}
+	}
+	s.last = c
+	return c
 }
 
 // setSelection notes an autoscaler's, or with nil that it has none. The caller holds mu.
@@ -62,15 +92,8 @@ func (c *controller) selectorOf(key kube.Key, text string) *selection {
 	return s
 }
 
-// autoscalersOf names all that select any of a selection's pods.
-func (c *controller) autoscalersOf(namespace string, s *selection, pods []*corev1.Pod) []string {
-	// A workload's pods have the same labels as a rule, and every selector in the namespace is tried on them.
-	var sets []labels.Set
-	for _, pod := range pods {
-		if len(sets) == 0 || !maps.Equal(sets[len(sets)-1], pod.Labels) {
-			sets = append(sets, pod.Labels)
-		}
-	}
+// autoscalersOf names all that select pods with any of some labels, which are those of a selection's.
+func (c *controller) autoscalersOf(namespace string, s *selection, sets []labels.Set) []string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !slices.EqualFunc(sets, s.tried, maps.Equal) {

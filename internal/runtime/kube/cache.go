@@ -117,6 +117,9 @@ func (c *Cache[T]) Select(namespace string, selector labels.Selector) []T {
 	} else {
 		candidates = c.By(rarest, values...)
 	}
+	if fewest >= 0 && len(requirements) == 1 {
+		return candidates
+	}
 	return slices.DeleteFunc(candidates, func(o T) bool { return !selector.Matches(labels.Set(o.GetLabels())) })
 }
 

@@ -136,10 +136,10 @@ func (m *Manager) checkLoadMemory(context.Context) (again time.Duration, _ error
 			again = clock.Sooner(again, next.Sub(t.now))
 		}
 		for _, pod := range m.podsSharing(s) {
-			sheet := t.node(pod.Spec.NodeName)
+			sheet, r := t.pod(pod)
 			nodes.Insert(pod.Spec.NodeName)
 			steadyUntil = earlier(steadyUntil, sheet.steadyUntil)
-			if r := sheet.of(pod); r != nil {
+			if r != nil {
 				m.setLoadMemory(r)
 			}
 		}

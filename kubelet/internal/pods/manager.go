@@ -76,7 +76,7 @@ func Register(r *runner.Runner, h *host.Host, folders *storage.Folders, sysctls 
 	m.queue = r.Queue(parallelSyncs, m.reconcile)
 	m.pressure = r.Sampling().Queue(1, m.relievePressure)
 	m.runtime = containers.Register(r, h, folders, m.sources, m.queue.Add)
-	m.meter = &meter{m: m, news: newNews(), sheets: map[string]*sheet{}}
+	m.meter = &meter{m: m, news: newNews(), sheets: map[string]*sheet{}, readings: map[*corev1.Pod]*reading{}}
 	m.runtime.OnLively = m.meter.news.nodeChanged
 	m.dependencies = newDependencies(m.queue)
 	m.allocations = newAllocations(m.pods.Cache, m.dependencies)

@@ -25,6 +25,8 @@ type meter struct {
 	// call counts the times that it was locked, and round the times that the Loads' shares may have changed.
 	call, round uint64
 	sheets      map[string]*sheet
+	// readings has those of the sheets, which spares a pod's lookups by name.
+	readings map[*corev1.Pod]*reading
 }
 
 // A sheet is what the pods of one node use.
@@ -40,6 +42,7 @@ type sheet struct {
 // A reading is what a running pod uses.
 type reading struct {
 	pod        *corev1.Pod
+	sheet      *sheet
 	worker     *podWorker
 	containers []containerReading
 	shares     []*share
@@ -68,19 +71,47 @@ func (t *meter) lock() (unlock func()) {
 	}
 	if stale.all {
 		clear(t.sheets)
+		clear(t.readings)
 	}
 	for node := range stale.nodes {
-		delete(t.sheets, node)
+		t.drop(node)
 	}
 	return t.mu.Unlock
+}
+
+func (t *meter) drop(node string) {
+	if s := t.sheets[node]; s != nil {
+		for _, r := range s.readings {
+			delete(t.readings, r.pod)
+		}
+		delete(t.sheets, node)
+	}
+}
+
+// pod returns the sheet of a pod's node, and its reading, which is nil unless some of its containers run there.
+func (t *meter) pod(pod *corev1.Pod) (*sheet, *reading) {
+	if r := t.readings[pod]; r != nil && !r.sheet.lively {
+		return t.addUp(r.sheet), r
+	}
+	s := t.node(pod.Spec.NodeName)
+	if at := slices.IndexFunc(s.readings, func(r *reading) bool { return r.pod.UID == pod.UID }); at >= 0 {
+		return s, s.readings[at]
+	}
+	return s, nil
 }
 
 // node returns the sheet of a node of this host. That of a node that is cut off is empty.
 func (t *meter) node(name string) *sheet {
 	s := t.sheets[name]
 	if s == nil || s.lively && s.call != t.call {
+		t.drop(name)
 		s = t.newSheet(name)
 	}
+	return t.addUp(s)
+}
+
+// addUp brings a sheet's Loads up to date.
+func (t *meter) addUp(s *sheet) *sheet {
 	if s.round == t.round {
 		return s
 	}
@@ -122,6 +153,7 @@ func (t *meter) newSheet(name string) *sheet {
 	for _, pod := range t.m.pods.By(kube.PodsByNode, name) {
 		if r := t.read(pod); len(r.containers) > 0 {
 			s.readings, s.lively = append(s.readings, r), s.lively || r.worker.runtime.Lively()
+			r.sheet, t.readings[pod] = s, r
 		}
 	}
 	t.sheets[name] = s
@@ -146,14 +178,6 @@ func (t *meter) read(pod *corev1.Pod) *reading {
 		}
 	})
 	return r
-}
-
-// of returns a pod's reading, or nil unless some of its containers run on the sheet's node.
-func (s *sheet) of(pod *corev1.Pod) *reading {
-	if at := slices.IndexFunc(s.readings, func(r *reading) bool { return r.pod == pod || r.pod.UID == pod.UID }); at >= 0 {
-		return s.readings[at]
-	}
-	return nil
 }
 
 // shareCPU cuts what containers use down to what their node has, as the kernel does: each may have a part

@@ -28,9 +28,9 @@ func (m *Manager) PodUsage(key kube.Key, selector labels.Selector) kubeletapi.Us
 		if !selector.Matches(labels.Set(pod.Labels)) {
 			continue
 		}
-		s := t.node(pod.Spec.NodeName)
+		s, r := t.pod(pod)
 		usage.SteadyUntil = earlier(usage.SteadyUntil, s.steadyUntil)
-		if r := s.of(pod); r != nil {
+		if r != nil {
 			usage.Pods = append(usage.Pods, r.usage(pod))
 		}
 	}
