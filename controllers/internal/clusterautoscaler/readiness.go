@@ -52,9 +52,19 @@ const (
 // nodeCounts counts nodes by their readiness.
 type nodeCounts [unready + 1]int
 
+// judgeNodes asks isReady of the nodes that have changed since the last scan.
+func (s *snapshot) judgeNodes() {
+	verdicts := make(map[*corev1.Node]bool, len(s.nodes))
+	for _, node := range s.nodes {
+		verdict, known := s.roster.ready[node]
+		verdicts[node] = verdict || !known && s.isReady(node)
+	}
+	s.roster.ready = verdicts
+}
+
 func (s *snapshot) readinessOf(node *corev1.Node) readiness {
 	switch {
-	case s.isReady(node):
+	case s.roster.ready[node]:
 		return ready
 	case s.before(node.CreationTimestamp.Add(s.MaxNodeStartupTime + 1)):
 		return starting

@@ -17,6 +17,8 @@ type roster struct {
 	// bound is by node.
 	bound   map[string][]*placement.Pod
 	unbound []*placement.Pod
+	// ready has what isReady said of the last scan's nodes.
+	ready map[*corev1.Node]bool
 	// cluster is as the last scan's simulations left it.
 	cluster *placement.Cluster
 

@@ -87,7 +87,8 @@ func newSnapshot(o *settings, in inputs, provider cloud.CloudProvider, histories
 			delete(histories, id)
 		}
 	}
-	s.nodes = nil
+	s.judgeNodes()
+	s.nodes = make([]*corev1.Node, 0, len(in.nodes))
 	for _, node := range in.nodes {
 		if of := provider.NodeGroupFor(node); of == nil {
 			s.addNode(node, nil)

@@ -43,7 +43,7 @@ func (w workload) tolerates(ratio float64) bool {
 func ceil(replicas float64) int32 { return int32(min(max(math.Ceil(replicas), 0), math.MaxInt32)) }
 
 func (w workload) perPod(m podMetric) (int32, reading, error) {
-	values := make(map[string]int64, len(w.pods))
+	var values tally
 	var missing, unready []string
 	for _, pod := range w.pods {
 		switch s, sampled := m.samples[pod.Name]; {
@@ -53,10 +53,10 @@ func (w workload) perPod(m podMetric) (int32, reading, error) {
 		case !sampled:
 			missing = append(missing, pod.Name)
 		default:
-			values[pod.Name] = s.Value
+			values.add(s.Value, m.requests[pod.Name])
 		}
 	}
-	if len(values) == 0 {
+	if values.pods == 0 {
 		return 0, reading{}, errors.New("did not receive metrics for targeted pods (pods might be unready)")
 	}
 	ratio, first, err := m.ratio(values)
@@ -67,24 +67,25 @@ func (w workload) perPod(m podMetric) (int32, reading, error) {
 	case w.tolerates(ratio):
 		return w.current, first, nil
 	default:
-		return ceil(ratio * float64(len(values))), first, nil
+		return ceil(ratio * float64(values.pods)), first, nil
 	}
 
 	// Pods without a usable sample are given the value that least favours scaling.
 	if ratio > 1 {
 		for _, name := range slices.Concat(missing, unready) {
-			values[name] = 0
+			values.add(0, m.requests[name])
 		}
 	} else if ratio < 1 {
 		for _, name := range missing {
-			values[name] = m.target
+			value := m.target
 			if m.requests != nil {
-				values[name] = m.requests[name] * max(m.target, 100) / 100
+				value = m.requests[name] * max(m.target, 100) / 100
 			}
+			values.add(value, m.requests[name])
 		}
 	}
 	second, _, err := m.ratio(values)
-	switch proposal := ceil(second * float64(len(values))); {
+	switch proposal := ceil(second * float64(values.pods)); {
 	case w.tolerates(second), (ratio < 1) != (second < 1):
 		return w.current, first, err
 	case second < 1: // a rollout's surge must not turn the direction round
@@ -94,20 +95,24 @@ func (w workload) perPod(m podMetric) (int32, reading, error) {
 	}
 }
 
-func (m podMetric) ratio(values map[string]int64) (float64, reading, error) {
-	var used, requested int64
-	for name, value := range values {
-		used += value
-		requested += m.requests[name]
-	}
-	r := reading{average: used / int64(len(values))}
+// tally sums the pods that count.
+type tally struct{ pods, used, requested int64 }
+
+func (t *tally) add(used, requested int64) {
+	t.pods++
+	t.used += used
+	t.requested += requested
+}
+
+func (m podMetric) ratio(values tally) (float64, reading, error) {
+	r := reading{average: values.used / values.pods}
 	if m.requests == nil {
 		return float64(r.average) / float64(m.target), r, nil
 	}
-	if requested == 0 {
+	if values.requested == 0 {
 		return 0, r, errors.New("no metrics returned matched known pods")
 	}
-	r.utilization = used * 100 / requested
+	r.utilization = values.used * 100 / values.requested
 	return float64(r.utilization) / float64(m.target), r, nil
 }
 

@@ -40,10 +40,8 @@ func (c *controller) standingOf(key kube.Key) *standing {
 // report writes a decision's status, or owes it. The caller holds the standing's lock.
 func (c *controller) report(ctx context.Context, stored *autoscalingv2.HorizontalPodAutoscaler, r *standing, d *decision) error {
 	key, was, status := kube.KeyOf(stored), &stored.Status, &d.status
-	onlyMetrics := status.CurrentReplicas == was.CurrentReplicas && status.DesiredReplicas == was.DesiredReplicas && status.LastScaleTime.Equal(was.LastScaleTime) &&
-		slices.Equal(status.Conditions, was.Conditions)
 	// A reading that is going to stay is written in its time. So is each while the skip has made few.
-	if onlyMetrics && !d.steadyUntil.After(d.now.Add(time.Second)) && (c.statuses.Owes(key) || !equality.Semantic.DeepEqual(status.CurrentMetrics, was.CurrentMetrics)) &&
+	if sameButMetrics(status, was) && !d.steadyUntil.After(d.now.Add(time.Second)) && (c.statuses.Owes(key) || !equality.Semantic.DeepEqual(status.CurrentMetrics, was.CurrentMetrics)) &&
 		c.Elide.Forgettable(c.autoscalers.Len(), c.settings.SyncPeriod) && c.statuses.Owe(key) {
 		r.uid, r.metrics = stored.UID, status.CurrentMetrics
 		return nil
@@ -52,8 +50,13 @@ func (c *controller) report(ctx context.Context, stored *autoscalingv2.Horizonta
 	return c.writeStatus(ctx, stored, status)
 }
 
+// sameButMetrics compares a decision's status with the one that it began as.
+func sameButMetrics(a, b *autoscalingv2.HorizontalPodAutoscalerStatus) bool {
+	return a.CurrentReplicas == b.CurrentReplicas && a.DesiredReplicas == b.DesiredReplicas && a.LastScaleTime.Equal(b.LastScaleTime) && slices.Equal(a.Conditions, b.Conditions)
+}
+
 func (c *controller) writeStatus(ctx context.Context, stored *autoscalingv2.HorizontalPodAutoscaler, status *autoscalingv2.HorizontalPodAutoscalerStatus) error {
-	if equality.Semantic.DeepEqual(status, &stored.Status) {
+	if sameButMetrics(status, &stored.Status) && equality.Semantic.DeepEqual(status.CurrentMetrics, stored.Status.CurrentMetrics) {
 		return nil
 	}
 	changed := *stored

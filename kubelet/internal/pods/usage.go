@@ -1,6 +1,8 @@
 package pods
 
 import (
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -21,24 +23,27 @@ func (m *Manager) PodUsage(key kube.Key, selector labels.Selector) kubeletapi.Us
 	default:
 		candidates = m.pods.List()
 	}
+	// Autoscalers ask side by side, so what needs only the pods is done before the lock.
+	candidates = slices.DeleteFunc(candidates, func(pod *corev1.Pod) bool { return !selector.Matches(labels.Set(pod.Labels)) })
+	blanks, first := make([]kubeletapi.PodUsage, len(candidates)), make([]kubeletapi.Consumer, len(candidates))
+	for i, pod := range candidates {
+		blanks[i] = kubeletapi.PodUsage{Namespace: pod.Namespace, Name: pod.Name, Labels: pod.Labels, Containers: first[i : i : i+1]}
+	}
 	t := m.meter
 	defer t.lock()()
-	usage := kubeletapi.Usage{Time: t.now, SteadyUntil: behaviour.Forever, Pods: make([]kubeletapi.PodUsage, 0, len(candidates))}
-	for _, pod := range candidates {
-		if !selector.Matches(labels.Set(pod.Labels)) {
-			continue
-		}
+	usage := kubeletapi.Usage{Time: t.now, SteadyUntil: behaviour.Forever, Pods: blanks[:0]}
+	for i, pod := range candidates {
 		s, r := t.pod(pod)
 		usage.SteadyUntil = earlier(usage.SteadyUntil, s.steadyUntil)
 		if r != nil {
-			usage.Pods = append(usage.Pods, r.usage(pod))
+			usage.Pods = append(usage.Pods, r.filledIn(blanks[i]))
 		}
 	}
 	return usage
 }
 
-func (r *reading) usage(pod *corev1.Pod) kubeletapi.PodUsage {
-	usage := kubeletapi.PodUsage{Namespace: pod.Namespace, Name: pod.Name, Labels: pod.Labels, Metrics: r.metrics()}
+func (r *reading) filledIn(usage kubeletapi.PodUsage) kubeletapi.PodUsage {
+	usage.Metrics = r.metrics()
 	for i := range r.containers {
 		c := &r.containers[i]
 		usage.Containers = append(usage.Containers, kubeletapi.Consumer{Name: c.name, MilliCPU: c.MilliCPU, Memory: c.Memory})
