@@ -10,10 +10,12 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/util/retry"
 	"k8s.io/component-helpers/node/topology"
 
 	"github.com/miniplane/miniplane/internal/model/podstate"
@@ -109,11 +111,7 @@ func (c *controller) monitorNodes(ctx context.Context) (time.Duration, error) {
 	c.mu.Unlock()
 	changed, waiting := planEvictions(c.nodes.List(), lastTainted, c.interval, now)
 	err = errors.Join(err, runner.Parallel(changed, func(node *corev1.Node) error {
-		_, err := c.nodes.Update(ctx, node)
-		if err == nil && evicting(node) {
-			c.noteTainted(node, now)
-		}
-		return kube.IgnoreNotFound(err)
+		return kube.IgnoreNotFound(c.writeEviction(ctx, node, now))
 	}))
 	if waiting {
 		due = now
@@ -122,6 +120,23 @@ func (c *controller) monitorNodes(ctx context.Context) (time.Duration, error) {
 		return 0, err
 	}
 	return max(due.Truncate(monitorPeriod).Add(monitorPeriod).Sub(c.Clock.Now()), time.Millisecond), err
+}
+
+// writeEviction gives a node its planned NoExecute taints. It outlasts a conflict, which its NoSchedule taint often
+// causes: another node of the zone may have used the turn by the time that the whole plan is tried again.
+func (c *controller) writeEviction(ctx context.Context, planned *corev1.Node, now time.Time) error {
+	evictions := slices.DeleteFunc(slices.Clone(planned.Spec.Taints), func(t corev1.Taint) bool { return !evicts(t) })
+	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		node, ok := c.nodes.Named(planned.Name)
+		if !ok || node.UID != planned.UID || readiness(node) != readiness(planned) {
+			return nil // that change brings a new plan
+		}
+		_, err := c.nodes.Update(ctx, withTaints(node, append(slices.DeleteFunc(slices.Clone(node.Spec.Taints), evicts), evictions...)))
+		if err == nil && len(evictions) > 0 {
+			c.noteTainted(node, now)
+		}
+		return err
+	})
 }
 
 func (c *controller) taint(ctx context.Context, key kube.Key) (_ time.Duration, err error) {
