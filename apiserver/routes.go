@@ -46,7 +46,7 @@ func (s *Server) addRoutes() {
 
 	s.get(controlapi.PathClock, s.timeline.ServeClock)
 	s.route(s.timeline.ServeSkip).Path(controlapi.PathSkip).Methods(http.MethodPost)
-	s.get(controlapi.PathTrace, s.timeline.Showing(store.Journaled, trace.Tracer{Registry: s.objects, Catalog: s.catalog, Authorizer: s.authorizer}.Serve))
+	s.addJournalRoutes()
 	answers := &hosts.Answers{Registry: s.objects, Authorize: s.authorizer.Authorize, Caches: s.loops.Caches}
 	s.get(controlapi.PathSharers, answers.ServeSharers)
 	s.route(answers.ServeDNS).Path(controlapi.PathDNS).Methods(http.MethodPost)
@@ -62,6 +62,20 @@ func (s *Server) addRoutes() {
 		s.get("/debug/pprof/trace", plain(http.HandlerFunc(pprof.Trace)))
 		s.route(plain(http.HandlerFunc(pprof.Index))).PathPrefix("/debug/pprof/")
 	}
+}
+
+func (s *Server) addJournalRoutes() {
+	tracer := trace.Tracer{Registry: s.objects, Catalog: s.catalog, Authorizer: s.authorizer}
+	showing := s.timeline.Showing(store.Journaled, tracer.Serve)
+	s.get(controlapi.PathTrace, func(c *rest.Call) error {
+		if c.Flag("quiet") {
+			return tracer.Serve(c)
+		}
+		return showing(c)
+	})
+	// Its reader does without the heartbeats that a skip leaves out: they would push all else out of the journal.
+	s.get(controlapi.PathJournal, tracer.ServeJournal)
+	s.get(controlapi.PathPastObject, tracer.ServePastObject)
 }
 
 // addFolderRoutes adds those that only a node with a data folder can serve.

@@ -43,6 +43,13 @@ func (l *Log) After(revision int64, limit int) ([]*Change, <-chan struct{}, erro
 	return nil, l.grown, nil
 }
 
+// Kept returns the floor, and every change after it.
+func (l *Log) Kept() (floor int64, changes []*Change) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.floor, slices.Clone(l.changes[l.index(l.floor):])
+}
+
 // Floor returns the oldest revision that After accepts.
 func (l *Log) Floor() int64 {
 	l.mu.Lock()

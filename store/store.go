@@ -67,6 +67,9 @@ func Journaled(resource schema.GroupResource) bool {
 	return resource.Group != ownGroup && resource != schema.GroupResource{Resource: "events"} && resource != leases
 }
 
+// JournalFull reports whether the journal has dropped a change since the store was read from etcd.
+func (s *Store) JournalFull() bool { return s.Journal.Floor() > s.loaded.Load() }
+
 // Store is the objects of one cluster.
 type Store struct {
 	// Journal is the latest changes of all journaled resources together.

@@ -21,7 +21,12 @@ const (
 	// PathTrace answers a GET with a stream of Write. It takes resource (such as
 	// deployments.apps), namespace, name and follow; without a resource it covers every object.
 	// With alone it leaves out dependents, and with last=N all but the last N of the writes so far.
+	// after=REVISION leaves out the writes up to that one, and quiet lets a skip leave out what it would unseen.
 	PathTrace = Prefix + "trace"
+	// PathJournal answers a GET with an endless stream of JournalLine.
+	PathJournal = Prefix + "journal"
+	// PathPastObject answers a GET with an object as it was. It takes resource, namespace, name and revision.
+	PathPastObject = Prefix + "journal/object"
 	// PathServers answers a GET with the URLs of the cluster's apiservers.
 	PathServers = Prefix + "servers"
 	// PathMembers answers a GET with a list of Member. A DELETE of PathMembers/NAME takes a control

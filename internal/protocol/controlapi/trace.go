@@ -26,8 +26,10 @@ type TraceQuery struct {
 	Last int
 	// Follow goes on with new writes until the context ends.
 	Follow bool
-	// Opened, if set, is called when the answer begins, which with Last is after the server's search.
-	Opened func()
+	// After leaves out the writes up to a revision.
+	After int64
+	// Quiet does not bring back the writes that a skip leaves out while nobody looks.
+	Quiet bool
 }
 
 // ReadTrace calls each with the writes, in order.
@@ -42,14 +44,17 @@ func ReadTrace(ctx context.Context, client *kube.Client, q TraceQuery, each func
 	if q.Follow {
 		query.Set("follow", "true")
 	}
+	if q.After > 0 {
+		query.Set("after", strconv.FormatInt(q.After, 10))
+	}
+	if q.Quiet {
+		query.Set("quiet", "true")
+	}
 	response, err := client.Stream(ctx, kube.Request{Path: PathTrace, Query: query})
 	if err != nil {
 		return err
 	}
 	defer response.Body.Close()
-	if q.Opened != nil {
-		q.Opened()
-	}
 	for decoder := json.NewDecoder(response.Body); ; {
 		var write Write
 		if err := decoder.Decode(&write); errors.Is(err, io.EOF) || ctx.Err() != nil {

@@ -21,8 +21,12 @@ func routeRoles() []role {
 		return role{name: name, users: []string{name}, rules: rules{allowPaths("post", controlapi.PathJoin+string(as))}}
 	}
 	return []role{
-		// These routes themselves hold a reader to what it may get.
-		{name: "system:miniplane:tracer", groups: []string{request.Authenticated}, rules: rules{allowPaths("get", controlapi.PathTrace+" "+controlapi.PathListener)}},
+		// These routes themselves hold a reader to what it may get or list.
+		{name: "system:miniplane:tracer", groups: []string{request.Authenticated}, rules: rules{
+			allowPaths("get", controlapi.PathTrace+" "+controlapi.PathListener),
+			allowPaths("get", controlapi.PathJournal+" "+controlapi.PathPastObject),
+			allowPaths("get", controlapi.PathClock), // without which no time in an object means anything
+		}},
 		joiner(controlapi.Compute),
 		joiner(controlapi.Control),
 	}

@@ -1,5 +1,6 @@
-// Package trace lists the writes to an object and all that it owns, from the journal of writes.
-// A reader sees only the objects that they may get, and never a Secret's values.
+// Package trace serves the journal of writes: those to an object and all that it owns, in words; all
+// of them, for a reader that keeps a copy of the cluster; and one object as it was. A reader sees only
+// what they may get or list, and only the last of these has a Secret's values.
 package trace
 
 import (
@@ -40,7 +41,9 @@ type trace struct {
 	// alone leaves out the root's dependents.
 	alone bool
 	// last, unless 0, is how many of the writes before the request are wanted.
-	last int
+	last int64
+	// after is the revision up to which none is wanted.
+	after int64
 	// isRelated says of each UID that has been looked at whether it is the root's or a dependent's.
 	isRelated map[types.UID]bool
 }
@@ -73,12 +76,12 @@ func (t Tracer) Serve(c *rest.Call) error {
 			continue
 		}
 		for _, change := range changes {
-			if found, ok := s.entryOf(c.Context(), change); ok {
+			if found, ok := s.entryOf(c.Context(), change); ok && change.Revision > s.after {
 				entries = append(entries, found)
 			}
 			cursor = change.Revision
 			if s.last > 0 && cursor <= end {
-				entries = entries[max(0, len(entries)-s.last):]
+				entries = entries[max(0, int64(len(entries))-s.last):]
 			}
 		}
 		caughtUp := len(changes) == 0 || cursor >= end
@@ -116,11 +119,12 @@ func (t Tracer) begin(c *rest.Call) (*trace, error) {
 	if s.root != nil && !s.root.Namespaced {
 		s.key.Namespace = ""
 	}
-	if text := c.Query.Get("last"); text != "" {
-		var err error
-		if s.last, err = strconv.Atoi(text); err != nil || s.last < 1 {
-			return nil, apierrors.NewBadRequest(fmt.Sprintf("the parameter last is %q, and must be a whole number, 1 or more", text))
-		}
+	var err error
+	if s.last, err = number(c, "last"); err != nil {
+		return nil, err
+	}
+	if s.after, err = number(c, "after"); err != nil {
+		return nil, err
 	}
 	if name.Empty() {
 		name = schema.GroupResource{Group: "*", Resource: "*"}
@@ -137,6 +141,16 @@ func (t Tracer) begin(c *rest.Call) (*trace, error) {
 		return nil, apierrors.NewBadRequest(fmt.Sprintf("%s are not traced: they would crowd out everything else", name))
 	}
 	return s, nil
+}
+
+// number reads a parameter, which is 0 if it is not given.
+func number(c *rest.Call, name string) (int64, error) {
+	text := c.Query.Get(name)
+	value, err := strconv.ParseInt(text, 10, 64)
+	if text != "" && (err != nil || value < 1) {
+		return 0, apierrors.NewBadRequest(fmt.Sprintf("the parameter %s is %q, and must be a whole number, 1 or more", name, text))
+	}
+	return value, nil
 }
 
 func (s *trace) reading(name schema.GroupResource, key kube.Key) *request.Info {

@@ -1,0 +1,81 @@
+package trace
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/miniplane/miniplane/apiserver/internal/access/request"
+	"github.com/miniplane/miniplane/internal/protocol/controlapi"
+	"github.com/miniplane/miniplane/internal/runtime/kube"
+	"github.com/miniplane/miniplane/store"
+)
+
+// rights is every stored kind, and where one reader may list it.
+type rights map[schema.GroupResource]controlapi.StoredKind
+
+func (t Tracer) rightsOf(user *request.User) rights {
+	var namespaces []string
+	t.Registry.Store.Table(kube.Namespaces.GroupResource()).Now().Range("", "", func(record *store.Record) bool {
+		namespaces = append(namespaces, record.Name)
+		return true
+	})
+	all := rights{}
+	for _, served := range t.Catalog.Resources() {
+		name := served.Stored().GroupResource()
+		res := t.Catalog.Find(name)
+		if _, done := all[name]; done || res == nil {
+			continue
+		}
+		may := func(verb, namespace, object string) bool {
+			return t.Authorizer.Roles.Allows(&request.Info{User: user, Verb: verb, Group: name.Group, Resource: name.Resource, Namespace: namespace, Name: object})
+		}
+		kind := controlapi.StoredKind{
+			GroupVersionResource: metav1.GroupVersionResource(res.GVR()), Kind: res.Kind, Namespaced: res.Namespaced,
+			Custom: res.Custom != nil, Scalable: res.Scale != nil, Journaled: store.Journaled(name), Everywhere: may("list", "", ""),
+		}
+		for _, namespace := range namespaces {
+			if kind.Everywhere {
+				break
+			}
+			if res.Namespaced && may("list", namespace, "") || name == kube.Namespaces.GroupResource() && may("get", namespace, namespace) {
+				kind.Namespaces = append(kind.Namespaces, namespace)
+			}
+		}
+		all[name] = kind
+	}
+	return all
+}
+
+func (r rights) show(resource schema.GroupResource, record *store.Record) bool {
+	kind, key := r[resource], record.Key()
+	return kind.Journaled && kind.OpenIn(cmp.Or(key.Namespace, key.Name))
+}
+
+// mayChangeWith reports whether the rights may be others after a change.
+func (r rights) mayChangeWith(change *store.Change) bool {
+	_, known := r[change.Resource]
+	return !known || change.Resource == kube.Namespaces.GroupResource() ||
+		change.Resource.Group == rbacv1.GroupName || change.Resource.Group == "apiextensions.k8s.io"
+}
+
+// keptIn reports whether each of these kinds is among others too, with the same rights.
+func (r rights) keptIn(others rights) bool {
+	for name, kind := range r {
+		other, ok := others[name]
+		if !ok || other.Everywhere != kind.Everywhere || !slices.Equal(other.Namespaces, kind.Namespaces) {
+			return false
+		}
+	}
+	return true
+}
+
+func (r rights) kinds() []controlapi.StoredKind {
+	return slices.SortedFunc(maps.Values(r), func(a, b controlapi.StoredKind) int {
+		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Group, b.Group))
+	})
+}
