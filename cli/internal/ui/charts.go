@@ -1,24 +1,25 @@
 package ui
 
 import (
-	"net/http"
+	"fmt"
+	"maps"
 	"slices"
-	"strconv"
 	"time"
 
-	autoscalingv1 "k8s.io/api/autoscaling/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
-
-	"github.com/miniplane/miniplane/internal/model/behaviour"
-	"github.com/miniplane/miniplane/internal/protocol/controlapi"
-	"github.com/miniplane/miniplane/internal/runtime/kube"
+	"github.com/miniplane/miniplane/cli/internal/ui/mirror"
 )
 
-// figure is what drawChart takes. Times are seconds since 1970.
+// charts is what drawChart takes, and what there is to say beside it. Times are seconds since 1970.
+type charts struct {
+	Figures []figure `json:"figures"`
+	Notes   []string `json:"notes"`
+}
+
 type figure struct {
 	Title  string   `json:"title"`
 	Series []series `json:"series"`
+	From   float64  `json:"from"`
+	To     float64  `json:"to"`
 }
 
 type series struct {
@@ -27,86 +28,116 @@ type series struct {
 	Smooth bool         `json:"smooth"`
 }
 
-func point(at time.Time, value float64) [2]float64 { return [2]float64{float64(at.Unix()), value} }
+func seconds(t time.Time) float64 { return float64(t.UnixMilli()) / 1000 }
 
-// charts sets the load against the replicas of an autoscaler's target, or the nodes of a group.
-func (s *server) charts(r *http.Request, o subject) ([]figure, error) {
-	ctx, title := r.Context(), "Nodes"
-	if o.name == kube.HorizontalPodAutoscalers.Name {
-		hpa, err := kube.For(s.client, kube.HorizontalPodAutoscalers).Get(ctx, o.key)
-		if err != nil {
-			return nil, err
-		}
-		if o, err = s.kinds.subject(ref{hpa.Spec.ScaleTargetRef.Kind, hpa.Namespace, hpa.Spec.ScaleTargetRef.Name}); err != nil {
-			return nil, err
-		}
-		title = "Replicas"
-	}
-	now, err := s.now(ctx)
-	if err != nil {
-		return nil, err
-	}
-	size, since, err := s.sizes(r, o, now)
-	if err != nil {
-		return nil, err
-	}
-	loads, err := kube.For(s.client, kube.Loads).List(ctx, o.key.Namespace, metav1.ListOptions{})
-	family, _ := s.owns(r, o)
-	demand := figure{Title: "Load, in CPUs"}
-	for _, load := range loads {
-		if o.key.Namespace != "" && !s.reaches(load.Spec.Selector, family) {
-			continue
-		}
-		const samples = 120
-		line := series{Name: load.Name, Smooth: true}
-		for i := range samples + 1 {
-			at, cpu := since.Add(now.Sub(since)/samples*time.Duration(i)), 0.0
-			if !at.Before(load.CreationTimestamp.Time) {
-				cpu = behaviour.DemandOf(load, at).CPU
-			}
-			line.Points = append(line.Points, point(at, cpu))
-		}
-		demand.Series = append(demand.Series, line)
-	}
-	figures := []figure{demand, {Title: title, Series: []series{size}}}
-	return slices.DeleteFunc(figures, func(f figure) bool { return len(f.Series) == 0 }), err
+// A stretch is the time for which one version of an object held.
+type stretch struct {
+	*mirror.Object
+	from, to time.Time
 }
 
-func (s *server) reaches(selector *metav1.LabelSelector, family []member) bool {
-	parsed, err := metav1.LabelSelectorAsSelector(selector)
-	for _, m := range family {
-		if pod, ok := s.live.pods.Get(kube.Key{Namespace: m.Namespace, Name: m.Name}); ok && err == nil && parsed.Matches(labels.Set(pod.Labels)) {
-			return true
+// stretchesOf returns those of the objects of a kind that are such, up to the end. The first of an object
+// may begin before the journal does: it has stood since it was written.
+func stretchesOf(world *mirror.World, kind, namespace string, end time.Time, such func(*mirror.Object) bool) map[mirror.ID][]stretch {
+	all, open := map[mirror.ID][]stretch{}, map[mirror.ID]bool{}
+	begin := func(o *mirror.Object, at time.Time) {
+		if o != nil && such(o) {
+			all[o.ID], open[o.ID] = append(all[o.ID], stretch{o, at, end}), true
 		}
 	}
-	return false
+	for o := range world.At(0).Of(kind, namespace) {
+		if o.Written.IsZero() || o.Written.After(end) {
+			begin(o, end)
+		} else {
+			begin(o, o.Written)
+		}
+	}
+	for _, w := range world.History.Until(world.Revision) {
+		if id := w.Object().ID; id.Kind == kind && (namespace == "" || id.Namespace == namespace) {
+			if open[id] {
+				all[id][len(all[id])-1].to, open[id] = w.Time, false
+			}
+			begin(w.New, w.Time)
+		}
+	}
+	return all
 }
 
-// sizes reads an object's wanted replicas out of its trace, as far back as that goes.
-func (s *server) sizes(r *http.Request, o subject, now time.Time) (line series, since time.Time, err error) {
-	scale, err := kube.JSON[autoscalingv1.Scale](r.Context(), s.client, kube.Request{Path: o.path("scale")})
+// charts sets the Loads against the size of a workload, an autoscaler's target or a group of nodes.
+func (s *server) charts(q question) (charts, error) {
+	o, err := q.object()
 	if err != nil {
-		return line, now, err
+		return charts{}, err
 	}
-	writes, err := controlapi.Trace(r.Context(), s.client, controlapi.TraceQuery{Resource: o.resource.GroupResource(), Key: o.key, Alone: true})
-	since = now
-	if len(writes) > 0 {
-		since = writes[0].Time
+	end, _ := s.now(q) // while the cluster is down, the chart ends where it did
+	if shown := timelineOf(q, end).Shown; shown != nil {
+		end = shown.Time
 	}
-	line = series{Name: o.key.Name, Points: [][2]float64{point(since, float64(scale.Spec.Replicas))}}
-	for _, w := range writes {
-		for _, change := range w.Changes {
-			if change.Path != "spec.replicas" {
-				continue
-			}
-			from, _ := strconv.ParseFloat(change.From, 64) // absent is none
-			to, _ := strconv.ParseFloat(change.To, 64)
-			if len(line.Points) == 1 {
-				line.Points[0][1] = from
-			}
-			line.Points = append(line.Points, point(w.Time, to))
+	if o.Kind == mirror.Autoscaler && len(o.Uses) > 0 {
+		target := o.Uses[0]
+		if o = q.world.Get(target); o == nil {
+			return charts{}, refuse("Its target, %s, %s.", target, rowFor(q.world, target).State)
 		}
 	}
-	line.Points = append(line.Points, point(now, float64(scale.Spec.Replicas)))
-	return line, since, err
+	view := charts{Figures: []figure{}, Notes: []string{}}
+	own := stretchesOf(q.world, o.Kind, o.Namespace, end, func(other *mirror.Object) bool { return other.ID == o.ID })[o.ID]
+	loads := stretchesOf(q.world, mirror.Load, o.Namespace, end, bearsOn(q.world, o))
+
+	// What is known of the size sets the width, but a chart of a moment would show nothing.
+	start := end.Add(-10 * time.Minute)
+	if own[0].from.Before(start) {
+		start = own[0].from
+	}
+	view.Figures, view.Notes = demand(loads, start, end)
+	if !q.world.Sees(mirror.ID{Kind: mirror.Load, Namespace: o.Namespace}) {
+		view.Notes = append(view.Notes, "You may not list Loads.")
+	} else if len(loads) == 0 {
+		view.Notes = append(view.Notes, "No Load selects its pods.")
+	}
+	if o.Replicas != nil {
+		title := map[bool]string{false: "Replicas wanted", true: "Nodes wanted"}[o.Kind == mirror.NodeGroup]
+		view.Figures = append(view.Figures, figure{title, []series{sizes(own)}, seconds(start), seconds(end)})
+	}
+	if first := own[0]; first.from.After(first.Created.Add(time.Second)) {
+		view.Notes = append(view.Notes, fmt.Sprintf("Nothing is known of %s before %s: the journal does not reach back further.", o.ID, first.from.UTC().Format(time.DateTime)))
+	}
+	return view, nil
+}
+
+// bearsOn tells the Loads that an object's chart shows. A workload's template counts, as it may have no pod.
+func bearsOn(world *mirror.World, o *mirror.Object) func(load *mirror.Object) bool {
+	if o.Kind == mirror.Load || o.Kind == mirror.NodeGroup {
+		return func(load *mirror.Object) bool { return o.Kind == mirror.NodeGroup || load.ID == o.ID }
+	}
+	pods := map[string]*mirror.Object{}
+	for _, m := range family(world, o) {
+		if m.Kind == mirror.Pod {
+			pod := world.Get(m.ID)
+			pods[pod.Labels.String()] = pod
+		}
+	}
+	return func(load *mirror.Object) bool {
+		return o.PodLabels != nil && load.Selects(o.PodLabels) ||
+			slices.ContainsFunc(slices.Collect(maps.Values(pods)), func(pod *mirror.Object) bool { return load.Selects(pod.Labels) })
+	}
+}
+
+func sizes(versions []stretch) series {
+	line := series{Name: versions[0].Name}
+	add := func(at time.Time, size float64) {
+		if n := len(line.Points); n == 0 || line.Points[n-1][1] != size {
+			line.Points = append(line.Points, [2]float64{seconds(at), size})
+		}
+	}
+	for i, v := range versions {
+		if v.Replicas != nil {
+			add(v.from, float64(*v.Replicas))
+		}
+		if i+1 < len(versions) && v.to.Before(versions[i+1].from) { // it was deleted, and made again
+			add(v.to, 0)
+		}
+	}
+	last := versions[len(versions)-1]
+	line.Points = append(line.Points, [2]float64{seconds(last.to), float64(*last.Replicas)})
+	return line
 }

@@ -1,72 +1,107 @@
 package ui
 
 import (
-	"net/http"
+	"cmp"
 	"net/url"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
 
+	miniplanev1 "github.com/miniplane/miniplane/api/v1"
+	"github.com/miniplane/miniplane/cli/internal/ui/mirror"
 	"github.com/miniplane/miniplane/cli/internal/why"
+	"github.com/miniplane/miniplane/internal/model/behaviour"
+	"github.com/miniplane/miniplane/internal/protocol/controlapi"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 )
 
-func (s *server) why(r *http.Request, o subject) (why.Finding, error) {
-	return why.Explain(r.Context(), s.client, why.Question{Resource: o.resource, Kind: o.name, Key: o.key})
+// subject is the heading of the chosen object: how it is, and what can be seen of it and done to it.
+type subject struct {
+	mirror.Status
+	// UID is empty if there is no such object.
+	UID   types.UID `json:"uid"`
+	Views []string  `json:"views"`
+	// Replicas is set if it can be scaled, and Faults, the usual one first, if it can fail.
+	Replicas *int32                  `json:"replicas,omitempty"`
+	Faults   []miniplanev1.NodeFault `json:"faults,omitempty"`
 }
 
-// member is an object in a family tree.
-type member struct {
-	podView
-	Depth int `json:"depth"`
-}
-
-// owns lists all that an object owns, each owner before its dependents. A node has its pods.
-func (s *server) owns(_ *http.Request, o subject) (family []member, _ error) {
-	var visit func(k kind, object metav1.Object, depth int)
-	visit = func(k kind, object metav1.Object, depth int) {
-		if len(family) >= mostListed {
-			return
-		}
-		m := member{podView{ref: ref{k.name, object.GetNamespace(), object.GetName()}}, depth}
-		if pod, ok := object.(*corev1.Pod); ok {
-			m.State = why.State(pod)
-		}
-		family = append(family, m)
-		for _, other := range s.kinds {
-			dependents := other.cache.Dependents(object.GetUID())
-			if k.name == kube.Nodes.Name && other.name == kube.Pods.Name {
-				dependents = s.podsOn(object.GetName())
-			}
-			for _, dependent := range slices.SortedFunc(slices.Values(dependents), byName) {
-				visit(other, dependent, depth+1)
-			}
+func (s *server) subject(q question) (subject, error) {
+	if !q.kind.Journaled {
+		return subject{Views: []string{"yaml"}}, nil
+	}
+	view := subject{Status: rowFor(q.world, q.id).Status, Views: []string{"flow", "why", "related"}}
+	offer := func(name string, fits bool) {
+		if fits {
+			view.Views = append(view.Views, name)
 		}
 	}
-	if object, ok := o.cache.Lookup(o.key); ok {
-		visit(o.kind, object, 0)
+	offer("connections", q.id.Kind == mirror.Pod || q.id.Kind == mirror.Service)
+	offer("chart", q.kind.Scalable || q.id.Kind == mirror.Autoscaler || q.id.Kind == mirror.Load)
+	offer("events", true)
+	offer("logs", q.id.Kind == mirror.Pod)
+	offer("yaml", true)
+	o := q.world.Get(q.id)
+	if o == nil {
+		if q.past && q.world.Sees(q.id) {
+			view.State = "did not exist then"
+		}
+		return view, nil
 	}
-	return family, nil
+	view.UID = o.UID
+	if q.kind.Scalable {
+		view.Replicas = o.Replicas
+	}
+	if o.Kind == mirror.Node {
+		view.Faults = behaviour.Faults()
+	}
+	return view, nil
 }
 
-func (s *server) podsOn(node string) (pods []metav1.Object) {
-	for _, pod := range s.live.pods.By(kube.PodsByNode, node) {
-		pods = append(pods, pod)
+// why takes from, a pod as NAMESPACE/NAME, and port, to walk a connection.
+func (s *server) why(q question) (why.Finding, error) {
+	asked := why.Question{Resource: q.kind.GVR(), Kind: q.kind.Kind, Key: q.id.Key()}
+	if namespace, name, ok := strings.Cut(q.FormValue("from"), "/"); ok && !strings.Contains(name, "/") {
+		asked.From, asked.Port = kube.Key{Namespace: namespace, Name: name}, q.FormValue("port")
 	}
-	return pods
+	return why.Explain(q.Context(), s.client, asked)
 }
 
-func (s *server) yaml(r *http.Request, o subject) (string, error) {
-	object, err := kube.JSON[*unstructured.Unstructured](r.Context(), s.client, kube.Request{Path: o.path()})
+func (s *server) yaml(q question) (string, error) {
+	request := kube.Request{Path: q.path()}
+	if q.past {
+		if _, err := q.object(); err != nil {
+			return "", err
+		}
+		request = kube.Request{Path: controlapi.PathPastObject, Query: url.Values{
+			"resource": {q.kind.GVR().GroupResource().String()}, "namespace": {q.id.Namespace}, "name": {q.id.Name},
+			"revision": {strconv.FormatInt(q.world.Revision, 10)},
+		}}
+	}
+	object, err := kube.JSON[*unstructured.Unstructured](q.Context(), s.client, request)
 	if err != nil {
 		return "", err
 	}
 	object.SetManagedFields(nil)
+	if q.id.Kind == mirror.Secret {
+		// An annotation may hold a copy of the Secret, as kubectl's does.
+		for _, path := range [][]string{{"data"}, {"metadata", "annotations"}} {
+			values, _, _ := unstructured.NestedStringMap(object.Object, path...) // what is not there needs no hiding
+			for key := range values {
+				if err := unstructured.SetNestedField(object.Object, "(hidden)", append(path, key)...); err != nil {
+					return "", err
+				}
+			}
+		}
+	}
 	text, err := yaml.Marshal(object)
 	return string(text), err
 }
@@ -76,30 +111,64 @@ type eventView struct {
 	Type    string    `json:"type"`
 	Reason  string    `json:"reason"`
 	Message string    `json:"message"`
+	// It has happened Count times Since.
+	Count int32     `json:"count"`
+	Since time.Time `json:"since"`
+	// Earlier says that it is about another object, which had this name before.
+	Earlier bool `json:"earlier"`
 }
 
-func (s *server) events(r *http.Request, o subject) (views []eventView, err error) {
-	about := fields.AndSelectors(fields.OneTermEqualSelector("involvedObject.kind", o.name), fields.OneTermEqualSelector("involvedObject.name", o.key.Name))
-	events, err := kube.For(s.client, kube.Events).List(r.Context(), o.key.Namespace, metav1.ListOptions{FieldSelector: about.String()})
-	for _, e := range events {
-		views = append(views, eventView{e.LastTimestamp.Time, e.Type, e.Reason, e.Message})
-	}
-	slices.SortStableFunc(views, func(a, b eventView) int { return a.Time.Compare(b.Time) })
-	return views, err
-}
-
-// logs returns the end of the log of each of a pod's containers, or why it has none.
-func (s *server) logs(r *http.Request, o subject) (text string, err error) {
-	pod, err := kube.For(s.client, kube.Pods).Get(r.Context(), o.key)
-	if err != nil {
-		return "", err
-	}
-	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
-		log, err := s.client.Bytes(r.Context(), kube.Request{Path: o.path("log"), Query: url.Values{"container": {c.Name}, "tailLines": {"200"}}})
-		if err != nil {
-			log = []byte(err.Error() + "\n")
+// events returns the latest first.
+func (s *server) events(q question) (list[eventView], error) {
+	about := fields.AndSelectors(fields.OneTermEqualSelector("involvedObject.kind", q.kind.Kind), fields.OneTermEqualSelector("involvedObject.name", q.id.Name))
+	events, err := kube.For(s.client, kube.Events).List(q.Context(), q.id.Namespace, metav1.ListOptions{FieldSelector: about.String()})
+	var views []eventView
+	for _, e := range slices.Backward(events) {
+		ref := e.InvolvedObject
+		if ref.APIVersion != "" && mirror.KindID(ref.APIVersion, ref.Kind) != q.id.Kind {
+			continue
 		}
-		text += "── " + c.Name + "\n" + string(log)
+		since := cmp.Or(e.FirstTimestamp.Time, e.EventTime.Time, e.CreationTimestamp.Time)
+		view := eventView{Time: cmp.Or(e.LastTimestamp.Time, since), Type: e.Type, Reason: e.Reason, Message: e.Message, Count: max(e.Count, 1), Since: since}
+		if e.Series != nil {
+			view.Time, view.Count = e.Series.LastObservedTime.Time, e.Series.Count
+		}
+		// A kubelet gives its node's name for its UID.
+		if o := q.world.Get(q.id); o != nil {
+			view.Earlier = !slices.Contains([]types.UID{"", o.UID, types.UID(o.Name)}, ref.UID)
+		}
+		views = append(views, view)
 	}
-	return text, nil
+	slices.SortStableFunc(views, func(a, b eventView) int { return b.Time.Compare(a.Time) })
+	return cut(views, q.limit), err
+}
+
+type logView struct {
+	Container string `json:"container"`
+	// Text is the last lines, and Cut says that there are earlier ones.
+	Text string `json:"text"`
+	Cut  bool   `json:"cut"`
+	// Problem is why there is no text.
+	Problem string `json:"problem,omitempty"`
+}
+
+func (s *server) logs(q question) (views []logView, _ error) {
+	pod, err := kube.For(s.client, kube.Pods).Get(q.Context(), q.id.Key())
+	if err != nil {
+		return nil, err
+	}
+	containers := slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers)
+	for _, c := range pod.Spec.EphemeralContainers {
+		containers = append(containers, corev1.Container(c.EphemeralContainerCommon))
+	}
+	for _, c := range containers {
+		log, err := s.client.Bytes(q.Context(), kube.Request{Path: q.path("log"), Query: url.Values{"container": {c.Name}, "tailLines": {strconv.Itoa(q.limit + 1)}}})
+		lines := slices.Collect(strings.Lines(string(log)))
+		view := logView{Container: c.Name, Text: strings.Join(lines[max(0, len(lines)-q.limit):], ""), Cut: len(lines) > q.limit}
+		if err != nil {
+			view.Problem = err.Error()
+		}
+		views = append(views, view)
+	}
+	return views, nil
 }

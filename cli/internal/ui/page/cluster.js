@@ -1,44 +1,63 @@
 // The nodes by zone: cards with their pods or, in a large cluster, a heat map.
-import {h, link} from "./dom.js";
+import {h} from "./dom.js";
+import {link, linkTo, search} from "./place.js";
+import {breakable, count, fullName, number} from "./words.js";
 
 /**
- * @typedef {import("./dom.js").Ref & {state: string}} Pod
- * @typedef {{name: string, zone: string, state: string, cpu: number, memory: number, pods?: Pod[]}} Machine
- * @typedef {{nodes: Machine[] | null, heatMap: boolean, waiting: Pod[] | null, states: Record<string, number> | null}} Topology
+ * @typedef {import("./lists.js").Row & {phase: string}} Pod
+ * @typedef {import("./lists.js").List<Pod>} Pods
+ * @typedef {import("./lists.js").Status & {name: string, zone: string, requested?: {cpu: number, memory: number}, failing?: number, pods?: Pods}} Machine
+ * @typedef {{nodes: Machine[], heatMap: boolean, waiting: Pods, phases: Record<string, number>}} Topology
  */
 
-/** @param {Pod} p */
-const pod = p => link(p, {class: `pod ${p.state}`, title: `${p.name}: ${p.state}`, "aria-label": `${p.name}, ${p.state}`});
 /** @param {Machine} node */
-const asNode = node => ({kind: "Node", name: node.name});
+const asNode = node => ({kind: "Node", namespace: "", name: node.name});
+
+/** @param {Pods} pods @param {Partial<import("./place.js").Place>} all where the rest are listed */
+const squares = ({items, total}, all) => h("div", {class: "pods"},
+  items.map(pod => link(pod, {class: `pod ${pod.phase}`, title: `${fullName(pod)}: ${pod.state}`, "aria-label": `${fullName(pod)}, ${pod.state}`})),
+  total > items.length && linkTo(all, {class: "others"}, `and ${number(total - items.length)} more`));
 
 /** @param {string} label @param {number} percent */
 const meter = (label, percent) => h("div", {class: "meter"},
   h("span", {}, label), h("i", {}, h("b", {style: {width: `${Math.min(percent, 100)}%`}})), h("span", {}, `${percent}%`));
 
 /** @param {Machine} node */
-const card = node => h("article", {class: node.state === "Ready" ? "node" : "node unwell"},
-  h("div", {class: "row"}, link(asNode(node), {}, node.name), h("span", {class: "muted"}, node.state)),
-  meter("CPU", node.cpu), meter("Memory", node.memory), h("div", {class: "pods"}, (node.pods ?? []).map(pod)));
+const card = node => h("article", {class: `node ${node.health}`, "data-key": node.name},
+  h("div", {class: "row"}, link(asNode(node), {}, breakable(node.name)), h("span", {class: "condition"}, node.state)),
+  node.requested && [meter("CPU", node.requested.cpu), meter("Memory", node.requested.memory)],
+  node.pods && squares(node.pods, {...asNode(node), tab: "related"}));
 
-// Only the nodes that are not well are stops for the Tab key: there may be thousands of the others.
 /** @param {Machine} node */
-const cell = node => link(asNode(node), {
-  class: node.state === "Ready" ? "cell" : "cell unwell", tabindex: node.state === "Ready" ? -1 : 0,
-  title: `${node.name}: ${node.state}, CPU ${node.cpu}%, memory ${node.memory}%`,
-  style: {"--full": `${Math.min(Math.max(node.cpu, node.memory), 100)}%`},
-});
+function cell(node) {
+  const {cpu, memory} = node.requested ?? {cpu: 0, memory: 0};
+  return link(asNode(node), {
+    class: `cell ${node.health}${node.failing ? " ailing" : ""}`, style: {"--full": `${Math.min(Math.max(cpu, memory), 100)}%`},
+    title: [`${node.name}: ${node.state}`, node.requested && `CPU ${cpu}%, memory ${memory}%`, node.failing && count(node.failing, "failing pod")].filter(Boolean).join(", "),
+  });
+}
 
 /** @param {Topology} topology */
-export function drawCluster({nodes, heatMap, waiting, states}) {
-  const zones = Map.groupBy(nodes ?? [], node => node.zone || "no zone");
-  const side = `${Math.min(Math.floor(470 / Math.sqrt(nodes?.length ?? 1)), 24)}px`;
+function legend({heatMap, phases}) {
+  /** @param {string} look @param {string} text */
+  const key = (look, text) => h("span", {}, h("i", {class: look}), text);
   return [
-    h("p", {class: "legend"}, heatMap && Object.keys(states ?? {}).length > 0 && h("span", {}, "Pods:"),
-      Object.entries(states ?? {}).map(([state, count]) => h("span", {}, h("i", {class: `pod ${state}`}), `${count} ${state}`)),
-      h("span", {class: "muted"}, heatMap ? "A square is a node: the stronger its colour, the more is requested. A red one is failing or cordoned." : "A square is a pod. Bars show what is requested.")),
-    waiting && h("article", {class: "node waiting"}, h("div", {class: "row"}, "Waiting for a node"), h("div", {class: "pods"}, waiting.map(pod))),
-    [...zones].sort(([a], [b]) => Number(a === "no zone") - Number(b === "no zone") || a.localeCompare(b)).map(([zone, inZone]) =>
-      [h("h2", {}, zone), h("div", {class: heatMap ? "heat" : "cards", style: {"--side": side}}, inZone.map(heatMap ? cell : card))]),
+    h("p", {class: "legend"}, h("span", {class: "muted"}, Object.keys(phases).length ? "Pods" : "No pods"),
+      Object.entries(phases).map(([phase, n]) => key(`pod ${phase}`, `${number(n)} ${phase}`))),
+    heatMap && h("p", {class: "legend"}, h("span", {class: "muted"}, "Nodes"), key("cell scale", "0 to 100% requested"),
+      key("cell unwell", "failing"), key("cell ailing", "with failing pods"), key("cell busy", "cordoned or gone")),
   ];
+}
+
+/** @param {Topology} topology */
+export function drawCluster(topology) {
+  const {nodes, heatMap, waiting} = topology, zones = Map.groupBy(nodes, node => node.zone);
+  const side = `${Math.max(Math.min(Math.floor(480 / Math.sqrt(nodes.length)), 24), 5)}px`;
+  return h("div", {"data-list": ""}, legend(topology),
+    // It is always there, so that the nodes below stay where they are.
+    h("article", {class: waiting.total ? "waiting busy" : "waiting"},
+      h("span", {}, waiting.total ? `${count(waiting.total, "pod")} without a node` : "No pod waits for a node"), squares(waiting, search({of: "Pod", q: "pending"}))),
+    [...zones].sort(([a], [b]) => Number(!a) - Number(!b) || a.localeCompare(b)).map(([zone, inZone]) => h("section", {"data-key": zone},
+      h("h2", {}, zone || (zones.size > 1 ? "No zone" : "Nodes"), heatMap && ` · ${count(inZone.length, "node")}`),
+      h("div", {class: heatMap ? "heat" : "cards", style: {"--side": side}}, inZone.map(heatMap ? cell : card)))));
 }

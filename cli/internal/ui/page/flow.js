@@ -1,14 +1,16 @@
 // An object's trace as a sequence diagram. No part calls another: each learns of a write by watching
 // the apiserver, and answers with a write of its own.
-import {h, svg, timeOfDay} from "./dom.js";
+import {h} from "./dom.js";
+import {glide, link, place} from "./place.js";
+import {breakable, count, number, when} from "./words.js";
 
-/** @typedef {{revision: number, time: string, writer: string, user: string, kind: string, name: string, summary: string}} Write */
+/**
+ * @typedef {{revision: number, time: string, writer: string, user: string, apiVersion: string, kind: string, namespace?: string, name: string, summary: string}} Write
+ * @typedef {import("./lists.js").List<Write> & {later: number, first: number, whole: boolean}} Flow
+ */
 
 const lanes = ["You", "API server + etcd", "Controllers", "Scheduler", "Kubelet"];
 const [you, api, controllers, scheduler, kubelet] = lanes.keys();
-const width = 640, rowHeight = 44;
-/** @param {number} lane */
-const x = lane => 64 + lane * (width - 128) / (lanes.length - 1);
 
 /** @param {Write} write */
 function laneOf({user}) {
@@ -30,45 +32,37 @@ function narrate(write) {
   ][laneOf(write)];
 }
 
-/** @param {number} from @param {number} to @param {number} y @param {string} kind */
-function arrow(from, to, y, kind) {
-  const tip = x(to), back = tip + (from < to ? -7 : 7);
-  return svg("g", {class: kind}, svg("line", {x1: x(from), x2: back, y1: y, y2: y}), svg("path", {d: `M${tip} ${y}L${back} ${y - 3.5}v7z`}));
+/** @param {number} from @param {number} to @param {string} sort */
+const arrow = (from, to, sort) => h("i", {class: `${sort} ${from < to ? "right" : "left"}`, style: {"--from": String(Math.min(from, to)), "--lanes": String(Math.abs(to - from))}});
+
+/** @param {Write} write @param {number} step @param {boolean} current */
+function row(write, step, current) {
+  const lane = laneOf(write), [group, version] = write.apiVersion.split("/");
+  const object = {kind: version ? `${write.kind}.${group}` : write.kind, namespace: write.namespace ?? "", name: write.name};
+  return h("li", {class: `write lane${lane}${current ? " current" : ""}`, "data-key": step, title: `by ${write.writer}`},
+    h("p", {}, h("span", {}, link(object, {}, write.kind, " ", breakable(write.name)), " ", write.summary), h("time", {}, when(write.time))),
+    h("div", {class: "arrows"}, lane > api && arrow(api, lane, "watch"), lane === api ? h("i", {class: "own"}) : arrow(lane, api, "send")));
 }
 
-/** @param {Write} write @param {number} i @param {boolean} current */
-function row(write, i, current) {
-  const lane = laneOf(write), y = (i + 1) * rowHeight - 8, label = `${write.kind} ${write.name}`, summary = write.summary;
-  const room = Math.max(92 - label.length, 12);
-  return svg("g", {class: `write lane${lane}${current ? " current" : ""}`},
-    svg("title", {}, `${timeOfDay(write.time)} ${write.writer}: ${label}: ${summary}`),
-    svg("rect", {x: 0, y: y - rowHeight + 8, width, height: rowHeight, rx: 6}),
-    svg("text", {x: 8, y: y - 18}, svg("tspan", {class: "what"}, label), " " + (summary.length > room ? summary.slice(0, room) + "…" : summary)),
-    lane > api && arrow(api, lane, y - 9, "watch"),
-    lane !== api && arrow(lane, api, y, "send"),
-    svg("circle", {cx: x(lane), cy: y, r: 3.5}));
-}
-
-/**
- * @param {Write[] | null} writes
- * @param {number | null} step the revision of the last write to show, or null to follow them live
- * @param {(step: number | null) => void} setStep
- */
-export function drawFlow(writes, step, setStep) {
-  if (!writes?.length) return h("p", {class: "muted"}, "No recent writes. The trace holds the latest ones since the API server started.");
-  const count = Math.max(writes.findLastIndex(write => write.revision <= (step ?? Infinity)) + 1, 1), last = writes[count - 1], height = count * rowHeight + 4;
-  /** @param {string} id @param {string} label @param {number | null} to a write's number, from 1 @param {boolean} pressed */
-  const button = (id, label, to, pressed) => h("button", {id, click: () => setStep(to && writes[to - 1].revision), "aria-pressed": pressed}, label);
+/** @param {Flow} flow @param {() => void} more */
+export function drawFlow({items, total, later, first, whole}, more) {
+  const beginning = "Its earlier writes are from before the journal begins.";
+  if (total === 0) return h("p", {class: "muted"}, whole ? "No write to it yet." : `No write since history begins. ${beginning}`);
+  const last = first + total - 1, earlier = total - items.length;
+  /** @param {string} id @param {string} label @param {() => number | string} to */
+  const button = (id, label, to) => h("button", {id, onclick: () => glide({step: String(to())}), "aria-pressed": id === "live" ? place.step === "" : undefined}, label);
+  /** A step counts from the one that is asked for, which may not be drawn yet. @param {number} by */
+  const from = by => () => Math.min(Math.max(Math.max(Number(place.step || last), first) + by, first), last + later);
   return [
     h("div", {class: "steps"},
       h("div", {class: "row"},
-        h("span", {}, button("first", "From the start", 1, false), button("back", "Back", Math.max(count - 1, 1), false),
-          button("next", "Next", Math.min(count + 1, writes.length), false), button("live", "Live", null, step === null)),
-        h("span", {class: "muted"}, `Write ${count} of ${writes.length} · dashed: watch · solid: write`)),
-      h("p", {id: "story"}, narrate(last)),
-      svg("svg", {viewBox: `0 0 ${width} 26`, "aria-hidden": true}, lanes.map((name, lane) => svg("text", {x: x(lane), y: 17, class: `lane lane${lane}`}, name)))),
-    svg("svg", {viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": "The writes, in order"},
-      lanes.map((_, lane) => svg("line", {x1: x(lane), x2: x(lane), y1: 0, y2: height, class: "life"})),
-      writes.slice(0, count).map((write, i) => row(write, i, i === count - 1))),
+        h("span", {class: "joined"}, button("first", "From the start", () => first), button("back", "Back", from(-1)), button("next", "Next", from(1)), button("live", "Latest", () => "")),
+        h("span", {class: "muted"}, `Write ${number(total)} of ${number(total + later)}${whole ? "" : " that the journal holds"} · dashed: watch · solid: write`)),
+      h("p", {id: "story"}, narrate(items[items.length - 1])),
+      h("div", {class: "lanes", "aria-hidden": true}, lanes.map((name, lane) => h("span", {class: `lane${lane}`}, name)))),
+    earlier > 0
+      ? h("p", {class: "rest muted"}, `${count(earlier, "earlier write")} not shown. `, h("button", {class: "plain more", onclick: more}, "Show more"))
+      : !whole && h("p", {class: "rest muted"}, beginning),
+    h("ol", {class: "writes", "data-list": ""}, items.map((write, i) => row(write, first + earlier + i, i === items.length - 1))),
   ];
 }

@@ -1,0 +1,216 @@
+package ui
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/miniplane/miniplane/cli/internal/ui/mirror"
+	"github.com/miniplane/miniplane/internal/model/netpath"
+	"github.com/miniplane/miniplane/internal/protocol/controlapi"
+	"github.com/miniplane/miniplane/internal/protocol/kubeletapi"
+	"github.com/miniplane/miniplane/internal/runtime/kube"
+	"github.com/miniplane/miniplane/internal/runtime/phrase"
+)
+
+// connections says which pods can connect to one port of a pod or a Service.
+type connections struct {
+	Port string `json:"port"`
+	// Ports are those that it declares.
+	Ports []string `json:"ports"`
+	// Notes say what the answer leaves out.
+	Notes  []string      `json:"notes"`
+	Can    list[clients] `json:"can"`
+	Partly list[clients] `json:"partly"`
+	Cannot list[clients] `json:"cannot"`
+}
+
+// clients are the pods of one workload that fare alike.
+type clients struct {
+	mirror.ID
+	Pods int `json:"pods"`
+	// Example is one of them.
+	Example mirror.ID `json:"example"`
+	Reasons []reason  `json:"reasons"`
+}
+
+// connections takes port, as NUMBER or NUMBER/PROTOCOL. Without it, it is the first that is declared.
+func (s *server) connections(q question) (connections, error) {
+	o, err := q.object()
+	if err != nil {
+		return connections{}, err
+	}
+	view, d := connections{Ports: declaredPorts(o), Notes: []string{}}, &destination{network: networkOf(q.world)}
+	view.Port = cmp.Or(strings.ToUpper(strings.TrimSpace(q.FormValue("port"))), first(view.Ports), "80/TCP")
+	port, err := parsePort(view.Port)
+	if err != nil {
+		return view, err
+	}
+	view.Port = portText(port.Number, port.Protocol)
+	switch pod, service := mirror.Source[*corev1.Pod](o), mirror.Source[*corev1.Service](o); {
+	case !d.judges(o.Namespace) || service != nil && !q.world.Sees(mirror.ID{Kind: mirror.EndpointSlice, Namespace: o.Namespace}):
+		return view, refuse("This can't be told without the right to get the namespace %s, and to list its pods, EndpointSlices and NetworkPolicies.", o.Namespace)
+	case service != nil && service.Spec.Type == corev1.ServiceTypeExternalName:
+		return view, refuse("%s is only another name for %s.", o.ID, service.Spec.ExternalName)
+	case service != nil:
+		d.toService(service, port)
+	case pod != nil && len(netpath.PodAddresses(pod)) > 0:
+		address, _ := netip.ParseAddr(pod.Status.PodIP) // the apiserver has checked it
+		d.toPod(pod, netip.AddrPortFrom(address, uint16(port.Number)), port.Protocol)
+	default:
+		return view, refuse("Nothing can connect to %s, as it has no address.", o.ID)
+	}
+	listening := &listeners{server: s, question: q, known: map[listener]bool{}}
+	d.listens = listening.listens
+	view.judgeAll(d, q.limit)
+	view.note(q, listening.unknown)
+	return view, nil
+}
+
+func (c *connections) judgeAll(d *destination, limit int) {
+	var can, partly, cannot []*clients
+	groups, unknown := map[string]*clients{}, 0
+	for o := range d.world.Of(mirror.Pod, "") {
+		pod := mirror.Source[*corev1.Pod](o)
+		if pod == nil || len(netpath.PodAddresses(pod)) == 0 {
+			continue
+		}
+		if !d.judges(o.Namespace) {
+			unknown++
+			continue
+		}
+		v := d.judge(pod)
+		into, reasons := &partly, v.stops
+		switch {
+		case v.passing+v.stopped == 0:
+			continue
+		case v.stopped == 0:
+			into, reasons = &can, v.allowed
+		case v.passing == 0:
+			into = &cannot
+		}
+		workload := workloadOf(d.world, o)
+		key := fmt.Sprint(workload.Kind, workload, v.passing > 0, reasons)
+		if groups[key] == nil {
+			groups[key] = &clients{ID: workload, Example: o.ID, Reasons: append([]reason{}, reasons...)}
+			*into = append(*into, groups[key])
+		}
+		groups[key].Pods++
+	}
+	listed := func(all []*clients) list[clients] {
+		var values []clients
+		for _, group := range all {
+			values = append(values, *group)
+		}
+		return cut(values, limit)
+	}
+	c.Can, c.Partly, c.Cannot = listed(can), listed(partly), listed(cannot)
+	if unknown > 0 {
+		c.Notes = append(c.Notes, fmt.Sprintf("Left out: %s in namespaces whose NetworkPolicies or labels you may not read.", phrase.Count(unknown, "pod")))
+	}
+}
+
+func (c *connections) note(q question, unasked int) {
+	for _, n := range []struct {
+		holds bool
+		text  string
+	}{
+		{len(c.Ports) == 0, "It declares no port."},
+		{!q.world.Kinds[mirror.Pod].Everywhere, "Only the pods that you may list are tried."},
+		{!q.world.Kinds[mirror.Node].Everywhere, "You may not list nodes, so their faults are not counted."},
+		{q.past, "The journal does not hold whether anything listened, so only policies and faults are counted."},
+		{unasked > 0 && !q.past, "Whether anything listens could not be asked of " + phrase.Count(unasked, "pod") + "."},
+	} {
+		if n.holds {
+			c.Notes = append(c.Notes, n.text)
+		}
+	}
+}
+
+// workloadOf returns the topmost of a pod's owners that the user sees, or the pod.
+func workloadOf(world *mirror.World, o *mirror.Object) mirror.ID {
+	const deepest = 4 // owners may form a cycle
+	for range deepest {
+		if len(o.Owners) == 0 {
+			break
+		}
+		owner := world.Get(ownerID(world, o, o.Owners[0]))
+		if owner == nil || owner.Kind == mirror.Node {
+			break
+		}
+		o = owner
+	}
+	return o.ID
+}
+
+func portText(number int32, protocol corev1.Protocol) string {
+	return fmt.Sprintf("%d/%s", number, protocol)
+}
+
+func declaredPorts(o *mirror.Object) []string {
+	ports := []string{}
+	if service := mirror.Source[*corev1.Service](o); service != nil {
+		for _, port := range service.Spec.Ports {
+			ports = append(ports, portText(port.Port, port.Protocol))
+		}
+	} else if pod := mirror.Source[*corev1.Pod](o); pod != nil {
+		for port := range netpath.DeclaredPorts(pod) {
+			ports = append(ports, portText(port.ContainerPort, port.Protocol))
+		}
+	}
+	return slices.Compact(ports)
+}
+
+func parsePort(text string) (netpath.Port, error) {
+	digits, suffix, _ := strings.Cut(text, "/")
+	number, err := strconv.ParseUint(digits, 10, 16)
+	protocol := cmp.Or(corev1.Protocol(suffix), corev1.ProtocolTCP)
+	if err != nil || number == 0 || !slices.Contains([]corev1.Protocol{corev1.ProtocolTCP, corev1.ProtocolUDP, corev1.ProtocolSCTP}, protocol) {
+		return netpath.Port{}, refuse("%q is no port: give a number from 1 to 65535, perhaps with /UDP or /SCTP.", text)
+	}
+	return netpath.Port{Number: int32(number), Protocol: protocol}, nil
+}
+
+// listeners asks the kubelets, since only they know what a script has opened. One pod answers for those of its owner.
+type listeners struct {
+	*server
+	question
+	known map[listener]bool
+	// unknown counts the pods that are only taken to listen.
+	unknown int
+}
+
+type listener struct {
+	owner string
+	port  uint16
+}
+
+func (l *listeners) listens(o netpath.Outcome, protocol corev1.Protocol) bool {
+	const mostAsked = 50
+	pod := l.world.Get(mirror.ID{Kind: mirror.Pod, Namespace: o.Pods[0].Namespace, Name: o.Pods[0].Name})
+	key := listener{cmp.Or(string(first(pod.Owners).UID), string(pod.UID)) + pod.Labels["controller-revision-hash"], o.To.Port()}
+	if open, asked := l.known[key]; asked {
+		return open
+	}
+	l.known[key] = true
+	if l.past || len(l.known) > mostAsked {
+		l.unknown++
+		return true
+	}
+	answer, err := kube.JSON[kubeletapi.Answer](l.Context(), l.client, kube.Request{Path: controlapi.PathListener, Query: url.Values{
+		"namespace": {pod.Namespace}, "name": {pod.Name},
+		"port": {strconv.Itoa(int(key.port))}, "protocol": {string(protocol)}, "targeted": {strconv.FormatBool(o.Targeted)},
+	}})
+	if err != nil {
+		l.unknown++
+		return true
+	}
+	l.known[key] = answer.Manner != kubeletapi.Closed
+	return l.known[key]
+}
