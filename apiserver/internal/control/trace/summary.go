@@ -1,15 +1,12 @@
 package trace
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/miniplane/miniplane/apiserver/internal/kinds/resource"
@@ -25,40 +22,43 @@ func describe(old, o resource.Object) (summary string, changes []controlapi.Chan
 	if old == nil {
 		return created(o), nil
 	}
-	changes = diff(old, o)
+	edits := diff(old, o)
+	return updated(old, o, edits), changesOf(edits)
+}
+
+func updated(old, o resource.Object, edits []edit) string {
 	if old.GetDeletionTimestamp() == nil && o.GetDeletionTimestamp() != nil {
-		return marked(o), changes
+		return marked(o)
 	}
-	if i := slices.IndexFunc(changes, func(c controlapi.Change) bool { return c.Path == "spec.nodeName" && c.From == "" }); i >= 0 {
-		return "bound to " + changes[i].To, changes
+	if i := slices.IndexFunc(edits, func(e edit) bool { return e.path == "spec.nodeName" && e.from == "" }); i >= 0 {
+		return "bound to " + edits[i].to
 	}
-	if slice, ok := o.(*discoveryv1.EndpointSlice); ok && !equality.Semantic.DeepEqual(slice.Endpoints, old.(*discoveryv1.EndpointSlice).Endpoints) {
-		return endpoints(slice), changes
+	if slice, ok := o.(*discoveryv1.EndpointSlice); ok && endpoints(slice) != endpoints(old.(*discoveryv1.EndpointSlice)) {
+		return endpoints(slice)
 	}
-	return changed(changes), changes
+	return changed(edits)
 }
 
 func created(o resource.Object) string {
-	summary, flat := "created", fields{}
-	if _, isPod := o.(*corev1.Pod); !isPod { // most creates are of pods, which have none of the fields below
-		flat.add("", tree(o))
-	}
+	summary := "created"
 	if owner := metav1.GetControllerOfNoCopy(o); owner != nil {
 		summary += " for " + strings.ToLower(owner.Kind) + "/" + owner.Name
 	}
-	if replicas, ok := flat["spec.replicas"]; ok {
-		summary += ", replicas " + replicas
-	}
-	for _, path := range slices.Sorted(maps.Keys(flat)) {
-		if strings.HasPrefix(path, "spec.template.spec.containers[") && strings.HasSuffix(path, "].image") {
-			summary += ", image " + flat[path]
-		}
+	if _, isPod := o.(*corev1.Pod); isPod { // most creates are of pods, which have none of the fields below
+		return summary
 	}
 	if slice, ok := o.(*discoveryv1.EndpointSlice); ok {
-		summary += ", " + endpoints(slice)
+		return summary + ", " + endpoints(slice)
 	}
-	if ip := flat["spec.clusterIP"]; ip != "" {
-		summary += ", cluster IP " + ip
+	for _, f := range fieldsOf("spec", tree(o)["spec"]) {
+		switch {
+		case f.path == "spec.replicas":
+			summary += ", replicas " + f.value
+		case strings.HasPrefix(f.path, "spec.template.spec.containers[") && strings.HasSuffix(f.path, "].image"):
+			summary += ", image " + f.value
+		case f.path == "spec.clusterIP":
+			summary += ", cluster IP " + f.value
+		}
 	}
 	return summary
 }
@@ -70,7 +70,7 @@ func endpoints(slice *discoveryv1.EndpointSlice) string {
 			ready = append(ready, endpoint.Addresses...)
 		}
 	}
-	return strings.TrimSuffix(fmt.Sprintf("%d of %d endpoints ready: %s", len(ready), len(slice.Endpoints), shorten(strings.Join(ready, ", "), 80)), ": ")
+	return strings.TrimSuffix(fmt.Sprintf("%d of %d endpoints ready: %s", len(ready), len(slice.Endpoints), firstOf(ready, 6)), ": ")
 }
 
 func marked(o resource.Object) string {
@@ -84,71 +84,78 @@ func marked(o resource.Object) string {
 	return summary
 }
 
-// changed names the changes that tell most, and counts the rest.
-func changed(changes []controlapi.Change) string {
-	const shown = 4
-	changes = slices.Clone(changes)
-	slices.SortStableFunc(changes, func(a, b controlapi.Change) int { return cmp.Compare(displayOrder(a), displayOrder(b)) })
-	var phrases []string
-	for i, c := range changes {
-		if i == shown || i > 0 && displayOrder(c) >= bookkeeping {
-			break
-		}
-		phrases = append(phrases, phrase(c))
+// firstOf lists some phrases, and counts the rest.
+func firstOf(phrases []string, shown int) string {
+	if len(phrases) <= shown {
+		return strings.Join(phrases, ", ")
 	}
-	if more := len(changes) - len(phrases); more > 0 && displayOrder(changes[len(phrases)]) < bookkeeping {
-		phrases = append(phrases, "…")
-	}
-	return cmp.Or(strings.Join(phrases, ", "), "no visible change")
+	return fmt.Sprintf("%s, … %d more", strings.Join(phrases[:shown], ", "), len(phrases)-shown)
 }
 
-// How much a change tells, from most to least.
+// changed names the edits that tell most, and counts the rest. Bookkeeping is told of only where there is nothing else.
+func changed(edits []edit) string {
+	if len(edits) == 0 {
+		return "stored again, with the same content"
+	}
+	if summary, ok := ofAllConditions(edits); ok {
+		return summary
+	}
+	var byRank [ranks][]string
+	for _, e := range edits {
+		rank := rankOf(e)
+		byRank[rank] = append(byRank[rank], phrase(e))
+	}
+	if telling := slices.Concat(byRank[:bookkeeping]...); len(telling) > 0 {
+		return firstOf(telling, 4)
+	}
+	return firstOf(slices.Concat(byRank[bookkeeping:]...), 2)
+}
+
+// ofAllConditions says in one phrase that several conditions got the same value in one field, as with a node's heartbeat.
+func ofAllConditions(edits []edit) (string, bool) {
+	first := edits[0]
+	for _, e := range edits {
+		if !strings.HasPrefix(e.path, "status.conditions[") || e.form != fieldSet || lastKey(e.path) != lastKey(first.path) || e.to != first.to {
+			return "", false
+		}
+	}
+	return fmt.Sprintf("%s of %d conditions → %s", lastKey(first.path), len(edits), shorten(first.to, width)), len(edits) > 1 && first.to != ""
+}
+
+// How much an edit tells, from most to least.
 const (
 	intent = iota
 	headline
 	progress
 	detail
 	bookkeeping
+	trivia
+	ranks
 )
 
-func displayOrder(c controlapi.Change) int {
+func rankOf(e edit) int {
 	has := func(parts ...string) bool {
-		return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(c.Path, part) })
+		return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(e.path, part) })
 	}
-	switch {
-	case !strings.HasPrefix(c.Path, "status.") && !has("metadata.annotations.deployment.", "change-trigger-time", "targetRef"):
+	inStatus := strings.HasPrefix(e.path, "status.")
+	switch value := e.from + e.to; {
+	case e.form == fieldSet && value == null, inStatus && (value == "{}" || e.form == listReordered), has(corev1.LastAppliedConfigAnnotation):
+		return trivia
+	case inStatus && has("conditions[") && e.form == fieldSet && !strings.HasSuffix(e.path, ".message"):
+		return trivia
+	case inStatus && has("conditions[") && e.form == fieldSet:
+		return bookkeeping
+	case !inStatus && !has("metadata.annotations.deployment.", "change-trigger-time", "targetRef"):
 		return intent
-	case has("status.phase", "conditions[Ready]", "readyReplicas", ".state.waiting.reason"), has("restartCount") && c.To != "0",
-		has(".state.terminated.reason") && c.To == "OOMKilled":
+	case has("status.phase", "conditions[Ready]", "readyReplicas", ".state.waiting.reason"), has("restartCount") && e.to != "0",
+		has(".state.terminated.reason") && e.to == "OOMKilled":
 		return headline
 	case has("status.podIP", "status.replicas", "updatedReplicas", "conditions[Available]", "conditions[Progressing]") && !has("podIPs"):
 		return progress
+	case has("status.addresses["):
+		return detail
 	case has("metadata.annotations.", "ontainerStatuses[", "Time", "observedGeneration", "fullyLabeled", "vailableReplicas", "IP", "conditions[Containers", "conditions[Initialized", "conditions[PodReadyTo"):
 		return bookkeeping
 	}
 	return detail
-}
-
-func phrase(c controlapi.Change) string {
-	const width = 60
-	from, to := shorten(c.From, width), shorten(c.To, width)
-	if _, condition, ok := strings.Cut(c.Path, "status.conditions["); ok {
-		return strings.TrimSuffix(condition, "]") + "=" + cmp.Or(to, "unset")
-	}
-	name := c.Path
-	for _, prefix := range []string{"status.", "metadata.", "spec.template.spec.", "spec.template.metadata."} {
-		name = strings.TrimPrefix(name, prefix)
-	}
-	if strings.HasSuffix(strings.ToLower(name), "replicas") {
-		from, to = cmp.Or(from, "0"), cmp.Or(to, "0")
-	}
-	switch {
-	case to == "":
-		return name + " removed"
-	case to == hidden:
-		return name + " set"
-	case from == "":
-		return name + " " + to
-	}
-	return name + " " + from + " → " + to
 }
