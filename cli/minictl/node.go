@@ -12,7 +12,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 	"k8s.io/kubectl/pkg/drain"
@@ -29,7 +28,7 @@ func (p *program) node() *cobra.Command {
 	cmd.AddCommand(p.nodeAdd(), p.nodeRemove(), p.nodeFail(), &cobra.Command{
 		Use: "recover NAME", Short: "End a node's fault", Example: "  minictl node recover node-1",
 		RunE: p.run(func(ctx context.Context, client *kube.Client, args []string) error {
-			return p.setFault(ctx, client, args[0], "", "recovered")
+			return p.setFault(ctx, client, args[0], "")
 		}),
 	})
 	for _, sub := range cmd.Commands() {
@@ -155,19 +154,11 @@ func (p *program) nodeFail() *cobra.Command {
 			if !slices.Contains(faults, fault) {
 				return fmt.Errorf("there is no fault %q: choose among %s", fault, strings.Join(faults, ", "))
 			}
-			return p.setFault(ctx, client, args[0], miniplanev1.NodeFault(fault), "failed: "+fault)
+			return p.setFault(ctx, client, args[0], miniplanev1.NodeFault(fault))
 		}),
 	}
 	// Here --as names the fault, in place of the global flag that impersonates.
 	cmd.Flags().StringVar(&fault, "as", string(miniplanev1.FaultPartition), "how: "+strings.Join(faults, ", "))
 	_ = cmd.RegisterFlagCompletionFunc("as", cobra.FixedCompletions(faults, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
 	return cmd
-}
-
-func (p *program) setFault(ctx context.Context, client *kube.Client, node string, fault miniplanev1.NodeFault, outcome string) error {
-	if _, err := kube.For(client, kube.Nodes).Patch(ctx, kube.Key{Name: node}, types.MergePatchType, behaviour.FaultPatch(fault)); err != nil {
-		return err
-	}
-	fmt.Fprintf(p.Out, "node/%s %s\n", node, outcome)
-	return nil
 }

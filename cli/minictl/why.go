@@ -21,7 +21,7 @@ func (p *program) why() *cobra.Command {
 		Use: "why KIND/NAME", Args: cobra.RangeArgs(1, 2),
 		Short: "Say what an object is waiting for, down to the root cause, and what would fix it",
 		Example: `  minictl why deployment/shop
-  minictl why node/node-1          # what blocks its drain
+  minictl why node/node-1          # its fault, or what blocks its drain
   minictl why pod/web-0 --scores   # how the nodes rank for it
   minictl why service/shop --from pod/a --port 80   # what stops a connection`,
 		ValidArgsFunction: completion.ResourceTypeAndNameCompletionFunc(p.factory),

@@ -2,6 +2,7 @@
 package insight
 
 import (
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -12,6 +13,7 @@ import (
 
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
 	"github.com/miniplane/miniplane/cluster"
+	"github.com/miniplane/miniplane/internal/model/behaviour"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/test/internal/stage"
 	"github.com/miniplane/miniplane/test/internal/testkit"
@@ -98,6 +100,109 @@ func TestAStatefulSetWaitsForALostNode(t *testing.T) {
 	})
 	c.Skip(10 * time.Minute)
 	says(c, kube.StatefulSets, "default/db", "until the old pod has gone", "node/"+node+" is not ready", "partition", "minictl node recover")
+}
+
+func TestANodesFaultIsToldAtOnceAndAfterwards(t *testing.T) {
+	c := given(t, stage.App{Name: "web"}.As("Deployment"))
+	for _, fault := range behaviour.Faults() {
+		c.Minictl("node", "fail", "node-1", "--as", string(fault))
+		for _, wait := range []time.Duration{0, time.Minute} {
+			c.Skip(wait)
+			says(c, kube.Nodes, "/node-1", "has the fault "+strconv.Quote(string(fault)), "fix: `minictl node recover node-1`")
+			says(c, kube.NodeGroups, "/node", "node/node-1", string(fault))
+		}
+		c.Minictl("node", "recover", "node-1")
+		c.Skip(time.Minute)
+		says(c, kube.Nodes, "/node-1", "node/node-1 is Ready")
+	}
+}
+
+func TestWhatIsReadyOnASilentNodeIsNotCalledWell(t *testing.T) {
+	on := func(name string) stage.App { return stage.App{Name: name, PodSpec: "nodeName: node-1"} }
+	c := given(t, on("web").As("Deployment"), on("web").Service("ports: [{port: 80}]"), on("set").As("ReplicaSet"), on("db").As("StatefulSet"),
+		stage.App{Name: "agent"}.As("DaemonSet"), on("batch").Job(), stage.Object("v1", "ReplicationController", "old", "spec: {"+on("old").Template()+"}"),
+		stage.App{Name: "far", PodSpec: "nodeName: node-2"}.As("Deployment"))
+	c.Minictl("node", "fail", "node-1", "--as", "down")
+	cause := []string{"still shows as Ready, but its node has failed", "has not noticed yet", "50s after its last heartbeat", "5m after that", "minictl node recover node-1"}
+	above := append([]string{", but 1 ready pod is on a failed node"}, cause...)
+	says(c, kube.Pods, "default/db-0", cause...)
+	says(c, kube.Deployments, "default/web", above...)
+	says(c, kube.Services, "default/web", above...)
+	says(c, kube.ReplicaSets, "default/set", above...)
+	says(c, kube.ReplicationControllers, "default/old", above...)
+	says(c, kube.StatefulSets, "default/db", above...)
+	says(c, kube.DaemonSets, "default/agent", above...)
+	says(c, kube.Jobs, "default/batch", above...)
+	if answer := says(c, kube.Deployments, "default/far"); answer != "deployment/far has 1 of 1 pods available\n" {
+		t.Errorf("a workload on another node gets %q", answer)
+	}
+}
+
+func TestANodesConditionsAreToldWithoutAFault(t *testing.T) {
+	node := func(name, conditions string) string {
+		return "{apiVersion: v1, kind: Node, metadata: {name: " + name + ", labels: {miniplane.dev/host: elsewhere}}, status: {conditions: [" + conditions + "]}}"
+	}
+	c := given(t, node("full", `{type: Ready, status: "True"}, {type: DiskPressure, status: "True", reason: Full}, {type: NetworkUnavailable, status: "True"}`),
+		node("dead", `{type: Ready, status: "False", reason: KubeletNotReady, message: no runtime}`))
+	answers := says(c, kube.Nodes, "/full", "has 2 problems", "short of disk space", "DiskPressure is True (Full)", "fix: free", "has no pod network") +
+		says(c, kube.Nodes, "/dead", "is not ready", "(KubeletNotReady): no runtime", "fix: get its kubelet running")
+	if strings.Contains(answers, "node recover") {
+		t.Errorf("there is no fault to recover from:\n%s", answers)
+	}
+}
+
+func TestACordonedNodeIsOfferedAnUncordon(t *testing.T) {
+	c := given(t, stage.App{Name: "a", PodSpec: "nodeName: node-1"}.Pod("lone"))
+	c.Minictl("cordon", "node-1", "node-2")
+	says(c, kube.Nodes, "/node-1", "1 pod left to drain", "minictl drain node-1", "minictl uncordon node-1")
+	says(c, kube.Nodes, "/node-2", "is cordoned and drained", "fix: `minictl uncordon node-2`")
+}
+
+func TestACustomObjectIsJudgedByItsConditions(t *testing.T) {
+	c := given(t, stage.Object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "widgets.a.io", `spec: {group: a.io, scope: Namespaced, names: {kind: Widget, plural: widgets},
+  versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}`))
+	for name, tc := range map[string]struct{ status, want string }{
+		"broken":  {`{conditions: [{type: Ready, status: "False", reason: NoDisk, message: out of disks}]}`, "is not Ready\n  → its condition Ready is False (NoDisk): out of disks"},
+		"away":    {`{conditions: [{type: Available, status: Unknown}]}`, "is not known to be Available"},
+		"limping": {`{conditions: [{type: Ready, status: "True"}, {type: Degraded, status: "True"}]}`, "is Degraded"},
+		"fine":    {`{conditions: [{type: Ready, status: "True"}, {type: Degraded, status: "False"}]}`, "is Ready\n"},
+		"odd":     {`{conditions: none}`, "exists, and is not being deleted"},
+	} {
+		c.Apply(stage.Object("a.io/v1", "Widget", name, "status: "+tc.status))
+		if got := c.Minictl("why", "widget/"+name); !strings.HasPrefix(got, "widget/"+name+" "+tc.want) {
+			t.Errorf("%s: got %q, want %q", name, got, tc.want)
+		}
+	}
+}
+
+func TestAViewerOfOneNamespaceIsToldWhatCanBeKnown(t *testing.T) {
+	claim := func(name, class string) string {
+		return stage.Object("v1", "PersistentVolumeClaim", name, "spec: {"+class+"accessModes: [ReadWriteOnce], resources: {requests: {storage: 1}}}")
+	}
+	c := given(t, stage.App{Name: "web", PodSpec: "nodeName: node-2"}.As("Deployment"), stage.App{Name: "a", PodSpec: "nodeName: node-1"}.Pod("lost"),
+		claim("data", "storageClassName: fast, "), claim("spare", ""),
+		stage.App{Name: "a", Container: "resources: {requests: {cpu: 99}}"}.Pod("big"),
+		stage.App{Name: "a", PodSpec: "nodeName: node-2", Simulate: "run-for=1s exit-code=3"}.Pod("crash"),
+		stage.App{Name: "a", PodSpec: "nodeName: node-2", Container: "envFrom: [{secretRef: {name: keys}}]"}.Pod("env"))
+	c.Minictl("create", "rolebinding", "viewer", "--clusterrole=view", "--user=viewer")
+	c.Minictl("node", "fail", "node-1")
+	c.Skip(2 * time.Minute)
+	for object, phrases := range map[string][]string{
+		"deployment/web": {"has 1 of 1 pods available", "not checked, for want of the right to read them: nodes"},
+		"pod/lost":       {"the control plane has found its node node-1 not ready"},
+		"pod/big":        {"the scheduler says", "Insufficient cpu"},
+		"pod/crash":      {"keeps crashing"},
+		"pod/env":        {"nodes, secrets", `secret "keys" not found`},
+		"pvc/data":       {"storageclasses", `"fast" not found`},
+		"pvc/spare":      {"waits for a pod that uses it"},
+	} {
+		answer := c.Minictl("why", object, "--as=viewer", "--scores")
+		for _, phrase := range phrases {
+			if !strings.Contains(answer, phrase) {
+				t.Errorf("%q is not in:\n%s", phrase, answer)
+			}
+		}
+	}
 }
 
 func autoscaler(name string) string {

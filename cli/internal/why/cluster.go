@@ -7,15 +7,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/component-helpers/storage/volume"
 
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
-	"github.com/miniplane/miniplane/internal/model/behaviour"
-	"github.com/miniplane/miniplane/internal/model/machine"
 	"github.com/miniplane/miniplane/internal/model/placement"
-	"github.com/miniplane/miniplane/internal/model/podstate"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/internal/runtime/phrase"
 )
@@ -28,13 +23,18 @@ func (q *inquiry) claim(claim *corev1.PersistentVolumeClaim) Finding {
 	if name == "" || claim.Spec.VolumeName != "" {
 		return finding.because(found("no PersistentVolume that it can take exists, and none will be made for it").fix("create one that matches, or a claim with a storage class"))
 	}
-	switch class, ok := get(q, kube.StorageClasses, "", name); {
+	class, ok, allowed := getIfAllowed(q, kube.StorageClasses, "", name)
+	switch {
+	case !allowed:
+		if claim.Annotations[volume.AnnSelectedNode] == "" && q.said(claim, "WaitForFirstConsumer", "WaitForPodScheduled") != "" {
+			return awaitingPod(claim)
+		}
 	case !ok:
 		return finding.because(found("storageclass/%s does not exist", name).fix("create it, or make the claim anew with another class"))
 	case class.Provisioner == placement.NoProvisioner:
 		return finding.because(found("storageclass/%s makes no volumes", name).fix("create a PersistentVolume of that class, and a pod that uses the claim"))
 	case placement.WaitsForConsumer(class) && claim.Annotations[volume.AnnSelectedNode] == "":
-		return healthy("persistentvolumeclaim/%s waits for a pod that uses it to be placed, as its class asks", claim.Name)
+		return awaitingPod(claim)
 	}
 	if message := q.said(claim, "ProvisioningFailed", "FailedBinding", "ExternalProvisioning"); message != "" {
 		return finding.because(found("%s", message))
@@ -42,45 +42,8 @@ func (q *inquiry) claim(claim *corev1.PersistentVolumeClaim) Finding {
 	return finding
 }
 
-func lostNode(node *corev1.Node) Finding {
-	finding := found("node/%s is not ready", node.Name)
-	if fault := behaviour.Fault(node); fault != "" {
-		finding = found("node/%s is not ready: it has the fault %q", node.Name, fault)
-	}
-	return finding.fix("`minictl node recover %s` or, if it is gone for good, `minictl delete node %[1]s`", node.Name)
-}
-
-func (q *inquiry) node(node *corev1.Node) Finding {
-	if !machine.Ready(node) {
-		return lostNode(node)
-	} else if !node.Spec.Unschedulable {
-		return healthy("node/%s is Ready", node.Name)
-	}
-	pods := slices.DeleteFunc(list(q, kube.Pods, "", metav1.ListOptions{FieldSelector: "spec.nodeName=" + node.Name}), func(pod *corev1.Pod) bool {
-		return podstate.OfItsNode(pod) || podstate.Terminal(pod)
-	})
-	finding := found("node/%s is cordoned, with %s left to drain", node.Name, phrase.Count(len(pods), "pod"))
-	finding.Healthy = len(pods) == 0
-	if finding.Healthy {
-		return finding
-	}
-	for _, b := range list(q, kube.PodDisruptionBudgets, "", metav1.ListOptions{}) {
-		selector, err := metav1.LabelSelectorAsSelector(b.Spec.Selector)
-		var held []string
-		for _, pod := range pods {
-			if err == nil && b.Status.DisruptionsAllowed == 0 && pod.Namespace == b.Namespace && selector.Matches(labels.Set(pod.Labels)) {
-				held = append(held, pod.Name)
-			}
-		}
-		if held != nil {
-			others := q.pods(selected(q, kube.Pods, b.Namespace, b.Spec.Selector))
-			finding = finding.because(found("%s can't be evicted", phrase.Some(held)).because(budget(b).because(others...)))
-		}
-	}
-	if len(finding.Causes) == 0 {
-		return finding.fix("no budget stands in the way of `minictl drain %s`", node.Name)
-	}
-	return finding
+func awaitingPod(claim *corev1.PersistentVolumeClaim) Finding {
+	return healthy("persistentvolumeclaim/%s waits for a pod that uses it to be placed, as its class asks", claim.Name)
 }
 
 func budget(b *policyv1.PodDisruptionBudget) Finding {

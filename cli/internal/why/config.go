@@ -21,7 +21,8 @@ func (c config) resource() string { return strings.ToLower(c.kind) + "s" }
 // missingConfig finds the Secrets and ConfigMaps that a pod needs and that do not exist.
 func (q *inquiry) missingConfig(pod *corev1.Pod) (missing []Finding) {
 	for _, c := range neededConfig(pod) {
-		if _, ok := get(q, kube.MetadataKind(corev1.SchemeGroupVersion.WithResource(c.resource()), c.kind), pod.Namespace, c.name); ok {
+		kind := kube.MetadataKind(corev1.SchemeGroupVersion.WithResource(c.resource()), c.kind)
+		if _, ok, allowed := getIfAllowed(q, kind, pod.Namespace, c.name); ok || !allowed {
 			continue
 		}
 		command := "configmap"

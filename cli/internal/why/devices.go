@@ -26,7 +26,8 @@ func (q *inquiry) missingDeviceClaims(pod *corev1.Pod) (causes []Finding) {
 		if name == nil {
 			continue
 		}
-		switch claim, ok := get(q, kube.ResourceClaims, pod.Namespace, *name); {
+		switch claim, ok, allowed := getIfAllowed(q, kube.ResourceClaims, pod.Namespace, *name); {
+		case !allowed:
 		case !ok:
 			causes = append(causes, found("it needs resourceclaim/%s, which does not exist", *name).fix("create the claim"))
 		case pod.Spec.NodeName != "" && pod.Status.Phase == corev1.PodPending && claim.Status.Allocation == nil:
@@ -38,7 +39,7 @@ func (q *inquiry) missingDeviceClaims(pod *corev1.Pod) (causes []Finding) {
 }
 
 func (q *inquiry) unmadeDeviceClaim(pod *corev1.Pod, template string) Finding {
-	if _, ok := get(q, kube.ResourceClaimTemplates, pod.Namespace, template); !ok {
+	if _, ok, allowed := getIfAllowed(q, kube.ResourceClaimTemplates, pod.Namespace, template); allowed && !ok {
 		return found("it needs resourceclaimtemplate/%s, which does not exist", template).fix("create the template")
 	}
 	finding := found("no claim has been made for it from resourceclaimtemplate/%s", template)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/miniplane/miniplane/internal/model/machine"
 	"github.com/miniplane/miniplane/internal/model/placement"
+	"github.com/miniplane/miniplane/internal/model/podstate"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/internal/runtime/phrase"
 )
@@ -47,6 +48,17 @@ func (q *inquiry) unscheduled(pod *corev1.Pod) []Finding {
 	if claims := slices.Concat(q.unboundClaims(pod), q.missingDeviceClaims(pod), q.strandedVolumes(pod)); len(claims) > 0 {
 		return claims
 	}
+	if causes := ifAllowed(q, func() []Finding { return q.misfit(pod) }); causes != nil {
+		return causes
+	}
+	if c := podstate.Condition(pod, corev1.PodScheduled); c != nil && c.Message != "" {
+		return []Finding{found("the scheduler says: %s", c.Message).fix("relax what the pod asks for, or have a node added that suits it")}
+	}
+	return []Finding{found("no scheduler has reported on it").fix("see that a scheduler named %s is running", pod.Spec.SchedulerName)}
+}
+
+// misfit explains a pod without a node by the scheduler's own engine.
+func (q *inquiry) misfit(pod *corev1.Pod) []Finding {
 	switch verdict := q.judge(pod); {
 	case verdict.Refusal != "":
 		return []Finding{found("%s", verdict.Refusal)}
@@ -60,7 +72,7 @@ func (q *inquiry) unscheduled(pod *corev1.Pod) []Finding {
 			short.Details = finding.Details
 			return []Finding{short.because(q.deviceShortage(pod)...)}
 		}
-		return []Finding{finding.because(q.growth(pod)...)}
+		return []Finding{finding.because(ifAllowed(q, func() []Finding { return q.growth(pod) })...)}
 	}
 }
 

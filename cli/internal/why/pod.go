@@ -8,7 +8,6 @@ import (
 	"k8s.io/utils/ptr"
 
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
-	"github.com/miniplane/miniplane/internal/model/machine"
 	"github.com/miniplane/miniplane/internal/model/placement"
 	"github.com/miniplane/miniplane/internal/model/podstate"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
@@ -45,6 +44,9 @@ func troubled(pod *corev1.Pod) *corev1.ContainerStatus {
 }
 
 func (q *inquiry) pod(pod *corev1.Pod) Finding {
+	if q.stranded(pod) {
+		return q.strandedOn(pod.Spec.NodeName, []string{pod.Name})
+	}
 	if well(pod) {
 		return healthy("pod/%s is %s on %s", pod.Name, State(pod), pod.Spec.NodeName)
 	}
@@ -52,19 +54,12 @@ func (q *inquiry) pod(pod *corev1.Pod) Finding {
 }
 
 func (q *inquiry) podCauses(pod *corev1.Pod) []Finding {
-	if pod.Spec.NodeName != "" && !podstate.Terminal(pod) {
-		if node, ok := get(q, kube.Nodes, "", pod.Spec.NodeName); !ok {
-			return []Finding{found("its node %s has gone, and the pod is removed within about a minute", pod.Spec.NodeName)}
-		} else if !machine.Ready(node) {
-			causes := append(q.strandedVolumes(pod), lostNode(node))
-			if _, stateful := kube.StatefulSets.ControllerOf(pod); stateful && pod.DeletionTimestamp != nil {
-				causes = append(causes, found("a StatefulSet does not replace a pod that may still be running on a silent node").
-					fix("once the node is known to be off, delete it, or taint it %s:NoExecute", corev1.TaintNodeOutOfService))
-			}
-			return causes
-		}
+	if !podstate.Terminal(pod) && q.hasFailed(pod.Spec.NodeName) {
+		return q.onFailedNode(pod)
 	}
 	switch c := troubled(pod); {
+	case q.seemsCutOff(pod):
+		return []Finding{found("the control plane has found its node %s not ready", pod.Spec.NodeName).fix("have someone who may read nodes ask `minictl why node/%s`", pod.Spec.NodeName)}
 	case pod.DeletionTimestamp != nil && ptr.Deref(pod.DeletionGracePeriodSeconds, 0) > 0:
 		return []Finding{found("its containers have until %s to stop", pod.DeletionTimestamp.UTC().Format("15:04:05"))}
 	case pod.DeletionTimestamp != nil:
@@ -83,6 +78,18 @@ func (q *inquiry) podCauses(pod *corev1.Pod) []Finding {
 		return []Finding{found("container %s can't be made: %s", c.Name, c.State.Waiting.Message)}
 	}
 	return []Finding{q.notReady(pod)}
+}
+
+func (q *inquiry) onFailedNode(pod *corev1.Pod) []Finding {
+	if q.nodes[pod.Spec.NodeName] == nil {
+		return []Finding{q.failure(pod.Spec.NodeName)}
+	}
+	causes := append(q.strandedVolumes(pod), q.failure(pod.Spec.NodeName))
+	if _, stateful := kube.StatefulSets.ControllerOf(pod); stateful && pod.DeletionTimestamp != nil {
+		causes = append(causes, found("a StatefulSet does not replace a pod that may still be running on a silent node").
+			fix("once the node is known to be off, delete it, or taint it %s:NoExecute", corev1.TaintNodeOutOfService))
+	}
+	return causes
 }
 
 func failing(pod *corev1.Pod, c *corev1.ContainerStatus) Finding {
@@ -130,7 +137,11 @@ func (q *inquiry) unboundClaims(pod *corev1.Pod) (causes []Finding) {
 		if name == "" {
 			continue
 		}
-		if claim, ok := get(q, kube.PersistentVolumeClaims, pod.Namespace, name); !ok {
+		claim, ok, allowed := getIfAllowed(q, kube.PersistentVolumeClaims, pod.Namespace, name)
+		if !allowed {
+			continue
+		}
+		if !ok {
 			causes = append(causes, found("it needs persistentvolumeclaim/%s, which does not exist", name).fix("create the claim"))
 		} else if placement.CheckOwner(pod, &volume, claim) != nil {
 			causes = append(causes, found("its ephemeral volume needs the name of persistentvolumeclaim/%s, which was not made for this pod", name).

@@ -17,9 +17,9 @@ import (
 
 // strandedVolumes explains a pod's volumes that no node which takes pods can reach.
 func (q *inquiry) strandedVolumes(pod *corev1.Pod) (causes []Finding) {
-	nodes := sync.OnceValue(func() []*corev1.Node { return list(q, kube.Nodes, "", metav1.ListOptions{}) })
+	nodes := sync.OnceValue(func() []*corev1.Node { return listIfAllowed(q, kube.Nodes, "") })
 	for _, name := range placement.Claims(pod) {
-		claim, ok := get(q, kube.PersistentVolumeClaims, pod.Namespace, name)
+		claim, ok, _ := getIfAllowed(q, kube.PersistentVolumeClaims, pod.Namespace, name)
 		if !ok || claim.Spec.VolumeName == "" {
 			continue
 		}

@@ -3,6 +3,7 @@
 package why
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -79,6 +80,10 @@ type inquiry struct {
 	ctx    context.Context
 	client *kube.Client
 	err    error
+	// unread names what the answer goes without, because the user may not read it.
+	unread []string
+	// nodes has those that have been asked for, with nil for one that does not exist.
+	nodes map[string]*corev1.Node
 }
 
 // Explain answers a question.
@@ -87,18 +92,19 @@ func Explain(ctx context.Context, client *kube.Client, question Question) (Findi
 	if err != nil {
 		return Finding{}, err
 	}
-	q := &inquiry{ctx: ctx, client: client}
-	if question.From.Name != "" {
-		return q.connection(question)
-	}
-	name := strings.ToLower(question.Kind) + "/" + o.Name
-	finding := healthy("%s exists, and is not being deleted", name)
-	if explain := q.explainers(question.Scores)[question.Resource.GroupResource()]; o.DeletionTimestamp != nil && question.Kind != kube.Pods.Name {
+	q := &inquiry{ctx: ctx, client: client, nodes: map[string]*corev1.Node{}}
+	var finding Finding
+	switch explain := q.explainers(question.Scores)[question.Resource.GroupResource()]; {
+	case question.From.Name != "":
+		finding, err = q.connection(question)
+	case o.DeletionTimestamp != nil && question.Kind != kube.Pods.Name:
 		finding = q.deletion(question.Kind, o)
-	} else if explain != nil {
+	case explain != nil:
 		finding = explain(question.Key)
+	default:
+		finding = q.byConditions(question)
 	}
-	return finding, q.err
+	return q.admitGaps(finding), cmp.Or(err, q.err)
 }
 
 func (q *inquiry) explainers(scores bool) map[schema.GroupResource]func(kube.Key) Finding {
@@ -106,12 +112,13 @@ func (q *inquiry) explainers(scores bool) map[schema.GroupResource]func(kube.Key
 	on(q, all, kube.Pods, func(pod *corev1.Pod) Finding {
 		finding := q.pod(pod).because(q.unrunCommands(pod)...).because(q.throttling(pod)...).because(q.refusedCreates(pod)...)
 		if scores && pod.Spec.NodeName != "" {
-			finding = finding.because(q.ranking(pod))
+			finding = finding.because(ifAllowed(q, func() []Finding { return []Finding{q.ranking(pod)} })...)
 		}
 		return finding
 	})
 	on(q, all, kube.Deployments, q.deployment)
 	on(q, all, kube.ReplicaSets, q.replicaSet)
+	on(q, all, kube.ReplicationControllers, q.replicationController)
 	on(q, all, kube.StatefulSets, q.statefulSet)
 	on(q, all, kube.DaemonSets, q.daemonSet)
 	on(q, all, kube.Jobs, q.job)
@@ -119,7 +126,7 @@ func (q *inquiry) explainers(scores bool) map[schema.GroupResource]func(kube.Key
 	on(q, all, kube.HorizontalPodAutoscalers, q.autoscaler)
 	on(q, all, kube.PersistentVolumeClaims, q.claim)
 	on(q, all, kube.Nodes, q.node)
-	on(q, all, kube.NodeGroups, nodeGroup)
+	on(q, all, kube.NodeGroups, q.nodeGroup)
 	on(q, all, kube.PodDisruptionBudgets, budget)
 	on(q, all, kube.ResourceQuotas, resourceQuota)
 	return all
@@ -177,7 +184,8 @@ func owned[T kube.Object](q *inquiry, kind kube.Kind[T], owner metav1.Object, se
 // said returns the message of the latest event about an object that has one of the reasons, or "".
 func (q *inquiry) said(o metav1.Object, reasons ...string) string {
 	var latest corev1.Event
-	for _, event := range list(q, kube.Events, o.GetNamespace(), metav1.ListOptions{FieldSelector: "involvedObject.uid=" + string(o.GetUID())}) {
+	about := metav1.ListOptions{FieldSelector: "involvedObject.uid=" + string(o.GetUID())}
+	for _, event := range ifAllowed(q, func() []*corev1.Event { return list(q, kube.Events, o.GetNamespace(), about) }) {
 		if slices.Contains(reasons, event.Reason) && !event.LastTimestamp.Before(&latest.LastTimestamp) {
 			latest = *event
 		}

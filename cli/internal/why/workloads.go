@@ -47,13 +47,37 @@ func (q *inquiry) shortfall(owner metav1.Object, selector *metav1.LabelSelector,
 func (q *inquiry) replicaSet(set *appsv1.ReplicaSet) Finding {
 	finding := found("replicaset/%s has %d of %d pods available", set.Name, set.Status.AvailableReplicas, *set.Spec.Replicas)
 	finding.Healthy = set.Status.AvailableReplicas == *set.Spec.Replicas
-	if finding.Healthy {
-		return finding
+	if !finding.Healthy {
+		finding = finding.because(q.shortfall(set, set.Spec.Selector, &set.Spec.Template, *set.Spec.Replicas)...)
 	}
-	return finding.because(q.shortfall(set, set.Spec.Selector, &set.Spec.Template, *set.Spec.Replicas)...)
+	return q.butForNodes(finding, q.podsIfAllowed(set, set.Spec.Selector))
+}
+
+func (q *inquiry) replicationController(rc *corev1.ReplicationController) Finding {
+	wanted, selector := *rc.Spec.Replicas, &metav1.LabelSelector{MatchLabels: rc.Spec.Selector}
+	finding := found("replicationcontroller/%s has %d of %d pods available", rc.Name, rc.Status.AvailableReplicas, wanted)
+	finding.Healthy = rc.Status.AvailableReplicas == wanted
+	if !finding.Healthy {
+		finding = finding.because(q.shortfall(rc, selector, rc.Spec.Template, wanted)...)
+	}
+	return q.butForNodes(finding, q.podsIfAllowed(rc, selector))
+}
+
+// podsIfAllowed returns the pods of an owner whose own status is an answer without them.
+func (q *inquiry) podsIfAllowed(owner metav1.Object, selector *metav1.LabelSelector) []*corev1.Pod {
+	return ifAllowed(q, func() []*corev1.Pod { return owned(q, kube.Pods, owner, selector) })
 }
 
 func (q *inquiry) deployment(d *appsv1.Deployment) Finding {
+	return q.butForNodes(q.rollout(d), ifAllowed(q, func() []*corev1.Pod {
+		sets := owned(q, kube.ReplicaSets, d, d.Spec.Selector)
+		return slices.DeleteFunc(selected(q, kube.Pods, d.Namespace, d.Spec.Selector), func(pod *corev1.Pod) bool {
+			return !slices.ContainsFunc(sets, func(set *appsv1.ReplicaSet) bool { return metav1.IsControlledBy(pod, set) })
+		})
+	}))
+}
+
+func (q *inquiry) rollout(d *appsv1.Deployment) Finding {
 	wanted, status := *d.Spec.Replicas, d.Status
 	finding := found("deployment/%s has %d of %d pods available", d.Name, status.AvailableReplicas, wanted)
 	rolling := status.Replicas > status.UpdatedReplicas
@@ -81,7 +105,12 @@ func (q *inquiry) deployment(d *appsv1.Deployment) Finding {
 }
 
 func (q *inquiry) statefulSet(set *appsv1.StatefulSet) Finding {
-	wanted, pods := *set.Spec.Replicas, owned(q, kube.Pods, set, set.Spec.Selector)
+	pods := owned(q, kube.Pods, set, set.Spec.Selector)
+	return q.butForNodes(q.ordinals(set, pods), pods)
+}
+
+func (q *inquiry) ordinals(set *appsv1.StatefulSet, pods []*corev1.Pod) Finding {
+	wanted := *set.Spec.Replicas
 	finding := found("statefulset/%s has %d of %d pods ready", set.Name, set.Status.ReadyReplicas, wanted)
 	first := ptr.Deref(set.Spec.Ordinals, appsv1.StatefulSetOrdinals{}).Start
 	for ordinal := first; ordinal < first+wanted; ordinal++ {
@@ -108,10 +137,10 @@ func (q *inquiry) daemonSet(set *appsv1.DaemonSet) Finding {
 	wanted := set.Status.DesiredNumberScheduled
 	finding := found("daemonset/%s is ready on %d of %d nodes", set.Name, set.Status.NumberReady, wanted)
 	finding.Healthy = set.Status.NumberReady == wanted
-	if finding.Healthy {
-		return finding
+	if !finding.Healthy {
+		finding = finding.because(q.shortfall(set, set.Spec.Selector, &set.Spec.Template, wanted)...)
 	}
-	return finding.because(q.shortfall(set, set.Spec.Selector, &set.Spec.Template, wanted)...)
+	return q.butForNodes(finding, q.podsIfAllowed(set, set.Spec.Selector))
 }
 
 func (q *inquiry) job(job *batchv1.Job) Finding {
@@ -129,7 +158,7 @@ func (q *inquiry) job(job *batchv1.Job) Finding {
 	}
 	finding = finding.because(q.shortfall(job, job.Spec.Selector, &job.Spec.Template, 1)...)
 	finding.Healthy = len(finding.Causes) == 0 && job.Status.Active > 0
-	return finding
+	return q.butForNodes(finding, q.podsIfAllowed(job, job.Spec.Selector))
 }
 
 func (q *inquiry) service(service *corev1.Service) Finding {
@@ -139,7 +168,7 @@ func (q *inquiry) service(service *corev1.Service) Finding {
 	selector := &metav1.LabelSelector{MatchLabels: service.Spec.Selector}
 	pods := selected(q, kube.Pods, service.Namespace, selector)
 	if slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return State(pod) == "Ready" }) {
-		return healthy("service/%s has ready pods behind it", service.Name)
+		return q.butForNodes(healthy("service/%s has ready pods behind it", service.Name), pods)
 	}
 	finding := found("service/%s has no ready pod behind it", service.Name).because(q.pods(pods)...)
 	if len(pods) > 0 {
