@@ -39,6 +39,8 @@ type program struct {
 	genericiooptions.IOStreams
 	flags   *genericclioptions.ConfigFlags
 	factory cmdutil.Factory
+	// ages, if set, are those that the running command works out from this machine's clock.
+	ages *ages
 }
 
 // Main runs the program, and returns its exit code. kubectl's commands end the process themselves
@@ -93,6 +95,7 @@ $KUBECONFIG or ~/.kube/config, so it can't reach a production cluster by acciden
 			if err := p.findCluster(cmd); err != nil {
 				return err
 			}
+			p.ages = agesOf(cmd)
 			return source.PersistentPreRunE(cmd, args)
 		},
 		PersistentPostRunE: source.PersistentPostRunE,
@@ -195,11 +198,14 @@ func listening(server string) bool {
 	return !errors.Is(err, syscall.ECONNREFUSED)
 }
 
-// adapt makes a client move to another apiserver when its own is down.
+// adapt makes a client move to another apiserver when its own is down, and gives its ages by the cluster's clock.
 func (p *program) adapt(config *rest.Config) *rest.Config {
 	config.QPS, config.UserAgent = -1, "minictl/"+version.Miniplane()
 	if _, servers, err := kubeconfig.Load(*p.flags.KubeConfig); err == nil && *p.flags.APIServer == "" {
 		config.Wrap(kubeconfig.NewFailover(config.Host, servers).Wrap)
+	}
+	if p.ages != nil {
+		config.Wrap(p.ages.byClockOf(config))
 	}
 	return config
 }
