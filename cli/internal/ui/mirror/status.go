@@ -10,6 +10,7 @@ import (
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
 	"k8s.io/utils/ptr"
@@ -86,7 +87,7 @@ func podStatus(pod *corev1.Pod) Status {
 	case "Starting":
 		return Status{state, Busy}
 	case "Terminating":
-		// Nobody is there to stop it.
+		// Nobody is there to stop it, which also a user who may not see its node can tell.
 		if c := podstate.Condition(pod, corev1.DisruptionTarget); c != nil && c.Reason == "DeletionByTaintManager" {
 			return Status{state, Unwell}
 		}
@@ -130,6 +131,30 @@ func nodeStatus(node *corev1.Node) Status {
 		return Status{"Ready", Well}
 	}
 	return Status{strings.Join(words, ", "), health}
+}
+
+func serviceStatus(service *corev1.Service, all []*discoveryv1.EndpointSlice) Status {
+	var ready, total int32
+	for _, slice := range all {
+		// With two families of addresses, each pod is in two slices.
+		if len(service.Spec.IPFamilies) > 1 && string(slice.AddressType) != string(service.Spec.IPFamilies[0]) {
+			continue
+		}
+		for _, endpoint := range slice.Endpoints {
+			total++
+			if ptr.Deref(endpoint.Conditions.Ready, true) {
+				ready++
+			}
+		}
+	}
+	if total == 0 {
+		return Status{"no endpoints", Unwell}
+	}
+	status := share(ready, total, "ready")
+	if ready > 0 {
+		status.Health = Well
+	}
+	return status
 }
 
 func deploymentStatus(d *appsv1.Deployment) Status {

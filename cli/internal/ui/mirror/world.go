@@ -7,8 +7,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	"k8s.io/utils/ptr"
 	"k8s.io/utils/third_party/forked/golang/btree"
+
+	"github.com/miniplane/miniplane/internal/model/behaviour"
+	"github.com/miniplane/miniplane/internal/model/podstate"
 )
 
 // A World is all that the user may list, at one revision. It never changes.
@@ -25,6 +27,8 @@ type World struct {
 
 	slicing sync.Once
 	slices  map[ID][]*discoveryv1.EndpointSlice
+	losing  sync.Once
+	lost    map[string]bool
 }
 
 // At returns the world as it was at a revision, or at the nearest one that its history has.
@@ -82,31 +86,30 @@ func (w *World) Slices(service ID) []*discoveryv1.EndpointSlice {
 	return w.slices[service]
 }
 
-// Status says how an object is. That of a Service is in its EndpointSlices.
+// Status says how an object is. That of a Service is in its EndpointSlices, and a pod's own is not to be
+// believed while its node is lost.
 func (w *World) Status(o *Object) Status {
-	service := Source[*corev1.Service](o)
-	if service == nil || o.Deleted || service.Spec.Type == corev1.ServiceTypeExternalName || len(w.Slices(o.ID)) == 0 {
-		return o.status
-	}
-	var ready, all int32
-	for _, slice := range w.Slices(o.ID) {
-		// With two families of addresses, each pod is in two slices.
-		if len(service.Spec.IPFamilies) > 1 && string(slice.AddressType) != string(service.Spec.IPFamilies[0]) {
-			continue
+	switch source := o.source.(type) {
+	case *corev1.Service:
+		if !o.Deleted && source.Spec.Type != corev1.ServiceTypeExternalName && len(w.Slices(o.ID)) > 0 {
+			return serviceStatus(source, w.Slices(o.ID))
 		}
-		for _, endpoint := range slice.Endpoints {
-			all++
-			if ptr.Deref(endpoint.Conditions.Ready, true) {
-				ready++
+	case *corev1.Pod:
+		if w.isLost(source.Spec.NodeName) && !podstate.Terminal(source) {
+			return Status{o.status.State + ", on a lost node", Unwell}
+		}
+	}
+	return o.status
+}
+
+func (w *World) isLost(node string) bool {
+	w.losing.Do(func() {
+		w.lost = map[string]bool{}
+		for o := range w.Of(Node, "") {
+			if source := Source[*corev1.Node](o); source != nil && (o.NotReady || behaviour.Silent(source)) {
+				w.lost[o.Name] = true
 			}
 		}
-	}
-	if all == 0 {
-		return Status{"no endpoints", Unwell}
-	}
-	status := share(ready, all, "ready")
-	if ready > 0 {
-		status.Health = Well
-	}
-	return status
+	})
+	return w.lost[node]
 }

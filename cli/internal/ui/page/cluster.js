@@ -15,7 +15,7 @@ const asNode = node => ({kind: "Node", namespace: "", name: node.name});
 
 /** @param {Pods} pods @param {Partial<import("./place.js").Place>} all where the rest are listed */
 const squares = ({items, total}, all) => h("div", {class: "pods"},
-  items.map(pod => link(pod, {class: `pod ${pod.phase}`, title: `${fullName(pod)}: ${pod.state}`, "aria-label": `${fullName(pod)}, ${pod.state}`})),
+  items.map(pod => link(pod, {class: `pod ${pod.phase} ${pod.health}`, title: `${fullName(pod)}: ${pod.state}`, "aria-label": `${fullName(pod)}, ${pod.state}`})),
   total > items.length && linkTo(all, {class: "others"}, `and ${number(total - items.length)} more`));
 
 /** @param {string} label @param {number} percent */
