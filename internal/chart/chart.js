@@ -1,9 +1,18 @@
 /**
+ * @typedef {object} Series
+ * @property {string} name if it is empty, the series has no key and goes by the chart's title
+ * @property {[seconds: number, value: number][]} points drawn as steps unless smooth, and as a dot if there is one
+ * @property {boolean} [smooth]
+ * @property {boolean} [dashed]
+ */
+
+/**
  * @typedef {object} Chart
  * @property {string} title what it shows, with the unit
- * @property {{name: string, points: [seconds: number, value: number][], smooth?: boolean, dashed?: boolean}[]} series drawn as steps unless smooth
- * @property {{at: number, text: string}[]} [marks] drawn as ticks under the plot
+ * @property {Series[]} series where solid ones meet, the earlier is on top
+ * @property {{at: number, text: string}[]} [marks] drawn as ticks under the plot; of many at one place, the pointer shows the first few
  * @property {number} [top] the least value at the top of the axis, to give several charts one scale
+ * @property {number} [width] in pixels, at which its text has its natural size; it is scaled to fill its parent
  * @property {(seconds: number) => string} [clock] turns seconds into a label; by default they are a duration
  */
 
@@ -14,9 +23,9 @@
  */
 function drawChart(parent, chart) {
   "use strict";
-  const colours = ["#2a6fdb", "#e07b00", "#1f9d6b", "#c2408f", "#7a5ad6", "#8a6d3b", "#d43f3f", "#5c7080"]
+  const colours = ["#2a6fdb", "#c96a00", "#1a8a5e", "#c2408f", "#7a5ad6", "#8a6d3b", "#0e8fa3", "#5c7080", "#d43f3f"]
     .map(colour => `light-dark(${colour}, color-mix(in srgb, ${colour} 65%, white))`);
-  const width = 560, height = 190, left = 44, right = width - 18, top = 8, bottom = height - 32;
+  const fontSize = 12, digitWidth = fontSize * 0.65, mostMarks = 6;
   const marks = chart.marks || [];
   const clock = chart.clock || duration;
 
@@ -28,9 +37,9 @@ function drawChart(parent, chart) {
     return parts.filter(([n]) => n).map(([n, unit]) => n + unit).join("") || "0";
   }
   /** @param {number} value */
-  const number = value => String(Number(value.toPrecision(4)));
+  const number = value => value.toLocaleString("en-US", Math.abs(value) < 1000 ? {maximumSignificantDigits: 4} : {maximumFractionDigits: 0});
 
-  /** @param {Element} into @param {string} tag @param {Record<string, string | number>} style @param {string} [text] */
+  /** @param {Element} into @param {string} tag @param {Partial<CSSStyleDeclaration>} style @param {string} [text] */
   function html(into, tag, style, text) {
     const element = into.appendChild(document.createElement(tag));
     Object.assign(element.style, style);
@@ -44,63 +53,105 @@ function drawChart(parent, chart) {
     element.textContent = text || "";
     return element;
   }
+  /**
+   * A browser breaks a line at any hyphen, but moves a box to the next line whole.
+   * @param {Element} into @param {string} text @param {string} [color]
+   */
+  function line(into, text, color) {
+    const element = html(into, "div", {color});
+    for (const word of text.split(" ")) {
+      html(element, "span", {display: "inline-block", maxWidth: "100%"}, word).after(" ");
+    }
+  }
 
   const points = chart.series.flatMap(series => series.points);
   const first = points.reduce((least, [t]) => Math.min(least, t), points.length ? Infinity : 0);
   const last = points.reduce((most, [t]) => Math.max(most, t), first + 1);
   const highest = points.reduce((most, [, value]) => Math.max(most, value), chart.top || 0) || 1;
-  const whole = points.every(([, value]) => Number.isInteger(value));
+  const whole = Number.isInteger(highest) && points.every(([, value]) => Number.isInteger(value));
   const magnitude = 10 ** Math.floor(Math.log10(highest / 4));
   const valueStep = Math.max([1, 2, 5, 10].map(n => n * magnitude).find(step => step * 4 >= highest) ?? highest, whole ? 1 : 0);
-  const ceiling = Math.ceil(highest / valueStep) * valueStep;
-  const timeStep = [1, 5, 15, 60, 300, 600, 1800, 3600, 10800, 21600, 86400, 172800, 604800].find(step => step * 8 >= last - first) || (last - first) / 8;
+  const levels = Array.from({length: Math.ceil(highest / valueStep) + 1}, (_, i) => i * valueStep);
+  const ceiling = levels[levels.length - 1];
+
+  const width = chart.width || 560, height = chart.width ? 170 : 190, right = width - 14, top = 10, bottom = height - 32;
+  const left = 10 + digitWidth * Math.max(3, ...levels.map(level => number(level).length));
   /** @param {number} t */
   const x = t => left + (right - left) * (t - first) / (last - first);
   /** @param {number} value */
   const y = value => bottom - (bottom - top) * value / ceiling;
+  /** @param {number} step */
+  const timesEvery = step => Array.from({length: Math.floor(last / step) - Math.ceil(first / step) + 1}, (_, i) => (Math.ceil(first / step) + i) * step);
+  /** @param {number} step */
+  const hasRoom = step => step * 8 >= last - first && timesEvery(step).every(t => (clock(t).length + 2) * digitWidth <= x(first + step) - left);
+  const day = 86400;
+  const timeStep = [1, 5, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, day, 2 * day, 7 * day, 30 * day, 90 * day].find(hasRoom) ?? last - first;
 
-  const figure = html(parent, "figure", {margin: "0 0 14px"});
+  const figure = html(parent, "figure", {margin: "0 0 14px", position: "relative", overflowWrap: "anywhere"});
   const caption = html(figure, "figcaption", {display: "flex", flexWrap: "wrap", gap: "0 12px", fontSize: "13px"});
   html(caption, "strong", {}, chart.title);
-  const plot = svg(figure, "svg", {viewBox: `0 0 ${width} ${height}`, width: "100%", role: "img", "aria-label": chart.title, "font-size": 13, fill: "currentColor"});
-  const note = html(figure, "div", {fontSize: "12px", height: "1.4em", overflow: "hidden", opacity: 0.75});
+  const plot = svg(figure, "svg", {viewBox: `0 0 ${width} ${height}`, width: "100%", role: "img", "aria-label": chart.title, "font-size": fontSize, fill: "currentColor"});
 
-  for (let value = 0; value < ceiling + valueStep / 2; value += valueStep) {
-    svg(plot, "line", {x1: left, x2: right, y1: y(value), y2: y(value), stroke: "currentColor", opacity: value ? 0.12 : 0.4});
-    svg(plot, "text", {x: left - 6, y: y(value) + 4, "text-anchor": "end", opacity: 0.7}, number(value));
+  for (const level of levels) {
+    svg(plot, "line", {x1: left, x2: right, y1: y(level), y2: y(level), stroke: "currentColor", opacity: level ? 0.12 : 0.4});
+    svg(plot, "text", {x: left - 6, y: y(level) + 4, "text-anchor": "end", opacity: 0.7}, number(level));
   }
-  for (let t = Math.ceil(first / timeStep) * timeStep; t <= last; t += timeStep) {
-    svg(plot, "text", {x: x(t), y: height - 6, "text-anchor": "middle", opacity: 0.7}, clock(t));
+  for (const t of timesEvery(timeStep)) {
+    const half = clock(t).length * digitWidth / 2 + 2;
+    svg(plot, "text", {x: Math.min(Math.max(x(t), half), width - half), y: height - 6, "text-anchor": "middle", opacity: 0.7}, clock(t));
   }
   for (const mark of marks) {
-    const tick = svg(plot, "line", {x1: x(mark.at), x2: x(mark.at), y1: bottom + 3, y2: bottom + 12, stroke: "currentColor", "stroke-width": 1.5, opacity: 0.55});
-    svg(tick, "title", {}, `${clock(mark.at)}: ${mark.text}`);
+    svg(plot, "line", {x1: x(mark.at), x2: x(mark.at), y1: bottom + 3, y2: bottom + 12, stroke: "currentColor", "stroke-width": 1.5, opacity: 0.55});
   }
-  const keys = chart.series.map((series, i) => {
-    const colour = colours[i % colours.length];
+  const coloured = chart.series.map((series, i) => ({...series, colour: colours[i % colours.length]}));
+  for (const series of coloured) {
+    if (series.name) html(caption, "span", {color: series.colour}, series.name);
+  }
+  // A dashed line lets the one below it show.
+  for (const series of [...coloured.filter(s => !s.dashed).reverse(), ...coloured.filter(s => s.dashed)]) {
+    if (series.points.length === 1) {
+      const [[t, value]] = series.points;
+      svg(plot, "circle", {cx: x(t), cy: y(value), r: 3.5}).style.fill = series.colour;
+      continue;
+    }
     const path = series.points.map(([t, value], k) =>
       !k ? `M${x(t)} ${y(value)}` : series.smooth ? `L${x(t)} ${y(value)}` : `H${x(t)}V${y(value)}`);
-    svg(plot, "path", {d: path.join(""), fill: "none", "stroke-width": 1.8, "stroke-dasharray": series.dashed ? "5 3" : "none"}).style.stroke = colour;
-    return html(caption, "span", {color: colour}, series.name);
-  });
+    svg(plot, "path", {d: path.join(""), fill: "none", "stroke-width": 1.8, "stroke-dasharray": series.dashed ? "5 3" : "none"}).style.stroke = series.colour;
+  }
 
   const cursor = svg(plot, "line", {y1: top, y2: bottom, stroke: "currentColor", opacity: 0});
-  /** @param {number} t @param {boolean} shown */
-  function point(t, shown) {
-    cursor.setAttribute("opacity", shown ? "0.4" : "0");
-    for (const end of ["x1", "x2"]) cursor.setAttribute(end, String(x(t)));
-    chart.series.forEach((series, i) => {
-      const at = shown && series.points.findLast(([time]) => time <= t);
-      keys[i].textContent = at ? `${series.name}: ${number(at[1])}` : series.name;
-    });
-    const near = marks.filter(mark => Math.abs(x(mark.at) - x(t)) < 3).map(mark => mark.text);
-    note.textContent = shown ? [clock(t), ...near].join(" · ") : "";
+  // It floats, so that what it says never moves the plot from under the pointer.
+  const note = html(figure, "div", {
+    display: "none", position: "absolute", zIndex: "1", boxSizing: "border-box", width: "max-content", maxWidth: "100%", padding: "4px 8px", fontSize: "12px",
+    pointerEvents: "none", color: "CanvasText", background: "Canvas", border: "1px solid #8886", borderRadius: "4px", boxShadow: "0 2px 8px #0003",
+  });
+  note.role = "tooltip";
+
+  /** @param {number} t */
+  function describe(t) {
+    note.replaceChildren();
+    html(note, "strong", {}, clock(t));
+    for (const series of coloured) {
+      const at = series.points.findLast(([time]) => time <= t);
+      if (at) line(note, `${series.name || chart.title}: ${number(at[1])}`, series.colour);
+    }
+    const near = marks.filter(mark => Math.abs(x(mark.at) - x(t)) < 3);
+    for (const mark of near.slice(0, mostMarks)) line(note, `${clock(mark.at)}: ${mark.text}`);
+    if (near.length > mostMarks) line(note, `and ${near.length - mostMarks} more`);
   }
   plot.addEventListener("pointermove", event => {
-    const box = plot.getBoundingClientRect();
-    const share = ((event.clientX - box.left) * width / box.width - left) / (right - left);
-    point(first + Math.min(Math.max(share, 0), 1) * (last - first), true);
+    const box = plot.getBoundingClientRect(), pointer = event.clientX - box.left;
+    const t = first + Math.min(Math.max((pointer * width / box.width - left) / (right - left), 0), 1) * (last - first);
+    cursor.setAttribute("opacity", "0.4");
+    for (const end of ["x1", "x2"]) cursor.setAttribute(end, String(x(t)));
+    describe(t);
+    Object.assign(note.style, {display: "block", top: `${caption.offsetHeight + top}px`});
+    const beside = pointer < box.width / 2 ? pointer + 14 : pointer - 14 - note.offsetWidth;
+    note.style.left = `${Math.max(Math.min(beside, box.width - note.offsetWidth), 0)}px`;
   });
-  plot.addEventListener("pointerleave", () => point(first, false));
+  plot.addEventListener("pointerleave", () => {
+    cursor.setAttribute("opacity", "0");
+    note.style.display = "none";
+  });
   return figure;
 }
