@@ -58,7 +58,7 @@ func TestAnOperatorsLostPodIsUnavailable(t *testing.T) {
 		steps: [{at: 1m, delete: {object: pod/pg-1, namespace: shop}}],
 		expect: [{name: before, of: unavailableReplicas, workload: postgres/pg, namespace: shop, atMost: 0, until: 30s},
 			{name: after, of: unavailableReplicas, workload: postgres/pg, namespace: shop, atMost: 0, from: 9m}]}`))
-	if out, _ := miniplane(t, "sim", scenario); !regexp.MustCompile(`ok +before\s+FAIL +after: at 9m unavailableReplicas was 1`).MatchString(out) {
+	if out, _ := miniplane(t, "sim", scenario); !regexp.MustCompile(`FAIL +after: at 9m unavailableReplicas was 1.*\s+ok +before`).MatchString(out) {
 		t.Error(out)
 	}
 }

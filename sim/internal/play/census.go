@@ -1,10 +1,14 @@
 package play
 
 import (
+	"cmp"
+	"maps"
+	"slices"
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
 	"github.com/miniplane/miniplane/internal/model/placement"
@@ -19,6 +23,26 @@ type census struct {
 	requests  []placement.Resources
 	wishes    map[view.Workload]view.Wish
 	prices    map[types.UID]float64
+	names     *shortNames
+}
+
+// shortNames are what a run calls its workloads: each goes without its kind, unless another has taken that name.
+type shortNames struct {
+	of    map[view.Workload]string
+	taken sets.Set[string]
+}
+
+func (n *shortNames) add(workloads []view.Workload) {
+	unnamed := slices.DeleteFunc(workloads, func(w view.Workload) bool { return n.of[w] != "" })
+	slices.SortFunc(unnamed, view.Workload.Compare)
+	for _, w := range slices.Compact(unnamed) {
+		name := view.ShortName(w.Namespace, w.Name)
+		if n.taken.Has(name) {
+			name += " (" + w.Kind + ")"
+		}
+		n.of[w] = name
+		n.taken.Insert(name)
+	}
 }
 
 func takeCensus(c *view.Cluster, last *census, unreplaced []*corev1.Pod) *census {
@@ -46,5 +70,7 @@ func takeCensus(c *view.Cluster, last *census, unreplaced []*corev1.Pod) *census
 		taken.workloads = append(taken.workloads, c.WorkloadOf(pod))
 		taken.requests = append(taken.requests, placement.NewPod(pod).Requests)
 	}
+	taken.names = cmp.Or(last.names, &shortNames{map[view.Workload]string{}, sets.New[string]()})
+	taken.names.add(slices.AppendSeq(slices.Clone(taken.workloads), maps.Keys(taken.wishes)))
 	return taken
 }

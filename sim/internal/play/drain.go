@@ -137,11 +137,13 @@ func (d *drain) advance(ctx context.Context) (finished bool, err error) {
 }
 
 func (d *drain) left() string {
+	blocks := d.skipped
+	if d.current != nil {
+		blocks = slices.Concat(blocks, d.current.left)
+	}
 	switch {
-	case len(d.skipped) > 0:
-		return d.skipped[0].String()
-	case d.current != nil && len(d.current.left) > 0:
-		return d.current.left[0].String()
+	case len(blocks) > 0:
+		return firstOf(blocks, "pod")
 	case len(d.nodes) > 0:
 		return "the scenario ends before it is done with " + phrase.Some(d.nodes)
 	}

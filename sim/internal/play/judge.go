@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/miniplane/miniplane/internal/model/podstate"
+	"github.com/miniplane/miniplane/internal/runtime/phrase"
 	"github.com/miniplane/miniplane/sim/internal/scenario"
 	"github.com/miniplane/miniplane/sim/internal/view"
 )
@@ -135,6 +136,14 @@ func (j *judge) culprit() string {
 	return fmt.Sprintf("; pod %s %s", view.ShortName(pod.Namespace, pod.Name), trouble(pod))
 }
 
+// firstOf tells of one of several things, and counts the others.
+func firstOf[T string | Block](things []T, noun string) string {
+	if len(things) == 1 {
+		return fmt.Sprint(things[0])
+	}
+	return fmt.Sprintf("%s (and %s)", things[0], phrase.Count(len(things)-1, "more "+noun))
+}
+
 // trouble says why a pod does not serve.
 func trouble(pod *corev1.Pod) string {
 	switch {
@@ -146,6 +155,7 @@ func trouble(pod *corev1.Pod) string {
 		var message string
 		if c := podstate.Condition(pod, corev1.PodScheduled); c != nil {
 			message, _, _ = strings.Cut(c.Message, " preemption:")
+			message = strings.TrimSuffix(message, " no new claims to deallocate,")
 		}
 		return "has no node: " + cmp.Or(message, "no scheduler has looked at it")
 	}
@@ -173,7 +183,7 @@ func (j *judge) verdict(end time.Duration) Verdict {
 	case !j.seen:
 		return Verdict{Expectation: j.Name, Why: fmt.Sprintf("it matched nothing from %s on: there was no %s", scenario.Format(j.From.Duration), on)}
 	case j.Of == scenario.TimeAtMaxReplicas && j.scope.idleAutoscalers() != nil:
-		return Verdict{Expectation: j.Name, Why: j.scope.idleAutoscalers()[0]}
+		return Verdict{Expectation: j.Name, Why: firstOf(j.scope.idleAutoscalers(), "autoscaler")}
 	case j.Sometime && !j.met:
 		return Verdict{Expectation: j.Name, At: new(j.Until.Seconds()), Why: fmt.Sprintf("%s had stayed between %s and %s", j.Of, j.format(j.lowest), j.format(j.highest))}
 	case !j.Sometime && j.broken != nil:

@@ -115,7 +115,7 @@ func (s *scope) countPods(c *census) {
 		requested.MilliCPU, requested.Memory = requested.MilliCPU+wants.MilliCPU, requested.Memory+wants.Memory
 		if podstate.Ready(pod) {
 			s.ReadyPods++
-			s.Replicas[view.ShortName(w.Namespace, w.Name)]++
+			s.Replicas[c.names.of[w]]++
 		}
 		if pod.Status.Phase == corev1.PodPending {
 			s.PendingPods++

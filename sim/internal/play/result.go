@@ -6,12 +6,18 @@ type Result struct {
 	Duration float64   `json:"duration"`
 	Verdicts []Verdict `json:"verdicts"`
 	Summary  Summary   `json:"summary"`
-	Samples  []Sample  `json:"samples"`
+	// Workloads and Groups have the worst first.
+	Workloads []Health `json:"workloads"`
+	Groups    []Health `json:"groups"`
+	Samples   []Sample `json:"samples"`
 	// Decisions holds what the autoscalers did, and the steps after the start.
 	Decisions []Decision `json:"decisions"`
-	// Notes say how a dump or a history was read.
+	// Notes say how a dump or a history was read. Those that begin with Warning bear on the outcome.
 	Notes []string `json:"notes,omitempty"`
 }
+
+// Warning is how a note begins that a reader must not miss.
+const Warning = "Note: "
 
 // Summary covers every moment of a run, not only the samples.
 type Summary struct {

@@ -123,13 +123,15 @@ func (u *upgrade) retire(ctx context.Context) (err error) {
 			begins, err = true, cmp.Or(err, u.cordon(ctx, node.Name, true))
 		}
 	}
+	var blocks []Block
 	for _, node := range u.batch {
 		left, evictErr := u.evictFrom(ctx, node.Name)
 		if err = cmp.Or(err, evictErr); err != nil {
 			return err
 		}
 		if len(left) > 0 {
-			u.stuck = left[0].String()
+			blocks = append(blocks, left...)
+			u.stuck = firstOf(blocks, "pod")
 		}
 		if len(left) > 0 || begins {
 			continue

@@ -35,6 +35,8 @@ type watcher struct {
 	scopes map[string]*scope
 	census *census
 
+	workloadHealth, groupHealth healthLog
+
 	looked, nextSample, nextPoint, nextTick time.Duration
 	// demands has the CPU of each Load at the last look, and unselecting the selectors of those that have yet to select a pod.
 	demands []float64
@@ -54,6 +56,7 @@ type watcher struct {
 func newWatcher(s *scenario.Scenario, c *view.Cluster) *watcher {
 	w := &watcher{
 		Cluster: c, spec: &s.Spec, dump: cmp.Or(s.Spec.Dump, &dump.Dump{}), whole: newScope(scenario.Scope{}), unselecting: map[kube.Key]string{}, selecting: sets.New[types.UID](), unpriced: sets.New[string](),
+		workloadHealth: healthLog{}, groupHealth: healthLog{},
 		result: Result{Name: s.Metadata.Name, Duration: s.Spec.Duration.Seconds(), Verdicts: []Verdict{}, Decisions: []Decision{}},
 	}
 	w.scopes = map[string]*scope{"": w.whole}
@@ -154,6 +157,8 @@ func (w *watcher) measure(changed, sampled bool) {
 			s.count(w.census)
 		}
 		w.unpriced.Insert(w.whole.unpriced...)
+		w.workloadHealth.observe(w.looked, w.census.workloadCounts())
+		w.groupHealth.observe(w.looked, w.census.groupCounts())
 	}
 	if moved := w.followLoads(); changed || moved || sampled || w.usageMoves {
 		r := takeReading(w.Cluster)
@@ -213,7 +218,13 @@ func (w *watcher) finish() *Result {
 	if w.requestedHours > 0 {
 		result.Summary.CPUUtilization = 100 * w.usedHours / w.requestedHours
 	}
-	result.Notes = slices.Concat(w.dump.Account, w.dump.Doubts)
+	result.Workloads, result.Groups = w.workloadHealth.finish(w.looked), w.groupHealth.finish(w.looked)
+	// Every cluster has this group, also one that was asked to have none of its nodes.
+	result.Groups = slices.DeleteFunc(result.Groups, func(h Health) bool { return h.Name == miniplanev1.DefaultNodeGroup && h.Most == 0 })
+	result.Notes = slices.Clone(w.dump.Account)
+	for _, doubt := range w.dump.Doubts {
+		result.Notes = append(result.Notes, Warning+doubt)
+	}
 	for _, step := range w.spec.Steps {
 		if step.Load != nil {
 			result.Notes = append(result.Notes, step.Load.Understood...)
@@ -223,7 +234,7 @@ func (w *watcher) finish() *Result {
 		result.Summary.Unpriced = sets.List(w.unpriced)
 	}
 	for _, line := range w.whole.idleAutoscalers() {
-		result.Notes = append(result.Notes, "Note: "+line)
+		result.Notes = append(result.Notes, Warning+line)
 	}
 	for _, j := range w.judges {
 		result.Verdicts = append(result.Verdicts, j.verdict(w.spec.Duration.Duration))

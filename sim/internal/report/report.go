@@ -3,13 +3,10 @@
 package report
 
 import (
-	_ "embed"
 	"encoding/csv"
 	"encoding/json"
 	"fmt"
-	"html/template"
 	"io"
-	"maps"
 	"math"
 	"slices"
 	"strconv"
@@ -17,7 +14,6 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/miniplane/miniplane/internal/chart"
 	"github.com/miniplane/miniplane/internal/runtime/phrase"
 	"github.com/miniplane/miniplane/sim/internal/play"
 	"github.com/miniplane/miniplane/sim/internal/scenario"
@@ -57,11 +53,13 @@ func summary(results []*play.Result) [][]string {
 	}
 	decisions := func(of string) func(*play.Result) string {
 		return func(r *play.Result) string {
-			return strconv.Itoa(len(slices.DeleteFunc(slices.Clone(r.Decisions), func(d play.Decision) bool { return d.Of != of })))
+			return strconv.Itoa(len(those(r.Decisions, func(d play.Decision) bool { return d.Of == of })))
 		}
 	}
 	add("", func(r *play.Result) string { return r.Name })
 	add("Duration", func(r *play.Result) string { return clock(r.Duration) })
+	add("Workloads down", func(r *play.Result) string { return share(r.Workloads, isDown) })
+	add("Others short of pods", func(r *play.Result) string { return share(r.Workloads, isShort) })
 	add("Cost", func(r *play.Result) string { return fmt.Sprintf("%.2f", r.Summary.Cost) })
 	if slices.ContainsFunc(results, func(r *play.Result) bool { return len(r.Summary.Unpriced) > 0 }) {
 		add("Free, without a price", func(r *play.Result) string { return phrase.Some(r.Summary.Unpriced) })
@@ -96,6 +94,17 @@ func Outcome(v play.Verdict) string {
 	return fmt.Sprintf("FAIL  %s: at %s %s", v.Expectation, clock(*v.At), v.Why)
 }
 
+func failedFirst(verdicts []play.Verdict) []play.Verdict {
+	return slices.Concat(those(verdicts, func(v play.Verdict) bool { return !v.Held }), those(verdicts, func(v play.Verdict) bool { return v.Held }))
+}
+
+func those[T any](all []T, picks func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(all), func(one T) bool { return !picks(one) })
+}
+
+// andMore ends a list that a terminal has only the start of.
+func andMore(n int) string { return fmt.Sprintf("… and %d more, which -o json and --html have.", n) }
+
 // Table writes the summary and the verdicts for a terminal.
 func Table(w io.Writer, results []*play.Result) error {
 	table := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
@@ -108,10 +117,13 @@ func Table(w io.Writer, results []*play.Result) error {
 		fmt.Fprintln(table, strings.Join(row, "\t"))
 	}
 	for _, r := range results {
+		writeUnwell(table, r)
+	}
+	for _, r := range results {
 		if len(r.Verdicts) > 0 {
 			fmt.Fprintf(table, "\n%s\n", r.Name)
 		}
-		for _, v := range r.Verdicts {
+		for _, v := range failedFirst(r.Verdicts) {
 			fmt.Fprintln(table, "  "+phrase.Printable(Outcome(v)))
 		}
 	}
@@ -127,14 +139,9 @@ func JSON[T []*play.Result | *whatif.Report](w io.Writer, results T) error {
 
 // CSV writes a row for each sample of each run.
 func CSV(w io.Writer, results []*play.Result) error {
-	workloads, groups := map[string]int{}, map[string]int{}
-	for _, r := range results {
-		for _, s := range r.Samples {
-			maps.Copy(workloads, s.Replicas)
-			maps.Copy(groups, s.Groups)
-		}
-	}
-	workloadNames, groupNames := slices.Sorted(maps.Keys(workloads)), slices.Sorted(maps.Keys(groups))
+	workloadNames, groupNames := namesIn(workloadsOf(results)), namesIn(groupsOf(results))
+	slices.Sort(workloadNames)
+	slices.Sort(groupNames)
 	header := strings.Fields(`scenario seconds cpuDemand cpuRequests cpuCapacity memoryDemand memoryRequests memoryCapacity
 		pods readyPods pendingPods nodes readyNodes cost servingPods unmetCPU`)
 	for _, name := range workloadNames {
@@ -178,21 +185,4 @@ func asText(cell string) string {
 		return "'" + cell
 	}
 	return cell
-}
-
-//go:embed report.html
-var page string
-
-// HTML writes a page that needs no network.
-func HTML(w io.Writer, results []*play.Result) error {
-	t, err := template.New("report").Funcs(template.FuncMap{"clock": clock}).Parse(page)
-	if err != nil {
-		return err
-	}
-	return t.Execute(w, struct {
-		Results []*play.Result
-		Summary [][]string
-		Notes   []string
-		Chart   template.JS
-	}{results, summary(results), notes(results), template.JS(chart.Script)})
 }

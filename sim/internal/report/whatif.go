@@ -2,7 +2,6 @@ package report
 
 import (
 	"cmp"
-	_ "embed"
 	"fmt"
 	"html/template"
 	"io"
@@ -33,6 +32,28 @@ func rowsOf(r *whatif.Report) (rows []*row) {
 		rows = append(rows, byKey[key])
 	}
 	return rows
+}
+
+// Explains reports whether one of the others has the same causes as the worst.
+func (r *row) Explains(other *whatif.Finding) bool { return slices.Equal(r.Causes, other.Causes) }
+
+// worstQuestionsFirst orders them by their worst findings, and then by the workloads that they leave short.
+func worstQuestionsFirst(r *whatif.Report) []*whatif.Question {
+	places := map[string]int{}
+	for i, f := range slices.Backward(r.Findings) {
+		places[f.When] = i - len(r.Findings)
+	}
+	return slices.SortedStableFunc(slices.Values(r.Questions), func(a, b *whatif.Question) int {
+		return cmp.Or(cmp.Compare(places[a.When], places[b.When]), cmp.Compare(len(b.Short), len(a.Short)))
+	})
+}
+
+// unmeasured tells of the workloads that have no row of headroom, if there are any.
+func unmeasured(r *whatif.Report) string {
+	if r.Workloads == len(r.Headroom) {
+		return ""
+	}
+	return fmt.Sprintf("Headroom leaves out %s: it is only for those that can be scaled here, have a pod and claim no device.", phrase.Count(r.Workloads-len(r.Headroom), "workload"))
 }
 
 // headline says what was asked, and how the cluster fared.
@@ -83,7 +104,7 @@ func Answers(w io.Writer, r *whatif.Report) error {
 	}
 	rest := func(all, most int) {
 		if all > most {
-			line(fmt.Sprintf("… and %d more, which -o json and --html have.", all-most))
+			line(andMore(all - most))
 		}
 		line()
 	}
@@ -121,6 +142,9 @@ func Answers(w io.Writer, r *whatif.Report) error {
 		}
 		rest(len(r.Headroom), mostHeadroom)
 	}
+	if text := unmeasured(r); text != "" {
+		line(text)
+	}
 	line(spare(r))
 	for _, doubt := range r.Doubts {
 		line("Note: " + doubt)
@@ -128,16 +152,9 @@ func Answers(w io.Writer, r *whatif.Report) error {
 	return table.Flush()
 }
 
-//go:embed whatif.html
-var answersPage string
-
 // AnswersHTML writes a what-if report as a page that needs no network and no script.
 func AnswersHTML(w io.Writer, r *whatif.Report) error {
-	t, err := template.New("whatif").Funcs(template.FuncMap{
-		"rows": rowsOf, "headline": headline, "spare": spare, "room": room, "join": strings.Join, "some": phrase.Some,
-	}).Parse(answersPage)
-	if err != nil {
-		return err
-	}
-	return t.Execute(w, r)
+	return writePage(w, "whatif.html", r, template.FuncMap{
+		"rows": rowsOf, "headline": headline, "spare": spare, "room": room, "unmeasured": unmeasured, "questions": worstQuestionsFirst,
+	})
 }

@@ -91,9 +91,13 @@ func explain(path string, err error) error {
 		complaints = mismatch.Errors
 	}
 	var errs []error
-	for _, text := range complaints[:min(len(complaints), 20)] {
+	const most = 20
+	for _, text := range complaints[:min(len(complaints), most)] {
 		text = wrongType.ReplaceAllString(unknownField.ReplaceAllString(text, `unknown field "$1"`), "the value$2 has the wrong form for its field")
 		errs = append(errs, errors.New(path+":"+lineNumber.ReplaceAllString(text, "$1: ")))
+	}
+	if len(complaints) > most {
+		errs = append(errs, fmt.Errorf("%s: and %d more", path, len(complaints)-most))
 	}
 	return errors.Join(errs...)
 }

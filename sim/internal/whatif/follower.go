@@ -1,6 +1,7 @@
 package whatif
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -205,13 +206,15 @@ func (f *follower) isShort(w view.Workload) bool {
 
 func (f *follower) anyShort() bool { return slices.ContainsFunc(f.concerned(), f.isShort) }
 
+// short tells first of those that have the smallest share of their pods.
 func (f *follower) short() (lines []string) {
-	for _, w := range f.concerned() {
-		if f.isShort(w) {
-			lines = append(lines, fmt.Sprintf("%s has %d of %d pods", w, f.servingOf(w), max(f.standing(w).wanted, len(f.before[w].serving))))
-		}
+	whole := func(w view.Workload) int { return max(f.standing(w).wanted, len(f.before[w].serving)) }
+	share := func(w view.Workload) float64 { return float64(f.servingOf(w)) / float64(max(whole(w), 1)) }
+	short := slices.DeleteFunc(f.concerned(), func(w view.Workload) bool { return !f.isShort(w) })
+	slices.SortFunc(short, func(a, b view.Workload) int { return cmp.Or(cmp.Compare(share(a), share(b)), a.Compare(b)) })
+	for _, w := range short {
+		lines = append(lines, fmt.Sprintf("%s has %d of %d pods", w, f.servingOf(w), whole(w)))
 	}
-	slices.Sort(lines)
 	return lines
 }
 
