@@ -118,7 +118,7 @@ func (s secured) routes() (requests []kube.Request) {
 // hostRoutes are those that a compute node may take beside everyone's. Its lists are narrowed.
 var hostRoutes = map[string][]string{
 	"GET": strings.Fields(`nodes pods secrets configmaps persistentvolumeclaims persistentvolumes leases loads resourceclaims
-		persistentvolumes/x services services/x storageclasses storageclasses/x podprofiles podprofiles/x /miniplane/v1/clock /miniplane/v1/servers`),
+		persistentvolumes/x services services/x storageclasses storageclasses/x podprofiles podprofiles/x /miniplane/v1/servers`),
 	"POST":   strings.Fields("nodes persistentvolumes leases events /miniplane/v1/dns"),
 	"PUT":    strings.Fields("nodes/x nodes/x/status pods/x/status persistentvolumes/x persistentvolumes/x/status leases/x"),
 	"PATCH":  strings.Fields("nodes/x nodes/x/status pods/x/status persistentvolumes/x persistentvolumes/x/status leases/x events/x"),
@@ -133,10 +133,11 @@ func TestOnlyWhatUpstreamLeavesOpenGetsThroughWithoutARole(t *testing.T) {
 	signedIn := func(r kube.Request) bool {
 		depth := strings.Count(r.Path, "/")
 		discovers := strings.HasPrefix(r.Path, "/openapi") || strings.HasPrefix(r.Path, "/apis") && depth <= 3 || strings.HasPrefix(r.Path, "/api") && depth <= 2
-		return public(r) || r.Method == "" && discovers || r.Method == http.MethodPost && strings.Contains(r.Path, "/selfsubject")
+		return public(r) || r.Method == "" && (discovers || r.Path == controlapi.PathClock) || r.Method == http.MethodPost && strings.Contains(r.Path, "/selfsubject")
 	}
 	ofAccount := func(r kube.Request) bool {
-		return signedIn(r) || r.Method == "" && (r.Path == "/.well-known/openid-configuration" || r.Path == "/openid/v1/jwks")
+		// The journal shows it its own namespace, and is refused to one who may list nothing.
+		return signedIn(r) || r.Method == "" && slices.Contains([]string{"/.well-known/openid-configuration", "/openid/v1/jwks", controlapi.PathJournal}, r.Path)
 	}
 	// A compute node has no object named x, and is told so of some writes. Admission judges what it creates.
 	ofHost := func(r kube.Request) bool {

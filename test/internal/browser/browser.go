@@ -97,6 +97,14 @@ func (w Window) Until(condition string) {
 	})
 }
 
+// Holds fails the test unless an expression is true now.
+func (w Window) Holds(condition string) {
+	w.t.Helper()
+	if !Eval[bool](w, "Boolean("+condition+")") {
+		w.t.Errorf("not true: %s\n%.4000s", condition, Eval[string](w, "document.body.innerText"))
+	}
+}
+
 // Shows waits for the first element that matches a selector to show each of the texts.
 func (w Window) Shows(selector string, texts ...string) {
 	w.t.Helper()
