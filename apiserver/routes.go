@@ -66,14 +66,9 @@ func (s *Server) addRoutes() {
 
 func (s *Server) addJournalRoutes() {
 	tracer := trace.Tracer{Registry: s.objects, Catalog: s.catalog, Authorizer: s.authorizer}
-	showing := s.timeline.Showing(store.Journaled, tracer.Serve)
-	s.get(controlapi.PathTrace, func(c *rest.Call) error {
-		if c.Flag("quiet") {
-			return tracer.Serve(c)
-		}
-		return showing(c)
-	})
-	// Its reader does without the heartbeats that a skip leaves out: they would push all else out of the journal.
+	// All that a skip leaves out of nodes is heartbeats, which the journal lacks anyway.
+	traced := func(resource schema.GroupResource) bool { return store.Journaled(resource) && resource != store.Nodes }
+	s.get(controlapi.PathTrace, s.timeline.Showing(traced, tracer.Serve))
 	s.get(controlapi.PathJournal, tracer.ServeJournal)
 	s.get(controlapi.PathPastObject, tracer.ServePastObject)
 }

@@ -173,7 +173,7 @@ func (s *Store) apply(events []*mvccpb.Event, upTo int64) {
 			deletion = change.New
 			continue
 		}
-		if s.Table(resource).apply(name, change) && Journaled(resource) {
+		if s.Table(resource).apply(name, change) && Journaled(resource) && !change.isHeartbeat() {
 			s.Journal.append(change)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -21,7 +22,8 @@ func (p *program) trace() *cobra.Command {
 		Use: "trace KIND/NAME", Args: cobra.RangeArgs(1, 2),
 		Short: "Show the writes to an object and all that it owns: when, who, and what changed",
 		Long: `Shows one line for each write to an object and to all that it owns, in the order in which they
-were made. The apiserver keeps the latest writes since it started, but none of Events or Leases.
+were made. The apiserver keeps the latest writes since it started, but no node's heartbeat,
+and none of Events or Leases.
 With -o json each line is a JSON object, which lists every changed field.`,
 		Example: `  minictl trace deployment/web
   minictl trace -f pod/web-0`,
@@ -47,6 +49,8 @@ With -o json each line is a JSON object, which lists every changed field.`,
 				return err
 			} else if len(writes) == 0 {
 				fmt.Fprintln(p.ErrOut, "No recent writes: the trace holds only the latest ones since the apiserver started.")
+			} else if first := writes[0]; first.Name != key.Name || !strings.HasPrefix(first.Summary, "created") {
+				fmt.Fprintln(p.ErrOut, "Earlier writes are not shown: the trace holds only the latest ones since the apiserver started.")
 			}
 			return table.Print(writes...)
 		}),

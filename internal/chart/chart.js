@@ -12,6 +12,8 @@
  * @property {Series[]} series where solid ones meet, the earlier is on top
  * @property {{at: number, text: string}[]} [marks] drawn as ticks under the plot; of many at one place, the pointer shows the first few
  * @property {number} [top] the least value at the top of the axis, to give several charts one scale
+ * @property {number} [from] where the axis of time begins, if before the first point
+ * @property {number} [to] where it ends, if after the last
  * @property {number} [width] in pixels, at which its text has its natural size; it is scaled to fill its parent
  * @property {(seconds: number) => string} [clock] turns seconds into a label; by default they are a duration
  */
@@ -65,8 +67,8 @@ function drawChart(parent, chart) {
   }
 
   const points = chart.series.flatMap(series => series.points);
-  const first = points.reduce((least, [t]) => Math.min(least, t), points.length ? Infinity : 0);
-  const last = points.reduce((most, [t]) => Math.max(most, t), first + 1);
+  const first = points.reduce((least, [t]) => Math.min(least, t), chart.from ?? (points.length ? Infinity : 0));
+  const last = points.reduce((most, [t]) => Math.max(most, t), chart.to ?? first + 1);
   const highest = points.reduce((most, [, value]) => Math.max(most, value), chart.top || 0) || 1;
   const whole = Number.isInteger(highest) && points.every(([, value]) => Number.isInteger(value));
   const magnitude = 10 ** Math.floor(Math.log10(highest / 4));
@@ -132,8 +134,10 @@ function drawChart(parent, chart) {
     note.replaceChildren();
     html(note, "strong", {}, clock(t));
     for (const series of coloured) {
-      const at = series.points.findLast(([time]) => time <= t);
-      if (at) line(note, `${series.name || chart.title}: ${number(at[1])}`, series.colour);
+      const at = series.points.findLastIndex(([time]) => time <= t);
+      if (at < 0) continue;
+      const [since, value] = series.points[at], [until, next] = series.smooth && series.points[at + 1] || [Infinity, value];
+      line(note, `${series.name || chart.title}: ${number(value + (next - value) * (t - since) / (until - since))}`, series.colour);
     }
     const near = marks.filter(mark => Math.abs(x(mark.at) - x(t)) < 3);
     for (const mark of near.slice(0, mostMarks)) line(note, `${clock(mark.at)}: ${mark.text}`);

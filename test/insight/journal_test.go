@@ -7,6 +7,8 @@ import (
 	"maps"
 	"math/rand/v2"
 	"net/url"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -83,6 +85,21 @@ func TestThePastIsWhatWasListedThen(t *testing.T) {
 				return nil
 			})
 		}
+	}
+}
+
+func TestHeartbeatsDoNotPushAnOutageOutOfTheJournal(t *testing.T) {
+	c := given(t)
+	c.Minictl("node", "fail", "node-1")
+	before := testkit.Get(c, kube.Nodes, "", "node-2")
+	c.Skip(time.Hour)
+	after := testkit.Get(c, kube.Nodes, "", "node-2")
+	writes := testkit.Must(controlapi.Trace(t.Context(), c.Client, controlapi.TraceQuery{After: testkit.Must(strconv.ParseInt(before.ResourceVersion, 10, 64))(t)}))(t)
+	wrote := func(node string) bool {
+		return slices.ContainsFunc(writes, func(w controlapi.Write) bool { return w.Name == node })
+	}
+	if after.ResourceVersion == before.ResourceVersion || wrote("node-2") || !wrote("node-1") {
+		t.Errorf("node-2 went from version %s to %s, and the journal has %+v", before.ResourceVersion, after.ResourceVersion, writes)
 	}
 }
 

@@ -7,13 +7,13 @@ import (
 	"strings"
 	"testing"
 
-	chromium "github.com/miniplane/miniplane/test/internal/browser"
+	"github.com/miniplane/miniplane/test/internal/browser"
 	"github.com/miniplane/miniplane/test/internal/stage"
 	"github.com/miniplane/miniplane/test/internal/testkit"
 )
 
 // openReport runs `miniplane sim` or `whatif` on the first of some files, and returns its page and what it has printed.
-func openReport(t *testing.T, command string, files ...string) (chromium.Window, string) {
+func openReport(t *testing.T, command string, files ...string) (browser.Window, string) {
 	t.Helper()
 	dir := t.TempDir()
 	for i, text := range files {
@@ -24,7 +24,7 @@ func openReport(t *testing.T, command string, files ...string) (chromium.Window,
 	if code := p.Exit(); code != 1 {
 		t.Fatalf("it ends with %d, though something fails", code)
 	}
-	return chromium.Open(t, "file://"+page), p.Printed()
+	return browser.Open(t, "file://"+page), p.Printed()
 }
 
 // brokenNames lists the words that go on in another line, unless that is after a sign that parts a path.
@@ -50,19 +50,19 @@ const overflowing = `[
 ].map(e => e.tagName + " " + e.textContent.trim().slice(0, 40))`
 
 // checkReportLayout opens every fold, and looks at the page in both widths.
-func checkReportLayout(t *testing.T, w chromium.Window, name string) {
+func checkReportLayout(t *testing.T, w browser.Window, name string) {
 	t.Helper()
-	chromium.Eval[int](w, `[...document.querySelectorAll("details")].map(fold => fold.open = true).length`)
-	for width, scheme := range map[int64]string{chromium.Narrow: "dark", chromium.Wide: "light"} {
+	browser.Eval[int](w, `[...document.querySelectorAll("details")].map(fold => fold.open = true).length`)
+	for width, scheme := range map[int64]string{browser.Narrow: "dark", browser.Wide: "light"} {
 		w.Resize(width)
 		w.Prefer(scheme)
 		// The page is told of its new width before the next frame.
-		chromium.Eval[float64](w, `new Promise(requestAnimationFrame)`)
+		browser.Eval[float64](w, `new Promise(requestAnimationFrame)`)
 		w.Screenshot(name + "-" + scheme)
-		if broken := chromium.Eval[[]string](w, brokenNames); len(broken) > 0 {
+		if broken := browser.Eval[[]string](w, brokenNames); len(broken) > 0 {
 			t.Errorf("at %d px these break: %q", width, broken)
 		}
-		if wide := chromium.Eval[[]string](w, overflowing); len(wide) > 0 {
+		if wide := browser.Eval[[]string](w, overflowing); len(wide) > 0 {
 			t.Errorf("at %d px these don't fit: %q", width, wide)
 		}
 	}
@@ -109,7 +109,7 @@ func TestAScenariosReportHidesNothingAndFits(t *testing.T) {
 	}
 	checkReportLayout(t, w, "sim")
 	chart := func(title string) string {
-		return chromium.Eval[string](w, fmt.Sprintf(`document.querySelector('svg[aria-label=%q]').closest("figure").id = %q`, title, strings.Fields(title)[0]))
+		return browser.Eval[string](w, fmt.Sprintf(`document.querySelector('svg[aria-label=%q]').closest("figure").id = %q`, title, strings.Fields(title)[0]))
 	}
 	w.Shows("#"+chart("Ready replicas"), "Ready replicas zz-too-large zz-ledger steady", "8 of 15 not drawn")
 	w.Shows("#"+chart("Nodes"), "Nodes sold-out", "3 of 10 not drawn")
@@ -124,7 +124,7 @@ func TestAScenariosReportHidesNothingAndFits(t *testing.T) {
 		w.Shows(id+" [role=tooltip]", want)
 	}
 
-	chromium.Eval[string](w, `drawChart(document.body, {
+	browser.Eval[string](w, `drawChart(document.body, {
 		title: "Large", width: 900, series: [{name: "alone", points: [[300, 150000]]}, {name: "long", points: [[0, 5000], [600, 5000]]}],
 		marks: Array.from({length: 10}, (_, i) => ({at: 281 + i / 10, text: "mark " + i})),
 	}).id = "large"`)

@@ -54,7 +54,7 @@ func TestThePageSaysWhoCanConnectAndWhichPolicyStopsTheRest(t *testing.T) {
 	b.Click(`.ports button[data-key="80/TCP"]`)
 	b.Shows("#can", "Can connect 2")
 	slide(b, 0.5)
-	b.Shows("#can", "Can connect 4")
+	b.Shows("#can", "Can connect 3", "stranger")
 }
 
 // The page tries one of the endpoints that look alike. The apiserver, which the pods' own connections ask, tries each.

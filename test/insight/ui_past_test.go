@@ -2,6 +2,7 @@ package insight
 
 import (
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -84,14 +85,18 @@ func TestAnOutageCanBeWatchedAfterASkip(t *testing.T) {
 	b.Shows("#moment", "That moment is no longer held", "the journal had no room")
 	b.Click("#now")
 	b.Shows("#view", "before the journal begins")
+	c.Minictl("scale", "deployment/web", "--replicas=6")
+	if told, err := c.Command(filepath.Join(testkit.Bin(t), "minictl"), "--kubeconfig", c.Kubeconfig(), "trace", "deployment/web").CombinedOutput(); !strings.Contains(string(told), "Earlier writes are not shown") {
+		t.Errorf("minictl trace says %s (%v)", told, err)
+	}
 }
 
-// chartAt points at a share of the width of a chart, and returns what its caption then says.
+// chartAt points at a share of the width of a chart, and returns what it then says.
 func chartAt(b browser.Window, figure int, share float64) string {
 	return browser.Eval[string](b, fmt.Sprintf(`(figure => {
 		const plot = figure.querySelector("svg"), box = plot.getBoundingClientRect();
 		plot.dispatchEvent(new PointerEvent("pointermove", {clientX: box.left + box.width * %v}));
-		return figure.querySelector("figcaption").innerText;
+		return figure.querySelector("[role=tooltip]").innerText.trim();
 	})(document.querySelectorAll("#view figure")[%d])`, share, figure))
 }
 
@@ -138,4 +143,10 @@ func TestAChartKeepsItsPastThroughAPatchAndAnOutage(t *testing.T) {
 	b.Shows("#view", "Nothing is known of Deployment default/shop before 2025-01-01 00:40:00")
 	b.Shows("#view", "00:50")
 	want(map[float64][2]string{0.5: {"0.9", "0"}})
+
+	// Its values stay under the pointer while it is drawn anew.
+	b.Hover("#view figure svg")
+	c.Apply(shop.Load("{at: 0s, cpu: 2}"))
+	b.Until(`document.querySelector("#view figure svg").textContent.includes("1.5")`)
+	b.Shows("#view [role=tooltip]", "shop: 0.9")
 }

@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/chromedp/chromedp/kb"
+
 	"github.com/miniplane/miniplane/cluster"
 	"github.com/miniplane/miniplane/test/internal/browser"
 	"github.com/miniplane/miniplane/test/internal/stage"
@@ -32,7 +34,7 @@ func TestThePageShowsWhatTheUserMaySeeAndTheRealCause(t *testing.T) {
 	b.Until(countOf("#cluster a.pod") + " == 2")
 	choose(b, deployment, "shop", "web", "why")
 	b.Shows("#view", "2 of 2 pods available")
-	b.Press("#replicas", "0"+browser.Enter)
+	b.Press("#replicas", kb.ArrowUp+browser.Enter)
 	b.Shows("#notice.failed", "Failed:", `User "ann" cannot patch`)
 	choose(b, "Service", "shop", "web", "connections")
 	b.Shows("#view", "Can connect 1", "Only the pods that you may list")

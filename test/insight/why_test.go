@@ -288,4 +288,4 @@ func TestAHeldDeletionNamesItsFinalizer(t *testing.T) {
 	says(c, kube.ConfigMaps, "default/a", "is being deleted", "the finalizer a.io/b holds it")
 }
 
-func TestTheManualsExampleRuns(t *testing.T) { stage.New(t).Follow("docs/why-and-ui.md") }
+func TestTheManualsExampleRuns(t *testing.T) { stage.New(t).Follow("docs/why.md") }

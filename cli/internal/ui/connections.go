@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"net/netip"
-	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,9 +12,6 @@ import (
 
 	"github.com/miniplane/miniplane/cli/internal/ui/mirror"
 	"github.com/miniplane/miniplane/internal/model/netpath"
-	"github.com/miniplane/miniplane/internal/protocol/controlapi"
-	"github.com/miniplane/miniplane/internal/protocol/kubeletapi"
-	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/internal/runtime/phrase"
 )
 
@@ -75,7 +71,12 @@ func (s *server) connections(q question) (connections, error) {
 
 func (c *connections) judgeAll(d *destination, limit int) {
 	var can, partly, cannot []*clients
-	groups, unknown := map[string]*clients{}, 0
+	type groupKey struct {
+		workload mirror.ID
+		into     *[]*clients
+		reasons  string
+	}
+	groups, unknown := map[groupKey]*clients{}, 0
 	for o := range d.world.Of(mirror.Pod, "") {
 		pod := mirror.Source[*corev1.Pod](o)
 		if pod == nil || len(netpath.PodAddresses(pod)) == 0 {
@@ -96,12 +97,18 @@ func (c *connections) judgeAll(d *destination, limit int) {
 			into = &cannot
 		}
 		workload := workloadOf(d.world, o)
-		key := fmt.Sprint(workload.Kind, workload, v.passing > 0, reasons)
+		key := groupKey{workload: workload, into: into}
+		for _, r := range reasons {
+			key.reasons += r.Text
+		}
 		if groups[key] == nil {
-			groups[key] = &clients{ID: workload, Example: o.ID, Reasons: append([]reason{}, reasons...)}
+			groups[key] = &clients{ID: workload, Example: o.ID, Reasons: []reason{}}
 			*into = append(*into, groups[key])
 		}
 		groups[key].Pods++
+		for _, r := range reasons {
+			groups[key].Reasons = with(groups[key].Reasons, r)
+		}
 	}
 	listed := func(all []*clients) list[clients] {
 		var values []clients
@@ -175,42 +182,4 @@ func parsePort(text string) (netpath.Port, error) {
 		return netpath.Port{}, refuse("%q is no port: give a number from 1 to 65535, perhaps with /UDP or /SCTP.", text)
 	}
 	return netpath.Port{Number: int32(number), Protocol: protocol}, nil
-}
-
-// listeners asks the kubelets, since only they know what a script has opened. One pod answers for those of its owner.
-type listeners struct {
-	*server
-	question
-	known map[listener]bool
-	// unknown counts the pods that are only taken to listen.
-	unknown int
-}
-
-type listener struct {
-	owner string
-	port  uint16
-}
-
-func (l *listeners) listens(o netpath.Outcome, protocol corev1.Protocol) bool {
-	const mostAsked = 50
-	pod := l.world.Get(mirror.ID{Kind: mirror.Pod, Namespace: o.Pods[0].Namespace, Name: o.Pods[0].Name})
-	key := listener{cmp.Or(string(first(pod.Owners).UID), string(pod.UID)) + pod.Labels["controller-revision-hash"], o.To.Port()}
-	if open, asked := l.known[key]; asked {
-		return open
-	}
-	l.known[key] = true
-	if l.past || len(l.known) > mostAsked {
-		l.unknown++
-		return true
-	}
-	answer, err := kube.JSON[kubeletapi.Answer](l.Context(), l.client, kube.Request{Path: controlapi.PathListener, Query: url.Values{
-		"namespace": {pod.Namespace}, "name": {pod.Name},
-		"port": {strconv.Itoa(int(key.port))}, "protocol": {string(protocol)}, "targeted": {strconv.FormatBool(o.Targeted)},
-	}})
-	if err != nil {
-		l.unknown++
-		return true
-	}
-	l.known[key] = answer.Manner != kubeletapi.Closed
-	return l.known[key]
 }

@@ -84,7 +84,7 @@ func (f *flows) trace(q question) *trace {
 	ctx, stop := context.WithCancel(f.ctx)
 	t := &trace{unwatched: time.AfterFunc(unwatchedFor, stop), read: make(chan struct{})}
 	f.traces[q.id] = t
-	query := controlapi.TraceQuery{Resource: q.kind.GVR().GroupResource(), Key: q.id.Key(), Quiet: true}
+	query := controlapi.TraceQuery{Resource: q.kind.GVR().GroupResource(), Key: q.id.Key()}
 	go func() {
 		defer stop()
 		t.follow(ctx, f.client, query)

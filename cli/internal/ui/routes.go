@@ -27,7 +27,7 @@ func (s *server) routes() http.Handler {
 	})
 	for pattern, handler := range map[string]http.Handler{
 		"GET /overview": answer(s, s.overview), "GET /find": answer(s, s.find), "GET /seek": answer(s, seek),
-		"GET /subject": about(s, s.subject), "GET /flow": about(s, s.flows.view), "GET /why": about(s, present(s.why)),
+		"GET /subject": about(s, subjectOf), "GET /flow": about(s, s.flows.view), "GET /why": about(s, present(s.why)),
 		"GET /related": about(s, related), "GET /connections": about(s, s.connections), "GET /chart": about(s, s.charts),
 		"GET /events": about(s, present(s.events)), "GET /logs": about(s, present(s.logs)), "GET /yaml": about(s, s.yaml),
 		"POST /scale": about(s, present(s.scale)), "POST /delete": about(s, present(s.deletePod)), "POST /fault": about(s, present(s.fault)),

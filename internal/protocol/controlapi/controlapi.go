@@ -21,7 +21,7 @@ const (
 	// PathTrace answers a GET with a stream of Write. It takes resource (such as
 	// deployments.apps), namespace, name and follow; without a resource it covers every object.
 	// With alone it leaves out dependents, and with last=N all but the last N of the writes so far.
-	// after=REVISION leaves out the writes up to that one, and quiet lets a skip leave out what it would unseen.
+	// after=REVISION leaves out the writes up to that one.
 	PathTrace = Prefix + "trace"
 	// PathJournal answers a GET with an endless stream of JournalLine.
 	PathJournal = Prefix + "journal"

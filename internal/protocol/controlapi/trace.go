@@ -28,8 +28,6 @@ type TraceQuery struct {
 	Follow bool
 	// After leaves out the writes up to a revision.
 	After int64
-	// Quiet does not bring back the writes that a skip leaves out while nobody looks.
-	Quiet bool
 }
 
 // ReadTrace calls each with the writes, in order.
@@ -46,9 +44,6 @@ func ReadTrace(ctx context.Context, client *kube.Client, q TraceQuery, each func
 	}
 	if q.After > 0 {
 		query.Set("after", strconv.FormatInt(q.After, 10))
-	}
-	if q.Quiet {
-		query.Set("quiet", "true")
 	}
 	response, err := client.Stream(ctx, kube.Request{Path: PathTrace, Query: query})
 	if err != nil {

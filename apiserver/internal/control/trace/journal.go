@@ -70,7 +70,8 @@ func (f *feed) startRound() error {
 	written := map[name]bool{}
 	atFloor := func(resource schema.GroupResource, record *store.Record) {
 		if record != nil && rights.show(resource, record) {
-			version := versionOf(&store.Change{Resource: resource, Revision: record.Revision, New: record})
+			// A node's may be later, by heartbeats.
+			version := versionOf(&store.Change{Resource: resource, Revision: min(record.Revision, floor), New: record})
 			if record.Revision <= known && known <= floor {
 				version.Known, version.Object = true, nil
 			}

@@ -1,7 +1,7 @@
 // Package mirror keeps a copy of all that a user may list, now and at each write that the journal holds.
 //
 // One stream feeds it, and no watch. So a World is the cluster at one revision, a thousand kinds cost
-// no more than one, and a skip may still leave out the heartbeats that would push its past out of the journal.
+// no more than one, and a skip may still leave out its heartbeats.
 package mirror
 
 import (

@@ -52,7 +52,7 @@ function legend({heatMap, phases}) {
 /** @param {Topology} topology */
 export function drawCluster(topology) {
   const {nodes, heatMap, waiting} = topology, zones = Map.groupBy(nodes, node => node.zone);
-  const side = `${Math.max(Math.min(Math.floor(480 / Math.sqrt(nodes.length)), 24), 5)}px`;
+  const side = `${Math.max(Math.min(Math.floor(420 / Math.sqrt(nodes.length)), 24), 5)}px`;
   return h("div", {"data-list": ""}, legend(topology),
     // It is always there, so that the nodes below stay where they are.
     h("article", {class: waiting.total ? "waiting busy" : "waiting"},

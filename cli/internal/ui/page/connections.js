@@ -11,12 +11,19 @@ import {breakable, count, fullName, kindName} from "./words.js";
  * @typedef {{port: string, ports: string[], notes: string[], can: Group, partly: Group, cannot: Group}} Connections
  */
 
+/** @param {Ref[]} objects */
+function causes(objects) {
+  const most = 5;
+  return [objects.slice(0, most).map((object, i) => [i ? ", " : " ", link(object, {class: "cause"}, fullName(object))]),
+    objects.length > most && h("span", {title: objects.slice(most).map(fullName).join(", ")}, ` and ${objects.length - most} more`)];
+}
+
 /** @param {Clients} clients @param {string} port */
 const entry = (clients, port) => h("li", {},
   h("div", {class: "row"},
     link(clients, {}, h("strong", {}, breakable(clients.name)), " ", h("span", {class: "muted"}, `${kindName(clients.kind)} · ${clients.namespace} · ${count(clients.pods, "pod")}`)),
     !place.at && linkTo({tab: "why", from: `${clients.example.namespace}/${clients.example.name}`, port}, {class: "walk"}, "Each hop")),
-  clients.reasons.map(({text, objects}) => h("p", {}, text, objects?.map((object, i) => [i ? ", " : " ", link(object, {class: "cause"}, fullName(object))]))));
+  clients.reasons.map(({text, objects}) => h("p", {}, text, causes(objects ?? []))));
 
 /** @param {Connections} connections @param {() => void} more */
 export function drawConnections({port, ports, notes, can, partly, cannot}, more) {

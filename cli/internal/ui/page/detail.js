@@ -45,8 +45,6 @@ function more() {
 function drawView(name, answer) {
   const view = byId("view"), asked = question(), before = opened, atEnd = view.scrollHeight - view.scrollTop - view.clientHeight < 40;
   opened = JSON.stringify([chosen(), name]);
-  // A new chart would lose the values that it shows under the pointer.
-  if (before === opened && view.querySelector("figure:hover")) return;
   const drawn = show(view, [name, asked], answer instanceof Failure ? answer.message : answer, () => h("div", {"data-key": opened},
     answer instanceof Failure ? h("p", {class: "muted"}, withCommands(answer.message)) : views[name].draw(answer, more)));
   if (before !== opened) view.scrollTop = 0;
@@ -96,16 +94,13 @@ let shown = "";
 /** @param {Partial<import("./place.js").Place>} changes */
 function follow(changes) {
   if ("kind" in changes || "tab" in changes) limit = firstRows;
-  if (shown !== JSON.stringify(chosen())) {
-    shown = JSON.stringify(chosen());
-    known = blank();
-    // What is there is about another object.
-    wait(place.kind && "Reading…");
-    if ("kind" in changes) byId(place.kind ? "detail" : "q").focus();
-  } else if ("tab" in changes && opened !== JSON.stringify([chosen(), tab()])) {
-    wait(place.kind && "Reading…");
-  }
+  const another = shown !== JSON.stringify(chosen());
+  shown = JSON.stringify(chosen());
+  if (another) known = blank();
   drawHeading();
+  // What is there must not pass for the answer.
+  if (another || "tab" in changes && opened !== JSON.stringify([chosen(), tab()])) wait(place.kind && "Reading…");
+  if (another && "kind" in changes) byId(place.kind ? "detail" : "q").focus();
 }
 
 onMove(follow);

@@ -19,7 +19,7 @@ function counts({total, failing, seen}, kind) {
 export function drawHeader({now, nodes, pods, timeline}) {
   show(byId("summary"), place.at, [nodes, pods], () => [counts(nodes, "Node"), " ", counts(pods, "Pod")]);
   byId("clock-label").textContent = timeline.shown ? "As it was at" : "Cluster time";
-  byId("clock").textContent = dateAndTime(timeline.shown?.time ?? now) + " UTC";
+  byId("clock").textContent = dateAndTime(timeline.shown?.time ?? now);
   show(byId("skips"), place.at, null, () => ["10s", "1m", "10m", "1h"].map(by =>
     h("button", {id: `skip-${by}`, "aria-label": `Skip ${by}`, disabled: flag(place.at !== ""), onclick: () => act("skip", {value: by})}, `+${by}`)));
 }

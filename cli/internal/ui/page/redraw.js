@@ -40,10 +40,13 @@ function copyChildren(parent, wanted) {
   }
 }
 
-/** @type {{on: Node | null, pressed: boolean, movedAt: number}} */
-const pointer = {on: null, pressed: false, movedAt: 0};
+/** @type {{on: Node | null, pressed: boolean, movedAt: number, clientX: number, clientY: number}} */
+const pointer = {on: null, pressed: false, movedAt: 0, clientX: 0, clientY: 0};
 for (const type of /** @type {const} */ (["pointermove", "pointerdown", "pointerup", "pointercancel"])) {
-  addEventListener(type, event => Object.assign(pointer, {on: event.target, pressed: event.buttons > 0, movedAt: performance.now()}), true);
+  addEventListener(type, ({target, buttons, clientX, clientY, isTrusted}) => {
+    pointer.on = /** @type {Node} */ (target);
+    if (isTrusted) Object.assign(pointer, {pressed: buttons > 0, movedAt: performance.now(), clientX, clientY});
+  }, true);
 }
 
 /** @type {WeakMap<Element, {question: string, answer: string, at: number}>} */
@@ -65,5 +68,9 @@ export function show(element, asked, data, draw) {
   copyChildren(element, h("div", {}, draw()));
   if (focused instanceof HTMLElement && focused !== document.activeElement) focused.focus({preventScroll: true});
   chooseStops(element);
+  // A new chart goes on showing the values under the pointer.
+  if (element.querySelector("figure") && element.matches(":hover")) {
+    document.elementFromPoint(pointer.clientX, pointer.clientY)?.dispatchEvent(new PointerEvent("pointermove", pointer));
+  }
   return true;
 }

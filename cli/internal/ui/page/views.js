@@ -18,7 +18,7 @@ import {number, when, withCommands} from "./words.js";
 const finding = f => h("li", {class: f.healthy ? "healthy" : ""}, withCommands(f.text),
   f.details && h("pre", {}, f.details.join("\n")), f.causes && h("ul", {}, f.causes.map(finding)), f.fix && h("p", {class: "fix"}, h("strong", {}, "Fix: "), withCommands(f.fix)));
 
-/** @param {{figures: (Chart & {from: number, to: number})[], notes: string[]}} charts */
+/** @param {{figures: (Chart & Required<Pick<Chart, "from" | "to">>)[], notes: string[]}} charts */
 function drawCharts({figures, notes}) {
   return [figures.map(figure => {
     // Seconds, minutes or days, whichever tells the ticks apart.
