@@ -49,6 +49,7 @@ func TestAnOutageCanBeWatchedAfterASkip(t *testing.T) {
 	b.Shows("#title", "2/3 ready")
 	b.Shows("#view", "readyReplicas: 2 replicas: 3")
 	b.Holds(`!document.getElementById("scale") && document.getElementById("skip-1h").disabled`)
+	b.Until(`location.hash.includes("at=")`)
 	b.Reload()
 	b.Shows("#view", "readyReplicas: 2")
 	b.Click("#tab-why")
@@ -137,7 +138,7 @@ func TestAChartKeepsItsPastThroughAPatchAndAnOutage(t *testing.T) {
 	want(whole)
 
 	options.Nodes, options.APIServer.Listen = 4, strings.TrimPrefix(c.Config.Host, "https://")
-	testkit.Start(t, options)
+	c = testkit.Start(t, options)
 	b.Until(`document.getElementById("problem").hidden`)
 	b.Shows("#summary", "5 nodes")
 	b.Shows("#view", "Nothing is known of Deployment default/shop before 2025-01-01 00:40:00")

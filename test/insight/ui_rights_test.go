@@ -41,7 +41,7 @@ func TestThePageShowsWhatTheUserMaySeeAndTheRealCause(t *testing.T) {
 
 	// The past is no way round.
 	b.Click("#last-write")
-	b.Shows("#clock-label", "As it was")
+	b.Until(`location.hash.includes("at=")`)
 	past := browser.Eval[string](b, `new URLSearchParams(location.hash.slice(1)).get("at")`)
 	for _, path := range []string{"yaml?kind=Secret&namespace=shop&name=key&at=", "yaml?kind=Deployment.apps&namespace=default&name=private&at=", "flow?kind=Deployment.apps&namespace=default&name=private&at="} {
 		if err := ask(addressOf(ui), path+past, new(any)); err == nil || !strings.Contains(err.Error(), "may not") && !strings.Contains(err.Error(), "forbidden") {

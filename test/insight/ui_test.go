@@ -191,6 +191,7 @@ func TestHalfAScreenKeepsTheChosenObjectInSightAndInReach(t *testing.T) {
 	b.Shows("#view", "Write 31 of")
 	b.Until(inSight("#next") + " && " + inSight(".current"))
 
+	b.Until(`location.hash.includes("step=30")`)
 	b.Reload()
 	b.Shows("#view", "Write 31 of")
 	b.Until(countOf("#objects a") + " > 40 && " + countOf("#cluster a") + " > 100")

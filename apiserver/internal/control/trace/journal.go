@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -130,8 +131,10 @@ func (f *feed) follow() {
 			if !f.rights.keptIn(rights) {
 				return
 			}
-			f.rights = rights
-			f.add(controlapi.JournalLine{Kinds: rights.kinds()})
+			if !reflect.DeepEqual(rights, f.rights) {
+				f.rights = rights
+				f.add(controlapi.JournalLine{Kinds: rights.kinds()})
+			}
 		}
 		if grown == nil {
 			f.send(journal.Floor(), changes)

@@ -20,7 +20,7 @@ import (
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 )
 
-// ErrReading means that the first copy is not whole yet.
+// ErrReading means that the first copy is not whole yet, or that the writes have outrun the last.
 var ErrReading = errors.New("still reading the cluster")
 
 // A Mirror follows one cluster.
@@ -87,6 +87,9 @@ func (r *reader) take(line controlapi.JournalLine) {
 	case line.Start != nil:
 		r.objects, r.floor, r.writes = btree.New(32, func(a, b *Object) bool { return a.Compare(b.ID) < 0 }), line.Start.Floor, nil
 		r.kinds, r.byResource = map[string]*Kind{}, map[string]*Kind{}
+		if r.last != nil && r.last.Revision < r.floor {
+			r.mirror.status.Store(&status{r.last, ErrReading})
+		}
 	case line.Kinds != nil:
 		r.kinds = maps.Clone(r.kinds)
 		for _, stored := range line.Kinds {
