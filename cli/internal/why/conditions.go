@@ -12,24 +12,52 @@ import (
 	"github.com/miniplane/miniplane/internal/runtime/phrase"
 )
 
-// The types of condition that by convention say that an object works, and that it does not.
+// The types of condition that by convention say that an object works and that it does not, and the phases that say the latter.
 var (
-	goodConditions = []string{"Ready", "Available", "Healthy", "Established"}
-	badConditions  = []string{"Degraded", "Stalled", "Failed", "Denied"}
+	goodConditions = []string{"Ready", "Available", "Healthy", "Established", "Synced", "Reconciled", "Accepted", "Programmed"}
+	badConditions  = []string{"Degraded", "Stalled", "Failed", "Denied", "Error"}
+	badPhases      = []string{"failed", "error", "lost", "degraded"}
 )
 
-// conditioned is what most kinds have in common. It leaves out a condition's times, which not all write alike.
+// Report is what the statuses of many kinds have in common.
+type Report struct {
+	Phase      string      `json:"phase"`
+	Conditions []Condition `json:"conditions"`
+}
+
+// Failed reports whether its phase is a bad one.
+func (r Report) Failed() bool { return slices.Contains(badPhases, strings.ToLower(r.Phase)) }
+
+// Condition leaves out the times, which not all write alike.
+type Condition struct {
+	Type               string                 `json:"type"`
+	Status             metav1.ConditionStatus `json:"status"`
+	Reason             string                 `json:"reason"`
+	Message            string                 `json:"message"`
+	ObservedGeneration int64                  `json:"observedGeneration"`
+}
+
+// Reassures reports whether it says that its object works.
+func (c Condition) Reassures() bool {
+	return c.Status == metav1.ConditionTrue && slices.Contains(goodConditions, c.Type)
+}
+
+// Trouble returns what it says is wrong, such as "not Ready", or "".
+func (c Condition) Trouble() string {
+	switch good := slices.Contains(goodConditions, c.Type); {
+	case good && c.Status == metav1.ConditionFalse:
+		return "not " + c.Type
+	case good && c.Status == metav1.ConditionUnknown:
+		return "not known to be " + c.Type
+	case c.Status == metav1.ConditionTrue && slices.Contains(badConditions, c.Type):
+		return c.Type
+	}
+	return ""
+}
+
 type conditioned struct {
 	Metadata metav1.ObjectMeta `json:"metadata"`
-	Status   struct {
-		Conditions []struct {
-			Type               string                 `json:"type"`
-			Status             metav1.ConditionStatus `json:"status"`
-			Reason             string                 `json:"reason"`
-			Message            string                 `json:"message"`
-			ObservedGeneration int64                  `json:"observedGeneration"`
-		} `json:"conditions"`
-	} `json:"status"`
+	Status   Report            `json:"status"`
 }
 
 // byConditions explains an object of a kind of which nothing more is known.
@@ -41,21 +69,15 @@ func (q *inquiry) byConditions(question Question) Finding {
 	var causes []Finding
 	outdated := false
 	for _, c := range o.Status.Conditions {
-		switch good := slices.Contains(goodConditions, c.Type); {
-		case good && c.Status == metav1.ConditionTrue:
+		if c.Reassures() {
 			holding = append(holding, c.Type)
 			outdated = outdated || c.ObservedGeneration > 0 && c.ObservedGeneration < o.Metadata.Generation
-			continue
-		case good && c.Status == metav1.ConditionFalse:
-			wrong = append(wrong, "not "+c.Type)
-		case good && c.Status == metav1.ConditionUnknown:
-			wrong = append(wrong, "not known to be "+c.Type)
-		case slices.Contains(badConditions, c.Type) && c.Status == metav1.ConditionTrue:
-			wrong = append(wrong, c.Type)
-		default:
-			continue
+		} else if trouble := c.Trouble(); trouble != "" {
+			wrong, causes = append(wrong, trouble), append(causes, found("%s", conditionText(c.Type, string(c.Status), c.Reason, c.Message)))
 		}
-		causes = append(causes, found("%s", conditionText(c.Type, string(c.Status), c.Reason, c.Message)))
+	}
+	if o.Status.Failed() {
+		wrong = append(wrong, "in the phase "+o.Status.Phase)
 	}
 	switch {
 	case len(wrong) > 0:

@@ -26,7 +26,7 @@ func (q *inquiry) hasFailed(name string) bool {
 		}
 	}
 	node, read := q.nodes[name]
-	return read && (node == nil || failed(node))
+	return read && (node == nil || Failed(node))
 }
 
 // failure explains a node for which hasFailed is true.

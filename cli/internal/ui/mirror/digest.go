@@ -11,6 +11,7 @@ import (
 	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
 
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
+	"github.com/miniplane/miniplane/cli/internal/why"
 	"github.com/miniplane/miniplane/internal/protocol/controlapi"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/internal/runtime/wire"
@@ -25,16 +26,7 @@ type custom struct {
 		TargetRef crossRef `json:"targetRef"`
 		ScaleRef  crossRef `json:"scaleTargetRef"`
 	} `json:"spec"`
-	Status struct {
-		Phase      string      `json:"phase"`
-		Conditions []condition `json:"conditions"`
-	} `json:"status"`
-}
-
-type condition struct {
-	Type   string `json:"type"`
-	Status string `json:"status"`
-	Reason string `json:"reason"`
+	Status why.Report `json:"status"`
 }
 
 type crossRef struct {

@@ -43,7 +43,7 @@ func TestACustomObjectIsJudgedByItsUsualFields(t *testing.T) {
 	for fields, want := range map[string]Status{
 		`"spec": {}`: {},
 		`"status": {"conditions": [{"type": "Ready", "status": "True"}]}`:                                            {"Ready", Well},
-		`"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}`:                                         {"Ready unknown", Busy},
+		`"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}`:                                         {"not known to be Ready", Busy},
 		`"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "False", "reason": "NoQuorum"}]}`: {"not Ready: NoQuorum", Unwell},
 		`"status": {"conditions": [{"type": "Ready", "status": "True"}, {"type": "Degraded", "status": "True"}]}`:    {"Degraded", Unwell},
 		`"spec": {"replicas": "many"}, "status": {"conditions": {"a": 1}, "phase": "Failed"}`:                        {"Failed", Unwell},

@@ -27,7 +27,7 @@ func (o *Object) noteFacts(source kube.Object) {
 			size(resourcehelper.PodRequests(s, resourcehelper.PodResourcesOptions{UseStatusResources: true}))
 		}
 	case *corev1.Node:
-		o.source, o.Fault, o.NotReady = slimNode(s), behaviour.Fault(s), !machine.Ready(s)
+		o.source, o.Fault, o.NotReady, o.lost = slimNode(s), behaviour.Fault(s), !machine.Ready(s), why.Failed(s)
 		size(s.Status.Allocatable)
 	case *corev1.Namespace, *corev1.Service, *discoveryv1.EndpointSlice, *networkingv1.NetworkPolicy, *miniplanev1.Load:
 		source.SetManagedFields(nil)

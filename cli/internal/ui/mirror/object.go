@@ -119,9 +119,9 @@ type Object struct {
 	CPU, Memory float64
 	// Phase is a pod's, in the words of package why.
 	Phase string
-	// Fault and NotReady are a node's.
-	Fault    miniplanev1.NodeFault
-	NotReady bool
+	// Fault, NotReady and lost are a node's.
+	Fault          miniplanev1.NodeFault
+	NotReady, lost bool
 	// Uses are the objects that it names, which need not exist.
 	Uses []ID
 

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
 	"k8s.io/utils/ptr"
 
@@ -58,15 +59,15 @@ func statusOf(source kube.Object) Status {
 	case *autoscalingv2.HorizontalPodAutoscaler:
 		return autoscalerStatus(o)
 	case *corev1.PersistentVolumeClaim:
-		return phaseStatus(string(o.Status.Phase))
+		return reportedStatus(why.Report{Phase: string(o.Status.Phase)})
 	case *corev1.PersistentVolume:
-		return phaseStatus(string(o.Status.Phase))
+		return reportedStatus(why.Report{Phase: string(o.Status.Phase)})
 	case *apiregistrationv1.APIService:
 		for _, c := range o.Status.Conditions {
-			return conditionsStatus([]condition{{string(c.Type), string(c.Status), c.Reason}}, "")
+			return reportedStatus(why.Report{Conditions: []why.Condition{{Type: string(c.Type), Status: metav1.ConditionStatus(c.Status), Reason: c.Reason}}})
 		}
 	case *custom:
-		return conditionsStatus(o.Status.Conditions, o.Status.Phase)
+		return reportedStatus(o.Status)
 	}
 	return Status{}
 }
@@ -197,30 +198,21 @@ func autoscalerStatus(hpa *autoscalingv2.HorizontalPodAutoscaler) Status {
 	return status
 }
 
-func phaseStatus(phase string) Status {
-	switch strings.ToLower(phase) {
-	case "failed", "error", "lost", "degraded":
-		return Status{phase, Unwell}
-	case "pending", "released":
-		return Status{phase, Busy}
+// reportedStatus goes by the names that operators commonly give their phases and conditions.
+func reportedStatus(report why.Report) Status {
+	status := Status{State: report.Phase}
+	if report.Failed() {
+		status.Health = Unwell
+	} else if report.Phase == string(corev1.ClaimPending) || report.Phase == string(corev1.VolumeReleased) {
+		status.Health = Busy
 	}
-	return Status{phase, Well}
-}
-
-// conditionsStatus goes by the names that operators commonly give their conditions.
-func conditionsStatus(conditions []condition, phase string) Status {
-	status := phaseStatus(phase)
-	for _, c := range conditions {
-		good := slices.Contains([]string{"Ready", "Available", "Healthy", "Established", "Synced", "Reconciled", "Accepted", "Programmed"}, c.Type)
-		bad := slices.Contains([]string{"Degraded", "Failed", "Stalled", "Error"}, c.Type)
-		switch {
-		case good && c.Status == string(corev1.ConditionFalse):
-			return Status{strings.TrimSuffix("not "+c.Type+": "+c.Reason, ": "), Unwell}
-		case bad && c.Status == string(corev1.ConditionTrue):
-			return Status{strings.TrimSuffix(c.Type+": "+c.Reason, ": "), Unwell}
-		case good && c.Status != string(corev1.ConditionTrue) && status.Health == Well:
-			status = Status{c.Type + " unknown", Busy}
-		case good && status.State == "":
+	for _, c := range report.Conditions {
+		switch trouble := c.Trouble(); {
+		case trouble != "" && c.Status != metav1.ConditionUnknown:
+			return Status{strings.TrimSuffix(trouble+": "+c.Reason, ": "), Unwell}
+		case trouble != "" && status.Health == Well:
+			status = Status{trouble, Busy}
+		case c.Reassures() && status.State == "":
 			status.State = c.Type
 		}
 	}

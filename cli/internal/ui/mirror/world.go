@@ -9,7 +9,6 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/utils/third_party/forked/golang/btree"
 
-	"github.com/miniplane/miniplane/internal/model/behaviour"
 	"github.com/miniplane/miniplane/internal/model/podstate"
 )
 
@@ -106,7 +105,7 @@ func (w *World) isLost(node string) bool {
 	w.losing.Do(func() {
 		w.lost = map[string]bool{}
 		for o := range w.Of(Node, "") {
-			if source := Source[*corev1.Node](o); source != nil && (o.NotReady || behaviour.Silent(source)) {
+			if o.lost {
 				w.lost[o.Name] = true
 			}
 		}
