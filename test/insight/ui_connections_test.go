@@ -57,6 +57,38 @@ func TestThePageSaysWhoCanConnectAndWhichPolicyStopsTheRest(t *testing.T) {
 	b.Shows("#can", "Can connect 3", "stranger")
 }
 
+func TestWhoCanConnectGoesByEachEndpointAndEachResolver(t *testing.T) {
+	const script = `command: [sh, -c, 'if [ $(hostname) = some-0 ]; then httpd -f -p 80; else sleep 99999; fi']`
+	all, some := stage.App{Name: "all", Image: "nginx", Spec: "replicas: 2"}, stage.App{Name: "some", Image: "busybox", Spec: "replicas: 3", Container: script}
+	c := given(t, all.As("StatefulSet"), all.Service("clusterIP: None, ports: [{port: 80}]"), some.As("StatefulSet"), some.Service("ports: [{port: 80}]"),
+		stage.App{Name: "a"}.Pod("plain"), stage.App{Name: "a", PodSpec: "dnsPolicy: None, dnsConfig: {nameservers: [192.0.2.1]}"}.Pod("astray"))
+	page := servePage(c)
+	for service, want := range map[string]map[string]string{"all": {"plain": "can", "astray": "partly"}, "some": {"plain": "partly", "astray": "partly"}} {
+		wantVerdicts(t, page, service, want)
+	}
+}
+
+// wantVerdicts waits for the page to sort the bare pods so, as clients of a Service.
+func wantVerdicts(t *testing.T, page, service string, want map[string]string) {
+	t.Helper()
+	testkit.Eventually(t, func() error {
+		type group struct{ Items []struct{ Kind, Name string } }
+		var answer struct{ Can, Partly, Cannot group }
+		err, got := ask(page, "connections?kind=Service&namespace=default&name="+service, &answer), map[string]string{}
+		for verdict, group := range map[string]group{"can": answer.Can, "partly": answer.Partly, "cannot": answer.Cannot} {
+			for _, client := range group.Items {
+				if client.Kind == "Pod" {
+					got[client.Name] = verdict
+				}
+			}
+		}
+		if !maps.Equal(got, want) {
+			return fmt.Errorf("%s: got %v (%w), want %v", service, got, err, want)
+		}
+		return nil
+	})
+}
+
 // The page tries one of the endpoints that look alike. The apiserver, which the pods' own connections ask, tries each.
 func TestThePageJudgesConnectionsAsTheNetworkDoes(t *testing.T) {
 	t.Parallel()
@@ -77,7 +109,7 @@ func TestThePageJudgesConnectionsAsTheNetworkDoes(t *testing.T) {
 	}
 	random, seen := rand.New(rand.NewPCG(1, 2)), map[string]int{}
 	oneOf := func(all ...string) string { return all[random.IntN(len(all))] }
-	for round := range 25 {
+	for range 25 {
 		selector := func() string {
 			return oneOf("{}", "{matchLabels: {app: web}}", "{matchLabels: {track: canary}}", "{matchLabels: {app: c0}}", "{matchExpressions: [{key: track, operator: DoesNotExist}]}")
 		}
@@ -103,21 +135,7 @@ func TestThePageJudgesConnectionsAsTheNetworkDoes(t *testing.T) {
 			}
 			seen[want[name]]++
 		}
-		testkit.Eventually(t, func() error {
-			type group struct{ Items []struct{ Name string } }
-			var answer struct{ Can, Partly, Cannot group }
-			err, got := ask(page, "connections?kind=Service&namespace=default&name=web", &answer), map[string]string{}
-			for verdict, group := range map[string]group{"can": answer.Can, "partly": answer.Partly, "cannot": answer.Cannot} {
-				for _, client := range group.Items {
-					got[client.Name] = verdict
-				}
-			}
-			delete(got, "web")
-			if !maps.Equal(got, want) {
-				return fmt.Errorf("round %d: got %v (%w), want %v", round, got, err, want)
-			}
-			return nil
-		})
+		wantVerdicts(t, page, "web", want)
 	}
 	if len(seen) != 3 {
 		t.Errorf("the rounds gave only %v", seen)

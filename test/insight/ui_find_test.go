@@ -49,7 +49,7 @@ func TestThePageFindsAnyObjectAndLeadsToWhatItUses(t *testing.T) {
 	b.Click("#objects " + to("Lease.coordination.k8s.io", "kube-node-lease", "node-1"))
 	b.Shows("#view", "holderIdentity: node-1")
 
-	for text, want := range map[string]int{"deploy WEB": 2, "shop/web deployment": 1, "app=db pod": 2, "clusterrole/cluster-admin": 2, "no-such-thing": 0} {
+	for text, want := range map[string]int{"deploy WEB": 2, "shop/web deployment": 1, "app=db pod": 2, "clusterrole/cluster-admin": 1, "svc/db": 1, "ns/default": 1, "failing pod": 1, "no-such-thing": 0} {
 		b.Click("#clear")
 		b.Shows("#objects", "Not listed:")
 		b.Type(text)
@@ -81,6 +81,15 @@ func TestThePageFindsAnyObjectAndLeadsToWhatItUses(t *testing.T) {
 	b.Shows("#view", "password: (hidden)")
 	b.Lacks("#view", "b3Blbi1zZXNhbWU")
 	b.Lacks("#view", "open-sesame")
+
+	// Its past outlives its definition.
+	then := testkit.Get(c, kube.Nodes, "", "node-3").ResourceVersion
+	c.Minictl("delete", "crd", "widgets.example.com")
+	b.Click("#clear")
+	b.Lacks("#objects", "gear")
+	browser.Eval[string](b, fmt.Sprintf("location.hash = %q", about("Widget.example.com", "default", "gear")+"&tab=yaml&at="+then))
+	b.Shows("#objects", "gear")
+	b.Shows("#view", "reason: <i>Jammed</i>")
 }
 
 func TestALargeClusterIsAHeatMapAndNoListIsCutInSilence(t *testing.T) {

@@ -134,6 +134,9 @@ func TestAChartKeepsItsPastThroughAPatchAndAnOutage(t *testing.T) {
 	b.Shows("#problem", "The cluster does not answer (connection refused)", "what it last saw")
 	b.Click("#tab-flow")
 	b.Shows("#view", "HorizontalPodAutoscaler shop")
+	b.Click("#last-mark")
+	b.Shows("#view", "does not answer") // and not the present's writes
+	b.Click("#now")
 	b.Click("#tab-chart")
 	want(whole)
 

@@ -58,6 +58,12 @@ func TestThePageShowsWhatTheUserMaySeeAndTheRealCause(t *testing.T) {
 	b.Lacks("#objects", "private")
 	b.Until(countOf("#marks .scaling") + " == 0")
 
+	c.Minictl("delete", "rolebinding", "ann", "-n", "shop")
+	b.Shows("#problem", "cannot list any resource")
+	b.Until(`!/web|node-/.test(document.querySelector("main").innerText.replace(/Service.*\n*×\s*web/, ""))`)
+	c.Minictl("create", "rolebinding", "ann", "-n", "shop", "--clusterrole=view", "--user=ann")
+	b.Shows("#objects", "web")
+
 	ui.End(syscall.SIGTERM)
 	b.Shows("#problem", "minictl ui has stopped")
 	servePage(c, "--port", testkit.Must(url.Parse(addressOf(ui)))(t).Port())

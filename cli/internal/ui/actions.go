@@ -83,7 +83,7 @@ func sizedBy(world *mirror.World, id mirror.ID) *mirror.ID {
 		}
 	}
 	if o := world.Get(id); o != nil && followsOwner(o) {
-		return new(ownerID(world, o, o.Owners[0]))
+		return new(world.OwnerID(o, o.Owners[0]))
 	}
 	return nil
 }

@@ -76,7 +76,7 @@ func (s *server) charts(q question) (charts, error) {
 	if o.Kind == mirror.Autoscaler && len(o.Uses) > 0 {
 		target := o.Uses[0]
 		if o = q.world.Get(target); o == nil {
-			return charts{}, refuse("Its target, %s, %s.", target, rowFor(q.world, target).State)
+			return charts{}, refuse("Its target is %s: %s.", target, rowFor(q.world, target).State)
 		}
 	}
 	view := charts{Figures: []figure{}, Notes: []string{}}

@@ -132,7 +132,7 @@ func (c *connections) note(q question, unasked int) {
 		{!q.world.Kinds[mirror.Pod].Everywhere, "Only the pods that you may list are tried."},
 		{!q.world.Kinds[mirror.Node].Everywhere, "You may not list nodes, so their faults are not counted."},
 		{q.past, "The journal does not hold whether anything listened, so only policies and faults are counted."},
-		{unasked > 0 && !q.past, "Whether anything listens could not be asked of " + phrase.Count(unasked, "pod") + "."},
+		{unasked > 0 && !q.past, "Not asked, and taken to listen: " + phrase.Count(unasked, "pod") + " behind it."},
 	} {
 		if n.holds {
 			c.Notes = append(c.Notes, n.text)
@@ -142,18 +142,8 @@ func (c *connections) note(q question, unasked int) {
 
 // workloadOf returns the topmost of a pod's owners that the user sees, or the pod.
 func workloadOf(world *mirror.World, o *mirror.Object) mirror.ID {
-	const deepest = 4 // owners may form a cycle
-	for range deepest {
-		if len(o.Owners) == 0 {
-			break
-		}
-		owner := world.Get(ownerID(world, o, o.Owners[0]))
-		if owner == nil || owner.Kind == mirror.Node {
-			break
-		}
-		o = owner
-	}
-	return o.ID
+	chain := append([]*mirror.Object{o}, world.Above(o)...)
+	return chain[len(chain)-1].ID
 }
 
 func portText(number int32, protocol corev1.Protocol) string {

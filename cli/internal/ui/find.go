@@ -38,7 +38,7 @@ type kindView struct {
 // find takes q, words that must each match; in, a namespace; of, a kind; and unwell.
 func (s *server) find(q question) (findings, error) {
 	words, namespace, only, unwell := strings.Fields(strings.ToLower(q.FormValue("q"))), q.FormValue("in"), q.FormValue("of"), q.FormValue("unwell") != ""
-	var found findings
+	found := findings{Kinds: []kindView{}, Namespaces: []string{}}
 	counts := map[string]int{}
 	for o := range q.world.All() {
 		if namespace == "" || o.Namespace == namespace {
@@ -61,7 +61,7 @@ func (s *server) find(q question) (findings, error) {
 		asked := only != "" || len(words) > 0 || unwell || rank(kind) <= len(mainKinds)
 		for o := range objects {
 			switch r := rowOf(q.world, o); {
-			case unwell && r.Health != mirror.Unwell, !matches(o, r, words):
+			case unwell && r.Health != mirror.Unwell, !matches(kind, o, r, words):
 			case !asked && (r.Health != mirror.Unwell || kind.ID == mirror.ReplicaSet && len(o.Owners) > 0):
 				found.Others++
 			default:
@@ -119,19 +119,22 @@ func rank(kind *mirror.Kind) int {
 }
 
 // matches takes words in lower case. One with = is a label, and one with / may be KIND/NAME or NAMESPACE/NAME.
-func matches(o *mirror.Object, r row, words []string) bool {
+func matches(kind *mirror.Kind, o *mirror.Object, r row, words []string) bool {
 	has := func(text, part string) bool { return strings.Contains(strings.ToLower(text), part) }
-	kind, _, _ := strings.Cut(o.Kind, ".")
+	isKind := func(word string) bool {
+		return strings.EqualFold(kind.Kind, word) || strings.EqualFold(kind.ID, word) || word == kind.Resource || slices.Contains(kind.ShortNames, word)
+	}
 	for _, word := range words {
 		key, value, isLabel := strings.Cut(word, "=")
 		scope, name, isPath := strings.Cut(word, "/")
-		found := has(o.Name, word) || has(o.Namespace, word) || has(kind, word) || strings.EqualFold(o.Kind, word) || has(r.State, word)
+		found := has(o.Name, word) || has(o.Namespace, word) || has(kind.Kind, word) || isKind(word) || has(r.State, word) ||
+			r.Health == mirror.Unwell && (word == "failing" || word == "unwell")
 		if !found && isLabel {
 			for k, v := range o.Labels {
 				found = found || strings.EqualFold(k, key) && (value == "" || strings.EqualFold(v, value))
 			}
 		} else if !found && isPath {
-			found = has(o.Name, name) && (o.Namespace == scope || has(o.Kind, strings.TrimSuffix(scope, "s")))
+			found = has(o.Name, name) && (o.Namespace == scope || isKind(scope))
 		}
 		if !found {
 			return false

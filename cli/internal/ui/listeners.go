@@ -1,20 +1,20 @@
 package ui
 
 import (
-	"cmp"
 	"net/url"
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/miniplane/miniplane/cli/internal/ui/mirror"
-	"github.com/miniplane/miniplane/internal/model/netpath"
 	"github.com/miniplane/miniplane/internal/protocol/controlapi"
 	"github.com/miniplane/miniplane/internal/protocol/kubeletapi"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 )
 
-// listeners asks the kubelets, since only they know what a script has opened. One pod answers for those of its owner.
+// mostAsked bounds the requests that one answer costs.
+const mostAsked = 200
+
+// listeners asks the kubelets, since only they know what a script has opened.
 type listeners struct {
 	*server
 	question
@@ -24,30 +24,30 @@ type listeners struct {
 }
 
 type listener struct {
-	owner string
-	port  uint16
+	pod      kube.Key
+	port     uint16
+	protocol corev1.Protocol
+	// targeted says that a Service leads there.
+	targeted bool
 }
 
-func (l *listeners) listens(o netpath.Outcome, protocol corev1.Protocol) bool {
-	const mostAsked = 50
-	pod := l.world.Get(mirror.ID{Kind: mirror.Pod, Namespace: o.Pods[0].Namespace, Name: o.Pods[0].Name})
-	key := listener{cmp.Or(string(first(pod.Owners).UID), string(pod.UID)) + pod.Labels["controller-revision-hash"], o.To.Port()}
-	if open, asked := l.known[key]; asked {
+func (l *listeners) listens(at listener) bool {
+	if open, asked := l.known[at]; asked {
 		return open
 	}
-	l.known[key] = true
+	l.known[at] = true
 	if l.past || len(l.known) > mostAsked {
 		l.unknown++
 		return true
 	}
 	answer, err := kube.JSON[kubeletapi.Answer](l.Context(), l.client, kube.Request{Path: controlapi.PathListener, Query: url.Values{
-		"namespace": {pod.Namespace}, "name": {pod.Name},
-		"port": {strconv.Itoa(int(key.port))}, "protocol": {string(protocol)}, "targeted": {strconv.FormatBool(o.Targeted)},
+		"namespace": {at.pod.Namespace}, "name": {at.pod.Name},
+		"port": {strconv.Itoa(int(at.port))}, "protocol": {string(at.protocol)}, "targeted": {strconv.FormatBool(at.targeted)},
 	}})
 	if err != nil {
 		l.unknown++
 		return true
 	}
-	l.known[key] = answer.Manner != kubeletapi.Closed
-	return l.known[key]
+	l.known[at] = answer.Manner != kubeletapi.Closed
+	return l.known[at]
 }

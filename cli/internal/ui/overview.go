@@ -50,13 +50,19 @@ func (s *server) now(q question) (time.Time, error) {
 	clock, err := kube.JSON[controlapi.Clock](ctx, s.client, kube.Request{Path: controlapi.PathClock})
 	if err == nil {
 		s.clock.Store(&clock.Now)
-	} else if last := s.clock.Load(); last != nil {
-		clock.Now = *last
 	}
-	if writes := q.world.History.Writes; len(writes) > 0 && writes[len(writes)-1].Time.After(clock.Now) {
-		clock.Now = writes[len(writes)-1].Time
+	return s.timeAt(q.world.History, q.world.History.Revision, true), err
+}
+
+// timeAt returns that of the last write up to a revision or, for the present, what the cluster has told since.
+func (s *server) timeAt(history *mirror.History, revision int64, present bool) (t time.Time) {
+	if writes := history.Until(revision); len(writes) > 0 {
+		t = writes[len(writes)-1].Time
 	}
-	return clock.Now, err
+	if told := s.clock.Load(); present && told != nil && told.After(t) {
+		return *told
+	}
+	return t
 }
 
 func (s *server) overview(q question) (overview, error) {

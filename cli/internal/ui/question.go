@@ -53,6 +53,7 @@ func (s *server) read(r *http.Request) (q question, err error) {
 		}
 		q.world = q.world.At(q.at)
 	}
+	q.world = q.world.AsOf(s.timeAt(q.world.History, q.world.Revision, !q.past))
 	return q, nil
 }
 

@@ -42,8 +42,8 @@ type destination struct {
 	placeOf   func(*corev1.Pod) string
 	// byName says that a client must first ask DNS.
 	byName bool
-	// listens reports whether anything is known not to be in the way at an endpoint's own port.
-	listens func(netpath.Outcome, corev1.Protocol) bool
+	// listens is false for a port that is known to be closed.
+	listens func(listener) bool
 
 	routes map[string]*sortedRoute
 	// labels and blocks are all that any policy looks at in a pod.
@@ -83,12 +83,13 @@ func (d *destination) toService(service *corev1.Service, port netpath.Port) {
 
 func (d *destination) judge(from *corev1.Pod) (v verdict) {
 	route, node := d.route(from), from.Spec.NodeName
-	switch route.Stop {
-	case netpath.NoEndpoint:
+	switch stop := route.Stop; {
+	case len(route.Endpoints) > 0:
+	case stop == netpath.NoEndpoint:
 		v.stop("it has no ready endpoint for this port")
-	case netpath.NoLocalEndpoint:
+	case stop == netpath.NoLocalEndpoint:
 		v.stop("its internalTrafficPolicy is Local, and it has no ready endpoint on their node")
-	case netpath.NoSuchPort:
+	case stop == netpath.NoSuchPort:
 		v.stop("it has no such port")
 	}
 	for _, endpoint := range route.onNode[node] {
@@ -116,7 +117,7 @@ func (d *destination) try(v *verdict, route *sortedRoute, from *corev1.Pod, endp
 		v.stop("it leads out of the cluster, which is not simulated")
 	case o.Result == netpath.Dropped, o.Result == netpath.Refused:
 		v.stop("no pod has an endpoint's address")
-	case o.Result == netpath.Arrives && !d.listens(o, route.Protocol):
+	case o.Result == netpath.Arrives && !d.listens(listener{o.Pods[0], o.To.Port(), route.Protocol, o.Targeted}):
 		v.stop(fmt.Sprintf("no policy is in the way, but nothing listens on port %d", o.To.Port()))
 	default:
 		v.passing++
@@ -129,7 +130,7 @@ func (d *destination) try(v *verdict, route *sortedRoute, from *corev1.Pod, endp
 }
 
 func (d *destination) lookUp(v *verdict, from *corev1.Pod) {
-	if policy := from.Spec.DNSPolicy; policy == corev1.DNSDefault || policy == corev1.DNSClusterFirst && from.Spec.HostNetwork {
+	if netpath.ResolverOf(from) != netpath.DNS {
 		v.stop("only by address: their dnsPolicy does not ask cluster DNS")
 		return
 	}
@@ -186,7 +187,7 @@ func (d *destination) route(from *corev1.Pod) *sortedRoute {
 		route := &sortedRoute{Route: d.routeFrom(from), onNode: map[string][]netpath.Endpoint{}}
 		alike := map[string][]netpath.Endpoint{}
 		for _, endpoint := range route.Endpoints {
-			looks := d.looksOf(endpoint)
+			looks := d.looksOf(route.Route, endpoint)
 			alike[looks], route.onNode[endpoint.Node] = append(alike[looks], endpoint), append(route.onNode[endpoint.Node], endpoint)
 		}
 		for _, looks := range slices.Sorted(maps.Keys(alike)) {
@@ -224,15 +225,15 @@ func (d *destination) readPolicies() {
 }
 
 // looksOf returns a text that is the same for endpoints that fare alike from any other node.
-func (d *destination) looksOf(endpoint netpath.Endpoint) string {
+func (d *destination) looksOf(route netpath.Route, endpoint netpath.Endpoint) string {
 	o := d.world.Get(mirror.ID{Kind: mirror.Pod, Namespace: endpoint.Pod.Namespace, Name: endpoint.Pod.Name})
 	pod := mirror.Source[*corev1.Pod](o)
-	if pod == nil || len(o.Owners) == 0 || pod.Status.PodIP != endpoint.Address.Addr().String() {
+	if pod == nil || pod.Status.PodIP != endpoint.Address.Addr().String() {
 		return endpoint.Address.String()
 	}
 	var looks strings.Builder
-	// Pods of one owner and revision listen alike.
-	fmt.Fprint(&looks, o.Owners[0].UID, o.Labels["controller-revision-hash"], endpoint.Address.Port(), pod.Spec.HostNetwork, slices.Collect(netpath.DeclaredPorts(pod)))
+	listens := d.listens(listener{endpoint.Pod, endpoint.Address.Port(), route.Protocol, route.Service != nil})
+	fmt.Fprint(&looks, pod.Namespace, endpoint.Address.Port(), listens, pod.Spec.HostNetwork, slices.Collect(netpath.DeclaredPorts(pod)))
 	if node := d.Node(endpoint.Node); node != nil && netpath.Unreachable(node) {
 		fmt.Fprint(&looks, node.Name)
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/miniplane/miniplane/cli/internal/ui/mirror"
@@ -34,7 +33,7 @@ func related(q question) (relations, error) {
 	}
 	var owners, uses, usedBy []row
 	for _, owner := range o.Owners {
-		owners = append(owners, rowFor(q.world, ownerID(q.world, o, owner)))
+		owners = append(owners, rowFor(q.world, q.world.OwnerID(o, owner)))
 	}
 	for _, id := range o.Uses {
 		uses = append(uses, rowFor(q.world, id))
@@ -49,14 +48,6 @@ func related(q question) (relations, error) {
 		}
 	}
 	return relations{cut(owners, q.limit), prune(family(q.world, o), q.limit), worstFirst(uses, q.limit), worstFirst(usedBy, q.limit)}, nil
-}
-
-func ownerID(world *mirror.World, o *mirror.Object, owner metav1.OwnerReference) mirror.ID {
-	id := mirror.ID{Kind: mirror.KindID(owner.APIVersion, owner.Kind), Namespace: o.Namespace, Name: owner.Name}
-	if known := world.Kinds[id.Kind]; known != nil && !known.Namespaced {
-		id.Namespace = ""
-	}
-	return id
 }
 
 // family returns all that an object owns, each owner before its dependents, and of those the unwell first.

@@ -20,7 +20,9 @@ func rowFor(world *mirror.World, id mirror.ID) row {
 	if o := world.Get(id); o != nil {
 		return rowOf(world, o)
 	}
-	if world.Sees(id) {
+	if world.Kinds[id.Kind] == nil {
+		return row{id, mirror.Status{State: "its kind is not installed"}}
+	} else if world.Sees(id) {
 		return row{id, mirror.Status{State: "does not exist", Health: mirror.Busy}}
 	}
 	return row{id, mirror.Status{State: "hidden from you"}}

@@ -22,8 +22,9 @@ type topology struct {
 	HeatMap bool       `json:"heatMap"`
 	// Waiting has the pods that have no node.
 	Waiting list[podView] `json:"waiting"`
-	// Phases counts all pods.
-	Phases map[string]int `json:"phases"`
+	// Well and Failing count all pods, by phase.
+	Well    map[string]int `json:"well"`
+	Failing map[string]int `json:"failing"`
 }
 
 type nodeView struct {
@@ -49,11 +50,15 @@ type podView struct {
 }
 
 func arrange(world *mirror.World) topology {
-	t := topology{Nodes: []nodeView{}, Phases: map[string]int{}}
+	t := topology{Nodes: []nodeView{}, Well: map[string]int{}, Failing: map[string]int{}}
 	onNode := map[string][]*mirror.Object{}
 	for o := range world.Of(mirror.Pod, "") {
 		if pod := mirror.Source[*corev1.Pod](o); pod != nil {
-			t.Phases[o.Phase]++
+			if world.Status(o).Health == mirror.Unwell {
+				t.Failing[o.Phase]++
+			} else {
+				t.Well[o.Phase]++
+			}
 			onNode[pod.Spec.NodeName] = append(onNode[pod.Spec.NodeName], o)
 		}
 	}

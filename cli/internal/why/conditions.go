@@ -1,6 +1,7 @@
 package why
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"slices"
@@ -12,21 +13,47 @@ import (
 	"github.com/miniplane/miniplane/internal/runtime/phrase"
 )
 
-// The types of condition that by convention say that an object works and that it does not, and the phases that say the latter.
+// By convention, these say that an object works: types of condition. And these that it does not: the ends of
+// such types, and parts of a phase.
 var (
-	goodConditions = []string{"Ready", "Available", "Healthy", "Established", "Synced", "Reconciled", "Accepted", "Programmed"}
-	badConditions  = []string{"Degraded", "Stalled", "Failed", "Denied", "Error"}
-	badPhases      = []string{"failed", "error", "lost", "degraded"}
+	goodConditions = []string{"Ready", "Available", "Healthy", "Established", "Synced", "Reconciled", "Accepted", "Programmed", "ResolvedRefs", "Succeeded"}
+	badConditions  = []string{"Degraded", "Stalled", "Failed", "Failure", "Denied", "Error", "NotReady", "Invalid", "InvalidSpec"}
+	badPhases      = []string{"fail", "error", "lost", "degraded", "invalid", "unhealthy"}
 )
 
 // Report is what the statuses of many kinds have in common.
 type Report struct {
-	Phase      string      `json:"phase"`
+	Phase  string `json:"phase"`
+	State  string `json:"state"`
+	Health struct {
+		Status string `json:"status"`
+	} `json:"health"`
 	Conditions []Condition `json:"conditions"`
+	// Parents have what each Gateway says of a route.
+	Parents []struct {
+		Conditions []Condition `json:"conditions"`
+	} `json:"parents"`
 }
 
-// Failed reports whether its phase is a bad one.
-func (r Report) Failed() bool { return slices.Contains(badPhases, strings.ToLower(r.Phase)) }
+// Word returns its phase, under whichever name, and whether that is a bad one.
+func (r Report) Word() (word string, bad bool) {
+	for _, each := range []string{r.Phase, r.State, r.Health.Status} {
+		lower := strings.ToLower(each)
+		if slices.ContainsFunc(badPhases, func(part string) bool { return strings.Contains(lower, part) }) && !strings.Contains(lower, "failover") {
+			return each, true
+		}
+	}
+	return cmp.Or(r.Phase, r.State, r.Health.Status), false
+}
+
+// All returns its conditions, and its parents'.
+func (r Report) All() []Condition {
+	all := slices.Clone(r.Conditions)
+	for _, parent := range r.Parents {
+		all = append(all, parent.Conditions...)
+	}
+	return all
+}
 
 // Condition leaves out the times, which not all write alike.
 type Condition struct {
@@ -49,8 +76,10 @@ func (c Condition) Trouble() string {
 		return "not " + c.Type
 	case good && c.Status == metav1.ConditionUnknown:
 		return "not known to be " + c.Type
-	case c.Status == metav1.ConditionTrue && slices.Contains(badConditions, c.Type):
+	case c.Status == metav1.ConditionTrue && slices.ContainsFunc(badConditions, func(end string) bool { return strings.HasSuffix(c.Type, end) }):
 		return c.Type
+	case c.Type == "Progressing" && c.Status == metav1.ConditionFalse && slices.Contains([]string{"ProgressDeadlineExceeded", "RolloutAborted"}, c.Reason):
+		return "stalled" // with other reasons, it may just be done
 	}
 	return ""
 }
@@ -68,7 +97,7 @@ func (q *inquiry) byConditions(question Question) Finding {
 	var holding, wrong []string
 	var causes []Finding
 	outdated := false
-	for _, c := range o.Status.Conditions {
+	for _, c := range o.Status.All() {
 		if c.Reassures() {
 			holding = append(holding, c.Type)
 			outdated = outdated || c.ObservedGeneration > 0 && c.ObservedGeneration < o.Metadata.Generation
@@ -76,18 +105,21 @@ func (q *inquiry) byConditions(question Question) Finding {
 			wrong, causes = append(wrong, trouble), append(causes, found("%s", conditionText(c.Type, string(c.Status), c.Reason, c.Message)))
 		}
 	}
-	if o.Status.Failed() {
-		wrong = append(wrong, "in the phase "+o.Status.Phase)
+	phase, bad := o.Status.Word()
+	if bad {
+		wrong = append(wrong, "in the phase "+phrase.Printable(phase))
 	}
 	switch {
 	case len(wrong) > 0:
-		return found("%s is %s", name, strings.Join(wrong, " and ")).because(causes...).fix("see its events, and the log of the controller that writes its status")
+		return found("%s is %s", name, strings.Join(slices.Compact(wrong), " and ")).because(causes...).fix("see its events, and the log of the controller that writes its status")
 	case outdated:
 		return found("%s has a change that its controller has not reported on yet", name).fix("see that its controller is running")
 	case len(holding) > 0:
 		return healthy("%s is %s", name, strings.Join(holding, " and "))
+	case phase != "":
+		return unjudged("%s is in the phase %s", name, phrase.Printable(phase))
 	}
-	return healthy("%s exists, and is not being deleted", name)
+	return unjudged("%s exists, and is not being deleted", name)
 }
 
 func (q *inquiry) readConditions(question Question) (o conditioned, _ error) {

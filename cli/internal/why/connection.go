@@ -162,11 +162,11 @@ func (w *walk) lookup(service *corev1.Service) (_ Finding, symptom string) {
 		}
 	}
 	const clusterFirst = "set its dnsPolicy to ClusterFirst or, with hostNetwork, to ClusterFirstWithHostNet"
-	server, dns := netpath.DNS, end{name: "cluster DNS", namespace: "kube-system", labels: labels.Set{"k8s-app": "kube-dns"}}
-	if spec.DNSPolicy == corev1.DNSDefault || spec.DNSPolicy == corev1.DNSClusterFirst && spec.HostNetwork {
-		server, dns = netpath.NodeDNS, end{name: "its node's DNS server"}
-	} else if config := spec.DNSConfig; spec.DNSPolicy == corev1.DNSNone && config != nil && !slices.Contains(config.Nameservers, server.Addr().String()) {
-		return found("DNS: pod/%s asks only %s", w.from.Name, phrase.Some(config.Nameservers)).fix(clusterFirst), "it does not ask cluster DNS"
+	server, dns := netpath.ResolverOf(w.from), end{name: "cluster DNS", namespace: "kube-system", labels: labels.Set{"k8s-app": "kube-dns"}}
+	if server == netpath.NodeDNS {
+		dns = end{name: "its node's DNS server"}
+	} else if !server.IsValid() {
+		return found("DNS: pod/%s asks only %s", w.from.Name, phrase.Some(spec.DNSConfig.Nameservers)).fix(clusterFirst), "it does not ask cluster DNS"
 	}
 	o := netpath.Walk(w.cluster, w.from, netpath.Attempt{To: server, Protocol: corev1.ProtocolUDP})
 	if causes := w.obstacles(o, dns, netpath.Port{Number: int32(server.Port()), Protocol: corev1.ProtocolUDP}); len(causes) > 0 {
@@ -238,15 +238,11 @@ func (w *walk) deadEnd(service *corev1.Service, route netpath.Route, port netpat
 		return found("service/%s has the internalTrafficPolicy Local, and no ready endpoint on node/%s", service.Name, w.from.Spec.NodeName).
 			fix("run one of its pods on that node, or set the policy to Cluster")
 	}
+	if len(service.Spec.Selector) == 0 {
+		return noEndpointGiven(service, " for this port")
+	}
 	behind := w.service(service)
-	switch {
-	case len(service.Spec.Selector) == 0:
-		return found("service/%s has no selector, and no EndpointSlice gives it a ready endpoint for this port", service.Name).
-			fix("give it a selector, or an EndpointSlice with the label kubernetes.io/service-name=%s", service.Name)
-	case behind.Healthy && route.Port.TargetPort.StrVal != "":
-		return found("service/%s targets the port named %q, which none of its ready pods declares", service.Name, route.Port.TargetPort.StrVal).
-			fix("give a container's port that name, or correct the targetPort")
-	case behind.Healthy:
+	if behind.Healthy {
 		return found("service/%s has ready pods, but no EndpointSlice lists them", service.Name).fix("see that the endpointslice controller runs")
 	}
 	return behind

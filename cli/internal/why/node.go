@@ -51,7 +51,7 @@ func (q *inquiry) node(node *corev1.Node) Finding {
 }
 
 func nodeProblems(node *corev1.Node) (problems []Finding) {
-	if Failed(node) {
+	if failed(node) {
 		problems = append(problems, failedNode(node))
 	}
 	for _, a := range ailments {
@@ -85,8 +85,8 @@ func (a ailment) explain(node *corev1.Node, c corev1.NodeCondition) Finding {
 	return finding
 }
 
-// Failed reports whether a node's pods can't be relied on, whether or not the control plane knows that yet.
-func Failed(node *corev1.Node) bool {
+// failed reports whether a node's pods can't be relied on, whether or not the control plane knows that yet.
+func failed(node *corev1.Node) bool {
 	return !machine.Ready(node) || behaviour.Silent(node) || behaviour.Fault(node) == miniplanev1.FaultNotReady
 }
 

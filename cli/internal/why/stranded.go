@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/miniplane/miniplane/internal/model/netpath"
 	"github.com/miniplane/miniplane/internal/model/podstate"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 	"github.com/miniplane/miniplane/internal/runtime/phrase"
@@ -26,20 +27,26 @@ func (q *inquiry) hasFailed(name string) bool {
 		}
 	}
 	node, read := q.nodes[name]
-	return read && (node == nil || Failed(node))
+	return read && (node == nil || failed(node))
 }
 
-// failure explains a node for which hasFailed is true.
+// failure explains a node that has failed, or strands its pods.
 func (q *inquiry) failure(name string) Finding {
-	if node := q.nodes[name]; node != nil {
+	if node := q.nodes[name]; node != nil && !failed(node) {
+		return q.node(node)
+	} else if node != nil {
 		return failedNode(node)
 	}
 	return found("its node %s has gone, and the pod is removed within about a minute", name)
 }
 
-// stranded reports whether a pod is Ready only because its node can't say otherwise.
+// Strands reports whether a node's pods serve nobody, whatever their status says.
+func Strands(node *corev1.Node) bool { return failed(node) || netpath.Unreachable(node) }
+
+// stranded reports whether a pod shows as Ready though its node has gone, or strands it.
 func (q *inquiry) stranded(pod *corev1.Pod) bool {
-	return State(pod) == "Ready" && q.hasFailed(pod.Spec.NodeName)
+	name := pod.Spec.NodeName
+	return State(pod) == "Ready" && (q.hasFailed(name) || q.nodes[name] != nil && Strands(q.nodes[name]))
 }
 
 // seemsCutOff tells a failed node by its pod, for a user who may not read nodes. A kubelet gives a reason when it

@@ -26,12 +26,18 @@ type Finding struct {
 	Causes  []Finding `json:"causes,omitempty"`
 	Fix     string    `json:"fix,omitempty"`
 	Healthy bool      `json:"healthy,omitempty"`
+	// Unjudged says that it is Healthy only for want of anything to go by.
+	Unjudged bool `json:"unjudged,omitempty"`
 }
 
 func found(format string, args ...any) Finding { return Finding{Text: fmt.Sprintf(format, args...)} }
 
 func healthy(format string, args ...any) Finding {
 	return Finding{Text: fmt.Sprintf(format, args...), Healthy: true}
+}
+
+func unjudged(format string, args ...any) Finding {
+	return Finding{Text: fmt.Sprintf(format, args...), Healthy: true, Unjudged: true}
 }
 
 func (f Finding) because(causes ...Finding) Finding {
@@ -122,7 +128,9 @@ func (q *inquiry) explainers(scores bool) map[schema.GroupResource]func(kube.Key
 	on(q, all, kube.StatefulSets, q.statefulSet)
 	on(q, all, kube.DaemonSets, q.daemonSet)
 	on(q, all, kube.Jobs, q.job)
+	on(q, all, kube.CronJobs, q.cronJob)
 	on(q, all, kube.Services, q.service)
+	on(q, all, ingresses, q.ingress)
 	on(q, all, kube.HorizontalPodAutoscalers, q.autoscaler)
 	on(q, all, kube.PersistentVolumeClaims, q.claim)
 	on(q, all, kube.Nodes, q.node)

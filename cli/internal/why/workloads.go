@@ -9,7 +9,6 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
 	"github.com/miniplane/miniplane/internal/runtime/kube"
@@ -161,44 +160,17 @@ func (q *inquiry) job(job *batchv1.Job) Finding {
 	return q.butForNodes(finding, q.podsIfAllowed(job, job.Spec.Selector))
 }
 
-func (q *inquiry) service(service *corev1.Service) Finding {
-	if len(service.Spec.Selector) == 0 {
-		return healthy("service/%s selects no pods, by design", service.Name)
+func (q *inquiry) cronJob(cron *batchv1.CronJob) Finding {
+	if ptr.Deref(cron.Spec.Suspend, false) {
+		return found("cronjob/%s is suspended", cron.Name).fix("set its spec.suspend to false")
 	}
-	selector := &metav1.LabelSelector{MatchLabels: service.Spec.Selector}
-	pods := selected(q, kube.Pods, service.Namespace, selector)
-	if slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return State(pod) == "Ready" }) {
-		return q.butForNodes(healthy("service/%s has ready pods behind it", service.Name), pods)
+	jobs := owned(q, kube.Jobs, cron, &metav1.LabelSelector{})
+	if len(jobs) == 0 {
+		return unjudged("cronjob/%s has no Job at present", cron.Name)
 	}
-	finding := found("service/%s has no ready pod behind it", service.Name).because(q.pods(pods)...)
-	if len(pods) > 0 {
-		return finding
+	last := q.job(slices.MaxFunc(jobs, func(a, b *batchv1.Job) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) }))
+	if last.Healthy {
+		return healthy("cronjob/%s is well: %s", cron.Name, last.Text)
 	}
-	if workloads := q.wouldServe(service); len(workloads) > 0 {
-		return finding.because(workloads...)
-	}
-	return finding.because(found("no pod has the labels %s", metav1.FormatLabelSelector(selector)).fix("correct its selector"))
-}
-
-// wouldServe explains the workloads whose pods a Service would select, if they had any.
-func (q *inquiry) wouldServe(service *corev1.Service) (findings []Finding) {
-	selects := func(template corev1.PodTemplateSpec) bool {
-		return labels.SelectorFromSet(service.Spec.Selector).Matches(labels.Set(template.Labels))
-	}
-	for _, d := range listIfAllowed(q, kube.Deployments, service.Namespace) {
-		if selects(d.Spec.Template) {
-			findings = append(findings, q.deployment(d))
-		}
-	}
-	for _, set := range listIfAllowed(q, kube.StatefulSets, service.Namespace) {
-		if selects(set.Spec.Template) {
-			findings = append(findings, q.statefulSet(set))
-		}
-	}
-	for _, set := range listIfAllowed(q, kube.DaemonSets, service.Namespace) {
-		if selects(set.Spec.Template) {
-			findings = append(findings, q.daemonSet(set))
-		}
-	}
-	return findings
+	return found("cronjob/%s has a latest Job that is not well", cron.Name).because(last)
 }

@@ -103,3 +103,14 @@ func balancerAddresses(service *corev1.Service) (addresses []string) {
 	}
 	return addresses
 }
+
+// ResolverOf returns the DNS server that a pod asks: DNS, NodeDNS, or none that is valid if it names only others.
+func ResolverOf(pod *corev1.Pod) netip.AddrPort {
+	switch spec := &pod.Spec; {
+	case spec.DNSPolicy == corev1.DNSDefault, spec.DNSPolicy == corev1.DNSClusterFirst && spec.HostNetwork:
+		return NodeDNS
+	case spec.DNSPolicy == corev1.DNSNone && spec.DNSConfig != nil && !slices.Contains(spec.DNSConfig.Nameservers, DNS.Addr().String()):
+		return netip.AddrPort{}
+	}
+	return DNS
+}

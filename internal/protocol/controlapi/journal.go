@@ -18,7 +18,7 @@ import (
 // rights change, or it falls behind the floor.
 type JournalLine struct {
 	Start *Extent `json:"start,omitempty"`
-	// Kinds are all that are stored. They come again when there is a new one.
+	// Kinds are all that are stored, or that the journal still has writes of. They come again when there is a new one.
 	Kinds   []StoredKind `json:"kinds,omitempty"`
 	Version *Version     `json:"version,omitempty"`
 	// Reached says that the lines so far add up to the cluster at its Revision.
@@ -36,10 +36,11 @@ type Extent struct {
 // StoredKind is a kind, and where the reader may list it.
 type StoredKind struct {
 	metav1.GroupVersionResource
-	Kind       string `json:"kind"`
-	Namespaced bool   `json:"namespaced,omitempty"`
-	Custom     bool   `json:"custom,omitempty"`
-	Scalable   bool   `json:"scalable,omitempty"`
+	Kind       string   `json:"kind"`
+	ShortNames []string `json:"shortNames,omitempty"`
+	Namespaced bool     `json:"namespaced,omitempty"`
+	Custom     bool     `json:"custom,omitempty"`
+	Scalable   bool     `json:"scalable,omitempty"`
 	// Journaled is false for Events and Leases, of which no Version comes.
 	Journaled bool `json:"journaled,omitempty"`
 

@@ -35,9 +35,6 @@ type feed struct {
 // ServeJournal answers controlapi.PathJournal.
 func (t Tracer) ServeJournal(c *rest.Call) error {
 	f := &feed{Tracer: t, call: c}
-	if !slices.ContainsFunc(t.rightsOf(c.User).kinds(), controlapi.StoredKind.Open) {
-		return apierrors.NewForbidden(schema.GroupResource{}, "", fmt.Errorf("User %q cannot list any resource in any namespace", c.User.Name))
-	}
 	for f.gone == nil && c.Context().Err() == nil {
 		if err := f.startRound(); err != nil && f.rights == nil {
 			return err
@@ -52,6 +49,9 @@ func (t Tracer) ServeJournal(c *rest.Call) error {
 // startRound sends the objects as they stood at the journal's floor, and the writes since.
 func (f *feed) startRound() error {
 	rights, history := f.rightsOf(f.call.User), f.Registry.Store.History()
+	if !rights.some() {
+		return apierrors.NewForbidden(schema.GroupResource{}, "", fmt.Errorf("User %q cannot list any resource in any namespace", f.call.User.Name))
+	}
 	views, floor, changes, err := f.capture(rights)
 	if err != nil {
 		return err

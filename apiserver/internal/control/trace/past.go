@@ -1,6 +1,7 @@
 package trace
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"slices"
@@ -18,10 +19,11 @@ import (
 // ServePastObject answers controlapi.PathPastObject.
 func (t Tracer) ServePastObject(c *rest.Call) error {
 	name := schema.ParseGroupResource(c.Query.Get("resource"))
-	res, key := t.Catalog.Find(name), kube.Key{Namespace: c.Query.Get("namespace"), Name: c.Query.Get("name")}
+	kind, known := t.storedKinds()[name]
+	key := kube.Key{Namespace: c.Query.Get("namespace"), Name: c.Query.Get("name")}
 	get := &request.Info{User: c.User, Verb: "get", Group: name.Group, Resource: name.Resource, Name: key.Name}
 	switch {
-	case res == nil || res.Namespaced:
+	case !known || kind.Namespaced:
 		get.Namespace = key.Namespace
 	case name == kube.Namespaces.GroupResource():
 		get.Namespace, key.Namespace = key.Name, ""
@@ -36,12 +38,12 @@ func (t Tracer) ServePastObject(c *rest.Call) error {
 	switch {
 	case err != nil:
 		return err
-	case res == nil || !store.Journaled(res.Stored().GroupResource()):
+	case !kind.Journaled:
 		return apierrors.NewBadRequest(fmt.Sprintf("the journal holds no %q: give a plural with its group, such as deployments.apps", name))
-	case revision == 0 || key.Name == "" || res.Namespaced && key.Namespace == "":
+	case revision == 0 || key.Name == "" || kind.Namespaced && key.Namespace == "":
 		return apierrors.NewBadRequest("give the parameters revision, name and, for this resource, perhaps namespace")
 	}
-	record := t.Registry.Table(res).Get(store.Name(key))
+	record := t.Registry.Store.Table(name).Get(store.Name(key))
 	if err := t.Registry.Sync(c.Context()); err != nil {
 		return err
 	}
@@ -50,7 +52,7 @@ func (t Tracer) ServePastObject(c *rest.Call) error {
 		return apierrors.NewResourceExpired(fmt.Sprintf("the journal begins at revision %d, after %d", floor, revision))
 	}
 	for _, change := range slices.Backward(changes) {
-		if change.Resource != res.Stored().GroupResource() || change.Latest().Name != store.Name(key) {
+		if change.Resource != name || change.Latest().Name != store.Name(key) {
 			continue
 		}
 		if change.Revision <= revision {
@@ -62,6 +64,10 @@ func (t Tracer) ServePastObject(c *rest.Call) error {
 	// Whoever may get one name must not reach another namespace's by a slash in it.
 	if record == nil || record.Key() != key {
 		return apierrors.NewNotFound(name, key.Name)
+	}
+	res := t.Catalog.Find(name)
+	if res == nil { // its definition has gone
+		return rest.ReplyJSON(c, http.StatusOK, json.RawMessage(record.Object))
 	}
 	o, err := registry.Decode(c.Context(), res, record)
 	if err != nil {

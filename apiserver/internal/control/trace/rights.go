@@ -2,6 +2,7 @@ package trace
 
 import (
 	"cmp"
+	"encoding/json"
 	"maps"
 	"slices"
 
@@ -24,25 +25,17 @@ func (t Tracer) rightsOf(user *request.User) rights {
 		namespaces = append(namespaces, record.Name)
 		return true
 	})
-	all := rights{}
-	for _, served := range t.Catalog.Resources() {
-		name := served.Stored().GroupResource()
-		res := t.Catalog.Find(name)
-		if _, done := all[name]; done || res == nil {
-			continue
-		}
+	all := t.storedKinds()
+	for name, kind := range all {
 		may := func(verb, namespace, object string) bool {
 			return t.Authorizer.Roles.Allows(&request.Info{User: user, Verb: verb, Group: name.Group, Resource: name.Resource, Namespace: namespace, Name: object})
 		}
-		kind := controlapi.StoredKind{
-			GroupVersionResource: metav1.GroupVersionResource(res.GVR()), Kind: res.Kind, Namespaced: res.Namespaced,
-			Custom: res.Custom != nil, Scalable: res.Scale != nil, Journaled: store.Journaled(name), Everywhere: may("list", "", ""),
-		}
+		kind.Everywhere = may("list", "", "")
 		for _, namespace := range namespaces {
 			if kind.Everywhere {
 				break
 			}
-			if res.Namespaced && may("list", namespace, "") || name == kube.Namespaces.GroupResource() && may("get", namespace, namespace) {
+			if kind.Namespaced && may("list", namespace, "") || name == kube.Namespaces.GroupResource() && may("get", namespace, namespace) {
 				kind.Namespaces = append(kind.Namespaces, namespace)
 			}
 		}
@@ -50,6 +43,33 @@ func (t Tracer) rightsOf(user *request.User) rights {
 	}
 	return all
 }
+
+// storedKinds returns those that are served, and those whose definition has gone but whose past has not.
+func (t Tracer) storedKinds() rights {
+	all := rights{}
+	for _, served := range t.Catalog.Resources() {
+		name := served.Stored().GroupResource()
+		if res := t.Catalog.Find(name); res != nil {
+			all[name] = controlapi.StoredKind{
+				GroupVersionResource: metav1.GroupVersionResource(res.GVR()), Kind: res.Kind, ShortNames: res.ShortNames, Namespaced: res.Namespaced,
+				Custom: res.Custom != nil, Scalable: res.Scale != nil, Journaled: store.Journaled(name),
+			}
+		}
+	}
+	_, changes := t.Registry.Store.Journal.Kept()
+	for _, change := range changes {
+		var meta metav1.TypeMeta
+		if _, known := all[change.Resource]; !known && json.Unmarshal(change.Latest().Object, &meta) == nil && meta.Kind != "" {
+			all[change.Resource] = controlapi.StoredKind{
+				GroupVersionResource: metav1.GroupVersionResource(change.Resource.WithVersion(meta.GroupVersionKind().Version)), Kind: meta.Kind,
+				Namespaced: change.Latest().Key().Namespace != "", Custom: true, Journaled: true,
+			}
+		}
+	}
+	return all
+}
+
+func (r rights) some() bool { return slices.ContainsFunc(r.kinds(), controlapi.StoredKind.Open) }
 
 func (r rights) show(resource schema.GroupResource, record *store.Record) bool {
 	kind, key := r[resource], record.Key()

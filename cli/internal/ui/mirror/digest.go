@@ -25,14 +25,22 @@ type custom struct {
 		Replicas  *int32   `json:"replicas"`
 		TargetRef crossRef `json:"targetRef"`
 		ScaleRef  crossRef `json:"scaleTargetRef"`
+
+		GatewayClassName string     `json:"gatewayClassName"`
+		ParentRefs       []crossRef `json:"parentRefs"`
+		Rules            []struct {
+			BackendRefs []crossRef `json:"backendRefs"`
+		} `json:"rules"`
 	} `json:"spec"`
 	Status why.Report `json:"status"`
 }
 
 type crossRef struct {
-	APIVersion string `json:"apiVersion"`
-	Kind       string `json:"kind"`
-	Name       string `json:"name"`
+	APIVersion string  `json:"apiVersion"`
+	Group      *string `json:"group"`
+	Namespace  string  `json:"namespace"`
+	Kind       string  `json:"kind"`
+	Name       string  `json:"name"`
 }
 
 // digest reads a version.
@@ -102,7 +110,7 @@ func slimPod(pod *corev1.Pod) *corev1.Pod {
 	return &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, Labels: pod.Labels},
 		Spec: corev1.PodSpec{
-			NodeName: pod.Spec.NodeName, HostNetwork: pod.Spec.HostNetwork, DNSPolicy: pod.Spec.DNSPolicy,
+			NodeName: pod.Spec.NodeName, HostNetwork: pod.Spec.HostNetwork, DNSPolicy: pod.Spec.DNSPolicy, DNSConfig: pod.Spec.DNSConfig,
 			Containers: withPorts(pod.Spec.Containers), InitContainers: withPorts(pod.Spec.InitContainers),
 		},
 		Status: corev1.PodStatus{Phase: pod.Status.Phase, PodIP: pod.Status.PodIP, HostIP: pod.Status.HostIP},

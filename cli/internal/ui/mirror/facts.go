@@ -22,12 +22,15 @@ func (o *Object) noteFacts(source kube.Object) {
 	}
 	switch s := source.(type) {
 	case *corev1.Pod:
-		o.source, o.Phase = slimPod(s), why.State(s)
+		o.source, o.Phase, o.placed = slimPod(s), why.State(s), o.Created
+		if c := podstate.Condition(s, corev1.PodScheduled); c != nil && !c.LastTransitionTime.IsZero() {
+			o.placed = c.LastTransitionTime.Time
+		}
 		if !podstate.Terminal(s) { // as the scheduler counts
 			size(resourcehelper.PodRequests(s, resourcehelper.PodResourcesOptions{UseStatusResources: true}))
 		}
 	case *corev1.Node:
-		o.source, o.Fault, o.NotReady, o.lost = slimNode(s), behaviour.Fault(s), !machine.Ready(s), why.Failed(s)
+		o.source, o.Fault, o.NotReady, o.lost = slimNode(s), behaviour.Fault(s), !machine.Ready(s), why.Strands(s)
 		size(s.Status.Allocatable)
 	case *corev1.Namespace, *corev1.Service, *discoveryv1.EndpointSlice, *networkingv1.NetworkPolicy, *miniplanev1.Load:
 		source.SetManagedFields(nil)

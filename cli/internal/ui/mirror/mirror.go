@@ -100,7 +100,7 @@ func (r *reader) take(line controlapi.JournalLine) {
 		r.apply(line.Version)
 	case line.Reached != nil:
 		r.writes = r.writes[firstAfter(r.writes, line.Reached.Floor):]
-		r.last = &World{Kinds: r.kinds, History: &History{*line.Reached, r.writes}, Revision: line.Reached.Revision, objects: r.objects.Clone()}
+		r.last = &World{Kinds: r.kinds, History: &History{*line.Reached, r.writes}, Revision: line.Reached.Revision, contents: &contents{objects: r.objects.Clone()}}
 		r.mirror.status.Store(&status{world: r.last})
 	}
 }

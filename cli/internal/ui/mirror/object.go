@@ -42,6 +42,7 @@ var (
 	Load           = idOf(kube.Loads)
 	NodeGroup      = idOf(kube.NodeGroups)
 	APIFault       = idOf(kube.APIFaults)
+	ingress        = "Ingress.networking.k8s.io"
 	configMap      = idOf(kube.ConfigMaps)
 	serviceAccount = idOf(kube.ServiceAccounts)
 	storageClass   = idOf(kube.StorageClasses)
@@ -126,6 +127,8 @@ type Object struct {
 	Uses []ID
 
 	status Status
+	// placed is when a pod got its node.
+	placed time.Time
 	// selects, unless nil, chooses the pods of its namespace that it is about.
 	selects labels.Selector
 	// claimPrefixes start the names of a StatefulSet's claims.

@@ -10,7 +10,6 @@ import (
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
@@ -54,6 +53,9 @@ func statusOf(source kube.Object) Status {
 	case *batchv1.CronJob:
 		if ptr.Deref(o.Spec.Suspend, false) {
 			return Status{"suspended", Busy}
+		}
+		if last := o.Status.LastScheduleTime; last != nil && len(o.Status.Active) == 0 && (o.Status.LastSuccessfulTime == nil || o.Status.LastSuccessfulTime.Before(last)) {
+			return Status{"its last run did not succeed", Unwell}
 		}
 		return Status{State: o.Spec.Schedule}
 	case *autoscalingv2.HorizontalPodAutoscaler:
@@ -134,30 +136,6 @@ func nodeStatus(node *corev1.Node) Status {
 	return Status{strings.Join(words, ", "), health}
 }
 
-func serviceStatus(service *corev1.Service, all []*discoveryv1.EndpointSlice) Status {
-	var ready, total int32
-	for _, slice := range all {
-		// With two families of addresses, each pod is in two slices.
-		if len(service.Spec.IPFamilies) > 1 && string(slice.AddressType) != string(service.Spec.IPFamilies[0]) {
-			continue
-		}
-		for _, endpoint := range slice.Endpoints {
-			total++
-			if ptr.Deref(endpoint.Conditions.Ready, true) {
-				ready++
-			}
-		}
-	}
-	if total == 0 {
-		return Status{"no endpoints", Unwell}
-	}
-	status := share(ready, total, "ready")
-	if ready > 0 {
-		status.Health = Well
-	}
-	return status
-}
-
 func deploymentStatus(d *appsv1.Deployment) Status {
 	wanted := ptr.Deref(d.Spec.Replicas, 1)
 	status := share(d.Status.ReadyReplicas, wanted, "ready")
@@ -180,7 +158,11 @@ func jobStatus(job *batchv1.Job) Status {
 			return Status{string(c.Type), health}
 		}
 	}
-	return Status{fmt.Sprintf("%d active, %d failed", job.Status.Active, job.Status.Failed), Busy}
+	status := Status{fmt.Sprintf("%d active, %d failed", job.Status.Active, job.Status.Failed), Busy}
+	if job.Status.Active == 0 {
+		status.Health = Unwell
+	}
+	return status
 }
 
 func autoscalerStatus(hpa *autoscalingv2.HorizontalPodAutoscaler) Status {
@@ -200,13 +182,14 @@ func autoscalerStatus(hpa *autoscalingv2.HorizontalPodAutoscaler) Status {
 
 // reportedStatus goes by the names that operators commonly give their phases and conditions.
 func reportedStatus(report why.Report) Status {
-	status := Status{State: report.Phase}
-	if report.Failed() {
+	phase, bad := report.Word()
+	status := Status{State: phase}
+	if bad {
 		status.Health = Unwell
-	} else if report.Phase == string(corev1.ClaimPending) || report.Phase == string(corev1.VolumeReleased) {
+	} else if phase == string(corev1.ClaimPending) || phase == string(corev1.VolumeReleased) {
 		status.Health = Busy
 	}
-	for _, c := range report.Conditions {
+	for _, c := range report.All() {
 		switch trouble := c.Trouble(); {
 		case trouble != "" && c.Status != metav1.ConditionUnknown:
 			return Status{strings.TrimSuffix(trouble+": "+c.Reason, ": "), Unwell}

@@ -21,6 +21,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	miniplanev1 "github.com/miniplane/miniplane/api/v1"
+	"github.com/miniplane/miniplane/cli/internal/why"
 	"github.com/miniplane/miniplane/internal/model/podstate"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 )
@@ -95,7 +96,7 @@ func (o *Object) noteUses(source kube.Object) {
 	case *miniplanev1.Load:
 		o.selectBy(s.Spec.Selector)
 	case *networkingv1.Ingress:
-		o.useIngress(&s.Spec)
+		o.useIngress(s)
 	case *autoscalingv2.HorizontalPodAutoscaler:
 		target := s.Spec.ScaleTargetRef
 		o.use(KindID(target.APIVersion, target.Kind), o.Namespace, target.Name)
@@ -121,12 +122,32 @@ func (o *Object) noteUses(source kube.Object) {
 			o.use(Service, service.Namespace, service.Name)
 		}
 	case *custom:
-		for _, target := range []crossRef{s.Spec.TargetRef, s.Spec.ScaleRef} {
-			if target.APIVersion != "" && target.Kind != "" {
-				o.use(KindID(target.APIVersion, target.Kind), o.Namespace, target.Name)
-			}
+		o.useCustom(s)
+	}
+}
+
+// useCustom knows the fields by which autoscalers name a target, and routes their Gateways and Services.
+func (o *Object) useCustom(c *custom) {
+	const gateways = "gateway.networking.k8s.io"
+	use := func(ref crossRef, group, kind string) {
+		if ref.APIVersion != "" {
+			group = schema.FromAPIVersionAndKind(ref.APIVersion, "").Group
+		}
+		if kind = cmp.Or(ref.Kind, kind); kind != "" {
+			o.use(schema.GroupKind{Group: ptr.Deref(ref.Group, group), Kind: kind}.String(), cmp.Or(ref.Namespace, o.Namespace), ref.Name)
 		}
 	}
+	use(c.Spec.TargetRef, appsv1.GroupName, "")
+	use(c.Spec.ScaleRef, appsv1.GroupName, kube.Deployments.Name)
+	for _, parent := range c.Spec.ParentRefs {
+		use(parent, gateways, "Gateway")
+	}
+	for _, rule := range c.Spec.Rules {
+		for _, backend := range rule.BackendRefs {
+			use(backend, corev1.GroupName, Service)
+		}
+	}
+	o.use("GatewayClass."+gateways, "", c.Spec.GatewayClassName)
 }
 
 func (o *Object) useTemplate(template *corev1.PodTemplateSpec) {
@@ -154,22 +175,12 @@ func (o *Object) usePod(pod *corev1.Pod) {
 	}
 }
 
-func (o *Object) useIngress(spec *networkingv1.IngressSpec) {
-	backend := func(b *networkingv1.IngressBackend) {
-		if b != nil && b.Service != nil {
-			o.use(Service, o.Namespace, b.Service.Name)
-		}
-	}
-	backend(spec.DefaultBackend)
-	for _, rule := range spec.Rules {
-		for _, path := range ptr.Deref(rule.HTTP, networkingv1.HTTPIngressRuleValue{}).Paths {
-			backend(&path.Backend)
-		}
-	}
-	for _, tls := range spec.TLS {
+func (o *Object) useIngress(ingress *networkingv1.Ingress) {
+	o.use(Service, o.Namespace, why.Backends(ingress)...)
+	for _, tls := range ingress.Spec.TLS {
 		o.use(Secret, o.Namespace, tls.SecretName)
 	}
-	o.use("IngressClass."+networkingv1.GroupName, "", ptr.Deref(spec.IngressClassName, ""))
+	o.use("IngressClass."+networkingv1.GroupName, "", ptr.Deref(ingress.Spec.IngressClassName, ""))
 }
 
 func (o *Object) useBinding(role rbacv1.RoleRef, subjects []rbacv1.Subject) {

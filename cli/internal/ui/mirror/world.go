@@ -4,12 +4,9 @@ import (
 	"iter"
 	"slices"
 	"sync"
+	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/utils/third_party/forked/golang/btree"
-
-	"github.com/miniplane/miniplane/internal/model/podstate"
 )
 
 // A World is all that the user may list, at one revision. It never changes.
@@ -20,20 +17,33 @@ type World struct {
 	History  *History
 	Revision int64
 
+	// Time is the cluster's, by which a pod has been starting for too long.
+	Time time.Time
+
+	*contents
+}
+
+// contents are shared by the worlds of one revision.
+type contents struct {
 	objects *btree.BTree[*Object]
 	// cloning is held for objects.Clone, which writes to what it clones.
 	cloning sync.Mutex
 
-	slicing sync.Once
-	slices  map[ID][]*discoveryv1.EndpointSlice
-	losing  sync.Once
-	lost    map[string]bool
+	deriving sync.Once
+	derived  derived
+}
+
+// AsOf returns the same world at another time.
+func (w *World) AsOf(t time.Time) *World {
+	later := *w
+	later.Time = t
+	return &later
 }
 
 // At returns the world as it was at a revision, or at the nearest one that its history has.
 func (w *World) At(revision int64) *World {
 	w.cloning.Lock()
-	past := &World{Kinds: w.Kinds, History: w.History, Revision: min(max(revision, w.History.Floor), w.Revision), objects: w.objects.Clone()}
+	past := &World{Kinds: w.Kinds, History: w.History, Revision: min(max(revision, w.History.Floor), w.Revision), contents: &contents{objects: w.objects.Clone()}}
 	w.cloning.Unlock()
 	for _, write := range slices.Backward(w.History.After(past.Revision)) {
 		if write.Old != nil {
@@ -69,46 +79,4 @@ func (w *World) Of(kind, namespace string) iter.Seq[*Object] {
 func (w *World) Sees(id ID) bool {
 	kind := w.Kinds[id.Kind]
 	return kind != nil && kind.Journaled && (kind.OpenIn(id.Namespace) || id.Kind == Namespace && kind.OpenIn(id.Name))
-}
-
-// Slices returns a Service's EndpointSlices.
-func (w *World) Slices(service ID) []*discoveryv1.EndpointSlice {
-	w.slicing.Do(func() {
-		w.slices = map[ID][]*discoveryv1.EndpointSlice{}
-		for o := range w.Of(EndpointSlice, "") {
-			if slice := Source[*discoveryv1.EndpointSlice](o); slice != nil {
-				id := ID{Service, o.Namespace, o.Labels[discoveryv1.LabelServiceName]}
-				w.slices[id] = append(w.slices[id], slice)
-			}
-		}
-	})
-	return w.slices[service]
-}
-
-// Status says how an object is. That of a Service is in its EndpointSlices, and a pod's own is not to be
-// believed while its node is lost.
-func (w *World) Status(o *Object) Status {
-	switch source := o.source.(type) {
-	case *corev1.Service:
-		if !o.Deleted && source.Spec.Type != corev1.ServiceTypeExternalName && len(w.Slices(o.ID)) > 0 {
-			return serviceStatus(source, w.Slices(o.ID))
-		}
-	case *corev1.Pod:
-		if w.isLost(source.Spec.NodeName) && !podstate.Terminal(source) {
-			return Status{o.status.State + ", on a lost node", Unwell}
-		}
-	}
-	return o.status
-}
-
-func (w *World) isLost(node string) bool {
-	w.losing.Do(func() {
-		w.lost = map[string]bool{}
-		for o := range w.Of(Node, "") {
-			if o.lost {
-				w.lost[o.Name] = true
-			}
-		}
-	})
-	return w.lost[node]
 }

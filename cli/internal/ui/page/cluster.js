@@ -7,7 +7,7 @@ import {breakable, count, fullName, number} from "./words.js";
  * @typedef {import("./lists.js").Row & {phase: string}} Pod
  * @typedef {import("./lists.js").List<Pod>} Pods
  * @typedef {import("./lists.js").Status & {name: string, zone: string, requested?: {cpu: number, memory: number}, failing?: number, pods?: Pods}} Machine
- * @typedef {{nodes: Machine[], heatMap: boolean, waiting: Pods, phases: Record<string, number>}} Topology
+ * @typedef {{nodes: Machine[], heatMap: boolean, waiting: Pods, well: Record<string, number>, failing: Record<string, number>}} Topology
  */
 
 /** @param {Machine} node */
@@ -38,12 +38,13 @@ function cell(node) {
 }
 
 /** @param {Topology} topology */
-function legend({heatMap, phases}) {
+function legend({heatMap, well, failing}) {
   /** @param {string} look @param {string} text */
   const key = (look, text) => h("span", {}, h("i", {class: look}), text);
   return [
-    h("p", {class: "legend"}, h("span", {class: "muted"}, Object.keys(phases).length ? "Pods" : "No pods"),
-      Object.entries(phases).map(([phase, n]) => key(`pod ${phase}`, `${number(n)} ${phase}`))),
+    h("p", {class: "legend"}, h("span", {class: "muted"}, "Pods"), Object.entries(well).map(([phase, n]) => key(`pod ${phase}`, `${number(n)} ${phase}`)),
+      Object.keys(failing).length > 0 && h("span", {class: "muted"}, "and failing:"),
+      Object.entries(failing).map(([phase, n]) => key(`pod ${phase} unwell`, `${number(n)} ${{Ready: "Ready on a lost node", Failing: "in error"}[phase] ?? phase}`))),
     heatMap && h("p", {class: "legend"}, h("span", {class: "muted"}, "Nodes"), key("cell scale", "0 to 100% requested"),
       key("cell unwell", "failing"), key("cell ailing", "with failing pods"), key("cell busy", "cordoned or gone")),
   ];

@@ -66,6 +66,8 @@ const refreshSubject = poll(async () => {
   const subject = /** @type {import("./title.js").Subject | Failure} */ (await call("subject", {...chosen(), at}));
   if (of !== known) return;
   if (subject instanceof Failure) {
+    if (!subject.passing) known = {...blank(), uid: known.uid};
+    drawHeading();
     if (!known.subject) wait(subject.message);
     return;
   }
@@ -78,10 +80,12 @@ const refreshSubject = poll(async () => {
 
 const refreshView = poll(async () => {
   if (!known.subject) return;
-  const of = known, name = tab(), answer = await call(name, question());
+  const of = known, name = tab(), asked = question(), answer = await call(name, asked);
   if (of !== known || name !== tab()) return;
-  if (answer instanceof Failure && answer.passing && known.answers.has(name)) return drawView(name, known.answers.get(name));
-  if (!(answer instanceof Failure)) known.answers.set(name, answer);
+  // What was seen of the present stands in for the present alone.
+  const kept = JSON.stringify([name, asked.at, asked.from, asked.port]);
+  if (answer instanceof Failure && answer.passing && known.answers.has(kept)) return drawView(name, known.answers.get(kept));
+  if (!(answer instanceof Failure) && !asked.at) known.answers.set(kept, answer);
   drawView(name, answer);
 });
 

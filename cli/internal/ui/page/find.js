@@ -6,7 +6,7 @@ import {show} from "./redraw.js";
 import {Failure, call, poll} from "./server.js";
 import {count, kindName, number} from "./words.js";
 
-/** @typedef {import("./lists.js").List<import("./lists.js").Row> & {others: number, hidden: number, namespaces: string[] | null, kinds: {id: string, custom: boolean, count?: number}[]}} Findings */
+/** @typedef {import("./lists.js").List<import("./lists.js").Row> & {others: number, hidden: number, namespaces: string[], kinds: {id: string, custom: boolean, count?: number}[]}} Findings */
 
 let limit = firstRows;
 const filters = () => ({q: place.q, in: place.in, of: place.of, unwell: place.unwell});
@@ -38,10 +38,13 @@ export const refreshFind = poll(async () => {
   const asked = {...filters(), at: place.at, limit}, found = /** @type {Findings | Failure} */ (await call("find", asked));
   const question = [asked, place.kind, place.namespace, place.name];
   if (found instanceof Failure) {
-    if (!found.passing) show(byId("objects"), question, found.message, () => h("p", {class: "muted note"}, found.message));
+    if (found.passing) return;
+    fillMenu("in", "All namespaces", [], place.in);
+    fillMenu("of", "All kinds", [], place.of);
+    show(byId("objects"), question, found.message, () => h("p", {class: "muted note"}, found.message));
     return;
   }
-  fillMenu("in", "All namespaces", (found.namespaces ?? []).map(name => [name, name]), place.in);
+  fillMenu("in", "All namespaces", found.namespaces.map(name => [name, name]), place.in);
   fillMenu("of", "All kinds", found.kinds.map(({id, custom, count}) => [id, (custom ? id : kindName(id)) + (count === undefined ? "" : ` (${number(count)})`)]), place.of);
   show(byId("objects"), question, found, () => [h("div", {"data-list": ""}, found.items.map(object => row(object))), rest(found, "the unwell first", more), footnotes(found)]);
 });

@@ -26,7 +26,11 @@ function report(problem) {
 
 const refreshOverview = poll(async () => {
   const at = place.at, overview = /** @type {Overview | Failure} */ (await call("overview", {at}));
-  if (overview instanceof Failure) return report(overview.message);
+  if (overview instanceof Failure) {
+    seen &&= overview.passing;
+    if (!seen) for (const id of ["summary", "cluster", "marks", "moment"]) show(byId(id), "nothing", null, () => null);
+    return report(overview.message);
+  }
   seen = true;
   report(overview.problem);
   setToday(overview.now);

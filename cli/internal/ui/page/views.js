@@ -8,14 +8,14 @@ import {number, when, withCommands} from "./words.js";
 
 /**
  * @typedef {import("./dom.js").Child} Child
- * @typedef {{text: string, details?: string[], causes?: Finding[], fix?: string, healthy?: boolean}} Finding
+ * @typedef {{text: string, details?: string[], causes?: Finding[], fix?: string, healthy?: boolean, unjudged?: boolean}} Finding
  * @typedef {Record<"time" | "since" | "type" | "reason" | "message", string> & {count: number, earlier: boolean}} KubeEvent
  * @typedef {{container: string, text: string, cut: boolean, problem?: string}} Log
  * @typedef {{label: string, draw(data: unknown, more: () => void): Child}} View
  */
 
 /** @param {Finding} f @returns {Child} */
-const finding = f => h("li", {class: f.healthy ? "healthy" : ""}, withCommands(f.text),
+const finding = f => h("li", {class: f.unjudged ? "unjudged" : f.healthy ? "healthy" : ""}, withCommands(f.text),
   f.details && h("pre", {}, f.details.join("\n")), f.causes && h("ul", {}, f.causes.map(finding)), f.fix && h("p", {class: "fix"}, h("strong", {}, "Fix: "), withCommands(f.fix)));
 
 /** @param {{figures: (Chart & Required<Pick<Chart, "from" | "to">>)[], notes: string[]}} charts */
