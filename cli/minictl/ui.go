@@ -14,7 +14,7 @@ func (p *program) ui() *cobra.Command {
 	port := 0
 	cmd := &cobra.Command{
 		Use: "ui", Args: cobra.NoArgs,
-		Short: "Serve a web page that shows the cluster, and the flow of writes to any object",
+		Short: "Serve a web page to search the cluster, follow any object, and go back in time",
 		Long: `Serves the page on 127.0.0.1 until Ctrl-C, and prints its address. The address holds a secret:
 whoever has it can act on the cluster with your rights.`,
 		Example: "  minictl ui\n  minictl ui --port 8080",

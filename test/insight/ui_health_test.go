@@ -28,13 +28,14 @@ func TestWhatIsBrokenIsUnwellInTheListAndInWhy(t *testing.T) {
 		stage.Object("networking.k8s.io/v1", "Ingress", "astray", "spec: {defaultBackend: {service: {name: none, port: {number: 80}}}}"))
 	c.Apply(manifest(widget("phase", "{phase: Degraded}"), widget("state", "{state: error}"), widget("negative", `{conditions: [{type: NotReady, status: "True"}]}`),
 		widget("route", `{parents: [{conditions: [{type: Accepted, status: "False"}]}]}`), widget("fine", `{conditions: [{type: Ready, status: "True"}, {type: Progressing, status: "False"}]}`),
+		widget("gateway", `{conditions: [{type: Accepted, status: "True"}], listeners: [{conditions: [{type: ResolvedRefs, status: "False"}]}]}`),
 		widget("aborted", `{conditions: [{type: Available, status: "True"}, {type: Progressing, status: "False", reason: RolloutAborted}]}`)))
 	c.Minictl("node", "fail", "node-3", "--as", "network-unavailable")
 	c.Skip(6 * time.Minute)
 	page := servePage(c)
 	for kind, names := range map[string]string{
 		"Service": "named cut bare fine", deployment: "cut fine", "Pod": "stuck", "Job.batch": "refused", "CronJob.batch": "failing fine",
-		"PersistentVolumeClaim": "classless", "Ingress.networking.k8s.io": "astray", "Widget.example.com": "phase state negative route aborted fine",
+		"PersistentVolumeClaim": "classless", "Ingress.networking.k8s.io": "astray", "Widget.example.com": "phase state negative route gateway aborted fine",
 	} {
 		for name := range strings.FieldsSeq(names) {
 			testkit.Eventually(t, func() error {

@@ -29,10 +29,13 @@ type Report struct {
 		Status string `json:"status"`
 	} `json:"health"`
 	Conditions []Condition `json:"conditions"`
-	// Parents have what each Gateway says of a route.
-	Parents []struct {
-		Conditions []Condition `json:"conditions"`
-	} `json:"parents"`
+	// The Gateway API reports on each of a route's parents, and of a Gateway's listeners.
+	Parents   []partReport `json:"parents"`
+	Listeners []partReport `json:"listeners"`
+}
+
+type partReport struct {
+	Conditions []Condition `json:"conditions"`
 }
 
 // Word returns its phase, under whichever name, and whether that is a bad one.
@@ -46,11 +49,11 @@ func (r Report) Word() (word string, bad bool) {
 	return cmp.Or(r.Phase, r.State, r.Health.Status), false
 }
 
-// All returns its conditions, and its parents'.
+// All returns its conditions, and those of its parts.
 func (r Report) All() []Condition {
 	all := slices.Clone(r.Conditions)
-	for _, parent := range r.Parents {
-		all = append(all, parent.Conditions...)
+	for _, part := range slices.Concat(r.Parents, r.Listeners) {
+		all = append(all, part.Conditions...)
 	}
 	return all
 }
@@ -111,15 +114,20 @@ func (q *inquiry) byConditions(question Question) Finding {
 	}
 	switch {
 	case len(wrong) > 0:
-		return found("%s is %s", name, strings.Join(slices.Compact(wrong), " and ")).because(causes...).fix("see its events, and the log of the controller that writes its status")
+		return found("%s is %s", name, joined(wrong)).because(causes...).fix("see its events, and the log of the controller that writes its status")
 	case outdated:
 		return found("%s has a change that its controller has not reported on yet", name).fix("see that its controller is running")
 	case len(holding) > 0:
-		return healthy("%s is %s", name, strings.Join(holding, " and "))
+		return healthy("%s is %s", name, joined(holding))
 	case phase != "":
 		return unjudged("%s is in the phase %s", name, phrase.Printable(phase))
 	}
 	return unjudged("%s exists, and is not being deleted", name)
+}
+
+// joined leaves out repeats, as several parts may say the same.
+func joined(words []string) string {
+	return strings.Join(slices.Compact(slices.Sorted(slices.Values(words))), " and ")
 }
 
 func (q *inquiry) readConditions(question Question) (o conditioned, _ error) {
