@@ -2,34 +2,16 @@ package ui
 
 import (
 	"fmt"
-	"maps"
 	"net/netip"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	netutils "k8s.io/utils/net"
 	"k8s.io/utils/ptr"
 
-	"github.com/miniplane/miniplane/cli/internal/ui/mirror"
 	"github.com/miniplane/miniplane/internal/model/netpath"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 )
-
-// A reason is why connections pass or stop: words, and the objects that end the sentence.
-type reason struct {
-	Text    string      `json:"text"`
-	Objects []mirror.ID `json:"objects"`
-}
-
-// A verdict is how one pod's connections fare.
-type verdict struct {
-	passing, stopped int
-	// allowed and stops are each without repeats.
-	allowed, stops []reason
-}
 
 // A destination judges the connections of any pod to one port of a Service or a pod.
 //
@@ -48,12 +30,6 @@ type destination struct {
 	routes map[string]*sortedRoute
 	// labels and blocks are all that any policy looks at in a pod.
 	labels, blocks []string
-}
-
-type sortedRoute struct {
-	netpath.Route
-	alike  [][]netpath.Endpoint
-	onNode map[string][]netpath.Endpoint
 }
 
 func (d *destination) toPod(pod *corev1.Pod, address netip.AddrPort, protocol corev1.Protocol) {
@@ -135,117 +111,4 @@ func (d *destination) lookUp(v *verdict, from *corev1.Pod) {
 		return
 	}
 	v.stopsAt(netpath.Walk(d, from, netpath.Attempt{To: netpath.DNS, Protocol: corev1.ProtocolUDP}), "only by address: for DNS, ")
-}
-
-// stopsAt notes each fault and policy that drops a connection, and reports whether any does.
-func (v *verdict) stopsAt(o netpath.Outcome, prefix string) bool {
-	before := v.stopped
-	if o.CutOff != nil {
-		v.stop(prefix+"a fault cuts off", mirror.ID{Kind: mirror.Node, Name: o.CutOff.Name})
-	}
-	if !o.Egress.Allowed() {
-		v.stop(prefix+"egress is stopped by", idsOf(o.Egress.Isolating...)...)
-	}
-	if !o.Ingress.Allowed() {
-		v.stop(prefix+"ingress is stopped by", idsOf(o.Ingress.Isolating...)...)
-	}
-	return v.stopped > before
-}
-
-func (v *verdict) stop(text string, objects ...mirror.ID) {
-	v.stopped, v.stops = v.stopped+1, with(v.stops, reason{text, objects})
-}
-
-// with adds a reason, or its objects to one that has the same words.
-func with(reasons []reason, r reason) []reason {
-	at := slices.IndexFunc(reasons, func(other reason) bool { return other.Text == r.Text })
-	if at < 0 {
-		return append(reasons, r)
-	}
-	for _, id := range r.Objects {
-		if !slices.Contains(reasons[at].Objects, id) {
-			reasons[at].Objects = append(reasons[at].Objects, id)
-		}
-	}
-	return reasons
-}
-
-func idsOf(policies ...*networkingv1.NetworkPolicy) (ids []mirror.ID) {
-	for _, policy := range policies {
-		ids = append(ids, mirror.ID{Kind: mirror.NetworkPolicy, Namespace: policy.Namespace, Name: policy.Name})
-	}
-	return ids
-}
-
-func (d *destination) route(from *corev1.Pod) *sortedRoute {
-	if d.routes == nil {
-		d.routes = map[string]*sortedRoute{}
-		d.readPolicies()
-	}
-	place := d.placeOf(from)
-	if d.routes[place] == nil {
-		route := &sortedRoute{Route: d.routeFrom(from), onNode: map[string][]netpath.Endpoint{}}
-		alike := map[string][]netpath.Endpoint{}
-		for _, endpoint := range route.Endpoints {
-			looks := d.looksOf(route.Route, endpoint)
-			alike[looks], route.onNode[endpoint.Node] = append(alike[looks], endpoint), append(route.onNode[endpoint.Node], endpoint)
-		}
-		for _, looks := range slices.Sorted(maps.Keys(alike)) {
-			route.alike = append(route.alike, alike[looks])
-		}
-		d.routes[place] = route
-	}
-	return d.routes[place]
-}
-
-func (d *destination) readPolicies() {
-	labels, blocks := map[string]bool{}, map[string]bool{}
-	read := func(selector *metav1.LabelSelector) {
-		for key := range ptr.Deref(selector, metav1.LabelSelector{}).MatchLabels {
-			labels[key] = true
-		}
-		for _, expression := range ptr.Deref(selector, metav1.LabelSelector{}).MatchExpressions {
-			labels[expression.Key] = true
-		}
-	}
-	for _, policy := range slices.Concat(slices.Collect(maps.Values(d.policies))...) {
-		read(&policy.Spec.PodSelector)
-		for _, rule := range policy.Spec.Egress {
-			for _, peer := range rule.To {
-				read(peer.PodSelector)
-				if peer.IPBlock != nil {
-					for _, block := range append([]string{peer.IPBlock.CIDR}, peer.IPBlock.Except...) {
-						blocks[block] = true
-					}
-				}
-			}
-		}
-	}
-	d.labels, d.blocks = slices.Sorted(maps.Keys(labels)), slices.Sorted(maps.Keys(blocks))
-}
-
-// looksOf returns a text that is the same for endpoints that fare alike from any other node.
-func (d *destination) looksOf(route netpath.Route, endpoint netpath.Endpoint) string {
-	o := d.world.Get(mirror.ID{Kind: mirror.Pod, Namespace: endpoint.Pod.Namespace, Name: endpoint.Pod.Name})
-	pod := mirror.Source[*corev1.Pod](o)
-	if pod == nil || pod.Status.PodIP != endpoint.Address.Addr().String() {
-		return endpoint.Address.String()
-	}
-	var looks strings.Builder
-	listens := d.listens(listener{endpoint.Pod, endpoint.Address.Port(), route.Protocol, route.Service != nil})
-	fmt.Fprint(&looks, pod.Namespace, endpoint.Address.Port(), listens, pod.Spec.HostNetwork, slices.Collect(netpath.DeclaredPorts(pod)))
-	if node := d.Node(endpoint.Node); node != nil && netpath.Unreachable(node) {
-		fmt.Fprint(&looks, node.Name)
-	}
-	for _, key := range d.labels {
-		if value, ok := pod.Labels[key]; ok {
-			fmt.Fprintf(&looks, " %s=%s", key, value)
-		}
-	}
-	for _, block := range d.blocks {
-		if _, within, err := netutils.ParseCIDRSloppy(block); err == nil && within.Contains(endpoint.Address.Addr().AsSlice()) {
-			fmt.Fprint(&looks, " ", block)
-		}
-	}
-	return looks.String()
 }
