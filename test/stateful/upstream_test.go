@@ -64,6 +64,20 @@ func (w *witness) account(namespace string, ordered bool) string {
 	return account
 }
 
+// forgetStrays drops what was made for a set that had gone, and then collected. Upstream's controller watches
+// pods and sets apart, so it may hear of a pod's deletion before the set's, and replace the pod.
+func (w *witness) forgetStrays(namespace string) {
+	acts := w.acts[namespace]
+	for _, made := range slices.Clone(acts) {
+		name, isNew := strings.CutPrefix(made.what, "+")
+		collected := slices.IndexFunc(acts, func(a act) bool { return a.what == "-"+name && a.revision > made.revision })
+		if isNew && collected >= 0 {
+			acts = slices.DeleteFunc(slices.Delete(acts, collected, collected+1), func(a act) bool { return a == made })
+		}
+	}
+	w.acts[namespace] = acts
+}
+
 func TestUpstreamsControllerTellsTheSameStories(t *testing.T) {
 	ours := &witness{Stage: stage.New(t)}
 	theirs := &witness{Stage: stage.Start(t, cluster.Options{Controllers: "*,-statefulset"})}
@@ -98,6 +112,9 @@ func TestUpstreamsControllerTellsTheSameStories(t *testing.T) {
 				m := moves[min(round, len(moves)-1)]
 				scalesInParallel := strings.Contains(m.app.Spec, parallel) && (round == 0 || strings.HasPrefix(name, "scale"))
 				ordered := !scalesInParallel && m.remove != theSet
+				if m.remove == theSet {
+					theirs.forgetStrays(namespaceOf(name))
+				}
 				if got, want := ours.account(namespaceOf(name), ordered), theirs.account(namespaceOf(name), ordered); got != want {
 					err = errors.Join(err, fmt.Errorf("%s, move %d:\n    ours %s\nupstream %s", name, round, got, want))
 				}
