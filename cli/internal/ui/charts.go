@@ -38,21 +38,21 @@ type stretch struct {
 
 // stretchesOf returns those of the objects of a kind that are such, up to the end. The first of an object
 // may begin before the journal does: it has stood since it was written.
-func stretchesOf(world *mirror.World, kind, namespace string, end time.Time, such func(*mirror.Object) bool) map[mirror.ID][]stretch {
+func stretchesOf(oldest *mirror.World, writes []*mirror.Write, kind, namespace string, end time.Time, such func(*mirror.Object) bool) map[mirror.ID][]stretch {
 	all, open := map[mirror.ID][]stretch{}, map[mirror.ID]bool{}
 	begin := func(o *mirror.Object, at time.Time) {
 		if o != nil && such(o) {
 			all[o.ID], open[o.ID] = append(all[o.ID], stretch{o, at, end}), true
 		}
 	}
-	for o := range world.At(0).Of(kind, namespace) {
+	for o := range oldest.Of(kind, namespace) {
 		if o.Written.IsZero() || o.Written.After(end) {
 			begin(o, end)
 		} else {
 			begin(o, o.Written)
 		}
 	}
-	for _, w := range world.History.Until(world.Revision) {
+	for _, w := range writes {
 		if id := w.Object().ID; id.Kind == kind && (namespace == "" || id.Namespace == namespace) {
 			if open[id] {
 				all[id][len(all[id])-1].to, open[id] = w.Time, false
@@ -70,8 +70,8 @@ func (s *server) charts(q question) (charts, error) {
 		return charts{}, err
 	}
 	end, _ := s.now(q) // while the cluster is down, the chart ends where it did
-	if shown := timelineOf(q, end).Shown; shown != nil {
-		end = shown.Time
+	if q.past {
+		end = momentOf(q, end).Time
 	}
 	if o.Kind == mirror.Autoscaler && len(o.Uses) > 0 {
 		target := o.Uses[0]
@@ -79,15 +79,16 @@ func (s *server) charts(q question) (charts, error) {
 			return charts{}, refuse("Its target is %s: %s.", target, rowFor(q.world, target).State)
 		}
 	}
-	view := charts{Figures: []figure{}, Notes: []string{}}
-	own := stretchesOf(q.world, o.Kind, o.Namespace, end, func(other *mirror.Object) bool { return other.ID == o.ID })[o.ID]
-	loads := stretchesOf(q.world, mirror.Load, o.Namespace, end, bearsOn(q.world, o))
+	oldest, writes := q.world.At(0), q.world.History.Until(q.world.Revision)
+	own := stretchesOf(oldest, writes, o.Kind, o.Namespace, end, func(other *mirror.Object) bool { return other.ID == o.ID })[o.ID]
+	loads := stretchesOf(oldest, writes, mirror.Load, o.Namespace, end, bearsOn(q.world, o))
 
 	// What is known of the size sets the width, but a chart of a moment would show nothing.
 	start := end.Add(-10 * time.Minute)
 	if own[0].from.Before(start) {
 		start = own[0].from
 	}
+	var view charts
 	view.Figures, view.Notes = demand(loads, start, end)
 	if !q.world.Sees(mirror.ID{Kind: mirror.Load, Namespace: o.Namespace}) {
 		view.Notes = append(view.Notes, "You may not list Loads.")
@@ -116,9 +117,10 @@ func bearsOn(world *mirror.World, o *mirror.Object) func(load *mirror.Object) bo
 			pods[pod.Labels.String()] = pod
 		}
 	}
+	unlike := slices.Collect(maps.Values(pods))
 	return func(load *mirror.Object) bool {
 		return o.PodLabels != nil && load.Selects(o.PodLabels) ||
-			slices.ContainsFunc(slices.Collect(maps.Values(pods)), func(pod *mirror.Object) bool { return load.Selects(pod.Labels) })
+			slices.ContainsFunc(unlike, func(pod *mirror.Object) bool { return load.Selects(pod.Labels) })
 	}
 }
 

@@ -48,7 +48,7 @@ func (s *server) connections(q question) (connections, error) {
 	if err != nil {
 		return view, err
 	}
-	view.Port = portText(port.Number, port.Protocol)
+	view.Port = port.String()
 	switch pod, service := mirror.Source[*corev1.Pod](o), mirror.Source[*corev1.Service](o); {
 	case !d.judges(o.Namespace) || service != nil && !q.world.Sees(mirror.ID{Kind: mirror.EndpointSlice, Namespace: o.Namespace}):
 		return view, refuse("This can't be told without the right to get the namespace %s, and to list its pods, EndpointSlices and NetworkPolicies.", o.Namespace)
@@ -146,19 +146,15 @@ func workloadOf(world *mirror.World, o *mirror.Object) mirror.ID {
 	return chain[len(chain)-1].ID
 }
 
-func portText(number int32, protocol corev1.Protocol) string {
-	return fmt.Sprintf("%d/%s", number, protocol)
-}
-
 func declaredPorts(o *mirror.Object) []string {
 	ports := []string{}
 	if service := mirror.Source[*corev1.Service](o); service != nil {
 		for _, port := range service.Spec.Ports {
-			ports = append(ports, portText(port.Port, port.Protocol))
+			ports = append(ports, netpath.Port{Number: port.Port, Protocol: port.Protocol}.String())
 		}
 	} else if pod := mirror.Source[*corev1.Pod](o); pod != nil {
 		for port := range netpath.DeclaredPorts(pod) {
-			ports = append(ports, portText(port.ContainerPort, port.Protocol))
+			ports = append(ports, netpath.Port{Number: port.ContainerPort, Protocol: port.Protocol}.String())
 		}
 	}
 	return slices.Compact(ports)

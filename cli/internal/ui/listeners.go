@@ -1,12 +1,10 @@
 package ui
 
 import (
-	"net/url"
-	"strconv"
-
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/miniplane/miniplane/internal/protocol/controlapi"
+	"github.com/miniplane/miniplane/cli/internal/why"
+	"github.com/miniplane/miniplane/internal/model/netpath"
 	"github.com/miniplane/miniplane/internal/protocol/kubeletapi"
 	"github.com/miniplane/miniplane/internal/runtime/kube"
 )
@@ -14,7 +12,7 @@ import (
 // mostAsked bounds the requests that one answer costs.
 const mostAsked = 200
 
-// listeners asks the kubelets, since only they know what a script has opened.
+// listeners asks once about each port, for one question.
 type listeners struct {
 	*server
 	question
@@ -40,10 +38,7 @@ func (l *listeners) listens(at listener) bool {
 		l.unknown++
 		return true
 	}
-	answer, err := kube.JSON[kubeletapi.Answer](l.Context(), l.client, kube.Request{Path: controlapi.PathListener, Query: url.Values{
-		"namespace": {at.pod.Namespace}, "name": {at.pod.Name},
-		"port": {strconv.Itoa(int(at.port))}, "protocol": {string(at.protocol)}, "targeted": {strconv.FormatBool(at.targeted)},
-	}})
+	answer, err := why.AskListener(l.Context(), l.client, at.pod, netpath.Port{Number: int32(at.port), Protocol: at.protocol}, at.targeted)
 	if err != nil {
 		l.unknown++
 		return true

@@ -47,7 +47,7 @@ func marksOf(writes []*mirror.Write, from, to time.Time) []mark {
 
 // decision says whether a write is to be marked, and ends a sentence that begins with its object.
 func decision(w *mirror.Write) (markSort, string) {
-	old, o, by := w.Old, w.New, " by "+cmp.Or(w.Writer, "an unknown writer")
+	old, o, by := w.Old, w.New, byWhom(w)
 	switch kind := w.Object().Kind; {
 	case kind == mirror.APIFault && old == nil:
 		return faultMark, "began"
@@ -69,6 +69,8 @@ func decision(w *mirror.Write) (markSort, string) {
 	}
 	return "", ""
 }
+
+func byWhom(w *mirror.Write) string { return " by " + cmp.Or(w.Writer, "an unknown writer") }
 
 // followsOwner holds for a Deployment's ReplicaSet, whose size is no decision of its own.
 func followsOwner(o *mirror.Object) bool {

@@ -34,21 +34,30 @@ type moment struct {
 
 func timelineOf(q question, now time.Time) timeline {
 	history := q.world.History
-	t := timeline{From: now, Full: history.Full, Writes: len(history.Writes)}
-	if len(history.Writes) > 0 {
-		t.From = history.Writes[0].Time
-	}
+	t := timeline{From: beginningOf(history, now), Full: history.Full, Writes: len(history.Writes)}
 	t.Marks = marksOf(history.Writes, t.From, now)
-	if !q.past {
-		return t
-	}
-	before := history.Until(q.world.Revision)
-	t.Shown = &moment{Number: len(before), Time: t.From, Expired: q.at < history.Floor}
-	if len(before) > 0 {
-		last := before[len(before)-1]
-		t.Shown.Time, t.Shown.Object, t.Shown.Text = last.Time, &last.Object().ID, tell(q.world, last)
+	if q.past {
+		t.Shown = momentOf(q, now)
 	}
 	return t
+}
+
+func beginningOf(history *mirror.History, now time.Time) time.Time {
+	if len(history.Writes) == 0 {
+		return now
+	}
+	return history.Writes[0].Time
+}
+
+func momentOf(q question, now time.Time) *moment {
+	history := q.world.History
+	before := history.Until(q.world.Revision)
+	m := &moment{Number: len(before), Time: beginningOf(history, now), Expired: q.at < history.Floor}
+	if len(before) > 0 {
+		last := before[len(before)-1]
+		m.Time, m.Object, m.Text = last.Time, &last.Object().ID, tell(q.world, last)
+	}
+	return m
 }
 
 // tell ends a sentence that begins with the write's object.
@@ -56,7 +65,7 @@ func tell(world *mirror.World, w *mirror.Write) string {
 	if sort, text := decision(w); sort != "" {
 		return text
 	}
-	by := " by " + cmp.Or(w.Writer, "an unknown writer")
+	by := byWhom(w)
 	switch {
 	case w.Old == nil:
 		return "was created" + by

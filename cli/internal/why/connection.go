@@ -2,6 +2,7 @@ package why
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -36,8 +37,6 @@ type namedPort struct {
 	name string
 	netpath.Port
 }
-
-func portText(p netpath.Port) string { return fmt.Sprintf("%d/%s", p.Number, p.Protocol) }
 
 func (q *inquiry) connection(question Question) (Finding, error) {
 	if resource := question.Resource.GroupResource(); resource != kube.Services.GroupResource() && resource != kube.Pods.GroupResource() {
@@ -125,7 +124,7 @@ func choosePorts(declared []namedPort, wanted string) (ports []netpath.Port, _ e
 }
 
 func (w *walk) toPod(pod *corev1.Pod, port netpath.Port) Finding {
-	target := fmt.Sprintf("pod/%s on port %s", pod.Name, portText(port))
+	target := fmt.Sprintf("pod/%s on port %s", pod.Name, port)
 	address, err := netip.ParseAddr(pod.Status.PodIP)
 	if err != nil || len(netpath.PodAddresses(pod)) == 0 {
 		return found("pod/%s can't reach %s, which has no address", w.from.Name, target).because(w.pod(pod))
@@ -135,7 +134,7 @@ func (w *walk) toPod(pod *corev1.Pod, port netpath.Port) Finding {
 }
 
 func (w *walk) toService(service *corev1.Service, port netpath.Port) Finding {
-	target := fmt.Sprintf("service/%s on port %s", service.Name, portText(port))
+	target := fmt.Sprintf("service/%s on port %s", service.Name, port)
 	name, symptom := w.lookup(service)
 	finding := w.behindName(target, service, port, map[string]bool{})
 	if name.Healthy {
@@ -186,7 +185,7 @@ func (w *walk) behindName(target string, service *corev1.Service, port netpath.P
 	hop := healthy("service/%s is headless, so the client connects to one of its %d ready endpoints itself", service.Name, len(route.Endpoints))
 	if address, err := netip.ParseAddr(service.Spec.ClusterIP); err == nil {
 		route = netpath.RouteTo(w.cluster, w.from, netip.AddrPortFrom(address, uint16(port.Number)), port.Protocol)
-		hop = healthy("service/%s leads from %s:%d to port %s of %s", service.Name, address, port.Number, route.Port.TargetPort.String(), counted(len(route.Endpoints), "endpoint"))
+		hop = healthy("service/%s leads from %s:%d to port %s of %s", service.Name, address, port.Number, route.Port.TargetPort.String(), phrase.Count(len(route.Endpoints), "endpoint"))
 	}
 	if len(route.Endpoints) == 0 {
 		symptom := symptomOf(route.Stop.Result())
@@ -231,9 +230,9 @@ func (w *walk) deadEnd(service *corev1.Service, route netpath.Route, port netpat
 	case netpath.NoSuchPort:
 		var has []string
 		for _, p := range service.Spec.Ports {
-			has = append(has, portText(netpath.Port{Number: p.Port, Protocol: p.Protocol}))
+			has = append(has, netpath.Port{Number: p.Port, Protocol: p.Protocol}.String())
 		}
-		return found("service/%s has no port %s, only %s", service.Name, portText(port), strings.Join(has, ", ")).fix("connect to a port that it has, or add this one")
+		return found("service/%s has no port %s, only %s", service.Name, port, strings.Join(has, ", ")).fix("connect to a port that it has, or add this one")
 	case netpath.NoLocalEndpoint:
 		return found("service/%s has the internalTrafficPolicy Local, and no ready endpoint on node/%s", service.Name, w.from.Spec.NodeName).
 			fix("run one of its pods on that node, or set the policy to Cluster")
@@ -271,9 +270,9 @@ func (w *walk) toEndpoints(target string, route netpath.Route) Finding {
 	for _, group := range [...][]Finding{stopped, reached} {
 		finding = finding.because(group[:min(len(group), mostEndpoints)]...)
 		if more := len(group) - mostEndpoints; more > 0 && group[0].Healthy {
-			finding = finding.because(healthy("and so for %s more", counted(more, "endpoint")))
+			finding = finding.because(healthy("and so for %s more", phrase.Count(more, "endpoint")))
 		} else if more > 0 {
-			finding = finding.because(found("and it is stopped for %s more", counted(more, "endpoint")))
+			finding = finding.because(found("and it is stopped for %s more", phrase.Count(more, "endpoint")))
 		}
 	}
 	return finding
@@ -287,13 +286,6 @@ func symptomOf(result netpath.Result) string {
 		return "that is not simulated"
 	}
 	return "the connection is refused"
-}
-
-func counted(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }
 
 // An end is a client or a server, as a message names it.
@@ -360,10 +352,10 @@ func denial(v netpath.Verdict, direction, preposition string, own, other end, po
 		verb = "isolate"
 	}
 	if v.OtherPorts {
-		missing = fmt.Sprintf("the rules for %s allow other ports, but not %s", other.name, portText(port))
+		missing = fmt.Sprintf("the rules for %s allow other ports, but not %s", other.name, port)
 	}
 	return found("%s %s %s for %s, and %s", phrase.Some(names), verb, own.name, direction, missing).
-		fix("in namespace %s, add an %s rule %s %s on port %s", own.namespace, direction, preposition, other.name, portText(port))
+		fix("in namespace %s, add an %s rule %s %s on port %s", own.namespace, direction, preposition, other.name, port)
 }
 
 // allowances names the policies that let a connection pass.
@@ -376,12 +368,17 @@ func allowances(o netpath.Outcome) (text string) {
 	return text
 }
 
-// listener asks the pod's kubelet, since only that knows what a script has opened.
-func (w *walk) listener(o netpath.Outcome, at string, port netpath.Port) Finding {
-	answer, err := kube.JSON[kubeletapi.Answer](w.ctx, w.client, kube.Request{Path: controlapi.PathListener, Query: url.Values{
-		"namespace": {o.Pods[0].Namespace}, "name": {o.Pods[0].Name},
-		"port": {strconv.Itoa(int(port.Number))}, "protocol": {string(port.Protocol)}, "targeted": {strconv.FormatBool(o.Targeted)},
+// AskListener asks a pod's kubelet who listens on a port, since only that knows what a script has opened.
+// targeted says that a Service leads there.
+func AskListener(ctx context.Context, client *kube.Client, pod kube.Key, port netpath.Port, targeted bool) (kubeletapi.Answer, error) {
+	return kube.JSON[kubeletapi.Answer](ctx, client, kube.Request{Path: controlapi.PathListener, Query: url.Values{
+		"namespace": {pod.Namespace}, "name": {pod.Name},
+		"port": {strconv.Itoa(int(port.Number))}, "protocol": {string(port.Protocol)}, "targeted": {strconv.FormatBool(targeted)},
 	}})
+}
+
+func (w *walk) listener(o netpath.Outcome, at string, port netpath.Port) Finding {
+	answer, err := AskListener(w.ctx, w.client, o.Pods[0], port, o.Targeted)
 	open := strings.ReplaceAll(strings.Trim(fmt.Sprint(answer.Open), "[]"), " ", ", ")
 	switch {
 	case apierrors.IsServiceUnavailable(err):
@@ -398,14 +395,14 @@ func (w *walk) listener(o netpath.Outcome, at string, port netpath.Port) Finding
 	case answer.Manner != kubeletapi.Closed:
 		return healthy("%s: container %s listens%s", at, answer.Container, allowances(o))
 	case answer.Loopback:
-		return found("%s: port %s is open only on the pod's own loopback", at, portText(port)).fix("have its server listen on 0.0.0.0")
+		return found("%s: port %s is open only on the pod's own loopback", at, port).fix("have its server listen on 0.0.0.0")
 	case answer.OtherProtocol != "":
-		return found("%s: nothing listens on port %s; it listens on %d/%s", at, portText(port), port.Number, answer.OtherProtocol).
+		return found("%s: nothing listens on port %s; it listens on %d/%s", at, port, port.Number, answer.OtherProtocol).
 			fix("use the protocol %s, in the Service's port too", answer.OtherProtocol)
 	case len(answer.Open) == 0:
-		return found("%s: nothing listens on port %s, or on any other", at, portText(port)).fix("start a server there, or give its container a PodProfile that serves the port")
+		return found("%s: nothing listens on port %s, or on any other", at, port).fix("start a server there, or give its container a PodProfile that serves the port")
 	}
-	finding := found("%s: nothing listens on port %s; it listens on %s", at, portText(port), open)
+	finding := found("%s: nothing listens on port %s; it listens on %s", at, port, open)
 	if o.Targeted {
 		return finding.fix("set the Service's targetPort to %d", answer.Open[0])
 	}

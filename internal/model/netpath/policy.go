@@ -2,6 +2,7 @@ package netpath
 
 import (
 	"cmp"
+	"fmt"
 	"iter"
 	"net/netip"
 	"slices"
@@ -44,6 +45,9 @@ type Port struct {
 	Number   int32
 	Protocol corev1.Protocol
 }
+
+// String is as in "53/UDP".
+func (p Port) String() string { return fmt.Sprintf("%d/%s", p.Number, p.Protocol) }
 
 // Verdict is what the policies at one end say.
 type Verdict struct {

@@ -41,10 +41,10 @@ func (w *World) derive() *derived {
 				d.lost[o.Name] = true
 			}
 		}
+		if len(d.lost) == 0 {
+			return
+		}
 		for o := range w.Of(Pod, "") {
-			if len(d.lost) == 0 {
-				break
-			}
 			if pod := Source[*corev1.Pod](o); o.Phase == "Ready" && d.lost[pod.Spec.NodeName] {
 				for _, owner := range w.Above(o) {
 					d.stranded[owner.UID]++
